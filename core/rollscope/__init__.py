@@ -1,0 +1,1 @@
+"""Roll out, film and compare RL checkpoints, learned rewards and hierarchies."""

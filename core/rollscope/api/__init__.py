@@ -1,0 +1,1 @@
+"""The functions that the dashboard, the command line and notebooks call."""

@@ -1,0 +1,1 @@
+"""Building envs from their specs."""

@@ -1,0 +1,63 @@
+"""How a checkpoint is to be run, worked out from its files without loading its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rollscope.formats.items import Item
+from rollscope.specs import ActionMode, EnvSpec, PolicySpec
+
+StatisticsState = Literal["unused", "matched", "borrowed", "missing", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    """What the user asked for in place of what the run's files say."""
+
+    env: str | None = None
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    statistics: str | None = None
+    """The path of other normalisation statistics, or `none`."""
+    network: str | None = None
+    """`module:Class` for a bare state dict, from a module given with `--import`."""
+    activation: str | None = None
+    """For a bare state dict, in place of the guess."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact:
+    """One line of a checkpoint's detail view."""
+
+    section: Literal["Network", "Spaces", "Env", "Hyperparameters"]
+    name: str
+    value: str
+    source: str
+    """A file name, or the grounds for a guess."""
+    guessed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alternative:
+    """Another plausible way to run the checkpoint, to try when its score differs from its log."""
+
+    label: str
+    overrides: Overrides
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentPlan:
+    item: Item
+    policy: PolicySpec
+    env: EnvSpec
+    notes: tuple[str, ...] = ()
+    """Every assumption made, one sentence each. They travel with the results."""
+    default_mode: ActionMode = "greedy"
+    statistics: StatisticsState = "unused"
+    """`unknown` is for formats that do not say whether observations were normalised."""
+    alternatives: tuple[Alternative, ...] = ()
+    gamma: float | None = None
+    reward_scale: float = 1.0
+    """The critic learned from clip(reward * reward_scale, ±reward_clip), or the reward's sign."""
+    reward_clip: float | Literal["sign"] | None = None
+    value_caveat: str | None = None
+    """Why the value estimate is not a plain discounted return: an entropy bonus, lives as episodes."""

@@ -1,0 +1,3 @@
+from rollscope.formats.items import Recogniser
+
+RECOGNISERS: tuple[Recogniser, ...] = ()

@@ -1,0 +1,1 @@
+"""Composing a low level with a high level."""

@@ -1,0 +1,1 @@
+"""Encoding frames as GIF and MP4."""

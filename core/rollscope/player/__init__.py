@@ -1,0 +1,1 @@
+"""The episode player: video above per-step curves, under one cursor."""

@@ -1,0 +1,1 @@
+"""Learning, scoring and auditing rewards."""

@@ -1,0 +1,106 @@
+"""Frozen, JSON-serialisable descriptions of what to run. An episode is a pure function of these."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from rollscope.errors import FormatError
+from rollscope.files import file_sha256
+
+Json = Mapping[str, Any]
+ActionMode = Literal["greedy", "sample"]
+
+
+def digest(content: object) -> str:
+    """A short, stable name for JSON content."""
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileRef:
+    """A file named by its content. The path only says where to find it."""
+
+    path: str
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        return cls(path=str(path), sha256=file_sha256(path))
+
+    def verified_path(self) -> Path:
+        path = Path(self.path)
+        if file_sha256(path) != self.sha256:
+            raise FormatError(f"{path} has changed since this job was planned. Launch it again.")
+        return path
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapperSpec:
+    name: str
+    """A name from the allow-list, or `module:attribute` in a module given with `--import`."""
+    kwargs: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSpec:
+    id: str
+    """A current Gymnasium id; retired ones are mapped before a spec is made."""
+    kwargs: Json = field(default_factory=dict)
+    wrappers: tuple[WrapperSpec, ...] = ()
+    """What turns the env into the policy's view of it, innermost first."""
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        wrappers = tuple(WrapperSpec(**wrapper) for wrapper in content["wrappers"])
+        return cls(id=content["id"], kwargs=content["kwargs"], wrappers=wrappers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicySpec:
+    kind: str
+    """Picks the loader: `noop`, `random`, `sb3`, `composed` and so on."""
+    files: Mapping[str, FileRef] = field(default_factory=dict)
+    """Every file that the loader reads, by role. It may read no other."""
+    options: Json = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        files = {role: FileRef(**ref) for role, ref in content["files"].items()}
+        return cls(kind=content["kind"], files=files, options=content["options"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutSpec:
+    """Everything that decides an episode, apart from its seed."""
+
+    policy: PolicySpec
+    env: EnvSpec
+    mode: ActionMode = "greedy"
+    epsilon: float = 0.0
+    """The chance, at each step, that a uniform random action replaces the policy's."""
+    max_steps: int
+    code: Mapping[str, str] = field(default_factory=dict)
+    """Versions of the engine and the simulator, and hashes of the user's modules."""
+
+    @property
+    def key(self) -> str:
+        """Names the cache entry. A moved or copied checkpoint keeps its key."""
+        return digest(self.without_paths())
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def without_paths(self) -> dict[str, Any]:
+        content = self.to_json()
+        for ref in content["policy"]["files"].values():
+            ref["path"] = ""
+        return content
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        policy, env = PolicySpec.from_json(content["policy"]), EnvSpec.from_json(content["env"])
+        return cls(**{**content, "policy": policy, "env": env})

@@ -1,0 +1,1 @@
+"""Training runs, written as folders that the catalog opens."""
