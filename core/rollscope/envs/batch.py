@@ -1,0 +1,82 @@
+"""Envs that simulate many copies of themselves in one set of arrays."""
+
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+
+from rollscope.episode import Array
+
+
+class Outcome(NamedTuple):
+    """[B] each. Rows that were not active hold nothing of meaning."""
+
+    rewards: Array
+    terminated: Array
+    success: Array
+
+
+class EnvBatch(Protocol):
+    """B independent copies of an env, without a time limit. The spaces are those of one copy."""
+
+    count: int
+    observation_space: gym.spaces.Box
+    action_space: gym.spaces.Box
+
+    def reset(self, row: int, rng: np.random.Generator) -> None:
+        """Start an episode that depends on `rng` alone. The row keeps drawing from it."""
+
+    def restart(self, row: int) -> None:
+        """Start the row's next episode, which may carry on from where the last one left the body."""
+
+    def observe(self) -> Array:
+        """float32 [B, size], a new array."""
+
+    def step(self, actions: Array, active: Array) -> Outcome:
+        """Advance the rows where `active` is true, and leave the others as they are."""
+
+
+@runtime_checkable
+class Batchable(Protocol):
+    def make_batch(self, count: int) -> EnvBatch: ...
+
+
+Batch = TypeVar("Batch", bound=EnvBatch)
+_ONLY_ROW = np.ones(1, dtype=bool)
+
+
+class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
+    """A batch of one, as a Gymnasium env. Subclasses say how to make the batch."""
+
+    def __init__(self) -> None:
+        self.batch = self.make_batch(1)
+        self.observation_space = self.batch.observation_space
+        self.action_space = self.batch.action_space
+        self._started = False
+
+    def make_batch(self, count: int) -> Batch:
+        raise NotImplementedError
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is None and self._started:
+            self.batch.restart(0)
+        else:
+            self.batch.reset(0, self.np_random)
+        self._started = True
+        return self.batch.observe()[0], {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        rewards, terminated, success = self.batch.step(np.asarray(action)[None], _ONLY_ROW)
+        info = {"is_success": bool(success[0])}
+        return self.batch.observe()[0], float(rewards[0]), bool(terminated[0]), False, info
+
+
+def unbounded_box(size: int) -> gym.spaces.Box:
+    return gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
+
+
+def symmetric_box(size: int, limit: float = 1.0) -> gym.spaces.Box:
+    return gym.spaces.Box(-limit, limit, (size,), np.float32)

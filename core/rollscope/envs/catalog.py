@@ -1,0 +1,140 @@
+"""Which envs exist: Gymnasium's, those of a few known packages, Rollscope's own and the user's."""
+
+import contextlib
+import difflib
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as Registration
+
+from rollscope import user_code
+from rollscope.envs.packages import PACKAGES, Package, package_for
+from rollscope.errors import UsageError
+
+# Their keyword arguments name a module to import, and those can come from a run's config.
+_BRIDGES = re.compile(r"GymV\d+Environment")
+
+
+def prepare_process() -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+
+
+def find_registration(env_id: str) -> Registration:
+    """The registration of a current id, or one made for `module:Class` in a trusted module.
+
+    Raises:
+        UsageError: for an unknown id, with the nearest known one.
+        MissingExtraError: if the id belongs to a package that is not installed.
+    """
+    if (found := lookup(env_id)) is not None:
+        return found
+    if (package := package_for(env_id)) is not None and not package.installed:
+        raise package.missing(env_id)
+    known = known_env_ids()
+    by_lower_case = {name.lower(): name for name in known}
+    versions = [name for name in known if name.lower().rpartition("-v")[0] == env_id.lower()]
+    close = difflib.get_close_matches(env_id.lower()[:200], by_lower_case, n=1, cutoff=0.6)
+    nearest = versions[-1:] or [by_lower_case[name] for name in close]
+    suggestion = f"Did you mean {nearest[0]}? " if nearest else ""
+    raise UsageError(
+        f"There is no env called '{env_id[:200]}'. {suggestion}"
+        "For an env of your own, name the module that registers it with --import."
+    )
+
+
+def lookup(env_id: str) -> Registration | None:
+    prepare_process()
+    module, _, name = env_id.rpartition(":")
+    if module:
+        return _lookup_in_module(module, name)
+    if _BRIDGES.match(name):
+        return None
+    if name not in gym.registry:
+        _register_own_envs()
+    if name not in gym.registry:
+        package = package_for(name)
+        for candidate in [package] if package else [p for p in PACKAGES if p.always_listed]:
+            _register(candidate)
+    return gym.registry.get(name) or _old_gym_registrations().get(name)
+
+
+def known_env_ids() -> list[str]:
+    """Every id that can be made here, retired ones left out."""
+    prepare_process()
+    _register_own_envs()
+    for package in PACKAGES:
+        if package.always_listed:
+            _register(package)
+    registrations = {**_old_gym_registrations(), **gym.registry}
+    return sorted(name for name, registration in registrations.items() if _is_usable(registration))
+
+
+def _is_usable(registration: Registration) -> bool:
+    entry_point = registration.entry_point
+    home = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
+    # Gymnasium keeps retired ids registered as functions that raise; phys2d and tabular need JAX.
+    if re.match(r"gymnasium\.envs($|\.phys2d|\.tabular)", home or "") or registration.id == "Pusher-v4":
+        return False
+    package = package_for(registration.id)
+    return package is None or package.installed or not str(home).startswith("gymnasium.")
+
+
+def _lookup_in_module(module: str, name: str) -> Registration | None:
+    if package := next((p for p in PACKAGES if module.partition(".")[0] in (p.module, *p.old_names)), None):
+        _register(package)
+        return lookup(name)
+    if not user_code.is_trusted(module):
+        raise UsageError(
+            f"The env {module}:{name} would import '{module}'. If you trust it, start with: --import {module}"
+        )
+    if (registered := lookup(name)) is not None or not name.isidentifier():
+        return registered
+    return Registration(id=name, entry_point=user_code.resolve(f"{module}:{name}"))
+
+
+@cache
+def _register_own_envs() -> None:
+    if importlib.util.find_spec("rollscope.envs.registration"):
+        importlib.import_module("rollscope.envs.registration")
+
+
+@cache
+def _register(package: Package) -> None:
+    if package.installed and package.registers_envs:
+        # Banners must not end up in a command's JSON.
+        with contextlib.redirect_stdout(sys.stderr):
+            module = importlib.import_module(package.module)
+        if package.module == "ale_py":
+            module.ALEInterface.setLoggerMode(module.LoggerMode.Error)
+
+
+def _old_gym_registrations() -> dict[str, Registration]:
+    """What the user's modules registered with `gym`. Rollscope never imports `gym` itself."""
+    registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
+    found = {}
+    for name, old in getattr(registry, "env_specs", registry).items():
+        home = (
+            old.entry_point
+            if isinstance(old.entry_point, str)
+            else getattr(old.entry_point, "__module__", "")
+        )
+        if not home.startswith("gym."):
+            kwargs = getattr(old, "kwargs", None) or getattr(old, "_kwargs", {})
+            found[name] = OldGymRegistration(
+                id=name, entry_point=old.entry_point, kwargs=kwargs, max_episode_steps=old.max_episode_steps
+            )
+    return found
+
+
+@dataclass
+class OldGymRegistration(Registration):
+    """Marks an env that is written for `gym`, whether its entry point is a class or a function."""

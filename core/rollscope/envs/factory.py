@@ -1,0 +1,123 @@
+"""Makes the env that an `EnvSpec` describes: first the bare env, then the policy's view of it."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import load_env_creator
+
+from rollscope.envs.allowed_wrappers import find_wrapper
+from rollscope.envs.catalog import OldGymRegistration, find_registration
+from rollscope.envs.gl import select_gl_backend
+from rollscope.envs.old_api import OldApiEnv, needs_adapter
+from rollscope.envs.packages import ATARI, MUJOCO, package_for
+from rollscope.envs.wrappers import Env
+from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError, describe_error
+from rollscope.specs import EnvSpec
+
+
+def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
+    """The env with its time limit and none of `spec.wrappers`. Without `render` it needs no GL.
+
+    Create, render and close it on one thread: MuJoCo draws black frames on any other.
+    """
+    registration = find_registration(spec.id)
+    kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else dict(spec.kwargs)
+    try:
+        with _quietly():
+            if package_for(spec.id) is MUJOCO:
+                _import_mujoco()
+            env = gym.make(_adapted(registration), disable_env_checker=True, **kwargs)
+    except RollscopeError:
+        raise
+    except (ImportError, gym.error.DependencyNotInstalled) as error:
+        raise MissingExtraError(f"{spec.id} needs a package that is not installed: {error}") from error
+    except Exception as error:
+        advice = "Check its keyword arguments." if spec.kwargs else "Check that it works in Gymnasium."
+        raise UsageError(f"{spec.id} could not be made ({describe_error(error)[:400]}). {advice}") from error
+    if render and hasattr(env.unwrapped, "mujoco_renderer"):
+        try:
+            select_gl_backend()
+        except MissingExtraError:
+            env.close()
+            raise
+        _draw_cheaply(env.unwrapped)
+    return env
+
+
+def wrap_env(env: Env, spec: EnvSpec) -> Env:
+    for wrapper in spec.wrappers:
+        make_wrapper = find_wrapper(wrapper.name)
+        try:
+            env = make_wrapper(env, **wrapper.kwargs)
+        except RollscopeError:
+            raise
+        except Exception as error:
+            raise MismatchError(
+                f"The wrapper '{wrapper.name}' cannot be put around {spec.id} ({describe_error(error)[:400]}). "
+                "Choose the env that the agent was trained on, or correct the run's config.yml."
+            ) from error
+    return env
+
+
+def simulator_versions(spec: EnvSpec) -> dict[str, str]:
+    """The versions that an episode depends on, by distribution. Results are cached under them."""
+    is_atari = str(find_registration(spec.id).entry_point).startswith(ATARI.module)
+    package = ATARI if is_atari else package_for(spec.id)
+    names = ["gymnasium", *([package.distribution] if package else [])]
+    return {name: version for name in names if (version := _version(name))}
+
+
+@cache
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:  # Installed under another name, as box2d-py is.
+        return None
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        yield
+
+
+def _import_mujoco() -> None:
+    """MuJoCo loads the library that `MUJOCO_GL` names on import, even if nothing is to be drawn."""
+    if "mujoco" in sys.modules:
+        return
+    chosen = os.environ.pop("MUJOCO_GL", None)
+    try:
+        importlib.import_module("mujoco")
+    finally:
+        if chosen is not None:
+            os.environ["MUJOCO_GL"] = chosen
+
+
+def _adapted(registration: Registration) -> Registration:
+    entry_point = registration.entry_point
+    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    if isinstance(registration, OldGymRegistration) or needs_adapter(creator):
+        return replace(registration, entry_point=partial(_make_old_env, creator))
+    return registration
+
+
+def _make_old_env(creator: Any, /, render_mode: str | None = None, **kwargs: Any) -> Env:
+    return OldApiEnv(creator(**kwargs), render_mode)
+
+
+def _draw_cheaply(env: Any) -> None:
+    """Shadows, reflections and multisampling make a software renderer ten times slower."""
+    env.model.vis.quality.shadowsize = 0
+    env.model.vis.quality.offsamples = 0
+    env.model.mat_reflectance[:] = 0

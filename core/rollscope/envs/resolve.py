@@ -1,0 +1,147 @@
+"""From the id that a user or a run names to the env that is made, with a note for each change."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import gymnasium as gym
+
+from rollscope.envs import atari
+from rollscope.envs.catalog import find_registration, known_env_ids, lookup
+from rollscope.envs.packages import MUJOCO, package_for
+from rollscope.specs import EnvSpec, WrapperSpec
+
+__all__ = ["CONTACT_FORCES", "current_env", "known_env_ids", "resolve_env"]
+
+Resolved = tuple[EnvSpec, tuple[str, ...]]
+CONTACT_FORCES = "use_contact_forces"
+"""The keyword argument that gives an agent from a retired Ant or Humanoid the real contact forces."""
+
+_SAME = "behaves the same"
+_RETIRED = {
+    "Pendulum-v0": ("Pendulum-v1", _SAME),
+    "LunarLander-v2": ("LunarLander-v3", _SAME),
+    "LunarLanderContinuous-v2": ("LunarLanderContinuous-v3", _SAME),
+    "BipedalWalker-v2": ("BipedalWalker-v3", "reports the nearest lidar hit, not the furthest"),
+    "BipedalWalkerHardcore-v2": (
+        "BipedalWalkerHardcore-v3",
+        "reports the nearest lidar hit, not the furthest",
+    ),
+    "CarRacing-v0": ("CarRacing-v3", "decides differently when a lap is complete"),
+    "CarRacing-v1": ("CarRacing-v3", _SAME),
+    "CarRacing-v2": ("CarRacing-v3", _SAME),
+    "CliffWalking-v0": ("CliffWalking-v1", _SAME),
+    "FrozenLake-v0": ("FrozenLake-v1", _SAME),
+    "FrozenLake8x8-v0": ("FrozenLake8x8-v1", _SAME),
+    "Taxi-v3": ("Taxi-v4", _SAME),
+    **{f"Pusher-v{n}": ("Pusher-v5", "has a heavier object and so may score differently") for n in (2, 4)},
+}
+# RL Zoo's envs for recurrent policies: the usual ones with these inputs held at zero.
+_VELOCITIES = {
+    "CartPole": [1, 3],
+    "MountainCar": [1],
+    "MountainCarContinuous": [1],
+    "Pendulum": [2],
+    "LunarLander": [2, 3, 5],
+    "LunarLanderContinuous": [2, 3, 5],
+}
+
+
+def resolve_env(env_id: str, kwargs: Mapping[str, Any] = MappingProxyType({})) -> Resolved:
+    """The env for a policy that brings no wrappers of its own. Atari gets the usual four grey frames.
+
+    Raises:
+        UsageError: for an unknown id, with the nearest known one.
+        MissingExtraError: if its simulator is not installed.
+    """
+    spec, notes = current_env(env_id, kwargs)
+    if atari.is_atari(spec.id) and spec.kwargs.get("obs_type", "rgb") == "rgb":
+        spec = replace(spec, wrappers=atari.sb3_atari_wrappers(spec))
+    return spec, notes
+
+
+def current_env(env_id: str, kwargs: Mapping[str, Any]) -> Resolved:
+    """The current env that behaves like `env_id`, with only the wrappers needed to make it so."""
+    env_id = env_id.strip()
+    # Whether to draw is Rollscope's choice; `human` would open a window.
+    kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+    package = package_for(env_id)
+    if ":" in env_id and (found := lookup(env_id)) is not None and lookup(found.id) is found:
+        env_id = found.id
+    if (
+        (match := re.fullmatch(r"(\w+)NoVel(-v\d)", env_id))
+        and match[1] in _VELOCITIES
+        and not lookup(env_id)
+    ):
+        spec, notes = current_env(match[1] + match[2], kwargs)
+        hidden = WrapperSpec(name="zero_inputs", kwargs={"indices": _VELOCITIES[match[1]]})
+        return replace(spec, wrappers=(hidden,)), notes
+    if package is not None and not package.registers_envs and not package.installed:
+        raise package.missing(env_id)
+    if env_id in _RETIRED and lookup(_RETIRED[env_id][0]):
+        return _swap(env_id, *_RETIRED[env_id], kwargs)
+    if package is MUJOCO and env_id.endswith(("-v1", "-v2", "-v3")):
+        return _from_mujoco_py(env_id, kwargs)
+    if lookup(env_id) is None and (
+        successor := _retired_atari(env_id, kwargs) or _next_version(env_id, kwargs)
+    ):
+        return successor
+    find_registration(env_id)
+    return EnvSpec(id=env_id, kwargs=kwargs), ()
+
+
+def _swap(old: str, new: str, difference: str, kwargs: Mapping[str, Any]) -> Resolved:
+    return EnvSpec(id=new, kwargs=kwargs), (f"{old} is retired, so this ran on {new}, which {difference}.",)
+
+
+def _from_mujoco_py(env_id: str, kwargs: dict[str, Any]) -> Resolved:
+    body = env_id.rpartition("-v")[0]
+    difference = "has the same observations and rewards on a newer simulator"
+    if body not in ("Ant", "Humanoid", "HumanoidStandup"):
+        return _swap(env_id, f"{body}-v4", difference, kwargs)
+    real_forces = bool(kwargs.pop(CONTACT_FORCES, False))
+    if body == "Ant" and real_forces:
+        kwargs[CONTACT_FORCES] = True
+    elif body == "Humanoid":  # -v4 charges nothing for contact, and so has no such arguments.
+        kwargs = {key: value for key, value in kwargs.items() if not key.startswith("contact_cost")}
+    spec, notes = _swap(env_id, f"{body}-v4", difference, kwargs)
+    if real_forces:
+        return spec, notes
+    zeroed = WrapperSpec(name="zero_contact_forces", kwargs={"append": body == "Ant"})
+    note = f"Contact forces are given as zero, as mujoco-py 2 reported them on {env_id}."
+    return replace(spec, wrappers=(zeroed,)), (*notes, note)
+
+
+def _retired_atari(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
+    """ale-py now spells `-ram` and `Deterministic` as keyword arguments."""
+    match = re.fullmatch(r"((?:ALE/)?[A-Za-z0-9]+?)(-ram)?(NoFrameskip|Deterministic)?(-v[045])", env_id)
+    if match is None or not (match[2] or match[3] == "Deterministic"):
+        return None
+    game, ram, variant, version = match.groups()
+    settings: dict[str, Any] = {"obs_type": "ram"} if ram else {}
+    if variant == "Deterministic":
+        settings["frameskip"] = 3 if game == "SpaceInvaders" else 4
+    current = f"{game}{'NoFrameskip' if variant else ''}{version}"
+    if lookup(current) is None:
+        return None
+    described = ", ".join(f"{key}={value}" for key, value in settings.items())
+    return _swap(env_id, current, f"{_SAME} with {described}", {**settings, **kwargs})
+
+
+def _next_version(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
+    name, _, version = env_id.rpartition("-v")
+    if not (version.isdecimal() and len(version) < 4):
+        return None
+    known = set(known_env_ids())
+    versions = [
+        spec.version or 0
+        for spec in gym.registry.values()
+        if spec.id in known and spec.id == f"{name}-v{spec.version}"
+    ]
+    if not versions or int(version) > min(versions):
+        return None
+    return _swap(
+        env_id, f"{name}-v{min(versions)}", "is the oldest version left and may behave differently", kwargs
+    )

@@ -1,0 +1,94 @@
+"""Gymnasium spaces made from foreign ones, compared, and put into words."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+Space = spaces.Space[Any]
+SpaceReader = Callable[[Any], tuple[str, Mapping[str, Any]]]
+"""Gives a foreign space's class name and attributes."""
+
+_MAX_ELEMENTS = 2**26
+
+
+def rebuild_space(foreign: Any, read: SpaceReader) -> Space:
+    """The equivalent of a live or pickled space from any version of gym or Gymnasium.
+
+    Raises:
+        ValueError: for a kind of space that policies cannot use.
+    """
+    kind, fields = read(foreign)
+    if kind == "Box":
+        low, high = fields["low"], fields["high"]
+        if not (isinstance(low, np.ndarray) and isinstance(high, np.ndarray)):
+            raise ValueError("a Box has no bounds")
+        dtype = np.dtype(fields.get("dtype") or low.dtype)
+        return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
+    if kind == "Discrete":
+        return spaces.Discrete(_bounded(fields["n"]), start=int(fields.get("start", 0)))
+    if kind == "MultiDiscrete":
+        _bounded(np.sum(fields["nvec"], dtype=float))
+        return spaces.MultiDiscrete(fields["nvec"], start=fields.get("start"))
+    if kind == "MultiBinary":
+        _bounded(np.prod(fields["n"], dtype=float))
+        return spaces.MultiBinary(fields["n"])
+    if kind == "Dict":
+        # Pairs keep their order, which is the order in which a network joins its inputs.
+        return spaces.Dict([(key, rebuild_space(part, read)) for key, part in fields["spaces"].items()])
+    if kind == "Tuple":
+        return spaces.Tuple([rebuild_space(part, read) for part in fields["spaces"]])
+    raise ValueError(f"{kind} is not a supported kind of space")
+
+
+def _bounded(count: Any) -> int:
+    if not 0 < count <= _MAX_ELEMENTS:
+        raise ValueError(f"a space cannot have {count} elements")
+    return int(count)
+
+
+def describe_space(space: Space) -> str:
+    """Short enough for a message: `Box(4,)`, `Box(1,) in [-2, 2]`, `Discrete(2)`."""
+    if isinstance(space, spaces.Box):
+        uniform = (
+            space.low.size and np.ptp(np.nan_to_num(space.low)) == np.ptp(np.nan_to_num(space.high)) == 0
+        )
+        bounds = f" in [{space.low.min():g}, {space.high.max():g}]" if uniform and space.is_bounded() else ""
+        return f"Box{space.shape}{bounds}"
+    if isinstance(space, spaces.Dict):
+        return "Dict(" + ", ".join(f"{key}: {describe_space(part)}" for key, part in space.items()) + ")"
+    return str(space)[:200]
+
+
+def is_channels_last_of(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether images of shape `given` become `wanted` when their channels move to the front."""
+    return len(given) == 3 and given != wanted and (given[2], given[0], given[1]) == wanted
+
+
+def space_fits(wanted: Space, given: Space) -> bool:
+    """Whether a network built for `wanted` can use `given`. Bounds change between env versions, so
+    only kinds and sizes count."""
+    if isinstance(wanted, spaces.Dict):
+        return (
+            isinstance(given, spaces.Dict)
+            and set(wanted.keys()) == set(given.keys())
+            and all(space_fits(part, given[key]) for key, part in wanted.items())
+        )
+    if isinstance(wanted, spaces.Box):
+        return isinstance(given, spaces.Box) and (
+            wanted.shape == given.shape or is_channels_last_of(given.shape, wanted.shape)
+        )
+    if isinstance(wanted, spaces.Discrete):
+        return isinstance(given, spaces.Discrete) and bool(wanted.n == given.n)
+    if isinstance(wanted, spaces.MultiDiscrete):
+        return isinstance(given, spaces.MultiDiscrete) and np.array_equal(wanted.nvec, given.nvec)
+    return wanted == given
+
+
+def same_bounds(first: Space, second: Space) -> bool:
+    """For spaces that fit. Infinite bounds equal the largest floats that old versions wrote instead."""
+    if isinstance(first, spaces.Box) and isinstance(second, spaces.Box) and first.shape == second.shape:
+        pairs = ((first.low, second.low), (first.high, second.high))
+        return all(np.allclose(*np.clip(np.array(pair, float), -1e30, 1e30), rtol=1e-4) for pair in pairs)
+    return True

@@ -1,0 +1,246 @@
+"""Wrappers that agents are commonly trained with, rewritten so that they need neither torch nor RL Zoo."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
+
+from rollscope.envs.atari import NEW_LIFE
+from rollscope.envs.spaces import Space
+from rollscope.episode import Array
+
+Env = gym.Env[Any, Any]
+Step = tuple[Any, Any, bool, bool, dict[str, Any]]
+CONTACT_INPUTS = 84
+"""Six numbers for each of the 14 bodies of Ant and of Humanoid, at the end of the observation."""
+_MAX_REPEATS = 256
+
+
+def stacking_axis(space: Space) -> int:
+    """Stable-Baselines3's rule: the last axis, unless it is an image with its channels first."""
+    shape = space.shape or ()
+    return 0 if len(shape) == 3 and space.dtype == np.uint8 and np.argmin(shape) == 0 else -1
+
+
+def stacked_space(space: Space, count: int) -> Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, stacked_space(part, count)) for key, part in space.items()])
+    box, axis = _box(space), stacking_axis(space)
+    low, high = (np.concatenate([bound] * _repeats(count), axis) for bound in (box.low, box.high))
+    return _box_between(low, high, box)
+
+
+class _Rewriter(gym.Wrapper[Any, Any, Any, Any]):
+    """Rewrites observations from what it remembers of the episode."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.forget()
+        return self.rewrite(observation, None, info), info
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self.rewrite(observation, action, info), reward, terminated, truncated, info
+
+    def forget(self) -> None:
+        raise NotImplementedError
+
+    def rewrite(self, observation: Any, action: Any, info: dict[str, Any]) -> Any:
+        """`action` led to the observation; it is None after a reset."""
+        raise NotImplementedError
+
+
+class FrameStack(_Rewriter):
+    """`VecFrameStack` for one env: newest last, and zeros where the episode is too young."""
+
+    def __init__(self, env: Env, n_stack: int) -> None:
+        super().__init__(env)
+        self.observation_space = stacked_space(env.observation_space, n_stack)
+        self._count = n_stack
+        self._frames: list[Any] = []
+
+    def forget(self) -> None:
+        self._frames = []
+
+    def rewrite(self, observation: Any, action: Any, info: dict[str, Any]) -> Any:
+        if info.get(NEW_LIFE):
+            self.forget()
+        is_dict = isinstance(observation, dict)
+        frame = (
+            {key: np.array(part) for key, part in observation.items()} if is_dict else np.array(observation)
+        )
+        self._frames = [*self._frames, frame][-self._count :]
+        space = self.env.observation_space
+        if isinstance(space, spaces.Dict):
+            return {key: self._join([past[key] for past in self._frames], space[key]) for key in space}
+        return self._join(self._frames, space)
+
+    def _join(self, frames: list[Array], space: Space) -> Array:
+        padding = [np.zeros_like(frames[0])] * (self._count - len(frames))
+        return np.concatenate(padding + frames, stacking_axis(space))
+
+
+class TimeFeature(_Rewriter):
+    """sb3-contrib's `TimeFeatureWrapper`: appends the share of the time limit that is left."""
+
+    def __init__(self, env: Env, max_steps: int = 1000, test_mode: bool = False) -> None:
+        super().__init__(env)
+        box = _box(_state_space(env))
+        self._dtype = box.dtype
+        self.observation_space = _with_state(
+            env.observation_space, _box_between(np.append(box.low, 0), np.append(box.high, 1), box)
+        )
+        self._limit = (env.spec and env.spec.max_episode_steps) or max_steps
+        self._frozen = test_mode
+        self._steps = 0
+
+    def forget(self) -> None:
+        self._steps = 0
+
+    def rewrite(self, observation: Any, action: Any, info: dict[str, Any]) -> Any:
+        left = np.array(1 if self._frozen else 1 - self._steps / self._limit, self._dtype)
+        self._steps += 1
+        return _map_state(observation, lambda state: np.append(state, left))
+
+
+class History(_Rewriter):
+    """RL Zoo's `HistoryWrapper`: the last `horizon` observations, then the last `horizon` actions."""
+
+    def __init__(self, env: Env, horizon: int = 2) -> None:
+        super().__init__(env)
+        self._boxes = (_box(_state_space(env)), _box(env.action_space))
+        self._horizon = _repeats(horizon)
+        low = np.concatenate([np.tile(box.low, horizon) for box in self._boxes])
+        high = np.concatenate([np.tile(box.high, horizon) for box in self._boxes])
+        self.observation_space = _with_state(env.observation_space, _box_between(low, high, self._boxes[0]))
+        self.forget()
+
+    def forget(self) -> None:
+        self._states, self._actions = (
+            np.zeros((self._horizon, *box.shape), box.dtype) for box in self._boxes
+        )
+
+    def rewrite(self, observation: Any, action: Any, info: dict[str, Any]) -> Any:
+        def remember(state: Array) -> Array:
+            self._states = np.vstack([self._states[1:], state])
+            if action is not None:
+                self._actions = np.vstack([self._actions[1:], action])
+            return np.append(self._states, self._actions).astype(self._boxes[0].dtype)
+
+        return _map_state(observation, remember)
+
+
+class InfoActionMasks(_Rewriter):
+    """Offers the `action_mask` that an env such as Taxi puts in its `info` as `action_masks()`."""
+
+    def forget(self) -> None:
+        self._mask: Array = np.zeros(0, bool)
+
+    def rewrite(self, observation: Any, action: Any, info: dict[str, Any]) -> Any:
+        self._mask = np.asarray(info["action_mask"], bool)
+        return observation
+
+    def action_masks(self) -> Array:
+        return self._mask
+
+
+class FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, skip: int = 4) -> None:
+        super().__init__(env)
+        self._skip = _repeats(skip)
+
+    def step(self, action: Any) -> Step:
+        total = 0.0
+        for _ in range(self._skip):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+class StopOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
+    """RL Zoo's `TruncatedOnSuccessWrapper`, without its reward offset."""
+
+    def __init__(self, env: Env, n_successes: int = 1) -> None:
+        super().__init__(env)
+        self._needed = n_successes
+        self._streak = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._streak = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._streak = self._streak + 1 if info.get("is_success") else 0
+        return observation, reward, terminated, truncated or self._streak >= self._needed, info
+
+
+def zero_inputs(env: Env, indices: Sequence[int]) -> Env:
+    hidden = np.zeros(_box(env.observation_space).shape, bool)
+    hidden[list(indices)] = True
+    return TransformObservation(env, lambda state: np.where(hidden, 0, state), env.observation_space)
+
+
+def zero_contact_forces(env: Env, append: bool) -> Env:
+    """Ant-v4 leaves the forces out, so they are appended; Humanoid-v4 has them, so they are blanked."""
+    if not append:
+        return zero_inputs(env, range(-CONTACT_INPUTS, 0))
+    space = spaces.Box(-np.inf, np.inf, (_box(env.observation_space).shape[0] + CONTACT_INPUTS,), np.float64)
+    return TransformObservation(env, lambda state: np.append(state, np.zeros(CONTACT_INPUTS)), space)
+
+
+def join_keys(env: Env, keys: Sequence[str]) -> Env:
+    """Parts of a dict observation end to end, as the first versions of HER fed them to a network."""
+    space = env.observation_space
+    if not isinstance(space, spaces.Dict) or not set(keys) <= set(space.keys()):
+        raise ValueError(f"it needs a dict observation with the keys {', '.join(keys)}")
+    boxes = [_box(space[key]) for key in keys]
+    joined = _box_between(
+        np.concatenate([b.low for b in boxes]), np.concatenate([b.high for b in boxes]), boxes[0]
+    )
+    return TransformObservation(env, lambda parts: np.concatenate([parts[key] for key in keys]), joined)
+
+
+def _repeats(count: int) -> int:
+    if not isinstance(count, int) or not 1 <= count <= _MAX_REPEATS:
+        raise ValueError(f"{count!r} is not a whole number from 1 to {_MAX_REPEATS}")
+    return count
+
+
+def _box(space: Space) -> spaces.Box:
+    if not isinstance(space, spaces.Box):
+        raise ValueError(f"it needs a Box space, not {type(space).__name__}")
+    return space
+
+
+def _box_between(low: Array, high: Array, like: spaces.Box) -> spaces.Box:
+    return spaces.Box(low.astype(like.dtype), high.astype(like.dtype), dtype=like.dtype.type)
+
+
+# In a goal env, these wrappers act on the `observation` key alone.
+def _state_space(env: Env) -> Space:
+    space = env.observation_space
+    return space["observation"] if isinstance(space, spaces.Dict) else space
+
+
+def _with_state(space: Space, state: Space) -> Space:
+    return (
+        spaces.Dict(list({**space.spaces, "observation": state}.items()))
+        if isinstance(space, spaces.Dict)
+        else state
+    )
+
+
+def _map_state(observation: Any, change: Callable[[Array], Array]) -> Any:
+    if isinstance(observation, Mapping):
+        return {**observation, "observation": change(observation["observation"])}
+    return change(observation)

@@ -1,0 +1,232 @@
+"""Tensors from `torch.save` and safetensors files, as NumPy arrays, without importing torch.
+
+Tensors in nested dicts, lists and tuples are named by their route, as in `actor/fc1.weight` or
+`0/fc1.weight`. A route that all of them share, such as `state_dict/`, is left out.
+"""
+
+import io
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import safetensors
+
+from rollscope.episode import Array
+from rollscope.errors import FormatError
+from rollscope.formats import limits
+from rollscope.formats.pickled_arrays import checked_shape
+from rollscope.formats.restricted_pickle import Inert, RestrictedUnpickler
+
+_PRE_ZIP_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
+_BFLOAT = "bfloat16"
+# (torch's storage class, safetensors' name, NumPy's code)
+_TYPES = (
+    ("Float", "F32", "<f4"), ("Double", "F64", "<f8"), ("Half", "F16", "<f2"), ("BFloat16", "BF16", _BFLOAT),
+    ("Long", "I64", "<i8"), ("Int", "I32", "<i4"), ("Short", "I16", "<i2"), ("Char", "I8", "i1"),
+    ("Byte", "U8", "u1"), ("Bool", "BOOL", "?"),
+)  # fmt: skip
+_CODES = {name: code for storage, short, code in _TYPES for name in (f"{storage}Storage", short)}
+
+
+class WholeModuleError(FormatError):
+    """The file holds a pickled network object, not its weights alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Storage:
+    key: str
+    code: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Tensor:
+    storage: _Storage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def read_tensors(path: Path) -> dict[str, Array]:
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
+        return tensors_from_bytes(file.read(), source=path)
+
+
+def tensor_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    """Reads the file's index only, so it is quick however large the weights are."""
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
+        if _is_safetensors(file):
+            with safetensors.safe_open(path, framework="np") as tensors:
+                return {name: tuple(tensors.get_slice(name).get_shape()) for name in tensors.keys()}  # noqa: SIM118
+        return {name: tensor.shape for name, tensor in _read_index(file, path)[0].items()}
+
+
+def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
+    file = io.BytesIO(data)
+    with _damage_explained(source):
+        if _is_safetensors(file):
+            return {
+                name: _numbers(entry["data"], _CODES[entry["dtype"]]).reshape(entry["shape"]).copy()
+                for name, entry in sorted(safetensors.deserialize(data))
+            }
+        tensors, read_storages = _read_index(file, source)
+        declared = sum(math.prod(t.shape) * max(4, _item_size(t.storage.code)) for t in tensors.values())
+        limits.check_size(declared, limits.MAX_UNPACKED_BYTES, f"The content of {source}")
+        storages = read_storages()
+        return {name: _view(tensor, storages[tensor.storage.key]) for name, tensor in tensors.items()}
+
+
+@contextmanager
+def _damage_explained(source: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (*limits.ZIP_ERRORS, safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise FormatError(
+            f"{source} is cut short, damaged or not a file of tensors ({str(error)[:120]}). "
+            "If it is still being written, wait; otherwise save it again."
+        ) from error
+
+
+def _is_safetensors(file: BinaryIO) -> bool:
+    head = file.read(9)
+    file.seek(0)
+    return head[4:] == b"\0\0\0\0{"
+
+
+class _TorchUnpickler(RestrictedUnpickler):
+    def __init__(self, stream: BinaryIO, size: int, source: str | Path) -> None:
+        stand_ins = {
+            ("torch._utils", "_rebuild_tensor"): _tensor,
+            ("torch._utils", "_rebuild_tensor_v2"): _tensor,
+            ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+        }
+        super().__init__(stream, size, source=source, extra=stand_ins, keep_unknown=True)
+        self.storages: dict[str, _Storage] = {}
+
+    def persistent_load(self, pid: Any) -> Any:
+        if pid[0] == "module":  # The old format keeps the source of each layer's class.
+            return pid[1]
+        _, kind, key, *_device_and_size = pid
+        if not isinstance(key, str) or kind.short_name not in _CODES:
+            raise ValueError("it holds a kind of tensor that is not supported")
+        return self.storages.setdefault(key, _Storage(key, _CODES[kind.short_name]))
+
+    def build(self, target: Any, state: Any) -> None:
+        if isinstance(target, _Tensor | _Storage):
+            raise ValueError("it tries to alter a tensor")
+        super().build(target, state)
+
+
+def _tensor(storage: object, offset: object, shape: object, strides: object, *_rest: object) -> _Tensor:
+    if not isinstance(storage, _Storage):
+        raise ValueError("it holds a tensor without data")
+    return _Tensor(storage, *checked_shape([offset]), checked_shape(shape), checked_shape(strides))  # type: ignore[call-arg,arg-type]
+
+
+def _read_index(
+    file: BinaryIO, source: str | Path
+) -> tuple[dict[str, _Tensor], Callable[[], dict[str, Array]]]:
+    """Where each tensor lies, and a function that reads the storages."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    head = file.read(32)
+    file.seek(0)
+    if head.startswith(b"PK"):
+        return _read_zip_index(zipfile.ZipFile(file), source)
+    if not head.startswith(b"\x80") or _PRE_ZIP_MAGIC not in head:
+        raise ValueError("it starts like neither torch.save's nor safetensors' files")
+    for _magic_version_and_platform in range(3):
+        _TorchUnpickler(file, size, source).load()
+    unpickler = _TorchUnpickler(file, size, source)
+    tensors = _named_tensors(unpickler.load(), source)
+
+    def read_storages() -> dict[str, Array]:
+        storages = {}
+        for key in _TorchUnpickler(file, size, source).load():
+            if not isinstance(key, str):
+                raise ValueError("its list of storages is damaged")
+            code = unpickler.storages[key].code
+            count = int.from_bytes(unpickler.stream.read(8), "little")
+            storages[key] = _numbers(unpickler.stream.read(count * _item_size(code)), code)
+        return storages
+
+    return tensors, read_storages
+
+
+def _read_zip_index(
+    archive: zipfile.ZipFile, source: str | Path
+) -> tuple[dict[str, _Tensor], Callable[[], dict[str, Array]]]:
+    index = next((name for name in archive.namelist() if name.endswith("/data.pkl")), None)
+    if index is None:
+        raise ValueError("it is a zip that torch.save did not write")
+    root = index.removesuffix("data.pkl")
+    if f"{root}constants.pkl" in archive.namelist():
+        raise _whole_module(source, "a TorchScript program", "torch.jit.load(PATH)")
+    data = limits.read_entry(archive, index, limits.MAX_METADATA_BYTES, source=source)
+    tensors = _named_tensors(_TorchUnpickler(io.BytesIO(data), len(data), source).load(), source)
+
+    def read_storages() -> dict[str, Array]:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        limits.check_size(unpacked, limits.MAX_UNPACKED_BYTES, f"The content of {source}")
+        return {
+            storage.key: _numbers(
+                limits.read_entry(archive, f"{root}data/{storage.key}", unpacked, source=source), storage.code
+            )
+            for storage in {tensor.storage for tensor in tensors.values()}
+        }
+
+    return tensors, read_storages
+
+
+def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:
+    leaves = list(_leaves(content, ()))
+    routes = {route: leaf for route, leaf in leaves if isinstance(leaf, _Tensor)}
+    modules = [leaf for _, leaf in leaves if isinstance(leaf, Inert) and "_modules" in leaf.attributes]
+    if modules:
+        what = f"a whole pickled network ({modules[0].short_name})"
+        raise _whole_module(source, what, 'torch.load(PATH, weights_only=False, map_location="cpu")')
+    if not routes:
+        raise FormatError(f"{source} holds no tensors. Save a network's state_dict() with torch.save.")
+    shared = len(os.path.commonprefix([route[:-1] for route in routes]))
+    return {"/".join(route[shared:]): tensor for route, tensor in routes.items()}
+
+
+def _leaves(content: Any, route: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(content, _Tensor | Inert):
+        yield route, content
+    elif isinstance(content, dict | list | tuple):
+        for key, value in content.items() if isinstance(content, dict) else enumerate(content):
+            if isinstance(key, str | int):
+                yield from _leaves(value, (*route, str(key)))
+
+
+def _whole_module(source: str | Path, what: str, load: str) -> WholeModuleError:
+    return WholeModuleError(
+        f"{source} holds {what}, and loading that would run its code. If you trust it, save its "
+        "weights alone, where its class can be imported:\n"
+        f"    model = {load.replace('PATH', repr(Path(source).name))}\n"
+        '    torch.save(model.state_dict(), "weights.pt")'
+    )
+
+
+def _item_size(code: str) -> int:
+    return 2 if code == _BFLOAT else np.dtype(code).itemsize
+
+
+def _numbers(data: bytes, code: str) -> Array:
+    if code == _BFLOAT:  # The upper half of a float32.
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, code)
+
+
+def _view(tensor: _Tensor, storage: Array) -> Array:
+    # Unlike `as_strided`, the constructor checks that every element lies inside the buffer.
+    strides = [stride * storage.itemsize for stride in tensor.strides]
+    if math.prod(tensor.shape) > max(storage.size, 2**20):
+        raise ValueError(f"a tensor of shape {tensor.shape} has only {storage.size} numbers")
+    return np.ndarray(tensor.shape, storage.dtype, storage, tensor.offset * storage.itemsize, strides).copy()
