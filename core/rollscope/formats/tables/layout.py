@@ -1,0 +1,146 @@
+"""Works out a text table's encoding, separator and header row from its first lines."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from rollscope.errors import FormatError
+
+_HEAD_BYTES = 256 * 1024
+_HEAD_ROWS = 60
+_SEPARATORS = ("\t", ";", ",", "|")
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    encoding: str
+    separator: str
+    preamble: tuple[str, ...]
+    """The lines above the header, such as a title."""
+    header: tuple[str, ...]
+    first_line: int
+    """How many lines come before the first row of data."""
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spacing and underscores."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def read_header(path: Path, expect: Collection[str] = ()) -> tuple[str, ...]:
+    """The column names alone. Only the start of the file is read."""
+    return find_layout(path, expect=expect).header
+
+
+def find_layout(path: Path, *, expect: Collection[str] = (), header: bool = True) -> Layout:
+    encoding, text = _read_head(path)
+    lines = io.StringIO(text, newline="").readlines()
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
+    wanted = {column_key(name) for name in expect}
+    best: tuple[tuple[int, ...], str, int, list[str], int] | None = None
+    for separator in (declared[1],) if declared else _SEPARATORS:
+        rows = _leading_rows(lines, separator, skip=1 if declared else 0)
+        if not rows:
+            continue
+        width, agreeing = _usual_width([cells for _, _, cells in rows])
+        known = [len(wanted & set(map(column_key, cells))) for _, _, cells in rows]
+        chosen = _header_row([cells for _, _, cells in rows], known, width) if header else 0
+        # Among equals the earlier separator wins, so "1,5;2,5" is two numbers with decimal commas.
+        merit = (known[chosen], agreeing if width > 1 else 0, separator == "," and width == 1)
+        if best is None or merit > best[0]:
+            start, end, cells = rows[chosen]
+            best = (merit, separator, start, cells if header else [""] * width, end if header else start)
+    if best is None:
+        raise FormatError(f"{path} is empty. Give a table with a header row and at least one row of values.")
+    _, separator, start, names, first_line = best
+    return Layout(
+        encoding=encoding,
+        separator=separator,
+        preamble=tuple(line.strip() for line in lines[:start]),
+        header=tuple(unicodedata.normalize("NFC", name).strip("\ufeff").strip() for name in names),
+        first_line=first_line,
+    )
+
+
+def _read_head(path: Path) -> tuple[str, str]:
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise FormatError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise FormatError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
+    encoding = _encoding_of(head)
+    text = codecs.getincrementaldecoder(encoding)(errors="replace").decode(head)
+    if "\0" in text[:200].rstrip("\0"):
+        raise FormatError(f"{path} is not a text table. Save it as CSV.")
+    return encoding, text.replace("\0", "")
+
+
+def _encoding_of(head: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    start = head[:64]
+    for encoding, zeros, others in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
+        if start[zeros::2].count(0) > len(start) // 3 and not start[others::2].count(0):
+            return encoding
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
+
+
+def _leading_rows(lines: list[str], separator: str, skip: int) -> list[tuple[int, int, list[str]]]:
+    """The first rows that are neither empty nor comments, each with the lines that it spans."""
+    reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True)
+    rows, start = [], skip
+    try:
+        for cells in islice(reader, 20 * _HEAD_ROWS):
+            if any(cell.strip() for cell in cells) and not is_comment(cells):
+                rows.append((start, skip + reader.line_num, cells))
+            start = skip + reader.line_num
+            if len(rows) == _HEAD_ROWS:
+                break
+    except csv.Error:
+        pass  # The rows so far are enough to judge this separator by.
+    return rows
+
+
+def is_comment(cells: list[str]) -> bool:
+    """A lone `#` names a column of row numbers, and `#N/A` is a spreadsheet's missing value."""
+    first = cells[0].strip()
+    if not first.startswith("#") or first == "#" or first.upper().startswith("#N/A"):
+        return False
+    return first[1] in " {#" or not any(cell.strip() for cell in cells[1:])
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    counts = Counter(map(len, rows))
+    width = max(counts, key=lambda size: (size > 1 and counts[size] * 3 >= len(rows), counts[size], size))
+    return width, counts[width]
+
+
+def _header_row(rows: list[list[str]], known: list[int], width: int) -> int:
+    """The row with the most expected names; else the first that fills most of the table's width."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    if max(known) > 1:
+        return known.index(max(known))
+    usual = sorted(filled)[len(filled) // 2]
+    needed = min(width, max(2, usual - 1), max(filled))
+    return next(index for index, count in enumerate(filled) if count >= needed)
