@@ -59,6 +59,7 @@ _ALLOWED: dict[str, Callable[..., Env]] = {
     "frame_skip": wrappers.FrameSkip,
     "frame_stack": wrappers.FrameStack,
     "greyscale": gym.wrappers.GrayscaleObservation,
+    "hide_velocity": wrappers.hide_velocity,
     "history": wrappers.History,
     "info_action_masks": wrappers.InfoActionMasks,
     "join_keys": wrappers.join_keys,
@@ -71,7 +72,6 @@ _ALLOWED: dict[str, Callable[..., Env]] = {
     "time_feature": wrappers.TimeFeature,
     "time_limit": gym.wrappers.TimeLimit,
     "zero_contact_forces": wrappers.zero_contact_forces,
-    "zero_inputs": wrappers.zero_inputs,
     **{name: partial(_minigrid, name) for name in MINIGRID_WRAPPERS},
 }
 

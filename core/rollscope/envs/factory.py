@@ -92,16 +92,22 @@ def _quietly() -> Iterator[None]:
         yield
 
 
+@cache
 def _import_mujoco() -> None:
-    """MuJoCo loads the library that `MUJOCO_GL` names on import, even if nothing is to be drawn."""
-    if "mujoco" in sys.modules:
-        return
+    # MuJoCo loads the library that `MUJOCO_GL` names on import, even if nothing is to be drawn.
     chosen = os.environ.pop("MUJOCO_GL", None)
     try:
-        importlib.import_module("mujoco")
+        mujoco = importlib.import_module("mujoco")
     finally:
         if chosen is not None:
             os.environ["MUJOCO_GL"] = chosen
+    # By default its warnings go to standard output, and to a log file in the working folder.
+    mujoco.set_mju_user_warning(_warn_from_mujoco)
+
+
+def _warn_from_mujoco(message: str) -> None:
+    if "deprecated" not in message:  # About Gymnasium's model files, which the user cannot change.
+        print(f"MuJoCo: {message}", file=sys.stderr)
 
 
 def _adapted(registration: Registration) -> Registration:

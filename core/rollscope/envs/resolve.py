@@ -11,6 +11,7 @@ import gymnasium as gym
 from rollscope.envs import atari
 from rollscope.envs.catalog import find_registration, known_env_ids, lookup
 from rollscope.envs.packages import MUJOCO, package_for
+from rollscope.envs.wrappers import VELOCITIES
 from rollscope.specs import EnvSpec, WrapperSpec
 
 __all__ = ["CONTACT_FORCES", "current_env", "known_env_ids", "resolve_env"]
@@ -38,15 +39,6 @@ _RETIRED = {
     "Taxi-v3": ("Taxi-v4", _SAME),
     **{f"Pusher-v{n}": ("Pusher-v5", "has a heavier object and so may score differently") for n in (2, 4)},
 }
-# RL Zoo's envs for recurrent policies: the usual ones with these inputs held at zero.
-_VELOCITIES = {
-    "CartPole": [1, 3],
-    "MountainCar": [1],
-    "MountainCarContinuous": [1],
-    "Pendulum": [2],
-    "LunarLander": [2, 3, 5],
-    "LunarLanderContinuous": [2, 3, 5],
-}
 
 
 def resolve_env(env_id: str, kwargs: Mapping[str, Any] = MappingProxyType({})) -> Resolved:
@@ -70,14 +62,9 @@ def current_env(env_id: str, kwargs: Mapping[str, Any]) -> Resolved:
     package = package_for(env_id)
     if ":" in env_id and (found := lookup(env_id)) is not None and lookup(found.id) is found:
         env_id = found.id
-    if (
-        (match := re.fullmatch(r"(\w+)NoVel(-v\d)", env_id))
-        and match[1] in _VELOCITIES
-        and not lookup(env_id)
-    ):
+    if (match := re.fullmatch(r"(\w+)NoVel(-v\d)", env_id)) and match[1] in VELOCITIES and not lookup(env_id):
         spec, notes = current_env(match[1] + match[2], kwargs)
-        hidden = WrapperSpec(name="zero_inputs", kwargs={"indices": _VELOCITIES[match[1]]})
-        return replace(spec, wrappers=(hidden,)), notes
+        return replace(spec, wrappers=(WrapperSpec(name="hide_velocity"),)), notes
     if package is not None and not package.registers_envs and not package.installed:
         raise package.missing(env_id)
     if env_id in _RETIRED and lookup(_RETIRED[env_id][0]):

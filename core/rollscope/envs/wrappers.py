@@ -16,6 +16,14 @@ Env = gym.Env[Any, Any]
 Step = tuple[Any, Any, bool, bool, dict[str, Any]]
 CONTACT_INPUTS = 84
 """Six numbers for each of the 14 bodies of Ant and of Humanoid, at the end of the observation."""
+VELOCITIES = {
+    "CartPole": [1, 3],
+    "MountainCar": [1],
+    "MountainCarContinuous": [1],
+    "Pendulum": [2],
+    "LunarLander": [2, 3, 5],
+    "LunarLanderContinuous": [2, 3, 5],
+}
 _MAX_REPEATS = 256
 
 
@@ -184,7 +192,15 @@ class StopOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated or self._streak >= self._needed, info
 
 
-def zero_inputs(env: Env, indices: Sequence[int]) -> Env:
+def hide_velocity(env: Env) -> Env:
+    """RL Zoo's `MaskVelocityWrapper`, which makes a task need memory."""
+    name = env.spec.name if env.spec else ""
+    if name not in VELOCITIES:
+        raise ValueError(f"it knows the velocities of {', '.join(VELOCITIES)} only")
+    return _zero_inputs(env, VELOCITIES[name])
+
+
+def _zero_inputs(env: Env, indices: Sequence[int]) -> Env:
     hidden = np.zeros(_box(env.observation_space).shape, bool)
     hidden[list(indices)] = True
     return TransformObservation(env, lambda state: np.where(hidden, 0, state), env.observation_space)
@@ -193,7 +209,7 @@ def zero_inputs(env: Env, indices: Sequence[int]) -> Env:
 def zero_contact_forces(env: Env, append: bool) -> Env:
     """Ant-v4 leaves the forces out, so they are appended; Humanoid-v4 has them, so they are blanked."""
     if not append:
-        return zero_inputs(env, range(-CONTACT_INPUTS, 0))
+        return _zero_inputs(env, range(-CONTACT_INPUTS, 0))
     space = spaces.Box(-np.inf, np.inf, (_box(env.observation_space).shape[0] + CONTACT_INPUTS,), np.float64)
     return TransformObservation(env, lambda state: np.append(state, np.zeros(CONTACT_INPUTS)), space)
 

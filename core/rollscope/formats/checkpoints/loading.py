@@ -1,0 +1,59 @@
+"""Turns a planned `PolicySpec` into a policy. This imports torch, so it belongs in a worker."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from rollscope.envs.spaces import Space
+from rollscope.envs.wrappers import stacked_space
+from rollscope.errors import FormatError
+from rollscope.formats.checkpoints import sb3, sb3_zip
+from rollscope.formats.checkpoints.statistics import read_statistics
+from rollscope.formats.limits import MAX_UNPACKED_BYTES, read_entry
+from rollscope.formats.torch_files import tensors_from_bytes
+from rollscope.policies.normalised import NormalisedPolicy
+from rollscope.policies.protocol import Policy
+from rollscope.specs import PolicySpec
+
+
+def load_checkpoint_policy(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
+    """`env` is the wrapped env; only its spaces are used."""
+    if spec.kind not in _LOADERS:
+        raise FormatError(f"This version cannot run a policy of kind '{spec.kind}'. Upgrade Rollscope.")
+    stack = spec.options.get("stack", 1)
+    observations = stacked_space(env.observation_space, stack) if stack > 1 else env.observation_space
+    policy = _LOADERS[spec.kind](spec, observations, env.action_space)
+    if "statistics" not in spec.files:
+        return policy
+    statistics = read_statistics(spec.files["statistics"].verified_path(), spec.options.get("goal_keys", ()))
+    return (
+        policy
+        if statistics.observations is None
+        else NormalisedPolicy(policy, statistics.observations, stack)
+    )
+
+
+def _load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    from rollscope.policies.sb3_networks import rebuild_network
+    from rollscope.policies.sb3_policy import as_policy
+
+    path = spec.files["weights"].verified_path()
+    with sb3.open_zip(path) as archive:
+        data = sb3_zip.read_data(archive, path)
+        weights = read_entry(archive, sb3_zip.WEIGHTS_ENTRY, MAX_UNPACKED_BYTES, source=path)
+    policy_class, arguments = sb3.policy_recipe(data, path)
+    network = rebuild_network(
+        policy_class,
+        arguments,
+        sb3.saved_space(data, "observation_space", path),
+        sb3.saved_space(data, "action_space", path),
+        tensors_from_bytes(weights, source=f"'{sb3_zip.WEIGHTS_ENTRY}' in {path}"),
+        source=path,
+    )
+    return as_policy(network, actions, data)
+
+
+_LOADERS: dict[str, Callable[[PolicySpec, Space, Space], Policy]] = {
+    "sb3": _load_sb3,
+}

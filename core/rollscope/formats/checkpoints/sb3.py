@@ -1,0 +1,216 @@
+"""Describes a Stable-Baselines3 zip from its metadata, with every pickle in it kept inert."""
+
+import base64
+import sys
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope import user_code
+from rollscope.envs.spaces import Space, rebuild_space
+from rollscope.errors import FormatError, RollscopeError, UsageError
+from rollscope.formats import limits
+from rollscope.formats.checkpoints import sb3_zip
+from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
+from rollscope.formats.plan import Fact, Overrides
+from rollscope.formats.restricted_pickle import Inert, load_pickle
+from rollscope.policies.sb3_classes import is_known_class
+
+_PICKLE = ":serialized:"
+_ON_POLICY = ("A2C", "PPO", "TRPO", "RecurrentPPO", "MaskablePPO")
+_NOT_FOR_INFERENCE = ("optimizer_class", "optimizer_kwargs", "device")
+_NOT_HYPERPARAMETERS = {
+    "verbose",
+    "start_time",
+    "tensorboard_log",
+    "old_count",
+    "n_params",
+    "exploration_rate",
+}
+
+
+@contextmanager
+def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
+        try:
+            archive = zipfile.ZipFile(file)
+        except limits.ZIP_ERRORS as error:
+            raise FormatError(f"{path} is not a complete zip. Copy or download it again.") from error
+        yield archive
+
+
+def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
+    with open_zip(path) as archive:
+        data = sb3_zip.read_data(archive, path)
+        version = "before 0.9"
+        if "_stable_baselines3_version" in archive.namelist():
+            saved_by = limits.read_entry(archive, "_stable_baselines3_version", 200, source=path)
+            version = saved_by.decode(errors="replace").strip()
+    algorithm = (sb3_zip.algorithm_name(data) or "").removesuffix("+HER")
+    observation_space = saved_space(data, "observation_space", path)
+    policy_class, arguments = unpickled(data, "policy_class", path), _saved_arguments(data, path)
+    obstacle = None
+    try:
+        policy_recipe(data, path)
+    except RollscopeError as error:
+        obstacle = error
+    network = {"Algorithm": sb3_zip.algorithm_name(data), "Policy class": policy_class, **arguments}
+    facts = [
+        Fact(section="Network", name=name, value=_shown(value), source=path.name)
+        for name, value in {**network, "Saved by": f"Stable-Baselines3 {version}"}.items()
+    ]
+    return SavedAgent(
+        kind="sb3",
+        files={"weights": path},
+        observation_space=observation_space,
+        action_spaces=(saved_space(data, "action_space", path),),
+        normalised=_was_normalised(data, algorithm, observation_space, path),
+        gamma=discount(data),
+        value_caveat=ENTROPY_BONUS if algorithm in ("SAC", "TQC", "CrossQ") else None,
+        # Up to version 1.0, HER was an algorithm that flattened the goal dict for another.
+        goal_keys=("observation", "desired_goal") if "n_sampled_goal" in data else (),
+        needs_action_masks=algorithm == "MaskablePPO",
+        facts=(*facts, *hyperparameter_facts(data, path)),
+        obstacle=obstacle,
+    )
+
+
+def policy_recipe(data: Mapping[str, Any], path: Path) -> tuple[str, dict[str, Any]]:
+    """The policy's class as `module:Name`, and its arguments, in which a class is `{":class:": name}`.
+
+    Raises:
+        UsageError: if it needs a class that is neither on the allow-list nor imported by the user.
+    """
+    policy_class = unpickled(data, "policy_class", path)
+    if not isinstance(policy_class, Inert):
+        raise FormatError(f"{path} does not name its policy class. Save the agent again.")
+    arguments = {name: _plain(value, path) for name, value in _saved_arguments(data, path).items()}
+    if data.get("use_sde") is True:
+        arguments["use_sde"] = True
+    return _class_reference(policy_class, path), arguments
+
+
+def unpickled(data: Mapping[str, Any], key: str, path: Path) -> Any:
+    entry = data.get(key)
+    if not (isinstance(entry, dict) and _PICKLE in entry):
+        return entry
+    try:
+        pickled = base64.b64decode(entry[_PICKLE])
+    except (ValueError, TypeError) as error:
+        raise FormatError(f"'{key}' in {path} is damaged. Save or download it again.") from error
+    return load_pickle(pickled, source=f"'{key}' in {path}", keep_unknown=True)
+
+
+def saved_space(data: Mapping[str, Any], key: str, path: Path) -> Space:
+    try:
+        return rebuild_space(unpickled(data, key, path), _read_pickled_space)
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        AssertionError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        raise FormatError(f"The {key} in {path} cannot be read ({error}). Save the agent again.") from error
+
+
+def discount(data: Mapping[str, Any]) -> float | None:
+    gamma = data.get("gamma")
+    return float(gamma) if isinstance(gamma, int | float) and 0 <= gamma <= 1 else None
+
+
+def hyperparameter_facts(data: Mapping[str, Any], path: Path) -> list[Fact]:
+    return [
+        Fact(section="Hyperparameters", name=name, value=_shown(value), source=path.name)
+        for name, value in sorted(data.items())
+        if isinstance(value, str | int | float) and name[:1] != "_" and name not in _NOT_HYPERPARAMETERS
+    ]
+
+
+def _read_pickled_space(space: object) -> tuple[str, Mapping[str, Any]]:
+    if not isinstance(space, Inert):
+        raise ValueError("it is not a space")
+    return space.short_name, space.attributes
+
+
+def _saved_arguments(data: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    arguments = unpickled(data, "policy_kwargs", path) or {}
+    if not isinstance(arguments, dict):
+        raise FormatError(f"The policy_kwargs in {path} are not a dict. Save the agent again.")
+    return {str(name): value for name, value in arguments.items() if name not in _NOT_FOR_INFERENCE}
+
+
+def _plain(value: Any, path: Path, depth: int = 0) -> Any:
+    if depth > limits.MAX_NESTING:
+        raise FormatError(f"The policy_kwargs in {path} are nested too deeply. Save the agent again.")
+    if isinstance(value, Inert):
+        return {":class:": _class_reference(value, path)}
+    if isinstance(value, dict):
+        return {name: _plain(part, path, depth + 1) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_plain(part, path, depth + 1) for part in value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _class_reference(pickled: Inert, path: Path) -> str:
+    if pickled.arguments is None and is_known_class(pickled.name):
+        return pickled.name
+    module, _, name = _written_name(pickled).partition(":")
+    if pickled.arguments is not None and module != "__main__":
+        raise UsageError(
+            f"{path} was saved with an object or a lambda in its policy_kwargs ({pickled.short_name}), and "
+            "rebuilding that would run code. Load the agent in Python, and pass a function to rollscope.rollout."
+        )
+    # The class may have moved since training, and one from a script has no module at all.
+    homes = [module] if user_code.is_trusted(module) else []
+    homes += [home for home in user_code.imported_modules() if hasattr(sys.modules.get(home), name)]
+    if not homes:
+        wanted = "the file that defines it" if module == "__main__" else module
+        raise UsageError(f"{path} needs the class {name}. If you trust it, start with --import and {wanted}.")
+    return f"{homes[0]}:{name}"
+
+
+def _written_name(pickled: Inert) -> str:
+    """cloudpickle stores the whole of a class from the training script. Only its name is taken."""
+    for _ in range(2):
+        parts = pickled.arguments or ()
+        if pickled.short_name == "_make_skeleton_class" and len(parts) > 1 and isinstance(parts[1], str):
+            return f"__main__:{parts[1]}"
+        if (
+            pickled.short_name in ("_class_setstate", "_rehydrate_skeleton_class")
+            and parts
+            and isinstance(parts[0], Inert)
+        ):
+            pickled = parts[0]
+    return pickled.name
+
+
+def _shown(value: object) -> str:
+    text = _written_name(value).rpartition(":")[2] if isinstance(value, Inert) else str(value)
+    return text[:300]
+
+
+def _was_normalised(data: Mapping[str, Any], algorithm: str, space: Space, path: Path) -> bool | None:
+    """A zip does not record VecNormalize, but the last observation that it keeps can give it away."""
+    if algorithm in _ON_POLICY and data.get("_last_original_obs") is not None:
+        return True
+    if data.get("_last_obs") is None:
+        return None
+    if algorithm in _ON_POLICY and "_last_original_obs" in data:
+        return False
+    if not isinstance(space, spaces.Box) or len(space.shape) != 1:
+        return None
+    try:
+        last = unpickled(data, "_last_obs", path)
+    except FormatError:
+        return None
+    if isinstance(last, np.ndarray) and last.dtype.kind == "f" and last.shape[-1:] == space.shape:
+        return True if ((last < space.low - 0.05) | (last > space.high + 0.05)).any() else None
+    return None

@@ -1,0 +1,252 @@
+"""Runs Stable-Baselines3's networks in batches, without its distribution objects or torch's global generator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from torch import Tensor, nn
+
+from rollscope.envs.spaces import Space, is_channels_last_of
+from rollscope.episode import Array
+from rollscope.policies import distributions
+from rollscope.policies.distributions import Choice
+from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
+
+_ACTING_METHODS = (
+    "predict",
+    "_predict",
+    "forward",
+    "get_distribution",
+    "_get_action_dist_from_latent",
+    "extract_features",
+    "make_actor",
+    "make_q_net",
+    "make_quantile_net",
+)
+_LOG_DEVIATION_RANGE = (-20, 2)
+_LARGEST_CHEAP_CRITIC = 1_000_000
+
+
+def as_policy(network: BasePolicy, actions: Space, settings: Mapping[str, Any]) -> Policy:
+    """`settings` are the algorithm's hyperparameters; `actions` is the env's space."""
+    own_classes = [
+        kind
+        for kind in type(network).__mro__
+        if not kind.__module__.startswith(("stable_baselines3", "sb3_contrib", "torch"))
+    ]
+    if any(name in vars(kind) for kind in own_classes for name in _ACTING_METHODS):
+        return _OwnSubclass(network, actions, settings)
+    for attribute, kind in (
+        ("lstm_actor", _Recurrent),
+        ("mlp_extractor", _ActorCritic),
+        ("actor", _OffPolicyActor),
+        ("q_net", _ActionValues),
+        ("quantile_net", _ActionValues),
+    ):
+        if hasattr(network, attribute):
+            return kind(network, actions, settings)
+    return _Deterministic(network, actions, settings)
+
+
+class _Sb3Policy:
+    def __init__(self, network: Any, actions: Space, settings: Mapping[str, Any]) -> None:
+        self.network = network
+        self.settings = settings
+        self.needs_action_masks = any("Maskable" in kind.__name__ for kind in type(network).__mro__)
+        self.batch_size = 4 if any(isinstance(layer, nn.Conv2d) for layer in network.modules()) else 16
+        self._env_actions = actions
+        self._prepare = _Preparation(network.observation_space, network.normalize_images)
+
+    def act(self, step: PolicyInput, /) -> PolicyOutput:
+        with torch.inference_mode():
+            (actions, signals), state = self.choose(self._prepare(step.observations), step)
+        if self.network.squash_output:
+            actions = distributions.from_unit_box(actions, self.network.action_space)
+        elif isinstance(self._env_actions, spaces.Box):
+            actions = distributions.inside(actions, self.network.action_space)
+        return PolicyOutput(
+            actions=distributions.inside(actions, self._env_actions), signals=signals, state=state
+        )
+
+    def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
+        raise NotImplementedError
+
+
+class _Preparation:
+    """`preprocess_obs`, with the questions about the space asked once and not at every step."""
+
+    def __init__(self, space: Space, scale_images: bool) -> None:
+        self._space = space
+        self._parts = {
+            key: _Preparation(part, scale_images) for key, part in getattr(space, "spaces", {}).items()
+        }
+        self._scale = scale_images and is_image_space(space)
+        self._one_hot = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+    def __call__(self, observations: Any) -> Any:
+        if self._parts:
+            return {key: prepare(observations[key]) for key, prepare in self._parts.items()}
+        if self._one_hot:
+            return preprocess_obs(torch.tensor(observations), self._space)
+        inputs = torch.from_numpy(observations.astype(np.float32))
+        if is_channels_last_of(observations.shape[1:], self._space.shape or ()):
+            inputs = inputs.permute(0, 3, 1, 2)
+        return inputs / 255.0 if self._scale else inputs
+
+
+class _ActorCritic(_Sb3Policy):
+    """PPO, A2C, TRPO and MaskablePPO."""
+
+    def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
+        network = self.network
+        features = network.pi_features_extractor(inputs)
+        critic_features = (
+            features if network.share_features_extractor else network.vf_features_extractor(inputs)
+        )
+        actor_input, critic_input, state = self.remember(features, critic_features, step)
+        latent, critic_latent = (
+            network.mlp_extractor.forward_actor(actor_input),
+            network.mlp_extractor.forward_critic(critic_input),
+        )
+        actions, signals = self._distribution(network.action_net(latent).numpy(), features, latent, step)
+        signals["value"] = network.value_net(critic_latent).numpy()[:, 0]
+        return (actions, signals), state
+
+    def remember(
+        self, features: Tensor, critic_features: Tensor, step: PolicyInput
+    ) -> tuple[Tensor, Tensor, Any]:
+        return features, critic_features, None
+
+    def _distribution(self, outputs: Array, features: Tensor, latent: Tensor, step: PolicyInput) -> Choice:
+        network, space = self.network, self.network.action_space
+        if isinstance(space, spaces.Box):
+            deviation = (
+                _sde_deviation(network, features, latent) if network.use_sde else network.log_std.exp()
+            )
+            return distributions.gaussian(outputs, deviation.numpy(), step, squash=network.squash_output)
+        if isinstance(space, spaces.Discrete):
+            return distributions.categorical(outputs, step, step.action_masks)
+        if isinstance(space, spaces.MultiDiscrete):
+            return distributions.multi_categorical(outputs, space.nvec, step, step.action_masks)
+        if self.needs_action_masks:  # MaskablePPO gives each switch two logits.
+            return distributions.multi_categorical(
+                outputs, np.full(space.shape[0], 2), step, step.action_masks
+            )
+        return distributions.bernoulli(outputs, step)
+
+
+class _Recurrent(_ActorCritic):
+    def remember(
+        self, features: Tensor, critic_features: Tensor, step: PolicyInput
+    ) -> tuple[Tensor, Tensor, Any]:
+        network = self.network
+        actor_memory, critic_memory = step.state or (None, None)
+        actor_input, actor_memory = _step_lstm(network.lstm_actor, features, actor_memory, step.starts)
+        if network.lstm_critic is not None:
+            critic_input, critic_memory = _step_lstm(
+                network.lstm_critic, critic_features, critic_memory, step.starts
+            )
+        else:
+            critic_input = actor_input if network.shared_lstm else network.critic(critic_features)
+        return actor_input, critic_input, (actor_memory, critic_memory)
+
+
+def _step_lstm(lstm: nn.LSTM, features: Tensor, memory: Any, starts: Array) -> tuple[Tensor, Any]:
+    if memory is not None and starts.any():
+        # Not a product with zero, which would keep a NaN from the episode before.
+        memory = tuple(part.masked_fill(torch.tensor(starts)[None, :, None], 0) for part in memory)
+    output, memory = lstm(features[None], memory)
+    return output[0], memory
+
+
+def _sde_deviation(owner: Any, features: Tensor, latent: Tensor) -> Tensor:
+    """gSDE's spread at this state, which is what redrawing its noise matrix at every step gives."""
+    if (own_layers := getattr(owner, "sde_features_extractor", None)) is not None:
+        latent = own_layers(features)
+    variance: Tensor = latent.square() @ owner.action_dist.get_std(owner.log_std).square()
+    return (variance + 1e-6).sqrt()
+
+
+class _OffPolicyActor(_Sb3Policy):
+    """SAC, TQC, CrossQ, TD3 and DDPG. The value is Q(s, a) of the action taken."""
+
+    def __init__(self, network: Any, actions: Space, settings: Mapping[str, Any]) -> None:
+        super().__init__(network, actions, settings)
+        size = sum(
+            parameter.numel() for critic in network.critic.q_networks for parameter in critic.parameters()
+        )
+        self._critics = network.critic.q_networks if size <= _LARGEST_CHEAP_CRITIC else []
+
+    def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
+        actor, critic = self.network.actor, self.network.critic
+        features = actor.features_extractor(inputs)
+        if hasattr(actor, "latent_pi"):
+            latent = actor.latent_pi(features)
+            deviation = (
+                _sde_deviation(actor, features, latent)
+                if actor.use_sde
+                else actor.log_std(latent).clamp(*_LOG_DEVIATION_RANGE).exp()
+            )
+            actions, signals = distributions.gaussian(
+                actor.mu(latent).numpy(), deviation.numpy(), step, squash=True
+            )
+        else:
+            actions, signals = actor.mu(features).numpy(), {}
+        if self._critics:
+            if critic.features_extractor is not actor.features_extractor:
+                features = critic.features_extractor(inputs)
+            pair = torch.cat([features, torch.from_numpy(actions)], dim=1)
+            estimates = np.stack([head(pair).numpy() for head in self._critics])
+            # TQC's actor maximises the mean of its quantiles; the others' targets take the lower critic.
+            signals["value"] = (
+                estimates.mean(axis=(0, 2)) if estimates.shape[2] > 1 else estimates.min(axis=(0, 2))
+            )
+        return (actions, signals), None
+
+
+class _ActionValues(_Sb3Policy):
+    """DQN and QR-DQN. Sampling is ε-greedy at the rate that training had reached."""
+
+    def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
+        if hasattr(self.network, "q_net"):
+            values = self.network.q_net.q_net(self.network.q_net.features_extractor(inputs))
+        else:
+            head = self.network.quantile_net
+            quantiles = head.quantile_net(head.features_extractor(inputs))
+            values = quantiles.view(len(quantiles), head.n_quantiles, -1).mean(dim=1)
+        rate = self.settings.get("exploration_rate")
+        return distributions.epsilon_greedy(
+            values.numpy(), rate if isinstance(rate, float) else 0.0, step
+        ), None
+
+
+class _Deterministic(_Sb3Policy):
+    """ARS, which explores in weight space and so has nothing to sample."""
+
+    def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
+        outputs = self.network.action_net(self.network.features_extractor(inputs)).numpy()
+        is_discrete = isinstance(self.network.action_space, spaces.Discrete)
+        return (distributions.best_index(outputs) if is_discrete else outputs, {}), None
+
+
+class _OwnSubclass(_Sb3Policy):
+    """A subclass that changes how actions are made. Only its own `predict` can be trusted to be right."""
+
+    def __init__(self, network: Any, actions: Space, settings: Mapping[str, Any]) -> None:
+        super().__init__(network, actions, settings)
+        self.batch_size = 1
+
+    def act(self, step: PolicyInput, /) -> PolicyOutput:
+        masks = {"action_masks": step.action_masks} if self.needs_action_masks else {}
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(step.uniform(1)[0, 0] * 2**53))
+            if getattr(self.network, "use_sde", False):
+                self.network.reset_noise()
+            actions, state = self.network.predict(
+                step.observations, step.state, step.starts, step.greedy, **masks
+            )
+        return PolicyOutput(actions=distributions.inside(actions, self._env_actions), state=state)
