@@ -42,6 +42,5 @@ def describe_error(error: BaseException) -> str:
 
 def missing_extra(what: str, extra: str) -> MissingExtraError:
     return MissingExtraError(
-        f"{what} needs Rollscope's '{extra}' extra. "
-        f'In the Rollscope folder, run: pip install ".[{extra}]"'
+        f"{what} needs Rollscope's '{extra}' extra. In the Rollscope folder, run: pip install \".[{extra}]\""
     )

@@ -1,4 +1,4 @@
-"""Trains the demo's agents: PPO and A2C, five seeds each, on Pendulum and CartPole."""
+"""Trains the demo's agents: PPO and TRPO, five seeds each, on Pendulum and CartPole."""
 
 from dataclasses import replace
 
@@ -9,45 +9,27 @@ from rollscope.training.run_folder import RunFolder
 from rollscope.training.single_agent import AgentConfig, train_agent
 
 SEEDS = range(5)
+# Budgets end about where learning does, so that the checkpoints span poor to good.
+_PENDULUM = {"n_steps": 500, "batch_size": 100, "gamma": 0.9, "use_sde": True, "sde_sample_freq": 4}
+_CARTPOLE = {"n_steps": 250, "batch_size": 100}
 CONFIGS = [
     AgentConfig(
         algorithm="ppo",
         env="Pendulum-v1",
-        steps=100_000,
-        checkpoints=10,
-        hyperparameters={
-            "n_steps": 1024,
-            "gamma": 0.9,
-            "learning_rate": 1e-3,
-            "use_sde": True,
-            "sde_sample_freq": 4,
-        },
-    ),
-    AgentConfig(
-        algorithm="a2c",
-        env="Pendulum-v1",
-        steps=100_000,
-        checkpoints=5,
-        n_envs=8,
-        normalize=True,
-        hyperparameters={
-            "n_steps": 8,
-            "gamma": 0.9,
-            "gae_lambda": 0.9,
-            "vf_coef": 0.4,
-            "use_sde": True,
-            "policy_kwargs": {"log_std_init": -2, "ortho_init": False},
-        },
-    ),
-    AgentConfig(
-        algorithm="ppo",
-        env="CartPole-v1",
         steps=40_000,
-        checkpoints=5,
-        n_envs=8,
-        hyperparameters={"n_steps": 256, "batch_size": 128},
+        checkpoints=10,
+        hyperparameters={**_PENDULUM, "learning_rate": 1e-3},
     ),
-    AgentConfig(algorithm="a2c", env="CartPole-v1", steps=40_000, checkpoints=5, n_envs=8),
+    AgentConfig(
+        algorithm="trpo",
+        env="Pendulum-v1",
+        steps=40_000,
+        checkpoints=10,
+        normalize=True,
+        hyperparameters=_PENDULUM,
+    ),
+    AgentConfig(algorithm="ppo", env="CartPole-v1", steps=15_000, checkpoints=5, hyperparameters=_CARTPOLE),
+    AgentConfig(algorithm="trpo", env="CartPole-v1", steps=15_000, checkpoints=5, hyperparameters=_CARTPOLE),
 ]
 
 

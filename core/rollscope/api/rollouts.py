@@ -1,0 +1,189 @@
+"""Launching rollouts, and finding the ones that have run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.api.sources import PolicySource, RolloutPlanner
+from rollscope.errors import UsageError
+from rollscope.files import PathLike, existing_path
+from rollscope.formats.plan import Overrides
+from rollscope.policies.protocol import Policy
+from rollscope.progress import Progress, no_progress
+from rollscope.specs import ActionMode
+from rollscope.user_code import import_modules
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.planning import RolloutOptions, check_whole_number
+from rollscope.workspace.rollout_job import run_rollouts
+from rollscope.workspace.rollout_records import RolloutRecord
+
+ROLLOUT_JOB = "rollout"
+_MOST_WORKERS = 256
+
+
+class NothingToRunError(UsageError):
+    """Every policy was refused before launch."""
+
+    def __init__(self, refused: Rollouts) -> None:
+        super().__init__("\n".join(dict.fromkeys(str(rollout.error) for rollout in refused)))
+        self.refused = refused
+
+
+@dataclass(frozen=True)
+class RolloutJob:
+    """Rollouts running in the background. The dashboard shows the same job."""
+
+    id: str
+
+    def status(self) -> JobStatus:
+        return open_workspace().jobs.get(self.id)
+
+    def cancel(self) -> None:
+        """Stop. Finished episodes are kept, and the same request later runs only the rest."""
+        open_workspace().jobs.cancel(self.id)
+
+    def results(self) -> Rollouts:
+        """The episodes that have finished so far."""
+        return Rollouts(tuple(map(find_rollout, self.status().request["rollouts"])))
+
+    def wait(self, progress: Progress = no_progress) -> Rollouts:
+        open_workspace().runner.result(self.id, progress)
+        return self.results()
+
+
+def start_rollout(
+    *policies: PolicySource,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    episodes: int = 20,
+    seed: int = 0,
+    mode: ActionMode | None = None,
+    epsilon: float = 0.0,
+    max_steps: int | None = None,
+    statistics: PathLike | None = None,
+    network: str | None = None,
+    activation: str | None = None,
+    imports: Sequence[str] = (),
+    workers: int | None = None,
+) -> RolloutJob:
+    """Roll policies out in the background. Episodes that are already stored are not run again.
+
+    Args:
+        policies: checkpoints, folders of them, `hf:owner/repo`, `noop`, `random`, or functions from an
+            observation to an action. One that fails gets an `error`; the others go on.
+        env: a Gymnasium id. By default, each checkpoint plays in the env that it was trained on.
+        env_kwargs: JSON values for the env's constructor.
+        seed: episode i starts from `reset(seed=seed + i)`, so all policies share their start states.
+        mode: `greedy` or `sample`. The default is greedy, and sampled on Atari.
+        epsilon: the chance, at each step, of a uniform random action.
+        max_steps: cut episodes here and mark them. By default the env's own limit, or else 10,000.
+        statistics: a file of normalisation statistics to use in place of the run's own, or `none`.
+        network: `module:Class`, the network that a bare state dict belongs to.
+        activation: a bare state dict's activation, in place of the guess.
+        imports: your modules that register envs or define wrappers and networks.
+        workers: how many processes to use. The results do not depend on it.
+
+    Raises:
+        UsageError: for a bad argument, or if no policy at all can be run.
+    """
+    options = RolloutOptions(episodes=episodes, seed=seed, mode=mode, epsilon=epsilon, max_steps=max_steps)
+    overrides = Overrides(
+        env=env,
+        env_kwargs=_as_json(env_kwargs or {}),
+        statistics=_statistics_path(statistics),
+        network=network,
+        activation=activation,
+    )
+    import_modules([imports] if isinstance(imports, str) else imports)
+    planner = RolloutPlanner(overrides, options)
+    records = planner.plan(policies)
+    if all(record.spec is None for record in records):
+        raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
+    return launch_records(records, workers=workers, objects=planner.objects)
+
+
+def roll_out(*policies: PolicySource, progress: Progress = no_progress, **options: Any) -> Rollouts:
+    """Roll policies out and wait for the results. The options are those of `start_rollout`."""
+    return start_rollout(*policies, **options).wait(progress)
+
+
+def launch_records(
+    records: Sequence[RolloutRecord],
+    *,
+    kind: str = ROLLOUT_JOB,
+    title: str | None = None,
+    request: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    objects: Mapping[str, Policy] | None = None,
+) -> RolloutJob:
+    """Start a job for rollouts that are already planned. Only those of the default kind are listed on
+    the Rollouts page; `request` is kept with the job for the page that owns it."""
+    if workers is not None:
+        check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
+    workspace = open_workspace()
+    workspace.rollouts.save(records)
+    job_id = workspace.runner.start(
+        kind,
+        title or _title(records),
+        {**(request or {}), "rollouts": [record.id for record in records]},
+        lambda job: run_rollouts(workspace, job, records, workers=workers, objects=objects),
+    )
+    return RolloutJob(job_id)
+
+
+def can_resume(job: JobStatus) -> bool:
+    if job.state not in ("cancelled", "interrupted") or "rollouts" not in job.request:
+        return False
+    records = map(open_workspace().rollouts.get, job.request["rollouts"])
+    return all(record.spec is None or record.spec.policy.kind != "python" for record in records)
+
+
+def resume_job(job: JobStatus) -> RolloutJob:
+    """Run the episodes that a cancelled or interrupted job still lacks."""
+    records = map(open_workspace().rollouts.get, job.request["rollouts"])
+    retried = [record if record.spec is None else replace(record, error=None) for record in records]
+    return launch_records(retried, kind=job.kind, title=job.title, request=job.request)
+
+
+def find_rollout(rollout_id: str) -> Rollout:
+    """A stored rollout, by the id that `rollscope rollout` prints."""
+    return _with_episodes(open_workspace().rollouts.get(rollout_id))
+
+
+def recent_rollouts(limit: int = 400) -> list[Rollout]:
+    """Newest first, leaving out those with no episode."""
+    rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit))
+    return [found for found in rollouts if found.summaries]
+
+
+def recent_jobs(*kinds: str) -> list[JobStatus]:
+    return open_workspace().jobs.newest(*kinds)
+
+
+def _with_episodes(record: RolloutRecord) -> Rollout:
+    return Rollout(record, tuple(open_workspace().episodes.summaries(record.key, record.seeds)))
+
+
+def _title(records: Sequence[RolloutRecord]) -> str:
+    envs = list(dict.fromkeys(record.spec.env.id for record in records if record.spec))
+    who = records[0].name if len(records) == 1 else f"{len(records)} policies"
+    return f"{who} on {' and '.join(envs) if len(envs) <= 2 else f'{len(envs)} envs'}"
+
+
+def _statistics_path(statistics: PathLike | None) -> str | None:
+    if statistics is None:
+        return None
+    return "none" if statistics == "none" else str(existing_path(statistics))
+
+
+def _as_json(env_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(json.dumps(dict(env_kwargs))))
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"The env's keyword arguments must be a mapping of JSON values ({error}). "
+            "For anything else, register the env in a module of your own and import that."
+        ) from error

@@ -1,0 +1,141 @@
+"""Turns what the user named as policies into rollout records. One bad source is refused alone."""
+
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from rollscope.api.catalog import nothing_found, scan, source_path
+from rollscope.errors import CancelledError, RollscopeError, UsageError
+from rollscope.files import PathLike, short_path
+from rollscope.formats.items import Item
+from rollscope.formats.names import item_name
+from rollscope.formats.plan import Overrides
+from rollscope.policies.protocol import Policy
+from rollscope.specs import EnvSpec, PolicySpec
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.planning import RolloutOptions, plan_checkpoint, plan_weightless, resolve_named_env
+from rollscope.workspace.rollout_records import RolloutRecord
+
+PolicySource = PathLike | Item | Policy | Callable[[Any], Any]
+BASELINES = ("noop", "random")
+_Env = tuple[EnvSpec, tuple[str, ...]]
+
+
+class RolloutPlanner:
+    def __init__(self, overrides: Overrides, options: RolloutOptions) -> None:
+        self.objects: dict[str, Policy] = {}
+        """The Python policies among the sources, by spec key."""
+        self._overrides = overrides
+        self._options = options
+        self._workers = open_workspace().runner.quick
+
+    def plan(self, sources: Sequence[PolicySource]) -> list[RolloutRecord]:
+        """Records in the order of the sources; a folder gives one for each checkpoint in it."""
+        if not sources:
+            raise UsageError("No policy was given. Name a checkpoint, a folder of them, noop or random.")
+        # An env that was registered in this process, for a Python policy, is unknown to the workers.
+        here = any(_is_object(source) for source in sources)
+        named = None if self._overrides.env is None else self._call(here, resolve_named_env, self._overrides)
+
+        planned = {
+            index: self._from_files(source) for index, source in enumerate(sources) if _is_file(source)
+        }
+        specs = [record.spec for records in planned.values() for record in records if record.spec]
+        # Beside checkpoints, a baseline plays in the very env that they do.
+        envs = list({spec.env.id: (spec.env, ()) for spec in reversed(specs)}.values())[::-1]
+        for index, source in enumerate(sources):
+            if index not in planned:
+                planned[index] = self._weightless(source, [named] if named else envs, here)
+        records = {record.id: record for index in sorted(planned) for record in planned[index]}
+        return _named_apart(list(records.values()))
+
+    def _from_files(self, source: Any) -> list[RolloutRecord]:
+        try:
+            items = [source] if isinstance(source, Item) else _checkpoints_in(source_path(source))
+        except RollscopeError as error:
+            return [self._refused(os.fspath(source), os.fspath(source), error)]
+        futures = [
+            self._workers.submit(plan_checkpoint, item, self._overrides, self._options) for item in items
+        ]
+        return [self._collect(item, future) for item, future in zip(items, futures, strict=True)]
+
+    def _collect(self, item: Item, future: Future[RolloutRecord]) -> RolloutRecord:
+        try:
+            return future.result()
+        except CancelledError:
+            raise
+        except RollscopeError as error:
+            return self._refused(item_name(item), short_path(item.path), error)
+
+    def _weightless(self, source: Any, envs: Sequence[_Env], here: bool) -> list[RolloutRecord]:
+        name = source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__)
+        if not envs:
+            reason = f"{name} needs an env to play in. Choose one (--env), such as CartPole-v1."
+            return [self._refused(name, name, UsageError(reason))]
+        if isinstance(source, str):
+            spec = PolicySpec(kind=source)
+            return [self._call(here, plan_weightless, name, spec, *env, self._options) for env in envs]
+        # Nothing identifies what a Python object will do, so its episodes are never reused.
+        spec = PolicySpec(kind="python", options={"call": uuid.uuid4().hex})
+        records = [plan_weightless(name, spec, *env, self._options) for env in envs]
+        self.objects |= dict.fromkeys((record.key for record in records), _as_policy(source))
+        return records
+
+    def _call(self, here: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments) if here else self._workers.submit(function, *arguments).result()
+
+    def _refused(self, name: str, policy: str, error: RollscopeError) -> RolloutRecord:
+        seed, episodes = int(self._options.seed), int(self._options.episodes)
+        return RolloutRecord(
+            name=name, policy=policy, spec=None, first_seed=seed, episodes=episodes, error=str(error)
+        )
+
+
+def _is_object(source: PolicySource) -> bool:
+    return not isinstance(source, str | os.PathLike | Item)
+
+
+def _is_file(source: PolicySource) -> bool:
+    return not _is_object(source) and source not in BASELINES
+
+
+def _checkpoints_in(path: Path) -> list[Item]:
+    found = scan(path)
+    usable = [item for item in found if item.kind in ("checkpoint", "unreadable")]
+    if not usable:
+        explained = [item.problem for item in found if item.kind == "run" and item.problem]
+        raise UsageError(explained[0]) if explained else nothing_found(path, "checkpoints")
+    return sorted(usable, key=checkpoint_order(usable))
+
+
+def checkpoint_order(items: Sequence[Item]) -> Callable[[Item], tuple[int, bool, int]]:
+    """Runs as they were listed; within one, by training step, with `best_model` last."""
+    runs = {run: place for place, run in enumerate(dict.fromkeys(item.run for item in items))}
+    return lambda item: (runs[item.run], item.details.get("role") == "best", item.step or 0)
+
+
+def _as_policy(source: Any) -> Policy:
+    from rollscope.policies.baselines import FunctionPolicy
+
+    if callable(source):
+        return FunctionPolicy(source)
+    if hasattr(source, "act"):
+        return cast(Policy, source)
+    raise UsageError(
+        f"A {type(source).__name__} is not a policy. Give a path, a function from an observation to an "
+        "action, or an object with an `act` method."
+    )
+
+
+def _named_apart(records: list[RolloutRecord]) -> list[RolloutRecord]:
+    seen: dict[tuple[str, str | None], int] = {}
+    named = []
+    for record in records:
+        label = (record.name, record.spec and record.spec.env.id)
+        seen[label] = seen.get(label, 0) + 1
+        named.append(record if seen[label] == 1 else replace(record, name=f"{record.name} ({seen[label]})"))
+    return named

@@ -1,0 +1,47 @@
+"""Flags that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = argparse.Action
+
+Handler = Callable[[argparse.Namespace], int]
+"""Returns the exit code: 0, or 1 if any item failed. A `RollscopeError` that escapes gives 2."""
+
+
+def add_command(commands: Commands, name: str, summary: str, handler: Handler) -> argparse.ArgumentParser:
+    """A command that takes `--json`."""
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    """The modules are imported before the handler runs."""
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file of yours that defines envs, wrappers or networks; may be repeated",
+    )
+
+
+def add_worker_options(parser: argparse.ArgumentParser) -> None:
+    """For every command that runs episodes."""
+    parser.add_argument("--workers", type=int, metavar="N", help="processes to use (default: one per core)")
+    add_import_option(parser)
+
+
+def add_episode_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--episodes", type=int, default=20, metavar="N", help="per policy (default: 20)")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="S", help="episode i starts from seed S+i (default: 0)"
+    )
+    add_worker_options(parser)

@@ -1,0 +1,140 @@
+"""`rollscope rollout`: score policies, and film them."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.output import emit, progress_bar, table_text, warn
+from rollscope.errors import RollscopeError, UsageError
+
+if TYPE_CHECKING:
+    from rollscope.api.rollout_results import Rollout, Rollouts
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "rollout", "roll policies out and report their returns", run)
+    parser.add_argument(
+        "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
+    )
+    parser.add_argument("--env", metavar="ID", help="default: the env that each checkpoint was trained on")
+    parser.add_argument(
+        "--env-kwargs", type=_json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
+    )
+    add_episode_options(parser)
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--greedy", dest="mode", action="store_const", const="greedy", help="the default")
+    modes.add_argument("--sample", dest="mode", action="store_const", const="sample", help="Atari's default")
+    parser.add_argument("--epsilon", type=float, default=0.0, metavar="E", help="share of random actions")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="cap episodes here, and mark them")
+    parser.add_argument(
+        "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
+    )
+    parser.add_argument("--statistics", metavar="FILE", help="other normalisation statistics, or 'none'")
+    parser.add_argument("--network", metavar="MODULE:CLASS", help="the network of a bare state dict")
+    parser.add_argument("--activation", metavar="NAME", help="the activation of a bare state dict")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.rollouts import NothingToRunError, start_rollout
+    from rollscope.media.video import check_video_path
+
+    if arguments.video is not None:
+        check_video_path(arguments.video)
+    names = ("env", "env_kwargs", "episodes", "seed", "mode", "epsilon", "max_steps", "workers")
+    options = {name: getattr(arguments, name) for name in (*names, "statistics", "network", "activation")}
+    try:
+        job = start_rollout(*arguments.policies, **options)
+    except NothingToRunError as error:
+        warn(f"rollscope: {error}")
+        if arguments.json:
+            emit(arguments, {"rollouts": list(map(_as_json, error.refused)), "error": str(error)}, "")
+        return 2
+    with progress_bar("episodes") as progress:
+        results = job.wait(progress)
+
+    video, video_error = None, None
+    if arguments.video is not None:
+        try:
+            video = _film(results, arguments.video)
+        except RollscopeError as error:
+            video_error = str(error)
+            warn(f"rollscope: no video, but the scores stand. {error}")
+    document = {
+        "rollouts": list(map(_as_json, results)),
+        "episodes_run": job.status().result["ran"],
+        "video": video,
+        "video_error": video_error,
+    }
+    emit(arguments, document, _as_text(results) + (f"\nWrote {video}" if video else ""))
+    return int(video_error is not None or any(rollout.error for rollout in results))
+
+
+def _film(results: "Rollouts", path: Path) -> Path:
+    """The first policy's median episode, beside the next policies' episodes from the same seed."""
+    from rollscope.api.watching import episode_track, save_tracks
+    from rollscope.player.tracks import MOST_TRACKS
+
+    if not (scored := [rollout for rollout in results if rollout.summaries]):
+        raise UsageError("No episode finished.")
+    seed = scored[0].seed_of("median")
+    shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
+    if len(shown) < len(scored):
+        warn(f"rollscope: the video shows the first {len(shown)} of {len(scored)} policies.")
+    return save_tracks([episode_track(rollout, seed) for rollout in shown], path)
+
+
+def _as_json(rollout: "Rollout") -> dict[str, Any]:
+    mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
+    return {
+        "id": rollout.id,
+        "policy": rollout.policy,
+        "name": rollout.name,
+        "env": rollout.env,
+        "mode": spec and spec.mode,
+        "seeds": rollout.seeds,
+        "returns": rollout.returns,
+        "lengths": rollout.lengths,
+        "capped": [summary.capped for summary in rollout.summaries],
+        "mean": mean and mean.value,
+        "low": mean and mean.low,
+        "high": mean and mean.high,
+        "logged": proof.logged and proof.logged.value,
+        "verdict": proof.verdict,
+        "causes": proof.causes,
+        "notes": rollout.notes,
+        "error": rollout.error,
+    }
+
+
+def _as_text(results: "Rollouts") -> str:
+    from rollscope.figures.numbers import number_text
+
+    rows, remarks = [], []
+    for rollout in results:
+        mean, proof = rollout.mean, rollout.proof
+        if mean is not None:
+            interval = "" if mean.low is None else f"{number_text(mean.low)} to {number_text(mean.high)}"
+            logged = proof.logged and f"{number_text(proof.logged.value)}, "
+            rows.append(
+                (
+                    *(rollout.id, rollout.name, rollout.env, rollout.actions, mean.n),
+                    *(number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"),
+                )
+            )
+        differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
+        lines = [*rollout.notes, *differs, *([f"Failed: {rollout.error}"] if rollout.error else [])]
+        if lines:
+            remarks.append("\n  ".join([rollout.name, *lines]))
+    columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]
+    return "\n\n".join([*([table_text(columns, rows)] if rows else []), *remarks])
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(parsed := json.loads(text), dict):
+            return parsed
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"""{text} is not a JSON object. Write it as '{{"name": value}}'.""")

@@ -1,0 +1,44 @@
+"""Numbers as they are written in sentences, tables and labels."""
+
+import math
+
+from rollscope.stats.intervals import Estimate
+
+
+def number_text(value: float | None) -> str:
+    """Three significant digits, or the whole number where that has more.
+
+    >>> [number_text(value) for value in (9535.45, -156.99, 12.345, 0.01234, 0.0, None)]
+    ['9,535', '−157', '12.3', '0.0123', '0', 'undefined']
+    """
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
+    return text.replace("-", "−")
+
+
+def interval_text(estimate: Estimate, unit: str) -> str:
+    """
+    >>> interval_text(Estimate(5, 4, 6, 20), "episode"), interval_text(Estimate(5, None, None, 1), "seed")
+    ('(95% interval 4 to 6, 20 episodes)', '(1 seed)')
+    """
+    sample = counted(estimate.n, unit)
+    if estimate.low is None:
+        return f"({sample})"
+    if estimate.low == estimate.high:
+        return f"(in all {sample})"
+    return f"(95% interval {number_text(estimate.low)} to {number_text(estimate.high)}, {sample})"
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def duration_text(seconds: float) -> str:
+    """
+    >>> [duration_text(seconds) for seconds in (0.2, 45, 200, 7000)]
+    ['1 s', '45 s', '3 min', '1.9 h']
+    """
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,174 @@
+"""Every episode's return, by policy and against training step. A dot's customdata is [rollout id, seed]."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from rollscope.episode import Array
+from rollscope.figures.numbers import interval_text, number_text
+from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, style, translucent
+from rollscope.stats.intervals import Estimate
+
+Marked = Sequence[tuple[str, int]]
+_MOST_DOTS = 6000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyReturns:
+    id: str
+    name: str
+    series: str
+    run: str | None
+    step: int | None
+    seeds: Sequence[int]
+    returns: Sequence[float]
+    capped: Sequence[bool]
+    mean: Estimate
+    logged: float | None
+
+
+def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) -> go.Figure:
+    figure = go.Figure()
+    rows = {policy.id: row for row, policy in enumerate(policies)}
+    colours = colours_for(policy.series for policy in policies)
+    _add_dots(figure, policies, colours, marked, lambda policy, jitter: rows[policy.id] + 0.5 * jitter, "y")
+    reach = [(policy.mean.high or policy.mean.value) - policy.mean.value for policy in policies]
+    figure.add_scatter(
+        x=[policy.mean.value for policy in policies],
+        y=[row + 0.36 for row in rows.values()],
+        error_x={"array": reach, "color": NEUTRAL, "thickness": 2.5, "width": 0},
+        mode="markers",
+        marker={"symbol": "triangle-up", "size": 11, "color": NEUTRAL},
+        name="Mean, 95% interval",
+        hoverinfo="skip",
+    )
+    if any(policy.logged is not None for policy in policies):
+        figure.add_scatter(
+            x=[policy.logged for policy in policies],
+            y=list(rows.values()),
+            mode="markers",
+            marker={"symbol": "line-ns-open", "size": 18, "color": NEUTRAL, "line": {"width": 2.5}},
+            name="Logged mean",
+            hoverinfo="skip",
+        )
+    figure.update_yaxes(
+        tickvals=list(rows.values()),
+        ticktext=[chart_text(_shortened(policy.name)) for policy in policies],
+        range=[len(policies) - 0.4, -0.6],
+        showgrid=False,
+    )
+    figure.update_xaxes(showgrid=True)
+    return style(figure, x="Return", height=max(min(440, 190 + 70 * len(policies)), 110 + 30 * len(policies)))
+
+
+def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ()) -> go.Figure:
+    """A line for each run, through its checkpoints' means. Policies with no step are level lines."""
+    figure = go.Figure()
+    colours = colours_for(policy.series for policy in policies)
+    trained = sorted((policy for policy in policies if policy.step is not None), key=lambda p: p.step or 0)
+    runs = list(dict.fromkeys((policy.series, policy.run) for policy in trained))
+    for series, run in runs:
+        points = [policy for policy in trained if (policy.series, policy.run) == (series, run)]
+        _add_run(figure, points, colours[series])
+
+    steps = np.unique([policy.step or 0 for policy in trained])
+    spacing = np.ptp(steps) / max(len(steps), 8) if len(steps) > 1 else 0.0
+    lanes = {series: lane for lane, series in enumerate(dict.fromkeys(series for series, _ in runs))}
+
+    def place(policy: PolicyReturns, jitter: Array) -> Array:
+        offset = (lanes[policy.series] + 0.5 + 0.8 * jitter) / len(lanes) - 0.5
+        return np.asarray((policy.step or 0) + 0.5 * spacing * offset)
+
+    _add_dots(figure, trained, colours, marked, place, "x")
+    for policy in policies:
+        if policy.step is None:
+            figure.add_hline(
+                y=policy.mean.value,
+                line={"color": colours[policy.series], "dash": "dash", "width": 2},
+                annotation={"text": chart_text(_shortened(policy.name)), "font": {"size": 14}},
+                annotation_position="top right",
+            )
+    return style(figure, x="Training step", y="Return (mean, 95% interval)")
+
+
+def _add_run(figure: go.Figure, points: Sequence[PolicyReturns], colour: str) -> None:
+    steps, means = [point.step for point in points], [point.mean for point in points]
+    shared = {"legendgroup": points[0].series, "showlegend": False, "hoverinfo": "skip", "mode": "lines"}
+    highs = [mean.value if mean.high is None else mean.high for mean in means]
+    lows = [mean.value if mean.low is None else mean.low for mean in means]
+    figure.add_scatter(
+        x=[*steps, *steps[::-1]],
+        y=[*highs, *lows[::-1]],
+        fill="toself",
+        fillcolor=translucent(colour, 0.16),
+        line={"width": 0},
+        **shared,
+    )
+    figure.add_scatter(
+        x=steps, y=[mean.value for mean in means], line={"color": colour, "width": 3}, **shared
+    )
+
+
+def _add_dots(
+    figure: go.Figure,
+    policies: Sequence[PolicyReturns],
+    colours: dict[str, str],
+    marked: Marked,
+    place: Callable[[PolicyReturns, Array], Array],
+    along: str,
+) -> None:
+    """`place` spreads a policy's dots along one axis, given jitter in ±0.5; returns take the other."""
+    across = "y" if along == "x" else "x"
+    most = max(20, _MOST_DOTS // max(1, len(policies)))
+    ringed: list[tuple[float, float]] = []
+    for series in dict.fromkeys(policy.series for policy in policies):
+        columns: dict[str, list[Any]] = {name: [] for name in ("x", "y", "customdata", "text", "symbol")}
+        for policy in (policy for policy in policies if policy.series == series):
+            # The golden ratio spreads seeds evenly, and an episode stays put as others arrive.
+            places = place(policy, np.asarray(policy.seeds) * 0.6180339887 % 1 - 0.5).tolist()
+            mean = f"mean {number_text(policy.mean.value)} {interval_text(policy.mean, 'episode')}"
+            for index in _thinned(policy.returns, most):
+                seed, value = policy.seeds[index], policy.returns[index]
+                columns[along].append(places[index])
+                columns[across].append(value)
+                columns["customdata"].append([policy.id, seed])
+                columns["symbol"].append("x" if policy.capped[index] else "circle")
+                ending = ", capped" if policy.capped[index] else ""
+                columns["text"].append(
+                    f"<b>{chart_text(policy.name)}</b><br>seed {seed}: {number_text(value)}{ending}<br>{mean}"
+                )
+            ringed += [
+                (places[index], policy.returns[index])
+                for index, seed in enumerate(policy.seeds)
+                if (policy.id, seed) in marked
+            ]
+        figure.add_scatter(
+            mode="markers",
+            name=chart_text(_shortened(series)),
+            legendgroup=series,
+            marker={"color": colours[series], "size": 8, "opacity": 0.6, "symbol": columns.pop("symbol")},
+            hoverinfo="text",
+            **columns,
+        )
+    figure.add_scatter(
+        mode="markers",
+        marker={"symbol": "circle-open", "size": 17, "color": HIGHLIGHT, "line": {"width": 3}},
+        showlegend=False,
+        hoverinfo="skip",
+        **{along: [point[0] for point in ringed], across: [point[1] for point in ringed]},
+    )
+
+
+def _thinned(returns: Sequence[float], most: int) -> list[int]:
+    """Evenly spaced ranks, extremes included, so that the dots keep the distribution's shape."""
+    if len(returns) <= most:
+        return list(range(len(returns)))
+    ranks = np.linspace(0, len(returns) - 1, most).round().astype(int)
+    return sorted(np.argsort(returns)[ranks].tolist())
+
+
+def _shortened(name: str, longest: int = 38) -> str:
+    return name if len(name) <= longest else f"{name[:10]}…{name[11 - longest :]}"

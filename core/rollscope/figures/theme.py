@@ -1,0 +1,64 @@
+"""One visual language for every chart. Colours read on light and dark, and to colour-blind viewers."""
+
+import html
+import zlib
+from collections.abc import Iterable
+
+import plotly.graph_objects as go
+
+# After Okabe and Ito, with the darkest and lightest moved towards the middle to suit both themes.
+PALETTE = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
+NEUTRAL = "#8A92A3"
+TRUE_COLOUR, PREDICTED_COLOUR = PALETTE[0], PALETTE[1]
+HIGHLIGHT = "#E5386D"
+
+_ALGORITHMS = ("ppo", "trpo", "sac", "a2c", "dqn", "td3", "ddpg", "tqc")
+_BASELINES = {"noop": "#A58F7B", "random": NEUTRAL}
+
+
+def colour_for(name: str) -> str:
+    """A series' own colour, which follows from its name alone."""
+    key = name.casefold()
+    if key in _BASELINES:
+        return _BASELINES[key]
+    place = _ALGORITHMS.index(key) if key in _ALGORITHMS else zlib.crc32(key.encode(errors="replace"))
+    return PALETTE[place % len(PALETTE)]
+
+
+def colours_for(names: Iterable[str]) -> dict[str, str]:
+    """Each series' own colour, unless another series in the same chart has a better claim to it."""
+    ordered = sorted(set(names), key=lambda name: (name.casefold() not in _ALGORITHMS, name))
+    owners = {colour_for(name): name for name in reversed(ordered)}
+    spare = [colour for colour in PALETTE if colour not in owners]
+    return {
+        name: colour_for(name) if owners[colour_for(name)] == name or not spare else spare.pop(0)
+        for name in ordered
+    }
+
+
+def translucent(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def chart_text(text: object) -> str:
+    """A user's text for a label or a hover. Plotly would read tags, `%{...}` and `$...$` in it."""
+    return html.escape(str(text), quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
+
+
+def style(figure: go.Figure, *, x: str | None = None, y: str | None = None, height: int = 440) -> go.Figure:
+    """Type that reads from the back of a room. Text and grid colours are left to the page's theme."""
+    figure.update_layout(
+        height=height,
+        margin={"l": 8, "r": 12, "t": 36, "b": 8},
+        font={"size": 14},
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 14}, "title": None},
+        hovermode="closest",
+        hoverlabel={"font": {"size": 14}},
+        dragmode=False,
+    )
+    for update, title in ((figure.update_xaxes, x), (figure.update_yaxes, y)):
+        update(title_font_size=15, tickfont_size=14, automargin=True, zeroline=False)
+        if title is not None:
+            update(title_text=title)
+    return figure

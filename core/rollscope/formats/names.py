@@ -1,0 +1,37 @@
+"""Short names for runs and checkpoints, for charts and lists."""
+
+import os
+
+from rollscope.formats.items import Item
+
+
+def run_name(run: str) -> str:
+    """The last two folders, which usually give the algorithm and the run."""
+    return printable("/".join(run.rstrip(os.sep).rsplit(os.sep, 2)[-2:]).lstrip("/"))
+
+
+def item_name(item: Item) -> str:
+    folder, file = os.path.split(item.path)
+    role = item.details.get("role")
+    if item.path == item.run:
+        return run_name(item.path)
+    if item.run is None or item.step is None or role is None:
+        return f"{run_name(item.run or folder)} · {printable(file)}"
+    return f"{run_name(item.run)} · {'best' if role == 'best' else step_name(item.step)}"
+
+
+def step_name(step: float) -> str:
+    """
+    >>> [step_name(step) for step in (950, 4000, 100_352, 999_900, 2_500_000)]
+    ['950', '4k', '100k', '1M', '2.5M']
+    """
+    rounded = float(f"{step:.3g}")
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if rounded >= size:
+            return f"{rounded / size:g}{suffix}"
+    return f"{step:g}"
+
+
+def printable(text: str) -> str:
+    """A file name that is not valid UTF-8 cannot be sent to a browser or printed as it is."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

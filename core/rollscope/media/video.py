@@ -1,0 +1,130 @@
+"""Writes and reads films with the ffmpeg that imageio-ffmpeg bundles."""
+
+import itertools
+import math
+import subprocess
+import tempfile
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageOps
+
+from rollscope.episode import Array
+from rollscope.errors import EpisodeError, UsageError
+from rollscope.files import atomic_write
+
+# Browsers slow a GIF down when its frames are under 20 ms apart.
+_FASTEST_GIF = 50
+_PALETTE_SAMPLE = 32
+
+
+def check_video_path(path: Path) -> None:
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise UsageError(f"{path} is not a film's name. End it in .gif or .mp4.")
+
+
+def write_video(frames: Iterable[Array], path: Path, *, fps: float) -> None:
+    """Write uint8 frames as a looping GIF or an H.264 MP4, by suffix, playing at `fps`.
+
+    An MP4 keeps every frame. A GIF drops frames evenly to stay at 50 a second or fewer.
+    Frames of another size than the first are fitted to its canvas.
+    """
+    check_video_path(path)
+    remaining = iter(frames)
+    if (first := next(remaining, None)) is None:
+        raise EpisodeError(f"There are no frames to write to {path}.")
+    frames = itertools.chain([first], remaining)
+    try:
+        with atomic_write(path) as temporary:
+            if path.suffix.lower() == ".gif":
+                _write_gif(frames, temporary, fps, first.shape[:2])
+            else:
+                with closing(Mp4Writer(temporary, fps=fps)) as writer:
+                    for frame in frames:
+                        writer.add(frame)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written ({error}). Choose another place.") from error
+
+
+class Mp4Writer:
+    def __init__(self, path: Path, *, fps: float) -> None:
+        self.path = path
+        self._fps = fps
+        self._canvas = (0, 0)
+        self._encoder: Generator[None, Array | None, None] | None = None
+
+    def add(self, frame: Array) -> None:
+        if self._encoder is None:
+            # H.264 needs even sides. Padding keeps the picture sharp where stretching would not.
+            height, width = self._canvas = frame.shape[0], frame.shape[1]
+            self._encoder = imageio_ffmpeg.write_frames(
+                str(self.path),
+                (width, height),
+                fps=self._fps,
+                codec="libx264",
+                quality=None,
+                macro_block_size=1,
+                ffmpeg_log_level="error",
+                output_params=[
+                    *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast", "-crf", "20"),
+                    *("-g", "25", "-bf", "0", "-movflags", "+faststart"),
+                ],
+            )
+            self._encoder.send(None)
+        self._encoder.send(fit_frame(frame, self._canvas))
+
+    def close(self) -> None:
+        if self._encoder is not None:
+            self._encoder.close()
+
+
+def read_frames(path: Path) -> Iterator[Array]:
+    with closing(imageio_ffmpeg.read_frames(str(path))) as reader:
+        width, height = next(reader)["size"]
+        for pixels in reader:
+            yield np.frombuffer(pixels, dtype=np.uint8).reshape(height, width, 3)
+
+
+def video_fps(path: Path) -> float:
+    with closing(imageio_ffmpeg.read_frames(str(path))) as reader:
+        return float(next(reader)["fps"])
+
+
+def fit_frame(frame: Array, canvas: tuple[int, ...]) -> Array:
+    """The frame as contiguous RGB, centred on a black canvas of (height, width)."""
+    if frame.ndim == 2 or frame.shape[2] == 1:
+        frame = np.repeat(frame.reshape(*frame.shape[:2], 1), 3, axis=2)
+    frame = np.ascontiguousarray(frame[..., :3], dtype=np.uint8)
+    if frame.shape[:2] == canvas:
+        return frame
+    return np.asarray(ImageOps.pad(Image.fromarray(frame), (canvas[1], canvas[0])))
+
+
+def _write_gif(frames: Iterable[Array], path: Path, fps: float, canvas: tuple[int, ...]) -> None:
+    stride = math.ceil(fps / _FASTEST_GIF)
+    with tempfile.TemporaryDirectory() as folder:
+        # The palette needs a first pass. Spooling to disk keeps a long film out of memory.
+        spool, palette = Path(folder) / "frames.rgb", Path(folder) / "palette.png"
+        with spool.open("wb") as file:
+            count = 0
+            for frame in itertools.islice(frames, 0, None, stride):
+                file.write(fit_frame(frame, canvas).data)
+                count += 1
+        source = [
+            *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{canvas[1]}x{canvas[0]}"),
+            *("-r", f"{fps / stride:.6f}", "-i", str(spool)),
+        ]
+        sample = f"framestep={math.ceil(count / _PALETTE_SAMPLE)},palettegen"
+        _ffmpeg(*source, "-vf", sample, "-update", "1", str(palette))
+        recolour = "paletteuse=dither=none:diff_mode=rectangle"
+        _ffmpeg(*source, "-i", str(palette), "-lavfi", recolour, "-loop", "0", str(path.absolute()))
+
+
+def _ffmpeg(*arguments: str) -> None:
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-nostdin", "-loglevel", "error", *arguments]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    if finished.returncode:
+        raise OSError(finished.stderr.strip())

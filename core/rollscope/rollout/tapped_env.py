@@ -1,0 +1,73 @@
+"""An env as a policy sees it, with the true reward and observation read beneath its wrappers."""
+
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.envs.factory import make_base_env, wrap_env
+from rollscope.episode import Array
+from rollscope.specs import EnvSpec
+
+_LARGEST_KEPT_OBSERVATION = 2048
+
+
+class _Tap(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.unread_reward = 0.0
+        self.observation: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self.unread_reward = 0.0
+        self.observation, info = self.env.reset(seed=seed, options=options)
+        return self.observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        result = self.env.step(action)
+        self.observation = result[0]
+        self.unread_reward += float(result[1])
+        return result
+
+
+class TappedEnv:
+    """One episode's env. Each episode gets a new one, so nothing can leak from the one before."""
+
+    def __init__(self, spec: EnvSpec, *, render: bool = False) -> None:
+        self._tap = _Tap(make_base_env(spec, render=render))
+        self.env = wrap_env(self._tap, spec)
+        self._bare_space = self._tap.observation_space
+        self._discrete = isinstance(self.env.action_space, spaces.Discrete)
+        self.has_vector_observations = _is_small_vector(self._bare_space)
+
+    def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        # A copy, because some envs change the action in place.
+        observation, _, terminated, truncated, info = self.env.step(
+            int(action) if self._discrete else action.copy()
+        )
+        reward, self._tap.unread_reward = self._tap.unread_reward, 0.0
+        return observation, reward, terminated, truncated, info
+
+    @property
+    def bare_observation(self) -> Any:
+        return self._tap.observation
+
+    def vector_observation(self) -> Array:
+        if type(self._bare_space) is spaces.Box:
+            return np.array(self._tap.observation, dtype=np.float32).reshape(-1)
+        return np.array(spaces.flatten(self._bare_space, self._tap.observation), dtype=np.float32)
+
+    def frame(self) -> Array:
+        return np.asarray(self._tap.render())
+
+    @property
+    def steps_per_second(self) -> float:
+        return float(self._tap.metadata.get("render_fps") or 30)
+
+
+def _is_small_vector(space: spaces.Space[Any]) -> bool:
+    try:
+        return bool(space.is_np_flattenable) and spaces.flatdim(space) <= _LARGEST_KEPT_OBSERVATION
+    except NotImplementedError:
+        return False

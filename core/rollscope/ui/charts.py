@@ -1,0 +1,40 @@
+"""Charts whose points can be clicked."""
+
+from typing import Any
+
+import streamlit as st
+from plotly.graph_objects import Figure
+
+_CONFIG = {
+    "displaylogo": False,
+    "modeBarButtonsToRemove": ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
+    "toImageButtonOptions": {"scale": 2, "filename": "rollscope"},
+}
+
+
+def show_chart(figure: Figure, key: str, *, clickable: bool = True) -> list[Any] | None:
+    """Draw the figure. In the run that a click causes, return the clicked point's customdata."""
+    if not clickable:
+        st.plotly_chart(figure, key=key, config=_CONFIG)
+        return None
+    # Plotly fades every other point after a click. The page marks what is playing instead.
+    for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
+        opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
+        trace.unselected = {"marker": {"opacity": opacity}}
+    st.plotly_chart(
+        figure, key=key, config=_CONFIG, selection_mode="points", on_select=lambda: _keep_click(key)
+    )
+    return take_click(key)
+
+
+def take_click(key: str) -> list[Any] | None:
+    """The click on a chart, for a page that must know of it before it draws that chart."""
+    clicked: list[Any] | None = st.session_state.pop(f"{key}.clicked", None)
+    return clicked
+
+
+def _keep_click(key: str) -> None:
+    for point in st.session_state[key]["selection"]["points"]:
+        if (data := point.get("customdata")) is not None:
+            values = list(data.values()) if isinstance(data, dict) else data
+            st.session_state[f"{key}.clicked"] = values if isinstance(values, list) else [values]

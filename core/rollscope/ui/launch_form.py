@@ -1,0 +1,115 @@
+"""The form that launches a rollout."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import streamlit as st
+
+from rollscope.api.catalog import env_choices
+from rollscope.api.rollouts import start_rollout
+from rollscope.api.sources import BASELINES, checkpoint_order
+from rollscope.errors import UsageError
+from rollscope.formats.items import Item
+from rollscope.formats.names import item_name, run_name
+from rollscope.ui.library import library
+from rollscope.ui.text import errors_shown
+
+Choices = dict[str, Sequence[Item | str]]
+_POLICIES = "policies"
+_AS_TRAINED = "The one it was trained on"
+_ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy": "greedy"}
+
+
+def preselect(items: Sequence[Item]) -> None:
+    """Fill the form with these checkpoints, from another page. A whole run becomes one entry."""
+    remaining, labels = {item.path for item in items}, []
+    for label, sources in _choices().items():
+        paths = {source.path for source in sources if isinstance(source, Item)}
+        if paths and paths <= remaining:
+            remaining -= paths
+            labels.append(label)
+    st.session_state[_POLICIES] = labels
+
+
+def launch_form() -> str | None:
+    """Returns the id of the job that was launched in this run, if one was."""
+    choices = _choices()
+    st.subheader("New rollout", anchor=False)
+    labels = st.multiselect(
+        "Policies",
+        list(choices),
+        key=_POLICIES,
+        placeholder="Checkpoints, noop or random",
+        select_all=False,
+        wrap=True,
+        persist_state="session",
+    )
+    sources = [source for label in labels for source in choices.get(label, ())]
+    env = _env_picker(next((source for source in sources if isinstance(source, Item)), None), bool(labels))
+    left, right = st.columns(2)
+    episodes = left.number_input("Episodes", value=20, step=10, key="episodes")
+    seed = right.number_input("Seed", value=0, key="seed", help="Episode i starts from seed + i.")
+    actions = st.selectbox(
+        "Actions", list(_ACTIONS), key="actions", help="The default is greedy, and sampled on Atari."
+    )
+    epsilon = st.slider("ε", 0.0, 1.0, 0.1, 0.01, key="epsilon") if actions == "ε-greedy" else 0.0
+    with st.expander("More options"):
+        max_steps = st.number_input("Step cap", value=None, step=100, placeholder="The env's own limit")
+        env_kwargs = st.text_input("Env arguments", placeholder='{"g": 3.7}', key="env_kwargs")
+
+    if st.button("Launch", type="primary", icon=":material/rocket_launch:", width="stretch", key="launch"):
+        with errors_shown(), st.spinner("Checking the policies…"):
+            return start_rollout(
+                *sources,
+                env=env,
+                env_kwargs=_parse_kwargs(env_kwargs),
+                episodes=episodes,
+                seed=seed,
+                mode=_ACTIONS[actions],  # type: ignore[arg-type]
+                epsilon=epsilon,
+                max_steps=max_steps,
+            ).id
+    return None
+
+
+def _choices() -> Choices:
+    """Labels of the baselines, then of each run followed by its checkpoints."""
+    items = library("checkpoint")
+    runs: dict[str, list[Item]] = defaultdict(list)
+    for item in sorted(items, key=checkpoint_order(items)):
+        runs[item.run or item.path].append(item)
+    entries: list[tuple[str, Sequence[Item | str]]] = [(name, [name]) for name in BASELINES]
+    for run, members in runs.items():
+        if len(members) > 1:
+            entries.append((f"{run_name(run)} · all {len(members)}", members))
+        entries += [(item_name(item), [item]) for item in members]
+    seen: Counter[str] = Counter()
+    choices: Choices = {}
+    for label, sources in entries:
+        seen[label] += 1
+        choices[label if seen[label] == 1 else f"{label} ({seen[label]})"] = sources
+    return choices
+
+
+def _env_picker(item: Item | None, wanted: bool) -> str | None:
+    # Listing envs imports every simulator, so it waits until there is a policy to list them for.
+    fitting, others = _envs_for(item and item.path, item) if wanted else ([], [])
+    labels = {_AS_TRAINED: None} | {f"{env} · fits": env for env in fitting} | {env: env for env in others}
+    chosen = st.selectbox("Env", list(labels), key="env", accept_new_options=True)
+    return labels.get(chosen, chosen and chosen.removesuffix(" · fits"))
+
+
+@st.cache_data(show_spinner=False, max_entries=256, ttl=600)
+def _envs_for(path: str | None, _item: Item | None) -> tuple[list[str], list[str]]:
+    return env_choices(_item)
+
+
+def _parse_kwargs(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(parsed := json.loads(text.strip() or "{}"), dict):
+            return parsed
+    except ValueError:
+        pass
+    raise UsageError(f'The env arguments, {text}, are not a JSON object. Write them as {{"name": value}}.')

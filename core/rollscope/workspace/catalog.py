@@ -1,0 +1,73 @@
+"""The user's folders and what is in them. The folders themselves are only ever read."""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import cache
+from operator import attrgetter
+from pathlib import Path
+
+from rollscope import formats
+from rollscope.formats.items import Item
+from rollscope.specs import digest
+from rollscope.workspace.database import Database
+
+_FIELDS = [field.name for field in fields(Item)]
+_as_row = attrgetter(*_FIELDS)
+
+
+class Catalog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def folders(self) -> list[Path]:
+        """Most recently added first."""
+        rows = self._database.query("SELECT path FROM folders ORDER BY added DESC")
+        return [Path(os.fsdecode(row["path"])) for row in rows]
+
+    def add_folder(self, path: Path) -> None:
+        self._database.query("INSERT OR REPLACE INTO folders VALUES (?, ?)", os.fsencode(path), time.time())
+
+    def remove_folder(self, path: Path) -> None:
+        self._database.query("DELETE FROM folders WHERE path = ?", os.fsencode(path))
+
+    def scan(self, paths: Sequence[Path]) -> list[Item]:
+        """List the paths afresh, opening files only in folders where something has changed."""
+        from rollscope.formats.scan import scan_paths
+
+        known = {}
+        for path in paths:
+            known |= self._known_below(path if os.path.isdir(path) else path.parent)  # noqa: PTH112
+        cached = dict(known)
+        items = scan_paths(paths, cached)
+        changed = [
+            (os.fsencode(folder), _reader_version() + entry[0], json.dumps(list(map(_as_row, entry[1]))))
+            for folder, entry in cached.items()
+            if entry is not known.get(folder)
+        ]
+        if changed:
+            self._database.write_many("INSERT OR REPLACE INTO scans VALUES (?, ?, ?)", changed)
+        return items
+
+    def _known_below(self, path: Path) -> dict[str, tuple[str, list[Item]]]:
+        prefix = os.fsencode(path)
+        rows = self._database.query(
+            "SELECT * FROM scans WHERE folder >= ? AND folder < ?", prefix, prefix + b"\xff"
+        )
+        return {
+            os.fsdecode(folder): (
+                signature.removeprefix(_reader_version()),
+                [Item(**dict(zip(_FIELDS, row, strict=True))) for row in json.loads(items)],
+            )
+            for folder, signature, items in rows
+            if signature.startswith(_reader_version())
+        }
+
+
+@cache
+def _reader_version() -> str:
+    """Changes with the recognisers' code, so that an upgrade never shows what the old ones saw."""
+    sources = sorted(Path(formats.__file__).parent.rglob("*.py"))
+    return digest([(source.name, source.stat().st_mtime_ns) for source in sources])

@@ -1,0 +1,59 @@
+"""The workspace: the one folder where Rollscope keeps what it makes."""
+
+import os
+import threading
+from pathlib import Path
+
+import platformdirs
+
+from rollscope.workspace.catalog import Catalog
+from rollscope.workspace.database import Database
+from rollscope.workspace.episode_store import EpisodeStore
+from rollscope.workspace.films import FilmCache
+from rollscope.workspace.job_store import JobStore
+from rollscope.workspace.rollout_records import RolloutRecords
+from rollscope.workspace.runner import Runner
+from rollscope.workspace.settings import Settings
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        index = root / "index.sqlite"
+        database = Database(index)
+        self.settings = Settings(database)
+        self.catalog = Catalog(database)
+        self.episodes = EpisodeStore(database, root / "episodes")
+        self.rollouts = RolloutRecords(database)
+        self.jobs = JobStore(database)
+        self.runner = Runner(self.jobs, index)
+        self.films = FilmCache(root / "films", self.runner.quick)
+
+
+_open: dict[Path, Workspace] = {}
+_lock = threading.Lock()
+
+
+def workspace_root() -> Path:
+    chosen = os.environ.get("ROLLSCOPE_HOME") or platformdirs.user_data_dir("rollscope", appauthor=False)
+    return Path(chosen).expanduser().absolute()
+
+
+def open_workspace(root: Path | None = None) -> Workspace:
+    """The process's one handle on a workspace, by default the one that `ROLLSCOPE_HOME` names.
+
+    A warm worker may predate a change to that variable, so code that runs there is given the root.
+    """
+    root = root or workspace_root()
+    with _lock:
+        if root not in _open:
+            _open[root] = Workspace(root)
+        return _open[root]
+
+
+def close_workspaces(*roots: Path) -> None:
+    """Stop the jobs and workers of these workspaces, or of all that this process has open."""
+    with _lock:
+        for root in roots or list(_open):
+            if root in _open:
+                _open.pop(root).runner.stop()

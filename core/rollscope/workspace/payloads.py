@@ -1,0 +1,89 @@
+"""The file format of stored episodes: an npz of joined arrays, with a JSON header that describes it."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.episode import Array, Episode
+from rollscope.errors import WorkspaceError
+from rollscope.specs import RolloutSpec
+
+FORMAT_VERSION = 1
+_SCALARS = ("seed", "terminated", "truncated", "capped", "success", "final_value")
+_ARRAYS = ("actions", "rewards", "observations", "poses")
+_SIGNAL = "signal."
+
+
+def encode_episodes(spec: RolloutSpec, episodes: Sequence[Episode], *, compress: bool = False) -> bytes:
+    parts = [_arrays_of(episode) for episode in episodes]
+    header = {
+        "format": FORMAT_VERSION,
+        "spec": spec.without_paths(),
+        "episodes": [
+            {name: getattr(episode, name) for name in _SCALARS}
+            | {"rows": {name: len(array) for name, array in arrays.items()}}
+            for episode, arrays in zip(episodes, parts, strict=True)
+        ],
+    }
+    joined: dict[str, Any] = {
+        name: np.concatenate([arrays[name] for arrays in parts if name in arrays])
+        for name in dict.fromkeys(name for arrays in parts for name in arrays)
+    }
+    joined["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    buffer = io.BytesIO()
+    (np.savez_compressed if compress else np.savez)(buffer, allow_pickle=False, **joined)
+    return buffer.getvalue()
+
+
+def read_episodes(path: Path) -> list[Episode]:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            joined = {name: archive[name] for name in archive.files}
+        header = json.loads(joined.pop("header").tobytes())
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedPayloadError(
+            f"The stored episodes in {path} are damaged ({error}). Launch the rollout again to remake them."
+        ) from error
+    if header["format"] > FORMAT_VERSION:
+        raise WorkspaceError(f"{path} was written by a newer Rollscope. Upgrade Rollscope to read it.")
+
+    episodes, used = [], dict.fromkeys(joined, 0)
+    for entry in header["episodes"]:
+        arrays = {}
+        for name, rows in entry["rows"].items():
+            arrays[name] = joined[name][used[name] : used[name] + rows]
+            used[name] += rows
+        episodes.append(
+            Episode(
+                **{name: entry[name] for name in _SCALARS},
+                actions=arrays["actions"],
+                rewards=arrays.get("rewards"),
+                observations=arrays.get("observations"),
+                poses=arrays.get("poses"),
+                signals={
+                    name.removeprefix(_SIGNAL): array
+                    for name, array in arrays.items()
+                    if name.startswith(_SIGNAL)
+                },
+                film=arrays["film"].tobytes() if "film" in arrays else None,
+            )
+        )
+    return episodes
+
+
+class DamagedPayloadError(WorkspaceError):
+    pass
+
+
+def _arrays_of(episode: Episode) -> dict[str, Array]:
+    arrays = {name: array for name in _ARRAYS if (array := getattr(episode, name)) is not None}
+    arrays |= {_SIGNAL + name: array for name, array in episode.signals.items()}
+    if episode.film is not None:
+        arrays["film"] = np.frombuffer(episode.film, dtype=np.uint8)
+    return arrays

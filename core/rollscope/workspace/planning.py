@@ -1,0 +1,144 @@
+"""From a checkpoint and the user's options to the record of a rollout. It makes envs: use a worker."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from rollscope.errors import UsageError
+from rollscope.files import short_path
+from rollscope.formats.items import Item
+from rollscope.formats.names import item_name
+from rollscope.formats.plan import AgentPlan, Overrides
+from rollscope.specs import ActionMode, EnvSpec, PolicySpec, RolloutSpec
+from rollscope.user_code import imported_modules
+from rollscope.workspace.rollout_records import RolloutRecord
+
+# Raise this when a change to the engine, a loader or one of our envs alters any episode.
+ENGINE_VERSION = "1"
+DEFAULT_CAP = 10_000
+ATARI_CAP = 27_000
+"""The usual 30 minutes of play, at four frames a step."""
+MOST_EPISODES = 1_000_000
+_LARGEST_SEED = 2**31 - 1 - MOST_EPISODES
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutOptions:
+    episodes: int = 20
+    seed: int = 0
+    mode: ActionMode | None = None
+    """None is each policy's default: greedy, but sampled on Atari."""
+    epsilon: float = 0.0
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        check_whole_number("The number of episodes", self.episodes, 1, MOST_EPISODES)
+        check_whole_number("The seed", self.seed, 0, _LARGEST_SEED)
+        if self.max_steps is not None:
+            check_whole_number("The step cap", self.max_steps, 1, 10**9)
+        if not isinstance(self.epsilon, Real) or not 0 <= float(self.epsilon) <= 1:
+            raise UsageError(f"Epsilon is {self.epsilon}. Give a probability, from 0 to 1.")
+        if self.mode not in (None, "greedy", "sample"):
+            raise UsageError(f"The action mode is '{self.mode}'. Give 'greedy' or 'sample'.")
+
+
+def check_whole_number(what: str, value: object, lowest: int, highest: int) -> None:
+    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise UsageError(f"{what} is {value}. Give a whole number from {lowest} to {highest:,}.")
+
+
+def plan_checkpoint(item: Item, overrides: Overrides, options: RolloutOptions) -> RolloutRecord:
+    from rollscope.formats.checkpoints.planning import plan_agent
+
+    return record_plan(plan_agent(item, overrides), options, overrides)
+
+
+def record_plan(
+    plan: AgentPlan, options: RolloutOptions, overrides: Overrides | None = None
+) -> RolloutRecord:
+    item = plan.item
+    critic = {
+        "gamma": plan.gamma,
+        "reward_scale": plan.reward_scale,
+        "reward_clip": plan.reward_clip,
+        "caveat": plan.value_caveat,
+    }
+    return RolloutRecord(
+        name=item_name(item),
+        policy=short_path(item.path),
+        spec=_spec(plan.policy, plan.env, options.mode or plan.default_mode, options),
+        first_seed=int(options.seed),
+        episodes=int(options.episodes),
+        run=item.run and short_path(item.run),
+        algorithm=item.algorithm,
+        training_seed=item.seed,
+        step=item.step,
+        notes=plan.notes,
+        proof={
+            "logged": _logged(item),
+            "trained_on": item.env,
+            "statistics": plan.statistics,
+            "overrides": asdict(overrides or Overrides()),
+            "alternatives": [asdict(alternative) for alternative in plan.alternatives],
+        },
+        critic={} if plan.gamma is None else critic,
+    )
+
+
+def plan_weightless(
+    name: str, policy: PolicySpec, env: EnvSpec, notes: tuple[str, ...], options: RolloutOptions
+) -> RolloutRecord:
+    """For `noop`, `random` and Python functions, which fit any env."""
+    from rollscope.rollout.tapped_env import TappedEnv
+
+    # Making the env once refuses bad keyword arguments before anything is launched.
+    with closing(TappedEnv(env).env):
+        pass
+    mode = (options.mode if policy.kind == "python" else None) or "greedy"
+    return RolloutRecord(
+        name=name,
+        policy=name,
+        spec=_spec(policy, env, mode, options),
+        first_seed=int(options.seed),
+        episodes=int(options.episodes),
+        notes=notes,
+    )
+
+
+def resolve_named_env(overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
+    from rollscope.envs.resolve import resolve_env
+
+    assert overrides.env is not None
+    return resolve_env(overrides.env, overrides.env_kwargs)
+
+
+def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOptions) -> RolloutSpec:
+    from rollscope.envs.atari import is_atari
+    from rollscope.envs.catalog import find_registration
+    from rollscope.envs.factory import simulator_versions
+
+    limit = env.kwargs.get("max_episode_steps", find_registration(env.id).max_episode_steps)
+    if limit and limit > 0:
+        # A cap above the env's own limit changes nothing, so it must not change the cache key.
+        cap = min(options.max_steps or limit, limit)
+    else:
+        cap = options.max_steps or (ATARI_CAP if is_atari(env.id) else DEFAULT_CAP)
+    return RolloutSpec(
+        policy=policy,
+        env=env,
+        mode=mode,
+        epsilon=float(options.epsilon),
+        max_steps=int(cap),
+        code={"engine": ENGINE_VERSION, **simulator_versions(env), **imported_modules()},
+    )
+
+
+def _logged(item: Item) -> dict[str, Any] | None:
+    from rollscope.formats.logs.scores import logged_score
+
+    score = logged_score(Path(item.run), item.step) if item.run else None
+    if score is None or not len(score.returns):
+        return None
+    return {"returns": score.returns.tolist(), "step": score.step, "source": score.source, "kind": score.kind}

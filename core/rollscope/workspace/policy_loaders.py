@@ -1,0 +1,33 @@
+"""Turns a `PolicySpec` into a policy. A new kind of policy is one entry here."""
+
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+
+from rollscope.policies.baselines import NoopPolicy, RandomPolicy
+from rollscope.policies.protocol import Policy
+from rollscope.rollout.tapped_env import TappedEnv
+from rollscope.specs import PolicySpec, RolloutSpec
+
+
+def load_policy(spec: RolloutSpec) -> Policy:
+    with closing(TappedEnv(spec.env).env) as env:
+        return _load(spec.policy, env)
+
+
+def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
+    # Imports are local so that policies without a network never load torch.
+    match spec.kind:
+        case "noop":
+            return NoopPolicy(env.action_space)
+        case "random":
+            return RandomPolicy(env.action_space)
+        case "composed":
+            from rollscope.hierarchy.composed import load_composed
+
+            return load_composed(spec, env)
+        case _:
+            from rollscope.formats.checkpoints.loading import load_checkpoint_policy
+
+            return load_checkpoint_policy(spec, env)

@@ -1,0 +1,86 @@
+"""What each rollout was: its spec, its seeds, and what is known about its policy."""
+
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from rollscope.errors import UsageError
+from rollscope.specs import Json, RolloutSpec, digest
+from rollscope.workspace.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutRecord:
+    name: str
+    policy: str
+    """The checkpoint's path, as `short_path` gives it, or `noop`, `random` or a function's name."""
+    spec: RolloutSpec | None
+    """None when the policy was refused before launch."""
+    first_seed: int
+    episodes: int
+    run: str | None = None
+    algorithm: str | None = None
+    training_seed: int | None = None
+    step: int | None = None
+    notes: tuple[str, ...] = ()
+    proof: Mapping[str, Any] = field(default_factory=dict)
+    """The logged score, and what might explain a gap from it."""
+    critic: Mapping[str, Any] = field(default_factory=dict)
+    """The discount and reward scaling that the policy's value estimate was trained with."""
+    error: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return "" if self.spec is None else self.spec.key
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.key, self.policy, self.first_seed, self.episodes])[:12]
+
+    @property
+    def seeds(self) -> range:
+        return range(self.first_seed, self.first_seed + self.episodes)
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        spec = content["spec"] and RolloutSpec.from_json(content["spec"])
+        return cls(**{**content, "spec": spec, "notes": tuple(content["notes"])})
+
+
+class RolloutRecords:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, records: Iterable[RolloutRecord], *, created: float | None = None) -> None:
+        created = time.time() if created is None else created
+        self._database.write_many(
+            "INSERT OR REPLACE INTO rollouts VALUES (?, ?, ?, ?)",
+            [
+                (record.id, created, json.dumps(asdict(record)), json.dumps(record.error))
+                for record in records
+            ],
+        )
+
+    def set_error(self, rollout_id: str, error: str | None) -> None:
+        self._database.query("UPDATE rollouts SET error = ? WHERE id = ?", json.dumps(error), rollout_id)
+
+    def get(self, rollout_id: str) -> RolloutRecord:
+        rows = self._database.query("SELECT record, error FROM rollouts WHERE id = ?", rollout_id)
+        if not rows:
+            raise UsageError(
+                f"This workspace has no rollout '{rollout_id}'. Use an id that `rollscope rollout` printed."
+            )
+        return _record(*rows[0])
+
+    def newest(self, limit: int) -> list[RolloutRecord]:
+        rows = self._database.query(
+            "SELECT record, error FROM rollouts ORDER BY created DESC, rowid LIMIT ?", limit
+        )
+        return [_record(*row) for row in rows]
+
+
+def _record(content: str, error: str) -> RolloutRecord:
+    return RolloutRecord.from_json(json.loads(content) | {"error": json.loads(error)})

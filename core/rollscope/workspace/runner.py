@@ -1,0 +1,137 @@
+"""The thread pool that owns the jobs, and the worker pools that it feeds."""
+
+import importlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rollscope.errors import CancelledError, RollscopeError, describe_error
+from rollscope.progress import Progress, no_progress
+from rollscope.specs import Json
+from rollscope.workspace.database import Database
+from rollscope.workspace.job_store import JobProgress, JobStatus, JobStore
+from rollscope.workspace.worker_pool import WorkerPool
+
+T = TypeVar("T")
+POLL_SECONDS = 0.1
+_MOST_JOBS = 64
+_MOST_DEFAULT_WORKERS = 8
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_WORKERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobContext:
+    """What a job's body is given on its thread."""
+
+    id: str
+    progress: Progress
+    is_wanted: Callable[[], bool]
+
+    def check(self) -> None:
+        if not self.is_wanted():
+            raise CancelledError("The job was cancelled.")
+
+    def result_of(self, pool: WorkerPool, future: Future[T]) -> T:
+        """Wait for a worker, and stop it if the job is cancelled meanwhile."""
+        while not wait([future], timeout=POLL_SECONDS).done:
+            if not self.is_wanted():
+                pool.abort(future)
+                self.check()
+        return future.result()
+
+
+class Runner:
+    """Three pools keep a film from queueing behind a rollout, and a rollout behind a training run."""
+
+    def __init__(self, jobs: JobStore, index: Path) -> None:
+        self._jobs = jobs
+        self._index = index
+        self._threads = ThreadPoolExecutor(_MOST_JOBS, thread_name_prefix="rollscope-job")
+        self._own: set[str] = set()
+        self._warmed = threading.Event()
+        self.quick = WorkerPool(2)
+        self.rollouts = WorkerPool(default_workers(), niceness=5)
+        self.tasks = WorkerPool(default_workers(), niceness=10)
+
+    def start(self, kind: str, title: str, request: Json, body: Callable[[JobContext], Any]) -> str:
+        """Run `body` on a job thread. It hands heavy work to a pool; its result must be JSON."""
+        job_id = self._jobs.create(kind, title, request)
+        self._own.add(job_id)
+        self._threads.submit(self._run, job_id, body)
+        return job_id
+
+    def start_task(self, kind: str, title: str, function: Callable[..., Any], arguments: Json) -> str:
+        """A job that is one call of `function(**arguments, progress=...)` in a worker."""
+        return self.start(kind, title, arguments, lambda job: self.run_task(job, function, **arguments))
+
+    def run_task(self, job: JobContext, function: Callable[..., T], /, **arguments: Any) -> T:
+        """From a job's body: call `function(**arguments, progress=...)` in a worker, and wait."""
+        future = self.tasks.submit(_call_with_progress, self._index, job.id, function, arguments)
+        return job.result_of(self.tasks, future)
+
+    def wait(self, job_id: str, progress: Progress = no_progress) -> JobStatus:
+        """Block until the job ends. Ctrl-C cancels it; finished work is kept."""
+        try:
+            while True:
+                job = self._jobs.get(job_id)
+                progress(job.done, job.total)
+                if job.state != "running":
+                    return job
+                time.sleep(POLL_SECONDS / 4)
+        except KeyboardInterrupt:
+            self._jobs.cancel(job_id)
+            raise
+
+    def result(self, job_id: str, progress: Progress = no_progress) -> Any:
+        """Wait for the job and give its result, or raise what stopped it."""
+        job = self.wait(job_id, progress)
+        if job.state == "failed":
+            raise RollscopeError(job.error)
+        if job.state != "done":
+            raise CancelledError(f"The job was {job.state}.")
+        return job.result
+
+    def warm_up(self) -> None:
+        """Have the workers import torch now, so that the first launch does not wait for it."""
+        if not self._warmed.is_set():
+            self._warmed.set()
+            for _ in range(self.rollouts.size):
+                self.rollouts.submit(_import, "rollscope.rollout.engine", "stable_baselines3")
+
+    def stop(self) -> None:
+        """End this process's jobs and workers at once. The jobs can be resumed."""
+        for job_id in list(self._own):
+            self._jobs.finish(job_id, "interrupted")
+        for pool in (self.quick, self.rollouts, self.tasks):
+            pool.shutdown()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _run(self, job_id: str, body: Callable[[JobContext], Any]) -> None:
+        progress = JobProgress(self._jobs, job_id)
+        job = JobContext(id=job_id, progress=progress, is_wanted=lambda: self._jobs.is_running(job_id))
+        try:
+            self._jobs.finish(job_id, "done", result=body(job))
+        except CancelledError:
+            self._jobs.finish(job_id, "interrupted")
+        except Exception as error:
+            self._jobs.finish(job_id, "failed", error=describe_error(error))
+        finally:
+            self._own.discard(job_id)
+
+
+def _call_with_progress(index: Path, job_id: str, function: Callable[..., T], arguments: Json) -> T:
+    return function(**arguments, progress=JobProgress(JobStore(Database(index)), job_id))
+
+
+def _import(*modules: str) -> None:
+    for module in modules:
+        importlib.import_module(module)

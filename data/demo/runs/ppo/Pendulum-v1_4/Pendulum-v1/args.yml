@@ -1,0 +1,3 @@
+algo: ppo
+env: Pendulum-v1
+seed: 3

@@ -1,0 +1,3 @@
+algo: trpo
+env: CartPole-v1
+seed: 2

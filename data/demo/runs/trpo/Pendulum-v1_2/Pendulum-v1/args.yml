@@ -1,0 +1,3 @@
+algo: trpo
+env: Pendulum-v1
+seed: 1

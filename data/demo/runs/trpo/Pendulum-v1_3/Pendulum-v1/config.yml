@@ -1,0 +1,9 @@
+batch_size: 100
+gamma: 0.9
+n_envs: 4
+n_steps: 500
+n_timesteps: 40000
+normalize: true
+policy: MlpPolicy
+sde_sample_freq: 4
+use_sde: true
