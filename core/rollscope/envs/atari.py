@@ -57,7 +57,7 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
         cv2.setNumThreads(0)
         self._cv2 = cv2
         self._game: Any = env.unwrapped
-        if not hasattr(self._game, "ale") or len(env.observation_space.shape or ()) != 3:
+        if not hasattr(env.unwrapped, "ale") or len(env.observation_space.shape or ()) != 3:
             raise MismatchError(
                 f"This agent needs the colour screen of an Atari game, but the env observes "
                 f"{env.observation_space.shape}. Choose an Atari env."

@@ -120,7 +120,7 @@ def _register(package: Package) -> None:
 def _old_gym_registrations() -> dict[str, Registration]:
     """What the user's modules registered with `gym`. Rollscope never imports `gym` itself."""
     registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
-    found = {}
+    found: dict[str, Registration] = {}
     for name, old in getattr(registry, "env_specs", registry).items():
         home = (
             old.entry_point

@@ -63,8 +63,9 @@ def wrap_env(env: Env, spec: EnvSpec) -> Env:
             raise
         except Exception as error:
             raise MismatchError(
-                f"The wrapper '{wrapper.name}' cannot be put around {spec.id} ({describe_error(error)[:400]}). "
-                "Choose the env that the agent was trained on, or correct the run's config.yml."
+                f"The wrapper '{wrapper.name}' cannot be put around {spec.id} "
+                f"({describe_error(error)[:400]}). Choose the env that the agent was trained on, or "
+                "correct the run's config.yml."
             ) from error
     return env
 

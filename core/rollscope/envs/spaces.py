@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.episode import Array
+
 Space = spaces.Space[Any]
 SpaceReader = Callable[[Any], tuple[str, Mapping[str, Any]]]
 """Gives a foreign space's class name and attributes."""
@@ -90,5 +92,9 @@ def same_bounds(first: Space, second: Space) -> bool:
     """For spaces that fit. Infinite bounds equal the largest floats that old versions wrote instead."""
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box) and first.shape == second.shape:
         pairs = ((first.low, second.low), (first.high, second.high))
-        return all(np.allclose(*np.clip(np.array(pair, float), -1e30, 1e30), rtol=1e-4) for pair in pairs)
+        return all(np.allclose(_finite(ours), _finite(theirs), rtol=1e-4) for ours, theirs in pairs)
     return True
+
+
+def _finite(bounds: Array) -> Array:
+    return bounds.astype(float).clip(-1e30, 1e30)

@@ -228,7 +228,7 @@ class RestrictedUnpickler(pickle._Unpickler):
     def _load_new_object(self) -> None:
         if isinstance(kind := self.stack[-2], type):
             arguments = self.stack.pop()
-            self.stack[-1] = self._call(lambda *given: kind.__new__(kind, *given), arguments)  # type: ignore[call-overload]
+            self.stack[-1] = self._call(lambda *given: kind.__new__(kind, *given), arguments)
         else:
             self._load_reduce()
 

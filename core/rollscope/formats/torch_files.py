@@ -192,7 +192,9 @@ def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:
         raise _whole_module(source, what, 'torch.load(PATH, weights_only=False, map_location="cpu")')
     if not routes:
         raise FormatError(f"{source} holds no tensors. Save a network's state_dict() with torch.save.")
-    shared = len(os.path.commonprefix([route[:-1] for route in routes]))
+    shared = min(map(len, routes)) - 1
+    while len({route[:shared] for route in routes}) > 1:
+        shared -= 1
     return {"/".join(route[shared:]): tensor for route, tensor in routes.items()}
 
 

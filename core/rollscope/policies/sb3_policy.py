@@ -1,4 +1,4 @@
-"""Runs Stable-Baselines3's networks in batches, without its distribution objects or torch's global generator."""
+"""Runs Stable-Baselines3's networks in batches, without its distribution objects or global generator."""
 
 from collections.abc import Mapping
 from typing import Any

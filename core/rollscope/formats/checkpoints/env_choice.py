@@ -191,8 +191,9 @@ class EnvChooser:
             if count > 1 and not remainder:
                 advice += f" If it stacked frames, put 'frame_stack: {count}' in a config.yml beside it."
         return MismatchError(
-            f"{self._item.path} does not fit {spec.id}. The policy observes {observations} and acts in {actions}; "
-            f"the env{wrapped} gives {describe_space(view.observations)} and takes {describe_space(view.actions)}. {advice}"
+            f"{self._item.path} does not fit {spec.id}. The policy observes {observations} and acts in "
+            f"{actions}; the env{wrapped} gives {describe_space(view.observations)} and takes "
+            f"{describe_space(view.actions)}. {advice}"
         )
 
     def _alternatives(self, env_id: str, spec: EnvSpec, overrides: Overrides) -> Iterator[Alternative]:

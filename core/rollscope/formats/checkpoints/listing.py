@@ -11,5 +11,5 @@ class Listing(NamedTuple):
     env: str | None = None
     """Only where the format has a convention of its own for naming it."""
     takes: str | None = None
-    """Its inputs and outputs in words, for formats too bare for an env to be guessed from them."""
+    """A sentence on its inputs and outputs, for formats too bare for an env to be guessed from them."""
     problem: str | None = None

@@ -9,10 +9,16 @@ from rollscope.envs.spaces import Space
 from rollscope.envs.wrappers import stacked_space
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints import sb3, sb3_zip
+from rollscope.formats.checkpoints.openai_baselines import read_baselines_weights
+from rollscope.formats.checkpoints.sb2 import read_sb2_weights
+from rollscope.formats.checkpoints.state_dicts import select_group
 from rollscope.formats.checkpoints.statistics import read_statistics
 from rollscope.formats.limits import MAX_UNPACKED_BYTES, read_entry
-from rollscope.formats.torch_files import tensors_from_bytes
+from rollscope.formats.torch_files import read_tensors, tensors_from_bytes
+from rollscope.policies.layered import LayeredPolicy
+from rollscope.policies.layers import Network
 from rollscope.policies.normalised import NormalisedPolicy
+from rollscope.policies.own_network import OwnNetworkPolicy
 from rollscope.policies.protocol import Policy
 from rollscope.specs import PolicySpec
 
@@ -35,6 +41,7 @@ def load_checkpoint_policy(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
 
 
 def _load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    # Stable-Baselines3 takes a second to import, and only this format needs it.
     from rollscope.policies.sb3_networks import rebuild_network
     from rollscope.policies.sb3_policy import as_policy
 
@@ -54,6 +61,29 @@ def _load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
     return as_policy(network, actions, data)
 
 
+def _load_layered(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    network = Network.from_json(spec.options["network"])
+    files = {role: ref.verified_path() for role, ref in spec.files.items()}
+    if spec.kind == "baselines":
+        weights = read_baselines_weights(files, network)
+    elif spec.kind == "sb2":
+        weights = read_sb2_weights(files["weights"])
+    else:
+        weights = select_group(read_tensors(files["weights"]))[1]
+    return LayeredPolicy(
+        network, {name: weights[name] for name in network.weight_names}, observations, actions
+    )
+
+
+def _load_own_network(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    weights = select_group(read_tensors(spec.files["weights"].verified_path()))[1]
+    return OwnNetworkPolicy(spec.options["class"], weights, observations, actions)
+
+
 _LOADERS: dict[str, Callable[[PolicySpec, Space, Space], Policy]] = {
     "sb3": _load_sb3,
+    "sb2": _load_layered,
+    "baselines": _load_layered,
+    "state-dict": _load_layered,
+    "own-network": _load_own_network,
 }

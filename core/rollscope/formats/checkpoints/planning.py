@@ -15,9 +15,12 @@ from rollscope.envs.wrappers import CONTACT_INPUTS
 from rollscope.errors import FormatError, MismatchError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.env_choice import EnvChoice, EnvChooser
 from rollscope.formats.checkpoints.normalisation import Normalisation, choose_normalisation
+from rollscope.formats.checkpoints.openai_baselines import describe_baselines
 from rollscope.formats.checkpoints.runs import Run, find_run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.checkpoints.sb2 import describe_sb2
 from rollscope.formats.checkpoints.sb3 import describe_sb3
+from rollscope.formats.checkpoints.state_dicts import describe_state_dict
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact, Overrides
@@ -26,6 +29,9 @@ from rollscope.specs import EnvSpec, FileRef, PolicySpec
 
 _DESCRIBERS: dict[str, Callable[[Path, Overrides], SavedAgent]] = {
     "sb3": describe_sb3,
+    "sb2": describe_sb2,
+    "baselines": describe_baselines,
+    "state-dict": describe_state_dict,
 }
 _UNUSED_DEVIATION = 1e-3
 

@@ -105,7 +105,7 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
     env = run.env or env_in_path(path) or listing.env
     problem = listing.problem or run.problem or (env_problem(env) if env else None)
     if problem is None and env is None and listing.takes:
-        problem = f"{path.name} does not say which env it was trained on. It {listing.takes}: give its env with --env."
+        problem = f"{path.name} does not name its env, so give one with --env. {listing.takes}"
     numbered = _STEP.search(path.name)
     return Item(
         path=str(path),

@@ -1,5 +1,6 @@
 """What a checkpoint says about itself, in the same terms for every format."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from rollscope.envs.spaces import Space, describe_space, space_fits
 from rollscope.errors import RollscopeError
 from rollscope.formats.plan import Alternative, Fact
+from rollscope.policies.layers import NATURE_STRIDES
 
 ENTROPY_BONUS = "The critic was trained with an entropy bonus added to the reward."
 
@@ -44,8 +46,12 @@ class SavedAgent:
     def fits(self, observations: Space, actions: Space) -> bool:
         if self.observation_space is None:
             return True
-        return self._takes(self.observation_space, observations) and any(
-            space_fits(own, actions) for own in self.action_spaces
+        if not self.sizes_only:
+            return space_fits(self.observation_space, observations) and space_fits(
+                self.action_spaces[0], actions
+            )
+        return _takes(self.observation_space.shape or (), observations) and any(
+            _gives(own, actions) for own in self.action_spaces
         )
 
     def describe_spaces(self) -> tuple[str, str]:
@@ -53,11 +59,18 @@ class SavedAgent:
             return "unknown", "unknown"
         return describe_space(self.observation_space), " or ".join(map(describe_space, self.action_spaces))
 
-    def _takes(self, wanted: Space, given: Space) -> bool:
-        if (
-            self.sizes_only
-            and len(wanted.shape or ()) == 1
-            and isinstance(given, spaces.Box | spaces.Discrete)
-        ):
-            return spaces.flatdim(given) == spaces.flatdim(wanted)
-        return space_fits(wanted, given)
+
+def _takes(inputs: tuple[int, ...], given: Space) -> bool:
+    if len(inputs) == 1:
+        return isinstance(given, spaces.Box | spaces.Discrete) and spaces.flatdim(given) == inputs[0]
+    if not isinstance(given, spaces.Box) or len(given.shape) != 3:
+        return False
+    channels, *sides = given.shape if given.shape[0] == inputs[0] else (given.shape[2], *given.shape[:2])
+    # Strided convolutions drop the last few rows and columns, so slightly larger images fit too.
+    return channels == inputs[0] and all(0 <= side - inputs[1] < math.prod(NATURE_STRIDES) for side in sides)
+
+
+def _gives(own: Space, given: Space) -> bool:
+    """Logits may be those of one choice, or of several laid end to end."""
+    is_same_kind = isinstance(own, spaces.Box) == isinstance(given, spaces.Box)
+    return is_same_kind and given.shape is not None and spaces.flatdim(own) == spaces.flatdim(given)

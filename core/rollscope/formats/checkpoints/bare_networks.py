@@ -1,0 +1,86 @@
+"""Describes an agent whose file holds weights and nothing else."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.envs.spaces import Space
+from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.plan import Fact
+from rollscope.policies.layers import Network, Shapes, describe_layers, input_shape
+
+_DISCRETE_HEADS = ("categorical", "action_values")
+_HEADS = {
+    "categorical": "a softmax over discrete actions",
+    "gaussian": "a Gaussian with a learned spread, clipped to the action space",
+    "squashed_gaussian": "a Gaussian passed through tanh and scaled to the action space",
+    "tanh": "tanh, scaled to the action space",
+    "action_values": "one value for each discrete action",
+    "plain": "the scores of discrete actions, or continuous actions clipped to the action space",
+}
+
+
+def describe_head(network: Network) -> str:
+    return _HEADS[network.head]
+
+
+def check_connected(network: Network, shapes: Shapes) -> None:
+    """Raises `ValueError` unless every part takes what the part before it gives."""
+    inputs, outputs = input_shape(network.to_actions, shapes), shapes[network.actor[-1].weight][0]
+    if network.critic and input_shape(network.trunk + network.critic, shapes) != inputs:
+        raise ValueError("its actor and its critic take different inputs")
+    if network.log_deviation and math.prod(shapes[network.log_deviation]) not in (1, outputs):
+        raise ValueError(f"{network.log_deviation} does not have one number for each action")
+    if network.deviation_layer and shapes[network.deviation_layer.weight] != shapes[network.actor[-1].weight]:
+        raise ValueError(f"{network.deviation_layer.weight} does not have one output for each action")
+    if network.atoms and (0 in shapes[network.atoms] or outputs % math.prod(shapes[network.atoms])):
+        raise ValueError("its outputs are not a whole number of distributions")
+    if math.prod(inputs) > 2**24 or outputs > 2**24:
+        raise ValueError("it declares more inputs or outputs than any env has")
+
+
+def describe_sizes(network: Network, shapes: Shapes) -> str:
+    inputs = "×".join(map(str, input_shape(network.to_actions, shapes)))
+    kind = (
+        "outputs"
+        if network.head == "plain"
+        else "discrete actions"
+        if network.head in _DISCRETE_HEADS
+        else "continuous actions"
+    )
+    return f"It takes {inputs} inputs and gives {network.output_size(shapes)} {kind}."
+
+
+def bare_agent(
+    kind: str, files: Mapping[str, Path], network: Network, shapes: Shapes, *, guessed: bool
+) -> SavedAgent:
+    """`guessed` says whether the activations and the head are guesses too, and not the format's rule."""
+    inputs, size = input_shape(network.to_actions, shapes), network.output_size(shapes)
+    discrete: tuple[Space, ...] = (spaces.Discrete(size),)
+    continuous: tuple[Space, ...] = (spaces.Box(-np.inf, np.inf, (size,)),)
+    actions = (
+        discrete + continuous
+        if network.head == "plain"
+        else discrete
+        if network.head in _DISCRETE_HEADS
+        else continuous
+    )
+    source = f"the names and shapes in {files['weights'].name}"
+    parts = {"Shared layers": network.trunk, "Actor": network.actor, "Critic": network.critic}
+    lines = {name: describe_layers(layers, shapes) for name, layers in parts.items() if layers}
+    return SavedAgent(
+        kind=kind,
+        files=files,
+        options={"network": asdict(network)},
+        observation_space=spaces.Box(-np.inf, np.inf, inputs),
+        action_spaces=actions,
+        sizes_only=True,
+        facts=tuple(
+            Fact(section="Network", name=name, value=value, source=source, guessed=guessed)
+            for name, value in {**lines, "Output": describe_head(network)}.items()
+        ),
+    )

@@ -1,0 +1,56 @@
+"""`hf:owner/repo` sources: agents on the Hugging Face Hub, downloaded into its usual cache."""
+
+import glob
+import re
+from pathlib import Path
+
+from rollscope.errors import RollscopeError, UsageError, describe_error, missing_extra
+from rollscope.formats import limits
+
+_SOURCE = re.compile(r"hf:(?://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
+# Checkpoints, configs, statistics and logs. Videos and code stay where they are.
+_WANTED = re.compile(r".*\.(zip|yml|pkl|npz|csv|pt|pth|pth\.tar|safetensors|cleanrl_model)|.*tfevents.*")
+
+
+def fetch_hub_source(source: str) -> Path:
+    """The local folder of `hf:owner/repo` or `hf:owner/repo@revision`, downloaded if need be.
+
+    `HF_TOKEN`, `HF_HOME`, `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply as they do for any Hub client.
+    """
+    match = _SOURCE.fullmatch(source.strip())
+    if match is None:
+        raise UsageError(
+            f"'{source}' is not a Hub source. Write it as hf:owner/repo or hf:owner/repo@revision."
+        )
+    try:
+        import huggingface_hub as hub
+        from huggingface_hub import errors
+    except ImportError as error:
+        raise missing_extra(f"Opening {source}", "hub") from error
+
+    repo, revision = match["repo"], match["revision"]
+    try:
+        listing = hub.HfApi().model_info(repo, revision=revision, files_metadata=True, timeout=20)
+        wanted = [file for file in listing.siblings or () if _WANTED.fullmatch(file.rfilename)]
+        if not wanted:
+            raise UsageError(f"{source} holds no checkpoint. Check the repository's files.")
+        for file in wanted:
+            limits.check_size(file.size or 0, limits.MAX_FILE_BYTES, f"{file.rfilename} in {source}")
+        patterns = [glob.escape(file.rfilename) for file in wanted]
+        return Path(hub.snapshot_download(repo, revision=revision, allow_patterns=patterns))
+    except RollscopeError:
+        raise
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
+        raise UsageError(
+            f"{source} was not found on the Hub. Check the name; for a private repository, set HF_TOKEN."
+        ) from error
+    except (
+        Exception
+    ) as failure:  # The HTTP library, and so its errors, changes between the client's versions.
+        try:
+            return Path(hub.snapshot_download(repo, revision=revision, local_files_only=True))
+        except errors.LocalEntryNotFoundError:
+            raise UsageError(
+                f"{source} could not be downloaded ({describe_error(failure)[:200]}), and is not in the "
+                "cache. Check the connection, then try again."
+            ) from failure

@@ -1,0 +1,106 @@
+"""Runs a network that is described as data."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn import functional
+
+from rollscope.envs.spaces import Space
+from rollscope.episode import Array
+from rollscope.policies import distributions
+from rollscope.policies.distributions import Choice
+from rollscope.policies.layers import Layer, Network
+from rollscope.policies.protocol import PolicyInput, PolicyOutput
+
+_TENSORFLOW_NORM_EPSILON = 1e-12
+
+
+class LayeredPolicy:
+    def __init__(
+        self, network: Network, weights: Mapping[str, Array], observations: Space, actions: Space
+    ) -> None:
+        self._network = network
+        self._weights = {
+            name: torch.from_numpy(array.astype(np.float32, order="C")) for name, array in weights.items()
+        }
+        self._observations = observations
+        self._actions = actions
+        first = self._weights[network.to_actions[0].weight]
+        self._channels = first.shape[1] if first.ndim == 4 else None
+        self.batch_size = 16 if self._channels is None else 4
+
+    def act(self, step: PolicyInput, /) -> PolicyOutput:
+        network = self._network
+        with torch.inference_mode():
+            features = self._run(network.trunk, self._prepare(np.asarray(step.observations)))
+            latent = self._run(network.actor[:-1], features)
+            value = self._run(network.critic, features)[:, 0].numpy() if network.critic else None
+            actions, signals = self._choose(
+                self._run(network.actor[-1:], latent).numpy(), latent, value, step
+            )
+        if value is not None:
+            signals.setdefault("value", value)
+        return PolicyOutput(actions=distributions.inside(actions, self._actions), signals=signals)
+
+    def _prepare(self, observations: Array) -> Tensor:
+        if isinstance(self._observations, spaces.Discrete):
+            indices = torch.tensor(observations - self._observations.start).clamp(min=0)
+            return functional.one_hot(indices, int(self._observations.n)).float()
+        inputs = torch.from_numpy(observations.astype(np.float32))
+        if self._channels is None:
+            return inputs.reshape(len(inputs), -1)
+        images = (inputs if inputs.shape[1] == self._channels else inputs.permute(0, 3, 1, 2)) / 255.0
+        for start, end in self._network.blank_rows:
+            images[:, :, start:end] = 0
+        return images
+
+    def _run(self, layers: Sequence[Layer], values: Tensor) -> Tensor:
+        for layer in layers:
+            weight, bias = self._weights[layer.weight], self._weights[layer.bias] if layer.bias else None
+            if weight.ndim == 4:
+                values = functional.conv2d(values, weight, bias, layer.stride)
+            else:
+                if values.ndim == 4:
+                    values = (values.permute(0, 2, 3, 1) if self._network.channels_last else values).flatten(
+                        1
+                    )
+                values = functional.linear(values, weight, bias)
+            if layer.norm:
+                gain, offset = (self._weights[name] for name in layer.norm)
+                values = functional.layer_norm(values, gain.shape, gain, offset, _TENSORFLOW_NORM_EPSILON)
+            if layer.activation:
+                values = getattr(functional, layer.activation)(values)
+        return values
+
+    def _choose(self, outputs: Array, latent: Tensor, value: Array | None, step: PolicyInput) -> Choice:
+        network, space = self._network, self._actions
+        if network.head == "action_values":
+            if network.atoms:
+                atoms = self._weights[network.atoms].flatten()
+                outputs = (
+                    torch.from_numpy(outputs).view(len(outputs), -1, len(atoms)).softmax(dim=2) @ atoms
+                ).numpy()
+            if value is not None:
+                outputs = value[:, None] + outputs - outputs.mean(axis=1, keepdims=True)
+            return distributions.epsilon_greedy(outputs, 0.0, step)
+        if isinstance(space, spaces.MultiDiscrete):
+            return distributions.multi_categorical(outputs, space.nvec, step)
+        if isinstance(space, spaces.MultiBinary):
+            return distributions.bernoulli(outputs, step)
+        if not isinstance(space, spaces.Box):
+            actions, signals = distributions.categorical(outputs, step)
+            # Plain scores may be Q-values, and a softmax of those is no policy's probabilities.
+            return actions, signals if network.head == "categorical" else {}
+        if network.log_deviation:
+            return distributions.gaussian(
+                outputs, self._weights[network.log_deviation].flatten().exp().numpy(), step
+            )
+        if network.deviation_layer:
+            raw = self._run([network.deviation_layer], latent)
+            log_deviation = -5 + 3.5 * (raw.tanh() + 1) if network.smooth_deviation else raw.clamp(-20, 2)
+            actions, signals = distributions.gaussian(outputs, log_deviation.exp().numpy(), step, squash=True)
+            return distributions.from_unit_box(actions, space), signals
+        return distributions.from_unit_box(np.tanh(outputs), space) if network.head == "tanh" else outputs, {}
