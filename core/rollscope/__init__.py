@@ -11,6 +11,7 @@ from rollscope.errors import RollscopeError
 if TYPE_CHECKING:
     from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
+    from rollscope.api.compare import compare
     from rollscope.api.rollouts import find_rollout, roll_out, start_rollout
     from rollscope.episode import Episode
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "calibration": "api.calibration",
     "scan": "api.catalog",
+    "compare": "api.compare",
     "find_rollout": "api.rollouts",
     "roll_out": "api.rollouts",
     "start_rollout": "api.rollouts",
@@ -35,6 +37,7 @@ __all__ = [
     "PolicyOutput",
     "RollscopeError",
     "calibration",
+    "compare",
     "find_rollout",
     "roll_out",
     "scan",

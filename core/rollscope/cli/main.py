@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
 
+from rollscope.cli import compare, rollout, scan
 from rollscope.cli import open as open_command
-from rollscope.cli import rollout, scan
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
 from rollscope.user_code import import_modules
@@ -17,6 +17,7 @@ COMMANDS = (
     open_command,
     scan,
     rollout,
+    compare,
 )
 BAD_INPUT, INTERRUPTED = 2, 130
 

@@ -1,3 +1,6 @@
-from rollscope.formats.items import Recogniser
+"""Training logs and tables of scores."""
 
-RECOGNISERS: tuple[Recogniser, ...] = ()
+from rollscope.formats.items import Recogniser
+from rollscope.formats.logs.listing import recognise_runs, recognise_score_files
+
+RECOGNISERS: tuple[Recogniser, ...] = (recognise_runs, recognise_score_files)

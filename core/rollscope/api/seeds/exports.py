@@ -1,0 +1,83 @@
+"""A comparison as files. The notes go into every one."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rollscope.api.seeds.tables import summary_table
+from rollscope.errors import UsageError
+from rollscope.files import atomic_write
+from rollscope.formats.logs.seed_scores import info_path, seed_scores_bytes
+from rollscope.formats.tables import to_csv, to_latex, to_markdown
+from rollscope.stats.comparison.options import EVALUATION_RUNS
+
+if TYPE_CHECKING:
+    from rollscope.api.seeds.comparison import Comparison
+
+SUFFIXES = (".csv", ".md", ".tex", ".pkl")
+
+
+def check_export_path(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise UsageError(f"{path} cannot be written. End its name in one of: {', '.join(SUFFIXES)}.")
+
+
+def export_files(comparison: "Comparison", path: Path) -> dict[Path, bytes]:
+    """The content for each file. alfred's pickle comes with its info file."""
+    check_export_path(path)
+    notes = [comparison.verdict, comparison.method, *comparison.notes]
+    match path.suffix.lower():
+        case ".pkl":
+            return {path: _seed_scores(comparison), info_path(path): _info(comparison, notes)}
+        case ".csv":
+            text = _runs_csv(comparison, notes)
+        case suffix:
+            write = to_markdown if suffix == ".md" else to_latex
+            text = write(*summary_table(comparison.analysis), notes=notes)
+    return {path: text.encode(errors="replace")}
+
+
+def write_files(files: dict[Path, bytes]) -> None:
+    for path, content in files.items():
+        try:
+            with atomic_write(path) as temporary:
+                temporary.write_bytes(content)
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+
+
+def _runs_csv(comparison: "Comparison", notes: list[str]) -> str:
+    """A row for each run, in the form that `compare` reads back. Notes on them all are in the first."""
+    rows = [
+        [
+            *(run.name, run.arena, run.log.seed, run.score, run.status, run.log.path),
+            " ".join([*(notes if place == 0 else ()), *filter(None, [run.left_out]), *run.log.notes]),
+        ]
+        for place, run in enumerate(comparison.analysis.runs)
+    ]
+    return to_csv(["algorithm", "task", "seed", "score", "status", "path", "notes"], rows)
+
+
+def _seed_scores(comparison: "Comparison") -> bytes:
+    options = comparison.analysis.options
+    scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for (name, arena), cell in comparison.analysis.cells.items():
+        bar, group = (arena, name) if options.bar == "task" else (name, arena)
+        scores[bar.removeprefix("experiment ")][group.removeprefix("experiment ")] = cell.scores.tolist()
+    return seed_scores_bytes(scores)
+
+
+def _info(comparison: "Comparison", notes: list[str]) -> bytes:
+    options, plan = comparison.analysis.options, comparison.plan
+    fresh = options.metric == EVALUATION_RUNS
+    info = {
+        "n_eval_runs": plan.episodes if fresh else None,
+        "performance_metric": comparison.metric,
+        "performance_aggregation": options.aggregate,
+        "bar_key": options.bar,
+        "group_key": options.group,
+        "notes": notes,
+        "rollscope_version": 1,
+    }
+    return json.dumps(info, indent=2).encode()

@@ -1,0 +1,107 @@
+"""`rollscope compare`: say which algorithm wins."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rollscope.cli.options import Commands, add_command, add_worker_options
+from rollscope.cli.output import emit, progress_bar, table_text
+
+if TYPE_CHECKING:
+    from rollscope.api.seeds.comparison import Comparison
+
+_OPTIONS = (
+    *("metric", "aggregate", "statistic", "interval", "confidence", "bar", "group", "normalise", "baseline"),
+    *(
+        "reference",
+        "include_unfinished",
+        "pool",
+        "lower_is_better",
+        "checkpoint",
+        "episodes",
+        "seed",
+        "workers",
+    ),
+)
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "compare", "say which algorithm wins, from logs or tables of scores", run)
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a folder of runs, a log, a table, a rollout id, or demo")
+    add("--metric", metavar="M", help="a logged name, or evaluation_runs (default: the return)")
+    add("--aggregate", metavar="A", help="mean_on_last_20_percents (the default), last, max, min, avg or auc")
+    add(
+        "--statistic",
+        type=str.lower,
+        choices=("iqm", "mean", "median", "optimality_gap"),
+        help="default: iqm",
+    )
+    add("--interval", choices=("t", "percentile", "stderr", "spread"), help="default: t")
+    add("--confidence", type=float, metavar="C", help="default: 0.95")
+    add("--bar", metavar="KEY", help="algorithm (the default), task, storage, experiment or a config key")
+    add("--group", metavar="KEY", help="what the bars are compared within (default: task)")
+    add(
+        "--normalise",
+        "--normalize",
+        choices=("none", "min-max", "baseline", "reference"),
+        help="default: none",
+    )
+    add("--baseline", metavar="NAME", help="the algorithm whose mean counts as 1")
+    add("--reference", metavar="FILE", help="a table of task, low and high: the scores that count as 0 and 1")
+    add("--include-unfinished", action="store_true", help="score crashed and unfinished runs too")
+    add("--pool", action="store_true", help="count runs with different hyperparameters as seeds")
+    add("--lower-is-better", action="store_true", help="for a loss or a cost")
+    add("--out", type=Path, metavar="FILE", help="export a .csv, .md, .tex, or alfred's .pkl")
+    add(
+        "--checkpoint", choices=("final", "best"), help="which one evaluation_runs rolls out (default: final)"
+    )
+    add("--episodes", type=int, metavar="N", help="for evaluation_runs (default: 100)")
+    add("--seed", type=int, metavar="S", help="episode i starts from seed S+i (default: 0)")
+    add_worker_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.compare import compare
+    from rollscope.api.seeds.exports import check_export_path
+    from rollscope.api.seeds.from_rollouts import rollout_or_path
+
+    if arguments.out is not None:
+        check_export_path(arguments.out)
+    given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    with progress_bar("episodes") as progress:
+        comparison = compare(*map(rollout_or_path, arguments.paths), progress=progress, **given)
+    written = [] if arguments.out is None else comparison.save(arguments.out)
+    parts = (
+        "verdict",
+        "advice",
+        "method",
+        "runs",
+        "groups",
+        "cells",
+        "duels",
+        "improvements",
+        "notes",
+        "problems",
+    )
+    document = {part: getattr(comparison, part) for part in parts} | {"written": written}
+    emit(arguments, document, "\n".join([_as_text(comparison), *(f"Wrote {path}" for path in written)]))
+    return int(bool(comparison.problems))
+
+
+def _as_text(comparison: "Comparison") -> str:
+    from rollscope.api.seeds.tables import selection_rows, summary_table
+    from rollscope.figures.numbers import number_text
+
+    paragraphs = [f"{comparison.verdict}\n{comparison.advice}".strip()]
+    if comparison.cells:
+        paragraphs += [table_text(*summary_table(comparison.analysis)), comparison.method]
+    if chosen := selection_rows(comparison.analysis, comparison.evaluations):
+        rows = [
+            [number_text(cell) if isinstance(cell, float) else cell for cell in row.values()]
+            for row in chosen
+        ]
+        paragraphs.append(table_text(list(chosen[0]), rows))
+    if comparison.notes:
+        paragraphs.append("\n".join(f"- {note}" for note in comparison.notes))
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,73 @@
+"""What different tools call the same thing. Names are in the form that `column_key` gives."""
+
+from collections.abc import Iterable, Mapping
+
+from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Series
+from rollscope.formats.tables import column_key
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+ALGORITHM = _names("algorithm algo alg_name agent_alg alg algorithm_name method agent exp_name model")
+TASK = _names("task task_name env env_id env_name environment gym_id game")
+SEED = _names("seed random_seed run_seed seed_num")
+RUN = _names("run run_id run_name name trial")
+BUDGET = _names("n_timesteps total_timesteps num_timesteps total_steps")
+STEPS = _names(
+    "time/total_timesteps global_step total_timesteps misc/total_timesteps total/steps env_steps env_step "
+    "timesteps timestep timestepssofar timesteps_total totalenvinteracts total_transitions total_steps "
+    "steps step frames frame"
+)
+EPISODES = _names("episode episodes episode_id episode_index")
+ITERATIONS = _names("iteration epoch update")
+SCORES = _names(
+    "score final_score normalized_score normalised_score mean_score return final_return mean_return "
+    "average_return episode_return reward mean_reward performance result value"
+)
+KNOWN_ALGORITHMS = frozenset(
+    _names(
+        "a2c a3c acer acktr airl ars bc c51 coachmaddpg cql crossq d4pg ddpg ddqn dqn dreamer dreamerv3 droq "
+        "drq dsac gail her impala ippo iql iqn maddpg mappo maskableppo mpo ppg ppo ppo1 ppo2 qmix qrdqn "
+        "rainbow recurrentppo redq reinforce sac sharedmaddpg td3 teammaddpg tqc trpo vdn vpg"
+    )
+)
+
+_PAPER_NAMES = {"qrdqn": "QR-DQN", "crossq": "CrossQ", "droq": "DroQ", "drq": "DrQ"}
+_ALIASES = {
+    EVAL_RETURN: _names(
+        "eval_return eval/mean_reward eval_total_reward_exploit eval_total_reward eval/return "
+        "eval/episodic_return eval/episode_reward eval/reward eval_reward test/reward averagetestepret"
+    ),
+    TRAIN_RETURN: _names(
+        "train_return rollout/ep_rew_mean charts/episodic_return eprewmean ep_rewmean ep_reward_mean "
+        "mean_100_episode_reward rollout/return episode_reward_mean episode_reward total_reward "
+        "train/episode_reward averageepret episodic_return episode_return return reward"
+    ),
+}
+RETURNS = (*_ALIASES[EVAL_RETURN], *_ALIASES[TRAIN_RETURN])
+
+
+def first_of(names: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The one of `names` that matches the earliest of `wanted`."""
+    spellings = {column_key(name): name for name in reversed(list(names))}
+    return next((spellings[key] for key in wanted if key in spellings), None)
+
+
+def with_common_names(series: Mapping[str, Series]) -> dict[str, Series]:
+    """Add `eval_return` and `train_return`, so that runs logged by different tools can be compared."""
+    found = {common: first_of(series, aliases) for common, aliases in _ALIASES.items()}
+    return {common: series[own] for common, own in found.items() if own is not None} | dict(series)
+
+
+def spoken(name: str) -> str:
+    """A familiar algorithm as papers write it; any other name as it is.
+
+    >>> spoken("ppo (gamma=0.9)"), spoken("ours")
+    ('PPO (gamma=0.9)', 'ours')
+    """
+    first, space, rest = name.partition(" ")
+    if first not in KNOWN_ALGORITHMS:
+        return name
+    return _PAPER_NAMES.get(first, first.upper() if len(first) <= 6 else first) + space + rest

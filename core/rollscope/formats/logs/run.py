@@ -1,0 +1,35 @@
+"""One training run, whatever it was logged with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rollscope.formats.logs.series import Series, Setting
+
+Status = Literal["finished", "unfinished", "crashed", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RunLog:
+    id: str
+    """The run's folder, or its table's path with the names that single it out there."""
+    path: str
+    format: str
+    algorithm: str | None = None
+    task: str | None = None
+    seed: int | None = None
+    guessed: frozenset[str] = frozenset()
+    """Which of `algorithm`, `task` and `seed` were read off the path, for want of a config."""
+    corrected: frozenset[str] = frozenset()
+    """Which of them the user has set."""
+    storage: str | None = None
+    experiment: str | None = None
+    config: Mapping[str, Setting] = field(default_factory=dict)
+    """Hyperparameters, without the names, paths and logging options that cannot change a result."""
+    status: Status = "unknown"
+    status_reason: str = ""
+    budget: float | None = None
+    """The env steps that it was meant to train for."""
+    series: Mapping[str, Series] = field(default_factory=dict)
+    skipped: int = 0
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,52 @@
+"""The episodes that a run logged near one step, to set beside a checkpoint's fresh score."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from rollscope.errors import FormatError
+from rollscope.formats.logs.evaluations import read_evaluation_episodes
+from rollscope.formats.logs.monitor import read_monitors
+from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Floats
+
+_TRAINING_EPISODES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedScore:
+    returns: Floats
+    step: int | None
+    source: str
+    kind: Literal["evaluation", "training"]
+
+
+def logged_score(run: Path, step: int | None) -> LoggedScore | None:
+    """The evaluation nearest to `step` (the last where None), or else the training episodes before it."""
+    return _evaluation(run / "evaluations.npz", step) or _training(sorted(run.glob("*monitor.csv")), step)
+
+
+def _evaluation(path: Path, step: int | None) -> LoggedScore | None:
+    try:
+        steps, tables = read_evaluation_episodes(path)
+    except FormatError:
+        return None
+    if EVAL_RETURN not in tables:
+        return None
+    nearest = -1 if step is None else int(np.abs(steps - step).argmin())
+    returns = tables[EVAL_RETURN][nearest]
+    if not (np.isfinite(returns).all() and np.isfinite(steps[nearest])):
+        return None
+    return LoggedScore(returns=returns, step=int(steps[nearest]), source=path.name, kind="evaluation")
+
+
+def _training(paths: list[Path], step: int | None) -> LoggedScore | None:
+    series = read_monitors(paths).series.get(TRAIN_RETURN)
+    if series is None:
+        return None
+    end = len(series.steps) if step is None else int(np.abs(series.steps - step).argmin()) + 1
+    returns = series.values[max(0, end - _TRAINING_EPISODES) : end]
+    return LoggedScore(
+        returns=returns, step=int(series.steps[end - 1]), source=series.source, kind="training"
+    )

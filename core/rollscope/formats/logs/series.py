@@ -1,0 +1,72 @@
+"""One logged quantity against training progress, and what a single log file yields."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Setting = str | int | float | bool | None
+
+ENV_STEPS = "env steps"
+EVAL_RETURN = "eval_return"
+TRAIN_RETURN = "train_return"
+SCORE = "score"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Series:
+    steps: Floats
+    """Shape (n,), in rising order."""
+    values: Floats
+    """Shape (n,), all finite, with n at least 1."""
+    unit: str = ENV_STEPS
+    """What `steps` counts: env steps, episodes or entries. Empty for a final score with no history."""
+    source: str
+    """The name of the file that it came from."""
+
+
+@dataclass(kw_only=True)
+class Reading:
+    """All that is good in a log, and a count of what is not. Readers fill it in as they go."""
+
+    series: dict[str, Series] = field(default_factory=dict)
+    config: dict[str, Setting] = field(default_factory=dict)
+    skipped: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def skip(self, count: int, source: str, what: str) -> None:
+        if count:
+            self.skipped += count
+            self.notes.append(f"{source}: skipped {count:,} {what}.")
+
+    def add(self, name: str, steps: ArrayLike, values: ArrayLike, source: str, unit: str = ENV_STEPS) -> None:
+        """Keep the finite points, given in the order in which they were written."""
+        x, y = np.asarray(steps, dtype=float), np.asarray(values, dtype=float)
+        finite = np.isfinite(x) & np.isfinite(y)
+        if not finite.all():
+            self.skip(int((~finite).sum()), source, f"value(s) of {name} that are not finite")
+            x, y = x[finite], y[finite]
+        if (x[1:] < x[:-1]).any():
+            x, y = self._join_restarts(name, x, y, source)
+        if len(x):
+            self.series[name] = Series(steps=x, values=y, unit=unit, source=source)
+
+    def _join_restarts(self, name: str, x: Floats, y: Floats, source: str) -> tuple[Floats, Floats]:
+        """A job resumed from a checkpoint logs some steps again. The later entries are the run's."""
+        restarts = np.flatnonzero(x[1:] < x[:-1]) + 1
+        if len(restarts) > max(3, len(x) // 20):  # Parallel workers writing out of turn, not restarts.
+            order = np.argsort(x, kind="stable")
+            return x[order], y[order]
+        keep = np.ones(len(x), dtype=bool)
+        for restart in restarts:
+            keep[:restart] &= x[:restart] < x[restart]
+        self.skip(int((~keep).sum()), source, f"value(s) of {name} that a restart of the job superseded")
+        return x[keep], y[keep]
+
+    def merge(self, other: "Reading") -> None:
+        """Take what the other has and this lacks."""
+        self.series = other.series | self.series
+        self.config = other.config | self.config
+        self.skipped += other.skipped
+        self.notes += other.notes

@@ -1,0 +1,110 @@
+"""Every scalar in TensorBoard event files, read without TensorFlow or TensorBoard."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
+from rollscope.formats.logs.event_records import find_records, intact
+from rollscope.formats.logs.series import Reading
+
+_CLEANRL_CONFIG = "hyperparameters/text_summary"
+_PACKED = {(1, 4): "<f", (2, 8): "<d", (3, 4): "<i", (9, 8): "<q"}  # By TensorFlow's dtype and byte count.
+# The few fields that are read, as (name, number, type or message, repeated). Protobuf skips the others.
+_SCHEMA = {
+    "Dimension": [("size", 1, "INT64", False)],
+    "Shape": [("dimensions", 2, "Dimension", True)],
+    "Tensor": [
+        ("dtype", 1, "INT32", False),
+        ("shape", 2, "Shape", False),
+        ("packed", 4, "BYTES", False),
+        ("floats", 5, "FLOAT", True),
+        ("doubles", 6, "DOUBLE", True),
+        ("ints", 7, "INT32", True),
+        ("strings", 8, "BYTES", True),
+        ("longs", 10, "INT64", True),
+    ],
+    "Value": [("tag", 1, "BYTES", False), ("simple", 2, "FLOAT", False), ("tensor", 8, "Tensor", False)],
+    "Summary": [("values", 1, "Value", True)],
+    "Event": [("step", 2, "INT64", False), ("summary", 5, "Summary", False)],
+}
+
+
+def read_events(paths: Sequence[Path]) -> Reading:
+    """`paths` are one run's files, oldest first. A resumed job starts a new one."""
+    reading = Reading()
+    parts = defaultdict(list)
+    for path in paths:
+        for tag, points in _read_file(path, reading).items():
+            parts[tag].append(points)
+    for tag, pieces in parts.items():
+        steps, values = np.concatenate(pieces).T.copy()
+        reading.add(tag.decode(errors="replace"), steps, values, "TensorBoard events")
+    return reading
+
+
+def _read_file(path: Path, reading: Reading) -> dict[bytes, Any]:
+    from google.protobuf.message import DecodeError
+
+    data = read_limited(path, MAX_FILE_BYTES)
+    spans, damaged = find_records(data)
+    parse = _event_class().FromString
+    used: list[tuple[int, int]] = []
+    points: dict[bytes, list[tuple[int, int, float]]] = defaultdict(list)
+    for start, end in spans:
+        try:
+            event = parse(data[start:end])
+        except DecodeError:
+            damaged += 1
+            continue
+        has_scalars = False
+        for value in event.summary.values:
+            number = value.simple if value.HasField("simple") else _tensor_scalar(value, reading)
+            if number is not None:
+                points[value.tag].append((len(used), event.step, number))
+                has_scalars = True
+        if has_scalars:  # Pictures and graphs are large and unused, so their checksums are not checked.
+            used.append((start, end))
+    good = intact(data, used)
+    reading.skip(damaged + int((~good).sum()), path.name, "cut or damaged record(s)")
+    tables = {tag: np.array(rows, dtype=float) for tag, rows in points.items()}
+    return {tag: table[good[table[:, 0].astype(int)], 1:] for tag, table in tables.items()}
+
+
+def _tensor_scalar(value: Any, reading: Reading) -> float | None:
+    tensor = value.tensor
+    if tensor.strings and value.tag.decode(errors="replace") == _CLEANRL_CONFIG:
+        rows = [
+            line.strip("|").split("|", 1) for line in tensor.strings[0].decode(errors="replace").split("\n")
+        ]
+        reading.config |= {row[0]: row[1] for row in rows[2:] if len(row) == 2}
+    if any(dimension.size != 1 for dimension in tensor.shape.dimensions):
+        return None
+    if layout := _PACKED.get((tensor.dtype, len(tensor.packed))):
+        return float(struct.unpack(layout, tensor.packed)[0])
+    return next(map(float, (*tensor.floats, *tensor.doubles, *tensor.ints, *tensor.longs)), None)
+
+
+@cache
+def _event_class() -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    kinds = descriptor_pb2.FieldDescriptorProto
+    schema = descriptor_pb2.FileDescriptorProto(name="event.proto")
+    for message_name, fields in _SCHEMA.items():
+        message = schema.message_type.add(name=message_name)
+        for name, number, kind, repeated in fields:
+            label = kinds.LABEL_REPEATED if repeated else kinds.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=number, label=label)
+            if kind in _SCHEMA:
+                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
+            else:
+                field.type = getattr(kinds, f"TYPE_{kind}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(schema)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))

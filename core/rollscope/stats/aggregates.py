@@ -1,0 +1,163 @@
+"""Aggregates over training seeds and tasks, with intervals that hold at a handful of seeds.
+
+Scores come as `strata`: one array for each task, with one score for each training seed. The statistics
+are those of Agarwal et al. (2021). Where tasks have different numbers of seeds, each task counts equally.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollscope.formats.logs.series import Floats
+from rollscope.stats.intervals import Estimate, t_quantile
+
+Statistic = Literal["iqm", "mean", "median", "optimality_gap"]
+IntervalMethod = Literal["t", "percentile", "stderr", "spread"]
+Strata = Sequence[Floats]
+Sizes = tuple[int, ...]
+
+RESAMPLES = 2_000
+OPTIMAL_SCORE = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """A statistic, and how much it would vary with other seeds."""
+
+    value: float
+    standard_error: float
+    degrees_of_freedom: float
+
+
+def point_estimate(strata: Strata, statistic: Statistic) -> float:
+    """
+    >>> point_estimate([np.array([0.0, 1.0, 2.0, 6.0, 100.0])], "iqm")
+    3.0
+    """
+    scores, sizes = _pooled(strata)
+    return float(_statistic(scores[None], sizes, statistic)[0])
+
+
+def estimate(
+    strata: Strata,
+    statistic: Statistic = "iqm",
+    *,
+    method: IntervalMethod = "t",
+    confidence: float = 0.95,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Estimate:
+    """The statistic with its interval. There is none if any task has a single seed.
+
+    Args:
+        method: `t` is the statistic ± Student's t × its standard error. `percentile` is the plain stratified
+            bootstrap, which is too narrow at few seeds. `stderr` is ± one standard error. `spread` is the
+            10th to the 90th percentile of the runs themselves.
+    """
+    scores, sizes = _pooled(strata)
+    value = float(_statistic(scores[None], sizes, statistic)[0])
+    if min(sizes) < 2:
+        return Estimate(value, None, None, len(scores))
+    if method == "spread":
+        singles = _statistic(scores[:, None], (1,), statistic)
+        low, high = np.quantile(singles, (0.1, 0.9))
+    elif method == "percentile":
+        replicates = _statistic(scores[resample_indices(sizes, resamples, seed)], sizes, statistic)
+        low, high = np.quantile(replicates, ((1 - confidence) / 2, (1 + confidence) / 2))
+    else:
+        error, freedom = _standard_error(scores, sizes, statistic, resamples, seed)
+        reach = error * (t_quantile(confidence, freedom) if method == "t" else 1)
+        low, high = value - reach, value + reach
+    return Estimate(value, float(low), float(high), len(scores))
+
+
+def sampling(strata: Strata, statistic: Statistic, *, seed: int = 0) -> Sampling:
+    """Needs two seeds or more on every task."""
+    error, freedom = _standard_error(*_pooled(strata), statistic, RESAMPLES, seed)
+    return Sampling(value=point_estimate(strata, statistic), standard_error=error, degrees_of_freedom=freedom)
+
+
+@lru_cache(maxsize=8)
+def resample_indices(sizes: Sizes, resamples: int, seed: int) -> NDArray[np.int32]:
+    """Shape (resamples, runs): each task's runs, drawn again with replacement from that task alone."""
+    counts, firsts = np.repeat(sizes, sizes), np.repeat(_firsts(sizes), sizes)
+    draws = np.random.default_rng(seed).random((resamples, sum(sizes)))
+    indices: NDArray[np.int32] = (draws * counts + firsts).astype(np.int32)
+    indices.flags.writeable = False
+    return indices
+
+
+def task_means(scores: Floats, sizes: Sizes) -> Floats:
+    """From shape (..., runs) to (..., tasks)."""
+    return np.asarray(np.add.reduceat(scores, _firsts(sizes), axis=-1) / sizes)
+
+
+def _pooled(strata: Strata) -> tuple[Floats, Sizes]:
+    # Sorted, so that the order in which runs were found cannot move an interval.
+    return np.concatenate([np.sort(task) for task in strata], dtype=float), tuple(map(len, strata))
+
+
+def _firsts(sizes: Sizes) -> NDArray[np.int64]:
+    return np.cumsum((0, *sizes[:-1]))
+
+
+def _statistic(samples: Floats, sizes: Sizes, statistic: Statistic) -> Floats:
+    """From shape (samples, runs) to (samples,)."""
+    if statistic == "iqm":
+        return _interquartile_mean(samples, sizes)
+    if statistic == "median" and len(sizes) == 1:  # The median of one task's mean would be that mean.
+        return np.asarray(np.median(samples, axis=1))
+    if statistic == "optimality_gap":
+        samples = _shortfall(samples)
+    means = task_means(samples, sizes)
+    return np.asarray(np.median(means, axis=1) if statistic == "median" else means.mean(axis=1))
+
+
+def _shortfall(scores: Floats) -> Floats:
+    return np.maximum(OPTIMAL_SCORE - scores, 0)
+
+
+def _interquartile_mean(samples: Floats, sizes: Sizes) -> Floats:
+    runs = samples.shape[1]
+    cut = runs // 4
+    if len(set(sizes)) == 1:
+        return np.asarray(np.sort(samples, axis=1)[:, cut : runs - cut].mean(axis=1))
+    order = np.argsort(samples, axis=1)
+    weights = np.repeat(runs / len(sizes) / np.array(sizes), sizes)[order]
+    kept = np.diff(np.clip(weights.cumsum(axis=1), cut, runs - cut), axis=1, prepend=cut)
+    return np.asarray((np.take_along_axis(samples, order, axis=1) * kept).sum(axis=1) / (runs - 2 * cut))
+
+
+def _standard_error(
+    scores: Floats, sizes: Sizes, statistic: Statistic, resamples: int, seed: int
+) -> tuple[float, float]:
+    """The standard error, and its Welch-Satterthwaite degrees of freedom."""
+    counts = np.array(sizes)
+    if statistic == "optimality_gap":
+        scores, statistic = _shortfall(scores), "mean"
+    # Measured from each task's first score, identical seeds have a variance of exactly zero.
+    offsets = scores - np.repeat(scores[_firsts(sizes)], sizes)
+    deviations = offsets - np.repeat(task_means(offsets, sizes), sizes)
+    of_means = task_means(deviations**2, sizes) / counts  # What a bootstrap finds for each task's mean.
+    is_mean = {"mean": True, "median": len(sizes) == 2 or len(scores) == 2, "iqm": len(scores) < 4}[statistic]
+    if is_mean or not of_means.any():
+        shares = of_means / len(sizes) ** 2
+    else:
+        indices = resample_indices(sizes, resamples, seed)
+        replicates = _statistic(scores[indices], sizes, statistic)
+        replicates -= replicates.mean()
+        # Each task's part in the variance is what its resampled mean explains of the statistic.
+        covariances = replicates @ task_means(deviations[indices], sizes) / resamples
+        parts = np.divide(covariances**2, of_means, out=np.zeros(len(sizes)), where=of_means > 0)
+        shares = parts * (replicates.var() / parts.sum() if parts.any() else 0)
+    # Resampling n seeds understates their variance by (n - 1) / n.
+    shares = shares * counts / (counts - 1)
+    variance = float(shares.sum())
+    if variance == 0:
+        return 0.0, float(counts.min() - 1)
+    return math.sqrt(variance), float(1 / ((shares / variance) ** 2 / (counts - 1)).sum())

@@ -1,0 +1,149 @@
+"""Runs in; scores, estimates, duels, a verdict and notes out."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from rollscope.formats.logs.run import RunLog
+from rollscope.formats.logs.series import Floats
+from rollscope.formats.scan import natural_order
+from rollscope.stats.aggregates import Statistic, estimate
+from rollscope.stats.comparison import remarks
+from rollscope.stats.comparison.contest import Duel, hold_duels
+from rollscope.stats.comparison.options import Options
+from rollscope.stats.comparison.panel import Panel, Scale, choose_panel, find_scales
+from rollscope.stats.comparison.placement import place_runs
+from rollscope.stats.comparison.scoring import ScoredRun, score_runs
+from rollscope.stats.comparison.verdict import Verdict, give_verdict
+from rollscope.stats.comparison.wording import listed
+from rollscope.stats.improvement import probability_of_improvement
+from rollscope.stats.intervals import Estimate
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cell:
+    """The seeds of one algorithm on one task."""
+
+    name: str
+    arena: str
+    runs: tuple[ScoredRun, ...]
+    scores: Floats
+    estimate: Estimate
+    """In the task's own units."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Analysis:
+    options: Options
+    runs: tuple[ScoredRun, ...]
+    cells: Mapping[tuple[str, str], Cell]
+    """By name and arena."""
+    panel: Panel
+    scales: Mapping[str, Scale]
+    duels: tuple[Duel, ...]
+    verdict: Verdict
+    notes: tuple[str, ...]
+
+    @cached_property
+    def arenas(self) -> list[str]:
+        """Those of the panel first."""
+        return list(dict.fromkeys([*self.panel.arenas, *(run.arena for run in self.runs)]))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.panel.names, *(run.name for run in self.runs)]))
+
+    @property
+    def aggregated_arenas(self) -> list[str]:
+        return [arena for arena in self.panel.arenas if arena in self.scales]
+
+    def normalised(self, arena: str, values: Floats) -> Floats:
+        return (values - self.scales[arena].zero) / self.scales[arena].unit
+
+    def strata(self) -> dict[str, list[Floats]]:
+        """Normalised scores of the panel: for each name, one array for each of the same tasks."""
+        arenas = self.aggregated_arenas
+        return {
+            name: [self.normalised(arena, self.cells[name, arena].scores) for arena in arenas]
+            for name in (self.panel.names if arenas else ())
+        }
+
+    def aggregate(self, statistic: Statistic) -> dict[str, Estimate]:
+        method, confidence = self.options.interval, self.options.confidence
+        return {
+            name: estimate(strata, statistic, method=method, confidence=confidence)
+            for name, strata in self.strata().items()
+        }
+
+    def improvements(self) -> dict[tuple[str, str], Estimate]:
+        """For each pair of the panel, the likelier winner first. No scale is needed, so none is used."""
+        sign = -1 if self.options.lower_is_better else 1
+        strata = {
+            name: [sign * self.cells[name, arena].scores for arena in self.panel.arenas]
+            for name in self.panel.names
+        }
+        method, confidence = self.options.interval, self.options.confidence
+        found = {}
+        for first, second in combinations(strata, 2):
+            chance = probability_of_improvement(
+                strata[first], strata[second], method=method, confidence=confidence
+            )
+            if chance.value >= 0.5:
+                found[first, second] = chance
+            else:
+                low, high = (None if bound is None else 1 - bound for bound in (chance.high, chance.low))
+                found[second, first] = Estimate(1 - chance.value, low, high, chance.n)
+        return found
+
+
+def analyse(logs: Sequence[RunLog], options: Options) -> Analysis:
+    places, placement_notes = place_runs(logs, options)
+    runs = sorted(
+        score_runs(logs, places, options),
+        key=lambda run: (natural_order(run.name), natural_order(run.arena), run.log.seed or 0),
+    )
+    scored = [run for run in runs if run.score is not None]
+    members = defaultdict(list)
+    for run in scored:
+        members[run.name, run.arena].append(run)
+    cells = {key: _cell(own, options) for key, own in members.items()}
+    scores = {key: cell.scores for key, cell in cells.items()}
+    panel = choose_panel({key: len(values) for key, values in scores.items()})
+    scales = find_scales(scored, options)
+    duels = hold_duels(scores, panel, options)
+    verdict = give_verdict(scores, panel, duels, options)
+
+    budgets = remarks.unequal_budgets(runs)
+    unequal = remarks.unequal_budgets(
+        [run for run in runs if run.name in panel.names and run.arena in panel.arenas]
+    )
+    if unequal and duels:
+        verdict = replace(verdict, advice=f"{verdict.advice} Budgets differ on {listed(unequal)}.".strip())
+    notes = (
+        *remarks.capped(placement_notes, "sets of runs differ in their settings"),
+        *remarks.capped(list(budgets.values()), "tasks have unequal budgets"),
+        *remarks.about_scores(scores, panel, scales, options),
+        *remarks.about_runs(runs),
+    )
+    return Analysis(
+        options=options,
+        runs=tuple(runs),
+        cells=cells,
+        panel=panel,
+        scales=scales,
+        duels=tuple(duels),
+        verdict=verdict,
+        notes=notes,
+    )
+
+
+def _cell(runs: Sequence[ScoredRun], options: Options) -> Cell:
+    scores = np.array([run.score for run in runs], dtype=float)
+    found = estimate(
+        [scores], options.statistic_within_task, method=options.interval, confidence=options.confidence
+    )
+    return Cell(name=runs[0].name, arena=runs[0].arena, runs=tuple(runs), scores=scores, estimate=found)

@@ -1,0 +1,77 @@
+"""Counts a run once, though it was logged in several places."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rollscope.formats.logs.run import RunLog
+from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN
+
+_SAMPLED_POINTS = 50
+
+
+def one_spelling(runs: Sequence[RunLog]) -> list[RunLog]:
+    """`PPO` and `ppo` are one algorithm, under the spelling that most of its runs use."""
+    spellings: dict[str, str] = {}
+    for name, _ in Counter(name for run in runs for name in (run.algorithm, run.task) if name).most_common():
+        spellings.setdefault(name.casefold(), name)
+
+    def spell(name: str | None) -> str | None:
+        return name and spellings[name.casefold()]
+
+    return [
+        run
+        if (spell(run.algorithm), spell(run.task)) == (run.algorithm, run.task)
+        else replace(run, algorithm=spell(run.algorithm), task=spell(run.task))
+        for run in runs
+    ]
+
+
+def merge_copies(runs: Sequence[RunLog]) -> list[RunLog]:
+    """Fold each copy into the run's richest record, which gains any metric that only the copy has."""
+    kept: dict[str, RunLog] = {}
+    owners: dict[Hashable, list[str]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.format in ("table", "seed_scores"), len(run.guessed))):
+        marks = list(_marks(run))
+        candidates = ((mark, kept[owner]) for mark in marks for owner in owners[mark])
+        twin = next((other for mark, other in candidates if _is_copy(run, other, mark[0])), None)
+        if twin is None:
+            kept[run.id] = run
+            for mark in marks:
+                owners[mark].append(run.id)
+        else:
+            kept[twin.id] = replace(twin, series={**run.series, **twin.series})
+    return [kept[run.id] for run in runs if run.id in kept]
+
+
+def _marks(run: RunLog) -> Iterator[tuple[Hashable, ...]]:
+    if run.seed is not None and "seed" not in run.guessed:
+        yield "names", run.algorithm, run.task, run.seed
+    for metric in (EVAL_RETURN, TRAIN_RETURN):
+        if (series := run.series.get(metric)) is not None:
+            stride = 1 + len(series.values) // _SAMPLED_POINTS
+            # TensorBoard keeps single precision.
+            points = (
+                np.array([series.steps[::stride], series.values[::stride]])
+                .clip(-1e38, 1e38)
+                .astype(np.float32)
+            )
+            if len(set(points[1].tolist())) > 2:
+                yield "curve", run.algorithm, metric, points.tobytes()
+
+
+def _is_copy(run: RunLog, other: RunLog, evidence: Hashable) -> bool:
+    if run.path == other.path or any(
+        other.config.get(key, value) != value for key, value in run.config.items()
+    ):
+        return False
+    apart = not set(run.format.split("+")) & set(other.format.split("+"))
+    if evidence == "names":
+        return apart
+    return all(
+        getattr(run, key) == getattr(other, key)
+        or (apart and (key in run.guessed or getattr(run, key) is None))
+        for key in ("task", "seed")
+    )
