@@ -12,9 +12,16 @@ if TYPE_CHECKING:
     from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
     from rollscope.api.compare import compare
+    from rollscope.api.level_training import start_level_training
     from rollscope.api.rollouts import find_rollout, roll_out, start_rollout
+    from rollscope.api.sweep_films import save_film
+    from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
+    from rollscope.envs.hierarchy.body import Body
+    from rollscope.envs.hierarchy.task import Task, TaskOutcome
+    from rollscope.envs.registration import register_body, register_task
     from rollscope.episode import Episode
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
+    from rollscope.training.level_config import LevelConfig
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
 _HOMES = {
@@ -24,6 +31,17 @@ _HOMES = {
     "find_rollout": "api.rollouts",
     "roll_out": "api.rollouts",
     "start_rollout": "api.rollouts",
+    "compose": "api.sweeps",
+    "start_sweep": "api.sweeps",
+    "start_transfer_comparison": "api.sweeps",
+    "save_film": "api.sweep_films",
+    "start_level_training": "api.level_training",
+    "LevelConfig": "training.level_config",
+    "Body": "envs.hierarchy.body",
+    "Task": "envs.hierarchy.task",
+    "TaskOutcome": "envs.hierarchy.task",
+    "register_body": "envs.registration",
+    "register_task": "envs.registration",
     "Episode": "episode",
     "Policy": "policies.protocol",
     "PolicyInput": "policies.protocol",
@@ -31,17 +49,28 @@ _HOMES = {
 }
 
 __all__ = [
+    "Body",
     "Episode",
+    "LevelConfig",
     "Policy",
     "PolicyInput",
     "PolicyOutput",
     "RollscopeError",
+    "Task",
+    "TaskOutcome",
     "calibration",
     "compare",
+    "compose",
     "find_rollout",
+    "register_body",
+    "register_task",
     "roll_out",
+    "save_film",
     "scan",
+    "start_level_training",
     "start_rollout",
+    "start_sweep",
+    "start_transfer_comparison",
 ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
 
-from rollscope.cli import compare, rollout, scan
+from rollscope.cli import audit, bound, compare, compose, fit, rollout, scan, train
 from rollscope.cli import open as open_command
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
@@ -17,7 +17,12 @@ COMMANDS = (
     open_command,
     scan,
     rollout,
+    audit,
+    fit,
+    bound,
+    compose,
     compare,
+    train,
 )
 BAD_INPUT, INTERRUPTED = 2, 130
 

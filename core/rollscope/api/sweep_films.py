@@ -1,0 +1,131 @@
+"""A pair's episodes in the player, and as film files."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rollscope.api.rollout_results import Rollout
+from rollscope.api.rollouts import find_rollout, launch_records
+from rollscope.api.sweep_results import Pair
+from rollscope.api.watching import episode_track
+from rollscope.envs.hierarchy.body import lengths
+from rollscope.envs.hierarchy.full_env import Camera, FullEnv
+from rollscope.envs.hierarchy.parts import BODIES
+from rollscope.episode import Array, Episode
+from rollscope.errors import EpisodeError, UsageError
+from rollscope.figures.theme import PALETTE
+from rollscope.files import PathLike
+from rollscope.player.tracks import Curve, Track
+from rollscope.specs import EnvSpec
+from rollscope.workspace.home import open_workspace
+
+MOST_FILMS = 9
+_GIF_STRIDE = 2
+_LAST_FRAME_SECONDS = 1.0
+
+
+def has_3d_view(pair: Pair) -> bool:
+    return pair.body in BODIES and BODIES[pair.body].simulator == "mujoco"
+
+
+def pair_track(pair: Pair, seed: int, *, camera: Camera = "top", ideal: bool = False) -> Track:
+    """One episode for the player, with its distance to the subgoal. `ideal` shows the ideal low level's."""
+    rollout = _with_episode(pair.ideal if ideal else pair.rollout, seed)
+    episode, track = rollout.episode(seed), episode_track(rollout, seed)
+    curves = [curve for curve in track.curves if curve.panel == "Reward"]
+    if "subgoal" in episode.signals and episode.poses is not None:
+        distances = lengths(episode.signals["subgoal"][:, :2] - episode.poses[:-1, :2])
+        curves.append(Curve(panel="Distance to subgoal", values=distances, colour=PALETTE[4]))
+    if camera != "top":
+        name, env = f"{rollout.record.key}-{camera}", _filmed_env(rollout, camera)
+        track = replace(track, film=open_workspace().films.of_episode(name, env, episode))
+    scores = pair.ideal_scores if ideal else pair.scores
+    scored = dict(zip(scores.seeds, scores.returns, strict=True)).get(seed)
+    if scored is not None and not math.isclose(scored, episode.true_return or 0, abs_tol=0.5):
+        track = replace(track, subtitle=f"{track.subtitle} · run again here; it had scored {scored:.0f}")
+    return replace(track, curves=curves)
+
+
+def save_film(
+    pairs: Sequence[Pair], path: PathLike, *, seed: int | None = None, camera: Camera = "top"
+) -> Path:
+    """Film pairs from one start, in real time, as a GIF or an MP4. Several make a captioned grid.
+
+    Args:
+        path: a file, or a folder in which to write a GIF named for both levels.
+        seed: by default, that of the first pair's median episode.
+        camera: `top`, which needs no GL, or `3d`. Only MuJoCo bodies leave the top view.
+    """
+    from rollscope.media.video import check_video_path
+
+    if not 1 <= len(pairs) <= MOST_FILMS or not all(pair.scores.seeds for pair in pairs):
+        raise UsageError(f"A film shows 1 to {MOST_FILMS} pairs, each with a finished episode.")
+    if camera == "3d" and not any(map(has_3d_view, pairs)):
+        raise UsageError("Only MuJoCo bodies have a 3-D view. Film these from the top.")
+    seed = pairs[0].median_seed() if seed is None else seed
+    target = Path(path).expanduser().absolute()
+    target = target / f"{film_name(pairs, seed)}.gif" if target.is_dir() else target
+    check_video_path(target)
+    rollouts = [_with_episode(pair.rollout, seed) for pair in pairs]
+    shots = [
+        (_filmed_env(rollout, camera if has_3d_view(pair) else "top"), rollout.episode(seed), pair.name)
+        for pair, rollout in zip(pairs, rollouts, strict=True)
+    ]
+    open_workspace().runner.quick.submit(_write, shots, target).result()
+    return target
+
+
+def film_name(pairs: Sequence[Pair], seed: int) -> str:
+    more = f" and {len(pairs) - 1} more" if len(pairs) > 1 else ""
+    levels = "__".join(
+        re.sub(r"[^\w.@]+", "-", name)[:80].strip("-.") for name in (pairs[0].low, pairs[0].high) if name
+    )
+    return f"{levels}{more.replace(' ', '-')}__seed{seed}"
+
+
+def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
+    """The demo ships the steps of only a few of its scored episodes. The rest are run on demand."""
+    if rollout_id is None:
+        raise UsageError("This pair was not run, so it has no episode to show.")
+    rollout = find_rollout(rollout_id)
+    if seed not in rollout.seeds:
+        record = replace(rollout.record, first_seed=seed, episodes=1)
+        rollout = launch_records([record], kind="episode").wait()[0]
+        if rollout.error is not None:
+            raise EpisodeError(rollout.error)
+    return rollout
+
+
+def _filmed_env(rollout: Rollout, camera: Camera) -> EnvSpec:
+    assert rollout.record.spec is not None
+    env = rollout.record.spec.env
+    return replace(env, kwargs={**env.kwargs, "camera": camera})
+
+
+def _write(shots: Sequence[tuple[EnvSpec, Episode, str]], target: Path) -> None:
+    """Drawn afresh: a GIF made from the player's MP4 would inherit its noise, and be several times larger."""
+    from rollscope.envs.factory import make_base_env
+    from rollscope.media.grid import film_grid
+    from rollscope.media.video import write_video
+
+    stride = _GIF_STRIDE if target.suffix.lower() == ".gif" else 1
+    with ExitStack() as stack:
+        envs = [
+            stack.enter_context(closing(make_base_env(spec, render=True))).unwrapped for spec, _, _ in shots
+        ]
+        fps = envs[0].metadata["render_fps"] / stride
+
+        def frames(env: object, episode: Episode) -> Iterator[Array]:
+            assert isinstance(env, FullEnv)
+            speed = env.metadata["render_fps"] / fps
+            for step in np.arange(0, episode.length, speed):
+                yield env.draw_episode(episode, int(step))
+            yield from [env.draw_episode(episode, episode.length)] * round(_LAST_FRAME_SECONDS * fps)
+
+        films = [frames(env, episode) for env, (_, episode, _) in zip(envs, shots, strict=True)]
+        write_video(film_grid(films, [caption for _, _, caption in shots]), target, fps=fps)

@@ -1,0 +1,192 @@
+"""`rollscope compose`: run low levels under high levels, and film them."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.output import emit, progress_bar, table_text, warn
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import DEMO_FOLDER, atomic_write, existing_path
+
+if TYPE_CHECKING:
+    from rollscope.api.sweep_results import Cell, Pair, Sweep
+    from rollscope.api.sweeps import SweepJob
+
+_LARGEST_MAZE_FILE = 1 << 16
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "compose", "run every low level under every high level", run)
+    parser.add_argument("folders", nargs="*", metavar="FOLDER", help="holds levels of both kinds; try 'demo'")
+    for role in ("low", "high"):
+        parser.add_argument(
+            f"--{role}",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="PATH",
+            help="runs, or folders of runs",
+        )
+    parser.add_argument(
+        "--task", metavar="T", help="waypoints, maze or yours (default: each high level's own)"
+    )
+    add_task_options(parser)
+    parser.add_argument("--k", type=int, metavar="N", help="steps per subgoal (default: the low level's)")
+    parser.add_argument("--pair", choices=("seed", "all"), default="seed", help="how the runs of a cell meet")
+    parser.add_argument(
+        "--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body"
+    )
+    parser.add_argument("--diagnose", action="store_true", help="say which level holds each pair back")
+    add_episode_options(parser)
+    parser.add_argument(
+        "--video",
+        type=Path,
+        metavar="FILE",
+        help="a .gif or .mp4 of up to nine cells, or a folder for one GIF each",
+    )
+    parser.add_argument("--camera", choices=("top", "3d"), default="top", help="3d is for MuJoCo bodies")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the table here")
+
+
+def add_task_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
+    parser.add_argument("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
+
+
+def task_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    from rollscope.envs.hierarchy.maze import MazeLayout
+    from rollscope.formats.limits import read_limited
+
+    options: dict[str, Any] = (
+        {} if arguments.goals is None else {"sample_goals": arguments.goals == "sampled"}
+    )
+    if arguments.maze is not None:
+        content = read_limited(existing_path(arguments.maze), _LARGEST_MAZE_FILE)
+        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        options["layout"] = "\n".join(content.decode(encoding, errors="replace").split())
+        try:
+            MazeLayout.parse(options["layout"])
+        except UsageError as error:
+            raise UsageError(f"{arguments.maze}: {error}") from error
+    return options
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.media.video import check_video_path
+
+    if arguments.video is not None and not arguments.video.is_dir():
+        check_video_path(arguments.video)
+    job = _start(arguments)
+    refused = list(dict.fromkeys(cell.error for cell in job.results().cells if cell.error))
+    for error in refused:
+        warn(f"rollscope: {error}")
+    with progress_bar("episodes") as progress:
+        sweep = job.wait(progress)
+
+    written: list[Path] = []
+    output_errors: list[str] = []
+    for path, write in ((arguments.csv, _write_table), (arguments.video, _film)):
+        try:
+            written += [] if path is None else write(sweep, arguments)
+        except RollscopeError as error:
+            output_errors.append(str(error))
+            warn(f"rollscope: {path} was not written, but the scores stand. {error}")
+    document = {
+        "cells": [_cell_json(cell) for cell in sweep.cells],
+        "notes": sweep.notes,
+        "episodes_run": job.status().result["ran"],
+        "files": written,
+        "output_errors": output_errors,
+    }
+    emit(arguments, document, "\n".join([_as_text(sweep, refused), *(f"Wrote {path}" for path in written)]))
+    return int(bool(output_errors) or any(cell.error for cell in sweep.cells))
+
+
+def _start(arguments: argparse.Namespace) -> "SweepJob":
+    from rollscope.api.sweeps import start_sweep, start_transfer_comparison
+
+    if not (arguments.folders or arguments.high):
+        raise UsageError("Give --low and --high, or a folder that holds both. Try: rollscope compose demo")
+    options = {name: getattr(arguments, name) for name in ("k", "episodes", "seed", "diagnose", "workers")}
+    options["task_options"] = task_options(arguments)
+    task = arguments.task or ("maze" if arguments.maze else None)
+    if arguments.transfer is not None:
+        paths = [*arguments.folders, *arguments.low, *arguments.high]
+        return start_transfer_comparison(paths, body=arguments.transfer, task=task or "waypoints", **options)
+    # The demo's repaired levels belong to --transfer.
+    low, high = (
+        getattr(arguments, role)
+        or [
+            f"demo/hierarchy/{role}" if existing_path(path) == DEMO_FOLDER else path
+            for path in arguments.folders
+        ]
+        for role in ("low", "high")
+    )
+    return start_sweep(low, high, task=task, pairing=arguments.pair, **options)
+
+
+def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
+    try:
+        with atomic_write(arguments.csv) as temporary:
+            temporary.write_text(sweep.to_csv(), encoding="utf-8", errors="replace", newline="")
+    except OSError as error:
+        raise UsageError(f"It cannot be written ({error.strerror}). Choose another place.") from error
+    return [arguments.csv]
+
+
+def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
+    from rollscope.api.sweep_films import MOST_FILMS, has_3d_view, save_film
+
+    pairs = [cell.scored[0] for cell in sweep.cells if cell.scored]
+    if arguments.video.is_dir():
+        return [
+            save_film([pair], arguments.video, camera=arguments.camera if has_3d_view(pair) else "top")
+            for pair in pairs
+        ]
+    if len(pairs) > MOST_FILMS:
+        warn(f"rollscope: the video shows the first {MOST_FILMS} of {len(pairs)} cells.")
+    return [save_film(pairs[:MOST_FILMS], arguments.video, camera=arguments.camera)]
+
+
+def _cell_json(cell: "Cell") -> dict[str, Any]:
+    return {**cell.row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
+
+
+def _pair_json(pair: "Pair") -> dict[str, Any]:
+    names = ("low", "high", "low_seed", "high_seed", "rollout", "settings", "culprit", "verdict", "error")
+    return {
+        **{name: getattr(pair, name) for name in names},
+        "mean_return": pair.scores.mean_return,
+        "success_rate": pair.scores.success_rate,
+        "returns": pair.scores.returns,
+        "successes": pair.scores.successes,
+        "ideal_success_rate": pair.ideal_scores.success_rate,
+        "tracking": pair.tracking and asdict(pair.tracking),
+    }
+
+
+def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
+    columns = ["method", "low", "high", "task", "success", "return", "seeds"]
+    rows = [
+        [
+            cell.label,
+            cell.low,
+            cell.high,
+            cell.task,
+            cell.text("success_rate"),
+            cell.text("mean_return"),
+            cell.seeds,
+        ]
+        for cell in sweep.cells
+    ]
+    first = 0 if sweep.compares_methods else 1
+    lines = [
+        table_text(columns[first:], [row[first:] for row in rows]),
+        f"\nEvery pair played the same {sweep.episodes} episodes; ± is the standard deviation across pairs.",
+        *(f"{pair.name}: {pair.verdict}" for cell in sweep.cells for pair in cell.pairs if pair.verdict),
+        *sweep.notes,
+        *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Bodies, tasks, and the views through which each level of a hierarchy sees them."""

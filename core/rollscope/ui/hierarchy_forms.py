@@ -1,0 +1,173 @@
+"""The Hierarchy page's sidebar forms: compose, compare transfer methods, and train."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from rollscope.api.catalog import add_folder, library_folders
+from rollscope.api.level_training import start_level_training
+from rollscope.api.sweeps import start_sweep, start_transfer_comparison
+from rollscope.envs.hierarchy.maze import U_MAZE
+from rollscope.envs.hierarchy.parts import BODIES, TASKS
+from rollscope.figures.theme import PALETTE, style
+from rollscope.hierarchy.families import group_runs, read_run
+from rollscope.training.level_config import DEFAULT_STEPS, PARTNERS, LevelConfig, Method
+from rollscope.ui.charts import show_chart
+from rollscope.ui.library import library, rescan
+from rollscope.ui.text import errors_shown, show_error
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobStatus
+
+_OWN_TASK = "Each high level's own"
+_METHODS: dict[str, Method] = {
+    "Low level": "low",
+    "High level": "high",
+    "Flat baseline": "flat",
+    "Discriminator imitation": "dsac",
+    "KL fine-tuning": "kl",
+    "Low-level fine-tuning": "low-finetune",
+}
+
+
+def compose_form() -> str | None:
+    """Returns the id of the job that was launched in this run, if one was."""
+    st.subheader("Compose", anchor=False)
+    lows, highs = _pick_levels("low"), _pick_levels("high")
+    options = _episode_options()
+    with st.expander("More options"):
+        task = st.selectbox("Task", [_OWN_TASK, *TASKS], key="sweep_task")
+        task_options: dict[str, Any] = {}
+        if task == "maze":
+            layout = st.text_area(
+                "Maze", U_MAZE, key="maze", help="\\# is a wall, . is free, S the start, G the goal."
+            )
+            task_options |= {} if layout.split() == U_MAZE.split() else {"layout": layout}
+        if task in ("maze", "waypoints"):
+            task_options["sample_goals"] = st.toggle(
+                "Sampled goals", task == "waypoints", key=f"sampled.{task}"
+            )
+        k = st.number_input(
+            "k, steps per subgoal", value=None, step=1, placeholder="The low level's", key="k"
+        )
+        everyone = st.toggle(
+            "Pair all against all", key="pair_all", help="Otherwise runs pair by training seed."
+        )
+    if st.button("Compose", type="primary", icon=":material/account_tree:", width="stretch", key="compose"):
+        with errors_shown(), st.spinner("Checking the levels…"):
+            return start_sweep(
+                lows,
+                highs,
+                task=None if task == _OWN_TASK else task,
+                task_options=task_options,
+                k=k,
+                pairing="all" if everyone else "seed",
+                **options,
+            ).id
+    return None
+
+
+def transfer_form() -> str | None:
+    st.subheader("Compare", anchor=False)
+    st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
+    left, right = st.columns(2)
+    body = left.selectbox("New body", list(BODIES), index=1, key="transfer_body")
+    task = right.selectbox("Task", list(TASKS), key="transfer_task")
+    options = _episode_options()
+    if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
+        with errors_shown(), st.spinner("Checking the levels…"):
+            folders = dict.fromkeys(Path(item.run) for item in library("low", "high", "flat") if item.run)
+            return start_transfer_comparison(list(folders), body=body, task=task, **options).id
+    return None
+
+
+def training_form() -> bool:
+    """Returns whether training was launched in this run."""
+    with st.expander("Train a level"):
+        method = _METHODS[st.selectbox("Method", list(_METHODS), key="train_method")]
+        options: dict[str, Any] = {"body": st.selectbox("Body", list(BODIES), index=1, key="train_body")}
+        if method in ("high", "flat"):
+            options["task"] = st.selectbox("Task", list(TASKS), key="train_task")
+        for role in PARTNERS.get(method, ()):
+            runs = _choices("high" if role == "high" else "low", families=False)
+            chosen = st.selectbox(
+                f"{role.title()} level", list(runs), None, key=f"train_{role}", placeholder="The demo's"
+            )
+            options[role] = chosen and str(runs[chosen][0])
+        left, right = st.columns([3, 2])
+        steps = left.number_input(
+            "Steps", value=DEFAULT_STEPS[method], step=10_000, key=f"train_steps.{method}"
+        )
+        seed = right.number_input("Seed", value=0, key="train_seed")
+        st.caption("The run joins the Library. `rollscope train` has every option.")
+        if st.button("Train", icon=":material/fitness_center:", width="stretch", key="train"):
+            with errors_shown(), st.spinner("Checking the request…"):
+                start_level_training(
+                    LevelConfig(method=method, steps=steps, seed=seed, **options), _runs_folder()
+                )
+                return True
+    return False
+
+
+def show_training_curve(job: JobStatus) -> None:
+    if points := open_workspace().jobs.metrics(job.id).get("mean_return"):
+        steps, returns = zip(*points, strict=True)
+        figure = go.Figure(go.Scatter(x=steps, y=returns, line={"color": PALETTE[0]}))
+        show_chart(style(figure, x="Steps", y="Mean return", height=200), f"curve.{job.id}", clickable=False)
+
+
+def follow_training(jobs: Sequence[JobStatus]) -> None:
+    """Say how the newest training ended, and put the runs that this page trained in the Library."""
+    if jobs and jobs[0].error:
+        show_error(f"{jobs[0].title} was not trained. {jobs[0].error}")
+    if jobs and jobs[0].state == "done" and st.session_state.get("trained") != jobs[0].id:
+        st.session_state["trained"] = jobs[0].id
+        rescan()
+    folder = _runs_folder()
+    done = any(job.state == "done" and Path(job.result).parent == folder for job in jobs)
+    if done and folder.is_dir() and folder not in library_folders():
+        with errors_shown():
+            add_folder(folder)
+
+
+def _runs_folder() -> Path:
+    return open_workspace().root / "levels"
+
+
+def _episode_options() -> dict[str, Any]:
+    left, right = st.columns(2)
+    return {
+        "episodes": left.number_input("Episodes", value=20, step=10, key="sweep_episodes"),
+        "seed": right.number_input("Seed", value=0, key="sweep_seed", help="Episode i starts from seed + i."),
+        "diagnose": True,
+    }
+
+
+def _pick_levels(role: str) -> list[Path]:
+    choices = _choices(role, families=True)
+    hint = "Each high level's own" if role == "low" else "Choose one or more"
+    labels = st.multiselect(
+        f"{role.title()} levels", list(choices), key=f"{role}_levels", placeholder=hint, wrap=True
+    )
+    return [path for label in labels for path in choices.get(label, ())]
+
+
+def _choices(role: str, *, families: bool) -> dict[str, list[Path]]:
+    """Each experiment with all its seeds, and then each run alone."""
+    folders = tuple(dict.fromkeys(item.run for item in library(role) if item.run))
+    return _labelled(folders, families)
+
+
+@st.cache_data(show_spinner=False, max_entries=8, ttl=20)
+def _labelled(folders: tuple[str, ...], families: bool) -> dict[str, list[Path]]:
+    found = group_runs(read_run(Path(folder)) for folder in folders)
+    choices = {
+        f"{family.name} · {len(family.runs)} seeds": [run.path for run in family.runs]
+        for family in found
+        if families and len(family.runs) > 1
+    }
+    for run in (run for family in found for run in family.runs):
+        choices[f"{run.name} ({run.path})" if run.name in choices else run.name] = [run.path]
+    return choices

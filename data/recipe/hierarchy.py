@@ -1,0 +1,59 @@
+"""Trains the demo's levels, composes them for the Hierarchy page, and films the README's Ant."""
+
+from data.recipe import hierarchy_levels
+from data.recipe.scratch import scratch_workspace
+from rollscope.api.sweep_films import save_film
+from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
+from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.workspace.bundles import export_bundle
+from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.payloads import encode_episodes
+
+BUNDLE = DEMO_FOLDER / "results" / "hierarchy"
+FILM = APP_FOLDER / "docs" / "images" / "ant-maze.gif"
+EPISODES = 50
+
+
+def make_bundle() -> None:
+    """Every score ships, but the steps of only the episode that each cell opens on."""
+    with scratch_workspace() as workspace:
+        sweeps = [
+            *(
+                start_transfer_comparison("demo/hierarchy", body=body, episodes=EPISODES, diagnose=True)
+                for body in ("ant", "car")
+            ),
+            start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=EPISODES, diagnose=True),
+        ]
+        opening = {cell.scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
+        jobs = [sweep.status() for sweep in sweeps]
+        records = {name: workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]}
+        kept = {name: workspace.episodes.episodes(records[str(name)].key, range(1)) for name in opening}
+
+    with scratch_workspace() as workspace:
+        workspace.rollouts.save(records.values())
+        for name, episodes in kept.items():
+            record = records[str(name)]
+            assert record.spec is not None
+            payload = encode_episodes(record.spec, episodes)
+            workspace.episodes.add(record.key, payload, [EpisodeSummary.of(episode) for episode in episodes])
+        for job in jobs:
+            workspace.jobs.save(job)
+        export_bundle(workspace, BUNDLE, [job.id for job in jobs])
+
+
+def make_film() -> None:
+    with scratch_workspace():
+        sweep = compose("demo/hierarchy/low/ant-low_s0", "demo/hierarchy/high/point-maze-high_s0", episodes=1)
+        save_film(sweep.cells[0].pairs, FILM)
+
+
+def main() -> None:
+    hierarchy_levels.main()
+    if not BUNDLE.exists():
+        make_bundle()
+    if not FILM.exists():
+        make_film()
+
+
+if __name__ == "__main__":
+    main()

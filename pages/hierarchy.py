@@ -1,0 +1,67 @@
+"""Compose low levels with high levels, watch them, and see which level holds a pair back."""
+
+import streamlit as st
+
+from rollscope.api.level_training import LEVEL_JOB
+from rollscope.api.sweeps import SWEEP_JOB, TRANSFER_JOB, SweepJob
+from rollscope.ui import hierarchy_forms as forms
+from rollscope.ui import hierarchy_views as views
+from rollscope.ui.charts import take_click
+from rollscope.ui.jobs import job_panel
+from rollscope.ui.text import headline, show_error
+
+with st.sidebar:
+    view = st.segmented_control(
+        "View",
+        ["Sweep", "Transfer"],
+        default="Sweep",
+        required=True,
+        key="view",
+        label_visibility="collapsed",
+        width="stretch",
+        bind="query-params",
+        on_change=views.select,
+        args=("job", None),
+    )
+
+top = st.container()
+kind = SWEEP_JOB if view == "Sweep" else TRANSFER_JOB
+every_job = job_panel(kind, LEVEL_JOB, live=True, extra=forms.show_training_curve)
+jobs = [job for job in every_job if job.kind == kind]
+if click := take_click(views.CHART):
+    views.select("cell", click[0])
+
+with st.sidebar:
+    job = views.chosen_job(jobs) if jobs else None
+    forms.follow_training([job for job in every_job if job.kind == LEVEL_JOB])
+    if launched := forms.compose_form() if view == "Sweep" else forms.transfer_form():
+        views.select("job", launched)
+        st.rerun()
+    if forms.training_form():
+        st.rerun()
+
+if job is None:
+    with top:
+        headline(
+            "Nothing has been composed yet.",
+            "Choose levels in the sidebar. Add a folder of yours in the Library.",
+        )
+else:
+    sweep = SweepJob(job.id).results()
+    index = views.chosen_cell(sweep, arriving=job.state == "running")
+    cell = sweep.cells[index]
+    pair = views.chosen_pair(cell)
+    with top:
+        headline(sweep.headline(cell), sweep.sample_text(cell) if pair else "")
+        if job.error:
+            show_error(job.error)
+        if job.state in ("cancelled", "interrupted"):
+            st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
+    scores, player = st.columns([11, 9], gap="medium")
+    with scores:
+        views.show_scores(sweep, index)
+        views.show_seeds(cell, pair)
+    if pair is not None:
+        with player:
+            views.show_episode(pair, sweep.seed)
+        views.show_fault(pair)
