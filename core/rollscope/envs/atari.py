@@ -1,6 +1,6 @@
 """The two Atari pipelines. Both play whole games and leave rewards unclipped."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -56,8 +56,8 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
             raise missing_extra("Atari preprocessing", "atari") from error
         cv2.setNumThreads(0)
         self._cv2 = cv2
-        self._game: Any = env.unwrapped
-        if not hasattr(env.unwrapped, "ale") or len(env.observation_space.shape or ()) != 3:
+        self._game = cast("Any", env.unwrapped)
+        if not hasattr(self._game, "ale") or len(env.observation_space.shape or ()) != 3:
             raise MismatchError(
                 f"This agent needs the colour screen of an Atari game, but the env observes "
                 f"{env.observation_space.shape}. Choose an Atari env."

@@ -53,9 +53,7 @@ def _bounded(count: Any) -> int:
 def describe_space(space: Space) -> str:
     """Short enough for a message: `Box(4,)`, `Box(1,) in [-2, 2]`, `Discrete(2)`."""
     if isinstance(space, spaces.Box):
-        uniform = (
-            space.low.size and np.ptp(np.nan_to_num(space.low)) == np.ptp(np.nan_to_num(space.high)) == 0
-        )
+        uniform = len(np.unique(space.low)) == len(np.unique(space.high)) == 1
         bounds = f" in [{space.low.min():g}, {space.high.max():g}]" if uniform and space.is_bounded() else ""
         return f"Box{space.shape}{bounds}"
     if isinstance(space, spaces.Dict):

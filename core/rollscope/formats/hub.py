@@ -1,7 +1,7 @@
 """`hf:owner/repo` sources: agents on the Hugging Face Hub, downloaded into its usual cache."""
 
-import glob
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 from rollscope.errors import RollscopeError, UsageError, describe_error, missing_extra
@@ -9,7 +9,8 @@ from rollscope.formats import limits
 
 _SOURCE = re.compile(r"hf:(?://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 # Checkpoints, configs, statistics and logs. Videos and code stay where they are.
-_WANTED = re.compile(r".*\.(zip|yml|pkl|npz|csv|pt|pth|pth\.tar|safetensors|cleanrl_model)|.*tfevents.*")
+_SUFFIXES = ("zip", "yml", "pkl", "npz", "csv", "pt", "pth", "pth.tar", "safetensors", "cleanrl_model")
+_WANTED = [*(f"*.{suffix}" for suffix in _SUFFIXES), "*tfevents*"]
 
 
 def fetch_hub_source(source: str) -> Path:
@@ -31,13 +32,12 @@ def fetch_hub_source(source: str) -> Path:
     repo, revision = match["repo"], match["revision"]
     try:
         listing = hub.HfApi().model_info(repo, revision=revision, files_metadata=True, timeout=20)
-        wanted = [file for file in listing.siblings or () if _WANTED.fullmatch(file.rfilename)]
+        wanted = [file for file in listing.siblings or () if any(fnmatch(file.rfilename, w) for w in _WANTED)]
         if not wanted:
             raise UsageError(f"{source} holds no checkpoint. Check the repository's files.")
         for file in wanted:
             limits.check_size(file.size or 0, limits.MAX_FILE_BYTES, f"{file.rfilename} in {source}")
-        patterns = [glob.escape(file.rfilename) for file in wanted]
-        return Path(hub.snapshot_download(repo, revision=revision, allow_patterns=patterns))
+        return Path(hub.snapshot_download(repo, revision=revision, allow_patterns=_WANTED))
     except RollscopeError:
         raise
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError) as error:
@@ -48,8 +48,10 @@ def fetch_hub_source(source: str) -> Path:
         Exception
     ) as failure:  # The HTTP library, and so its errors, changes between the client's versions.
         try:
-            return Path(hub.snapshot_download(repo, revision=revision, local_files_only=True))
-        except errors.LocalEntryNotFoundError:
+            return Path(
+                hub.snapshot_download(repo, revision=revision, allow_patterns=_WANTED, local_files_only=True)
+            )
+        except OSError:
             raise UsageError(
                 f"{source} could not be downloaded ({describe_error(failure)[:200]}), and is not in the "
                 "cache. Check the connection, then try again."

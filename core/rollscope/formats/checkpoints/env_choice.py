@@ -202,7 +202,7 @@ class EnvChooser:
             yield Alternative(
                 label="With real contact forces", overrides=replace(overrides, env_kwargs=kwargs)
             )
-        is_uncertain = env_id != spec.id or not self._run.env
+        is_uncertain = env_id != spec.id or not (self._run.env or overrides.env)
         if is_uncertain:
             for name in envs_worth_trying(continuous=package_for(spec.id) is MUJOCO):
                 if name != spec.id and _family(name) == _family(spec.id) and self._fits(name):

@@ -1,5 +1,6 @@
 """Decides which statistics a checkpoint runs with, and says so wherever that is an assumption."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from rollscope.files import existing_path
 from rollscope.formats.checkpoints.configs import literal_mapping
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.statistics import Statistics, find_statistics, read_statistics
+from rollscope.formats.checkpoints.statistics import Statistics, read_statistics
+from rollscope.formats.checkpoints.statistics_search import Candidate, find_statistics
 from rollscope.formats.items import Item
 from rollscope.formats.plan import Alternative, Overrides, StatisticsState
 
@@ -29,7 +31,7 @@ class Normalisation:
 def choose_normalisation(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> Normalisation:
     configured = _configured(run)
     expected = agent.normalised if configured is None else configured
-    candidates = find_statistics(item, run)
+    candidates = [found for found in find_statistics(item, run) if not _is_something_else(found)]
     others = [
         Alternative(
             label=f"With the statistics in {found.path.name}",
@@ -75,6 +77,17 @@ def choose_normalisation(item: Item, run: Run, agent: SavedAgent, overrides: Ove
         f"saved after {statistics.count:,.0f} observations."
     )
     return replace(chosen, state="borrowed", notes=(note,), alternatives=(*others[1:], without))
+
+
+def _is_something_else(found: Candidate) -> bool:
+    """A name such as `stats.pkl` may be anything. One that says `normalize` has to be readable."""
+    if re.search("normali[sz]e|env_stat", found.path.name, re.IGNORECASE):
+        return False
+    try:
+        read_statistics(found.path)
+    except FormatError:
+        return True
+    return False
 
 
 def _without_statistics(run: Run, agent: SavedAgent, expected: bool | None) -> Normalisation:

@@ -1,0 +1,80 @@
+"""Which of a run's statistics files belong to a checkpoint, going by their names and places."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from rollscope.formats.checkpoints.runs import Run, list_folder
+from rollscope.formats.items import Item
+
+_NAMED_LIKE_STATISTICS = re.compile(
+    r".*(norm|stats|env_stat|obs_rms|vec_?env).*\.pkl|vec_?norm\w*", re.IGNORECASE
+)
+_SAYS_NOTHING = re.compile(r"vec|vec(norm|env)\w*|norm\w*|env|stats?|obs|rms|pkl|zip|index|steps")
+
+
+class Candidate(NamedTuple):
+    path: Path
+    is_own: bool
+    """It was saved together with the checkpoint."""
+
+
+class _Name(NamedTuple):
+    """`ppo_vecnormalize_500_steps.pkl` and `ppo_500_steps.zip` both come to ({"ppo"}, 500)."""
+
+    words: frozenset[str]
+    number: int | None
+
+    @classmethod
+    def of(cls, name: str) -> "_Name":
+        words = [word for word in re.findall(r"[a-z0-9]+", name.lower()) if not _SAYS_NOTHING.fullmatch(word)]
+        number = int(words.pop()) if words and words[-1].isdecimal() else None
+        return cls(frozenset(words), number)
+
+
+def find_statistics(item: Item, run: Run) -> list[Candidate]:
+    """The checkpoint's own first, then those that it could borrow, the nearest in training first."""
+    checkpoint, role = Path(item.path), item.details.get("role")
+    ours = _Name.of(checkpoint.name)
+    listings = {
+        folder: list_folder(folder)[0]
+        for folder in (checkpoint.parent, run.config_folder or run.root, run.root)
+    }
+    found = {
+        folder / name: _Name.of(name)
+        for folder, names in listings.items()
+        for name in names
+        if _NAMED_LIKE_STATISTICS.fullmatch(name) or name == f"{checkpoint.stem}.pkl" != checkpoint.name
+    }
+    rivals = [
+        _Name.of(name)
+        for name in listings[checkpoint.parent]
+        if name.endswith(".zip") and name != checkpoint.name
+    ]
+    ends_the_run = role == "final" and (
+        bool(run.arguments) or all(rival.number is not None or "best" in rival.words for rival in rivals)
+    )
+
+    def is_own(path: Path, name: _Name) -> bool:
+        if name.number is not None:
+            return name.number in (ours.number, item.step) and name.words <= ours.words
+        if name.words and name == ours:
+            return True
+        if role == "best":
+            return "best" in name.words or (path.parent == checkpoint.parent != run.root and not rivals)
+        return ends_the_run and "best" not in name.words
+
+    def distance(name: _Name) -> float:
+        """A file without a number was written when training ended."""
+        step = ours.number if role == "step" else item.step if role == "best" else None
+        if step is None:
+            return -math.inf if name.number is None else -name.number
+        return math.inf if name.number is None else abs(name.number - step)
+
+    def rank(path: Path) -> tuple[bool, bool, float, bool]:
+        name = found[path]
+        is_another_agents = role != "best" and not name.words <= ours.words
+        return not is_own(path, name), is_another_agents, distance(name), not name.words
+
+    return [Candidate(path, is_own(path, found[path])) for path in sorted(found, key=rank)]

@@ -1,0 +1,1 @@
+from tests.own_code import own_module  # noqa: F401
