@@ -1,3 +1,7 @@
-from rollscope.formats.items import Recogniser
+"""The files of reward learning: networks, chains, feature counts, predictions and preferences."""
 
-RECOGNISERS: tuple[Recogniser, ...] = ()
+from rollscope.formats import demonstrations
+from rollscope.formats.items import Recogniser
+from rollscope.formats.reward_files.recognition import recognise_rewards
+
+RECOGNISERS: tuple[Recogniser, ...] = (recognise_rewards, *demonstrations.RECOGNISERS)

@@ -1,0 +1,123 @@
+"""Rewards fitted here: one safetensors file whose header also holds a JSON description."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from rollscope.episode import Array
+from rollscope.errors import FormatError, UsageError
+from rollscope.files import atomic_write
+
+VERSION = 1
+SUFFIX = ".reward"
+METHOD_NAMES = {
+    "trex": "T-REX",
+    "drex": "D-REX",
+    "ensemble": "Ensemble",
+    "dropout": "MC dropout",
+    "brex": "Bayesian REX",
+}
+_KEY = "rollscope_reward"
+_MAGIC = f'{{"__metadata__":{{"{_KEY}"'.encode()
+
+Weights = Mapping[str, Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitRecord:
+    """What a fitted reward reads, and how it came about."""
+
+    method: str
+    env: str | None
+    observation_shape: list[int]
+    action_size: int = 0
+    """How many inputs after the observation hold the action; 0 for a reward of the state alone."""
+    one_hot_actions: bool = False
+    masked_rows: list[list[int]] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """The name of each source, by its rollout id or its file's name."""
+    demonstrations: list[str] = field(default_factory=list)
+    """A fingerprint of each episode that it learned from."""
+    best_demonstration: float | None = None
+    """The highest true return among the demonstrations, where known."""
+    history: dict[str, list[float]] = field(default_factory=dict)
+    """`update`, `loss` and `held_out_accuracy` at each check."""
+    held_out_accuracy: float | None = None
+    returns_by_noise: dict[str, list[float]] = field(default_factory=dict)
+    """D-REX: true returns under `demos`, `no-op` and each ε. They played no part in the fit."""
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    """Bayesian REX: `chains`, `acceptance_rate`, `r_hat` and `effective_samples`."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedReward:
+    record: FitRecord
+    members: tuple[Weights, ...]
+    """One network, or several for an ensemble."""
+    posterior: Weights = field(default_factory=dict)
+    """Bayesian REX: `samples` [n, E], their `log_likelihoods` [n], and `best` [E]."""
+
+
+def is_fitted_reward(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(8 + len(_MAGIC))[8:] == _MAGIC
+    except OSError:
+        return False
+
+
+def write_fitted(path: Path, reward: FittedReward) -> None:
+    groups = {
+        **{str(index): member for index, member in enumerate(reward.members)},
+        "posterior": reward.posterior,
+    }
+    tensors = {
+        f"{group}/{name}": np.ascontiguousarray(array, dtype=np.float32)
+        for group, weights in groups.items()
+        for name, array in weights.items()
+    }
+    description = {"version": VERSION, "members": len(reward.members), "record": asdict(reward.record)}
+    try:
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(safetensors.numpy.save(tensors, metadata={_KEY: json.dumps(description)}))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+
+
+def read_record(path: Path) -> FitRecord:
+    """Reads the header only."""
+    return _read(path, with_tensors=False).record
+
+
+def read_fitted(path: Path) -> FittedReward:
+    return _read(path, with_tensors=True)
+
+
+def _read(path: Path, *, with_tensors: bool) -> FittedReward:
+    groups: dict[str, dict[str, Array]] = {}
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            description = json.loads(file.metadata()[_KEY])
+            if description["version"] != VERSION:
+                raise FormatError(
+                    f"{path} has reward format {description['version']}, and this Rollscope reads "
+                    f"format {VERSION}. Upgrade Rollscope."
+                )
+            record = FitRecord(**description["record"])
+            for key in file.keys() if with_tensors else ():
+                group, _, name = key.partition("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key)
+            members = tuple(groups[str(index)] for index in range(description["members"] * with_tensors))
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+        raise FormatError(
+            f"{path} is a damaged reward file ({error}). Copy it again, or fit it again."
+        ) from error
+    return FittedReward(record=record, members=members, posterior=groups.get("posterior", {}))

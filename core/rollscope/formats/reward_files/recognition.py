@@ -1,0 +1,119 @@
+"""Lists reward files by name and header. Weights and long chains are not read."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from rollscope.errors import FormatError
+from rollscope.formats.items import Folder, Item
+from rollscope.formats.reward_files import fitted, noise_tables, params, predictions
+from rollscope.formats.reward_files.games import env_in_name
+from rollscope.formats.reward_files.number_rows import numbered_lines, parse_row
+from rollscope.formats.reward_files.preferences import is_preference_table
+from rollscope.formats.torch_files import tensor_shapes
+
+# `fit --out` takes any name, so these are worth a look at their first bytes.
+_SUFFIXES_OF_FITTED = ("", fitted.SUFFIX, params.SUFFIX, ".safetensors", ".pt", ".pth")
+_WORDS_OF_PREFERENCES = ("rank", "pref", "label")
+
+
+def recognise_rewards(folder: Folder) -> Iterator[Item]:
+    if members := _ensemble_size(folder):
+        path = folder.path
+        details = {"members": members}
+        yield Item(
+            path=str(path),
+            kind="reward",
+            format="ensemble",
+            env=env_in_name(path),
+            algorithm="Ensemble",
+            details=details,
+        )
+    for name in folder.files:
+        if (item := _recognise_file(folder, name)) is not None:
+            yield item
+
+
+def _recognise_file(folder: Folder, name: str) -> Item | None:
+    dot, lower = name.rfind("."), name.lower()
+    suffix = lower[dot:] if dot > 0 else ""
+    if suffix in _SUFFIXES_OF_FITTED and fitted.is_fitted_reward(folder.path / name):
+        return _fitted(folder.path / name)
+    if suffix == params.SUFFIX:
+        return _published(folder.path / name)
+    found = None
+    if name.endswith(predictions.PREDICTED):
+        found = "predictions"
+    elif name.endswith(noise_tables.SUFFIX):
+        found = "noise-table"
+    elif suffix == ".txt" and "fcount" in lower:
+        found = "counts"
+    elif suffix == ".csv" and any(word in lower for word in _WORDS_OF_PREFERENCES):
+        found = "preferences" if is_preference_table(folder.path / name) else None
+    elif suffix == ".txt" or (suffix == ".zip" and _may_be_zipped_chain(folder.path / name)):
+        found = "chain" if _starts_like_chain(folder.path / name) else None
+    if found is None:
+        return None
+    return Item(
+        path=str(folder.path / name), kind=found, format="rex-text", env=env_in_name(folder.path / name)
+    )
+
+
+def _fitted(path: Path) -> Item:
+    try:
+        record = fitted.read_record(path)
+    except FormatError as error:
+        return Item(path=str(path), kind="reward", format="rollscope-reward", problem=str(error))
+    method, seed = fitted.METHOD_NAMES.get(record.method, record.method), record.options.get("seed")
+    return Item(
+        path=str(path), kind="reward", format="rollscope-reward", env=record.env, algorithm=method, seed=seed
+    )
+
+
+def _published(path: Path) -> Item:
+    try:
+        shapes = tensor_shapes(path)
+        params.check_layout(shapes, path)
+    except FormatError as error:
+        return Item(path=str(path), kind="reward", format="rex-params", problem=str(error))
+    return Item(
+        path=str(path),
+        kind="reward",
+        format="rex-params",
+        env=env_in_name(path),
+        algorithm=params.layout_name(shapes),
+    )
+
+
+def _ensemble_size(folder: Folder) -> int:
+    numbered = [name for name in folder.subfolders if name.isdecimal()]
+    members = sum((folder.path / name / params.MEMBER_FILE).is_file() for name in numbered)
+    return members if members > 1 else 0
+
+
+def _may_be_zipped_chain(path: Path) -> bool:
+    """Only the first entry's name is read, since most zips are checkpoints."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(300)
+    except OSError:
+        return False
+    name = header[30 : 30 + int.from_bytes(header[26:28], "little")]
+    return name.endswith((b".txt", b".csv")) and zipfile.is_zipfile(path)
+
+
+def _starts_like_chain(path: Path) -> bool:
+    """Rows of unit-norm weights, in the L2 or the early L1 sense, each with a log-likelihood."""
+    try:
+        with closing(numbered_lines(path)) as lines:
+            rows = [parse_row(line, number, path) for number, line in islice(lines, 3)]
+    except FormatError:
+        return False
+    return len(rows) == 3 and all(
+        len(row) > 2
+        and row[-1] <= 0
+        and min(abs(abs(row[:-1]).sum() - 1), abs(row[:-1] @ row[:-1] - 1)) < 0.01
+        for row in rows
+    )

@@ -1,0 +1,106 @@
+"""Correlations with Fisher intervals. What cannot be computed is None, never 0."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from rollscope.episode import Array
+
+MIN_POINTS = 3
+# Sums of equal float32 rewards differ by about this much, and such dust must not be ranked.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correlation:
+    value: float | None
+    """None with fewer than three points, or where either side is constant."""
+    low: float | None = None
+    high: float | None = None
+    n: int
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "undefined"
+        interval = "" if self.low is None else f" [{self.low:.2f}, {self.high:.2f}]"
+        return f"{self.value:.2f}{interval}"
+
+
+def is_constant(values: Array) -> bool:
+    return len(values) == 0 or bool(np.ptp(values) <= _ROUNDING * np.max(np.abs(values)))
+
+
+def ranks(values: Array) -> Array:
+    """1 for the smallest; ties share their mean rank."""
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[group])
+
+
+def pearson(x: Array, y: Array, confidence: float = 0.95) -> Correlation:
+    """Pairs with a missing (NaN) side are left out, here and in the other correlations."""
+    x, y = _complete(x, y)
+    if not _defined(x, y):
+        return Correlation(value=None, n=len(x))
+    return _with_interval(_product_moment(x, y), len(x), 1.0, 3, confidence)
+
+
+def spearman(x: Array, y: Array, confidence: float = 0.95) -> Correlation:
+    """The interval takes Bonett and Wright's variance, (1 + ρ²/2) / (n - 3)."""
+    x, y = _complete(x, y)
+    if not _defined(x, y):
+        return Correlation(value=None, n=len(x))
+    rho = _product_moment(ranks(x), ranks(y))
+    return _with_interval(rho, len(x), 1 + rho**2 / 2, 3, confidence)
+
+
+def kendall(x: Array, y: Array, confidence: float = 0.95) -> Correlation:
+    """Tau-b. The interval takes Fieller's variance, 0.437 / (n - 4)."""
+    from scipy.stats import kendalltau
+
+    x, y = _complete(x, y)
+    if not _defined(x, y):
+        return Correlation(value=None, n=len(x))
+    return _with_interval(float(kendalltau(x, y).statistic), len(x), 0.437, 4, confidence)
+
+
+def partial_spearman(x: Array, y: Array, control: Array, confidence: float = 0.95) -> Correlation:
+    """Spearman's correlation of what is left of x's and y's ranks once the control's are regressed out.
+
+    A constant control explains nothing, which gives the plain correlation. A control that orders
+    either side perfectly leaves nothing to correlate, which gives None.
+    """
+    x, y, control = _complete(x, y, control)
+    if not _defined(x, y) or is_constant(control):
+        return spearman(x, y, confidence)
+    xy, xc, yc = (_product_moment(ranks(a), ranks(b)) for a, b in ((x, y), (x, control), (y, control)))
+    if max(abs(xc), abs(yc)) > 1 - 1e-12 or len(x) == MIN_POINTS:
+        return Correlation(value=None, n=len(x))
+    rho = float(np.clip((xy - xc * yc) / math.sqrt((1 - xc**2) * (1 - yc**2)), -1, 1))
+    return _with_interval(rho, len(x), 1 + rho**2 / 2, 4, confidence)
+
+
+def _complete(*columns: Array) -> tuple[Array, ...]:
+    table = np.array(columns, dtype=np.float64)
+    return tuple(table[:, np.isfinite(table).all(axis=0)])
+
+
+def _defined(x: Array, y: Array) -> bool:
+    return len(x) >= MIN_POINTS and not is_constant(x) and not is_constant(y)
+
+
+def _product_moment(x: Array, y: Array) -> float:
+    return float(np.corrcoef(x, y)[0, 1])
+
+
+def _with_interval(value: float, n: int, variance: float, lost: int, confidence: float) -> Correlation:
+    if n <= lost:
+        return Correlation(value=value, n=n)
+    # Fisher's z is infinite at ±1, which would claim certainty from a handful of points. So a
+    # perfect agreement is treated as half a swap of two neighbouring ranks short of perfect.
+    limit = 1 - 6 / (n * (n**2 - 1))
+    centre = math.atanh(min(max(value, -limit), limit))
+    reach = NormalDist().inv_cdf((1 + confidence) / 2) * math.sqrt(variance / (n - lost))
+    low, high = math.tanh(centre - reach), math.tanh(centre + reach)
+    return Correlation(value=value, low=min(low, value), high=max(high, value), n=n)
