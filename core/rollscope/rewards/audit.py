@@ -1,0 +1,241 @@
+"""Does a reward order episodes as the true one does, and is that more than their length?"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rollscope.episode import Array, Episode
+from rollscope.formats.reward_files.games import game_of_env
+from rollscope.rewards.experience import fingerprint
+from rollscope.rewards.model import Reward
+from rollscope.rewards.scoring import EpisodeScore, ScoredSet
+from rollscope.stats.correlation import (
+    MIN_POINTS,
+    Correlation,
+    is_constant,
+    kendall,
+    partial_spearman,
+    pearson,
+    spearman,
+)
+
+Truth = Literal["score", "clipped"]
+"""The env's own reward, or its sign, which is what Atari agents are trained on."""
+DEMONSTRATION, WITHIN, BEYOND, UNSEEN = GROUPS = (
+    "Demonstrations",
+    "Unseen, within their range",
+    "Unseen, beyond the best",
+    "Unseen",
+)
+
+_STRONG = 0.5
+_ABOUT_AS_GOOD = 0.1
+_LITTLE_LEFT = 0.3
+_MOSTLY_LENGTH = 0.9
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AuditedEpisode:
+    of: ScoredSet
+    index: int
+    """Its place in its set."""
+    group: str
+    true_rewards: Array | None
+
+    @property
+    def episode(self) -> Episode:
+        return self.of.episodes.episodes[self.index]
+
+    @property
+    def score(self) -> EpisodeScore:
+        return self.of.scores[self.index]
+
+    @property
+    def true(self) -> float | None:
+        return None if self.true_rewards is None else float(self.true_rewards.sum(dtype=np.float64))
+
+    @property
+    def predicted(self) -> float:
+        return float(self.score.rewards.sum())
+
+    @property
+    def length(self) -> int:
+        return self.episode.length
+
+    @property
+    def name(self) -> str:
+        seed = self.episode.seed
+        return f"{self.of.episodes.name}, {f'episode {self.index}' if seed is None else f'start {seed}'}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agreement:
+    spearman: Correlation
+    pearson: Correlation
+    kendall: Correlation
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Audit:
+    reward: Reward
+    sets: Sequence[ScoredSet]
+    truth: Truth = "score"
+    demonstration_sources: Collection[str] = ()
+    """Sources to count as demonstrations, for a reward that does not record its own."""
+
+    @cached_property
+    def episodes(self) -> list[AuditedEpisode]:
+        return [
+            AuditedEpisode(
+                of=one, index=index, group=self._group(one, episode), true_rewards=self._true_rewards(episode)
+            )
+            for one in self.sets
+            for index, episode in enumerate(one.episodes.episodes)
+        ]
+
+    @cached_property
+    def true(self) -> Array:
+        """The true return of each episode; NaN where it is unknown."""
+        return np.array([episode.true for episode in self.episodes], dtype=np.float64)
+
+    @cached_property
+    def predicted(self) -> Array:
+        return np.array([episode.predicted for episode in self.episodes])
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.array([episode.length for episode in self.episodes])
+
+    @cached_property
+    def overall(self) -> Agreement:
+        return self._agreement(slice(None))
+
+    @cached_property
+    def by_group(self) -> Mapping[str, Agreement]:
+        groups = np.array([episode.group for episode in self.episodes])
+        return {group: self._agreement(groups == group) for group in GROUPS if group in groups}
+
+    @cached_property
+    def length_spearman(self) -> Correlation:
+        """The rival: how well episode length alone orders the true returns."""
+        return spearman(self.lengths, self.true)
+
+    @cached_property
+    def partial_spearman(self) -> Correlation:
+        """Predicted against true, with length controlled for."""
+        return partial_spearman(self.predicted, self.true, self.lengths)
+
+    @cached_property
+    def predicted_length_spearman(self) -> Correlation:
+        return spearman(self.predicted, self.lengths)
+
+    @cached_property
+    def undefined_because(self) -> str | None:
+        known = np.isfinite(self.true)
+        if not known.any():
+            return "these episodes have no true reward. They can still be ranked and watched"
+        if known.sum() < MIN_POINTS:
+            return f"they need at least {MIN_POINTS} episodes with a true return, not {known.sum()}. Add more"
+        if is_constant(self.true[known]):
+            return f"every true return is {self.true[known][0]:g}. Add better or worse policies"
+        if is_constant(self.predicted[known]):
+            return "the reward gives every episode the same return. Check its weights and its transform"
+        return None
+
+    @cached_property
+    def length_warning(self) -> str | None:
+        own, rival, left = (
+            self.overall.spearman.value,
+            self.length_spearman.value,
+            self.partial_spearman.value,
+        )
+        if own is not None and rival is not None and abs(rival) >= _STRONG:
+            if abs(own) < _STRONG:
+                return (
+                    f"Episode length alone (Spearman {rival:.2f}) says more about the true return than the "
+                    f"reward does ({own:.2f})."
+                )
+            if abs(rival) >= abs(own) - _ABOUT_AS_GOOD or left is None or abs(left) < _LITTLE_LEFT:
+                rest = "nothing is left to compare" if left is None else f"the reward's is {left:.2f}"
+                return (
+                    "Episode length can explain this correlation. The reward's Spearman with the true "
+                    f"return is {own:.2f}, but length alone reaches {rival:.2f}; with length controlled "
+                    f"for, {rest}. Judge the reward on episodes of equal length."
+                )
+        if (tie := self.predicted_length_spearman.value) is not None and abs(tie) >= _MOSTLY_LENGTH:
+            return (
+                f"The predicted return mostly follows episode length (Spearman {tie:.2f}). "
+                "Judge the reward on episodes of equal length."
+            )
+        return None
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [
+            self.undefined_because and f"The correlations are undefined: {self.undefined_because}.",
+            self.length_warning,
+        ]
+        if (high := self.overall.spearman.high) is not None and high < 0:
+            hint = " Published T-REX and D-REX nets are meant to go through a sigmoid." * (
+                self.reward.record is None
+                and self.reward.inputs is not None
+                and self.reward.transform == "raw"
+            )
+            found.append(f"The reward orders these episodes backwards: it prefers the worse ones.{hint}")
+        envs = sorted({one.episodes.env.id for one in self.sets if one.episodes.env})
+        if self.reward.env and (others := [env for env in envs if not same_task(env, self.reward.env)]):
+            found.append(
+                f"{self.reward.name} was made for {self.reward.env}, "
+                f"but it is scored here on {', '.join(others)}."
+            )
+        return [warning for warning in found if warning]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self.reward.notes, *(note for one in self.sets for note in one.episodes.notes)]
+        if capped := sum(episode.episode.capped for episode in self.episodes):
+            notes.append(f"{capped} of {len(self.episodes)} episodes were cut short by the step cap.")
+        if 0 < (unknown := int(np.isnan(self.true).sum())) < len(self.true):
+            notes.append(f"{unknown} episodes have no true return, and are left out of the correlations.")
+        return list(dict.fromkeys(notes))
+
+    @cached_property
+    def best_demonstration(self) -> float | None:
+        """The top of the demonstrations' range, in the env's own reward."""
+        marked = [one.episodes for one in self.sets if one.episodes.source in self.demonstration_sources]
+        returns = [value for one in marked for value in one.true_returns if np.isfinite(value)]
+        return max(returns, default=self.reward.record.best_demonstration if self.reward.record else None)
+
+    @cached_property
+    def _fingerprints(self) -> frozenset[str]:
+        return frozenset(self.reward.record.demonstrations if self.reward.record else ())
+
+    def _group(self, one: ScoredSet, episode: Episode) -> str:
+        if one.episodes.source in self.demonstration_sources or (
+            self._fingerprints and fingerprint(episode) in self._fingerprints
+        ):
+            return DEMONSTRATION
+        if self.best_demonstration is None or episode.true_return is None:
+            return UNSEEN
+        return BEYOND if episode.true_return > self.best_demonstration else WITHIN
+
+    def _true_rewards(self, episode: Episode) -> Array | None:
+        if episode.rewards is None or not np.isfinite(episode.rewards).all():
+            return None
+        return np.sign(episode.rewards) if self.truth == "clipped" else episode.rewards
+
+    def _agreement(self, rows: Array | slice) -> Agreement:
+        predicted, true = self.predicted[rows], self.true[rows]
+        return Agreement(
+            spearman=spearman(predicted, true),
+            pearson=pearson(predicted, true),
+            kendall=kendall(predicted, true),
+        )
+
+
+def same_task(first: str, second: str) -> bool:
+    """Whether two env ids differ at most in version, or in an Atari game's variant."""
+    return game_of_env(first) == game_of_env(second)

@@ -1,0 +1,29 @@
+"""What is done to a learned reward before an agent is paid it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from rollscope.errors import UsageError
+
+Normalisation = Literal["standardise", "scale", "none"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaping:
+    """Applied in this order, after the reward's own transform."""
+
+    normalise: Normalisation = "standardise"
+    """`scale` divides by the running standard deviation; `standardise` subtracts the running mean
+    first. Where episodes can end early, that shift changes whether it pays to stay alive."""
+    clip: float | None = 10.0
+    control_cost: float = 0.0
+    """Times the squared size of a continuous action."""
+
+    def __post_init__(self) -> None:
+        if self.normalise not in get_args(Normalisation):
+            raise UsageError(f"Normalise by {' or '.join(get_args(Normalisation))}, not {self.normalise!r}.")
+        if self.clip is not None and not self.clip > 0:
+            raise UsageError(f"Rewards must be clipped at a size above 0, not {self.clip}.")
+        if not 0 <= self.control_cost < math.inf:
+            raise UsageError(f"The control cost must be 0 or more, not {self.control_cost}.")

@@ -1,0 +1,135 @@
+"""Behaviour cloning, on vectors and on Atari frames."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rollscope.episode import Array
+from rollscope.errors import MismatchError, UsageError
+from rollscope.policies.protocol import PolicyInput, PolicyOutput
+from rollscope.progress import Progress, no_progress
+
+_CHECKS = 20
+_VALIDATION_SHARE = 0.2
+_MOST_VALIDATION_STEPS = 2048
+
+
+class CloneNet(nn.Module):
+    """The Nature CNN on uint8 [B, 84, 84, 4]; two hidden layers on standardised vectors."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, observations: Array, outputs: int, width: int) -> None:
+        super().__init__()
+        self._on_frames = observations.ndim > 2
+        layers: list[nn.Module] = []
+        if self._on_frames:
+            for before, after, kernel, stride in ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
+                layers += [nn.Conv2d(before, after, kernel, stride), nn.ReLU()]
+            layers += [nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, outputs)]
+        else:
+            spread = observations.std(axis=0)
+            self.register_buffer("mean", torch.tensor(observations.mean(axis=0)))
+            self.register_buffer("scale", torch.tensor(np.where(spread > 1e-6, spread, 1)))
+            for before in (observations.shape[1], width):
+                layers += [nn.Linear(before, width), nn.ReLU()]
+            layers.append(nn.Linear(width, outputs))
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scaled = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
+        outputs: Tensor = self.layers(scaled)
+        return outputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clone:
+    """A policy. Continuous actions are always its mean; discrete ones are sampled unless greedy."""
+
+    net: CloneNet
+    action_space: spaces.Box | spaces.Discrete[np.int64]
+    prepare: Callable[[Array], Array]
+    """Turns the env's observations into what the net was trained on."""
+    validation_loss: float
+    batch_size: int = 8
+
+    def act(self, step: PolicyInput, /) -> PolicyOutput:
+        with torch.inference_mode():
+            outputs = self.net(torch.tensor(self.prepare(np.asarray(step.observations)))).numpy()
+        space = self.action_space
+        if isinstance(space, spaces.Box):
+            return PolicyOutput(actions=np.clip(outputs.reshape(-1, *space.shape), space.low, space.high))
+        if not step.greedy:
+            outputs = outputs - np.log(-np.log(np.maximum(step.uniform(int(space.n)), 1e-300)))
+        return PolicyOutput(actions=outputs.argmax(axis=1) + space.start)
+
+
+def clone_behaviour(
+    observations: Array,
+    actions: Array,
+    action_space: Space[object],
+    *,
+    prepare: Callable[[Array], Array],
+    updates: int,
+    rng: np.random.Generator,
+    width: int = 128,
+    progress: Progress = no_progress,
+) -> Clone:
+    """Fit actions to the prepared observations that came before them.
+
+    A fifth of the steps is kept for validation, and the weights that do best there are returned.
+    """
+    if not isinstance(action_space, spaces.Box | spaces.Discrete):
+        raise UsageError(f"Cloning needs discrete or continuous actions, not {action_space}.")
+    if len(actions) < 10:
+        raise UsageError(f"The demonstrations have {len(actions)} steps, too few to clone. Add more.")
+    targets, outputs = _targets(actions, action_space)
+    error = functional.mse_loss if isinstance(action_space, spaces.Box) else functional.cross_entropy
+    on_frames = observations.ndim > 2
+    torch.manual_seed(int(rng.integers(2**31)))
+    net = CloneNet(observations, outputs, width)
+    optimiser = torch.optim.Adam(net.parameters(), 1e-4 if on_frames else 1e-3)
+    validation, training = np.split(rng.permutation(len(actions)), [round(len(actions) * _VALIDATION_SHARE)])
+    validation = validation[:_MOST_VALIDATION_STEPS]
+
+    def loss_on(rows: Array) -> Tensor:
+        loss: Tensor = error(net(torch.from_numpy(observations[rows])), targets[rows])
+        return loss
+
+    best, best_loss = net, float("inf")
+    for update in range(1, updates + 1):
+        optimiser.zero_grad()
+        loss_on(rng.choice(training, 32 if on_frames else 128)).backward()
+        optimiser.step()
+        if update % -(-updates // _CHECKS) and update < updates:
+            progress(update, updates)
+            continue
+        with torch.no_grad():
+            parts = np.array_split(validation, len(validation) // 256 + 1)
+            checked = sum(loss_on(rows).item() * len(rows) for rows in parts) / len(validation)
+        if checked < best_loss:
+            best, best_loss = copy.deepcopy(net), checked
+        progress(update, updates, clone_validation_loss=checked)
+    return Clone(net=best, action_space=action_space, prepare=prepare, validation_loss=best_loss)
+
+
+def _targets(actions: Array, space: spaces.Box | spaces.Discrete[np.int64]) -> tuple[Tensor, int]:
+    columns = actions.reshape(len(actions), -1)
+    if isinstance(space, spaces.Box):
+        if columns.shape[1] == space.low.size:
+            # Stored actions may be a Gaussian's samples, from before the env clipped them.
+            clipped = np.clip(columns, space.low.ravel(), space.high.ravel())
+            return torch.tensor(clipped, dtype=torch.float32), space.low.size
+    elif columns.shape[1] == 1 and np.isin(columns, space.start + np.arange(space.n)).all():
+        return torch.tensor(columns[:, 0] - space.start).long(), int(space.n)
+    raise MismatchError(
+        f"The demonstrations have actions of shape {list(actions.shape[1:])}, which do not fit {space}. "
+        "Name the env that they were recorded in."
+    )
