@@ -1,0 +1,153 @@
+"""Learning a reward, as a background job."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rollscope.api.reward_sources import EpisodeSource, gather_episodes, load_reward
+from rollscope.api.rollouts import recent_jobs
+from rollscope.errors import UsageError
+from rollscope.files import DEMO_FOLDER, PathLike, existing_path
+from rollscope.formats.reward_files.fitted import METHOD_NAMES, SUFFIX, is_fitted_reward, write_fitted
+from rollscope.progress import Progress, no_progress
+from rollscope.rewards.experience import EpisodeSet
+from rollscope.rewards.model import Reward
+from rollscope.rewards.options import FitOptions, Method
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobStatus
+
+FIT_JOB = "reward-fit"
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """A reward being fitted. The Rewards page shows the same job, with its live loss."""
+
+    id: str
+    path: Path
+    errors: Sequence[str] = ()
+    """One for each source that was left out."""
+
+    def status(self) -> JobStatus:
+        return open_workspace().jobs.get(self.id)
+
+    def cancel(self) -> None:
+        open_workspace().jobs.cancel(self.id)
+
+    def wait(self, progress: Progress = no_progress) -> Reward:
+        open_workspace().runner.result(self.id, progress)
+        return load_reward(self.path)
+
+
+def start_fit(
+    method: Method,
+    *sources: EpisodeSource,
+    out: PathLike | None = None,
+    env: str | None = None,
+    steps: tuple[int, int] | None = None,
+    rollout: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> FitJob:
+    """Fit a reward in the background, and write it as one file.
+
+    Args:
+        method: `trex`, `drex`, `ensemble`, `dropout` or `brex`.
+        sources: rollouts, their ids, demonstration files, or checkpoints and folders to roll out.
+        out: the file to write, or a folder to write it in. By default it goes in the workspace.
+        env: the env of demonstration files, which D-REX rolls its clone out in.
+        steps: use only checkpoints whose training step lies in this range.
+        rollout: options for `start_rollout`, for sources that have to be rolled out first.
+        options: the fields of `FitOptions`.
+    """
+    fit = FitOptions(method=method, **options)
+    if fit.labels is not None:
+        fit = replace(fit, labels=str(existing_path(fit.labels)))
+    target = None if out is None else _target(Path(out).expanduser().absolute(), method)
+    gathered = gather_episodes(sources, steps=steps, rollout={"env": env, **(rollout or {})})
+    task = next((one.env.id for one in gathered.sets if one.env), env) or "reward"
+    path = target or unused_reward_path(f"{task.rpartition('-v')[0] or task}-{method}".lower())
+    runner = open_workspace().runner
+    work = {"sets": gathered.sets, "options": fit, "env": env, "path": path, "left_out": gathered.errors}
+    request = {"path": str(path), "sources": [one.source for one in gathered.sets], "options": asdict(fit)}
+    title = f"Fitting {path.stem} ({METHOD_NAMES[method]})"
+    job_id = runner.start(FIT_JOB, title, request, lambda job: runner.run_task(job, _fit, **work))
+    return FitJob(job_id, path, gathered.errors)
+
+
+def fit_reward(
+    method: Method, *sources: EpisodeSource, progress: Progress = no_progress, **options: Any
+) -> Reward:
+    """Fit a reward and wait for it. The options are those of `start_fit`."""
+    return start_fit(method, *sources, **options).wait(progress)
+
+
+def own_rewards_folder() -> Path:
+    return open_workspace().root / "rewards"
+
+
+def unused_reward_path(name: str) -> Path:
+    """In the workspace. A name that is taken, or that a running fit is about to take, gets a number."""
+    stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or "reward"
+    taken = {job.request["path"] for job in recent_jobs(FIT_JOB) if job.state == "running"}
+    folders, number = (own_rewards_folder(), DEMO_FOLDER / "rewards"), 1
+    while True:
+        file = f"{stem}{'' if number == 1 else f'-{number}'}{SUFFIX}"
+        if not any((folder / file).exists() or str(folder / file) in taken for folder in folders):
+            return folders[0] / file
+        number += 1
+
+
+def fit_curves(job: JobStatus) -> dict[str, list[float]]:
+    """A running fit's history so far, in the form that a fitted reward records."""
+    metrics = open_workspace().jobs.metrics(job.id)
+    points = list(zip(metrics.get("loss", ()), metrics.get("held_out_accuracy", ()), strict=False))
+    return {
+        "update": [update for (update, _), _ in points],
+        "loss": [loss for (_, loss), _ in points],
+        "held_out_accuracy": [accuracy for _, (_, accuracy) in points],
+    }
+
+
+def fit_headline(reward: Reward) -> str:
+    record = reward.record
+    assert record is not None and record.held_out_accuracy is not None
+    ranked = "noisy clones of " * (record.method == "drex")
+    return (
+        f"{reward.name} is {METHOD_NAMES.get(record.method, record.method)} on "
+        f"{ranked}{len(record.demonstrations):,} "
+        f"episodes, and orders {record.held_out_accuracy:.0%} of held-out pairs rightly."
+    )
+
+
+def _target(path: Path, method: str) -> Path:
+    path = path / f"{method}{SUFFIX}" if path.is_dir() else path
+    if path.exists() and path.stat().st_size and not is_fitted_reward(path):
+        raise UsageError(
+            f"{path} exists and is not a fitted reward, so it is not replaced. Choose another name."
+        )
+    # Found out now, not after the fit.
+    if not next(parent for parent in path.parents if parent.exists()).is_dir():
+        raise UsageError(f"{path} cannot be written: one of its folders is a file. Choose another place.")
+    return path
+
+
+def _fit(
+    sets: Sequence[EpisodeSet],
+    options: FitOptions,
+    env: str | None,
+    path: Path,
+    left_out: Sequence[str],
+    progress: Progress,
+) -> dict[str, str]:
+    from rollscope.envs.resolve import resolve_env
+    from rollscope.rewards.fitting import fit_episodes
+
+    spec, notes = resolve_env(env) if env else (None, ())
+    fitted = fit_episodes(sets, options, spec, progress)
+    fitted.record.notes.extend(
+        [*notes, *(f"A source was left out of the fit. {error}" for error in left_out)]
+    )
+    write_fitted(path, fitted)
+    return {"path": str(path)}

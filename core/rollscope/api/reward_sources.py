@@ -1,0 +1,211 @@
+"""Turns what the user named into rewards, and into episodes to fit or score them on."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollscope.api.catalog import scan, source_path
+from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.api.rollouts import find_rollout, start_rollout
+from rollscope.api.sources import BASELINES
+from rollscope.errors import CancelledError, RollscopeError, UsageError
+from rollscope.files import PathLike
+from rollscope.formats import demonstrations
+from rollscope.formats.items import Item
+from rollscope.formats.names import printable
+from rollscope.progress import Progress, no_progress
+from rollscope.rewards.callables import RewardFunction, callable_reward
+from rollscope.rewards.experience import EpisodeSet
+from rollscope.rewards.loading import open_reward
+from rollscope.rewards.model import Reward
+from rollscope.rewards.spec import Estimator, RewardSpec, Transform
+from rollscope.workspace.bundles import adopt_demo
+from rollscope.workspace.home import open_workspace
+
+EpisodeSource = PathLike | Rollout | Rollouts
+"""A rollout or its id, a demonstration file, or a policy to roll out: a checkpoint, a folder, `noop`."""
+RewardSource = PathLike | Reward | RewardFunction
+_ROLLOUT_ID = re.compile("[0-9a-f]{12}")
+
+
+def load_reward(
+    source: RewardSource,
+    *,
+    transform: Transform = "raw",
+    dropout: bool = False,
+    chain: PathLike | None = None,
+    burn_in: int | None = None,
+    estimator: Estimator = "mean",
+    env: str | None = None,
+) -> Reward:
+    """Open a learned reward. The result can be called on batches of (states, actions, next states).
+
+    Args:
+        source: a reward fitted here, a published `.params` net, an ensemble folder, a function of
+            (s, a, s'), or `module:function` in a module that was given with `--import`.
+        transform: `sigmoid` squashes each step's reward, which makes returns grow with length.
+        dropout: declares a published net to be a dropout net; its file does not say.
+        chain: an MCMC chain over the net's features, which makes the reward a posterior.
+        estimator: the single reward that stands for a posterior, its `mean` or its `map`.
+        env: the Atari game whose score is masked, where the file's name does not say.
+    """
+    if isinstance(source, Reward):
+        if (transform, dropout, chain, estimator) not in (
+            (source.transform, False, None, "mean"),
+            ("raw", False, None, "mean"),
+        ):
+            raise UsageError(
+                f"{source.label} is open already. Give these options to load_reward, with its path."
+            )
+        return source
+    spec = RewardSpec(
+        source="" if callable(source) else _text(source),
+        transform=transform,
+        dropout=dropout,
+        chain=None if chain is None else _text(chain),
+        burn_in=burn_in,
+        estimator=estimator,
+        env=env,
+    )
+    return callable_reward(source, transform=transform) if callable(source) else open_reward(spec)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gathered:
+    sets: Sequence[EpisodeSet]
+    errors: Sequence[str]
+    """One for each source that could not be used."""
+
+    def keeping(self, check: Callable[[EpisodeSet], None]) -> "Gathered":
+        """Without the sets that `check` refuses. Having none left is an error."""
+        kept, errors = [], list(self.errors)
+        for one in self.sets:
+            try:
+                check(one)
+                kept.append(one)
+            except RollscopeError as error:
+                errors.append(str(error))
+        if not kept:
+            raise UsageError(
+                "\n".join(list(dict.fromkeys(errors))[:5]) or "No source was given. Name a rollout or a file."
+            )
+        return Gathered(sets=kept, errors=errors)
+
+
+def gather_episodes(
+    sources: Sequence[EpisodeSource],
+    *,
+    steps: tuple[int, int] | None = None,
+    rollout: Mapping[str, Any] | None = None,
+    default_env: str | None = None,
+    progress: Progress = no_progress,
+) -> Gathered:
+    """The sources' episodes, each once. Policies among them are rolled out with the `rollout` options.
+
+    Args:
+        steps: keep only checkpoints whose training step lies in this range, both ends included.
+        default_env: where `noop` and `random` play if nothing else says.
+    """
+    sets: list[EpisodeSet] = []
+    errors: list[str] = []
+    rollouts: list[Rollout] = []
+    policies: list[Any] = []
+    for source in sources:
+        try:
+            if isinstance(source, Rollout | Rollouts):
+                rollouts += [source] if isinstance(source, Rollout) else source
+            elif source in BASELINES:
+                policies.append(source)
+            elif isinstance(source, str) and _ROLLOUT_ID.fullmatch(source) and not os.path.lexists(source):
+                rollouts.append(_stored_rollout(source))
+            elif checkpoints := _checkpoints(path := source_path(source)):
+                policies += [item for item in checkpoints if _in_range(item.step, steps)] if steps else [path]
+            elif demonstrations.may_hold_demonstrations(path):
+                sets += demonstration_sets(path)
+            else:
+                raise _not_a_source(path)
+        except RollscopeError as error:
+            errors.append(str(error))
+    if policies:
+        options = dict(rollout or {})
+        if all(policy in BASELINES for policy in policies):
+            options["env"] = options.get("env") or next((one.env for one in rollouts if one.env), default_env)
+        try:
+            rollouts += start_rollout(*policies, **options).wait(progress)
+        except CancelledError:
+            raise
+        except RollscopeError as error:
+            errors.append(str(error))
+    for found in {one.id: one for one in rollouts if _in_range(one.record.step, steps)}.values():
+        if found.summaries:
+            sets.append(rollout_set(found))
+        if found.error or not found.summaries:
+            errors.append(f"{found.name}: {found.error or 'No episode has finished. Roll it out again.'}")
+    if steps and not sets:
+        errors.append(f"No checkpoint has a step from {steps[0]} to {steps[1]}. Widen the range.")
+    unique = {(one.source, one.name): one for one in sets}
+    return Gathered(sets=list(unique.values()), errors=errors).keeping(lambda _: None)
+
+
+def rollout_set(rollout: Rollout) -> EpisodeSet:
+    record = rollout.record
+    assert record.spec is not None
+    noise = 1.0 if record.spec.policy.kind == "random" else record.spec.epsilon
+    return EpisodeSet(
+        name=record.name + (f", ε = {record.spec.epsilon:g}" if record.spec.epsilon else ""),
+        source=record.id,
+        episodes=rollout.episodes(),
+        env=record.spec.env,
+        run=record.run,
+        step=record.step,
+        noise=noise,
+        notes=tuple(rollout.notes),
+    )
+
+
+def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:
+    for found in demonstrations.read_demonstrations(path):
+        yield EpisodeSet(
+            name=printable(path.name) + ("" if found.noise is None else f", ε = {found.noise:g}"),
+            source=str(path),
+            episodes=found.episodes,
+            noise=found.noise,
+            has_actions=found.has_actions,
+            notes=found.notes,
+        )
+
+
+def _text(path: PathLike) -> str:
+    """A `Path` is made absolute, so that a folder of one's own named demo is not the bundled one."""
+    return path if isinstance(path, str) else str(Path(path).expanduser().absolute())
+
+
+def _stored_rollout(rollout_id: str) -> Rollout:
+    try:
+        return find_rollout(rollout_id)
+    except UsageError:
+        adopt_demo(open_workspace())
+        return find_rollout(rollout_id)
+
+
+def _checkpoints(path: Path) -> list[Item]:
+    return [
+        item for item in scan(path) if item.kind == "checkpoint" and not (path.is_file() and item.problem)
+    ]
+
+
+def _not_a_source(path: Path) -> UsageError:
+    problems = [item.problem for item in scan(path) if item.problem]
+    return UsageError(
+        problems[0]
+        if problems
+        else f"{path} holds neither demonstrations nor checkpoints. Give a rollout's id, a checkpoint or its "
+        "folder, a D-REX dataset.pkl, or a .npy stack of frames."
+    )
+
+
+def _in_range(step: int | None, steps: tuple[int, int] | None) -> bool:
+    return steps is None or step is None or steps[0] <= step <= steps[1]

@@ -1,0 +1,92 @@
+"""`rollscope audit`: does a reward rank episodes as the true one does, or only by their length?"""
+
+import argparse
+from dataclasses import asdict
+
+from rollscope.cli.options import Commands, add_command
+from rollscope.cli.output import emit, progress_bar, table_text
+from rollscope.cli.reward_options import (
+    REWARD_HELP,
+    add_reward_options,
+    add_source_options,
+    opened_reward,
+    rollout_options,
+)
+
+_COUNT_KINDS = ("learned", "bias", "onehot", "onehot-terminal", "onehot-padded")
+_LISTED_EPISODES = 10
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "audit", "compare a learned reward with the true one", run)
+    parser.add_argument("reward", metavar="REWARD", help=REWARD_HELP)
+    add_source_options(parser)
+    parser.add_argument(
+        "--truth", choices=("score", "clipped"), default="score", help="clipped sums rewards' signs"
+    )
+    parser.add_argument(
+        "--demonstrations",
+        nargs="+",
+        default=[],
+        metavar="SOURCE",
+        help="what a published reward was trained on",
+    )
+    add_reward_options(parser)
+    group = parser.add_argument_group("feature counts, for `rollscope bound`")
+    group.add_argument("--export-counts", metavar="FOLDER", help="write a count file for each source")
+    group.add_argument("--counts", choices=_COUNT_KINDS, default="learned", help="default: learned")
+    group.add_argument("--horizon", type=int, metavar="N", help="for onehot-terminal and onehot-padded")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.reward_audits import audit_reward
+    from rollscope.figures.numbers import number_text
+
+    with progress_bar("episodes") as progress:
+        audit = audit_reward(
+            opened_reward(arguments),
+            *arguments.sources,
+            env=arguments.env,
+            truth=arguments.truth,
+            demonstrations=arguments.demonstrations,
+            rollout=rollout_options(arguments),
+            progress=progress,
+        )
+    folder = arguments.export_counts
+    exported = audit.export_counts(folder, arguments.counts, arguments.horizon) if folder else []
+    correlations = {
+        **vars(audit.overall),
+        "length_spearman": audit.length_spearman,
+        "partial_spearman": audit.partial_spearman,
+    }
+    document = {
+        "reward": audit.reward.name,
+        "transform": audit.reward.transform,
+        "truth": audit.truth,
+        **{name: found.value for name, found in correlations.items()},
+        "intervals": {name: [found.low, found.high] for name, found in correlations.items()},
+        "groups": {group: asdict(found) for group, found in audit.by_group.items()},
+        "warnings": audit.warnings,
+        "notes": audit.notes,
+        "errors": audit.errors,
+        "counts": exported,
+        "episodes": audit.rows(),
+    }
+    parts = [audit.headline()]
+    if audit.undefined_because:
+        best = sorted(audit.episodes, key=lambda one: -one.predicted)[:_LISTED_EPISODES]
+        rows = [(one.name, number_text(one.predicted), one.length) for one in best]
+        parts.append(table_text(["Highest predicted", "Predicted", "Length"], rows))
+    else:
+        parts += [
+            table_text(list(table[0]), [list(row.values()) for row in table])
+            for table in (audit.table(), audit.length_table())
+        ]
+    remarks = [
+        *(f"Warning: {warning}" for warning in audit.warnings),
+        *audit.notes,
+        *(f"Left out: {error}" for error in audit.errors),
+        *(f"Wrote {path}" for path in exported),
+    ]
+    emit(arguments, document, "\n\n".join([*parts, "\n".join(remarks)]).rstrip())
+    return int(bool(audit.errors))

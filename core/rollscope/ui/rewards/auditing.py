@@ -1,0 +1,104 @@
+"""Audits for the views: cached where they are quick, and as a job where a worker must score them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from rollscope.api.reward_audits import RewardAudit
+from rollscope.api.reward_library import EpisodeGroup
+from rollscope.api.reward_scoring import masked_for, ready_scores, scoring_job, start_scoring
+from rollscope.api.reward_sources import Gathered, gather_episodes
+from rollscope.errors import UsageError
+from rollscope.rewards.audit import Truth
+from rollscope.rewards.model import Reward
+from rollscope.ui.rewards.choices import Choices
+from rollscope.ui.rewards.layout import lead
+from rollscope.ui.text import plain, show_error, show_notes
+
+
+class NotScoredError(Exception):
+    """A worker has yet to score these episodes. The page has said so already."""
+
+
+class _PendingError(Exception):
+    """Raised, not returned, so that it is never cached."""
+
+
+def audit_of(
+    choices: Choices, groups: Sequence[EpisodeGroup] | None = None, reward: Reward | None = None
+) -> RewardAudit:
+    groups = choices.episodes if groups is None else groups
+    reward = reward or choices.reward
+    if not groups:
+        raise UsageError(
+            f"There are no episodes{f' of {reward.env}' if reward.env else ''} to score with {reward.name} "
+            "yet. "
+            "Launch some on the Rollouts page, where noop and random need no checkpoint."
+        )
+    shown = choices.demonstrations if reward is choices.reward else ()
+    groups = [*groups, *(group for group in shown if group not in groups)]
+    marked = [
+        str(source) if isinstance(source, Path) else source.id for group in shown for source in group.sources
+    ]
+    stamp = episodes_stamp(groups)
+    gathered = _gathered(stamp, groups).keeping(reward.check_fits)
+    reward = masked_for(reward, gathered.sets)
+    try:
+        return _audit((reward.key, reward.name, stamp), choices.truth, marked, reward, gathered)
+    except _PendingError:
+        _show_scoring(reward, gathered)
+        raise NotScoredError from None
+
+
+def episodes_stamp(groups: Sequence[EpisodeGroup]) -> str:
+    """Changes when more episodes finish, or a file is written again."""
+    files = [
+        (group.file, Path(group.file).stat().st_mtime_ns)
+        for group in groups
+        if group.file and Path(group.file).exists()
+    ]
+    return repr([files, [(one.id, len(one.summaries)) for group in groups for one in group.rollouts]])
+
+
+def episodes_line(groups: Sequence[EpisodeGroup]) -> str:
+    labels = [group.label for group in groups]
+    more = f", and {len(labels) - 3} more" if len(labels) > 3 else ""
+    return f"Episodes of {'; '.join(labels[:3])}{more}."
+
+
+def show_remarks(audit: RewardAudit, *, warnings: bool = True) -> None:
+    for warning in audit.warnings if warnings else ():
+        st.warning(plain(warning), icon=":material/warning:")
+    for error in list(dict.fromkeys(audit.errors))[:3]:
+        show_error(f"Left out: {error}")
+    show_notes(audit.notes)
+
+
+@st.cache_resource(max_entries=6, show_spinner=False)
+def _gathered(stamp: str, _groups: Sequence[EpisodeGroup]) -> Gathered:
+    return gather_episodes([source for group in _groups for source in group.sources])
+
+
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _audit(
+    key: tuple[str, ...], truth: Truth, marked: list[str], _reward: Reward, _gathered: Gathered
+) -> RewardAudit:
+    if (scores := ready_scores(_reward, _gathered.sets)) is None:
+        raise _PendingError
+    return RewardAudit(
+        reward=_reward, sets=scores, truth=truth, demonstration_sources=marked, errors=_gathered.errors
+    )
+
+
+def _show_scoring(reward: Reward, gathered: Gathered) -> None:
+    job = scoring_job(reward, gathered.sets)
+    if job is not None and job.state == "running":
+        lead(f"{reward.label} is scoring the episodes.", "The scores are kept, so this happens only once.")
+        return
+    if job is not None and job.state in ("failed", "cancelled"):
+        lead(f"Scoring with {reward.label} {'failed' if job.error else 'was cancelled'}.", job.error or "")
+        if not st.button("Score them", type="primary"):
+            return
+    start_scoring(reward, gathered.sets)
+    st.rerun()

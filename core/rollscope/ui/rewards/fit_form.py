@@ -1,0 +1,123 @@
+"""Starting a fit, and watching it learn."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import streamlit as st
+
+from rollscope.api.reward_fits import FIT_JOB, fit_curves, start_fit, unused_reward_path
+from rollscope.api.reward_library import EpisodeGroup, by_name, episode_groups
+from rollscope.figures.reward_training import learning_curves
+from rollscope.formats.names import step_name
+from rollscope.formats.reward_files.fitted import METHOD_NAMES
+from rollscope.rewards.options import Method
+from rollscope.ui.charts import show_chart
+from rollscope.ui.library import library
+from rollscope.ui.rewards.choices import REWARD
+from rollscope.ui.text import errors_shown, show_error
+from rollscope.workspace.job_store import JobStatus
+
+_AWAITED = "awaited_fit"
+_ABOUT = {
+    "trex": "Learns to order the episodes as they are ranked.",
+    "drex": "Needs no ranking: clones the episodes, and ranks the clone by how much noise it is given.",
+    "ensemble": "Five T-REX nets, whose disagreement shows how sure the reward is.",
+    "dropout": "One T-REX net, whose dropout masks show how sure the reward is.",
+    "brex": "Learns features, then samples a posterior over rewards on them.",
+}
+_RANKINGS = {"True return": "return", "Training step": "step"}
+
+
+def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
+    if st.button("Learn a reward", icon=":material/add:", type="primary", width="stretch"):
+        _fit_dialog([group.label for group in suggested])
+
+
+def show_live_curves(job: JobStatus) -> None:
+    if job.kind == FIT_JOB and (history := fit_curves(job))["update"]:
+        show_chart(learning_curves(history, height=190), f"live.{job.id}", clickable=False)
+
+
+def follow_fit(jobs: Sequence[JobStatus]) -> None:
+    """Switch to the reward that this tab started, once it is ready. Call it before the reward is chosen."""
+    job = next((job for job in jobs if job.id == st.session_state.get(_AWAITED)), None)
+    if job is None or job.state == "running":
+        return
+    del st.session_state[_AWAITED]
+    if job.state == "done":
+        st.session_state[REWARD] = Path(job.request["path"]).stem
+    elif job.error:
+        show_error(f"{job.title} failed. {job.error}")
+
+
+@st.dialog("Learn a reward", width="medium")
+def _fit_dialog(suggested: list[str]) -> None:
+    groups = {group.label: group for group in episode_groups(library())}
+    methods: list[Method] = list(get_args(Method))
+    method = (
+        st.segmented_control(
+            "Method", methods, default="trex", required=True, format_func=METHOD_NAMES.__getitem__
+        )
+        or "trex"
+    )
+    st.caption(_ABOUT[method])
+    default = [label for label in suggested if label in groups][:1]
+    picked = [
+        groups[label]
+        for label in st.multiselect(
+            "Episodes", list(groups), default, placeholder="Rollouts or demonstration files"
+        )
+    ]
+    options: dict[str, Any] = {}
+    steps = sorted(
+        {one.record.step for group in picked for one in group.rollouts if one.record.step is not None}
+    )
+    if len(steps) > 1:
+        middle = steps[(len(steps) - 1) // 2]
+        span = (middle, middle) if method == "drex" else (steps[0], middle)
+        hint = "The later ones stay unseen, to test whether the reward holds beyond its demonstrations."
+        options["steps"] = st.select_slider(
+            "Checkpoints to learn from", steps, span, format_func=step_name, help=hint
+        )
+    if picked and not any(group.env for group in picked):
+        options["env"] = (
+            st.text_input(
+                "Their env", placeholder="Hopper-v4", help="D-REX needs it, and Atari's score mask."
+            ).strip()
+            or None
+        )
+    options |= _training_options(method)
+    name = st.text_input("Name", placeholder="After its env and method")
+    if st.button("Start", type="primary", disabled=not picked):
+        with errors_shown():
+            sources = [source for group in picked for source in group.sources]
+            job = start_fit(
+                method, *sources, out=unused_reward_path(name) if name.strip() else None, **options
+            )
+            st.session_state[_AWAITED] = job.id
+            st.rerun()
+
+
+def _training_options(method: Method) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if method != "drex":
+        labels = {f"Labels in {name}": item.path for name, item in by_name(library("preferences")).items()}
+        ranking = st.selectbox(
+            "Rank by",
+            [*_RANKINGS, *labels],
+            help="A CSV of A, B and label appears here once its folder is in the Library.",
+        )
+        options |= {"labels": labels[ranking]} if ranking in labels else {"rank_by": _RANKINGS[ranking]}
+    with st.expander("More options"):
+        left, right = st.columns(2)
+        options["pieces"] = left.selectbox(
+            "Compare", ["snippets", "whole"], index=None, placeholder="The method's default"
+        )
+        options["updates"] = right.number_input(
+            "Updates", 1, value=None, step=100, placeholder="The method's default"
+        )
+        options["seed"] = left.number_input("Seed", 0, value=0)
+        options["worst_share"] = right.slider("Share of episodes, worst first", 0.1, 1.0, 1.0, 0.05)
+        options["with_actions"] = st.toggle("A net on vectors reads the action too")
+    return options

@@ -1,0 +1,31 @@
+"""Which episode is playing. It is kept in the URL, by its source, so that it survives a reload."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from rollscope.api.reward_audits import RewardAudit
+from rollscope.api.reward_watching import audited_track
+from rollscope.specs import digest
+from rollscope.ui.charts import take_click
+from rollscope.ui.player import show_player
+
+_WATCH = "watch"
+
+
+def watched(audit: RewardAudit, chart: str) -> int:
+    """The episode that was last clicked in the chart, or else one worth seeing."""
+    tokens = [
+        f"{digest([one.of.episodes.source, one.of.episodes.name])[:8]}.{one.index}" for one in audit.episodes
+    ]
+    clicked = take_click(chart)
+    if clicked and int(clicked[0]) < len(tokens):
+        st.query_params[_WATCH] = tokens[int(clicked[0])]
+    token = st.query_params.get(_WATCH)
+    return tokens.index(token) if token in tokens else audit.showpiece()
+
+
+def play(
+    audit: RewardAudit, episodes: Sequence[int], step: int = 0, rival: RewardAudit | None = None
+) -> None:
+    show_player([audited_track(audit, episode, step, rival) for episode in episodes], "reward-player")

@@ -1,0 +1,59 @@
+"""Learn a reward, see whether it deserves trust, and watch where it goes wrong."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import streamlit as st
+
+from rollscope.api.reward_fits import FIT_JOB
+from rollscope.api.reward_scoring import SCORING_JOB
+from rollscope.ui.jobs import job_panel
+from rollscope.ui.rewards import agreement_views, training_views
+from rollscope.ui.rewards.auditing import NotScoredError
+from rollscope.ui.rewards.certainty_view import how_sure
+from rollscope.ui.rewards.choices import Choices, choose
+from rollscope.ui.rewards.comparison_view import reward_against_reward_view
+from rollscope.ui.rewards.fit_form import fit_button, follow_fit, show_live_curves
+from rollscope.ui.rewards.layout import lead, reserve_lead
+from rollscope.ui.text import errors_shown
+
+# Each view, and the demo's reward that shows it best.
+VIEWS: dict[str, tuple[Callable[[Choices], None], str]] = {
+    "Against the truth": (agreement_views.predicted_against_true, "pendulum-trex"),
+    "Only length?": (agreement_views.length, "cartpole-trex"),
+    "Disagreements": (agreement_views.disagreements, "pendulum-narrow"),
+    "How sure?": (how_sure, "pendulum-brex"),
+    "Against others": (reward_against_reward_view, "pendulum-trex"),
+    "Gamed?": (training_views.gamed, "pendulum-narrow"),
+    "Its training": (training_views.how_it_learned, "pendulum-drex"),
+}
+
+reserve_lead()
+view = st.segmented_control(
+    "View",
+    list(VIEWS),
+    default=next(iter(VIEWS)),
+    required=True,
+    label_visibility="collapsed",
+    key="view",
+    bind="query-params",
+)
+show, demo_example = VIEWS[view or next(iter(VIEWS))]
+follow_fit(job_panel(FIT_JOB, SCORING_JOB, extra=show_live_curves))
+
+choices = None
+fitting = st.sidebar.container()
+with errors_shown(), suppress(NotScoredError):
+    with st.sidebar:
+        choices = choose(demo_example)
+    if choices is not None:
+        show(choices)
+    elif show is how_sure:
+        how_sure(None)
+    else:
+        lead(
+            "No rewards yet.",
+            "Learn one from your rollouts in the sidebar, or add a folder of them in the Library.",
+        )
+with fitting:
+    fit_button(choices.episodes if choices else ())
