@@ -5,6 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from rollscope.ui import server
+from rollscope.ui.style import apply_style
 from rollscope.workspace.home import open_workspace
 
 FOLDER = Path(__file__).parent
@@ -18,17 +19,20 @@ PAGES = {
 
 
 def main() -> None:
-    st.set_page_config(
-        page_title="Rollscope", page_icon=server.ICON, layout="wide", initial_sidebar_state=300
-    )
-    st.logo(server.LOGO, icon_image=server.ICON, size="large")
-    server.apply_style()
-    pages = [
-        st.Page(file, title=name.title(), icon=icon, url_path=name, default=name == server.start_page())
+    apply_style()
+    pages = {
+        name: st.Page(file, title=name.title(), icon=icon, url_path=name)
         for name, icon in PAGES.items()
         if (file := FOLDER / "pages" / f"{name}.py").exists()
-    ]
-    st.navigation(pages, position="top").run()
+    }
+    # Streamlit's default page has no address of its own, so the default only forwards.
+    home = st.Page(
+        lambda: st.switch_page(pages[server.start_page()]),
+        title="Rollscope",
+        default=True,
+        visibility="hidden",
+    )
+    st.navigation([home, *pages.values()], position="top").run()
     # After the page, so that the first paint does not compete with the workers for the CPU.
     open_workspace().runner.warm_up()
 

@@ -19,6 +19,9 @@ if not jobs:
         headline("No rollouts yet.", "Pick policies in the sidebar, or select checkpoints in the Library.")
 else:
     job = views.chosen_job(jobs)
+    if "watch" in st.query_params:
+        # A link to an episode must outlast newer jobs.
+        st.query_params["job"] = job.id
     everything = RolloutJob(job.id).results()
     by_env = everything.by_env()
     with st.sidebar:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from rollscope.api.rollouts import recent_rollouts
+from rollscope.api.sources import checkpoint_order
 from rollscope.figures.numbers import counted
 from rollscope.files import short_path
 from rollscope.formats.items import Item
@@ -15,7 +16,7 @@ _COLUMNS = ["Name", "Kind", "Env", "Algorithm", "Seed", "Step", "Problem", "Form
 
 
 def item_table(items: Sequence[Item]) -> pd.DataFrame:
-    """One row for each item; the index is its place in `items`."""
+    """One row for each item, each run's in training order; the index is its place in `items`."""
     rows = [
         (
             *(item_name(item), item.kind, item.env, item.algorithm, _fits(item.seed), _fits(item.step)),
@@ -24,7 +25,9 @@ def item_table(items: Sequence[Item]) -> pd.DataFrame:
         )
         for item in items
     ]
-    return pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype(_WHOLE_NUMBERS)
+    order = checkpoint_order(items)
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype(_WHOLE_NUMBERS)
+    return table.iloc[sorted(range(len(items)), key=lambda place: order(items[place]))]
 
 
 def with_scores(table: pd.DataFrame) -> pd.DataFrame:

@@ -85,7 +85,7 @@ def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Itera
     elif log["kind"] == "evaluation" and spec.mode == "sample":
         yield "Evaluations are usually logged with greedy actions; these were sampled."
     if None not in (log["step"], record.step) and log["step"] != record.step:
-        yield f"The score was logged at step {log['step']:,}, but this checkpoint is from step {record.step:,}."
+        yield f"The score was logged at step {log['step']:,}; this checkpoint is from step {record.step:,}."
 
 
 def _retries(record: RolloutRecord) -> Iterator[Retry]:

@@ -184,7 +184,7 @@ class Rollouts:
                 sentences.append(f"{tied} of {len(group)} policies share the top mean on {env}: {score}.")
             else:
                 among = counted(len(group), "policy", "policies")
-                sentences.append(f"{best.name} has the highest mean of {among} on {env}: {score}.")
+                sentences.append(f"{best.name} leads {among} on {env} with {score}.")
         return " ".join(sentences) or "No episode has finished."
 
     def to_frame(self) -> "pd.DataFrame":

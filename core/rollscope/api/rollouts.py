@@ -159,8 +159,8 @@ def recent_rollouts(limit: int = 400) -> list[Rollout]:
     return [found for found in rollouts if found.summaries]
 
 
-def recent_jobs(*kinds: str) -> list[JobStatus]:
-    return open_workspace().jobs.newest(*kinds)
+def recent_jobs(*kinds: str, limit: int = 50) -> list[JobStatus]:
+    return open_workspace().jobs.newest(*kinds, limit=limit)
 
 
 def _with_episodes(record: RolloutRecord) -> Rollout:

@@ -1,8 +1,9 @@
 """Flags that several commands share."""
 
 import argparse
+import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -45,3 +46,12 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
         "--seed", type=int, default=0, metavar="S", help="episode i starts from seed S+i (default: 0)"
     )
     add_worker_options(parser)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        if isinstance(parsed := json.loads(text), dict):
+            return parsed
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"""{text} is not a JSON object. Write it as '{{"name": value}}'.""")

@@ -1,11 +1,10 @@
 """`rollscope rollout`: score policies, and film them."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.options import Commands, add_command, add_episode_options, json_object
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 
@@ -20,7 +19,7 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--env", metavar="ID", help="default: the env that each checkpoint was trained on")
     parser.add_argument(
-        "--env-kwargs", type=_json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
+        "--env-kwargs", type=json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
     )
     add_episode_options(parser)
     modes = parser.add_mutually_exclusive_group()
@@ -129,12 +128,3 @@ def _as_text(results: "Rollouts") -> str:
             remarks.append("\n  ".join([rollout.name, *lines]))
     columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]
     return "\n\n".join([*([table_text(columns, rows)] if rows else []), *remarks])
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(parsed := json.loads(text), dict):
-            return parsed
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"""{text} is not a JSON object. Write it as '{{"name": value}}'.""")

@@ -13,6 +13,7 @@ from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for,
 from rollscope.stats.intervals import Estimate
 
 Marked = Sequence[tuple[str, int]]
+TALL = 520
 _MOST_DOTS = 6000
 
 
@@ -42,7 +43,7 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
         error_x={"array": reach, "color": NEUTRAL, "thickness": 2.5, "width": 0},
         mode="markers",
         marker={"symbol": "triangle-up", "size": 11, "color": NEUTRAL},
-        name="Mean, 95% interval",
+        name="Mean, 95%",
         hoverinfo="skip",
     )
     if any(policy.logged is not None for policy in policies):
@@ -51,7 +52,7 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
             y=list(rows.values()),
             mode="markers",
             marker={"symbol": "line-ns-open", "size": 18, "color": NEUTRAL, "line": {"width": 2.5}},
-            name="Logged mean",
+            name="Logged",
             hoverinfo="skip",
         )
     figure.update_yaxes(
@@ -60,8 +61,15 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
         range=[len(policies) - 0.4, -0.6],
         showgrid=False,
     )
+    height = max(min(440, 190 + 70 * len(policies)), 100 + 20 * len(policies))
+    style(figure, x="Return", height=height)
     figure.update_xaxes(showgrid=True)
-    return style(figure, x="Return", height=max(min(440, 190 + 70 * len(policies)), 110 + 30 * len(policies)))
+    figure.update_legends(xref="container", yref="container", yanchor="top")
+    if height > TALL:
+        # The reader scrolls down a long list, so the scale goes where they start.
+        figure.update_xaxes(side="top", title_text=None)
+        figure.update_layout(margin_t=64)
+    return figure
 
 
 def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ()) -> go.Figure:

@@ -158,8 +158,9 @@ class Panel {
       const line = points(values, stepped, steps, range).join(" ");
       shape("polyline", { points: line, stroke: colour, "stroke-width": curves.length > 2 ? 1 : 1.8 }, svg);
     }
-    element("span", "limit high", plot, numberText(range[1]));
-    if (range[0] < range[1]) element("span", "limit low", plot, numberText(range[0]));
+    const limitText = (value) => numberText(Math.abs(value) < (range[1] - range[0]) / 500 ? 0 : value);
+    element("span", "limit high", plot, limitText(range[1]));
+    if (range[0] < range[1]) element("span", "limit low", plot, limitText(range[0]));
     this.cursor = element("div", "cursor", plot);
     const scrub = (event) => {
       const box = plot.getBoundingClientRect();
@@ -186,6 +187,7 @@ class Player {
     this.node.ariaLabel = "Episode player. Space plays or pauses; the arrow keys step.";
     this.node.onkeydown = (event) => this.press(event);
     this.node.style.setProperty("--tracks", tracks.length);
+    this.node.classList.toggle("several", tracks.length > 1);
 
     const screens = element("div", "row", this.node);
     this.screens = tracks.map((track) => new Screen(track, screens, () => this.seek(this.step)));

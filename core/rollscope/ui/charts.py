@@ -5,6 +5,8 @@ from typing import Any
 import streamlit as st
 from plotly.graph_objects import Figure
 
+from rollscope.ui.style import growing_frame
+
 _CONFIG = {
     "displaylogo": False,
     "modeBarButtonsToRemove": ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
@@ -14,16 +16,19 @@ _CONFIG = {
 
 def show_chart(figure: Figure, key: str, *, clickable: bool = True) -> list[Any] | None:
     """Draw the figure. In the run that a click causes, return the clicked point's customdata."""
-    if not clickable:
-        st.plotly_chart(figure, key=key, config=_CONFIG)
-        return None
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
         trace.unselected = {"marker": {"opacity": opacity}}
-    st.plotly_chart(
-        figure, key=key, config=_CONFIG, selection_mode="points", on_select=lambda: _keep_click(key)
-    )
+    with growing_frame(key, figure.layout.height or 440):
+        st.plotly_chart(
+            figure,
+            key=key,
+            height="stretch",
+            config=_CONFIG,
+            selection_mode="points",
+            on_select=(lambda: _keep_click(key)) if clickable else "ignore",
+        )
     return take_click(key)
 
 

@@ -41,7 +41,7 @@ def launch_form() -> str | None:
         "Policies",
         list(choices),
         key=_POLICIES,
-        placeholder="Checkpoints, noop or random",
+        placeholder="Checkpoint, noop, random",
         select_all=False,
         wrap=True,
         persist_state="session",

@@ -11,6 +11,7 @@ from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import can_resume, resume_job, start_rollout
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import counted
+from rollscope.figures.returns import TALL
 from rollscope.formats.tables import to_csv
 from rollscope.ui.charts import show_chart
 from rollscope.ui.rollout_watch import Watching, forget_watching
@@ -18,7 +19,6 @@ from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.workspace.job_store import JobStatus
 
 CHART = "returns"
-_TALLEST_CHART = 520
 _MOST_LISTED = 8
 _VERDICT_BADGES = {
     "matches": ":green-badge[:material/check: matches]",
@@ -96,8 +96,8 @@ def show_views(results: Rollouts, current: Watching) -> None:
                     _show_calibration(current.rollouts[0])
                 else:
                     figure = results.plot("step" if view == "By step" else "policy", marked=current.marks)
-                    tall = figure.layout.height > _TALLEST_CHART
-                    with st.container(height=_TALLEST_CHART - 60 if tall else "content", border=False):
+                    tall = figure.layout.height > TALL
+                    with st.container(height=TALL if tall else "content", border=False):
                         show_chart(figure, CHART)
 
 

@@ -4,9 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
-import streamlit as st
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
@@ -19,7 +17,6 @@ from rollscope.ui.text import show_error
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import close_workspaces, open_workspace
 
-ICON, LOGO = (str(Path(__file__).with_name(name)) for name in ("icon.svg", "logo.svg"))
 # Short, because the server waits for open requests before it stops.
 _FILM_WAIT_SECONDS = 0.5
 
@@ -45,22 +42,6 @@ def explain_error(error: Exception) -> bool:
     if isinstance(error, RollscopeError):
         show_error(error)
     return isinstance(error, RollscopeError)
-
-
-def apply_style() -> None:
-    st.html(
-        """<style>
-        [data-testid="stMainBlockContainer"] { padding: 4.1rem 2rem 2rem; }
-        [data-testid="stSidebarHeader"] { margin-bottom: 0; }
-        [data-testid="stSidebarUserContent"] [data-testid="stVerticalBlock"] { gap: 0.7rem; }
-        [data-testid="stLayoutWrapper"]:has(> [data-testid="stVerticalBlock"]:empty) { display: none; }
-        .rollscope-headline h1 {
-            font-size: clamp(1.25rem, 1.55vw, 1.9rem); font-weight: 600; line-height: 1.25;
-            margin: 0; padding: 0; overflow-wrap: anywhere;
-        }
-        .rollscope-headline p { margin: 0.2rem 0 0; opacity: 0.75; }
-        </style>"""
-    )
 
 
 async def _film_status(request: Request) -> Response:

@@ -13,6 +13,7 @@ from rollscope.formats.names import printable
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds links, emoji and arrows after escapes are resolved; a zero-width joiner hides them.
 _FOUND_LATER = re.compile(r"(?<=[:@])(?=\S)|(?<=www)(?=\.)|(?<=-)(?=[->])|(?<=<)(?=-)")
+_INTERVAL = re.compile(r"\((95% interval|in all) [^()]*\)\.?")
 
 
 def plain(text: object) -> str:
@@ -24,7 +25,8 @@ def plain(text: object) -> str:
 def headline(sentence: str, detail: str = "") -> None:
     """The answer that a page leads with, and a quieter line beneath it. Both are plain text."""
     below = f"<p>{html.escape(printable(detail))}</p>" if detail else ""
-    st.html(f'<div class="rollscope-headline"><h1>{html.escape(printable(sentence))}</h1>{below}</div>')
+    lead = _INTERVAL.sub(r"<small>\g<0></small>", html.escape(printable(sentence)))
+    st.html(f'<div class="rollscope-headline"><h1>{lead}</h1>{below}</div>')
 
 
 def show_notes(notes: Iterable[str]) -> None:

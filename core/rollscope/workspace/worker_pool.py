@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -87,23 +87,21 @@ class _Worker:
         self._killed = False
 
     def run(self, future: Future[Any], call: Callable[[], Any]) -> None:
-        from loky import BrokenProcessPool
-
         self.current = future
         try:
-            result = self._begin(call).result()
-        except BaseException:
-            self.current = None
-            if self._killed:
-                error = CancelledError("The job was stopped.")
-            elif isinstance(error, BrokenProcessPool):
-                error = EpisodeError(
-                    "The worker process died: the env or the policy crashed it, or memory ran out."
-                )
-            future.set_exception(error)
-        else:
-            self.current = None
-            future.set_result(result)
+            future.set_result(self._begin(call).result())
+        except BaseException as error:
+            future.set_exception(self._explained(error))
+        self.current = None
+
+    def _explained(self, error: BaseException) -> BaseException:
+        if self._killed:
+            return CancelledError("The job was stopped.")
+        if isinstance(error, BrokenExecutor):
+            return EpisodeError(
+                "The worker process died: the env or the policy crashed it, or memory ran out."
+            )
+        return error
 
     def kill(self) -> None:
         with self._lock:
@@ -118,20 +116,18 @@ class _Worker:
                     for doomed in (*process.children(recursive=True), process):
                         doomed.kill()
 
-    def _begin(self, call: Callable[[], Any]) -> Future[Any]:
-        from loky import BrokenProcessPool, ProcessPoolExecutor
+    def _begin(self, call: Callable[[], Any]) -> Any:
+        from loky import ProcessPoolExecutor
 
         with self._lock:
             self._killed = False
             if self._executor is not None:
-                with suppress(BrokenProcessPool):
-                    begun: Future[Any] = self._executor.submit(call)
-                    return begun
+                with suppress(BrokenExecutor):
+                    return self._executor.submit(call)
             self._executor = ProcessPoolExecutor(
                 max_workers=1,
                 initializer=worker_process.prepare,
                 initargs=(os.getpid(), self._niceness),
                 env=worker_process.ENVIRONMENT,
             )
-            begun = self._executor.submit(call)
-            return begun
+            return self._executor.submit(call)

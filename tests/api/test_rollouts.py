@@ -1,0 +1,96 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import rollscope
+from rollscope.api.library_table import filtered, item_table, library_headline, run_table
+from rollscope.api.watching import episode_track
+from rollscope.files import DEMO_FOLDER
+
+NORMALISED = "demo/runs/trpo/Pendulum-v1_1/Pendulum-v1.zip"
+TRAINED = "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip"
+
+
+def test_any_callable_is_a_policy_and_is_never_cached():
+    choice = [0]
+    options = {"env": "TinyCount-v0", "episodes": 2, "imports": ["tests.tiny_envs"]}
+
+    def policy(_observation):
+        return choice[0]
+
+    assert rollscope.roll_out(policy, **options)[0].returns == [3, 3]
+    choice[0] = 1
+    assert rollscope.roll_out(policy, **options)[0].returns == [6, 6]
+
+
+def test_a_score_that_matches_its_log():
+    [rollout] = rollscope.roll_out(TRAINED)
+    logged = np.load(DEMO_FOLDER / "runs/ppo/Pendulum-v1_1/evaluations.npz")["results"][-1]
+    assert (rollout.proof.verdict, rollout.proof.causes) == ("matches", ())
+    assert rollout.proof.logged.value == pytest.approx(logged.mean())
+
+
+def test_missing_statistics_are_named_as_the_cause_and_the_offered_retry_runs(corpus, tmp_path):
+    run = shutil.copytree(
+        corpus / "zoo/a2c/Pendulum-v1_1", tmp_path / "run", ignore=shutil.ignore_patterns("*.pkl")
+    )
+    [rollout] = rollscope.roll_out(run)
+    assert rollout.proof.verdict == "differs"
+    assert any("statistics were not found" in cause for cause in rollout.proof.causes)
+    [again] = rollscope.roll_out(rollout.policy, **rollout.proof.retries[0].arguments)
+    assert (rollout.actions, again.actions) == ("greedy", "sampled")
+
+
+def test_a_bare_checkpoint_has_nothing_logged(tmp_path):
+    copy = shutil.copy(DEMO_FOLDER / TRAINED.removeprefix("demo/"), tmp_path / "agent.zip")
+    assert rollscope.roll_out(copy, env="Pendulum-v1", episodes=2)[0].proof.verdict == "nothing logged"
+
+
+def test_a_replaced_checkpoint_is_not_served_from_the_cache(tmp_path):
+    means = []
+    for name in ("rl_model_4000_steps.zip", "Pendulum-v1.zip"):
+        shutil.copy(DEMO_FOLDER / "runs/ppo/Pendulum-v1_1" / name, tmp_path / "agent.zip")
+        means.append(rollscope.roll_out(tmp_path / "agent.zip", env="Pendulum-v1", episodes=4)[0].mean.value)
+    assert means[0] < -1000 < -400 < means[1]
+
+
+def test_calibration_uses_the_runs_discount_and_reward_scaling():
+    [rollout] = rollscope.roll_out(NORMALISED)
+    found = rollscope.calibration(rollout)
+    first, scale = rollout.episodes()[0], rollout.record.critic["reward_scale"]
+    discounted = (0.9 ** np.arange(200) * first.rewards).sum()
+    assert found.realised[0] == pytest.approx(scale * discounted, abs=1e-6)
+    # Unscaled rewards would be some twenty times the critic's values.
+    assert found.predicted.mean() / found.realised.mean() == pytest.approx(1, abs=0.3)
+    assert found.steps.max() == 171
+
+
+def test_best_median_and_worst_and_what_the_player_is_given():
+    [rollout] = rollscope.roll_out("demo/runs/ppo/CartPole-v1_2/rl_model_3000_steps.zip", episodes=5)
+    picked = [rollout.episode(rollout.seed_of(pick)).true_return for pick in ("worst", "median", "best")]
+    assert picked == sorted(rollout.returns)[::2]
+    panels = [curve.panel for curve in episode_track(rollout, 0).curves]
+    assert sorted(set(panels)) == ["Action", "Entropy", "Probabilities", "Reward", "Value"]
+
+
+def test_every_dot_names_its_episode():
+    results = rollscope.roll_out(TRAINED, NORMALISED)
+    expected = {(r.id, seed): value for r in results for seed, value in zip(r.seeds, r.returns, strict=True)}
+    for by, axis in (("policy", "x"), ("step", "y")):
+        dots = [trace for trace in results.plot(by).data if trace.customdata]
+        drawn = {
+            tuple(who): at for trace in dots for who, at in zip(trace.customdata, trace[axis], strict=True)
+        }
+        assert drawn == expected
+
+
+def test_the_library_groups_runs_and_searches_by_plain_words():
+    items = rollscope.scan("demo/runs")
+    table = item_table(items)
+    assert library_headline(items) == "150 checkpoints from 20 runs on 2 envs."
+    runs = filtered(run_table(table), "pendulum V1_2", [], ["TRPO"])
+    assert runs[["Name", "Checkpoints", "Step", "Seed"]].to_numpy().tolist() == [
+        ["trpo/Pendulum-v1_2", 10, 40_000, 1]
+    ]
+    assert filtered(table, ".*(", [], []).empty

@@ -1,0 +1,154 @@
+import os
+import re
+import shutil
+import signal
+import time
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from rollscope.files import DEMO_FOLDER
+from tests.browser.driving import choose, click_point, serve, settle, wait_until_playing
+
+
+def headline(page):
+    return page.locator(".rollscope-headline")
+
+
+def fill(page, key, text):
+    page.locator(f".st-key-{key} input").fill(str(text))
+    page.keyboard.press("Enter")
+    settle(page)
+
+
+def add_folder(page, app, folder):
+    page.goto(f"{app}/library")
+    fill(page, "folder", folder)
+
+
+def launch(page):
+    page.get_by_role("button", name="Launch").click()
+
+
+def test_the_demo_opens_on_results_and_a_click_plays_that_episode(app, page):
+    page.goto(app)
+    choose(page, "shown_job", "21 policies on Pendulum-v1")
+    expect(headline(page)).to_contain_text("leads 21 policies on Pendulum-v1")
+    dots = page.locator(".scatterlayer .trace").filter(has=page.locator(".point")).first.locator(".point")
+    lowest = dots.evaluate_all("dots => dots.map(dot => dot.__data__).reduce((a, b) => a.y < b.y ? a : b).i")
+    rollout, seed = dots.nth(lowest).evaluate("dot => dot.__data__.data")
+    click_point(page, dots.nth(lowest))
+    page.wait_for_url(re.compile(f"watch={rollout}"))
+    page.reload()
+    expect(page.locator(".player figcaption")).to_contain_text(f"seed {seed} ")
+    wait_until_playing(page)
+
+    page.locator(".player .scrub").fill("120")
+    page.get_by_role("button", name="One step forward").click()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".player .counter")).to_have_text("122 / 200")
+    video = page.locator(".player video")
+    assert video.evaluate("video => [video.paused, Math.floor(video.currentTime * 30)]") == [True, 122]
+    assert page.locator(".player .cursor").first.evaluate("cursor => cursor.style.left") == "61%"
+    page.locator(".player .speed").select_option("0.25")
+    page.get_by_role("button", name="Play", exact=True).click()
+    wait_until_playing(page)
+    assert video.evaluate("video => video.playbackRate") == 0.25
+
+    page.get_by_role("button", name="Compare").click()
+    choose(page, "beside", "random")
+    wait_until_playing(page, videos=2)
+    expect(page.locator(".player figcaption").last).to_contain_text(f"randomseed {seed} ")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Save").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="GIF").click()
+    with Image.open(download.value.path()) as gif:
+        assert gif.n_frames == 201 and gif.width > gif.height
+
+
+def test_a_job_survives_a_reload_shows_in_a_second_tab_and_can_be_cancelled(app, page):
+    page.goto(f"{app}/rollouts")
+    choose(page, "policies", "noop")
+    choose(page, "env", "Acrobot-v1")
+    fill(page, "episodes", 0)
+    launch(page)
+    expect(page.get_by_test_id("stAlert")).to_contain_text("number of episodes is 0")
+    fill(page, "episodes", 100_000)
+    launch(page)
+    expect(headline(page)).to_contain_text("noop scores")
+    page.reload()
+    second = page.context.new_page()
+    second.goto(f"{app}/rollouts")
+    for tab in (page, second):
+        expect(tab.get_by_test_id("stProgress")).to_contain_text(re.compile(r"of 100,000, about .* left"))
+    second.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("This job was cancelled")).to_be_visible()
+
+
+def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, tmp_path):
+    for name in ("ppo/CartPole-v1_1", "sac/Pendulum-v1_1"):
+        shutil.copytree(corpus / "zoo" / name, tmp_path / "published" / f"zoo-{name}")
+    add_folder(page, app, tmp_path / "nowhere")
+    expect(page.get_by_test_id("stAlert")).to_contain_text("does not exist")
+    fill(page, "folder", tmp_path / "published")
+    fill(page, "search", "published/zoo-")
+    page.get_by_role("button", name="Roll out 2 checkpoints").click()
+    launch(page)
+    expect(headline(page)).to_contain_text("scores 500 (in all 20 episodes) on CartPole-v1")
+    wait_until_playing(page)
+    page.locator(".st-key-shown_env").get_by_text("Pendulum-v1").click()
+    expect(headline(page)).to_contain_text(re.compile(r"scores −143 .* 20 episodes\) on Pendulum-v1"))
+    expect(page.get_by_text("matches").first).to_be_visible()
+    expect(page.locator(".player figcaption")).to_contain_text("zoo-sac")
+    wait_until_playing(page)
+
+
+def test_names_stay_text(app, page, tmp_path):
+    name = "<i>**a** [b](c) $x$ :smile: www.d.org"
+    (run := tmp_path / "odd" / name).mkdir(parents=True)
+    shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_1/rl_model_3000_steps.zip", run / "CartPole-v1.zip")
+    add_folder(page, app, run.parent)
+    fill(page, "search", "smile")
+    page.get_by_role("button", name="Roll out 1 checkpoint").click()
+    launch(page)
+    for place in (headline(page), page.locator(".player figcaption")):
+        expect(place).to_contain_text(name)
+    verdict = page.get_by_test_id("stMarkdown").filter(has_text="nothing logged")
+    assert name in verdict.inner_text().replace("\u2060", "")
+    expect(page.locator(".ytick")).to_contain_text("odd/<i>**a")
+    expect(page.get_by_test_id("stMain").locator("a, i, .katex")).to_have_count(0)
+
+
+@pytest.mark.parametrize("path", ["/films/..%2Findex.sqlite.mp4", "/films/unknown.mp4"])
+def test_the_film_route_serves_only_films(app, path):
+    try:
+        with urllib.request.urlopen(app + path) as response:
+            assert response.headers.get_content_type() == "text/html"
+    except urllib.error.HTTPError as error:
+        assert error.code in (400, 404)
+
+
+def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):
+    with serve(tmp_path, "--import", "tests.tiny_envs") as server:
+        page.goto(server.address)
+        choose(page, "policies", "noop")
+        choose(page, "env", "TinySlow-v0")
+        fill(page, "episodes", 100_000)
+        launch(page)
+        expect(headline(page)).to_contain_text("noop scores")
+        process = psutil.Process(server.process.pid)
+        family = [process, *process.children(recursive=True)]
+        assert not any("libtorch" in mapping.path for mapping in process.memory_maps())
+        assert {link.laddr.ip for link in process.net_connections() if link.status == "LISTEN"} == {
+            "127.0.0.1"
+        }
+        os.killpg(server.process.pid, signal.SIGINT)
+        # The job would take ten minutes. How fast it stops is measured in benchmarks/startup.py.
+        server.process.wait(30)
+        time.sleep(1)
+        assert [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
