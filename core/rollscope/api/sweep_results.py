@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import counted, number_text
-from rollscope.hierarchy.tracking import Culprit, Tracking, find_culprit, verdict
+from rollscope.hierarchy.tracking import GOOD_ENOUGH, Culprit, Tracking, find_culprit, verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +55,8 @@ class Pair:
     low_seed: int | None
     high_seed: int | None
     body: str | None = None
+    high_body: str | None = None
+    """The body that the high level was trained on."""
     rollout: str | None = None
     """The id of its rollout, for `find_rollout`."""
     ideal: str | None = None
@@ -71,6 +73,10 @@ class Pair:
     @property
     def name(self) -> str:
         return self.high if self.low is None else f"{self.low} + {self.high}"
+
+    @property
+    def crosses_bodies(self) -> bool:
+        return self.body != self.high_body
 
     @property
     def culprit(self) -> Culprit | None:
@@ -175,34 +181,31 @@ class Sweep:
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for cell in self.cells for pair in cell.pairs for note in pair.notes))
 
-    def best(self) -> Cell | None:
-        """The highest success rate. A pair that crosses bodies comes first, since that is the hard case."""
+    def featured(self) -> Cell | None:
+        """The cell to lead with: the first transfer to another body that works, or else the best cell."""
         scored = [cell for cell in self.cells if cell.scored]
-        crossing = [cell for cell in scored if str(cell.scored[0].body).lower() not in cell.high.lower()]
-        candidates = scored if self.compares_methods else crossing or scored
-        return max(reversed(candidates), key=lambda cell: cell.success_rate or 0, default=None)
+        best = max(scored, key=lambda cell: cell.success_rate or 0, default=None)
+        crossing = (cell for cell in scored if cell.label is None and cell.scored[0].crosses_bodies)
+        return next((cell for cell in crossing if (cell.success_rate or 0) >= GOOD_ENOUGH), best)
 
     def headline(self, cell: Cell | None = None) -> str:
-        """One sentence on a cell, by default the best."""
-        cell = cell or self.best()
+        """One sentence on a cell, by default the featured one."""
+        cell = cell or self.featured()
         if cell is None or not cell.scored:
             return "This pair could not be run." if cell and cell.error else "No episode has finished yet."
-        earned = number_text(cell.mean_return)
-        score = f"succeeds in {cell.success_rate:.0%} of episodes, with a mean return of {earned}"
+        pair, rate = cell.scored[0], f"{cell.success_rate:.0%} of {cell.task} episodes"
         if cell.label is None:
-            return f"{cell.low} under {cell.high} {score}."
+            trained = f"trained on the {pair.high_body}" if pair.crosses_bodies else "of its own"
+            return f"Under a high level {trained}, the {pair.body} succeeds in {rate}."
         start = next((other for other in self.cells if other.label == "Zero-shot" and other.scored), cell)
-        against = (
-            ""
-            if start is cell
-            else f", against {start.success_rate:.0%} and {number_text(start.mean_return)} zero-shot"
-        )
-        return f"{cell.label}: the {cell.scored[0].body} {score}{against}."
+        against = "" if start is cell else f", against {start.success_rate:.0%} zero-shot"
+        return f"{cell.label}: the {pair.body} succeeds in {rate}{against}."
 
     def sample_text(self, cell: Cell) -> str:
         pairs = counted(cell.seeds, "pair of runs", "pairs of runs")
-        spread = " ± is the standard deviation across them." if cell.seeds > 1 else ""
-        return f"Task: {cell.task}. {pairs}, each on the same {counted(self.episodes, 'episode')}.{spread}"
+        spread = "; ± is their standard deviation" if cell.seeds > 1 else ""
+        episodes = counted(self.episodes, "episode")
+        return f"Mean return {cell.text('mean_return')}. {pairs} on the same {episodes}{spread}."
 
     def to_csv(self) -> str:
         from rollscope.formats.tables import to_csv

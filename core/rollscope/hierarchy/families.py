@@ -36,6 +36,10 @@ class Family:
     def example(self) -> Level | None:
         return next((run.level for run in self.runs if run.level is not None), None)
 
+    @property
+    def task(self) -> str | None:
+        return self.example.task if self.example else None
+
 
 def find_families(paths: Iterable[PathLike], role: Role) -> list[Family]:
     """A path is a run, one zip of a run, or a folder in which to look for runs with this role."""

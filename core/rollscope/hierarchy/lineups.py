@@ -15,6 +15,7 @@ Pairing = Literal["seed", "all"]
 class Lineup:
     low: str
     high: str
+    task: str | None
     pairs: Sequence[tuple[Run | None, Run]] = ()
     """A flat policy has no low level, and stands in the high level's place."""
     label: str | None = None
@@ -32,7 +33,7 @@ def sweep_lineups(lows: Sequence[Family], highs: Sequence[Family], pairing: Pair
 
 def _crossed(low: Family, high: Family, pairing: Pairing) -> Lineup:
     """By training seed, never by the order of names. A lone run goes with every run of the other side."""
-    lineup = Lineup(low=low.name, high=high.name)
+    lineup = Lineup(low=low.name, high=high.name, task=high.task)
     if pairing == "all" or len(low.runs) == 1 or len(high.runs) == 1:
         return replace(lineup, pairs=[(one, other) for one in low.runs for other in high.runs])
     low_seeds, high_seeds = ([run.seed for run in family.runs] for family in (low, high))
@@ -56,8 +57,12 @@ def _with_partners(family: Family) -> Lineup:
     partners = [_partner(run, "high" if is_low else "low") for run in family.runs]
     name = next((run.level.family for run in partners if run.level), "missing")
     if is_low:
-        return Lineup(low=family.name, high=name, pairs=list(zip(family.runs, partners, strict=True)))
-    return Lineup(low=name, high=family.name, pairs=list(zip(partners, family.runs, strict=True)))
+        return Lineup(
+            low=family.name, high=name, task=family.task, pairs=list(zip(family.runs, partners, strict=True))
+        )
+    return Lineup(
+        low=name, high=family.name, task=family.task, pairs=list(zip(partners, family.runs, strict=True))
+    )
 
 
 def _partner(run: Run, role: str) -> Run:
@@ -93,7 +98,7 @@ def transfer_lineups(families: Sequence[Family], body: str, task: str) -> list[L
         "Low-level fine-tuning": [_with_partners(family) for family in having("low", "low-finetune")],
         "High level from scratch": [_with_partners(family) for family in having("high", "high")],
         "Flat policy from scratch": [
-            Lineup(low="none", high=family.name, pairs=[(None, run) for run in family.runs])
+            Lineup(low="none", high=family.name, task=family.task, pairs=[(None, run) for run in family.runs])
             for family in having("flat", "flat")
         ],
     }

@@ -65,10 +65,8 @@ def plan_pair(low: Level, high: Level, choices: PairChoices) -> PairPlan:
     # The ideal low level is the same for every body, so one body's id serves them all.
     ideal_env = EnvSpec(id=parts.env_id("Full", "point", task), kwargs={**options, "ideal": True})
     ideal = Runnable(policy=composed_spec({"high": levels["high"]}, handover), env=ideal_env)
-    task_source = "your choice" if choices.task else "the high level"
-    env_setting = Setting(
-        name="env", value=env.id, source=f"body from the low level, task from {task_source}"
-    )
+    task_source = "your" if choices.task else "the high level's"
+    env_setting = Setting(name="env", value=env.id, source=f"the low level's body, {task_source} task")
     return PairPlan(
         body=body,
         task=task,

@@ -11,7 +11,7 @@ from rollscope.envs.hierarchy.full_view import Poses
 from rollscope.episode import Episode
 
 Culprit = Literal["neither", "low", "high", "both"]
-_GOOD_ENOUGH = 0.9
+GOOD_ENOUGH = 0.9
 _CLEAR_GAP = 0.1
 
 
@@ -57,9 +57,9 @@ def measure_tracking(episodes: Iterable[Episode], epsilon_low: float) -> Trackin
 
 def find_culprit(success: float, ideal_success: float) -> Culprit:
     """From the success rates with the real low level and with an ideal one, on the same episodes."""
-    if success >= _GOOD_ENOUGH:
+    if success >= GOOD_ENOUGH:
         return "neither"
-    if ideal_success >= _GOOD_ENOUGH:
+    if ideal_success >= GOOD_ENOUGH:
         return "low"
     return "both" if ideal_success - success >= _CLEAR_GAP else "high"
 

@@ -7,8 +7,9 @@ from typing import Any
 import gymnasium as gym
 
 import rollscope.envs.registration  # noqa: F401
+from rollscope.envs.batch import Batchable
 from rollscope.envs.hierarchy.parts import body_class, env_id, task_class
-from rollscope.errors import MismatchError
+from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.hierarchy_runs.level import Level, Role
 from rollscope.hierarchy.handover import choose_handover
 from rollscope.hierarchy.partner_envs import partner_level
@@ -23,7 +24,7 @@ _VIEWS: Mapping[str, tuple[str, Role]] = {
     "flat": ("Full", "flat"),
 }
 # Options that only help a level to learn. Evaluation and composition run the task without them.
-TRAINING_AIDS = ("sample_starts",)
+_TRAINING_AIDS = ("sample_starts",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,20 @@ class LevelPlan:
     def name(self) -> str:
         config = self.config
         return "-".join(filter(None, (config.body, self.task, config.method))) + f"_s{config.seed}"
+
+    def make_env(self, *, aids: bool = True) -> Batchable:
+        kwargs = self.env_kwargs if aids else without_aids(self.env_kwargs)
+        try:
+            env = gym.make(self.env_id, disable_env_checker=True, **kwargs).unwrapped
+        except TypeError as error:
+            cause = str(error).partition(" was raised from")[0]
+            raise UsageError(f"{self.env_id} refused its options: {cause}.") from error
+        assert isinstance(env, Batchable)
+        return env
+
+
+def without_aids(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in kwargs.items() if key not in _TRAINING_AIDS}
 
 
 def plan_level(config: LevelConfig) -> LevelPlan:
@@ -75,7 +90,7 @@ def plan_level(config: LevelConfig) -> LevelPlan:
     usual_limit = handover.k if view == "LowFinetune" else gym.spec(identifier).max_episode_steps
     usual_algorithm = "sac" if config.method in ("high", "dsac") else "ppo"
     chosen = config.algorithm if config.method in ("low", "high", "flat") else None
-    return LevelPlan(
+    plan = LevelPlan(
         config=config,
         role=role,
         task=task,
@@ -91,6 +106,8 @@ def plan_level(config: LevelConfig) -> LevelPlan:
             "epsilon_low": kwargs.get("epsilon_low", handover.epsilon_low),
         },
     )
+    plan.make_env()
+    return plan
 
 
 def _partners(config: LevelConfig) -> dict[str, Level]:

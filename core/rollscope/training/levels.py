@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import SAC
@@ -13,8 +12,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
-from rollscope.envs.batch import Batchable
-from rollscope.errors import UsageError
 from rollscope.files import atomic_write
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL
 from rollscope.formats.hierarchy_runs.level_json import write_level_json
@@ -23,7 +20,7 @@ from rollscope.training.batch_vec_env import BatchVecEnv
 from rollscope.training.dsac import MotionBuffer, TrainDiscriminator
 from rollscope.training.kl_finetune import RememberingBuffer, hold_actor_near_start
 from rollscope.training.level_models import build_model, hyperparameters
-from rollscope.training.level_plan import TRAINING_AIDS, LevelPlan
+from rollscope.training.level_plan import LevelPlan, without_aids
 from rollscope.training.run_folder import RunFolder, save_model
 
 _EVALUATIONS = 20
@@ -39,7 +36,7 @@ def train_level(plan: LevelPlan, folder: Path, progress: Progress = no_progress)
     torch.distributions.Distribution.set_default_validate_args(False)
     config = plan.config
     settings = hyperparameters(plan)
-    batch = _batchable(plan, plan.env_kwargs).make_batch(int(settings["n_envs"]))
+    batch = plan.make_env().make_batch(int(settings["n_envs"]))
     buffers: dict[str, dict[str, Any]] = {
         "dsac": {"replay_buffer_class": MotionBuffer, "replay_buffer_kwargs": {"batch": batch}},
         "kl": {"replay_buffer_class": RememberingBuffer},
@@ -61,15 +58,6 @@ def train_level(plan: LevelPlan, folder: Path, progress: Progress = no_progress)
         env.close()
 
 
-def _batchable(plan: LevelPlan, kwargs: Mapping[str, Any]) -> Batchable:
-    try:
-        env = gym.make(plan.env_id, disable_env_checker=True, **kwargs).unwrapped
-    except TypeError as error:
-        raise UsageError(f"{plan.env_id} refused its options: {error}") from error
-    assert isinstance(env, Batchable)
-    return env
-
-
 def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> None:
     config = plan.config
     options = {key: value for key, value in plan.env_kwargs.items() if key not in _VIEW_ARGUMENTS}
@@ -79,7 +67,7 @@ def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> Non
         "method": config.method,
         "body": config.body,
         "task": plan.task,
-        "task_options": {} if plan.role == "low" else _without_aids(options),
+        "task_options": {} if plan.role == "low" else without_aids(options),
         "env": plan.env_id,
         "algorithm": plan.algorithm,
         "seed": config.seed,
@@ -101,10 +89,6 @@ def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> Non
     )
 
 
-def _without_aids(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in kwargs.items() if key not in TRAINING_AIDS}
-
-
 class _Evaluation(BaseCallback):
     """Scores the greedy policy on the same episodes at even intervals, and keeps the best model.
 
@@ -113,7 +97,7 @@ class _Evaluation(BaseCallback):
 
     def __init__(self, plan: LevelPlan, folder: Path, progress: Progress) -> None:
         super().__init__()
-        batch = _batchable(plan, _without_aids(plan.env_kwargs)).make_batch(_EVALUATION_EPISODES[plan.role])
+        batch = plan.make_env(aids=False).make_batch(_EVALUATION_EPISODES[plan.role])
         self._env: VecEnv = VecMonitor(BatchVecEnv(batch, plan.time_limit, _EVALUATION_SEED))
         self._folder, self._progress, self._total = folder, progress, plan.config.total_steps
         self._log: dict[str, list[Any]] = {"timesteps": [], "results": [], "ep_lengths": [], "successes": []}

@@ -11,7 +11,8 @@ import streamlit as st
 from rollscope.api.sweep_films import MOST_FILMS, film_name, has_3d_view, pair_track, save_film
 from rollscope.api.sweep_results import Cell, Metric, Pair, Sweep
 from rollscope.envs.hierarchy.full_env import Camera
-from rollscope.figures.numbers import number_text
+from rollscope.figures.numbers import counted, number_text
+from rollscope.hierarchy.tracking import Tracking
 from rollscope.ui.charts import show_chart
 from rollscope.ui.player import show_player
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
@@ -21,7 +22,7 @@ CHART = "sweep_chart"
 _SELECTION = ("job", "cell", "pair", "episode")
 _METRICS: dict[str, Metric] = {"Success rate": "success_rate", "Mean return": "mean_return"}
 _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
-_SETTINGS = {"k": "k", "delta_max": "Subgoal range", "epsilon_low": "Reached within", "env": "Env"}
+_SETTINGS = {"k": "k", "delta_max": "Range", "epsilon_low": "Tolerance", "env": "Env"}
 _FILM_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
@@ -57,7 +58,7 @@ def chosen_job(jobs: Sequence[JobStatus]) -> JobStatus:
 
 def chosen_cell(sweep: Sweep, arriving: bool) -> int:
     """While results arrive the best cell keeps changing, so the first one is shown until they stop."""
-    best = next((cell for cell in sweep.cells if cell.scored), None) if arriving else sweep.best()
+    best = next((cell for cell in sweep.cells if cell.scored), None) if arriving else sweep.featured()
     return _selected("cell", range(len(sweep.cells)), 0 if best is None else list(sweep.cells).index(best))
 
 
@@ -142,6 +143,10 @@ def show_episode(pair: Pair, first_seed: int) -> None:
             label_visibility="collapsed",
             width=160,
         )
+    # These films are square and have few curves under them, so they can be taller than the usual ones.
+    st.html(
+        "<style>.st-key-hierarchy_player { --rollscope-stage: clamp(220px, 100vh - 450px, 560px); }</style>"
+    )
     camera: Camera = "3d" if shot == "3d" else "top"
     with errors_shown():
         with st.spinner("Running this episode…"):
@@ -154,44 +159,44 @@ def show_episode(pair: Pair, first_seed: int) -> None:
 
 
 def show_fault(pair: Pair) -> None:
-    tracking = pair.tracking
-    if pair.verdict is None or tracking is None:
+    if pair.low is None:
         return
     st.subheader("Whose fault?", anchor=False)
     words, arrows = st.columns([11, 9], gap="medium")
     with words:
-        st.markdown(f"**{plain(pair.verdict)}**")
-        first, second = st.columns(2), st.columns(2)
-        first[0].metric(
-            "Subgoals reached",
-            "none set" if tracking.reached is None else f"{tracking.reached:.0%} of {tracking.subgoals:,}",
-            help="A high level often keeps its subgoal out of reach, to hold the body at full speed.",
-        )
-        first[1].metric(
-            "Tracking error",
-            f"{number_text(tracking.error)} of {number_text(tracking.asked)}",
-            help="The mean distance left when a subgoal was replaced, of the mean distance when it was set.",
-        )
-        second[0].metric("Falls", f"{tracking.falls} of {tracking.episodes}")
-        second[1].metric(
-            "Return with an ideal low level",
-            number_text(pair.ideal_scores.mean_return),
-            f"{(pair.ideal_scores.mean_return or 0) - (pair.scores.mean_return or 0):+,.0f}",
-            delta_color="off",
-            help="The same high level and episodes, with a body that glides straight to each subgoal.",
-        )
+        if pair.verdict is not None:
+            st.markdown(f"**{plain(pair.verdict)}**")
+        elif pair.ideal is None:
+            st.caption("Compose this pair here, or with `--diagnose`, to try it on an ideal low level.")
+        if pair.tracking is not None:
+            _show_tracking(pair, pair.tracking)
         rows = [
-            [_SETTINGS[entry["name"]], plain(entry["value"]), plain(entry["source"])]
+            {"Setting": _SETTINGS[entry["name"]], "Value": plain(entry["value"]), "From": entry["source"]}
             for entry in pair.settings
         ]
-        st.table(
-            [dict(zip(("Setting", "Value", "From"), row, strict=True)) for row in rows], border="horizontal"
-        )
+        st.table(rows, border="horizontal")
         show_notes(pair.notes)
     if pair.subgoal_field is not None:
         with arrows:
             show_chart(pair.plot_subgoals(), "subgoal_field", clickable=False)
             st.caption("Where the high level would send the body from each point, for the target in green.")
+
+
+def _show_tracking(pair: Pair, tracking: Tracking) -> None:
+    reached = "undefined" if tracking.reached is None else f"{tracking.reached:.0%}"
+    figures = [
+        ("Subgoals reached", reached, f"of {tracking.subgoals:,}"),
+        ("Tracking error", number_text(tracking.error), f"left of {number_text(tracking.asked)}"),
+        ("Falls", str(tracking.falls), f"in {counted(tracking.episodes, 'episode')}"),
+    ]
+    if (ideal := pair.ideal_scores.mean_return) is not None:
+        figures.append(("Ideal return", number_text(ideal), f"real: {number_text(pair.scores.mean_return)}"))
+    for column, (label, value, context) in zip(st.columns(4), figures, strict=False):
+        column.metric(label, value, context, delta_color="off", delta_arrow="off")
+    st.caption(
+        "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed. "
+        "The ideal low level glides straight to each one, in the same episodes."
+    )
 
 
 def _download(label: str, pairs: Sequence[Pair], seed: int, camera: Camera, suffix: str) -> None:

@@ -26,9 +26,7 @@ def plan_sweep(
             "high": lineup.high,
             "label": lineup.label,
             "error": lineup.error,
-            "task": next(
-                (choices.task or run.level.task for _, run in lineup.pairs if run.level), choices.task
-            ),
+            "task": choices.task or lineup.task,
             "pairs": [planner.pair(low, high) for low, high in lineup.pairs],
         }
         for lineup in lineups
@@ -68,6 +66,7 @@ class _Planner:
         return {
             **names,
             "body": plan.body,
+            "high_body": high.level.body,
             "rollout": rollout,
             "ideal": ideal,
             "settings": [asdict(setting) for setting in plan.settings],

@@ -1,0 +1,34 @@
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.browser.driving import choose, click_point, settle, wait_until_playing
+
+
+def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
+    page.goto(f"{app}/hierarchy")
+    headline = page.locator(".rollscope-headline h1")
+    expect(headline).to_contain_text("trained on the point, the ant succeeds in")
+    expect(page.get_by_text("holding it back")).to_be_visible()
+    wait_until_playing(page)
+
+    click_point(page, page.locator(".st-key-sweep_chart .scatterlayer .point").nth(4))
+    expect(headline).to_contain_text("the car succeeds in")
+    page.reload()
+    expect(headline).to_contain_text("the car succeeds in")
+    expect(page.get_by_text("car-low_s2 + point-waypoints-high_s2")).to_be_visible()
+    settle(page)
+
+    choose(page, "low_levels", "point-low_s1")
+    choose(page, "high_levels", "point-maze-high_s2")
+    page.locator(".st-key-compose button").click()
+    expect(headline).to_contain_text("of its own, the point succeeds in 100% of maze episodes")
+    expect(page.get_by_text("Neither level is holding it back")).to_be_visible()
+    wait_until_playing(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="GIF").click()
+    assert download.value.suggested_filename == "point-low_s1__point-maze-high_s2__seed0.gif"
+    with Image.open(download.value.path()) as gif:
+        assert gif.n_frames > 50
+
+    page.get_by_text("Transfer", exact=True).click()
+    expect(page.locator(".st-key-sweep_chart")).to_contain_text("KL fine-tuning")

@@ -1,0 +1,97 @@
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import PPO, SAC
+
+from rollscope.errors import MismatchError, UsageError
+from rollscope.files import existing_path
+from rollscope.formats.hierarchy_runs import read_level
+from rollscope.formats.scan import scan_paths
+from rollscope.training.level_config import LevelConfig
+from rollscope.training.level_plan import plan_level
+from rollscope.training.levels import train_level
+from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW
+
+TINY = {"ppo": {"n_envs": 4, "n_steps": 16, "batch_size": 32}, "sac": {"n_envs": 8, "learning_starts": 8}}
+
+
+def train(folder, algorithm, **options):
+    hyperparameters = TINY[algorithm] | options.pop("hyperparameters", {})
+    config = LevelConfig(**{"steps": 64, "time_limit": 3, **options}, hyperparameters=hyperparameters)
+    train_level(plan_level(config), folder)
+    return read_level(folder)
+
+
+@pytest.mark.parametrize(
+    ("method", "algorithm", "role", "partners"),
+    [
+        ("low", "ppo", "low", set()),
+        ("high", "sac", "high", {"low"}),
+        ("flat", "ppo", "flat", set()),
+        ("dsac", "sac", "low", {"expert"}),
+        ("kl", "sac", "high", {"low", "high"}),
+        ("low-finetune", "sac", "low", {"low", "high"}),
+    ],
+)
+def test_each_method_writes_a_run_that_opens_here_and_in_stable_baselines3(
+    tmp_path, method, algorithm, role, partners
+):
+    level = train(tmp_path, algorithm, method=method, body="car", task="maze", seed=4, k=2)
+    assert (level.role, level.method, level.seed, set(level.partners)) == (role, method, 4, partners)
+    assert level.task_options == {} and not level.moved_partners()
+    assert {item.kind for item in scan_paths([tmp_path]) if not item.problem} == {role, "log"}
+    assert np.load(tmp_path / "evaluations.npz")["timesteps"][[0, -1]].tolist() == [0, 64]
+    assert b"rollscope" not in zipfile.ZipFile(level.model).read("data")
+    assert {"ppo": PPO, "sac": SAC}[algorithm].load(tmp_path / "final_model.zip").num_timesteps == 64
+
+
+@pytest.mark.parametrize(
+    ("method", "source", "loader"), [("kl", MAZE_HIGH, SAC), ("low-finetune", POINT_LOW, PPO)]
+)
+def test_fine_tuning_starts_from_the_model_that_composition_uses(tmp_path, method, source, loader):
+    options = {"low": POINT_LOW, "high": MAZE_HIGH, "k": 2, "hyperparameters": {"learning_rate": 1e-9}}
+    tuned = train(tmp_path, loader.__name__.lower(), method=method, body="point", **options)
+    before, after = (
+        loader.load(level.model).policy.state_dict() for level in (read_level(existing_path(source)), tuned)
+    )
+    assert all(
+        torch.allclose(before[name], after[name], atol=1e-4) for name in before if "target" not in name
+    )
+
+
+def test_a_folder_of_seeds_gives_each_run_its_own_partner():
+    plan = plan_level(
+        LevelConfig(
+            method="kl", body="car", task="maze", seed=2, low="demo/hierarchy/low", high="demo/hierarchy/high"
+        )
+    )
+    assert {role: level.name for role, level in plan.partners.items()} == {
+        "low": "car-low_s2",
+        "high": "point-maze-high_s2",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "cause"),
+    [
+        ({"method": "high"}, UsageError, "needs a task"),
+        ({"method": "low", "steps": 0}, UsageError, "at least 1"),
+        ({"method": "kl", "kl_stop": 0}, UsageError, "share of the run"),
+        ({"method": "kl", "low": MAZE_HIGH}, MismatchError, "wrong way round"),
+        ({"method": "kl", "low": POINT_LOW}, MismatchError, "drives the point"),
+        ({"method": "low", "env_kwargs": {"gravity": 1}}, UsageError, "gravity"),
+        ({"method": "flat", "task": "maze", "env_kwargs": {"layout": "S#G"}}, UsageError, "no route"),
+    ],
+)
+def test_a_bad_request_is_refused_before_training(options, error, cause):
+    with pytest.raises(error, match=cause):
+        plan_level(LevelConfig(body="car", **options))
+
+
+@pytest.mark.slow
+def test_a_low_level_learns_to_reach_its_subgoals(tmp_path):
+    train_level(plan_level(LevelConfig(method="low", body="point", steps=150_000)), tmp_path)
+    successes = np.load(tmp_path / "evaluations.npz")["successes"].mean(axis=1)
+    assert successes[0] < 0.1 and successes[-1] > 0.9
