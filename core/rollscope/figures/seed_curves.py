@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import plotly.graph_objects as go
 
-from rollscope.figures.seed_scores import label, score_title, seed_label, series_colours
+from rollscope.figures.seed_scores import label, room_around, score_title, seed_label, series_colours
 from rollscope.figures.theme import NEUTRAL, chart_text, style, translucent
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN
 from rollscope.stats.bands import Band
@@ -42,17 +42,14 @@ def task_curves(analysis: Analysis, arena: str, *, smoothing: float, each_seed: 
                 },
                 marker={"size": 3, "color": colour},
                 hovertemplate=seed_label(run) + ": %{y:.4~g}<extra></extra>",
-                legendgroup=curve.name,
+                legendgroup=chart_text(curve.name),
                 showlegend=False,
             )
-    # Two seeds give a band many times wider than the scores, which would flatten every curve.
-    heights = np.concatenate([curve.seeds.ravel() for curve in curves])
-    low, high = np.nanmin(heights), np.nanmax(heights)
-    if high > low:
-        figure.update_yaxes(range=[low - 0.15 * (high - low), high + 0.15 * (high - low)])
+    figure.update_yaxes(range=room_around(np.concatenate([curve.seeds.ravel() for curve in curves])))
     metric = str(curves[0].runs[0].metric)
     style(figure, x=curves[0].unit.capitalize(), y=chart_text(_METRIC_NAMES.get(metric, metric)))
-    return figure.update_layout(showlegend=True)
+    title = {"text": f"<b>{chart_text(arena)}</b>", "font": {"size": 17}, "x": 0}
+    return figure.update_layout(showlegend=True, title=title, legend={"x": 1, "xanchor": "right"})
 
 
 def efficiency_plot(analysis: Analysis) -> go.Figure:
@@ -90,7 +87,7 @@ def _add_band(figure: go.Figure, name: str, band: Band, colour: str, legend: str
         fillcolor=translucent(colour, 0.16),
         line={"width": 0},
         hoverinfo="skip",
-        legendgroup=name,
+        legendgroup=chart_text(name),
         showlegend=False,
     )
     figure.add_scatter(
@@ -100,7 +97,7 @@ def _add_band(figure: go.Figure, name: str, band: Band, colour: str, legend: str
         mode="lines" if len(x) > 1 else "markers",
         line={"color": colour, "width": 3},
         name=legend,
-        legendgroup=name,
+        legendgroup=chart_text(name),
         hovertemplate=f"<b>{label(name)}</b> " + "%{y:.4~g} at %{x:.3~s}, n=%{text}<extra></extra>",
     )
 
@@ -119,7 +116,7 @@ def _mark_counts(figure: go.Figure, curve: LearningCurve, colour: str) -> None:
             textposition="top center",
             marker={"color": colour, "size": 9, "symbol": "square"},
             hoverinfo="skip",
-            legendgroup=curve.name,
+            legendgroup=chart_text(curve.name),
             showlegend=False,
         )
 

@@ -50,6 +50,12 @@ def error_bars(estimates: Sequence[Estimate], colour: str, unit: Any = 1.0) -> d
     return {**reach, "color": colour, "thickness": 2.5, "width": 0}
 
 
+def room_around(heights: Any) -> list[float] | None:
+    """An axis range. The interval of two seeds is so wide that it would flatten everything else."""
+    low, high = float(np.nanmin(heights)), float(np.nanmax(heights))
+    return [low - 0.3 * (high - low), high + 0.3 * (high - low)] if high > low else None
+
+
 def task_scores(analysis: Analysis, arena: str) -> go.Figure:
     """One task in its own units. There are no bars, since a return has no natural zero."""
     cells = [cell for cell in analysis.cells.values() if cell.arena == arena]
@@ -79,12 +85,12 @@ def task_scores(analysis: Analysis, arena: str) -> go.Figure:
 
 
 def grouped_bars(analysis: Analysis) -> go.Figure:
-    """Every task on the normalised scale, with the group key along the axis and a colour for each bar."""
+    """Contested tasks on one scale, with groups along the axis and a colour for each bar."""
     swap = analysis.options.bar == "task"
     cells = {
         key[::-1] if swap else key: cell
         for key, cell in analysis.cells.items()
-        if cell.arena in analysis.scales
+        if cell.arena in analysis.scales and cell.arena in analysis.contested_arenas
     }
     bars = list(dict.fromkeys(bar for bar, _ in cells))
     order = analysis.names if swap else analysis.arenas
@@ -108,10 +114,12 @@ def grouped_bars(analysis: Analysis) -> go.Figure:
             error_y=error_bars(estimates, colours[bar], np.array([scale.unit for _, _, scale in drawn])),
             marker={"color": translucent(colours[bar], 0.3), "line": {"color": colours[bar], "width": 1.5}},
             name=label(bar),
-            legendgroup=bar,
+            legendgroup=chart_text(bar),
             hoverinfo="skip",
         )
-        _add_dots(figure, drawn, colours[bar], 0.6 * width, places.__getitem__, legend_group=bar)
+        _add_dots(figure, drawn, colours[bar], 0.6 * width, places.__getitem__, legend_group=chart_text(bar))
+    dots = [analysis.normalised(cell.arena, cell.scores) for cell in cells.values()]
+    figure.update_yaxes(range=room_around(np.concatenate([[0], *dots])))
     figure.update_xaxes(tickvals=list(groups.values()), ticktext=[label(group) for group in groups])
     return style(figure, y=score_title(analysis), height=480).update_layout(
         barmode="overlay", showlegend=True

@@ -38,7 +38,7 @@ def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int
         found,
         id=run_id,
         format="rollouts",
-        algorithm=algorithm or found.algorithm,
+        algorithm=(None if "algorithm" in found.guessed else found.algorithm) or algorithm,
         task=task,
         seed=seed,
         guessed=frozenset(),

@@ -8,6 +8,7 @@ from rollscope.figures.numbers import number_text
 from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
 from rollscope.stats.comparison.analysis import Analysis
+from rollscope.stats.comparison.contest import Duel
 from rollscope.stats.comparison.options import EVALUATION_RUNS
 from rollscope.stats.comparison.placement import varying_keys
 from rollscope.stats.intervals import Estimate
@@ -99,20 +100,43 @@ def _estimate_text(found: Estimate) -> str:
     return f"{number_text(found.value)} ({interval}n={found.n})"
 
 
-def hyperparameter_rows(analysis: Analysis) -> list[Row]:
-    """A row for each algorithm on each task, with only the settings that are not the same everywhere."""
-    keys = varying_keys([run.log for run in analysis.runs])
-    configs: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
-    for run in analysis.runs:
-        if run.log.config:
-            configs.setdefault((run.name, run.arena), []).append(run.log.config)
+def duel_rows(analysis: Analysis) -> list[Row]:
+    def outcome(duel: Duel) -> str:
+        if duel.decided or duel.arena is None:
+            return "settled" if duel.decided else "open"
+        return (
+            "open: too close" if duel.more_seeds is None else f"open: about {duel.more_seeds} more seeds each"
+        )
+
     return [
         {
-            "set-up": f"{spoken(name)} · {arena}",
-            **{key: " | ".join(dict.fromkeys(str(config.get(key, "–")) for config in own)) for key in keys},
+            "On": duel.arena or "all shared tasks",
+            "Ahead": spoken(duel.ahead),
+            "Behind": spoken(duel.behind),
+            "By": number_text(duel.margin) if duel.arena else f"{duel.margin:.0%} of pairs of runs",
+            "p": f"{duel.p_value:.2g}",
+            "Outcome": outcome(duel),
         }
-        for (name, arena), own in configs.items()
-        if keys
+        for duel in analysis.duels
+    ]
+
+
+def hyperparameter_rows(analysis: Analysis) -> list[Row]:
+    """A row for each setting that is not the same in every run, and a column for each algorithm and task."""
+    runs = [run for run in analysis.runs if run.log.config and run.arena in analysis.contested_arenas]
+    runs.sort(key=lambda run: analysis.arenas.index(run.arena))
+    configs: dict[str, list[Mapping[str, Any]]] = {}
+    for run in runs:
+        configs.setdefault(f"{spoken(run.name)} · {run.arena}", []).append(run.log.config)
+    return [
+        {
+            "Setting": key,
+            **{
+                name: " | ".join(dict.fromkeys(str(each.get(key, "")) for each in own))
+                for name, own in configs.items()
+            },
+        }
+        for key in varying_keys([run.log for run in runs])
     ]
 
 

@@ -39,6 +39,8 @@ def describe_run(folder: Path, files: Sequence[str], logged: Mapping[str, Any]) 
     config, notes = _read_configs(folder, files)
     config = dict(logged) | config
     algorithm, task, seed = (_said(config, keys) for keys in (names.ALGORITHM, names.TASK, names.SEED))
+    if algorithm and (reward := config.get("learned_reward.name")):
+        algorithm = f"{algorithm} on {reward}"
     monitors = [name for name in files if name.endswith("monitor.csv")]
     if task is None and monitors:
         task = _said(monitor_header(folder / min(monitors)), ("env_id",))

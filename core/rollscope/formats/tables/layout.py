@@ -86,7 +86,7 @@ def _read_head(path: Path) -> tuple[str, str]:
         raise FormatError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
     encoding = _encoding_of(head)
     text = codecs.getincrementaldecoder(encoding)(errors="replace").decode(head)
-    if "\0" in text[:200].rstrip("\0"):
+    if "\0" in text.partition("\n")[0].rstrip("\0"):
         raise FormatError(f"{path} is not a text table. Save it as CSV.")
     return encoding, text.replace("\0", "")
 

@@ -1,6 +1,6 @@
 """Runs in; scores, estimates, duels, a verdict and notes out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -52,6 +52,12 @@ class Analysis:
     def arenas(self) -> list[str]:
         """Those of the panel first."""
         return list(dict.fromkeys([*self.panel.arenas, *(run.arena for run in self.runs)]))
+
+    @cached_property
+    def contested_arenas(self) -> list[str]:
+        """Those where there is something to compare; all of them if there is none."""
+        entrants = Counter(arena for _, arena in self.cells)
+        return [arena for arena in self.arenas if entrants[arena] > 1] or self.arenas
 
     @cached_property
     def names(self) -> list[str]:

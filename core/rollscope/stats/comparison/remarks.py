@@ -88,7 +88,8 @@ def about_scores(
     if panel.names and outside:
         yield (
             f"Not everything ran on every task. The verdict and the aggregates cover "
-            f"{listed(map(spoken, panel.names), 6)} on {listed(panel.arenas, 6)}, and leave out {listed(outside, 6)}."
+            f"{listed(map(spoken, panel.names), 6)} on {listed(panel.arenas, 6)}, "
+            f"and leave out {listed(outside, 6)}."
         )
     if unscaled := [arena for arena in panel.arenas if arena not in scales]:
         cause = "no reference scores" if options.normalise == "reference" else "a missing or zero baseline"

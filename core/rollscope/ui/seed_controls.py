@@ -1,0 +1,138 @@
+"""The Seeds page's sidebar: which runs, and how they are scored and compared."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from rollscope.api.catalog import library_folders
+from rollscope.api.compare import reference_scores
+from rollscope.api.rollouts import recent_rollouts
+from rollscope.api.seeds.evaluation import EvaluationPlan
+from rollscope.api.seeds.run_sets import RunSet, RunSource, forget_readings, load_runs
+from rollscope.files import short_path
+from rollscope.formats.logs.names import spoken
+from rollscope.formats.names import printable
+from rollscope.stats.comparison.options import EVALUATION_RUNS, FIXED_KEYS, Options
+from rollscope.stats.run_scores import AGGREGATE_NAMES, DEFAULT_AGGREGATE
+from rollscope.ui.text import errors_shown
+from rollscope.workspace.planning import MOST_EPISODES
+
+_ROLLOUTS = "Rollouts made here"
+_USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes (evaluation_runs)"
+_STATISTICS = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
+_INTERVALS = {
+    "t": "95% interval",
+    "percentile": "Percentile bootstrap",
+    "stderr": "Standard error",
+    "spread": "10th to 90th percentile",
+}
+_SCALES = {"min-max": "Min-max", "none": "None", "baseline": "A baseline", "reference": "Reference scores"}
+
+
+def choose_runs() -> RunSet | None:
+    """The runs of the chosen folders: at first, of the newest in the Library that has any."""
+    folders = {printable(short_path(folder)): folder for folder in library_folders() if folder.exists()}
+    if "seeds.first" not in st.session_state or st.session_state["seeds.first"][0] != list(folders):
+        with st.spinner("Reading the logs…"):
+            first = next((name for name, folder in folders.items() if _has_logs(folder)), _ROLLOUTS)
+        st.session_state["seeds.first"] = (list(folders), first)
+    chosen = st.sidebar.multiselect(
+        "Runs from",
+        [*folders, _ROLLOUTS],
+        default=st.session_state["seeds.first"][1],
+        key="runs_from",
+        bind="query-params",
+        help="Add a folder or a table of scores on the Library page.",
+    )
+    sources: list[RunSource] = [folders[name] for name in chosen if name in folders]
+    if _ROLLOUTS in chosen:
+        sources += recent_rollouts()
+    if not sources:
+        return None
+    with st.spinner("Reading the logs…"):
+        return load_runs(sources)
+
+
+def _has_logs(folder: Path) -> bool:
+    found = load_runs([folder])
+    return bool(found.runs or found.problems)
+
+
+def choose_options(run_set: RunSet) -> tuple[Options, EvaluationPlan]:
+    chosen: dict[str, Any] = {}
+    plan = EvaluationPlan()
+    with st.sidebar:
+        metrics = [_USUAL_METRIC, *([_FRESH_METRIC] if run_set.paths else []), *run_set.metrics]
+        metric = st.selectbox("Metric", metrics, key="metric", bind="query-params")
+        chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
+        if metric == _FRESH_METRIC:
+            chosen["aggregate"], plan = "avg", _choose_plan()
+        else:
+            names = {key: name.capitalize() for key, name in AGGREGATE_NAMES.items()}
+            chosen["aggregate"] = _select("A seed's score", names, "aggregate") or DEFAULT_AGGREGATE
+        chosen["statistic"] = _segments("Over seeds", _STATISTICS, "statistic")
+        chosen |= _choose_scale(run_set)
+        with st.expander("More options"):
+            keys = [*FIXED_KEYS, *(key for key in run_set.config_keys if key not in FIXED_KEYS)]
+            chosen["bar"] = st.selectbox("Bars", keys, key="bar", bind="query-params")
+            groups = sorted((key for key in keys if key != chosen["bar"]), key=lambda key: key != "task")
+            chosen["group"] = st.selectbox("Groups", groups, key="group", bind="query-params")
+            chosen["interval"] = _select("Error bars", _INTERVALS, "interval")
+            for key, text in (
+                ("include_unfinished", "Score crashed and unfinished runs"),
+                ("pool", "Pool different hyperparameters"),
+                ("lower_is_better", "Lower is better"),
+            ):
+                chosen[key] = st.checkbox(text, key=key, bind="query-params")
+            st.button(
+                "Recompute",
+                icon=":material/refresh:",
+                on_click=forget_readings,
+                key="recompute",
+                help="Read every log again. Changed files are noticed without this.",
+            )
+    return Options(**chosen), plan
+
+
+def _choose_plan() -> EvaluationPlan:
+    checkpoint = _segments("Checkpoint", {"final": "Final", "best": "Best"}, "checkpoint")
+    episodes = st.number_input(
+        "Episodes", 1, MOST_EPISODES, 100, step=10, key="episodes", bind="query-params"
+    )
+    return EvaluationPlan(checkpoint=checkpoint, episodes=episodes)
+
+
+def _choose_scale(run_set: RunSet) -> dict[str, Any]:
+    normalise = _select("Normalise across tasks", _SCALES, "normalise")
+    if normalise == "baseline":
+        names: Sequence[str] = sorted({run.algorithm for run in run_set.runs if run.algorithm})
+        baseline = st.selectbox("Baseline", names, format_func=spoken, key="baseline", bind="query-params")
+        return {"normalise": normalise, "baseline": baseline}
+    if normalise == "reference":
+        path = st.text_input(
+            "Table of task, low, high", key="reference", bind="query-params", placeholder="Path"
+        )
+        with errors_shown():
+            if path and (scores := reference_scores(path)):
+                return {"normalise": normalise, "reference": scores}
+        st.caption("Until there is a table, scores are not normalised.")
+        return {"normalise": "none"}
+    return {"normalise": normalise}
+
+
+def _select(label: str, names: Mapping[str, str], key: str) -> Any:
+    return st.selectbox(label, list(names), format_func=names.__getitem__, key=key, bind="query-params")
+
+
+def _segments(label: str, names: Mapping[str, str], key: str) -> Any:
+    return st.segmented_control(
+        label,
+        list(names),
+        default=next(iter(names)),
+        required=True,
+        format_func=names.__getitem__,
+        key=key,
+        bind="query-params",
+    )

@@ -1,0 +1,162 @@
+"""The views of the Seeds page. Only the chosen one is computed, and its charts are kept between redraws."""
+
+from collections.abc import Callable
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+from zipfile import ZipFile
+
+import streamlit as st
+from plotly.graph_objects import Figure
+
+from rollscope.api.seeds.comparison import Chart, Comparison
+from rollscope.api.seeds.exports import export_files
+from rollscope.api.seeds.tables import duel_rows, hyperparameter_rows, selection_rows
+from rollscope.stats.comparison.wording import counted, listed
+from rollscope.ui.charts import show_chart
+from rollscope.ui.seed_runs import open_run, show_runs_table
+from rollscope.ui.text import plain, show_notes
+
+_TASKS_AT_FIRST = 2
+_KEPT_FIGURES = 64
+_EXPORTS = {
+    "CSV of every run": "seed_scores.csv",
+    "Markdown table": "seed_scores.md",
+    "LaTeX table": "seed_scores.tex",
+    "alfred's seed_scores.pkl, with its info file": "benchmark_seed_scores.pkl",
+}
+_figures: WeakKeyDictionary[Comparison, dict[object, Figure]] = WeakKeyDictionary()
+
+
+def show_views(comparison: Comparison) -> None:
+    views: dict[str, Callable[[Comparison], None]] = {
+        "Curves": _curves,
+        "Bars": _bars,
+        "Across tasks": _across_tasks,
+        "Head to head": _head_to_head,
+        "Runs": show_runs_table,
+        "Hyperparameters": _hyperparameters,
+    }
+    has_history = any(run.curve is not None and run.curve.unit for run in comparison.analysis.runs)
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+        view = st.segmented_control(
+            "View",
+            list(views),
+            default="Curves" if has_history else "Bars" if comparison.cells else "Runs",
+            required=True,
+            key="view",
+            bind="query-params",
+            label_visibility="collapsed",
+        )
+        with st.container(horizontal=True, width="content"):
+            _notes(comparison)
+            _exports(comparison)
+    views[view](comparison)
+    st.caption(plain(comparison.method))
+    if chosen := selection_rows(comparison.analysis, comparison.evaluations):
+        st.markdown(
+            "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
+        )
+        scores = st.column_config.NumberColumn(format="%.1f")
+        st.dataframe(chosen, column_config={"When chosen": scores, "On new episodes": scores})
+
+
+def _chart(comparison: Comparison, chart: Chart, *, height: int | None = None, **options: Any) -> None:
+    kept, wanted = _figures.setdefault(comparison, {}), (chart, height, *options.values())
+    if (figure := kept.get(wanted)) is None:
+        if len(kept) > _KEPT_FIGURES:
+            kept.clear()
+        figure = comparison.plot(chart, **options)
+        kept[wanted] = figure.update_layout(height=height or figure.layout.height)
+    key = f"seeds.{chart}.{options.get('task', '')}"
+    if clicked := show_chart(figure, key, clickable=chart in ("curves", "scores", "bars")):
+        open_run(comparison, int(clicked[0]))
+
+
+def _curves(comparison: Comparison) -> None:
+    analysis = comparison.analysis
+    first = list(analysis.panel.arenas or analysis.arenas)[:_TASKS_AT_FIRST]
+    with st.sidebar:
+        label = f"Curves shown, of {len(analysis.arenas):,}"
+        tasks = st.multiselect(label, analysis.arenas, first, key="tasks", bind="query-params") or first
+        smoothing = st.slider("Smoothing", 0, 50, 0, 5, "%d%%", key="smoothing", bind="query-params")
+        seeds = st.toggle("Draw each seed", key="each_seed", bind="query-params")
+    height = 480 if len(tasks) == 1 else 262
+    for task in tasks:
+        curves, scores = st.columns([5, 2], gap="medium")
+        with curves:
+            _chart(comparison, "curves", task=task, smoothing=smoothing / 100, seeds=seeds, height=height)
+        with scores:
+            _chart(comparison, "scores", task=task, height=height)
+
+
+def _bars(comparison: Comparison) -> None:
+    _chart(comparison, "bars")
+    st.caption("Each dot is a training seed. Click one to open its run.")
+
+
+def _across_tasks(comparison: Comparison) -> None:
+    analysis = comparison.analysis
+    if not analysis.aggregated_arenas:
+        st.info("No task is shared and on a common scale, so there is nothing to aggregate. See the notes.")
+        return
+    _chart(comparison, "intervals")
+    profiles, efficiency = st.columns(2, gap="medium")
+    with profiles:
+        _chart(comparison, "profiles", height=320)
+    with efficiency:
+        _chart(comparison, "efficiency", height=320)
+    st.caption(plain(f"Over the tasks that all of these ran: {listed(analysis.aggregated_arenas, 8)}."))
+
+
+def _head_to_head(comparison: Comparison) -> None:
+    if not (rows := duel_rows(comparison.analysis)):
+        st.info("A test needs two algorithms on one task, with two seeds or more of each.")
+        return
+    wins, improvement = st.columns(2, gap="medium")
+    with wins:
+        _chart(comparison, "wins")
+    with improvement:
+        _chart(comparison, "improvement")
+    st.dataframe(rows)
+    st.caption(f"The p-values allow for all {len(rows):,} tests, by Holm's method.")
+
+
+def _hyperparameters(comparison: Comparison) -> None:
+    if not (rows := hyperparameter_rows(comparison.analysis)):
+        st.info("No hyperparameter differs between these runs, as far as their configs say.")
+        return
+    st.dataframe(rows, height=min(520, 38 + 35 * len(rows)))
+
+
+def _notes(comparison: Comparison) -> None:
+    left_out = sum(run.left_out is not None for run in comparison.analysis.runs)
+    label = f"{counted(left_out, 'run')} left out" if left_out else f"Notes ({len(comparison.notes)})"
+    with st.popover(label, icon=":material/info:", disabled=not comparison.notes):
+        show_notes(comparison.notes)
+
+
+def _exports(comparison: Comparison) -> None:
+    with st.popover("Export", icon=":material/download:"):
+        for label, name in _EXPORTS.items():
+            st.download_button(
+                plain(label),
+                partial(_export, comparison, Path(name)),
+                file_name=name.replace(".pkl", ".zip"),
+                on_click="ignore",
+                type="tertiary",
+                key=f"export.{name}",
+            )
+
+
+def _export(comparison: Comparison, path: Path) -> bytes:
+    files = export_files(comparison, path)
+    if len(files) == 1:
+        return files[path]
+    packed = BytesIO()
+    with ZipFile(packed, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(str(name), content)
+    return packed.getvalue()
