@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
+    from rollscope.api.agent_training import train_agents
     from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
     from rollscope.api.compare import compare
     from rollscope.api.level_training import start_level_training
+    from rollscope.api.reward_audits import audit_reward
+    from rollscope.api.reward_bounds import bound_counts, bound_policies, bound_predictions
+    from rollscope.api.reward_distances import compare_rewards
+    from rollscope.api.reward_fits import fit_reward, start_fit
+    from rollscope.api.reward_sources import load_reward
     from rollscope.api.rollouts import find_rollout, roll_out, start_rollout
     from rollscope.api.sweep_films import save_film
     from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
@@ -21,6 +27,8 @@ if TYPE_CHECKING:
     from rollscope.envs.registration import register_body, register_task
     from rollscope.episode import Episode
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
+    from rollscope.rewards.shaping import Shaping
+    from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
     from rollscope.training.level_config import LevelConfig
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
@@ -42,6 +50,18 @@ _HOMES = {
     "TaskOutcome": "envs.hierarchy.task",
     "register_body": "envs.registration",
     "register_task": "envs.registration",
+    "audit_reward": "api.reward_audits",
+    "bound_counts": "api.reward_bounds",
+    "bound_policies": "api.reward_bounds",
+    "bound_predictions": "api.reward_bounds",
+    "compare_rewards": "api.reward_distances",
+    "fit_reward": "api.reward_fits",
+    "start_fit": "api.reward_fits",
+    "load_reward": "api.reward_sources",
+    "train_agents": "api.agent_training",
+    "LearnedReward": "rewards.wrappers",
+    "VectorLearnedReward": "rewards.wrappers",
+    "Shaping": "rewards.shaping",
     "Episode": "episode",
     "Policy": "policies.protocol",
     "PolicyInput": "policies.protocol",
@@ -51,26 +71,38 @@ _HOMES = {
 __all__ = [
     "Body",
     "Episode",
+    "LearnedReward",
     "LevelConfig",
     "Policy",
     "PolicyInput",
     "PolicyOutput",
     "RollscopeError",
+    "Shaping",
     "Task",
     "TaskOutcome",
+    "VectorLearnedReward",
+    "audit_reward",
+    "bound_counts",
+    "bound_policies",
+    "bound_predictions",
     "calibration",
     "compare",
+    "compare_rewards",
     "compose",
     "find_rollout",
+    "fit_reward",
+    "load_reward",
     "register_body",
     "register_task",
     "roll_out",
     "save_film",
     "scan",
+    "start_fit",
     "start_level_training",
     "start_rollout",
     "start_sweep",
     "start_transfer_comparison",
+    "train_agents",
 ]
 
 

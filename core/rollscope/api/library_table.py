@@ -66,8 +66,8 @@ def filtered(
         if wanted:
             keep &= table[column].isin(wanted)
     if words := search.casefold().split():
-        columns = [table[name].astype("string") for name in ("Name", "Path", "Env", "Algorithm", "Problem")]
-        text = columns[0].str.cat(list(columns[1:]), sep=" ", na_rep="").str.casefold()
+        columns = table[["Name", "Path", "Env", "Algorithm", "Problem"]].fillna("").itertuples(index=False)
+        text = pd.Series([" ".join(row).casefold() for row in columns], index=table.index, dtype="string")
         for word in words:
             keep &= text.str.contains(word, regex=False)
     return table[keep]

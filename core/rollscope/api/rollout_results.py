@@ -125,7 +125,7 @@ class Rollout:
         if not self.summaries:
             raise UsageError(f"{self.name} has no finished episode. {self.error or 'Wait for its job.'}")
         ranked = np.argsort(self.returns, kind="stable")
-        return self.seeds[ranked[{"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]]]
+        return self.seeds[int(ranked[{"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]])]
 
     def save_video(self, path: PathLike, seed: int | None = None) -> Path:
         """Film one of the scored episodes, by default the median one, as a GIF or an MP4."""
@@ -252,5 +252,5 @@ def _as_returns(rollout: Rollout) -> PolicyReturns:
         returns=rollout.returns,
         capped=[summary.capped for summary in rollout.summaries],
         mean=rollout.mean,
-        logged=rollout.proof.logged and rollout.proof.logged.value,
+        logged=rollout.proof.logged.value if rollout.proof.logged else None,
     )

@@ -135,7 +135,7 @@ def _named_apart(records: list[RolloutRecord]) -> list[RolloutRecord]:
     seen: dict[tuple[str, str | None], int] = {}
     named = []
     for record in records:
-        label = (record.name, record.spec and record.spec.env.id)
+        label = (record.name, record.spec.env.id if record.spec else None)
         seen[label] = seen.get(label, 0) + 1
         named.append(record if seen[label] == 1 else replace(record, name=f"{record.name} ({seen[label]})"))
     return named

@@ -28,7 +28,7 @@ def episode_track(rollout: "Rollout", seed: int, *, curves: Sequence[Curve] = ()
     record, episode = rollout.record, rollout.episode(seed)
     assert record.spec is not None and episode.true_return is not None
     reward, *others = episode_curves(episode, Critic(**record.critic) if record.critic else None)
-    ending = "capped" if episode.capped else {True: "success", False: "no success"}.get(episode.success)
+    ending = "capped" if episode.capped else {True: "success", False: "no success", None: ""}[episode.success]
     facts = [f"seed {seed}", f"return {number_text(episode.true_return)}", ending]
     return Track(
         title=rollout.name,

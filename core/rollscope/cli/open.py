@@ -3,6 +3,7 @@
 import argparse
 import os
 import socket
+from contextlib import suppress
 
 from rollscope.cli.options import Commands, add_import_option
 from rollscope.errors import UsageError
@@ -22,6 +23,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    import click
     from streamlit.web import cli
 
     from rollscope.api.catalog import add_demo, add_folder
@@ -38,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
         for folder in reversed(arguments.folders):
             add_folder(folder)
         os.environ["ROLLSCOPE_START_PAGE"] = "library"
-    cli.main(["run", str(APP_FOLDER / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
+    # Ctrl-C is how the dashboard is meant to end.
+    with suppress(click.Abort):
+        cli.main(["run", str(APP_FOLDER / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
     return 0
 
 

@@ -67,7 +67,7 @@ def make_rows(spec: EnvSpec, size: int) -> EnvRows:
     with closing(example.env) as env:
         bare = env.unwrapped
         if isinstance(bare, Batchable) and not spec.wrappers:
-            return _ArrayRows(bare, size, env.spec and env.spec.max_episode_steps)
+            return _ArrayRows(bare, size, env.spec.max_episode_steps if env.spec else None)
         return _GymRows(spec, size, env.observation_space, env.action_space)
 
 

@@ -95,7 +95,7 @@ def _choices() -> Choices:
 
 def _env_picker(item: Item | None, wanted: bool) -> str | None:
     # Listing envs imports every simulator, so it waits until there is a policy to list them for.
-    fitting, others = _envs_for(item and item.path, item) if wanted else ([], [])
+    fitting, others = _envs_for(item.path if item else None, item) if wanted else ([], [])
     labels = {_AS_TRAINED: None} | {f"{env} · fits": env for env in fitting} | {env: env for env in others}
     chosen = st.selectbox("Env", list(labels), key="env", accept_new_options=True)
     return labels.get(chosen, chosen and chosen.removesuffix(" · fits"))

@@ -8,7 +8,7 @@ import streamlit as st
 
 from rollscope.api.calibration import calibration
 from rollscope.api.rollout_results import Rollout, Rollouts
-from rollscope.api.rollouts import can_resume, resume_job, start_rollout
+from rollscope.api.rollouts import ROLLOUT_JOB, RolloutJob, can_resume, resume_job, start_rollout
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import counted
 from rollscope.figures.returns import TALL
@@ -28,7 +28,11 @@ _VERDICT_BADGES = {
 
 def chosen_job(jobs: Sequence[JobStatus]) -> JobStatus:
     """The job that the URL names, or else the newest."""
-    return next((job for job in jobs if job.id == st.query_params.get("job")), jobs[0])
+    try:
+        named = RolloutJob(st.query_params.get("job", "")).status()
+    except UsageError:
+        return jobs[0]
+    return named if named.kind == ROLLOUT_JOB else jobs[0]
 
 
 def show_job(job_id: str) -> None:
@@ -41,14 +45,16 @@ def job_picker(jobs: Sequence[JobStatus], current: JobStatus) -> None:
         when = time.strftime("%d %b %H:%M:%S", time.localtime(job.created)) if job.created > 1e6 else "demo"
         return f"{job.title} · {when}"
 
-    labels = {job.id: label(job) for job in jobs}
-    st.session_state["shown_job"] = current.id
-    st.selectbox(
+    labels = {job.id: label(job) for job in (*jobs, current)}
+    # A new key for each job: a poll may still carry the old widget's value, which would count as a change.
+    key = f"shown_job.{current.id}"
+    st.container(key="shown_job").selectbox(
         "Results on screen",
         list(labels),
+        index=list(labels).index(current.id),
         format_func=labels.__getitem__,
-        key="shown_job",
-        on_change=lambda: show_job(st.session_state["shown_job"]),
+        key=key,
+        on_change=lambda: show_job(st.session_state[key]),
     )
 
 

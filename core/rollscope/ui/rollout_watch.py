@@ -8,6 +8,7 @@ import streamlit as st
 from rollscope.api.rollout_results import Pick, Rollout, Rollouts
 from rollscope.api.watching import episode_track
 from rollscope.player.tracks import MOST_TRACKS
+from rollscope.specs import digest
 from rollscope.ui.player import download_buttons, show_player
 from rollscope.ui.text import errors_shown
 
@@ -73,23 +74,27 @@ def show_watching(results: Rollouts, current: Watching) -> None:
 
 def _policy_picker(results: Rollouts, current: Watching) -> None:
     ids = {rollout.name: rollout.id for rollout in results if current.seed in rollout.seeds}
-    st.session_state["beside"] = [rollout.name for rollout in current.rollouts]
-    st.session_state["start"] = current.seed
+    # Keyed by what is playing, so that both widgets follow clicks that are made elsewhere.
+    names, start = (f"{name}.{digest(current.marks)}" for name in ("beside", "start"))
 
     def changed() -> None:
-        _watch([ids[name] for name in st.session_state["beside"]], st.session_state["start"])
+        _watch([ids[name] for name in st.session_state[names]], st.session_state[start])
 
-    st.multiselect(
+    st.container(key="beside").multiselect(
         "Up to four policies, side by side",
         list(ids),
-        key="beside",
+        default=[rollout.name for rollout in current.rollouts],
+        key=names,
         max_selections=MOST_TRACKS,
         on_change=changed,
         select_all=False,
         wrap=True,
         width=380,
     )
-    st.selectbox("From the start state of seed", current.rollouts[0].seeds, key="start", on_change=changed)
+    seeds = current.rollouts[0].seeds
+    st.selectbox(
+        "From the start state of seed", seeds, seeds.index(current.seed), key=start, on_change=changed
+    )
 
 
 def _watch(ids: list[str], seed: int, step: int = 0) -> None:

@@ -37,7 +37,7 @@ class Catalog:
         """List the paths afresh, opening files only in folders where something has changed."""
         from rollscope.formats.scan import scan_paths
 
-        known = {}
+        known: dict[str, tuple[str, list[Item]]] = {}
         for path in paths:
             known |= self._known_below(path if os.path.isdir(path) else path.parent)  # noqa: PTH112
         cached = dict(known)

@@ -41,7 +41,7 @@ def _policy_for(spec: RolloutSpec) -> Policy:
     from rollscope.workspace.policy_loaders import load_policy
 
     key = spec.key
-    _loaded[key] = _loaded.pop(key, None) or load_policy(spec)
+    _loaded[key] = _loaded.pop(key) if key in _loaded else load_policy(spec)
     if len(_loaded) > _POLICIES_KEPT:
         _loaded.popitem(last=False)
     return _loaded[key]

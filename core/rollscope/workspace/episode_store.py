@@ -82,7 +82,7 @@ class EpisodeStore:
 
     def episodes(self, key: str, seeds: range) -> list[Episode]:
         rows = self._database.query(f"SELECT seed, payload {_IN_RANGE}", key, seeds.start, seeds.stop)
-        found = {}
+        found: dict[tuple[int | None, str], Episode] = {}
         for name in {row["payload"] for row in rows}:
             try:
                 found |= {(episode.seed, name): episode for episode in read_episodes(self._folder / name)}

@@ -75,7 +75,7 @@ class Runner:
 
     def run_task(self, job: JobContext, function: Callable[..., T], /, **arguments: Any) -> T:
         """From a job's body: call `function(**arguments, progress=...)` in a worker, and wait."""
-        future = self.tasks.submit(_call_with_progress, self._index, job.id, function, arguments)
+        future: Future[T] = self.tasks.submit(_call_with_progress, self._index, job.id, function, arguments)
         return job.result_of(self.tasks, future)
 
     def wait(self, job_id: str, progress: Progress = no_progress) -> JobStatus:
