@@ -84,6 +84,12 @@ def test_bot_transfer_runs_need_their_body_and_then_score_as_worked_out_by_hand(
     assert (pair["tracking"]["error"], pair["culprit"]) == (1.5, "neither")
 
 
+def test_a_normalised_level_is_not_run_without_its_statistics(compose, tmp_path):
+    low = bot_transfer_run(tmp_path / "low", "Slider_Low", kernel=np.eye(2), bias=[0, 0], normalize=True)
+    code, _, err = compose("--low", low, "--high", MAZE_HIGH, "--import", RAIL)
+    assert code == 2 and "has no statistics" in err
+
+
 def test_a_high_level_on_the_wrong_task_gets_the_blame(compose):
     out = compose("--low", POINT_LOW, "--high", WAYPOINT_HIGH, "--task", "Maze", "--diagnose")[1]
     (pair,) = out["cells"][0]["pairs"]

@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from rollscope.envs.hierarchy.moment import BODY, SUBGOAL, TARGET, TRAIL, Moment
 from rollscope.episode import Episode
@@ -59,6 +61,25 @@ def test_its_actions_are_the_low_levels_own(maze_episode):
     seen = np.hstack([maze_episode.observations[:-1, :2], offsets])
     expected = PPO.load(level(POINT_LOW).model).predict(seen, deterministic=True)[0]
     assert maze_episode.actions == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+@pytest.mark.parametrize("view", ["Car_Discriminator", "CarMaze_High", "CarMaze_LowFinetune"])
+def test_stable_baselines3_can_make_the_views_that_hold_a_frozen_level(view):
+    assert make_vec_env(f"rollscope/{view}-v0", 2).reset().shape == (2, 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_a_level_of_your_own_runs_with_the_statistics_beside_it(tmp_path):
+    env = VecNormalize(make_vec_env("rollscope/Point_Low-v0"))
+    model = PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=1, seed=0).learn(32)
+    model.save(tmp_path / "final_model.zip")
+    env.save(tmp_path / "vecnormalize.pkl")
+    (tmp_path / "level.json").write_text('{"role": "low", "body": "point"}')
+    (episode,) = run(replace(spec_of(tmp_path, MAZE_HIGH), max_steps=1), [0])
+    seen = np.append(episode.observations[0, :2], episode.signals["subgoal"][0] - episode.poses[0, :2])
+    expected = model.predict(env.normalize_obs(seen), deterministic=True)[0]
+    assert episode.actions[0] == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize("body", ["car", "ant"])

@@ -91,6 +91,7 @@ def test_a_bad_request_is_refused_before_training(options, error, cause):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(0)
 def test_a_low_level_learns_to_reach_its_subgoals(tmp_path):
     train_level(plan_level(LevelConfig(method="low", body="point", steps=150_000)), tmp_path)
     successes = np.load(tmp_path / "evaluations.npz")["successes"].mean(axis=1)

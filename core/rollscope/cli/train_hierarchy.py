@@ -1,14 +1,12 @@
 """`rollscope train low | high | flat | dsac | kl | low-finetune`: the levels of a hierarchy."""
 
 import argparse
-import json
 import re
 from dataclasses import fields
 from functools import partial
-from typing import Any
 
 from rollscope.cli.compose import add_task_options, task_options
-from rollscope.cli.options import Commands, add_command, add_import_option
+from rollscope.cli.options import Commands, add_command, add_import_option, json_object
 from rollscope.cli.output import emit, progress_bar, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.training.level_config import DEFAULT_STEPS, PARTNERS, LevelConfig, Method
@@ -46,10 +44,10 @@ def add_methods(methods: Commands) -> None:
             add_task_options(parser)
         add("--k", type=int, metavar="N", help="body steps for each subgoal")
         add("--time-limit", type=int, metavar="N", help="steps in a training episode")
-        add("--env-kwargs", type=_json_object, metavar="JSON", help="""as in '{"action_penalty": 0.1}'""")
+        add("--env-kwargs", type=json_object, metavar="JSON", help="""as in '{"action_penalty": 0.1}'""")
         add(
             "--hyperparameters",
-            type=_json_object,
+            type=json_object,
             metavar="JSON",
             help="""as in '{"net_arch": [400, 300]}'""",
         )
@@ -123,12 +121,3 @@ def _body_and_task(env: str) -> tuple[str, str | None]:
             f"{' or '.join(f'-{task}' for task in TASKS)}, as in ant-maze."
         )
     return found[0]
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(parsed := json.loads(text), dict):
-            return parsed
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"""{text} is not a JSON object. Write it as '{{"name": value}}'.""")

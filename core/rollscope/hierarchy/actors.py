@@ -12,7 +12,7 @@ from rollscope.envs.hierarchy.full_view import FullBatch
 from rollscope.envs.hierarchy.high_view import Actor, Handover
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import Array
-from rollscope.errors import MismatchError
+from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.hierarchy_runs.level import Level
 from rollscope.formats.plan import Overrides
@@ -71,12 +71,17 @@ def plan_actor(level: Level, view: View) -> PolicySpec:
     files = dict(agent.files)
     if (statistics := _statistics_file(level)) is not None:
         files["statistics"] = statistics
+    elif level.normalised:
+        raise FormatError(
+            f"{level.name} was trained on normalised observations, but {level.folder} has no statistics. "
+            "Put its VecNormalize file there as vecnormalize.pkl."
+        )
     refs = {role: FileRef.of(path) for role, path in files.items()}
     return PolicySpec(kind=agent.kind, files=refs, options=agent.options)
 
 
 def _statistics_file(level: Level) -> Path | None:
-    found = (path for path in sorted(level.folder.glob("*.pkl")) if "normalize" in path.name.lower())
+    found = (path for path in sorted(level.folder.glob("*.pkl")) if "normaliz" in path.name.lower())
     return next(found, None)
 
 

@@ -58,6 +58,7 @@ class HighEnv(SingleEnv[HighBatch]):
         k: int | None = None,
         delta_max: float | None = None,
         skill_penalty: float | None = None,
+        render_mode: str | None = None,
         **task_options: Any,
     ) -> None:
         self._low = partner_level(low, "low", body)
@@ -89,6 +90,7 @@ class LowFinetuneEnv(SingleEnv[LowFinetuneBatch]):
         *,
         high: PathLike | None = None,
         finetune_time_limit: int = 50,
+        render_mode: str | None = None,
         **options: Any,
     ) -> None:
         self._high = partner_level(high, "high", "point", task)
@@ -109,7 +111,9 @@ class DiscriminatorEnv(SingleEnv[DiscriminatorBatch]):
     `ExpertSettings` or `LowSettings`. Each step's info has `learner_motion` and `expert_motion`.
     """
 
-    def __init__(self, body: str, *, expert: PathLike | None = None, **options: Any) -> None:
+    def __init__(
+        self, body: str, *, expert: PathLike | None = None, render_mode: str | None = None, **options: Any
+    ) -> None:
         self._expert = partner_level(expert, "low", "point")
         self._body = body
         own, rest = _split(options, ExpertSettings)

@@ -112,9 +112,12 @@ def make_low_batch(count: int, body: str, settings: LowSettings) -> LowBatch:
 
 
 class LowEnv(SingleEnv[LowBatch]):
-    """Takes the fields of `LowSettings` as keyword arguments."""
+    """Takes the fields of `LowSettings` as keyword arguments.
 
-    def __init__(self, body: str, **settings: Any) -> None:
+    Only the Full view draws. The others accept `render_mode` because training libraries pass it regardless.
+    """
+
+    def __init__(self, body: str, *, render_mode: str | None = None, **settings: Any) -> None:
         self._body = body
         self._settings = LowSettings(**settings)
         super().__init__()

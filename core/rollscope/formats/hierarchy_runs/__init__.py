@@ -63,7 +63,7 @@ def _item(level: Level, model: Path) -> Item:
         format=level.format,
         run=str(level.folder),
         env=level.env,
-        algorithm=level.algorithm and level.algorithm.lower(),
+        algorithm=level.algorithm and level.algorithm.upper(),
         seed=level.seed,
         step=level.steps if model.name == FINAL_MODEL else step,
         details={

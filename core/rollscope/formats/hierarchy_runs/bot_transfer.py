@@ -71,6 +71,7 @@ def read_bot_transfer(params: Path, model: Path | None = None) -> Level:
         delta_max=env_args.positive("delta_max"),
         epsilon_low=env_args.positive("epsilon_low"),
         absolute_skill=bool(env_args.get("absolute_skill", bool) or wrapper_args.get("absolute_skill", bool)),
+        normalised=bool(fields.get("normalize", bool)),
         # A relative partner is relative to `output/`, two folders above the run.
         partners={partner_role: params.parent.parent.parent / partner} if partner else {},
     )

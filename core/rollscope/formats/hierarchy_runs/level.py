@@ -44,6 +44,8 @@ class Level:
     delta_max: float | None = None
     epsilon_low: float | None = None
     absolute_skill: bool = False
+    normalised: bool = False
+    """Its description says that it was trained on normalised observations."""
     partners: Mapping[str, Path] = field(default_factory=dict)
     """The runs that it was trained with: `low`, `high` or `expert`. They may have moved since."""
 
