@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 from types import SimpleNamespace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -49,6 +50,13 @@ def test_contact_forces_are_zero_unless_asked_for(env_id, real):
         env.reset(seed=0)
         forces = [env.step(np.zeros(env.action_space.shape))[0][-84:] for _ in range(30)]
     assert np.any(forces) == real
+
+
+def test_an_id_that_needs_mujoco_py_runs_on_the_next_that_does_not(monkeypatch):
+    for env_id, entry_point in (("Arm-v1", "robots:MujocoPyArmEnv"), ("Arm-v4", "robots:MujocoArmEnv")):
+        monkeypatch.setitem(gym.registry, env_id, gym.envs.registration.EnvSpec(env_id, entry_point))
+    spec, notes = resolve_env("Arm-v1")
+    assert spec.id == "Arm-v4" and "may behave differently" in notes[0]
 
 
 def test_rl_zoos_envs_without_velocity():
@@ -99,6 +107,23 @@ def test_envs_draw_without_a_display_and_print_nothing(env_id, capfd):
         env.reset(seed=0)
         assert env.render().std() > 5
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize("env_id", ["HalfCheetah-v4", "Hopper-v4"])
+def test_the_camera_and_the_floor_keep_up_with_a_runner(env_id):
+    with make(env_id, render=True) as env:
+        env.reset(seed=0)
+        start, body = env.render(), env.unwrapped
+        body.data.qpos[0] += 400
+        body.set_state(body.data.qpos, body.data.qvel)
+        env.render()  # The floor is centred on where the camera last was.
+        far = env.render()
+
+    def share_of_body(frame):
+        return (frame[..., 0] > frame[..., 2] + 40.0).mean()
+
+    assert share_of_body(far) == pytest.approx(share_of_body(start), rel=0.1) and share_of_body(far) > 0.005
+    assert far[-60:].std() > 50
 
 
 def test_without_gl_mujoco_still_scores_and_a_film_gives_the_install_command():

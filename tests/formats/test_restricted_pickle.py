@@ -131,12 +131,18 @@ def shared(make, levels):
         pytest.param(
             b"\x80\x02cnumpy\ndtype\n}X\x01\x00\x00\x00aNsb.", "alter a class", id="state for a function"
         ),
+        pytest.param(slice(slice(1)), "damaged", id="nested slices"),
         pytest.param(b"\x80\x02\x82\x01.", "damaged", id="extension code"),
     ],
 )
 def test_crafted_pickles_are_refused(content, complaint):
     with pytest.raises(FormatError, match=complaint):
         load(content)
+
+
+def test_limits_hold_inside_inert_objects_too():
+    with pytest.raises(FormatError, match="many times its own size"):
+        load(Reduces(pickle.loads, (), {"n": shared(list, 50)}), keep_unknown=True)
 
 
 def test_a_dtype_cannot_be_told_that_it_holds_pointers():

@@ -75,14 +75,16 @@ def known_env_ids() -> list[str]:
         if package.always_listed:
             _register(package)
     registrations = {**_old_gym_registrations(), **gym.registry}
-    return sorted(name for name, registration in registrations.items() if _is_usable(registration))
+    return sorted(name for name, registration in registrations.items() if is_usable(registration))
 
 
-def _is_usable(registration: Registration) -> bool:
+def is_usable(registration: Registration) -> bool:
     entry_point = registration.entry_point
     home = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
     # Gymnasium keeps retired ids registered as functions that raise; phys2d and tabular need JAX.
     if re.match(r"gymnasium\.envs($|\.phys2d|\.tabular)", home or "") or registration.id == "Pusher-v4":
+        return False
+    if ":MujocoPy" in (home or ""):  # Gymnasium-Robotics keeps its ids for the abandoned mujoco-py.
         return False
     package = package_for(registration.id)
     return package is None or package.installed or not str(home).startswith("gymnasium.")

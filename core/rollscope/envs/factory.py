@@ -12,6 +12,7 @@ from functools import cache, partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import load_env_creator
 
@@ -51,6 +52,8 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
             env.close()
             raise
         _draw_cheaply(env.unwrapped)
+        if not {"camera_id", "camera_name"} & {*spec.kwargs, *registration.kwargs}:
+            _follow_the_body(env.unwrapped)
     return env
 
 
@@ -128,3 +131,18 @@ def _draw_cheaply(env: Any) -> None:
     env.model.vis.quality.shadowsize = 0
     env.model.vis.quality.offsamples = 0
     env.model.mat_reflectance[:] = 0
+
+
+def _follow_the_body(env: Any) -> None:
+    """Gymnasium's default camera stands still. A good runner soon leaves the picture, and the floor."""
+    mujoco, model = sys.modules["mujoco"], env.model
+    camera = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+    if camera < 0:
+        return
+    env.mujoco_renderer.camera_id = camera
+    for floor in np.flatnonzero(model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)):
+        # A plane's size only says how much of it to draw; zero is endless. Its tiles keep their size.
+        material, half_sides = model.geom_matid[floor], model.geom_size[floor, :2]
+        if material >= 0 and half_sides.all() and not model.mat_texuniform[material]:
+            model.mat_texrepeat[material] /= half_sides
+        half_sides[:] = 0

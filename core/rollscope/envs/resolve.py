@@ -6,10 +6,8 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
-import gymnasium as gym
-
 from rollscope.envs import atari
-from rollscope.envs.catalog import find_registration, known_env_ids, lookup
+from rollscope.envs.catalog import find_registration, is_usable, known_env_ids, lookup
 from rollscope.envs.packages import MUJOCO, package_for
 from rollscope.envs.wrappers import VELOCITIES
 from rollscope.specs import EnvSpec, WrapperSpec
@@ -37,7 +35,7 @@ _RETIRED = {
     "FrozenLake-v0": ("FrozenLake-v1", _SAME),
     "FrozenLake8x8-v0": ("FrozenLake8x8-v1", _SAME),
     "Taxi-v3": ("Taxi-v4", _SAME),
-    **{f"Pusher-v{n}": ("Pusher-v5", "has a heavier object and so may score differently") for n in (2, 4)},
+    **{f"Pusher-v{n}": ("Pusher-v5", "has a changed model and so may score differently") for n in (2, 4)},
 }
 
 
@@ -71,9 +69,8 @@ def current_env(env_id: str, kwargs: Mapping[str, Any]) -> Resolved:
         return _swap(env_id, *_RETIRED[env_id], kwargs)
     if package is MUJOCO and env_id.endswith(("-v1", "-v2", "-v3")):
         return _from_mujoco_py(env_id, kwargs)
-    if lookup(env_id) is None and (
-        successor := _retired_atari(env_id, kwargs) or _next_version(env_id, kwargs)
-    ):
+    is_gone = (registered := lookup(env_id)) is None or not is_usable(registered)
+    if is_gone and (successor := _retired_atari(env_id, kwargs) or _next_version(env_id, kwargs)):
         return successor
     find_registration(env_id)
     return EnvSpec(id=env_id, kwargs=kwargs), ()
@@ -121,12 +118,8 @@ def _next_version(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
     name, _, version = env_id.rpartition("-v")
     if not (version.isdecimal() and len(version) < 4):
         return None
-    known = set(known_env_ids())
-    versions = [
-        spec.version or 0
-        for spec in gym.registry.values()
-        if spec.id in known and spec.id == f"{name}-v{spec.version}"
-    ]
+    siblings = (known.rpartition("-v") for known in known_env_ids())
+    versions = [int(number) for family, _, number in siblings if family == name and number.isdecimal()]
     if not versions or int(version) > min(versions):
         return None
     return _swap(

@@ -13,6 +13,7 @@ SpaceReader = Callable[[Any], tuple[str, Mapping[str, Any]]]
 """Gives a foreign space's class name and attributes."""
 
 _MAX_ELEMENTS = 2**26
+_COST_OF_A_PART = 2**14
 
 
 def rebuild_space(foreign: Any, read: SpaceReader) -> Space:
@@ -21,12 +22,31 @@ def rebuild_space(foreign: Any, read: SpaceReader) -> Space:
     Raises:
         ValueError: for a kind of space that policies cannot use.
     """
-    kind, fields = read(foreign)
+    # A pickled Dict can name one large part any number of times.
+    size = 0
+
+    def rebuild(part: Any) -> Space:
+        nonlocal size
+        kind, fields = read(part)
+        size = _bounded(size + _COST_OF_A_PART + np.size(fields.get("low", fields.get("nvec", 0))))
+        if kind == "Dict":
+            # Pairs keep their order, which is the order in which a network joins its inputs.
+            return spaces.Dict([(key, rebuild(inner)) for key, inner in fields["spaces"].items()])
+        return (
+            spaces.Tuple(map(rebuild, fields["spaces"])) if kind == "Tuple" else _simple_space(kind, fields)
+        )
+
+    return rebuild(foreign)
+
+
+def _simple_space(kind: str, fields: Mapping[str, Any]) -> Space:
     if kind == "Box":
         low, high = fields["low"], fields["high"]
-        if not (isinstance(low, np.ndarray) and isinstance(high, np.ndarray)):
+        if not (isinstance(low, np.ndarray) and isinstance(high, np.ndarray) and low.shape == high.shape):
             raise ValueError("a Box has no bounds")
-        dtype = np.dtype(fields.get("dtype") or low.dtype)
+        dtype = fields["dtype"] if isinstance(fields.get("dtype"), np.dtype) else low.dtype
+        if dtype.kind not in "biuf":
+            raise ValueError("a Box does not hold numbers")
         return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
     if kind == "Discrete":
         return spaces.Discrete(_bounded(fields["n"]), start=int(fields.get("start", 0)))
@@ -36,11 +56,6 @@ def rebuild_space(foreign: Any, read: SpaceReader) -> Space:
     if kind == "MultiBinary":
         _bounded(np.prod(fields["n"], dtype=float))
         return spaces.MultiBinary(fields["n"])
-    if kind == "Dict":
-        # Pairs keep their order, which is the order in which a network joins its inputs.
-        return spaces.Dict([(key, rebuild_space(part, read)) for key, part in fields["spaces"].items()])
-    if kind == "Tuple":
-        return spaces.Tuple([rebuild_space(part, read) for part in fields["spaces"]])
     raise ValueError(f"{kind} is not a supported kind of space")
 
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rollscope.errors import FormatError
 
@@ -23,6 +23,7 @@ MAX_PACKING_RATIO = 200
 """For weights above `SMALL_ENTRY_BYTES`. Trained weights barely compress; a zip bomb does."""
 SMALL_ENTRY_BYTES = 64 * 2**20
 
+CONTAINERS = (list, tuple, dict, set, frozenset)
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
 """What `zipfile` raises for damaged, encrypted or oddly packed archives."""
 
@@ -76,3 +77,25 @@ def read_entry(archive: zipfile.ZipFile, name: str, limit: int, *, source: str |
             return file.read(entry.file_size)
     except ZIP_ERRORS as error:
         raise FormatError(f"{source} is damaged ({error}). Save or download it again.") from error
+
+
+def check_nesting(content: Any, most_values: int) -> None:
+    """Raise `ValueError` if a walk through the content would not end. A shared part counts every time."""
+    _measure(content, 0, {}, most_values)
+
+
+def _measure(content: Any, depth: int, known: dict[int, tuple[int, int]], limit: int) -> tuple[int, int]:
+    """The count of values and the levels of nesting."""
+    if not isinstance(content, CONTAINERS):
+        return 1, 0
+    if id(content) not in known and depth <= MAX_NESTING:
+        members = content.values() if isinstance(content, dict) else content
+        inner = [_measure(part, depth + 1, known, limit) for part in members if isinstance(part, CONTAINERS)]
+        levels = 1 + max((levels for _, levels in inner), default=0)
+        known[id(content)] = len(content) + sum(count for count, _ in inner), levels
+    count, levels = known.get(id(content), (0, 1))
+    if depth + levels > MAX_NESTING:
+        raise ValueError(f"it is nested over {MAX_NESTING} levels deep, or contains itself")
+    if count > limit:
+        raise ValueError("it unpacks to many times its own size")
+    return count, levels

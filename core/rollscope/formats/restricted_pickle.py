@@ -1,6 +1,7 @@
 """The one unpickler. It imports nothing, and calls only the stand-ins on its allow-list."""
 
 import io
+import operator
 import pickle
 import struct
 from collections import OrderedDict
@@ -13,11 +14,10 @@ import numpy as np
 
 from rollscope.errors import FormatError, RollscopeError
 from rollscope.formats import pickled_arrays
-from rollscope.formats.limits import MAX_NESTING
+from rollscope.formats.limits import CONTAINERS, check_nesting
 
 StandIns = Mapping[tuple[str, str], object]
 _NO_STAND_INS: StandIns = MappingProxyType({})
-_CONTAINERS = (list, tuple, dict, set, frozenset)
 _MAX_KEY_PARTS = 256
 
 # Safety does not rest on this list, since an `Inert` does nothing. But no honest file names these,
@@ -106,7 +106,7 @@ _BUILTINS: dict[str, object] = {
     "dict": dict,
     "bytes": _bytes,
     "bytearray": _bytes,
-    "slice": lambda *bounds: slice(*bounds),
+    "slice": lambda *bounds: slice(*(None if bound is None else operator.index(bound) for bound in bounds)),
     "complex": lambda real, imaginary: complex(real, imaginary),
 }
 _ALLOWED: StandIns = {
@@ -156,12 +156,13 @@ class RestrictedUnpickler(pickle._Unpickler):
         self._allowed = {**_ALLOWED, **extra}
         self._keep_unknown = keep_unknown
         # A pickle can refer to one large value many times, and have each reference copied.
-        self._budget = 4 * size + 2**20
+        self._budget = self._most_values = 4 * size + 2**20
+        self._inert_parts: list[Any] = []
 
     def load(self) -> Any:
         try:
             content = super().load()
-            _measure(content, 0, {}, self._budget + 2**26)
+            check_nesting([content, *self._inert_parts], self._most_values)
         except RollscopeError:
             raise
         except (EOFError, struct.error) as error:
@@ -189,6 +190,7 @@ class RestrictedUnpickler(pickle._Unpickler):
         """Give an object its pickled state. Shared classes and functions may not be altered."""
         if isinstance(target, Inert) and target.arguments is not None:
             target.state = state
+            self._inert_parts.append(state)
         elif isinstance(target, np.dtype):
             pickled_arrays.set_byte_order(target, state)
         elif isinstance(target, np.ndarray):
@@ -211,11 +213,13 @@ class RestrictedUnpickler(pickle._Unpickler):
     def _call(self, function: Any, arguments: Any) -> Any:
         if type(arguments) is not tuple:
             raise TypeError
-        sized = (bytes, bytearray, str, *_CONTAINERS)
+        sized = (bytes, bytearray, str, *CONTAINERS)
         self._spend(sum(len(part) for part in (arguments, *arguments) if isinstance(part, sized)))
         self._spend(
             sum(part.size + len(part) for part in arguments if isinstance(part, np.ndarray) and part.ndim)
         )
+        if isinstance(function, Inert):
+            self._inert_parts.append(arguments)
         return function(*arguments)
 
     def _instantiate(self, function: Any, arguments: list[Any]) -> None:
@@ -285,20 +289,3 @@ class RestrictedUnpickler(pickle._Unpickler):
     dispatch[pickle.READONLY_BUFFER[0]] = _load_readonly
     # These fetch globals from a process-wide cache, without asking `find_class`.
     del dispatch[pickle.EXT1[0]], dispatch[pickle.EXT2[0]], dispatch[pickle.EXT4[0]]
-
-
-def _measure(content: Any, depth: int, known: dict[int, tuple[int, int]], limit: int) -> tuple[int, int]:
-    """The count of values and the levels of nesting, as code that walks the content will meet them."""
-    if not isinstance(content, _CONTAINERS):
-        return 1, 0
-    if id(content) not in known and depth <= MAX_NESTING:
-        members = content.values() if isinstance(content, dict) else content
-        inner = [_measure(part, depth + 1, known, limit) for part in members if isinstance(part, _CONTAINERS)]
-        levels = 1 + max((levels for _, levels in inner), default=0)
-        known[id(content)] = len(content) + sum(count for count, _ in inner), levels
-    count, levels = known.get(id(content), (0, 1))
-    if depth + levels > MAX_NESTING:
-        raise ValueError(f"it is nested over {MAX_NESTING} levels deep, or contains itself")
-    if count > limit:
-        raise ValueError("it unpacks to many times its own size")
-    return count, levels

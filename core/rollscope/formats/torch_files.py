@@ -34,10 +34,6 @@ _TYPES = (
 _CODES = {name: code for storage, short, code in _TYPES for name in (f"{storage}Storage", short)}
 
 
-class WholeModuleError(FormatError):
-    """The file holds a pickled network object, not its weights alone."""
-
-
 @dataclass(frozen=True, slots=True)
 class _Storage:
     key: str
@@ -207,8 +203,8 @@ def _leaves(content: Any, route: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
                 yield from _leaves(value, (*route, str(key)))
 
 
-def _whole_module(source: str | Path, what: str, load: str) -> WholeModuleError:
-    return WholeModuleError(
+def _whole_module(source: str | Path, what: str, load: str) -> FormatError:
+    return FormatError(
         f"{source} holds {what}, and loading that would run its code. If you trust it, save its "
         "weights alone, where its class can be imported:\n"
         f"    model = {load.replace('PATH', repr(Path(source).name))}\n"

@@ -104,6 +104,24 @@ def test_agents_in_one_folder_take_the_statistics_named_after_them(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("names", "states"),
+    [
+        (["a.zip", "b.zip"], ["borrowed", "borrowed"]),
+        (["ppo_1.zip", "ppo_2.zip"], ["borrowed", "borrowed"]),
+        (["ppo_5000.zip"], ["matched"]),
+    ],
+)
+def test_an_equal_count_of_observations_claims_statistics_only_for_a_snapshot(names, states, tmp_path):
+    env = normalised()
+    model = PPO("MlpPolicy", env)
+    model.num_timesteps, env.obs_rms.count = 5000, 5001.0001
+    env.save(tmp_path / "vecnormalize.pkl")
+    for name in names:
+        model.save(tmp_path / name)
+    assert [plan(tmp_path / name).statistics for name in names] == states
+
+
 @pytest.mark.parametrize("normalise", [True, False])
 def test_the_zip_itself_gives_away_whether_it_needs_statistics(normalise, tmp_path):
     env = normalised() if normalise else "Pendulum-v1"

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import zipfile
 
+import gymnasium as gym
 import pytest
 import torch
 import yaml
@@ -145,6 +146,15 @@ def test_text_in_a_config_imports_and_evaluates_nothing(text, agent, own_module,
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_space_cannot_repeat_its_parts_without_end(agent):
+    space = gym.spaces.Discrete(2)
+    for _ in range(50):
+        space = gym.spaces.Tuple([space, space])
+    edit_zip(agent, {"observation_space": serialized(space)})
+    with pytest.raises(FormatError, match="observation_space"):
+        plan(agent)
+
+
 def test_a_zip_cannot_name_just_any_installed_class(agent):
     edit_zip(agent, {"policy_kwargs": serialized({"activation_fn": torch.load})})
     with pytest.raises(UsageError, match="needs the class load"):
@@ -158,7 +168,7 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n
     ("text", "complaint"),
     [
         ("[" * 500_000, "nest"),
-        (LAUGHS, "aliases"),
+        (LAUGHS, "many times its own size"),
         ("a: &a [*a]", "nested"),
         ("a: [", "line 2|line 1"),
         ("- 1", "name: value"),

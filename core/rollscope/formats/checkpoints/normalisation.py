@@ -68,7 +68,9 @@ def choose_normalisation(item: Item, run: Run, agent: SavedAgent, overrides: Ove
     statistics = read_statistics(best.path, agent.goal_keys)
     if statistics.observations is None:
         return Normalisation(state="unused", path=best.path, statistics=statistics)
-    same_moment = bool(item.step) and abs(statistics.count / (item.step or 1) - 1) < _SAME_MOMENT
+    # Final models of several seeds all stop at one step, so there the count proves nothing.
+    is_snapshot = best.is_same_run and item.details.get("role") != "final"
+    same_moment = is_snapshot and abs(statistics.count / max(item.step or 0, 1) - 1) < _SAME_MOMENT
     chosen = Normalisation(state="matched", path=best.path, statistics=statistics, alternatives=(without,))
     if best.is_own or same_moment:
         return chosen

@@ -161,6 +161,6 @@ def _network(contents: _Contents, path: Path) -> Network:
     except ValueError as error:
         raise FormatError(
             f"{path} cannot be run: {error}. Only Baselines' 'mlp' and 'cnn' networks are; for any other, "
-            "pass a function to rollscope.rollout."
+            "pass a function to rollscope.roll_out."
         ) from error
     return network

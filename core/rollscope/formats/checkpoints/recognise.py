@@ -29,8 +29,10 @@ def recognise_checkpoints(folder: Folder) -> Iterator[Item]:
     # The Hub keeps an unpacked copy beside each zip.
     if "data" in folder.files and sb3_zip.WEIGHTS_ENTRY in folder.files:
         return
-    paths = [folder.path / name for name in folder.files if not _NEVER_CHECKPOINTS.fullmatch(name)]
-    listed = [(path, found) for path in paths if (found := _list_file(path, folder.files[path.name].size))]
+    sizes = (
+        (folder.path / name, stamp.size) for name, stamp in folder.files.items() if _may_be_checkpoint(name)
+    )
+    listed = [(path, found) for path, size in sizes if (found := _list_file(path, size))]
     if not (listed or folder.subfolders):
         return
     run = find_run(folder.path, (folder.files, folder.subfolders))
@@ -40,15 +42,23 @@ def recognise_checkpoints(folder: Folder) -> Iterator[Item]:
         yield _run_without_checkpoint(run)
 
 
-def role_of(name: str) -> str:
+def _may_be_checkpoint(name: str) -> bool:
+    return name.endswith(".zip") or not _NEVER_CHECKPOINTS.fullmatch(name)
+
+
+def _role(name: str) -> str:
     if "best" in name.lower():
         return "best"
-    return "step" if _STEP.search(name) else "final"
+    numbered = _STEP.search(name)
+    # In `ppo_1.zip` it is a seed; Baselines pads its small numbers, as in `00001`.
+    return "step" if numbered and (len(numbered[1]) > 1 or "step" in name) else "final"
 
 
 def _list_file(path: Path, size: int) -> Listing | None:
     is_zip, is_tensors = path.name.endswith(".zip"), path.name.endswith(_TENSOR_SUFFIXES)
     try:
+        if is_zip and size <= limits.MAX_FILE_BYTES and (data := sb3_zip.peek_at_data(path, size)):
+            return sb3_zip.list_sb3(data, path)
         with limits.open_limited(path, _ANY_SIZE) as file:
             listing = _list_zip(file, path) if is_zip else _list_by_content(file, path, is_tensors)
     except FormatError as error:
@@ -78,7 +88,7 @@ def _list_zip(file: BinaryIO, path: Path) -> Listing | None:
     if sb3_zip.WEIGHTS_ENTRY in names or "_stable_baselines3_version" in names:
         if sb3_zip.WEIGHTS_ENTRY not in names:
             raise FormatError(f"{path} holds no weights ({sb3_zip.WEIGHTS_ENTRY}). Save the agent again.")
-        return sb3_zip.list_sb3(archive, path)
+        return sb3_zip.list_sb3(sb3_zip.read_data(archive, path), path)
     if any(name.endswith("/data.pkl") for name in names[:3]):
         return _list_tensors(path)
     return None
@@ -106,7 +116,8 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
     problem = listing.problem or run.problem or (env_problem(env) if env else None)
     if problem is None and env is None and listing.takes:
         problem = f"{path.name} does not name its env, so give one with --env. {listing.takes}"
-    numbered = _STEP.search(path.name)
+    role = _role(path.name)
+    numbered = _STEP.search(path.name) if role == "step" else None
     return Item(
         path=str(path),
         kind="checkpoint",
@@ -118,13 +129,13 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
         seed=listing.seed if run.seed is None else run.seed,
         step=int(numbered[1]) if listing.step is None and numbered else listing.step,
         problem=problem,
-        details={"role": role_of(path.name)},
+        details={"role": role},
     )
 
 
 def _has_checkpoints_below(folder: Folder) -> bool:
     places = (folder.path / name for name in folder.subfolders if CHECKPOINT_FOLDER.fullmatch(name))
-    return any(not _NEVER_CHECKPOINTS.fullmatch(name) for place in places for name in list_folder(place)[0])
+    return any(_may_be_checkpoint(name) for place in places for name in list_folder(place)[0])
 
 
 def _run_without_checkpoint(run: Run) -> Item:

@@ -141,7 +141,7 @@ def _network(data: dict[str, Any], shapes: Shapes, path: Path) -> Network:
     except ValueError as error:
         raise FormatError(
             f"{path} cannot be run: {error}. Only Stable-Baselines' feed-forward MLP and CNN policies are; "
-            "for any other, pass a function to rollscope.rollout."
+            "for any other, pass a function to rollscope.roll_out."
         ) from error
     return network
 

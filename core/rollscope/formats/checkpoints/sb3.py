@@ -167,7 +167,7 @@ def _class_reference(pickled: Inert, path: Path) -> str:
         raise UsageError(
             f"{path} was saved with an object or a lambda in its policy_kwargs ({pickled.short_name}), and "
             "rebuilding that would run code. Load the agent yourself, and pass a function to "
-            "rollscope.rollout."
+            "rollscope.roll_out."
         )
     # The class may have moved since training, and one from a script has no module at all.
     homes = [module] if user_code.is_trusted(module) else []

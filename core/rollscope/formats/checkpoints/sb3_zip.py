@@ -1,7 +1,9 @@
 """The `data` entry of a Stable-Baselines zip, read without unpickling anything."""
 
 import json
+import struct
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,9 @@ from rollscope.formats.checkpoints.listing import Listing
 from rollscope.formats.checkpoints.runs import whole_number
 
 WEIGHTS_ENTRY = "policy.pth"
+_FIRST_HEADER = struct.Struct("<4s4xH4xI4xI8s")
+_DIRECTORY_BYTES = 1024
+_LARGEST_PEEK = 2**23
 
 _BY_POLICY_MODULE = {
     "sb3_contrib.common.recurrent.policies": "RecurrentPPO",
@@ -34,7 +39,30 @@ _BY_KEYS = (
 
 
 def read_data(archive: zipfile.ZipFile, source: Path) -> dict[str, Any]:
-    text = limits.read_entry(archive, "data", limits.MAX_METADATA_BYTES, source=source)
+    return _parse_data(limits.read_entry(archive, "data", limits.MAX_METADATA_BYTES, source=source), source)
+
+
+def peek_at_data(path: Path, size: int) -> dict[str, Any] | None:
+    """`data` from a whole zip that is laid out just as Stable-Baselines3 writes it; otherwise None.
+
+    A scan meets thousands of these, and two reads cost a fifth of what `zipfile` does.
+    """
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            header = file.read(_FIRST_HEADER.size)
+            magic, method, checksum, length, name = _FIRST_HEADER.unpack(header)
+            if (magic, method, name) != (b"PK\3\4", 0, b"\4\0\0\0data") or length > _LARGEST_PEEK:
+                return None
+            text = file.read(length)
+            file.seek(max(0, size - _DIRECTORY_BYTES))
+            directory = file.read(_DIRECTORY_BYTES)
+    except (OSError, struct.error):
+        return None
+    is_whole = directory[-22:-18] == b"PK\5\6" and WEIGHTS_ENTRY.encode() in directory
+    return _parse_data(text, path) if is_whole and zlib.crc32(text) == checksum else None
+
+
+def _parse_data(text: bytes, source: Path) -> dict[str, Any]:
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -44,8 +72,7 @@ def read_data(archive: zipfile.ZipFile, source: Path) -> dict[str, Any]:
     return data
 
 
-def list_sb3(archive: zipfile.ZipFile, source: Path) -> Listing:
-    data = read_data(archive, source)
+def list_sb3(data: dict[str, Any], source: Path) -> Listing:
     problem = None
     if module_of(data.get("policy_class")).startswith("sbx."):
         problem = f"{source} holds a JAX agent from SBX, which cannot be run. Wrap it in a Python function."

@@ -12,12 +12,16 @@ _NAMED_LIKE_STATISTICS = re.compile(
     r".*(norm|stats|env_stat|obs_rms|vec_?env).*\.pkl|vec_?norm\w*", re.IGNORECASE
 )
 _SAYS_NOTHING = re.compile(r"vec|vec(norm|env)\w*|norm\w*|env|stats?|obs|rms|pkl|zip|index|steps")
+_FIRST_STEP = 50
+"""A smaller number at the end of a name is more likely a seed."""
 
 
 class Candidate(NamedTuple):
     path: Path
     is_own: bool
     """It was saved together with the checkpoint."""
+    is_same_run: bool
+    """Nothing suggests that another agent wrote it."""
 
 
 class _Name(NamedTuple):
@@ -52,9 +56,9 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
         for name in listings[checkpoint.parent]
         if name.endswith(".zip") and name != checkpoint.name
     ]
-    ends_the_run = role == "final" and (
-        bool(run.arguments) or all(rival.number is not None or "best" in rival.words for rival in rivals)
-    )
+    is_alone = all("best" in rival.words or (rival.number or 0) >= _FIRST_STEP for rival in rivals)
+    is_zoos_final = bool(run.arguments) and checkpoint.stem.endswith(str(run.env).replace("/", "-"))
+    ends_the_run = role == "final" and (is_alone or is_zoos_final)
 
     def is_own(path: Path, name: _Name) -> bool:
         if name.number is not None:
@@ -65,6 +69,9 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
             return "best" in name.words or (path.parent == checkpoint.parent != run.root and not rivals)
         return ends_the_run and "best" not in name.words
 
+    def is_same_run(name: _Name) -> bool:
+        return role == "best" or name.words <= ours.words
+
     def distance(name: _Name) -> float:
         """A file without a number was written when training ended."""
         step = ours.number if role == "step" else item.step if role == "best" else None
@@ -74,7 +81,9 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
 
     def rank(path: Path) -> tuple[bool, bool, float, bool]:
         name = found[path]
-        is_another_agents = role != "best" and not name.words <= ours.words
-        return not is_own(path, name), is_another_agents, distance(name), not name.words
+        return not is_own(path, name), not is_same_run(name), distance(name), not name.words
 
-    return [Candidate(path, is_own(path, found[path])) for path in sorted(found, key=rank)]
+    return [
+        Candidate(path, is_own(path, found[path]), is_same_run(found[path]))
+        for path in sorted(found, key=rank)
+    ]
