@@ -7,6 +7,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
@@ -16,6 +17,7 @@ from statistics import median
 import numpy as np
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.stats.run_scores import AGGREGATES
 
 ALGORITHMS = ("ppo", "sac", "td3", "a2c", "trpo")
 TASKS, SEEDS, POINTS = 20, 10, 10_000
@@ -46,8 +48,8 @@ def write_runs(folder: Path, points: int, form: str) -> None:
                 )
 
 
-def measure(folder: Path, *, page: bool) -> tuple[float, float, dict[Path, float]]:
-    """In a fresh process: seconds to a verdict, peak memory in MB, and seconds for each folder's redraw."""
+def measure(folder: Path, *, page: bool) -> tuple[float, float, list[float]]:
+    """In a fresh process: seconds to a verdict, peak memory in MB, and the seconds that redraws take."""
     from rollscope import compare
 
     compare(DEMO_FOLDER)  # Imports are not loading.
@@ -56,13 +58,13 @@ def measure(folder: Path, *, page: bool) -> tuple[float, float, dict[Path, float
     seconds = time.process_time() - start
     if sum(run["score"] is not None for run in comparison.runs) != RUNS:
         raise RuntimeError(f"Not every run was scored: {comparison.notes}")
-    redraws = _redraw_seconds([DEMO_FOLDER, folder]) if page else {}
+    redraws = _redraw_seconds([DEMO_FOLDER, folder]) if page else []
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return seconds, peak, redraws
 
 
-def _redraw_seconds(folders: list[Path]) -> dict[Path, float]:
-    """The median time that the page's script takes to run again. The folders take turns."""
+def _redraw_seconds(folders: list[Path]) -> list[float]:
+    """The median time of the page's script on each folder: as it was, and then with a new kind of score."""
     from streamlit.testing.v1 import AppTest
 
     from rollscope.files import short_path
@@ -73,14 +75,16 @@ def _redraw_seconds(folders: list[Path]) -> dict[Path, float]:
         open_workspace().catalog.add_folder(folder)
         pages[folder] = AppTest.from_file(APP_FOLDER / "pages" / "seeds.py", default_timeout=120)
         pages[folder].query_params["runs_from"] = short_path(folder)
-    times: dict[Path, list[float]] = {folder: [] for folder in folders}
-    for _, (folder, page) in product(range(12), pages.items()):
+    times: dict[tuple[bool, Path], list[float]] = defaultdict(list)
+    for aggregate, (folder, page) in product([None] * 12 + list(AGGREGATES)[1:], pages.items()):
+        if aggregate:
+            page.selectbox("aggregate").select(aggregate)
         start = time.process_time()
         page.run()
-        times[folder].append(time.process_time() - start)
+        times[bool(aggregate), folder].append(time.process_time() - start)
         if len(page.get("plotly_chart")) != 4 or page.multiselect("runs_from").value != [short_path(folder)]:
             raise RuntimeError(f"The page did not draw {folder}: {page.exception}")
-    return {folder: median(own[1:]) for folder, own in times.items()}
+    return list(map(median, times.values()))
 
 
 def main() -> None:
@@ -95,15 +99,19 @@ def main() -> None:
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 results[points] = fresh.submit(measure, folder, page=points == POINTS).result()
     (small, _, _), (large, peak, redraws) = results.values()
-    demo, many = redraws.values()
-    print(f"| {RUNS:,} runs, as {form} | measured (CPU time) | target |\n|---|---|---|")
-    print(f"| peak memory, {POINTS:,} points each | {peak:,.0f} MB | under 1,000 MB |")
-    print(
-        f"| load, 4x the points | {large:.1f} s against {small:.1f} s: {large / small:.1f}x | about 4x or less |"
-    )
-    print(
-        f"| redraw, against the demo | {many * 1e3:.0f} ms against {demo * 1e3:.0f} ms: {many / demo:.2f}x | under 2x |"
-    )
+
+    def against(many: float, demo: float) -> str:
+        return f"{many * 1e3:.0f} ms / {demo * 1e3:.0f} ms = {many / demo:.2f}x"
+
+    rows = [
+        (f"{RUNS:,} runs, as {form}", "measured (CPU time)", "target"),
+        ("---",) * 3,
+        (f"peak memory, {POINTS:,} points each", f"{peak:,.0f} MB", "under 1,000 MB"),
+        ("load, 4x the points", f"{large:.1f} s / {small:.1f} s = {large / small:.1f}x", "linear: 4x"),
+        ("redraw, over the demo's", against(redraws[1], redraws[0]), "under 2x"),
+        ("redraw that scores every run anew", against(redraws[3], redraws[2]), ""),
+    ]
+    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
 
 
 if __name__ == "__main__":

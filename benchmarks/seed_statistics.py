@@ -16,6 +16,7 @@ import numpy as np
 from rollscope.stats.aggregates import RESAMPLES, IntervalMethod, Statistic, estimate, resample_indices
 from rollscope.stats.improvement import probability_of_improvement
 
+_IMPROVEMENT_RESAMPLES = 500  # rliable takes about 25 ms for each.
 _RLIABLE = """
 import json, sys, time
 import numpy as np
@@ -23,14 +24,14 @@ from rliable import library, metrics
 
 x, y, resamples = json.load(sys.stdin)
 x, y = np.array(x), np.array(y)
-four = metrics.aggregate_iqm, metrics.aggregate_mean, metrics.aggregate_median, metrics.aggregate_optimality_gap
+four = [getattr(metrics, f"aggregate_{name}") for name in ("iqm", "mean", "median", "optimality_gap")]
 results = []
-for scores, function in (
-    (x, lambda scores: np.array([each(scores) for each in four])),
-    ((x, y), metrics.probability_of_improvement),
+for scores, function, reps in (
+    (x, lambda scores: np.array([each(scores) for each in four]), resamples[0]),
+    ((x, y), metrics.probability_of_improvement, resamples[1]),
 ):
     start = time.process_time()
-    points, _ = library.get_interval_estimates({"": scores}, function, reps=resamples)
+    points, _ = library.get_interval_estimates({"": scores}, function, reps=reps)
     results.append((time.process_time() - start, np.ravel(points[""]).tolist()))
 print(json.dumps(results))
 """
@@ -40,7 +41,7 @@ def main() -> None:
     if not (python := os.environ.get("RLIABLE_PYTHON")):
         raise SystemExit("Set RLIABLE_PYTHON to an interpreter that has: pip install rliable 'pandas<3'")
     x, y = np.random.default_rng(0).lognormal(-0.5, 1, (2, 10, 26))
-    request = json.dumps([x.tolist(), y.tolist(), RESAMPLES])
+    request = json.dumps([x.tolist(), y.tolist(), (RESAMPLES, _IMPROVEMENT_RESAMPLES)])
     answer = subprocess.run(
         [python, "-c", _RLIABLE], input=request, stdout=subprocess.PIPE, text=True, check=True
     )
@@ -49,7 +50,10 @@ def main() -> None:
         return [estimate(list(x.T), statistic, method=method).value for statistic in get_args(Statistic)]
 
     def improvement(method: IntervalMethod) -> list[float]:
-        return [probability_of_improvement(list(x.T), list(y.T), method=method).value]
+        found = probability_of_improvement(
+            list(x.T), list(y.T), method=method, resamples=_IMPROVEMENT_RESAMPLES
+        )
+        return [found.value]
 
     print("| estimate | method | rliable | Rollscope | ratio | target | largest difference in value |")
     print("|---" * 7 + "|")

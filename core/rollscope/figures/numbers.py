@@ -2,6 +2,7 @@
 
 import math
 
+from rollscope.stats.comparison.wording import counted as counted
 from rollscope.stats.intervals import Estimate
 
 
@@ -28,10 +29,6 @@ def interval_text(estimate: Estimate, unit: str) -> str:
     if estimate.low == estimate.high:
         return f"(in all {sample})"
     return f"(95% interval {number_text(estimate.low)} to {number_text(estimate.high)}, {sample})"
-
-
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 def duration_text(seconds: float) -> str:

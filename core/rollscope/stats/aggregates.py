@@ -147,6 +147,9 @@ def _standard_error(
     is_mean = {"mean": True, "median": len(sizes) == 2 or len(scores) == 2, "iqm": len(scores) < 4}[statistic]
     if is_mean or not of_means.any():
         shares = of_means / len(sizes) ** 2
+    elif len(sizes) == 1:
+        replicates = _statistic(scores[resample_indices(sizes, resamples, seed)], sizes, statistic)
+        shares = replicates.var(keepdims=True)
     else:
         indices = resample_indices(sizes, resamples, seed)
         replicates = _statistic(scores[indices], sizes, statistic)

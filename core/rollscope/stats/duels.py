@@ -1,6 +1,7 @@
 """Tests of one algorithm against another, corrected for how many are made at once."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,14 +56,17 @@ def seeds_to_settle(first: Side, second: Side, level: float) -> int | None:
     from scipy.special import stdtrit
 
     difference = abs(first.sampling.value - second.sampling.value)
-    per_seed = np.array([side.sampling.standard_error**2 * side.seeds for side in (first, second)])
-    seeds = np.arange(min(first.seeds, second.seeds) + 1, MOST_SEEDS + 1)
-    if not difference:
-        return None
-    if per_seed.any():
-        freedom = (seeds - 1) / ((per_seed / per_seed.sum()) ** 2).sum()
+    per_seed = [side.sampling.standard_error**2 * side.seeds for side in (first, second)]
+    variance = sum(per_seed)
+
+    def is_enough(seeds: int) -> bool:
+        if not variance:
+            return 2 / math.comb(2 * seeds, seeds) <= level
+        freedom = (seeds - 1) / sum((part / variance) ** 2 for part in per_seed)
         needed = stdtrit(freedom, 1 - level / 2) + stdtrit(freedom, POWER)
-        enough = difference / np.sqrt(per_seed.sum() / seeds) >= needed
-    else:
-        enough = np.array([2 / math.comb(2 * count, count) <= level for count in seeds.tolist()], dtype=bool)
-    return int(seeds[enough][0]) if enough.any() else None
+        return bool(difference / math.sqrt(variance / seeds) >= needed)
+
+    counts = range(min(first.seeds, second.seeds) + 1, MOST_SEEDS + 1)
+    if not difference or not counts or not is_enough(MOST_SEEDS):
+        return None
+    return counts[bisect_left(counts, True, key=is_enough)]

@@ -39,7 +39,7 @@ def show_runs_table(comparison: Comparison) -> None:
     st.data_editor(
         rows,
         key=key,
-        on_change=_keep_edits,
+        on_change=keep_edits,
         args=(key, [run.log.id for run in runs]),
         disabled=["Run", "Score", "Guessed", "Notes"],
         column_config={
@@ -56,7 +56,7 @@ def show_runs_table(comparison: Comparison) -> None:
     )
 
 
-def _keep_edits(key: str, run_ids: list[str]) -> None:
+def keep_edits(key: str, run_ids: list[str]) -> None:
     with errors_shown():
         for row, names in st.session_state[key]["edited_rows"].items():
             correct_run(run_ids[int(row)], **names)

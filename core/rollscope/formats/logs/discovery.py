@@ -3,11 +3,11 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import seed_scores
@@ -17,16 +17,18 @@ from rollscope.formats.logs.run_folder import read_run_folder
 from rollscope.formats.logs.score_columns import holds_scores
 from rollscope.formats.logs.series import Reading
 from rollscope.formats.logs.table_files import load_frame, may_be_table, table_columns
+from rollscope.formats.scan import natural_order
 
 Stamp = tuple[str, int, int, int]
 """A file's name, size, and times of change."""
+_Listing = tuple[str, tuple[Stamp, ...], tuple[str, ...], tuple[str, ...]]
+"""A folder, its files, its subfolders, and its links to folders."""
 
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 _KEPT_POINTS = 30_000_000
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """Equal sources have equal content, so a source is the key to everything computed from it."""
 
     path: str
@@ -46,6 +48,7 @@ def find_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
     """Folders are listed, and no log is opened, so this is cheap enough for every redraw."""
     sources: dict[str, Source] = {}
     for path in paths:
+        found: Sequence[Source]
         if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where permission is denied.
             found = _sources_below(str(path))
         elif log_format(path.name):
@@ -53,73 +56,85 @@ def find_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
             found = [source for source in _sources_below(run) if source.path == run]
         else:
             kind: Literal["seed_scores", "table"] = "seed_scores" if path.suffix == ".pkl" else "table"
-            beside = _list_folder(str(path.parent), hidden=True)[0]
+            beside = _list_folder(str(path.parent), hidden=True)[1]
             found = [Source(str(path), kind, tuple(each for each in beside if each[0].startswith(path.stem)))]
         sources |= {source.path: source for source in found}
     return tuple(sources.values())
 
 
-def _list_folder(folder: str, *, hidden: bool = False) -> tuple[list[Stamp], list[str]]:
-    files, subfolders = [], []
+def _list_folder(folder: str, *, hidden: bool = False) -> _Listing:
+    files, subfolders, links = list[Stamp](), list[str](), list[str]()
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                if (entry.name[0] == "." and not hidden) or entry.name in _SKIPPED_FOLDERS:
+                name = entry.name
+                if (name[0] == "." and not hidden) or name in _SKIPPED_FOLDERS:
                     continue
                 if entry.is_file():
                     status = entry.stat()
-                    files.append((entry.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+                    files.append((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
                 elif entry.is_dir():
-                    # Real folders first, so that a `latest` link does not lend its name to a run.
-                    subfolders.append((entry.is_symlink(), entry.path))
+                    (links if entry.is_symlink() else subfolders).append(entry.path)
     except OSError:
         pass  # A job may remove a file while it is being listed. The next listing sees the rest.
-    return sorted(files), [path for _, path in sorted(subfolders)]
+    files.sort()
+    return folder, tuple(files), tuple(subfolders), tuple(links)
 
 
-def _walk(root: str) -> Iterator[tuple[str, list[Stamp], list[str]]]:
-    pending, seen = [root], set()
-    while pending:
-        folder = pending.pop()
-        try:
-            status = os.stat(folder)  # noqa: PTH116  Path objects would double the cost of a walk.
-        except OSError:
+def _walk(root: str) -> Iterator[_Listing]:
+    """Links come last and never lead back, so that a `latest` link does not repeat or rename a run."""
+    starts, walked = [root], list[Path]()
+    for start in starts:
+        real = Path(start).resolve()
+        if any(real.is_relative_to(other) or other.is_relative_to(real) for other in walked):
             continue
-        if (status.st_dev, status.st_ino) not in seen:
-            seen.add((status.st_dev, status.st_ino))
-            files, subfolders = _list_folder(folder)
-            yield folder, files, subfolders
-            pending += reversed(subfolders)
+        walked.append(real)
+        pending = [start]
+        while pending:
+            yield (listing := _list_folder(pending.pop()))
+            pending += listing[2]
+            starts += sorted(listing[3])
 
 
-def _sources_below(root: str) -> list[Source]:
-    listing = {folder: (files, subfolders) for folder, files, subfolders in _walk(root)}
+def _sources_below(root: str) -> tuple[Source, ...]:
+    return _sources_in(root, tuple(_walk(root)))
+
+
+@lru_cache(maxsize=8)
+def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]:
+    in_order = sorted(listings, key=lambda listing: natural_order(listing[0]))
+    files = {listing[0]: listing[1] for listing in in_order}
+    subfolders = {listing[0]: sorted(listing[2]) for listing in in_order}
     members: dict[str, list[str]] = defaultdict(list)
-    for folder, (files, _) in listing.items():
-        if formats := log_formats(stamp[0] for stamp in files):
+    for folder, stamps in files.items():
+        if formats := log_formats(stamp[0] for stamp in stamps):
             run = str(owning_run(Path(folder), formats))
-            members[run if run in listing else root].append(folder)
+            members[run if run in files else root].append(folder)
     owned = {folder for folders in members.values() for folder in folders}
     sources = []
     for run, folders in members.items():
         # RL Zoo keeps a run's configs one folder down.
-        quiet = [folder for folder in listing[run][1] if folder in listing and folder not in owned]
-        places = dict.fromkeys([run, *folders, *quiet])
-        stamps = tuple(stamp for place in places for stamp in _within(run, place, listing[place][0]))
-        sources.append(Source(run, "run", stamps))
-    storages = {os.path.dirname(os.path.dirname(run)) for run in members}  # noqa: PTH120
-    for folder, (files, _) in listing.items():
-        for stamp in files:
+        places = dict.fromkeys(
+            [run, *folders, *(folder for folder in subfolders[run] if folder not in owned)]
+        )
+        sources.append(
+            Source(
+                run, "run", tuple(stamp for place in places for stamp in _within(run, place, files[place]))
+            )
+        )
+    storages = {Path(run).parent.parent for run in members}
+    for folder, stamps in files.items():
+        for stamp in stamps:
             name, path = stamp[0], folder + os.sep + stamp[0]
             # alfred's summaries repeat the runs beside them, perhaps under an older metric.
-            if name.endswith(seed_scores.SUFFIX) and str(Path(folder).parent) not in storages:
-                sources.append(Source(path, "seed_scores", tuple(files)))
+            if name.endswith(seed_scores.SUFFIX) and Path(folder).parent not in storages:
+                sources.append(Source(path, "seed_scores", stamps))
             elif may_be_table(name) and _is_table(path, stamp):
                 sources.append(Source(path, "table", (stamp,)))
-    return sources
+    return tuple(sources)
 
 
-def _within(run: str, folder: str, files: list[Stamp]) -> list[Stamp]:
+def _within(run: str, folder: str, files: Sequence[Stamp]) -> Sequence[Stamp]:
     if folder == run:
         return files
     prefix = folder[len(run) :].replace(os.sep, "/").lstrip("/")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rollscope.formats.logs.names import same_name
 from rollscope.formats.logs.score_columns import Roles, is_score, without_prefix
 from rollscope.formats.logs.series import Floats, Setting
 from rollscope.formats.logs.settings import as_setting, is_bookkeeping
@@ -42,7 +43,7 @@ class Labels:
             ]
         first: dict[object, int] = {}
         same = [
-            first.setdefault(value.casefold() if isinstance(value, str) else value, code)
+            first.setdefault(same_name(value) if isinstance(value, str) else value, code)
             for code, value in enumerate(settings)
         ]
         return cls(np.array(same, dtype=np.min_scalar_type(len(same)))[codes], settings)

@@ -1,5 +1,6 @@
 """What different tools call the same thing. Names are in the form that `column_key` gives."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Series
@@ -59,6 +60,11 @@ def with_common_names(series: Mapping[str, Series]) -> dict[str, Series]:
     """Add `eval_return` and `train_return`, so that runs logged by different tools can be compared."""
     found = {common: first_of(series, aliases) for common, aliases in _ALIASES.items()}
     return {common: series[own] for common, own in found.items() if own is not None} | dict(series)
+
+
+def same_name(name: str) -> str:
+    """A form under which the spellings of one name agree."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def spoken(name: str) -> str:

@@ -46,10 +46,11 @@ def _read_damaged(
 ) -> dict[str, Floats]:
     table = read_table(path, expect=expect, tolerant=True)
     keep = ~np.isin(table.lines, table.short_lines)
-    # Loggers end every row, so a last row without its line end may stop in the middle of a number.
+    # Loggers end every row, so a last row with no line end and a short last cell stops within a number.
     # A monitor's last column is the clock, where lost digits do no harm.
-    if len(table) and not ends_in_newline and column_key(table.columns[-1]) != "t":
-        keep[-1] = False
+    if len(table) > 1 and not ends_in_newline and column_key(table.columns[-1]) != "t":
+        before, last = map(len, table.text(len(table.columns) - 1)[-2:])
+        keep[-1] &= last >= before
     reading.skip(int((~keep).sum()) + len(table.long_lines), path.name, "cut or garbled row(s)")
     columns = {}
     for position, name in enumerate(table.columns):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rollscope.formats.logs.score_columns import Roles, find_roles, is_score, wi
 from rollscope.formats.logs.series import SCORE, Floats, Reading, Setting
 from rollscope.formats.logs.wide_tables import make_tidy
 
+_TOTALS = ("total", "grand total", "sum", "mean", "average", "std")
 _STATES: dict[str, Status] = {
     **dict.fromkeys(("finished", "completed", "done"), "finished"),
     **dict.fromkeys(("crashed", "crash", "failed", "killed"), "crashed"),
@@ -32,7 +34,9 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> list[
         raise FormatError(f"{source} has two columns of the same name. Rename or remove one.")
     if frame.empty:
         raise FormatError(f"{source} has no rows of values. Export it again.")
-    frame = make_tidy(frame, source)
+    frame = make_tidy(_without_totals(frame, source, reading), source)
+    if frame.empty:
+        raise FormatError(f"{source} has no score for any run. Fill in its cells.")
     roles = find_roles(list(frame.columns))
     labels = {name: Labels.of(frame[name], as_text=name != roles.seed) for name in roles.labels}
     numbers = {name: values for name in roles.others if (values := as_numbers(frame[name])) is not None}
@@ -64,6 +68,14 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> list[
             )
             runs.append(_run(source, roles, said, config, own, position=len(runs)))
     return runs
+
+
+def _without_totals(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:
+    """A spreadsheet's closing rows, which sum up the others."""
+    first = [str(cell).strip(" :").lower() for cell in frame.iloc[-len(_TOTALS) :, 0]]
+    count = len(list(takewhile(lambda cell: cell in _TOTALS and first.count(cell) == 1, reversed(first))))
+    reading.skip(count, source, "closing row(s) of totals")
+    return frame.iloc[: len(frame) - count]
 
 
 def _read_rows(

@@ -14,7 +14,7 @@ TRAIN_RETURN = "train_return"
 SCORE = "score"
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
 class Series:
     steps: Floats
     """Shape (n,), in rising order."""

@@ -103,9 +103,22 @@ def _load_json_lines(path: Path, reading: Reading) -> "pd.DataFrame":
     while batch := list(islice(rows, _CHUNK_ROWS)):
         good = [row for row in batch if row is not None]
         damaged += len(batch) - len(good)
-        frames.append(pd.DataFrame(good))
+        frame = pd.DataFrame(good)
+        frames.append(
+            frame.astype({name: "category" for name in frame if pd.api.types.is_string_dtype(frame[name])})
+        )
+    if damaged and all(frame.empty for frame in frames):
+        raise FormatError(f"{path} has no line that is a JSON object. Write one whole object on each line.")
     reading.skip(damaged, path.name, "line(s) that are cut, or are not a JSON object")
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    # Column by column, and with names as categories, a long table is never in memory twice.
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(name for frame in frames for name in frame.columns):
+        parts = [frame.pop(name) if name in frame else pd.Series(np.nan, frame.index) for frame in frames]
+        is_text = all(part.dtype == "category" for part in parts)
+        columns[name] = (
+            pd.api.types.union_categoricals(parts) if is_text else pd.concat(parts, ignore_index=True)
+        )
+    return pd.DataFrame(columns, copy=False)
 
 
 def _json_rows(path: Path) -> Iterator[dict[str, Any] | None]:

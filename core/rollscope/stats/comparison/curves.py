@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from rollscope.formats.logs.series import Floats, Series
+from rollscope.stats.aggregates import IntervalMethod, Statistic
 from rollscope.stats.bands import Band, curve_band, on_grid, performance_profile, shared_grid
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.scoring import SHORT, ScoredRun
@@ -38,13 +40,26 @@ def learning_curves(analysis: Analysis, arena: str, smoothing: float = 0.0) -> l
         members[run.name].append((run, curve))
     options, found = analysis.options, []
     for name, own in members.items():
-        grid = shared_grid([curve for _, curve in own])
-        seeds = np.array([on_grid(curve, grid, smoothing) for _, curve in own])
-        statistic = options.statistic_within_task
-        band = curve_band(grid, [seeds], statistic, method=options.interval, confidence=options.confidence)
+        curves = tuple(curve for _, curve in own)
+        seeds, band = _aligned(
+            curves, smoothing, options.statistic_within_task, options.interval, options.confidence
+        )
         runs = tuple(run for run, _ in own)
         found.append(LearningCurve(name=name, unit=own[0][1].unit, band=band, runs=runs, seeds=seeds))
     return found
+
+
+@lru_cache(maxsize=64)  # Most options change the scores and leave the curves as they were.
+def _aligned(
+    curves: tuple[Series, ...],
+    smoothing: float,
+    statistic: Statistic,
+    method: IntervalMethod,
+    confidence: float,
+) -> tuple[Floats, Band]:
+    grid = shared_grid(curves)
+    seeds = np.array([on_grid(curve, grid, smoothing) for curve in curves])
+    return seeds, curve_band(grid, [seeds], statistic, method=method, confidence=confidence)
 
 
 def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:

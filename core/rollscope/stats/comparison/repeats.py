@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rollscope.formats.logs.names import same_name
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN
 
@@ -16,10 +17,10 @@ def one_spelling(runs: Sequence[RunLog]) -> list[RunLog]:
     """`PPO` and `ppo` are one algorithm, under the spelling that most of its runs use."""
     spellings: dict[str, str] = {}
     for name, _ in Counter(name for run in runs for name in (run.algorithm, run.task) if name).most_common():
-        spellings.setdefault(name.casefold(), name)
+        spellings.setdefault(same_name(name), name.strip())
 
     def spell(name: str | None) -> str | None:
-        return name and spellings[name.casefold()]
+        return name and spellings[same_name(name)]
 
     return [
         run

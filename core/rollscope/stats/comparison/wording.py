@@ -5,13 +5,13 @@ from collections.abc import Iterable
 _WORDS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
-def counted(count: int, noun: str, *, in_words: bool = False) -> str:
+def counted(count: int, singular: str, plural: str | None = None, *, in_words: bool = False) -> str:
     """
     >>> counted(1, "run"), counted(5, "seed", in_words=True)
     ('1 run', 'five seeds')
     """
     number = _WORDS[count] if in_words and count < len(_WORDS) else f"{count:,}"
-    return f"{number} {noun}{'' if count == 1 else 's'}"
+    return f"{number} {singular if count == 1 else plural or singular + 's'}"
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:

@@ -1,0 +1,68 @@
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from rollscope import compare
+from rollscope.files import APP_FOLDER
+from rollscope.ui import seed_runs
+from rollscope.workspace.home import open_workspace
+from tests.logged_runs import monitor, scores_of, write
+
+VIEWS = ("Curves", "Bars", "Across tasks", "Head to head", "Runs", "Hyperparameters")
+
+
+def open_page(folder=None, **query):
+    if folder is not None:
+        open_workspace().catalog.add_folder(folder)
+    page = AppTest.from_file(APP_FOLDER / "pages" / "seeds.py", default_timeout=60)
+    page.query_params.update(query)
+    return run(page)
+
+
+def run(page):
+    page.run()
+    assert not page.exception
+    return page
+
+
+def lead(page):
+    return page.get("html")[0].proto.body
+
+
+@pytest.fixture
+def runs(tmp_path, home):
+    for name, mean in (("ppo", 0), ("sac", 100)):
+        for seed in range(3):
+            monitor(tmp_path / "runs" / name / f"seed{seed}", [0, mean + seed])
+    return tmp_path / "runs"
+
+
+def test_every_view_draws_under_the_verdict(runs):
+    page = open_page(runs)
+    charts = {}
+    for view in VIEWS:
+        page.session_state["view"] = view
+        charts[view] = len(run(page).get("plotly_chart"))
+        assert "SAC beats PPO on Hopper-v4." in lead(page)
+    assert list(charts.values()) == [2, 1, 3, 2, 0, 0]
+
+
+def test_a_new_run_and_a_changed_option_show_at_the_next_redraw(runs):
+    page = open_page(runs)
+    for seed in range(3):
+        monitor(runs / "td3" / f"seed{seed}", [0, 200 + seed])
+    assert "TD3 beats PPO and SAC" in lead(run(page))
+    page.selectbox("aggregate").select("min")
+    assert "cannot tell" in lead(run(page))
+
+
+def test_an_edit_in_the_table_of_runs_is_kept(runs, monkeypatch):
+    state = {"table": {"edited_rows": {0: {"algorithm": "a2c", "seed": "9"}}}}
+    monkeypatch.setattr(seed_runs.st, "session_state", state)
+    seed_runs.keep_edits("table", [str(runs / "ppo" / "seed1")])
+    assert scores_of(compare(runs))["a2c", "Hopper-v4", 9] == 1
+
+
+def test_an_empty_library_and_a_bad_file_say_what_to_do(tmp_path, home):
+    assert "Add a folder of logs" in lead(open_page())
+    page = open_page(write(tmp_path / "bad" / "seed0" / "evaluations.npz", "cut").parents[1])
+    assert "cannot be read" in page.error[0].value
