@@ -21,10 +21,10 @@ from rollscope.ui.text import errors_shown
 VIEWS: dict[str, tuple[Callable[[Choices], None], str]] = {
     "Against the truth": (agreement_views.predicted_against_true, "pendulum-trex"),
     "Only length?": (agreement_views.length, "cartpole-trex"),
-    "Disagreements": (agreement_views.disagreements, "pendulum-narrow"),
+    "Disagreements": (agreement_views.disagreements, "acrobot-trex"),
     "How sure?": (how_sure, "pendulum-brex"),
     "Against others": (reward_against_reward_view, "pendulum-trex"),
-    "Gamed?": (training_views.gamed, "pendulum-narrow"),
+    "Gamed?": (training_views.gamed, "acrobot-trex"),
     "Its training": (training_views.how_it_learned, "pendulum-drex"),
 }
 

@@ -13,54 +13,71 @@ from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
 from rollscope.rewards.options import Method
 from rollscope.rewards.spec import Estimator, RewardSpec
-from rollscope.training.single_agent import train_agent
+from rollscope.training.run_folder import RunFolder
+from rollscope.training.single_agent import AgentConfig, train_agent
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "rewards"
 PENDULUM, CARTPOLE = "demo/runs/ppo/Pendulum-v1_1", "demo/runs/ppo/CartPole-v1_2"
+ACROBOT = FOLDER / "demonstrator" / "acrobot"
 _WEAKER_HALF = (0, 20_000)
-REWARDS: dict[str, tuple[Method, str, dict[str, Any]]] = {
+_NOISY: dict[str, Any] = {"episodes": 10, "epsilon": 0.4}
+_SAMPLED: dict[str, Any] = {"episodes": 10, "mode": "sample"}
+_PENDULUM_PPO = CONFIGS[0]
+_ACROBOT_PPO = AgentConfig(
+    algorithm="ppo",
+    env="Acrobot-v1",
+    n_envs=8,
+    hyperparameters={"n_steps": 125, "batch_size": 250, "learning_rate": 1e-3},
+)
+
+REWARDS: dict[str, tuple[Method, str | Path, dict[str, Any]]] = {
     "pendulum-trex": ("trex", PENDULUM, {"steps": _WEAKER_HALF}),
     "pendulum-drex": ("drex", PENDULUM, {"steps": (20_000, 20_000)}),
     "pendulum-ensemble": ("ensemble", PENDULUM, {"steps": _WEAKER_HALF}),
     "pendulum-dropout": ("dropout", PENDULUM, {"steps": _WEAKER_HALF}),
     "pendulum-brex": ("brex", PENDULUM, {"steps": _WEAKER_HALF}),
-    # None of these demonstrators ever holds the pole up, so the reward has not seen what matters.
-    "pendulum-narrow": ("trex", PENDULUM, {"steps": (0, 16_000), "pieces": "snippets"}),
-    "cartpole-trex": ("trex", CARTPOLE, {"worst_share": 0.5, "rollout": {"episodes": 10, "epsilon": 0.4}}),
+    # CartPole pays for length alone, so any positive reward looks perfect.
+    "cartpole-trex": ("trex", CARTPOLE, {"worst_share": 0.5, "rollout": _NOISY}),
+    # Snippets teach that swinging high is good, but not that finishing is. So it pays never to finish.
+    "acrobot-trex": ("trex", ACROBOT, {"pieces": "snippets", "rollout": _SAMPLED}),
 }
-# The reward, the estimator, and how many checkpoints are kept.
-AGENTS: dict[str, tuple[str, Estimator, int]] = {
-    "trex": ("pendulum-trex", "mean", 4),
-    "narrow": ("pendulum-narrow", "mean", 8),
-    "brex-mean": ("pendulum-brex", "mean", 1),
-    "brex-map": ("pendulum-brex", "map", 1),
+AGENTS: dict[str, tuple[str, Estimator, AgentConfig]] = {
+    "trex": ("pendulum-trex", "mean", replace(_PENDULUM_PPO, checkpoints=4)),
+    "brex-mean": ("pendulum-brex", "mean", replace(_PENDULUM_PPO, checkpoints=1)),
+    "brex-map": ("pendulum-brex", "map", replace(_PENDULUM_PPO, checkpoints=1)),
+    "acrobot-trex": ("acrobot-trex", "mean", replace(_ACROBOT_PPO, steps=96_000, checkpoints=8)),
 }
 
 
 def main() -> None:
     torch.set_num_threads(1)
+    _train(replace(_ACROBOT_PPO, steps=24_000, checkpoints=3), ACROBOT)
     with scratch_workspace() as workspace:
         for name, (method, source, options) in REWARDS.items():
             if not (path := FOLDER / f"{name}.reward").exists():
                 print(f"Fitting {name}", flush=True)
                 fit_reward(method, source, out=path, **options)
-        runs = [_trained(name, *recipe) for name, recipe in AGENTS.items()]
+        for name, (reward, estimator, config) in AGENTS.items():
+            spec = RewardSpec(source=str(FOLDER / f"{reward}.reward"), estimator=estimator)
+            _train(replace(config, reward=spec), FOLDER / "ppo-on" / name)
         if not (bundle := DEMO_FOLDER / "results" / "rewards").exists():
-            rollouts = [*roll_out(PENDULUM, *runs, "noop"), *roll_out(CARTPOLE, episodes=10, epsilon=0.4)]
+            *on_pendulum, on_acrobot = (FOLDER / "ppo-on" / name for name in AGENTS)
+            rollouts = [
+                *roll_out(PENDULUM, *on_pendulum, "noop"),
+                *roll_out(CARTPOLE, **_NOISY),
+                *roll_out(ACROBOT, on_acrobot, **_SAMPLED),
+            ]
             export_bundle(workspace, bundle, [], [rollout.id for rollout in rollouts])
 
 
-def _trained(name: str, reward: str, estimator: Estimator, checkpoints: int) -> Path:
-    out = FOLDER / "ppo-on" / name
-    if not (out / "Pendulum-v1.zip").exists():
-        print(f"Training PPO on {reward}", flush=True)
-        spec = RewardSpec(source=str(FOLDER / f"{reward}.reward"), estimator=estimator)
-        train_agent(replace(CONFIGS[0], reward=spec, checkpoints=checkpoints), out)
-        # With their logs, these would count as further seeds of PPO on the Seeds page.
+def _train(config: AgentConfig, out: Path) -> None:
+    if not RunFolder(out, config.env).final_model.exists():
+        print(f"Training {out.parent.name}/{out.name}", flush=True)
+        train_agent(replace(config, evaluation_episodes=1), out)
+        # With their logs, these would count as further runs on the Seeds page.
         for log in (*out.glob("*.csv"), out / "evaluations.npz"):
             log.unlink()
-    return out
 
 
 if __name__ == "__main__":

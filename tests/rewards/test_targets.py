@@ -14,6 +14,7 @@ FRESH = 5000
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("seed", range(5))
 def test_rewards_extrapolate_and_agents_trained_on_them_beat_their_demonstrators(tmp_path, seed):
     checkpoints = sorted(roll_out(f"demo/runs/ppo/Pendulum-v1_{seed + 1}"), key=lambda one: one.mean.value)
@@ -22,29 +23,17 @@ def test_rewards_extrapolate_and_agents_trained_on_them_beat_their_demonstrators
     demonstrators = roll_out(*(one.policy for one in weaker), seed=FRESH, episodes=100)
     best = np.array(demonstrators.best().returns)
 
-    spearman, gain, cells = {}, {}, [str(seed), f"{best.mean():.0f}"]
-    for method, sources in (("trex", weaker), ("drex", weaker[-1:])):
-        reward = fit_reward(method, *sources, out=tmp_path / method, seed=seed)
-        spearman[method] = audit_reward(reward, *fresh).overall.spearman
-        (run,) = train_agents(
-            "ppo",
-            env="Pendulum-v1",
-            out=tmp_path / f"on-{method}",
-            seeds=[seed],
-            reward=reward,
-            steps=60_000,
-            checkpoints=1,
-            hyperparameters=CONFIGS[0].hyperparameters,
-        )
-        (agent,) = roll_out(run.path / "Pendulum-v1.zip", seed=FRESH, episodes=100)
-        found = gain[method] = mean_interval(agent.returns - best)
-        cells += [
-            str(spearman[method]),
-            f"{agent.mean.value:.0f} ({found.value:+.0f} ± {found.high - found.value:.0f})",
-        ]
-    print(f"\n| {' | '.join(cells)} |")
+    trex = fit_reward("trex", *weaker, out=tmp_path / "trex", seed=seed)
+    drex = fit_reward("drex", weaker[-1], out=tmp_path / "drex", seed=seed)
+    by_trex, by_drex = (audit_reward(reward, *fresh).overall.spearman for reward in (trex, drex))
+    settings = {"steps": 60_000, "checkpoints": 1, "hyperparameters": CONFIGS[0].hyperparameters}
+    (run,) = train_agents("ppo", env="Pendulum-v1", out=tmp_path, seeds=[seed], reward=trex, **settings)
+    (agent,) = roll_out(run.path / "Pendulum-v1.zip", seed=FRESH, episodes=100)
+    gain = mean_interval(agent.returns - best)
+    returns = f"{best.mean():.0f} | {agent.mean.value:.0f} | {gain.value:+.0f} ± {gain.high - gain.value:.0f}"
+    print(f"\n| {seed} | {by_trex} | {by_drex} | {returns} |", flush=True)
 
-    assert spearman["trex"].n == spearman["drex"].n == 100
-    assert spearman["trex"].value >= 0.9
-    assert spearman["drex"].value >= 0.8
-    assert gain["trex"].value > 0
+    assert by_trex.n == by_drex.n == 100
+    assert by_trex.value >= 0.9
+    assert by_drex.value >= 0.8
+    assert gain.value > 0

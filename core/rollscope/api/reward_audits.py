@@ -46,32 +46,34 @@ class RewardAudit(Audit):
                 f"{name} has scored {counted(len(self.episodes), 'episode')}, "
                 "but its agreement with the truth is undefined."
             )
-        sentence = (
-            f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found.value:.2f}"
-        )
+        sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found.text}"
         beyond = self.by_group[BEYOND].spearman if BEYOND in self.by_group else None
         if self.length_warning:
             return f"{sentence}, but length may be why."
         if beyond is not None and beyond.value is not None:
-            return f"{sentence}, and {beyond.value:.2f} on the {beyond.n} that beat every demonstration."
+            return f"{sentence}, and {beyond.text} on the {beyond.n} that beat every demonstration."
         return f"{sentence}."
 
     def length_headline(self) -> str:
-        name, own, rival = self.reward.label, self.overall.spearman.value, self.length_spearman.value
+        name, own, rival = self.reward.label, self.overall.spearman, self.length_spearman
         if self.lengths.min() == self.lengths.max():
             return (
-                f"No: every episode lasts {counted(int(self.lengths[0]), 'step')}, "
+                f"Every episode lasts {counted(int(self.lengths[0]), 'step')}, "
                 f"so length cannot explain {name}."
             )
-        if own is None or rival is None:
+        if own.value is None or rival.value is None:
             return (
                 f"The Spearman correlation of {name} with episode length is {self.predicted_length_spearman}."
             )
         if self.length_warning:
             return (
-                f"It may be: {name} reaches Spearman {own:.2f}, and episode length alone reaches {rival:.2f}."
+                f"It may be only length: {name} reaches Spearman {own.text}, "
+                f"and episode length alone reaches {rival.text}."
             )
-        return f"No: {name} reaches Spearman {own:.2f}, where episode length alone reaches {rival:.2f}."
+        return (
+            f"It is more than length: {name} reaches Spearman {own.text}, "
+            f"where episode length alone reaches {rival.text}."
+        )
 
     def table(self) -> list[dict[str, Any]]:
         """Each group's correlations, with their 95% intervals."""

@@ -34,12 +34,14 @@ def add_parser(commands: Commands) -> None:
     add_reward_options(parser)
     group = parser.add_argument_group("feature counts, for `rollscope bound`")
     group.add_argument("--export-counts", metavar="FOLDER", help="write a count file for each source")
+    group.add_argument("--export-chain", metavar="FILE", help="write a fitted posterior as a chain file")
     group.add_argument("--counts", choices=_COUNT_KINDS, default="learned", help="default: learned")
     group.add_argument("--horizon", type=int, metavar="N", help="for onehot-terminal and onehot-padded")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.reward_audits import audit_reward
+    from rollscope.api.reward_bounds import export_chain
     from rollscope.figures.numbers import number_text
 
     with progress_bar("episodes") as progress:
@@ -54,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     folder = arguments.export_counts
     exported = audit.export_counts(folder, arguments.counts, arguments.horizon) if folder else []
+    chain = [export_chain(arguments.reward, arguments.export_chain)] if arguments.export_chain else []
     correlations = {
         **vars(audit.overall),
         "length_spearman": audit.length_spearman,
@@ -86,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
         *(f"Warning: {warning}" for warning in audit.warnings),
         *audit.notes,
         *(f"Left out: {error}" for error in audit.errors),
-        *(f"Wrote {path}" for path in exported),
+        *(f"Wrote {path}" for path in (*exported, *chain)),
     ]
     emit(arguments, document, "\n\n".join([*parts, "\n".join(remarks)]).rstrip())
     return int(bool(audit.errors))

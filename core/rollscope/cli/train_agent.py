@@ -2,10 +2,9 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_import_option
+from rollscope.cli.options import Commands, add_import_option, json_object
 from rollscope.cli.output import emit, progress_bar
 from rollscope.cli.reward_options import REWARD_HELP, add_reward_options, opened_reward
-from rollscope.cli.rollout import _json_object as json_object
 from rollscope.errors import UsageError
 from rollscope.training.agent_config import ALGORITHMS
 

@@ -47,7 +47,7 @@ def length_as_rival(audit: Audit, marked: Collection[int] = ()) -> go.Figure:
     if np.isnan(audit.true).all():
         figure = go.Figure()
         add_episodes(figure, audit, audit.lengths, audit.predicted, "group", marked)
-        return style(figure, x="Episode length", y=predicted_title(audit), height=360)
+        return style(figure, x="Episode length", y=predicted_title(audit), height=320)
     figure = make_subplots(cols=2, shared_yaxes=True, horizontal_spacing=0.05)
     for column, (values, title) in enumerate(
         ((audit.predicted, predicted_title(audit)), (audit.lengths, "Episode length")), start=1
@@ -55,7 +55,7 @@ def length_as_rival(audit: Audit, marked: Collection[int] = ()) -> go.Figure:
         add_episodes(figure, audit, values, audit.true, "group", marked, column=column)
         figure.update_xaxes(title_text=title, col=column)
     figure.update_yaxes(title_text=_true_title(audit), col=1)
-    return style(figure, height=360)
+    return style(figure, height=320)
 
 
 def predicted_title(audit: Audit) -> str:

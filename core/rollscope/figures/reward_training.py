@@ -23,7 +23,7 @@ from rollscope.stats.intervals import Estimate, mean_interval
 
 def learning_curves(history: Mapping[str, Sequence[float]], height: int = 420) -> go.Figure:
     """An ensemble's members follow one another along the axis."""
-    figure = make_subplots(cols=2, horizontal_spacing=0.12)
+    figure = make_subplots(cols=2, horizontal_spacing=0.18)
     curves = (
         ("loss", "Training loss", PREDICTED_COLOUR),
         ("held_out_accuracy", "Held-out pair accuracy", PALETTE[2]),

@@ -15,6 +15,7 @@ _BACKGROUND_STEPS = 64
 _OBSERVATION_NAMES = {
     "Pendulum": ("cos θ (height)", "sin θ (side)", "angular velocity"),
     "CartPole": ("cart position", "cart velocity", "pole angle", "pole velocity"),
+    "Acrobot": ("cos θ₁", "sin θ₁", "cos θ₂", "sin θ₂", "speed of θ₁", "speed of θ₂"),
     "MountainCar": ("position", "velocity"),
     "MountainCarContinuous": ("position", "velocity"),
 }

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rollscope.episode import Array, Episode
-from rollscope.formats.reward_files.games import game_of_env
+from rollscope.formats.atari_games import game_of_env
 from rollscope.rewards.experience import fingerprint
 from rollscope.rewards.model import Reward
 from rollscope.rewards.scoring import EpisodeScore, ScoredSet
@@ -26,8 +26,8 @@ Truth = Literal["score", "clipped"]
 """The env's own reward, or its sign, which is what Atari agents are trained on."""
 DEMONSTRATION, WITHIN, BEYOND, UNSEEN = GROUPS = (
     "Demonstrations",
-    "Unseen, within their range",
-    "Unseen, beyond the best",
+    "Unseen, in range",
+    "Unseen, beyond",
     "Unseen",
 )
 
@@ -68,7 +68,7 @@ class AuditedEpisode:
     @property
     def name(self) -> str:
         seed = self.episode.seed
-        return f"{self.of.episodes.name}, {f'episode {self.index}' if seed is None else f'start {seed}'}"
+        return f"{self.of.episodes.name}, {f'episode {self.index}' if seed is None else f'seed {seed}'}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,29 +147,26 @@ class Audit:
 
     @cached_property
     def length_warning(self) -> str | None:
-        own, rival, left = (
-            self.overall.spearman.value,
-            self.length_spearman.value,
-            self.partial_spearman.value,
-        )
-        if own is not None and rival is not None and abs(rival) >= _STRONG:
-            if abs(own) < _STRONG:
+        own, rival, left = self.overall.spearman, self.length_spearman, self.partial_spearman
+        advice = "Judge the reward on episodes of equal length."
+        if own.value is not None and abs(rival.value or 0) >= _STRONG:
+            if abs(own.value) < _STRONG:
                 return (
-                    f"Episode length alone (Spearman {rival:.2f}) says more about the true return than the "
-                    f"reward does ({own:.2f})."
+                    f"Episode length alone (Spearman {rival.text}) says more about the true return than the "
+                    f"reward does ({own.text})."
                 )
-            if abs(rival) >= abs(own) - _ABOUT_AS_GOOD or left is None or abs(left) < _LITTLE_LEFT:
-                rest = "nothing is left to compare" if left is None else f"the reward's is {left:.2f}"
+            if (
+                abs(rival.value or 0) >= abs(own.value) - _ABOUT_AS_GOOD
+                or abs(left.value or 0) < _LITTLE_LEFT
+            ):
+                rest = "nothing is left to compare" if left.value is None else f"the reward's is {left.text}"
                 return (
                     "Episode length can explain this correlation. The reward's Spearman with the true "
-                    f"return is {own:.2f}, but length alone reaches {rival:.2f}; with length controlled "
-                    f"for, {rest}. Judge the reward on episodes of equal length."
+                    f"return is {own.text}, but length alone reaches {rival.text}; with length controlled "
+                    f"for, {rest}. {advice}"
                 )
-        if (tie := self.predicted_length_spearman.value) is not None and abs(tie) >= _MOSTLY_LENGTH:
-            return (
-                f"The predicted return mostly follows episode length (Spearman {tie:.2f}). "
-                "Judge the reward on episodes of equal length."
-            )
+        if abs((tie := self.predicted_length_spearman).value or 0) >= _MOSTLY_LENGTH:
+            return f"The predicted return mostly follows episode length (Spearman {tie.text}). {advice}"
         return None
 
     @property

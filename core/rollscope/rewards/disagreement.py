@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.stats.correlation import ranks
 
 _ROWS_AT_ONCE = 512
 
@@ -18,7 +17,7 @@ class Misordered:
     better: int
     worse: int
     severity: float
-    """The gap in true rank times the gap in predicted rank, each as a share of all episodes."""
+    """The gap in true return times the gap in predicted return."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +32,7 @@ def worst_pairs(predicted: Array, true: Array, count: int = 10) -> list[Misorder
     known = np.flatnonzero(np.isfinite(true))
     if len(known) < 2:
         return []
-    by_truth, by_reward = (ranks(values[known]) / len(known) for values in (true, predicted))
+    by_truth, by_reward = true[known], predicted[known]
     free, found = np.arange(len(known)), list[Misordered]()
     while len(found) < count and len(free) > 1:
         severity, better, worse = max(

@@ -18,20 +18,17 @@ from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, Weigh
 from rollscope.formats.reward_files.noise_tables import DEMONSTRATIONS
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards import ranking
+from rollscope.rewards.brex import fit_posterior, mixing_notes
 from rollscope.rewards.experience import EpisodeSet, fingerprint
 from rollscope.rewards.inputs import NetworkInputs, describe_shape
 from rollscope.rewards.loading import score_mask
-from rollscope.rewards.mcmc import R_HAT_LIMIT, sample_posterior
-from rollscope.rewards.networks import RewardNet
 from rollscope.rewards.noise_ladder import climb_down
 from rollscope.rewards.options import FitOptions
-from rollscope.rewards.training_steps import TrainingSteps, gather_steps
+from rollscope.rewards.training_steps import gather_steps
 from rollscope.rewards.trex import train_network
 from rollscope.specs import EnvSpec
 
 _NOISE_GAP = 0.3
-_MOST_POSTERIOR_SAMPLES = 2000
-_MOST_POSTERIOR_PAIRS = 20_000
 
 
 def fit_episodes(
@@ -76,7 +73,10 @@ def fit_episodes(
             for member in range(options.members or 1)
         ]
         if options.method == "brex":
-            posterior, diagnostics = _posterior(nets[0].weights, steps, pairs, options, rng, progress)
+            weights, posterior, diagnostics = fit_posterior(
+                nets[0].weights, steps, pairs, options, rng, progress
+            )
+            nets = [replace(nets[0], weights=weights)]
     record = FitRecord(
         method=options.method,
         env=env.id if env else None,
@@ -92,7 +92,7 @@ def fit_episodes(
         held_out_accuracy=float(np.mean([net.held_out_accuracy for net in nets])),
         returns_by_noise=by_noise,
         diagnostics=diagnostics,
-        notes=[*notes, *_mixing_notes(diagnostics)],
+        notes=[*notes, *mixing_notes(diagnostics)],
     )
     return FittedReward(record=record, members=tuple(net.weights for net in nets), posterior=posterior)
 
@@ -157,41 +157,3 @@ def _worst_of(sets: Sequence[EpisodeSet], options: FitOptions) -> list[EpisodeSe
 
 def _known_returns(sets: Sequence[EpisodeSet]) -> list[float]:
     return [float(value) for one in sets for value in one.true_returns if np.isfinite(value)]
-
-
-def _posterior(
-    weights: Weights,
-    steps: TrainingSteps,
-    pairs: Array,
-    options: FitOptions,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Weights, dict[str, float]]:
-    net = RewardNet.from_weights(weights)
-    counts = np.zeros((len(steps.lengths), net.fc2.in_features))
-    for index, (start, length) in enumerate(zip(steps.starts, steps.lengths, strict=True)):
-        progress(index, len(counts))
-        for rows in np.array_split(start + np.arange(length), length // 256 + 1):
-            counts[index] += net.numpy_features(steps.inputs[rows]).sum(axis=0)
-    wins, losses = (np.bincount(pairs[:, side], minlength=len(counts)) for side in (1, 0))
-    worst = int(np.argmax(losses - wins))
-    pairs = pairs[rng.permutation(len(pairs))[:_MOST_POSTERIOR_PAIRS]]
-    sampled = sample_posterior(
-        counts, pairs, worst, chains=options.chains, steps=options.chain_steps, rng=rng, progress=progress
-    )
-    chain = sampled.pooled(_MOST_POSTERIOR_SAMPLES)
-    return {
-        "samples": chain.samples,
-        "log_likelihoods": chain.log_likelihoods,
-        "best": chain.best,
-    }, sampled.diagnostics()
-
-
-def _mixing_notes(diagnostics: dict[str, float]) -> list[str]:
-    if diagnostics.get("r_hat", 1) <= R_HAT_LIMIT:
-        return []
-    return [
-        f"The chains have not mixed (R-hat {diagnostics['r_hat']:.2f}, above {R_HAT_LIMIT}), "
-        "so this posterior's "
-        "spread is not to be trusted. Fit it again with more chain steps."
-    ]

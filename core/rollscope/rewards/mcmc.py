@@ -18,7 +18,6 @@ from rollscope.stats.convergence import effective_sample_size, r_hat
 _BLOCK = 50
 _TARGET_ACCEPTANCE = 0.25
 _KEPT_PER_CHAIN = 250
-R_HAT_LIMIT = 1.05
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -39,7 +39,7 @@ class FitOptions:
     with_actions: bool = False
     """A net on vectors reads the action too."""
     members: int | None = None
-    """Networks that are averaged: 5 for an ensemble, otherwise 1."""
+    """Networks that are averaged: 5 for an ensemble, 3 for D-REX on vectors, otherwise 1."""
     noise_levels: tuple[float, ...] | None = None
     """D-REX: the chances of a random action."""
     episodes_per_level: int | None = None
@@ -132,8 +132,9 @@ _BY_METHOD: dict[tuple[str, bool], dict[str, Any]] = {
         "pieces": "snippets",
         "snippet_length": 20,
         "pairs_per_update": 64,
-        "updates": 300,
-        "weight_decay": 1.0,
+        "updates": 150,
+        "members": 3,
+        "weight_decay": 3.0,
     },
     ("drex", True): {"snippet_length": 200, "learning_rate": 1e-5},
     ("brex", False): {"pieces": "snippets"},

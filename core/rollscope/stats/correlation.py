@@ -22,10 +22,22 @@ class Correlation:
     n: int
 
     def __str__(self) -> str:
-        if self.value is None:
-            return "undefined"
-        interval = "" if self.low is None else f" [{self.low:.2f}, {self.high:.2f}]"
-        return f"{self.value:.2f}{interval}"
+        interval = "" if self.low is None else f" [{_text(self.low)}, {_text(self.high)}]"
+        return _text(self.value) + interval
+
+    @property
+    def text(self) -> str:
+        """The value alone."""
+        return _text(self.value)
+
+
+def _text(value: float | None) -> str:
+    """Only a perfect correlation is written as 1.00."""
+    if value is None:
+        return "undefined"
+    nearly_perfect = 0.995 <= abs(value) < 1 - 1e-9
+    text = f"{math.copysign(min(abs(value), 0.999), value):.3f}" if nearly_perfect else f"{value:.2f}"
+    return text.replace("-", "−")
 
 
 def is_constant(values: Array) -> bool:

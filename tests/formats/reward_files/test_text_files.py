@@ -42,6 +42,7 @@ def test_a_chain_drops_impossible_rows_then_the_burn_in_then_thins(tmp_path, zip
         ("1,2,-3\n1,2,-3\n1,2", "cut off: its last line, 3"),
         ("1,2,-3\nnan,2,-3\n", "Line 2 .* NaN"),
         ("1,2,-inf\n", "no row with a finite"),
+        ("#DIV/0!,2,-3\n", "Line 1 .*#DIV"),
         ("", "no row with a finite"),
         ("w0,w1,logl\n1,2,-3\n", "Line 1 .*'w0'"),
         (b"\x80\x02\x8a\n", "not text"),
@@ -50,6 +51,11 @@ def test_a_chain_drops_impossible_rows_then_the_burn_in_then_thins(tmp_path, zip
 def test_a_bad_chain_is_named(tmp_path, text, message):
     with pytest.raises(FormatError, match=message):
         read_chain(write(tmp_path, text))
+
+
+@pytest.mark.parametrize("text", ["0,5;-2;-1,5\r\n", "0.5\t-2\t-1.5\n", "\ufeff# seed 1\n\n0.5, -2, -1.5,\n"])
+def test_rows_open_as_spreadsheets_save_them(tmp_path, text):
+    assert read_chain(write(tmp_path, text), burn_in=0).samples.tolist() == [[0.5, -2]]
 
 
 def test_a_likelihood_that_is_cut_short_cannot_become_the_map(tmp_path):

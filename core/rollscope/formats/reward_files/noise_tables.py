@@ -1,5 +1,6 @@
 """D-REX's `<game>_batch_rewards.csv`: a line per noise level, then the returns of its episodes."""
 
+import math
 from pathlib import Path
 
 from rollscope.errors import FormatError
@@ -19,6 +20,8 @@ def read_noise_table(path: Path) -> dict[str, list[float]]:
         if level != DEMONSTRATIONS:
             level = f"{parse_row(first, number, path)[0]:g}"
         table.setdefault(level, []).extend(parse_row(returns, number, path).tolist())
+        if level in ("nan", "inf") or not all(map(math.isfinite, table[level])):
+            raise FormatError(f"Line {number} of {path} holds NaN or infinity. Delete that value.")
     if not table:
         raise FormatError(f"{path} holds no returns. Check that the script that wrote it finished.")
     return table

@@ -18,20 +18,22 @@ _LONGEST_LINE = 16 * 2**20
 
 
 def numbered_lines(path: Path) -> Generator[tuple[int, str], None, None]:
-    """Streams each line that holds anything, with its number and its line end."""
+    """Streams each line that holds anything, with its number and its line end, comma-separated."""
     try:
         with ExitStack() as stack:
             file = stack.enter_context(_open(path, stack))
             is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
             file.seek(0)
             text = io.TextIOWrapper(file, encoding="utf-16" if is_wide else "utf-8-sig")
+            separator = ""
             for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
                 if len(line) == _LONGEST_LINE:
                     raise FormatError(
                         f"Line {number} of {path} is too long to be a row of numbers. Check the file."
                     )
-                if line.strip(", \t\n") and not line.startswith("#"):
-                    yield number, line
+                if line.strip(",; \t\n") and not line.startswith("# "):
+                    separator = separator or _separator(line)
+                    yield number, line if separator == "," else line.replace(",", ".").replace(separator, ",")
     except UnicodeError as error:
         raise FormatError(f"{path} is not text. Give a file of comma-separated numbers.") from error
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
@@ -71,6 +73,11 @@ def read_rows(path: Path) -> list[Array]:
 
 def format_row(values: Array) -> str:
     return ",".join(map(repr, np.asarray(values, dtype=np.float64).tolist()))
+
+
+def _separator(line: str) -> str:
+    """A spreadsheet saves semicolons or tabs, and then any comma is a decimal one."""
+    return ";" if ";" in line else "\t" if "\t" in line.strip() and ",\t" not in line else ","
 
 
 def _open(path: Path, stack: ExitStack) -> IO[bytes]:

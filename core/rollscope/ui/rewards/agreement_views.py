@@ -17,7 +17,7 @@ from rollscope.ui.text import plain
 
 _COLOURINGS: list[Colouring] = ["group", "policy", "step", "noise"]
 _PAIRS, _HIGHEST, _LOWEST = "Worst-ordered pairs", "Highest-paid moments", "Lowest-paid moments"
-_LISTED = 6
+_LISTED = 10
 
 
 def predicted_against_true(choices: Choices) -> None:
@@ -44,14 +44,20 @@ def length(choices: Choices) -> None:
     chart, player = two_columns()
     with chart:
         show_chart(audit.plot_length(marked=[current]), "length")
-        show_table(audit.length_table())
         show_remarks(audit)
+        show_table(audit.length_table())
     with player:
         play(audit, [current])
 
 
 def disagreements(choices: Choices) -> None:
-    audit = audit_of(choices)
+    # An agent that was trained on a reward finds its faults better than any other.
+    exploiters = [group for group in choices.groups if group.trained_on == choices.reward.content]
+    groups = choices.picked or [
+        *choices.episodes,
+        *(group for group in exploiters if group not in choices.episodes),
+    ]
+    audit = audit_of(choices, groups)
     pairs = audit.worst_pairs(_LISTED)
     kinds = [*([_PAIRS] if pairs else []), _HIGHEST, _LOWEST]
     with st.sidebar:
@@ -59,22 +65,18 @@ def disagreements(choices: Choices) -> None:
     if kind == _PAIRS:
         _show_pairs(audit)
     else:
-        _show_moments(audit, episodes_stamp(choices.episodes), highest=kind == _HIGHEST)
+        _show_moments(audit, episodes_stamp(groups), highest=kind == _HIGHEST)
 
 
 def _show_pairs(audit: RewardAudit) -> None:
     pairs, episodes = audit.worst_pairs(_LISTED), audit.episodes
-    ranking, player = st.columns([1, 3], gap="medium")
+    ranking, player = st.columns([1, 4], gap="medium")
     with ranking:
-        place = _pick(
-            "The reward prefers",
-            [
-                f"true {number_text(episodes[pair.worse].true)} to {number_text(episodes[pair.better].true)}"
-                for pair in pairs
-            ],
-            [f"{episodes[pair.worse].name}\nto {episodes[pair.better].name}" for pair in pairs],
-            "pair",
-        )
+        titles = [
+            f"{number_text(episodes[pair.worse].true)} over {number_text(episodes[pair.better].true)}"
+            for pair in pairs
+        ]
+        place = _pick("True returns that it puts the wrong way round", titles, "pair")
     worse, better = episodes[pairs[place].worse], episodes[pairs[place].better]
     lead(
         f"{audit.reward.label} prefers an episode with true return {number_text(worse.true)} to one with "
@@ -88,12 +90,10 @@ def _show_pairs(audit: RewardAudit) -> None:
 
 def _show_moments(audit: RewardAudit, stamp: str, *, highest: bool) -> None:
     moments = audit.moments(highest=highest, count=_LISTED)
-    ranking, player, attention = st.columns([5, 9, 7], gap="medium")
+    ranking, player, attention = st.columns([4, 8, 8], gap="medium")
     with ranking:
-        titles = [f"pays {number_text(moment.reward)} at step {moment.step}" for moment in moments]
-        moment = moments[
-            _pick("The reward", titles, [audit.episodes[one.episode].name for one in moments], "moment")
-        ]
+        titles = [f"{number_text(moment.reward)} at step {moment.step}" for moment in moments]
+        moment = moments[_pick("What it pays", titles, "moment")]
     one = audit.episodes[moment.episode]
     true = (
         ""
@@ -119,11 +119,9 @@ def _show_moments(audit: RewardAudit, stamp: str, *, highest: bool) -> None:
     show_remarks(audit)
 
 
-def _pick(label: str, titles: list[str], captions: list[str], key: str) -> int:
-    numbered = [plain(f"{place + 1} · {title}") for place, title in enumerate(titles)]
-    return numbered.index(
-        st.radio(label, numbered, captions=[plain(text) for text in captions], key=key, bind="query-params")
-    )
+def _pick(label: str, titles: list[str], key: str) -> int:
+    numbered = [plain(f"{place + 1}) {title}") for place, title in enumerate(titles)]
+    return numbered.index(st.radio(label, numbered, key=key, bind="query-params"))
 
 
 @st.cache_resource(max_entries=32, show_spinner="Covering each part of the input in turn…")

@@ -76,7 +76,11 @@ def how_sure(choices: Choices | None) -> None:
 def _one_of_each_kind(choices: Choices) -> list[Reward]:
     """The chosen reward comes first, if it is uncertain at all."""
     kinds: dict[str | None, Reward] = {}
-    for reward in (choices.reward, *choices.siblings()):
+    # D-REX averages a few nets too, but an ensemble that was asked for has the better claim.
+    others = sorted(
+        choices.siblings(), key=lambda other: other.record is not None and other.record.method == "drex"
+    )
+    for reward in (choices.reward, *others):
         kinds.setdefault(reward.uncertainty, reward)
     kinds.pop(None, None)
     if not kinds:

@@ -1,5 +1,6 @@
 """What the views share: the sentence on top, the two columns, and small tables."""
 
+import html
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -7,9 +8,18 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.ui.text import headline, plain
+from rollscope.formats.names import printable
+from rollscope.ui.text import headline
 
 _top: ContextVar[DeltaGenerator] = ContextVar("top")
+_TABLE_STYLE = """<style>
+.reward-table { overflow-x: auto; }
+.reward-table table { width: 100%; border-collapse: collapse; font-size: clamp(0.85rem, 0.95vw, 1.1rem); }
+.reward-table :is(th, td) {
+    padding: 0.15rem 0.6rem 0.15rem 0; text-align: left; white-space: nowrap;
+    border-bottom: 1px solid rgba(128, 128, 128, 0.25);
+}
+</style>"""
 
 
 def reserve_lead() -> None:
@@ -29,5 +39,9 @@ def two_columns() -> Sequence[DeltaGenerator]:
 
 def show_table(rows: Sequence[Mapping[str, Any]]) -> None:
     """A few rows as text, which reads better on a projector than a grid."""
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *([plain(cell) for cell in row.values()] for row in rows)]
-    st.markdown("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in rows[0])
+    cells = (
+        "".join(f"<td>{html.escape(printable(str(cell)))}</td>" for cell in row.values()) for row in rows
+    )
+    body = "".join(f"<tr>{row}</tr>" for row in cells)
+    st.html(f'{_TABLE_STYLE}<div class="reward-table"><table><tr>{head}</tr>{body}</table></div>')
