@@ -31,7 +31,7 @@ else:
             else:
                 headline(comparison.verdict, comparison.advice)
             if comparison.problems:
-                more = f" The notes list {len(comparison.problems) - 1} more." * (
+                more = f" (The notes list {len(comparison.problems) - 1} more.)" * (
                     len(comparison.problems) > 1
                 )
                 st.warning(plain(comparison.problems[0] + more), icon=":material/warning:")

@@ -59,9 +59,6 @@ def win_matrix(analysis: Analysis) -> go.Figure:
             z=counts,
             zmin=0,
             zmax=max(tasks, 1),
-            text=[["" if count is None else f"{count} of {tasks}" for count in row] for row in counts],
-            texttemplate="%{text}",
-            textfont={"size": 18 if len(names) < 6 else 12},
             colorscale=[[0, translucent(NEUTRAL, 0.15)], [1, translucent(PALETTE[2], 0.75)]],
             showscale=False,
             hoverinfo="skip",
@@ -69,6 +66,18 @@ def win_matrix(analysis: Analysis) -> go.Figure:
             ygap=4,
         )
     )
+    # A heatmap's own labels take their colour from the cell as if it were opaque, and vanish in the dark.
+    pairs = [(row, column) for row in range(len(names)) for column in range(len(names)) if row != column]
+    figure.add_scatter(
+        x=[column for _, column in pairs],
+        y=[row for row, _ in pairs],
+        text=[f"{counts[row][column]} of {tasks}" for row, column in pairs],
+        mode="text",
+        textfont={"size": 22 if len(names) < 4 else 15 if len(names) < 7 else 11},
+        hoverinfo="skip",
+        showlegend=False,
+    )
+    figure.update_xaxes(range=[-0.5, len(names) - 0.5])
     _name_rows(figure, [f"{label(name)} beats" for name in names])
     figure.update_xaxes(
         tickvals=list(range(len(names))), ticktext=[label(name) for name in names], side="top"

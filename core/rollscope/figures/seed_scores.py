@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import chart_text, colours_for, style, translucent
+from rollscope.figures.theme import PALETTE, chart_text, colours_for, style, translucent
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.names import run_name
 from rollscope.stats.comparison.analysis import Analysis, Cell
@@ -26,7 +26,11 @@ def label(name: str) -> str:
 
 def series_colours(analysis: Analysis, names: Sequence[str]) -> dict[str, str]:
     """The panel's colours are settled first, so that they are the same in every chart."""
-    return colours_for({*names, *analysis.panel.names}) | colours_for(analysis.panel.names)
+    colours = colours_for(analysis.panel.names)
+    others = colours_for(name for name in names if name not in colours)
+    spare = [colour for colour in PALETTE if colour not in (*colours.values(), *others.values())]
+    taken = set(colours.values())
+    return colours | {name: spare.pop() if own in taken and spare else own for name, own in others.items()}
 
 
 def score_title(analysis: Analysis) -> str:
@@ -84,13 +88,13 @@ def task_scores(analysis: Analysis, arena: str) -> go.Figure:
     return style(figure, y="Score").update_layout(showlegend=False, title=title)
 
 
-def grouped_bars(analysis: Analysis) -> go.Figure:
-    """Contested tasks on one scale, with groups along the axis and a colour for each bar."""
+def grouped_bars(analysis: Analysis, arenas: Sequence[str]) -> go.Figure:
+    """Tasks on one scale, with groups along the axis and a colour for each bar."""
     swap = analysis.options.bar == "task"
     cells = {
         key[::-1] if swap else key: cell
         for key, cell in analysis.cells.items()
-        if cell.arena in analysis.scales and cell.arena in analysis.contested_arenas
+        if cell.arena in analysis.scales and cell.arena in arenas
     }
     bars = list(dict.fromkeys(bar for bar, _ in cells))
     order = analysis.names if swap else analysis.arenas

@@ -20,6 +20,7 @@ from rollscope.ui.seed_runs import open_run, show_runs_table
 from rollscope.ui.text import plain, show_notes
 
 _TASKS_AT_FIRST = 2
+_BARS_AT_FIRST = 24
 _KEPT_FIGURES = 64
 _EXPORTS = {
     "CSV of every run": "seed_scores.csv",
@@ -93,7 +94,11 @@ def _curves(comparison: Comparison) -> None:
 
 
 def _bars(comparison: Comparison) -> None:
-    _chart(comparison, "bars")
+    analysis = comparison.analysis
+    first = analysis.contested_arenas[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
+    label = f"Shown, of {len(analysis.arenas):,}"
+    tasks = st.sidebar.multiselect(label, analysis.arenas, first, key="bar_tasks", bind="query-params")
+    _chart(comparison, "bars", task=tuple(tasks or first))
     st.caption("Each dot is a training seed. Click one to open its run.")
 
 

@@ -1,8 +1,8 @@
 """What `compare` gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -116,27 +116,31 @@ class Comparison:
         return pd.DataFrame(self.runs)
 
     def plot(
-        self, chart: Chart = "bars", *, task: str | None = None, smoothing: float = 0.0, seeds: bool = False
+        self,
+        chart: Chart = "bars",
+        *,
+        task: str | Sequence[str] = (),
+        smoothing: float = 0.0,
+        seeds: bool = False,
     ) -> "Figure":
         """A Plotly figure. A seed's dot or line carries its run's place in `runs` as customdata.
 
         Args:
-            task: for `curves` and `scores`, which show one task. By default, the first.
+            task: the tasks for `bars`, by default all that have something to compare. `curves` and `scores`
+                show the first of them.
             smoothing: for `curves`, the width of a moving mean as a share of the run.
             seeds: for `curves`, whether to draw each seed too.
         """
         from rollscope.figures import seed_aggregates, seed_curves, seed_scores
 
         analysis = self.analysis
-        if chart in ("curves", "scores"):
-            task = task or next(iter(analysis.arenas), None)
-            if task not in analysis.arenas:
-                raise UsageError(f"No run is on '{task}'. Choose from: {', '.join(analysis.arenas)}.")
-            if chart == "scores":
-                return seed_scores.task_scores(analysis, task)
-            return seed_curves.task_curves(analysis, task, smoothing=smoothing, each_seed=seeds)
-        draw = {
-            "bars": seed_scores.grouped_bars,
+        tasks = [task] if isinstance(task, str) else list(task) or analysis.contested_arenas
+        if unknown := [name for name in tasks if name not in analysis.arenas]:
+            raise UsageError(f"No run is on '{unknown[0]}'. Choose from: {', '.join(analysis.arenas)}.")
+        draw: dict[str, Callable[[Analysis], Figure]] = {
+            "bars": partial(seed_scores.grouped_bars, arenas=tasks),
+            "curves": partial(seed_curves.task_curves, arena=tasks[0], smoothing=smoothing, each_seed=seeds),
+            "scores": partial(seed_scores.task_scores, arena=tasks[0]),
             "intervals": seed_aggregates.interval_plot,
             "profiles": seed_curves.profile_plot,
             "efficiency": seed_curves.efficiency_plot,
@@ -144,7 +148,7 @@ class Comparison:
             "wins": seed_aggregates.win_matrix,
         }
         if chart not in draw:
-            raise UsageError(f"There is no chart '{chart}'. Choose from: curves, scores, {', '.join(draw)}.")
+            raise UsageError(f"There is no chart '{chart}'. Choose from: {', '.join(draw)}.")
         return draw[chart](analysis)
 
     def save(self, path: PathLike) -> list[Path]:

@@ -28,9 +28,9 @@ def give_verdict(scores: Scores, panel: Panel, duels: Sequence[Duel], options: O
         return Verdict(f"No two {options.keys[0]}s share a {_noun(options)}, so none can be ranked.")
     own = [duel for duel in duels if duel.arena in (*panel.arenas, None) and _is_within(duel, panel)]
     if not own:
-        who = "each" if max(map(len, scores.values())) == 1 else "on one side"
+        few = "One seed each cannot" if max(map(len, scores.values())) == 1 else "There are too few seeds to"
         return Verdict(
-            f"One seed {who} cannot say which {options.keys[0]} is better, so none is ranked.",
+            f"{few} say which {options.keys[0]} is better, so none is ranked.",
             "Train at least three seeds of each, and five if you can.",
         )
     return _Ruling(panel, own, _noun(options)).verdict()
@@ -62,6 +62,8 @@ class _Ruling:
         clauses = self._wins() or self._overall_win()
         if not clauses:
             seeds, names = _seeds(self._single), listed(map(spoken, self._panel.names), most=4)
+            if len(self._panel.names) > 4:
+                names = f"any of the {len(self._panel.names)}"
             sentence = (
                 f"{seeds.capitalize()} cannot tell {names} apart on {self._where(self._panel.arenas, 'any')}"
             )
