@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rollscope.episode import Array, Episode
-from rollscope.formats.atari_games import game_of_env
+from rollscope.formats.reward_files.games import game_of_env
 from rollscope.rewards.experience import fingerprint
 from rollscope.rewards.model import Reward
 from rollscope.rewards.scoring import EpisodeScore, ScoredSet

@@ -12,7 +12,6 @@ from rollscope import user_code
 from rollscope.episode import Array
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import existing_path, file_sha256
-from rollscope.formats.atari_games import MASKED_ROWS, env_in_name, game_of_env
 from rollscope.formats.reward_files import params
 from rollscope.formats.reward_files.chains import Chain, read_chain
 from rollscope.formats.reward_files.fitted import (
@@ -22,6 +21,7 @@ from rollscope.formats.reward_files.fitted import (
     is_fitted_reward,
     read_fitted,
 )
+from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
 from rollscope.rewards.callables import callable_reward
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.model import Reward

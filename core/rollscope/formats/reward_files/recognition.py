@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from rollscope.errors import FormatError
-from rollscope.formats.atari_games import env_in_name
 from rollscope.formats.items import Folder, Item
 from rollscope.formats.reward_files import fitted, noise_tables, params, predictions
+from rollscope.formats.reward_files.games import env_in_name
 from rollscope.formats.reward_files.number_rows import numbered_lines, parse_row
 from rollscope.formats.reward_files.preferences import is_preference_table
 from rollscope.formats.torch_files import tensor_shapes
