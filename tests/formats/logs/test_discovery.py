@@ -1,3 +1,4 @@
+import os
 import pickle
 from pathlib import Path
 
@@ -99,6 +100,22 @@ def test_a_run_on_a_learned_reward_is_not_a_seed_of_the_plain_algorithm(tmp_path
     configured(tmp_path / "a", [1], algo="ppo", seed=0)
     configured(tmp_path / "b", [2], algo="ppo", seed=1, learned_reward={"name": "trex"})
     assert [cell["name"] for cell in compare(tmp_path).cells] == ["ppo", "ppo on trex"]
+
+
+def test_a_folder_that_may_not_be_listed_is_reported(tmp_path, monkeypatch):
+    monitor(tmp_path / "ppo" / "seed0", [3])
+    locked = monitor(tmp_path / "ppo" / "seed1", [4]).parent
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path) == str(locked):
+            raise PermissionError
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    comparison = compare(tmp_path, metric="rollout/ep_rew_mean")
+    assert [run["score"] for run in comparison.runs] == [3]
+    assert "seed1 cannot be listed" in comparison.problems[0]
 
 
 def test_a_bad_file_fails_alone_and_other_tables_are_ignored(tmp_path):

@@ -99,6 +99,12 @@ def test_a_stray_cell_is_skipped_and_named(tmp_path):
     assert any("line 2, column score: 'died' is not a number" in note for note in comparison.notes)
 
 
+def test_a_column_for_each_algorithm_is_enough_and_a_diverged_score_is_skipped(tmp_path):
+    comparison = compare(write(tmp_path / "t.csv", "ppo,sac\n1,11\n2,12\n3,13\n1e300,\n"))
+    assert comparison.verdict == "SAC beats PPO."
+    assert [group["n"] for group in comparison.groups] == [3, 3]
+
+
 def test_alfreds_seed_scores(tmp_path):
     content = {"ppo": {"pong": np.array([[1.0, 3], [5, 7]])}, "sac": {"pong": np.array([4.0, 8])}}
     comparison = compare(write(tmp_path / "benchmark_seed_scores.pkl", pickle.dumps(content)))
@@ -117,6 +123,7 @@ def test_alfreds_seed_scores(tmp_path):
         ("t.csv", "item,price\ntea,3\n", "Name its columns algorithm, task, seed and score"),
         ("t.csv", "algorithm;task;seed;score\nppo;Ant;0;1,234\n", "could be 1.234 or 1234"),
         ("t.csv", "algorithm,task,seed,score\nppo,Ant,0,3 points\n", "'3 points' is not a number"),
+        ("t.csv", "algorithm,task,seed,acc,loss\nppo,Ant,0,1,2\n", "Choose a metric from: acc, loss"),
         ("t.parquet", "PAR1 cut", r"t\.parquet cannot be read"),
         ("t.jsonl", "[1]\n", "one whole object on each line"),
         ("x_seed_scores.pkl", pickle.dumps([1]), "not a dict of dicts"),

@@ -21,18 +21,24 @@ from rollscope.formats.scan import natural_order
 
 Stamp = tuple[str, int, int, int]
 """A file's name, size, and times of change."""
-_Listing = tuple[str, tuple[Stamp, ...], tuple[str, ...], tuple[str, ...]]
-"""A folder, its files, its subfolders, and its links to folders."""
-
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+_CHECKPOINT_SUFFIXES = (".zip", ".pt", ".pth", ".safetensors")
 _KEPT_POINTS = 30_000_000
+
+
+class _Listing(NamedTuple):
+    folder: str
+    files: tuple[Stamp, ...]
+    subfolders: tuple[str, ...]
+    links: tuple[str, ...]
+    denied: bool
 
 
 class Source(NamedTuple):
     """Equal sources have equal content, so a source is the key to everything computed from it."""
 
     path: str
-    kind: Literal["run", "table", "seed_scores"]
+    kind: Literal["run", "table", "seed_scores", "denied"]
     files: tuple[Stamp, ...]
 
 
@@ -54,9 +60,11 @@ def find_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
         elif log_format(path.name):
             run = str(owning_run(path.parent, log_formats([path.name])))
             found = [source for source in _sources_below(run) if source.path == run]
+        elif path.suffix in _CHECKPOINT_SUFFIXES:
+            found = ()
         else:
             kind: Literal["seed_scores", "table"] = "seed_scores" if path.suffix == ".pkl" else "table"
-            beside = _list_folder(str(path.parent), hidden=True)[1]
+            beside = _list_folder(str(path.parent), hidden=True).files
             found = [Source(str(path), kind, tuple(each for each in beside if each[0].startswith(path.stem)))]
         sources |= {source.path: source for source in found}
     return tuple(sources.values())
@@ -75,10 +83,12 @@ def _list_folder(folder: str, *, hidden: bool = False) -> _Listing:
                     files.append((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
                 elif entry.is_dir():
                     (links if entry.is_symlink() else subfolders).append(entry.path)
+    except PermissionError:
+        return _Listing(folder, (), (), (), denied=True)
     except OSError:
         pass  # A job may remove a file while it is being listed. The next listing sees the rest.
     files.sort()
-    return folder, tuple(files), tuple(subfolders), tuple(links)
+    return _Listing(folder, tuple(files), tuple(subfolders), tuple(links), False)
 
 
 def _walk(root: str) -> Iterator[_Listing]:
@@ -92,8 +102,8 @@ def _walk(root: str) -> Iterator[_Listing]:
         pending = [start]
         while pending:
             yield (listing := _list_folder(pending.pop()))
-            pending += listing[2]
-            starts += sorted(listing[3])
+            pending += listing.subfolders
+            starts += sorted(listing.links)
 
 
 def _sources_below(root: str) -> tuple[Source, ...]:
@@ -102,16 +112,16 @@ def _sources_below(root: str) -> tuple[Source, ...]:
 
 @lru_cache(maxsize=8)
 def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]:
-    in_order = sorted(listings, key=lambda listing: natural_order(listing[0]))
-    files = {listing[0]: listing[1] for listing in in_order}
-    subfolders = {listing[0]: sorted(listing[2]) for listing in in_order}
+    in_order = sorted(listings, key=lambda listing: natural_order(listing.folder))
+    files = {listing.folder: listing.files for listing in in_order}
+    subfolders = {listing.folder: sorted(listing.subfolders) for listing in in_order}
     members: dict[str, list[str]] = defaultdict(list)
     for folder, stamps in files.items():
         if formats := log_formats(stamp[0] for stamp in stamps):
             run = str(owning_run(Path(folder), formats))
             members[run if run in files else root].append(folder)
     owned = {folder for folders in members.values() for folder in folders}
-    sources = []
+    sources = [Source(listing.folder, "denied", ()) for listing in in_order if listing.denied]
     for run, folders in members.items():
         # RL Zoo keeps a run's configs one folder down.
         places = dict.fromkeys(
@@ -180,6 +190,10 @@ class SourceCache:
 
 def _read(source: Source) -> Found:
     path = Path(source.path)
+    if source.kind == "denied":
+        return Found(
+            problems=(f"{path} cannot be listed, so any runs in it are missing. Check its permissions.",)
+        )
     try:
         if source.kind == "run":
             run, problems = read_run_folder(path, {name: modified for name, _, modified, _ in source.files})

@@ -56,6 +56,13 @@ def first_of(names: Iterable[str], wanted: Iterable[str]) -> str | None:
     return next((spellings[key] for key in wanted if key in spellings), None)
 
 
+def common_name(name: str) -> str:
+    """`eval_return` or `train_return` for any tool's name for them, the columns of raw files included."""
+    key = column_key(name)
+    raw = {"r": TRAIN_RETURN, "results": EVAL_RETURN}
+    return next((common for common, aliases in _ALIASES.items() if key in aliases), raw.get(key, key))
+
+
 def with_common_names(series: Mapping[str, Series]) -> dict[str, Series]:
     """Add `eval_return` and `train_return`, so that runs logged by different tools can be compared."""
     found = {common: first_of(series, aliases) for common, aliases in _ALIASES.items()}

@@ -12,6 +12,8 @@ ENV_STEPS = "env steps"
 EVAL_RETURN = "eval_return"
 TRAIN_RETURN = "train_return"
 SCORE = "score"
+# Only a diverged run logs more, and the square of more would overflow a variance.
+_AS_GOOD_AS_INFINITE = 1e100
 
 
 @dataclass(frozen=True, kw_only=True, slots=True, eq=False)
@@ -43,7 +45,7 @@ class Reading:
     def add(self, name: str, steps: ArrayLike, values: ArrayLike, source: str, unit: str = ENV_STEPS) -> None:
         """Keep the finite points, given in the order in which they were written."""
         x, y = np.asarray(steps, dtype=float), np.asarray(values, dtype=float)
-        finite = np.isfinite(x) & np.isfinite(y)
+        finite = np.isfinite(x) & (np.abs(y) < _AS_GOOD_AS_INFINITE)
         if not finite.all():
             self.skip(int((~finite).sum()), source, f"value(s) of {name} that are not finite")
             x, y = x[finite], y[finite]

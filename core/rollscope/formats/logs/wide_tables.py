@@ -28,7 +28,7 @@ def make_tidy(frame: pd.DataFrame, source: str) -> pd.DataFrame:
         return pd.concat(parts, ignore_index=True)
 
     seeds = {name: found[1] for name in numeric if (found := SEED_COLUMN.fullmatch(column_key(name)))}
-    if len(seeds) > 1 and roles.seed is None:
+    if len(seeds) > 1 and roles.seed is None and kept:
         return _melt(frame.rename(columns=seeds), [*kept, *text], list(seeds.values()), "seed")
 
     complete = roles.algorithm and roles.task and roles.seed
@@ -37,14 +37,14 @@ def make_tidy(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     values = [name for name in numeric if column_key(name) not in _SUMMARIES and not is_bookkeeping(name)]
     if len(values) == 1 and roles.algorithm:
         return frame
-    if not values or not kept:
+    plain = all(column_key(name) in names.KNOWN_ALGORITHMS for name in values)
+    if not values or not (kept or plain):
         raise FormatError(
             f"{source} does not look like a table of scores. Name its columns algorithm, task, seed and "
             f"score; it has {', '.join(name for name in frame.columns[:12] if name) or 'none'}."
         )
     if roles.algorithm:
         return _melt(frame, [*kept, *text], values, "task")
-    plain = all(column_key(name) in names.KNOWN_ALGORITHMS for name in values)
     return _melt(frame, [*kept, *text], values, "algorithm" if roles.seed or roles.task or plain else "run")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from rollscope.errors import UsageError
-from rollscope.formats.logs.names import first_of
+from rollscope.formats.logs.names import common_name, first_of
 from rollscope.formats.logs.run import RunLog, Status
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, Series
 from rollscope.formats.tables import column_key
@@ -49,6 +49,10 @@ def score_runs(runs: Sequence[RunLog], places: Mapping[str, Place], options: Opt
     # Fresh episodes have no history, so the logged return still shows how far each run got.
     asked = None if options.metric in (None, EVALUATION_RUNS) else _resolve_metric(str(options.metric), runs)
     metrics = {task: asked or _usual_metric(members) for task, members in by_task.items()}
+    if options.metric is None and not any(metrics.values()) and (offered := offered_metrics(runs)):
+        raise UsageError(
+            f"Nothing logged is named like a return. Choose a metric from: {', '.join(offered[:12])}."
+        )
     scored = {
         each.log.id: each
         for place, members in cells.items()
@@ -65,7 +69,7 @@ def _preference(metric: str) -> int:
 
 def _resolve_metric(asked: str, runs: Sequence[RunLog]) -> str:
     offered = offered_metrics(runs)
-    found = asked if asked in offered else first_of(offered, [column_key(asked)])
+    found = asked if asked in offered else first_of(offered, [column_key(asked), common_name(asked)])
     if found is None:
         nearest = get_close_matches(asked, offered, n=8, cutoff=0)
         raise UsageError(f"No run logged '{asked}'. The nearest metrics are: {', '.join(nearest) or 'none'}.")

@@ -33,7 +33,9 @@ def give_verdict(scores: Scores, panel: Panel, duels: Sequence[Duel], options: O
             f"{few} say which {options.keys[0]} is better, so none is ranked.",
             "Train at least three seeds of each, and five if you can.",
         )
-    return _Ruling(panel, own, _noun(options)).verdict()
+    found = _Ruling(panel, own, _noun(options)).verdict()
+    # A table with no task column has one task, which needs no mention.
+    return Verdict(found.sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
 
 
 def _noun(options: Options) -> str:
