@@ -91,6 +91,12 @@ def load_actor(spec: PolicySpec, view: View) -> Actor:
     spaces_only: gym.Env[Array, Array] = gym.Env()
     spaces_only.observation_space, spaces_only.action_space = view.observation_space, view.action_space
     policy = load_checkpoint_policy(spec, spaces_only)
+    if spec.kind == "sb3":
+        from rollscope.hierarchy.numpy_actor import numpy_actor
+
+        # A policy that normalises its observations wraps its network, and so takes the general way.
+        if (quick := numpy_actor(getattr(policy, "network", None))) is not None:
+            return quick
 
     def act(observations: Array) -> Array:
         count = len(observations)
