@@ -11,7 +11,7 @@ from rollscope.workspace.payloads import encode_episodes
 
 BUNDLE = DEMO_FOLDER / "results" / "hierarchy"
 FILM = APP_FOLDER / "docs" / "images" / "ant-maze.gif"
-EPISODES = 50
+EPISODES = 100
 
 
 def make_bundle() -> None:

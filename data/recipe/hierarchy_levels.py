@@ -23,10 +23,10 @@ def runs() -> Iterator[tuple[Path, LevelConfig]]:
         yield FOLDER / f"low/point-low_s{seed}", low(body="point", steps=150_000)
         # SAC, with DSAC's budget, so that the discriminator is the only difference between the two.
         yield FOLDER / f"low/car-low_s{seed}", low(body="car", algorithm="sac", steps=150_000)
-        yield FOLDER / f"low/ant-low_s{seed}", low(body="ant", steps=2_000_000)
         high = partial(LevelConfig, method="high", seed=seed, body="point", low=_level("point-low", seed))
         yield FOLDER / f"high/point-maze-high_s{seed}", high(task="maze", steps=80_000)
         yield FOLDER / f"high/point-waypoints-high_s{seed}", high(task="waypoints", steps=60_000)
+    yield FOLDER / "low/ant-low_s0", LevelConfig(method="low", body="ant", steps=2_000_000, env_kwargs=LIVELY)
     for seed in SEEDS:
         yield from _transfer("car", seed, dsac_steps=150_000, finetune_steps=80_000)
         scratch = partial(LevelConfig, seed=seed, body="car", task="waypoints")

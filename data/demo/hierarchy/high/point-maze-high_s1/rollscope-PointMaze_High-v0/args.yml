@@ -1,0 +1,3 @@
+algo: sac
+env: rollscope/PointMaze_High-v0
+seed: 1

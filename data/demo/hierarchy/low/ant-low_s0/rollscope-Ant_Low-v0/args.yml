@@ -1,0 +1,3 @@
+algo: ppo
+env: rollscope/Ant_Low-v0
+seed: 0

@@ -1,0 +1,3 @@
+algo: sac
+env: rollscope/Car_Low-v0
+seed: 0

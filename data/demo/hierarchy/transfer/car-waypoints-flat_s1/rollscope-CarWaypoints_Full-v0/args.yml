@@ -1,0 +1,3 @@
+algo: ppo
+env: rollscope/CarWaypoints_Full-v0
+seed: 1

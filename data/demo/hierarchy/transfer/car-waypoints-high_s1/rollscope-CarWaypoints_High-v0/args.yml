@@ -1,0 +1,3 @@
+algo: sac
+env: rollscope/CarWaypoints_High-v0
+seed: 1

@@ -1,0 +1,3 @@
+algo: low-finetune
+env: rollscope/CarWaypoints_LowFinetune-v0
+seed: 1
