@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
     from rollscope.api.compare import compare
+    from rollscope.api.imitation import imitate, start_imitation
+    from rollscope.api.imitators import load_imitator
+    from rollscope.api.demo_generation import generate_demos
+    from rollscope.api.demo_sets import open_demos
     from rollscope.api.level_training import start_level_training
     from rollscope.api.reward_audits import audit_reward
     from rollscope.api.reward_bounds import bound_counts, bound_policies, bound_predictions
@@ -36,6 +40,8 @@ _HOMES = {
     "calibration": "api.calibration",
     "scan": "api.catalog",
     "compare": "api.compare",
+    "generate_demos": "api.demo_generation",
+    "open_demos": "api.demo_sets",
     "find_rollout": "api.rollouts",
     "roll_out": "api.rollouts",
     "start_rollout": "api.rollouts",
@@ -59,6 +65,9 @@ _HOMES = {
     "start_fit": "api.reward_fits",
     "load_reward": "api.reward_sources",
     "train_agents": "api.agent_training",
+    "imitate": "api.imitation",
+    "start_imitation": "api.imitation",
+    "load_imitator": "api.imitators",
     "LearnedReward": "rewards.wrappers",
     "VectorLearnedReward": "rewards.wrappers",
     "Shaping": "rewards.shaping",
@@ -91,13 +100,18 @@ __all__ = [
     "compose",
     "find_rollout",
     "fit_reward",
+    "imitate",
+    "load_imitator",
+    "generate_demos",
     "load_reward",
+    "open_demos",
     "register_body",
     "register_task",
     "roll_out",
     "save_film",
     "scan",
     "start_fit",
+    "start_imitation",
     "start_level_training",
     "start_rollout",
     "start_sweep",

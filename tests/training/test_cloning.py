@@ -40,7 +40,7 @@ def test_the_best_weights_are_kept_when_it_overfits():
     observations = rng.normal(size=(50, 8)).astype(np.float32)
 
     def record(done, total, **metrics):
-        losses.extend(metrics.values())
+        losses.extend([metrics["clone_validation_loss"]] if metrics else [])
 
     clone = cloned(observations, rng.integers(2, size=50), spaces.Discrete(2), updates=100, progress=record)
     assert clone.validation_loss == min(losses) < losses[-1] / 1.5

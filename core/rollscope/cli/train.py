@@ -1,6 +1,6 @@
 """`rollscope train METHOD`: each family of methods adds its own."""
 
-from rollscope.cli import train_agent, train_hierarchy
+from rollscope.cli import train_agent, train_hierarchy, train_imitation
 from rollscope.cli.options import Commands
 
 
@@ -22,3 +22,4 @@ def add_parser(commands: Commands) -> None:
     vars(methods).update(dict.fromkeys(("choices", "_name_parser_map"), _Methods()))
     train_agent.add_methods(methods)
     train_hierarchy.add_methods(methods)
+    train_imitation.add_methods(methods)

@@ -22,6 +22,7 @@ from rollscope.formats.reward_files.fitted import (
     read_fitted,
 )
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
+from rollscope.imitation import airl_rewards
 from rollscope.rewards.callables import callable_reward
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.model import Reward
@@ -64,6 +65,10 @@ def open_reward(spec: RewardSpec) -> Reward:
         record=fitted.record if fitted else None,
         notes=notes,
     )
+    if fitted and fitted.record.method == airl_rewards.METHOD:
+        if spec.dropout or spec.chain or spec.estimator == "map":
+            raise UsageError(f"{path} is an AIRL reward, which has no dropout or posterior. Open it plainly.")
+        return airl_rewards.as_airl_reward(reward, fitted, path)
     if len(members) > 1:
         if spec.dropout or spec.chain:
             raise UsageError(f"{path} is an ensemble. Dropout and chains apply to a single network.")

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,9 +13,11 @@ from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
+from rollscope.policies.layers import Layer
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
 from rollscope.progress import Progress, no_progress
 
+Net = TypeVar("Net", bound=nn.Module)
 _CHECKS = 20
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_STEPS = 2048
@@ -43,10 +46,35 @@ class CloneNet(nn.Module):
             layers.append(nn.Linear(width, outputs))
         self.layers = nn.Sequential(*layers)
 
+    def hidden(self, inputs: Tensor) -> Tensor:
+        signal = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
+        for layer in list(self.layers)[:-1]:
+            signal = layer(signal)
+        return signal
+
     def forward(self, inputs: Tensor) -> Tensor:
-        scaled = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
-        outputs: Tensor = self.layers(scaled)
+        outputs: Tensor = self.layers[-1](self.hidden(inputs))
         return outputs
+
+    def as_layers(self) -> tuple[tuple[Layer, ...], dict[str, Array]]:
+        """The same function as data, with the standardisation folded into the first layer."""
+        weights = {
+            name: tensor.numpy().astype(np.float64) for name, tensor in self.layers.state_dict().items()
+        }
+        if not self._on_frames:
+            weights["0.weight"] /= self.scale.numpy()
+            weights["0.bias"] -= weights["0.weight"] @ self.mean.numpy()
+        layers = tuple(
+            Layer(
+                weight=f"{index}.weight",
+                bias=f"{index}.bias",
+                stride=layer.stride[0] if isinstance(layer, nn.Conv2d) else 1,
+                activation=None if layer is self.layers[-1] else "relu",
+            )
+            for index, layer in enumerate(self.layers)
+            if isinstance(layer, nn.Conv2d | nn.Linear)
+        )
+        return layers, weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,47 +108,78 @@ def clone_behaviour(
     updates: int,
     rng: np.random.Generator,
     width: int = 128,
+    split: tuple[Array, Array] | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
     progress: Progress = no_progress,
 ) -> Clone:
     """Fit actions to the prepared observations that came before them.
 
-    A fifth of the steps is kept for validation, and the weights that do best there are returned.
+    The weights that do best on the validation steps are returned. `split` gives the rows to train on and
+    those to validate on, shuffled; by default a random fifth validates.
     """
     if not isinstance(action_space, spaces.Box | spaces.Discrete):
         raise UsageError(f"Cloning needs discrete or continuous actions, not {action_space}.")
     if len(actions) < 10:
         raise UsageError(f"The demonstrations have {len(actions)} steps, too few to clone. Add more.")
-    targets, outputs = _targets(actions, action_space)
+    targets, outputs = action_targets(actions, action_space)
     error = functional.mse_loss if isinstance(action_space, spaces.Box) else functional.cross_entropy
     on_frames = observations.ndim > 2
     torch.manual_seed(int(rng.integers(2**31)))
     net = CloneNet(observations, outputs, width)
-    optimiser = torch.optim.Adam(net.parameters(), 1e-4 if on_frames else 1e-3)
-    validation, training = np.split(rng.permutation(len(actions)), [round(len(actions) * _VALIDATION_SHARE)])
+    optimiser = torch.optim.Adam(net.parameters(), learning_rate or (1e-4 if on_frames else 1e-3))
+    if split is None:
+        validation, training = np.split(
+            rng.permutation(len(actions)), [round(len(actions) * _VALIDATION_SHARE)]
+        )
+    else:
+        training, validation = split
     validation = validation[:_MOST_VALIDATION_STEPS]
 
     def loss_on(rows: Array) -> Tensor:
         loss: Tensor = error(net(torch.from_numpy(observations[rows])), targets[rows])
         return loss
 
-    best, best_loss = net, float("inf")
-    for update in range(1, updates + 1):
+    def learn() -> float:
         optimiser.zero_grad()
-        loss_on(rng.choice(training, 32 if on_frames else 128)).backward()
+        loss = loss_on(rng.choice(training, batch_size or (32 if on_frames else 128)))
+        loss.backward()
         optimiser.step()
+        return loss.item()
+
+    def validate() -> float:
+        parts = np.array_split(validation, len(validation) // 256 + 1)
+        return sum(loss_on(rows).item() * len(rows) for rows in parts) / len(validation)
+
+    best, best_loss = train_keeping_best(net, learn, validate, updates, progress)
+    return Clone(net=best, action_space=action_space, prepare=prepare, validation_loss=best_loss)
+
+
+def train_keeping_best(
+    net: Net, learn: Callable[[], float], validate: Callable[[], float], updates: int, progress: Progress
+) -> tuple[Net, float]:
+    """A copy of the net as it was at its lowest validation loss, and that loss."""
+    best, best_loss, losses = net, float("inf"), []
+    for update in range(1, updates + 1):
+        losses.append(learn())
         if update % -(-updates // _CHECKS) and update < updates:
             progress(update, updates)
             continue
         with torch.no_grad():
-            parts = np.array_split(validation, len(validation) // 256 + 1)
-            checked = sum(loss_on(rows).item() * len(rows) for rows in parts) / len(validation)
+            net.eval()
+            checked = validate()
         if checked < best_loss:
             best, best_loss = copy.deepcopy(net), checked
-        progress(update, updates, clone_validation_loss=checked)
-    return Clone(net=best, action_space=action_space, prepare=prepare, validation_loss=best_loss)
+        net.train()
+        progress(update, updates, clone_loss=float(np.mean(losses)), clone_validation_loss=checked)
+        losses.clear()
+    if best is net:
+        raise UsageError("The clone's loss is not finite, so its training diverged. Lower the learning rate.")
+    return best, best_loss
 
 
-def _targets(actions: Array, space: spaces.Box | spaces.Discrete[np.int64]) -> tuple[Tensor, int]:
+def action_targets(actions: Array, space: spaces.Box | spaces.Discrete[np.int64]) -> tuple[Tensor, int]:
+    """Indices from 0, or flat actions inside the box; and how many outputs they take."""
     columns = actions.reshape(len(actions), -1)
     if isinstance(space, spaces.Box):
         if columns.shape[1] == space.low.size:

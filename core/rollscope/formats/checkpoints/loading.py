@@ -13,6 +13,7 @@ from rollscope.formats.checkpoints.openai_baselines import read_baselines_weight
 from rollscope.formats.checkpoints.sb2 import read_sb2_weights
 from rollscope.formats.checkpoints.state_dicts import select_group
 from rollscope.formats.checkpoints.statistics import read_statistics
+from rollscope.formats.imitation import loading as imitation
 from rollscope.formats.limits import MAX_UNPACKED_BYTES, read_entry
 from rollscope.formats.torch_files import read_tensors, tensors_from_bytes
 from rollscope.policies.layered import LayeredPolicy
@@ -86,4 +87,5 @@ _LOADERS: dict[str, Callable[[PolicySpec, Space, Space], Policy]] = {
     "baselines": _load_layered,
     "state-dict": _load_layered,
     "own-network": _load_own_network,
+    **imitation.LOADERS,
 }

@@ -22,6 +22,8 @@ from rollscope.formats.checkpoints.sb2 import describe_sb2
 from rollscope.formats.checkpoints.sb3 import describe_sb3
 from rollscope.formats.checkpoints.state_dicts import describe_state_dict
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers
+from rollscope.formats.imitation import describing as imitation
+from rollscope.formats.imitation.recognition import OWN
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact, Overrides
 from rollscope.policies.normalised import Moments, ObservationMoments
@@ -32,6 +34,7 @@ _DESCRIBERS: dict[str, Callable[[Path, Overrides], SavedAgent]] = {
     "sb2": describe_sb2,
     "baselines": describe_baselines,
     "state-dict": describe_state_dict,
+    **imitation.DESCRIBERS,
 }
 _UNUSED_DEVIATION = 1e-3
 
@@ -130,6 +133,8 @@ def _describe(item: Item, overrides: Overrides) -> tuple[SavedAgent, Run]:
 def _choose_env(
     item: Item, run: Run, agent: SavedAgent, normalisation: Normalisation, overrides: Overrides
 ) -> EnvChoice:
+    if item.format == OWN:
+        return imitation.choose_recorded_env(Path(item.path), agent, overrides)
     chooser = EnvChooser(item, run, agent)
     choice = chooser.choose(overrides)
     names = [wrapper.name for wrapper in choice.spec.wrappers]

@@ -1,0 +1,204 @@
+"""An imitator, its demonstrator and its controls, played from the same start states."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.figures.imitation import trial_returns
+from rollscope.figures.numbers import counted, interval_text, number_text
+from rollscope.figures.returns import Marked, PolicyReturns
+from rollscope.files import existing_path
+from rollscope.formats.imitation.policy_files import PolicyRecord
+from rollscope.formats.items import Item
+from rollscope.formats.plan import Overrides
+from rollscope.formats.scan import scan_paths
+from rollscope.specs import PolicySpec
+from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.workspace.planning import RolloutOptions, plan_checkpoint, plan_weightless, record_plan
+from rollscope.workspace.rollout_records import RolloutRecord
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+TRIAL_JOB = "imitation-trial"
+LEARNER, DEMONSTRATOR, WRONG_MISSION, RANDOM = "learner", "demonstrator", "wrong mission", "random"
+PAGE_EPISODES = 50
+RECORDED = "Demonstrations"
+_SUBJECTS = {"bc": "Clone", "airl": "AIRL policy"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialOptions:
+    episodes: int = 20
+    seed: int = 500_000
+    """Far from 0, where rollouts start: a clone must not be tested on its own demonstrations' starts."""
+    temperature: float | None = None
+    """Actions are drawn in proportion to π^(1/T), and 0 is greedy. The default is 0, and 1 on Atari."""
+    epsilon: float = 0.0
+    """The chance, at each of the learner's steps, of a uniform random action."""
+    max_steps: int | None = None
+    demonstrator: str | None = None
+    """A checkpoint. By default, the one that played the demonstrations, or on BabyAI the bot."""
+
+    def __post_init__(self) -> None:
+        replace(self.shared, epsilon=self.epsilon)
+        given = self.temperature
+        if given is not None and not (isinstance(given, Real) and (given == 0 or 1e-3 <= given <= 1e3)):
+            raise UsageError(f"The temperature is {given}. Give 0 for greedy actions, or 0.001 to 1000.")
+
+    @property
+    def shared(self) -> RolloutOptions:
+        return RolloutOptions(episodes=self.episodes, seed=self.seed, max_steps=self.max_steps)
+
+
+def plan_trial(item: Item, record: PolicyRecord, options: TrialOptions) -> dict[str, RolloutRecord]:
+    """By role. It makes envs, so it belongs in a worker."""
+    from rollscope.formats.checkpoints.planning import plan_agent
+
+    plan = plan_agent(item, Overrides())
+    temperature = float(plan.default_mode == "sample" if options.temperature is None else options.temperature)
+    own = replace(options.shared, mode="sample" if temperature else "greedy", epsilon=options.epsilon)
+    tempered = {"temperature": temperature} if temperature not in (0, 1) else {}
+    manner = f", T = {temperature:g}" * bool(tempered) + f", ε = {options.epsilon:g}" * bool(options.epsilon)
+
+    def learner(name: str, **more: Any) -> RolloutRecord:
+        policy = replace(plan.policy, options={**tempered, **more})
+        planned = replace(record_plan(replace(plan, policy=policy), own), name=name + manner)
+        # As a policy of its own, a variant is never mistaken for the checkpoint as it stands.
+        return replace(planned, run=None, policy=planned.name) if policy.options else planned
+
+    roles = {LEARNER: learner(_SUBJECTS[record.method])}
+    if checkpoint := options.demonstrator or record.teacher.policy:
+        try:
+            roles[DEMONSTRATOR] = _plan_demonstrator(checkpoint, plan.env.id, options)
+        except RollscopeError as error:
+            if options.demonstrator:
+                raise
+            note = f"The demonstrator cannot be played, so its recorded returns stand in. {error}"
+            roles[LEARNER] = replace(roles[LEARNER], notes=(*roles[LEARNER].notes, note))
+    elif plan.env.id.startswith("BabyAI-"):
+        roles[DEMONSTRATOR] = plan_weightless("Bot", PolicySpec(kind="bot"), plan.env, (), options.shared)
+    if len(record.missions) > 1:
+        roles[WRONG_MISSION] = learner("Clone, wrong mission", wrong_mission=True)
+    roles[RANDOM] = plan_weightless("random", PolicySpec(kind="random"), plan.env, (), options.shared)
+    return roles
+
+
+def _plan_demonstrator(path: str, env: str, options: TrialOptions) -> RolloutRecord:
+    items = [item for item in scan_paths([existing_path(path)]) if item.kind == "checkpoint"]
+    if len(items) != 1:
+        raise UsageError(
+            f"{path} holds {counted(len(items), 'checkpoint')}. Name the demonstrator's own file."
+        )
+    return replace(plan_checkpoint(items[0], Overrides(env=env), options.shared), name="Demonstrator")
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    record: PolicyRecord
+    rollouts: Mapping[str, Rollout]
+    """By role: `learner` and `random`, and where there are any, `demonstrator` and `wrong mission`."""
+
+    def __repr__(self) -> str:
+        return f"<Trial {self.headline()}>"
+
+    @property
+    def target(self) -> Estimate | None:
+        """The demonstrator's mean return, or failing that the demonstrations' own."""
+        if DEMONSTRATOR in self.rollouts and (mean := self.rollouts[DEMONSTRATOR].mean):
+            return mean
+        return mean_interval(self.record.teacher.returns) if self.record.teacher.returns else None
+
+    @property
+    def gap_closed(self) -> float | None:
+        """(learner - random) / (target - random). None unless the target is above random."""
+        own, floor, target = self.rollouts[LEARNER].mean, self.rollouts[RANDOM].mean, self.target
+        if own is None or floor is None or target is None or target.value <= floor.value:
+            return None
+        return (own.value - floor.value) / (target.value - floor.value)
+
+    @property
+    def success_rates(self) -> dict[str, float]:
+        """By role, on BabyAI and MiniGrid, which pay for nothing but success. Empty elsewhere."""
+        played = {
+            role: one.returns for role, one in self.rollouts.items() if one.summaries and self.record.missions
+        }
+        return {
+            role: math.fsum(value > 0 for value in returns) / len(returns) for role, returns in played.items()
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        remarks = (
+            f"{one.name}: {note}"
+            for one in self.rollouts.values()
+            for note in filter(None, [one.error, *one.notes])
+        )
+        return list(remarks)
+
+    def headline(self) -> str:
+        learner, rates = self.rollouts[LEARNER], self.success_rates
+        subject = "The clone" if self.record.method == "bc" else "AIRL's policy"
+        if learner.mean is None:
+            return f"{subject} has finished no episode."
+        if rates:
+            control = (
+                f", and {rates[WRONG_MISSION]:.0%} when told a wrong one" if WRONG_MISSION in rates else ""
+            )
+            return (
+                f"{subject} completes {rates[LEARNER]:.0%} of {counted(learner.mean.n, 'mission')}{control}."
+            )
+        score = f"{subject} scores {number_text(learner.mean.value)} {interval_text(learner.mean, 'episode')}"
+        if self.gap_closed is None or self.target is None:
+            return f"{score}."
+        whose = "demonstrator's" if DEMONSTRATOR in self.rollouts else "demonstrations'"
+        goal = f"its {whose} {number_text(self.target.value)}"
+        return f"{score}. That is {self.gap_closed:.0%} of the way from random to {goal}."
+
+    def table(self) -> list[dict[str, Any]]:
+        """One row for each policy."""
+        return Rollouts(tuple(self.rollouts.values())).table()
+
+    def plot(self, marked: Marked = ()) -> "Figure":
+        """Every episode's return. Without a demonstrator, those of the demonstrations stand beside them."""
+        rows = [
+            _row(
+                one.id, one.name, role, one.seeds, one.returns, [summary.capped for summary in one.summaries]
+            )
+            for role, one in self.rollouts.items()
+            if one.summaries
+        ]
+        if DEMONSTRATOR not in self.rollouts and (returns := self.record.teacher.returns):
+            rows.insert(
+                1,
+                _row(
+                    RECORDED,
+                    RECORDED,
+                    DEMONSTRATOR,
+                    list(range(len(returns))),
+                    returns,
+                    [False] * len(returns),
+                ),
+            )
+        return trial_returns(rows, marked)
+
+
+def _row(
+    key: str, name: str, role: str, seeds: list[int], returns: list[float], capped: list[bool]
+) -> PolicyReturns:
+    return PolicyReturns(
+        id=key,
+        name=name,
+        series=role,
+        run=None,
+        step=None,
+        seeds=seeds,
+        returns=returns,
+        capped=capped,
+        mean=mean_interval(returns),
+        logged=None,
+    )

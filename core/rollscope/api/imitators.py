@@ -1,0 +1,118 @@
+"""Trained clones and AIRL policies, and their trials beside the demonstrator."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollscope.api.catalog import scan
+from rollscope.api.imitation_trials import TRIAL_JOB, Trial, TrialOptions, plan_trial
+from rollscope.api.reward_sources import load_reward
+from rollscope.api.rollouts import RolloutJob, launch_records, recent_jobs
+from rollscope.errors import FormatError, UsageError
+from rollscope.figures.imitation import training_curves
+from rollscope.files import DEMO_FOLDER, PathLike, existing_path, file_sha256
+from rollscope.formats.imitation.policy_files import FILE_NAMES, PolicyRecord, read_policy_record
+from rollscope.formats.imitation.recognition import OWN
+from rollscope.formats.items import Item
+from rollscope.formats.names import printable
+from rollscope.imitation import airl_rewards
+from rollscope.progress import Progress, no_progress
+from rollscope.rewards.model import Reward
+from rollscope.workspace.home import open_workspace
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_REMEMBERED_TRIALS = 500
+
+
+@dataclass(frozen=True, repr=False)
+class Imitator:
+    """A clone or an AIRL policy. It is a path too, so `roll_out` takes it like any checkpoint."""
+
+    path: Path
+    record: PolicyRecord
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Imitator {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return printable("/".join(self.path.parent.parts[-3:]))
+
+    def reward(self, *, shaped: bool = False) -> Reward:
+        """AIRL's g, or with `shaped` its f = g + γ·h(s') - h(s)."""
+        if self.record.method != "airl":
+            raise UsageError(f"{self.name} is a clone, and a clone learns no reward. Train AIRL for one.")
+        return load_reward(self.path.with_name(airl_rewards.FILE_NAMES["shaped" if shaped else "unshaped"]))
+
+    def plot(self) -> "Figure":
+        """Its training curves."""
+        returns = self.record.teacher.returns
+        return training_curves(self.record.history, math.fsum(returns) / len(returns) if returns else None)
+
+    def evaluate(self, *, progress: Progress = no_progress, **options: Any) -> Trial:
+        """Play it beside its demonstrator and a random policy, from the same fresh start states.
+
+        Args:
+            options: the fields of `TrialOptions`: `episodes`, `seed`, `temperature`, `epsilon`,
+                `max_steps` and `demonstrator`.
+        """
+        job = self.start_trial(TrialOptions(**options))
+        job.wait(progress)
+        return self.trial_of(job)
+
+    def start_trial(self, options: TrialOptions) -> RolloutJob:
+        items = [item for item in scan(self.path) if item.format == OWN]
+        if not items:
+            raise FormatError(f"{self.path} is no longer a policy. Train it again.")
+        if options.demonstrator is not None:
+            options = replace(options, demonstrator=str(existing_path(options.demonstrator)))
+        roles = open_workspace().runner.quick.submit(plan_trial, items[0], self.record, options).result()
+        request = {**self._request(options), "roles": list(roles)}
+        return launch_records(
+            list(roles.values()), kind=TRIAL_JOB, title=f"Playing {self.name}", request=request
+        )
+
+    def latest_trial(self, options: TrialOptions) -> RolloutJob | None:
+        """The newest job that was started for just these weights and options."""
+        wanted = self._request(options).items()
+        jobs = recent_jobs(TRIAL_JOB, limit=_REMEMBERED_TRIALS)
+        return next((RolloutJob(job.id) for job in jobs if wanted <= job.request.items()), None)
+
+    def trial_of(self, job: RolloutJob) -> Trial:
+        return Trial(self.record, dict(zip(job.status().request["roles"], job.results(), strict=True)))
+
+    def _request(self, options: TrialOptions) -> Mapping[str, Any]:
+        return {"content": file_sha256(self.path), "options": asdict(options)}
+
+
+def load_imitator(path: PathLike) -> Imitator:
+    """Open a run that `imitate` or `rollscope train bc|airl` wrote, by its folder or its `.policy` file."""
+    found = existing_path(path)
+    if found.is_dir():
+        files = [found / name for name in FILE_NAMES.values() if (found / name).is_file()]
+        if not files:
+            raise UsageError(f"{found} holds no {' or '.join(FILE_NAMES.values())}. Give one run's folder.")
+        found = files[0]
+    return Imitator(found, read_policy_record(found))
+
+
+def imitators_among(items: Iterable[Item], env: str | None, source: str) -> dict[str, Imitator]:
+    """Those of this env or of a file of this name, by name: the newest first, and the demo's last."""
+    paths = {Path(item.path) for item in items if item.format == OWN and not item.problem}
+    ordered = sorted(
+        filter(os.path.isfile, sorted(paths)),
+        key=lambda path: math.inf if path.is_relative_to(DEMO_FOLDER) else -path.stat().st_mtime,
+    )
+    found: dict[str, Imitator] = {}
+    for imitator in map(load_imitator, ordered):
+        if imitator.record.env.id == env or printable(source) in imitator.record.teacher.sources:
+            found[printable(str(imitator.path)) if imitator.name in found else imitator.name] = imitator
+    return found

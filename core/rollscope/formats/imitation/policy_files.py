@@ -1,0 +1,107 @@
+"""Clones and AIRL policies trained here: a safetensors file whose header also holds a JSON description."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from rollscope.episode import Array
+from rollscope.errors import FormatError, UsageError
+from rollscope.files import atomic_write
+from rollscope.policies.layers import Network
+from rollscope.specs import EnvSpec
+
+VERSION = 1
+FILE_NAMES = {"bc": "clone.policy", "airl": "airl.policy"}
+METHOD_NAMES = {"bc": "BC", "airl": "AIRL"}
+_KEY = "rollscope_policy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Teacher:
+    """The demonstrations that a policy learned from."""
+
+    sources: list[str]
+    """Their names."""
+    content: str
+    """A hash of their episodes."""
+    episodes: int
+    steps: int
+    returns: list[float] = field(default_factory=list)
+    """Of up to 200 evenly spaced episodes, where they are known."""
+    policy: str | None = None
+    """The checkpoint that played them, where it is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyRecord:
+    method: str
+    env: EnvSpec
+    seed: int
+    step: int
+    """Gradient steps for a clone, env steps for AIRL."""
+    finished: bool = True
+    network: Network | None = None
+    """None for a BabyAI clone, whose network is `MissionNet`."""
+    vocabulary: list[str] = field(default_factory=list)
+    missions: list[str] = field(default_factory=list)
+    """Some of those that it was shown, to draw wrong ones from."""
+    teacher: Teacher
+    options: dict[str, Any]
+    history: dict[str, list[list[float]]]
+    """For each metric, its [step, value] points."""
+    notes: list[str] = field(default_factory=list)
+
+
+def write_policy(path: Path, record: PolicyRecord, weights: Mapping[str, Array]) -> None:
+    tensors = {name: np.ascontiguousarray(array, dtype=np.float32) for name, array in weights.items()}
+    description = json.dumps({"version": VERSION, "record": asdict(record)})
+    try:
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(safetensors.numpy.save(tensors, metadata={_KEY: description}))
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+
+
+def is_policy_file(path: Path) -> bool:
+    magic = f'{{"__metadata__":{{"{_KEY}"'.encode()
+    try:
+        with path.open("rb") as file:
+            return file.read(8 + len(magic))[8:] == magic
+    except OSError:
+        return False
+
+
+def read_policy_record(path: Path) -> PolicyRecord:
+    """Reads the header only."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            description = json.loads(file.metadata()[_KEY])
+        if description["version"] != VERSION:
+            raise FormatError(
+                f"{path} has policy format {description['version']}, and this Rollscope reads format "
+                f"{VERSION}. Upgrade Rollscope."
+            )
+        return _record(description["record"])
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise FormatError(
+            f"{path} is a damaged policy file ({error}). Copy it again, or train it again."
+        ) from error
+
+
+def _record(content: dict[str, Any]) -> PolicyRecord:
+    parts = {
+        "env": EnvSpec.from_json(content["env"]),
+        "network": content["network"] and Network.from_json(content["network"]),
+        "teacher": Teacher(**content["teacher"]),
+    }
+    record = PolicyRecord(**{**content, **parts})
+    is_named = record.method in METHOD_NAMES and isinstance(record.env.id, str)
+    if not (is_named and all(type(n) is int and 0 <= n < 2**63 for n in (record.seed, record.step))):
+        raise ValueError("its method, env, seed or step is not valid")
+    return record

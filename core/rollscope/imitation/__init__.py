@@ -1,0 +1,1 @@
+"""Learning to act from demonstrations: behaviour cloning and AIRL."""

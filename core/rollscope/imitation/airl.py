@@ -1,0 +1,225 @@
+"""Adversarial inverse reinforcement learning: PPO and a discriminator take turns."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rollscope.envs.fitting import view_of
+from rollscope.episode import Array
+from rollscope.errors import UsageError
+from rollscope.formats.reward_files.fitted import Weights
+from rollscope.imitation.actor_critic import ActorCritic, ppo_update
+from rollscope.imitation.batches import from_training_order
+from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward, policy_rewards
+from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
+from rollscope.imitation.lessons import Lessons
+from rollscope.imitation.options import AirlOptions
+from rollscope.imitation.sampler import Sampler
+from rollscope.policies.layered import LayeredPolicy
+from rollscope.policies.layers import Network
+from rollscope.progress import Progress
+from rollscope.rewards.training_steps import TrainingSteps
+from rollscope.rollout.engine import run_episodes
+from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.training.cloning import action_targets
+
+_MOST_MEASURED_STEPS = 512
+_RANDOM_STEPS = 2048
+_FIRST_CHECK_SEED = 2**29
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """A run at one of its checks."""
+
+    step: int
+    finished: bool
+    network: Network
+    weights: Weights
+    g: Weights
+    h: Weights
+    design: FrameDesign | None
+    """Of g, on frames."""
+    pair_accuracy: dict[str, float]
+    """How often the `unshaped` and the `shaped` reward put a held-out expert step above a random one."""
+
+
+class _Expert:
+    """The demonstrations' transitions. An episode's last step is left out: many files lack its outcome."""
+
+    def __init__(self, lessons: Lessons, steps: TrainingSteps, split: tuple[Array, Array]) -> None:
+        self.inputs = steps.inputs
+        self._actions = action_targets(steps.actions, lessons.action_space)[0]
+        self.training, self.held_out = (
+            np.setdiff1d(rows, steps.starts + steps.lengths - 1) for rows in split
+        )
+        if not (len(self.training) and len(self.held_out)):
+            raise UsageError("AIRL needs episodes of two steps or more. Give longer demonstrations.")
+
+    def take(self, rows: Array) -> Moves:
+        before, after = (torch.from_numpy(self.inputs[rows + later]) for later in (0, 1))
+        return Moves(before, self._actions[torch.from_numpy(rows)], after)
+
+
+def train_airl(
+    lessons: Lessons, steps: TrainingSteps, options: AirlOptions, rng: np.random.Generator, progress: Progress
+) -> Iterator[Snapshot]:
+    """The true return is measured for the curves alone; nothing that is learned or kept depends on it."""
+    torch.manual_seed(int(rng.integers(2**31)))
+    expert = _Expert(lessons, steps, lessons.split(steps, options.validation_share, rng))
+    unseen = expert.take(_some(expert.held_out, _MOST_MEASURED_STEPS, rng))
+    sampler = Sampler(
+        lessons.env, options.n_envs, prepare=lessons.prepare, max_steps=options.max_steps, rng=rng
+    )
+    with closing(sampler):
+        random = _random_moves(lessons, sampler, options, rng)
+        examples = random.join(expert.take(rng.choice(expert.training, len(random.actions))))
+        policy = ActorCritic(examples.states.numpy(), lessons.action_space, options.width)
+        optimiser = torch.optim.Adam(policy.parameters(), options.learning_rate, eps=1e-5, fused=True)
+        g, h = _reward_networks(lessons, examples, options)
+        if isinstance(g, FrameReward) and isinstance(h, FrameReward) and options.vae_steps:
+            fit_encoder(g, expert.inputs, expert.training, options.vae_steps, rng, progress)
+            h.body = g.body
+        judge = Discriminator(g, h, gamma=options.gamma, learning_rate=options.discriminator_learning_rate)
+
+        def logits(moves: Moves) -> Tensor:
+            return judge.shaped(moves) - policy.score(moves.states, moves.actions)
+
+        size = options.n_envs * options.n_steps
+        iterations = -(-options.steps // size)
+        reference = None
+        for iteration in range(1, iterations + 1):
+            batch = sampler.collect(partial(policy.sample, rng=rng), options.n_steps)
+            own, metrics = Moves.of(batch.in_training_order()), {}
+            if reference is not None:
+                # Neither side has been trained on yet, so this accuracy cannot come from memory.
+                own_logits = _evaluate(logits, own)
+                accuracy = (np.mean(own_logits < 0) + np.mean(_evaluate(logits, unseen) > 0)) / 2
+                metrics["discriminator_accuracy"] = float(accuracy)
+                paid = (
+                    policy_rewards(own_logits, reference)
+                    if options.score_discrim
+                    else _evaluate(judge.unshaped, own)
+                )
+                optimiser.param_groups[0]["lr"] = options.learning_rate * (1 - (iteration - 2) / iterations)
+                ppo_update(policy, optimiser, batch, from_training_order(paid, options.n_envs), options, rng)
+            metrics["discriminator_loss"], reference = _fit(judge, policy, own, expert, options, rng)
+
+            is_check = (
+                iteration * options.checks // iterations > (iteration - 1) * options.checks // iterations
+            )
+            if is_check or iteration == 1:
+                network, weights = policy.as_network()
+                network = replace(network, blank_rows=lessons.masked_rows)
+                metrics["true_return"] = _true_return(lessons, network, weights, options)
+            progress(iteration * size, iterations * size, **metrics)
+            if is_check:
+                yield Snapshot(
+                    step=iteration * size,
+                    finished=iteration == iterations,
+                    network=network,
+                    weights=weights,
+                    g=_weights(g),
+                    h=_weights(h),
+                    design=g.design if isinstance(g, FrameReward) else None,
+                    pair_accuracy={
+                        name: pair_accuracy(_evaluate(reward, unseen), _evaluate(reward, random))
+                        for name, reward in (("unshaped", judge.unshaped), ("shaped", judge.shaped))
+                    },
+                )
+
+
+def pair_accuracy(better: Array, worse: Array) -> float:
+    """The share of all pairs that are in the right order. A tie counts as half.
+
+    >>> pair_accuracy(np.array([3, 1]), np.array([1, 2]))
+    0.625
+    """
+    return float((1 + np.sign(better[:, None] - worse).mean()) / 2)
+
+
+def _fit(
+    judge: Discriminator,
+    policy: ActorCritic,
+    own: Moves,
+    expert: _Expert,
+    options: AirlOptions,
+    rng: np.random.Generator,
+) -> tuple[float, Array]:
+    """The mean loss, and logit D of the policy's samples. Both sides get the present policy's log π."""
+    size, losses, logits = options.discriminator_batch_size, [], []
+    for _ in range(options.discriminator_steps):
+        moves = own.take(rng.integers(len(own.actions), size=size)).join(
+            expert.take(rng.choice(expert.training, size))
+        )
+        loss, scores = judge.learn(moves, policy.score(moves.states, moves.actions))
+        losses.append(loss)
+        logits.append(scores[:size])
+    if not np.isfinite(losses).all():
+        raise UsageError(
+            "The discriminator's loss is not finite, so AIRL diverged. Lower the learning rates."
+        )
+    return float(np.mean(losses)), np.concatenate(logits)
+
+
+def _reward_networks(lessons: Lessons, examples: Moves, options: AirlOptions) -> tuple[nn.Module, nn.Module]:
+    actions = 0 if options.state_only else spaces.flatdim(lessons.action_space)
+    if lessons.sight == "vectors":
+        return VectorReward(examples, actions, options.width), VectorReward(examples, 0, options.width)
+    design = FrameDesign(
+        actions=actions,
+        newest_frame=options.newest_frame,
+        hidden_rows=lessons.rows_beside_score() if options.score_only else lessons.masked_rows,
+        mlp=options.mlp,
+        vae=bool(options.vae_steps),
+        width=options.width,
+    )
+    return FrameReward(design), FrameReward(replace(design, actions=0))
+
+
+def _random_moves(
+    lessons: Lessons, sampler: Sampler, options: AirlOptions, rng: np.random.Generator
+) -> Moves:
+    """A yardstick for the reward, and half of the examples that set the inputs' scale."""
+    space = lessons.action_space
+    space.seed(int(rng.integers(2**31)))
+
+    def sample(observations: Array) -> tuple[Array, Array]:
+        actions = np.array([space.sample() for _ in observations])
+        return action_targets(actions, space)[0].numpy(), np.zeros(len(actions))
+
+    batch = sampler.collect(sample, -(-min(_RANDOM_STEPS, options.steps) // options.n_envs))
+    moves = Moves.of(batch.in_training_order())
+    return moves.take(_some(np.arange(len(moves.actions)), _MOST_MEASURED_STEPS, rng))
+
+
+def _true_return(lessons: Lessons, network: Network, weights: Weights, options: AirlOptions) -> float:
+    view = view_of(lessons.env)
+    spec = RolloutSpec(
+        policy=PolicySpec(kind="airl"),
+        env=lessons.env,
+        mode="sample" if lessons.sight == "frames" else "greedy",
+        max_steps=options.max_steps,
+    )
+    policy = LayeredPolicy(network, weights, view.observations, view.actions)
+    played = run_episodes(policy, spec, range(_FIRST_CHECK_SEED, _FIRST_CHECK_SEED + options.check_episodes))
+    return float(np.mean(np.array([episode.true_return for episode in played])))
+
+
+@torch.no_grad()
+def _evaluate(function: Callable[[Moves], Tensor], moves: Moves) -> Array:
+    return torch.cat([function(block) for block in moves.blocks()]).numpy()
+
+
+def _some(rows: Array, most: int, rng: np.random.Generator) -> Array:
+    return rng.permutation(rows)[:most]
+
+
+def _weights(net: nn.Module) -> Weights:
+    return {name: tensor.numpy().copy() for name, tensor in net.state_dict().items()}

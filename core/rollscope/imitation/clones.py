@@ -1,0 +1,120 @@
+"""Behaviour cloning of whatever the lessons show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn import functional
+
+from rollscope.episode import Array
+from rollscope.formats.reward_files.fitted import Weights
+from rollscope.imitation.lessons import Lessons
+from rollscope.imitation.options import CloneOptions
+from rollscope.policies.layers import Network
+from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of
+from rollscope.progress import Progress
+from rollscope.rewards.training_steps import TrainingSteps
+from rollscope.training.cloning import action_targets, clone_behaviour, train_keeping_best
+
+_MOST_VALIDATION_EPISODES = 1024
+_MOST_KEPT_MISSIONS = 256
+_WEIGHT_DECAY = 0.05
+_WARM_UP_SHARE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedClone:
+    weights: Weights
+    network: Network | None = None
+    vocabulary: list[str] = field(default_factory=list)
+    missions: list[str] = field(default_factory=list)
+
+
+def fit_clone(
+    lessons: Lessons,
+    steps: TrainingSteps,
+    options: CloneOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> FittedClone:
+    """The weights with the lowest loss on the held-out episodes."""
+    if lessons.sight == "missions":
+        return _fit_on_missions(lessons, steps, options, rng, progress)
+    clone = clone_behaviour(
+        steps.inputs,
+        steps.actions,
+        lessons.action_space,
+        prepare=lessons.prepare,
+        updates=options.steps,
+        rng=rng,
+        width=options.width,
+        split=lessons.split(steps, options.validation_share, rng),
+        batch_size=options.batch_size,
+        learning_rate=options.learning_rate,
+        progress=progress,
+    )
+    layers, weights = clone.net.as_layers()
+    if not isinstance(space := lessons.action_space, spaces.Box):
+        network = Network(actor=layers, head="categorical", blank_rows=lessons.masked_rows)
+        return FittedClone(weights=weights, network=network)
+    # The likeliest Gaussian around its mean has the spread of its held-out errors.
+    weights["log_deviation"] = np.full(space.low.size, np.log(max(clone.validation_loss, 1e-12)) / 2)
+    network = Network(actor=layers, head="gaussian", log_deviation="log_deviation")
+    return FittedClone(weights=weights, network=network)
+
+
+def _fit_on_missions(
+    lessons: Lessons,
+    steps: TrainingSteps,
+    options: CloneOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> FittedClone:
+    """Whole episodes at a time, so that the memory is trained from its start."""
+    held_out = lessons.held_out_episodes(options.validation_share, rng)
+    training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)[:_MOST_VALIDATION_EPISODES]
+    vocabulary = vocabulary_of(lessons.missions[episode] for episode in training.tolist())
+    missions, starts = encode_missions(lessons.missions, vocabulary), steps.starts
+    targets, outputs = action_targets(steps.actions, lessons.action_space)
+    torch.manual_seed(int(rng.integers(2**31)))
+    net = MissionNet(len(vocabulary), steps.inputs.shape[1], outputs)
+    optimiser = torch.optim.AdamW(
+        net.parameters(), options.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
+    )
+    rising = _WARM_UP_SHARE * options.steps
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda done: min((done + 1) / max(rising, 1), 1 - done / options.steps)
+    )
+
+    def total_loss(episodes: Array) -> Tensor:
+        lengths = steps.lengths[episodes]
+        rows = np.concatenate(
+            [np.arange(start, start + n) for start, n in zip(starts[episodes], lengths, strict=True)]
+        )
+        logits = net(*map(torch.from_numpy, (missions[episodes], steps.inputs[rows], lengths)))
+        return functional.cross_entropy(logits, targets[torch.from_numpy(rows)], reduction="sum")
+
+    def learn() -> float:
+        episodes = rng.choice(training, options.batch_size)
+        loss = total_loss(episodes) / int(steps.lengths[episodes].sum())
+        optimiser.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        return loss.item()
+
+    def validate() -> float:
+        parts = np.array_split(validation, len(validation) // 128 + 1)
+        return sum(total_loss(part).item() for part in parts) / int(steps.lengths[validation].sum())
+
+    best, _ = train_keeping_best(net, learn, validate, options.steps, progress)
+    weights = {name: tensor.numpy() for name, tensor in best.state_dict().items()}
+    return FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(lessons.missions))
+
+
+def _some_of(missions: Sequence[str]) -> list[str]:
+    return sorted(list(dict.fromkeys(missions))[:_MOST_KEPT_MISSIONS])

@@ -1,0 +1,168 @@
+"""The Demos page's Learn view: train on the set in view, watch the curves, and try what was learned."""
+
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from rollscope.api.imitation import IMITATION_JOB, start_imitation
+from rollscope.api.imitation_trials import (
+    DEMONSTRATOR,
+    LEARNER,
+    PAGE_EPISODES,
+    RECORDED,
+    TRIAL_JOB,
+    Trial,
+    TrialOptions,
+)
+from rollscope.api.imitators import Imitator, imitators_among
+from rollscope.api.watching import episode_track
+from rollscope.figures.imitation import training_curves
+from rollscope.figures.numbers import counted
+from rollscope.formats.demonstrations.recording import Demonstrations
+from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
+from rollscope.ui.charts import show_chart, take_click
+from rollscope.ui.jobs import job_panel
+from rollscope.ui.library import library, rescan
+from rollscope.ui.player import show_player
+from rollscope.ui.text import errors_shown, headline, show_error, show_notes
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobStatus
+
+_SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
+_LABELS = {"bc": "Clone", "airl": "AIRL"}
+_RUN, _CHART, _SEEN, _WATCHED = "learn.run", "learn.returns", "learn.seen", "learn.watched"
+
+
+def show_learning(path: Path, found: Demonstrations) -> None:
+    if found.kind not in _SIGHTS or not found.has_actions:
+        lacking = "actions" if found.kind in _SIGHTS else "vectors, Atari frames or BabyAI views"
+        headline(f"Nothing can be learned from this set: it holds no {lacking}.", "Choose another set.")
+        return
+    lead = st.empty()
+    jobs = [job for job in job_panel(IMITATION_JOB, extra=_live_curves) if str(path) in job.request["files"]]
+    _notice_new_runs(jobs)
+    if jobs and jobs[0].state == "failed":
+        show_error(f"{jobs[0].title} failed. {jobs[0].error}")
+    with st.sidebar:
+        runs = imitators_among(library("checkpoint"), found.env, path.name)
+        name = st.selectbox("Trained", list(runs), key=_RUN) if runs else None
+        options = _trial_controls() if runs else None
+        with st.expander("Train on this set", expanded=not runs), errors_shown():
+            _training_form(path, found, _SIGHTS[found.kind])
+    if name is None or options is None:
+        busy = any(job.state == "running" for job in jobs)
+        with lead:
+            headline(
+                "Training has begun." if busy else "Nothing has been trained on this set yet.",
+                "Its trial will appear here." if busy else "Press Train in the sidebar.",
+            )
+        return
+    with errors_shown():
+        _show_run(runs[name], options, lead)
+
+
+def _notice_new_runs(jobs: list[JobStatus]) -> None:
+    """A run that has just ended is listed at once, and shown."""
+    ended = [job.id for job in jobs if job.state != "running"]
+    if ended != st.session_state.get(_SEEN, []):
+        st.session_state[_SEEN] = ended
+        st.session_state.pop(_RUN, None)
+        rescan()
+
+
+def _live_curves(job: JobStatus) -> None:
+    if curves := open_workspace().jobs.metrics(job.id):
+        show_chart(training_curves(curves, height=260), f"learn.live.{job.id}", clickable=False)
+
+
+def _trial_controls() -> TrialOptions:
+    left, right = st.columns(2)
+    temperature = left.number_input(
+        "Temperature",
+        0.0,
+        100.0,
+        None,
+        0.25,
+        placeholder="Default",
+        key="learn.temperature",
+        help="0 is greedy, and 1 samples the policy as it was trained. The default is 0, and 1 on Atari.",
+    )
+    epsilon = right.number_input(
+        "ε noise", 0.0, 1.0, 0.0, 0.05, key="learn.epsilon", help="The share of random actions."
+    )
+    return TrialOptions(
+        episodes=PAGE_EPISODES, temperature=temperature and max(temperature, 0.001), epsilon=epsilon
+    )
+
+
+def _training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
+    methods = ["bc"] if sight == "missions" else ["bc", "airl"]
+    method: Any = st.segmented_control(
+        "Method",
+        methods,
+        format_func=_LABELS.__getitem__,
+        default="bc",
+        required=True,
+        key=f"learn.method.{sight}",
+        width="stretch",
+    )
+    env = found.env or st.text_input("Env", placeholder="Such as Hopper-v4", key="learn.env").strip()
+    usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[sight]["steps"]
+    label = "Gradient steps" if method == "bc" else "Env steps"
+    options: dict[str, Any] = {
+        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{sight}")
+    }
+    if method == "airl":
+        options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")
+    seed = st.number_input("Seed", 0, 10**9, 0, key="learn.seed")
+    if st.button("Train", type="primary", width="stretch", disabled=not env, key="learn.train"):
+        start_imitation(method, path, env=env, seeds=[seed], **options)
+        st.rerun()
+
+
+def _show_run(imitator: Imitator, options: TrialOptions, lead: Any) -> None:
+    job, teacher = imitator.latest_trial(options) or imitator.start_trial(options), imitator.record.teacher
+    job_panel(TRIAL_JOB, live=True)
+    if (status := job.status()).state not in ("running", "done"):
+        show_error(status.error or f"The trial was {status.state}.")
+        if st.button("Play it again", key="learn.again"):
+            imitator.start_trial(options)
+            st.rerun()
+    trial = imitator.trial_of(job)
+    with lead:
+        origin = (
+            f"It learned from {counted(teacher.episodes, 'episode')} of {', '.join(teacher.sources[:3])}."
+        )
+        headline(
+            trial.headline() if status.state != "running" else "Playing it beside its demonstrator…", origin
+        )
+    if status.state == "done" and trial.rollouts[LEARNER].summaries:
+        _show_trial(trial)
+    show_chart(imitator.plot(), "learn.history", clickable=False)
+    elsewhere = "This policy is on the Rollouts page too"
+    show_notes(
+        [
+            *trial.notes,
+            elsewhere
+            + (", and its reward on the Rewards page." if imitator.record.method == "airl" else "."),
+        ]
+    )
+
+
+def _show_trial(trial: Trial) -> None:
+    by_id = {one.id: one for one in trial.rollouts.values() if one.summaries}
+    learner = trial.rollouts[LEARNER]
+    if (click := take_click(_CHART)) and click[0] != RECORDED:
+        st.session_state[_WATCHED] = (click[0], int(click[1]))
+    picked, seed = st.session_state.get(_WATCHED, ("", 0))
+    if picked not in by_id:
+        picked, seed = learner.id, learner.seed_of("median")
+    other = trial.rollouts.get(DEMONSTRATOR) if picked == learner.id else by_id[picked]
+    shown = [learner, *([other] if other and seed in other.seeds else [])]
+    chart, player = st.columns([2, 3], gap="medium")
+    with chart:
+        show_chart(trial.plot([(one.id, seed) for one in shown]), _CHART)
+        st.caption("Click a dot to watch that start state.")
+    with player:
+        show_player([episode_track(one, seed) for one in shown], "learn.player")

@@ -1,0 +1,47 @@
+"""Trains the demo's BabyAI clone and its AIRL run, and plays each beside its demonstrator."""
+
+import tempfile
+from pathlib import Path
+
+from data.recipe.scratch import scratch_workspace
+from rollscope.api.demo_generation import generate_demos
+from rollscope.api.imitation import imitate
+from rollscope.api.imitation_trials import PAGE_EPISODES, TrialOptions
+from rollscope.api.imitators import Imitator, load_imitator
+from rollscope.files import DEMO_FOLDER
+from rollscope.workspace.bundles import export_bundle
+
+FOLDER = DEMO_FOLDER / "imitation"
+LEVEL = "BabyAI-GoToLocal-v0"
+EXPERT = "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip"
+
+
+def clone_bot(level: str, out: Path, *, episodes: int = 5000, steps: int = 1500) -> Imitator:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"{level}_agent.pkl"
+        generate_demos(env=level, path=path, episodes=episodes, valid_episodes=0, jobs=1)
+        return imitate("bc", path, out=out, steps=steps)[0]
+
+
+def pendulum_airl(out: Path, seed: int = 0) -> Imitator:
+    return imitate("airl", EXPERT, out=out, seeds=[seed], check_episodes=16)[0]
+
+
+def main() -> None:
+    bundle = DEMO_FOLDER / "results" / "imitation"
+    clone, airl = FOLDER / "bc" / f"{LEVEL}_0", FOLDER / "airl" / "Pendulum-v1_0"
+    if all(path.exists() for path in (bundle, clone, airl)):
+        return
+    with scratch_workspace() as workspace:
+        runs = [
+            load_imitator(clone) if clone.exists() else clone_bot(LEVEL, FOLDER),
+            load_imitator(airl) if airl.exists() else pendulum_airl(FOLDER),
+        ]
+        jobs = [run.start_trial(TrialOptions(episodes=PAGE_EPISODES)) for run in runs]
+        for job in jobs:
+            job.wait()
+        export_bundle(workspace, bundle, [job.id for job in jobs])
+
+
+if __name__ == "__main__":
+    main()
