@@ -90,12 +90,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_text(comparison: "Comparison") -> str:
-    from rollscope.api.seeds.tables import selection_rows, summary_table
+    from rollscope.api.seeds.tables import selection_rows, summary_table, unshared_table
     from rollscope.figures.numbers import number_text
 
     paragraphs = [f"{comparison.verdict}\n{comparison.advice}".strip()]
-    if comparison.cells:
-        paragraphs += [table_text(*summary_table(comparison.analysis)), comparison.method]
+    tables = summary_table(comparison.analysis, shared_only=True), unshared_table(comparison.analysis)
+    paragraphs += [*(table_text(columns, rows) for columns, rows in tables if rows), comparison.method]
     if chosen := selection_rows(comparison.analysis, comparison.evaluations):
         rows = [
             [number_text(cell) if isinstance(cell, float) else cell for cell in row.values()]

@@ -71,10 +71,12 @@ def group_rows(analysis: Analysis) -> list[Row]:
     ]
 
 
-def summary_table(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
+def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[list[str], list[list[str]]]:
     """The table that papers print: a row for each task, a column for each algorithm."""
     names = list(dict.fromkeys(name for name, _ in analysis.cells))
     arenas = [arena for arena in analysis.arenas if any((name, arena) in analysis.cells for name in names)]
+    if shared_only:
+        names, arenas = list(analysis.panel.names), list(analysis.panel.arenas)
     rows = [
         [
             arena,
@@ -93,6 +95,17 @@ def summary_table(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
             [label, *(_estimate_text(aggregates[name]) if name in aggregates else "" for name in names)]
         )
     return [options.keys[1], *map(spoken, names)], rows
+
+
+def unshared_table(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
+    """What `summary_table` leaves out under `shared_only`, as a list, since a grid would be mostly empty."""
+    panel = analysis.panel
+    rows = [
+        [arena, spoken(name), _estimate_text(cell.estimate)]
+        for (name, arena), cell in analysis.cells.items()
+        if name not in panel.names or arena not in panel.arenas
+    ]
+    return [*reversed(analysis.options.keys), "score, outside the verdict"], sorted(rows)
 
 
 def _estimate_text(found: Estimate) -> str:
