@@ -15,6 +15,7 @@ PAGES = {
     "rewards": ":material/target:",
     "hierarchy": ":material/account_tree:",
     "seeds": ":material/leaderboard:",
+    "demos": ":material/school:",
 }
 
 

@@ -3,17 +3,21 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rollscope.api.catalog import scan, source_path
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import find_rollout, start_rollout
 from rollscope.api.sources import BASELINES
+from rollscope.episode import Episode
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike
 from rollscope.formats import demonstrations
+from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.progress import Progress, no_progress
@@ -167,15 +171,34 @@ def rollout_set(rollout: Rollout) -> EpisodeSet:
 
 
 def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:
-    for found in demonstrations.read_demonstrations(path):
+    whole = demonstrations.open_demonstrations(path)
+    if whole.kind == "none":
+        raise UsageError(f"{path} holds lengths and returns, but no observations for a reward to read.")
+    is_ladder = any(episode.noise for episode in whole.episodes)
+    for found in whole.by_noise():
+        noise = found.episodes[0].noise
         yield EpisodeSet(
-            name=printable(path.name) + ("" if found.noise is None else f", ε = {found.noise:g}"),
+            name=printable(path.name) + (f", ε = {noise:g}" if is_ladder and noise is not None else ""),
             source=str(path),
-            episodes=found.episodes,
-            noise=found.noise,
+            episodes=[_flattened(one) for one in found.episodes] if found.kind == "grids" else found.episodes,
+            noise=noise,
             has_actions=found.has_actions,
-            notes=found.notes,
+            notes=(*found.problems, *found.notes, *_caveats(found)),
         )
+
+
+def _flattened(episode: Episode) -> Episode:
+    views = np.asarray(episode.observations)
+    return replace(episode, observations=views.reshape(len(views), -1))
+
+
+def _caveats(found: Demonstrations) -> Iterable[str]:
+    if found.kind == "grids":
+        yield "A reward reads a BabyAI view as one vector of codes, and does not see the mission."
+    if found.rewards == "clipped":
+        yield "This file's rewards are clipped to their sign, so its true returns are not game scores."
+    if found.pairs:
+        yield "The pair set's episodes were used; its stored pairs were not."
 
 
 def _text(path: PathLike) -> str:
@@ -203,7 +226,7 @@ def _not_a_source(path: Path) -> UsageError:
         problems[0]
         if problems
         else f"{path} holds neither demonstrations nor checkpoints. Give a rollout's id, a checkpoint or its "
-        "folder, a D-REX dataset.pkl, or a .npy stack of frames."
+        "folder, or a set of demonstrations in a format that docs/demos.md lists."
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
 
-from rollscope.cli import audit, bound, compare, compose, fit, rollout, scan, train
+from rollscope.cli import audit, bound, compare, compose, convert, demos, fit, rollout, scan, train
 from rollscope.cli import open as open_command
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
@@ -22,6 +22,8 @@ COMMANDS = (
     bound,
     compose,
     compare,
+    demos,
+    convert,
     train,
 )
 BAD_INPUT, INTERRUPTED = 2, 130

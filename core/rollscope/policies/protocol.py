@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rollscope.episode import Array
 
 Observations = Array | dict[str, Array]
+
+
+class RunningEnv(NamedTuple):
+    env: Any
+    """The env beneath all wrappers. Read only."""
+    last_action: Any
+    """What it was last given, noise included; None before its first step."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +31,8 @@ class PolicyInput:
     greedy: bool
     action_masks: Array | None = None
     """bool [B, actions], True where legal. Given to policies whose `needs_action_masks` is true."""
+    envs: Mapping[int, RunningEnv] = field(default_factory=dict)
+    """By row. Given to policies whose `needs_envs` is true, such as a scripted expert."""
     state: Any = None
     """The `state` of the previous output; None on the first call."""
 
@@ -49,8 +58,8 @@ class PolicyOutput:
 class Policy(Protocol):
     """No row's output may depend on another row.
 
-    The engine also reads two optional attributes: `batch_size` (16 by default; costly networks want
-    less, since padding is computed too) and `needs_action_masks`.
+    The engine also reads three optional attributes: `batch_size` (16 by default; costly networks want
+    less, since padding is computed too), `needs_action_masks` and `needs_envs`.
     """
 
     def act(self, step: PolicyInput, /) -> PolicyOutput: ...

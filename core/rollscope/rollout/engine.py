@@ -31,10 +31,23 @@ def run_episodes(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> lis
     return [finished[seed] for seed in wanted]
 
 
-def stream_episodes(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> Iterator[Episode]:
-    """As `run_episodes`, but yields each episode as it ends."""
+def stream_episodes(
+    policy: Policy,
+    spec: RolloutSpec,
+    seeds: Iterable[int],
+    *,
+    keep: str | None = None,
+    reuse_envs: bool = False,
+) -> Iterator[Episode]:
+    """As `run_episodes`, but yields each episode as it ends.
+
+    Args:
+        keep: the part of the bare env's dict observation to keep as `observations`. The other parts,
+            as they were before each action, join the signals.
+        reuse_envs: see `TappedEnv.renew`.
+    """
     size = getattr(policy, "batch_size", DEFAULT_BATCH_SIZE)
-    with closing(make_rows(spec.env, size)) as envs:
+    with closing(make_rows(spec.env, size, keep, reuse_envs)) as envs:
         batch = _Batch(policy, spec, envs, size, seeds)
         try:
             while batch.refill():
@@ -119,7 +132,9 @@ class _Batch:
                 yield self._finish(row, terminated=bool(terminated[row]), capped=capped, value=None)
 
     def _decide(self, masks: Array | None) -> tuple[Array, dict[str, Array]]:
+        watched = self._stepping if getattr(self._policy, "needs_envs", False) else ()
         step = PolicyInput(
+            envs={row: self._envs.running(row) for row in watched},
             observations=self._envs.observe(),
             starts=self._starts,
             rngs=self._policy_rngs,
@@ -177,13 +192,14 @@ class _Batch:
         ending = self._envs.end(row)
         self._policy_rngs[row] = None
         self._free.append(row)
+        observations, poses = states.pop("observations", None), states.pop("poses", None)
         return Episode(
             seed=self.seeds.pop(row),
             actions=moves["actions"],
             rewards=moves["rewards"],
-            observations=states.get("observations"),
-            poses=states.get("poses"),
-            signals=self._signals.cut(row, length),
+            observations=observations,
+            poses=poses,
+            signals=self._signals.cut(row, length) | {name: part[:-1] for name, part in states.items()},
             terminated=terminated,
             truncated=not terminated,
             capped=capped,

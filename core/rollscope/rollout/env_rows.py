@@ -14,7 +14,7 @@ from rollscope.envs.batch import Batchable
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, MismatchError, RollscopeError, describe_error
 from rollscope.media.video import Mp4Writer
-from rollscope.policies.protocol import Observations
+from rollscope.policies.protocol import Observations, RunningEnv
 from rollscope.rollout.poses import poser_of
 from rollscope.rollout.replay import must_film_live
 from rollscope.rollout.tapped_env import TappedEnv
@@ -51,9 +51,12 @@ class EnvRows(Protocol):
         """[B, ...], as the policy sees them."""
 
     def state(self) -> dict[str, Array]:
-        """What is stored of the present step, where there is any: `observations` and `poses`, [B, n]."""
+        """What is stored of the present step, where there is any: `observations` and `poses`, [B, n],
+        and the other parts of an observation of which one part is kept."""
 
     def legal_actions(self, row: int) -> Array: ...
+
+    def running(self, row: int) -> RunningEnv: ...
 
     def step(self, actions: Array, rows: Sequence[int]) -> Transition: ...
 
@@ -62,18 +65,28 @@ class EnvRows(Protocol):
     def close(self) -> None: ...
 
 
-def make_rows(spec: EnvSpec, size: int) -> EnvRows:
+def make_rows(spec: EnvSpec, size: int, keep: str | None = None, reuse: bool = False) -> EnvRows:
     example = TappedEnv(spec)
     with closing(example.env) as env:
         bare = env.unwrapped
         if isinstance(bare, Batchable) and not spec.wrappers:
             return _ArrayRows(bare, size, env.spec.max_episode_steps if env.spec else None)
-        return _GymRows(spec, size, env.observation_space, env.action_space)
+        return _GymRows(spec, size, env.observation_space, env.action_space, keep, reuse)
 
 
 class _GymRows:
-    def __init__(self, spec: EnvSpec, size: int, observations: Space[Any], actions: Space[Any]) -> None:
+    def __init__(
+        self,
+        spec: EnvSpec,
+        size: int,
+        observations: Space[Any],
+        actions: Space[Any],
+        keep: str | None,
+        reuse: bool,
+    ) -> None:
         self.action_space = actions
+        self._kept_part = keep
+        self._spare: list[TappedEnv] | None = [] if reuse and not spec.wrappers else None
         self._observation_space = observations
         self._spec = spec
         self._size = size
@@ -84,10 +97,13 @@ class _GymRows:
         self._infos: dict[int, dict[str, Any]] = {}
         self._observations: Any = None
         self._state: dict[str, Array] = {}
+        self._parts: dict[str, Array] = {}
 
     def reset(self, row: int, seed: int) -> None:
         try:
-            tapped = self._envs[row] = TappedEnv(self._spec, render=self._film_folder is not None)
+            render = self._film_folder is not None
+            tapped = self._spare.pop() if self._spare else TappedEnv(self._spec, render=render)
+            self._envs[row] = tapped
             self._posers[row] = poser_of(tapped.env)
             if self._film_folder is not None:
                 path = Path(self._film_folder.name) / f"{row}.mp4"
@@ -114,6 +130,9 @@ class _GymRows:
             raise _no_masks(self._spec.id)
         return np.asarray(env.get_wrapper_attr("action_masks")(), dtype=bool).reshape(-1)
 
+    def running(self, row: int) -> RunningEnv:
+        return RunningEnv(self._envs[row].bare, self._envs[row].last_action)
+
     def step(self, actions: Array, rows: Sequence[int]) -> Transition:
         rewards, terminated, truncated = np.zeros(self._size), *np.zeros((2, self._size), dtype=bool)
         for row in rows:
@@ -130,21 +149,31 @@ class _GymRows:
         if (writer := self._films.pop(row, None)) is not None:
             writer.close()
             film = writer.path.read_bytes()
-        self._envs.pop(row).env.close()
+        tapped = self._envs.pop(row)
+        if self._spare is None:
+            tapped.env.close()
+        else:
+            tapped.renew()
+            self._spare.append(tapped)
         flag = self._infos[row].get("is_success", self._infos[row].get("success"))
         return Ending(None if flag is None else bool(flag), film)
 
     def close(self) -> None:
         for writer in self._films.values():
             writer.close()
-        for tapped in self._envs.values():
+        for tapped in (*self._envs.values(), *(self._spare or ())):
             tapped.env.close()
         if self._film_folder is not None:
             self._film_folder.cleanup()
 
     def _allocate(self, row: int, observation: Any) -> None:
         self._observations = _empty_batch(self._observation_space, observation, self._size)
-        if self._envs[row].has_vector_observations:
+        if self._kept_part is not None:
+            tapped = self._envs[row]
+            parts = _empty_batch(tapped.bare.observation_space, tapped.bare_observation, self._size)
+            self._parts = parts
+            self._state = {"observations" if name == self._kept_part else name: parts[name] for name in parts}
+        elif self._envs[row].has_vector_observations:
             width = len(self._envs[row].vector_observation())
             self._state["observations"] = np.zeros((self._size, width), dtype=np.float32)
         if (poser := self._posers[row]) is not None:
@@ -157,7 +186,9 @@ class _GymRows:
         else:
             self._observations[row] = observation
         tapped = self._envs[row]
-        if tapped.has_vector_observations:
+        for name, values in self._parts.items():
+            values[row] = tapped.bare_observation[name]
+        if tapped.has_vector_observations and not self._parts:
             self._state["observations"][row] = tapped.vector_observation()
         if (poser := self._posers[row]) is not None:
             self._state["poses"][row] = poser.get_pose()
@@ -192,6 +223,9 @@ class _ArrayRows:
 
     def legal_actions(self, row: int) -> Array:
         raise _no_masks(self._name)
+
+    def running(self, row: int) -> RunningEnv:
+        raise MismatchError(f"This policy reads its env, which {self._name} does not allow. Choose another.")
 
     def step(self, actions: Array, rows: Sequence[int]) -> Transition:
         active = np.zeros(len(actions), dtype=bool)

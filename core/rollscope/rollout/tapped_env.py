@@ -40,12 +40,23 @@ class TappedEnv:
         self._bare_space = self._tap.observation_space
         self._discrete = isinstance(self.env.action_space, spaces.Discrete)
         self.has_vector_observations = _is_small_vector(self._bare_space)
+        self.bare = self.env.unwrapped
+        self.last_action: Any = None
+        self._as_made = dict(vars(self.bare))
+
+    def renew(self) -> None:
+        """Put the bare env's attributes back as they were made, which is quicker than making another.
+
+        That is enough for an unwrapped env that builds its world anew at each reset, as MiniGrid does.
+        """
+        vars(self.bare).clear()
+        vars(self.bare).update(self._as_made)
+        self.last_action = None
 
     def step(self, action: Array) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         # A copy, because some envs change the action in place.
-        observation, _, terminated, truncated, info = self.env.step(
-            int(action) if self._discrete else action.copy()
-        )
+        self.last_action = int(action) if self._discrete else action.copy()
+        observation, _, terminated, truncated, info = self.env.step(self.last_action)
         reward, self._tap.unread_reward = self._tap.unread_reward, 0.0
         return observation, reward, terminated, truncated, info
 

@@ -25,7 +25,7 @@ _ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy
 def preselect(items: Sequence[Item]) -> None:
     """Fill the form with these checkpoints, from another page. A whole run becomes one entry."""
     remaining, labels = {item.path for item in items}, []
-    for label, sources in _choices().items():
+    for label, sources in policy_choices().items():
         paths = {source.path for source in sources if isinstance(source, Item)}
         if paths and paths <= remaining:
             remaining -= paths
@@ -35,7 +35,7 @@ def preselect(items: Sequence[Item]) -> None:
 
 def launch_form() -> str | None:
     """Returns the id of the job that was launched in this run, if one was."""
-    choices = _choices()
+    choices = policy_choices()
     st.subheader("New rollout", anchor=False)
     labels = st.multiselect(
         "Policies",
@@ -74,7 +74,7 @@ def launch_form() -> str | None:
     return None
 
 
-def _choices() -> Choices:
+def policy_choices() -> Choices:
     """Labels of the baselines, then of each run followed by its checkpoints."""
     items = library("checkpoint")
     runs: dict[str, list[Item]] = defaultdict(list)

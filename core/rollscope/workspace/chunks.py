@@ -29,7 +29,7 @@ def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = N
     episodes: list[Episode] = []
     error = None
     try:
-        for episode in stream_episodes(policy or _policy_for(spec), spec, seeds):
+        for episode in stream_episodes(policy or loaded_policy(spec), spec, seeds):
             episodes.append(episode)
     except RollscopeError as failure:
         error = str(failure)
@@ -37,7 +37,7 @@ def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = N
     return ChunkResult(payload=encode_episodes(spec, episodes), summaries=summaries, error=error)
 
 
-def _policy_for(spec: RolloutSpec) -> Policy:
+def loaded_policy(spec: RolloutSpec) -> Policy:
     from rollscope.workspace.policy_loaders import load_policy
 
     key = spec.key

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rollscope.policies.babyai_bot import BotPolicy
 from rollscope.policies.baselines import NoopPolicy, RandomPolicy
 from rollscope.policies.protocol import Policy
 from rollscope.rollout.tapped_env import TappedEnv
@@ -23,6 +24,8 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
             return NoopPolicy(env.action_space)
         case "random":
             return RandomPolicy(env.action_space)
+        case "bot":
+            return BotPolicy()
         case "composed":
             from rollscope.hierarchy.composed import load_composed
 

@@ -1,41 +1,16 @@
-"""One recorded Atari episode as a `.npy` array of stacked frames, each taken after its action."""
+"""Atari episodes as `.npy` arrays of stacked frames, each taken after its action. One file an episode."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from rollscope.episode import Array, Episode
+from rollscope.episode import Array
 from rollscope.errors import FormatError
-from rollscope.formats.demonstrations.recording import Demonstrations
-
-_FRAME_SHAPE = (84, 84, 4)
-
-
-class _StoredFrames:
-    """T + 1 observations over a file of T. The one before the first action is missing, so the first
-    stored frame stands in for it. Slices are read on demand, and keep no page of the file in memory."""
-
-    ndim = 4
-
-    def __init__(self, path: Path, steps: int, scale: float) -> None:
-        self._path = path
-        self._scale = scale
-        self.shape = (steps + 1, *_FRAME_SHAPE)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: int | slice | Array) -> Array:
-        frames = np.asarray(_map(self._path)[np.maximum(np.arange(len(self))[rows] - 1, 0)])
-        return (
-            frames
-            if frames.dtype == np.uint8
-            else np.clip(np.rint(frames * self._scale), 0, 255).astype(np.uint8)
-        )
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype=dtype)
+from rollscope.formats.demonstrations.entries import all_observations, collect
+from rollscope.formats.demonstrations.lazy_arrays import lazy_array, with_first_repeated
+from rollscope.formats.demonstrations.recording import FRAME_SHAPE, Demonstration, Demonstrations
 
 
 def holds_frame_stacks(path: Path) -> bool:
@@ -46,24 +21,47 @@ def holds_frame_stacks(path: Path) -> bool:
     return True
 
 
-def read_frame_stacks(path: Path) -> list[Demonstrations]:
+def read_frame_stacks(path: Path) -> Demonstrations:
+    """One file, or a folder of them."""
+    files = sorted(path.glob("*.npy"), key=lambda file: (len(file.name), file.name)) or [path]
+    entries = ((file.stem, file) for file in files)
+    return collect(path, entries, _demonstration, format="npy", has_actions=False, timing="after")
+
+
+def write_frame_stacks(demos: Demonstrations, path: Path) -> None:
+    """One episode to a path that ends in .npy; any number to a folder."""
+    single = path.suffix.lower() == ".npy"
+    if not single:
+        path.mkdir()
+    for index, episode in enumerate(demos.episodes):
+        with (path if single else path / f"{index}.npy").open("wb") as file:
+            np.save(file, all_observations(episode)[1:, None])
+
+
+def _demonstration(path: Path) -> Demonstration:
     frames = _map(path)
     is_scaled = frames.dtype.kind == "f" and frames[:: max(1, len(frames) // 32)].max() <= 1
-    observations = cast(Array, _StoredFrames(path, len(frames), 255 if is_scaled else 1))
-    episode = Episode(observations=observations, actions=np.zeros(len(frames), dtype=np.int64), rewards=None)
-    return [Demonstrations(episodes=(episode,), has_actions=False)]
+    stored = lazy_array(partial(_read, path, 255 if is_scaled else 1), frames.shape)
+    placeholders = np.zeros(len(frames), dtype=np.int64)
+    return Demonstration(observations=with_first_repeated(stored), actions=placeholders, rewards=None)
+
+
+def _read(path: Path, scale: float, start: int, stop: int) -> Array:
+    """Mapped anew each time, so that no page of the file stays in memory."""
+    frames = np.array(_map(path)[start:stop])
+    return frames if frames.dtype == np.uint8 else np.clip(np.rint(frames * scale), 0, 255).astype(np.uint8)
 
 
 def _map(path: Path) -> Array:
     try:
+        if not path.is_file():
+            raise ValueError("it is not an ordinary file")
         frames = np.load(path, mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
-        raise FormatError(
-            f"{path} is not a whole .npy array of numbers ({error}). Save it again with numpy.save."
-        ) from error
+        raise FormatError(f"{path.name} is not a whole .npy array of numbers ({error}).") from error
     shape: tuple[int, ...] = getattr(frames, "shape", ())
-    if shape[1:] not in (_FRAME_SHAPE, (1, *_FRAME_SHAPE)) or 0 in shape or frames.dtype.kind not in "fiu":
+    if shape[1:] not in (FRAME_SHAPE, (1, *FRAME_SHAPE)) or 0 in shape or frames.dtype.kind not in "fiu":
         raise FormatError(
-            f"{path} has shape {list(shape)}. A frame stack is [steps, 84, 84, 4] or [steps, 1, 84, 84, 4]."
+            f"{path.name} has shape {list(shape)}, not [steps, 84, 84, 4] or [steps, 1, 84, 84, 4]."
         )
     return cast(Array, frames[:, 0] if frames.ndim == 5 else frames)

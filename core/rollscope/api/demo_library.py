@@ -1,0 +1,33 @@
+"""The sets that the dashboard generates and saves. They lie in the workspace, never in a user's folder."""
+
+import re
+from pathlib import Path
+
+from rollscope.api.catalog import library_items
+from rollscope.errors import UsageError
+from rollscope.formats.demonstrations import KIND
+from rollscope.formats.demonstrations.writing import TARGETS
+from rollscope.formats.items import Item
+from rollscope.workspace.home import open_workspace
+
+_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
+
+
+def saved_sets() -> list[Item]:
+    folder = _folder()
+    return [item for item in library_items([folder]) if item.kind == KIND] if folder.is_dir() else []
+
+
+def new_set_path(name: str, form: str | None = None) -> Path:
+    """Where a set of this name goes. The name comes from the browser, so it cannot leave the folder."""
+    if not _NAME.fullmatch(name := name.strip()):
+        raise UsageError(f"'{name}' cannot name a set. Use letters, digits, dots, dashes and underscores.")
+    suffix = TARGETS[form].suffix if form else ".pkl"
+    path = _folder() / (name.removesuffix(suffix) + suffix)
+    if path.exists():
+        raise UsageError(f"There is a set named {path.name} already. Choose another name.")
+    return path
+
+
+def _folder() -> Path:
+    return open_workspace().root / "demos"

@@ -1,0 +1,1 @@
+"""Generating, checking and inspecting sets of demonstrations."""

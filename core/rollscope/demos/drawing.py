@@ -1,0 +1,121 @@
+"""Films a demonstration from what its file holds. Use a worker: it may make an env."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import FormatError, MismatchError, missing_extra
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+
+_GRID_FPS, _FRAME_FPS = 3, 15
+_TILE_PIXELS, _PICTURE_PIXELS, _FRAMES_AT_ONCE = 64, 336, 128
+_UNSEEN = 0
+# How many of a body's leading coordinates its observation leaves out.
+_HIDDEN_COORDINATES = {"Hopper": 1, "Walker2d": 1, "HalfCheetah": 1, "Swimmer": 2, "Ant": 2, "Humanoid": 2}
+_STATES: dict[str, Callable[[Array], Any]] = {
+    "CartPole": np.array,
+    "MountainCar": np.array,
+    "MountainCarContinuous": np.array,
+    "Pendulum": lambda seen: np.array([np.arctan2(seen[1], seen[0]), seen[2]]),
+    "Acrobot": lambda seen: np.array([np.arctan2(seen[1], seen[0]), np.arctan2(seen[3], seen[2]), *seen[4:]]),
+}
+
+
+def can_draw(demos: Demonstrations, episode: Demonstration) -> bool:
+    if demos.kind == "vectors":
+        return demos.env is not None and (_is_posable(demos.env) or episode.seed is not None)
+    shape = () if episode.observations is None else episode.observations.shape
+    return demos.kind in ("grids", "frames") or (len(shape) == 4 and shape[3] in (1, 3))
+
+
+def draw_demonstration(demos: Demonstrations, path: Path) -> float:
+    """Write the set's first episode as an MP4 in which frame t shows step t. Returns its frame rate."""
+    from rollscope.media.video import write_video
+
+    episode = demos.episodes[0]
+    assert episode.observations is not None
+    if demos.kind == "vectors":
+        return _draw_in_env(str(demos.env), episode, path)
+    fps = _GRID_FPS if demos.kind == "grids" else _FRAME_FPS
+    frames = _views(episode.observations) if demos.kind == "grids" else _pictures(episode.observations)
+    write_video(_held_to(frames, episode.length + 1), path, fps=fps)
+    return fps
+
+
+def _views(images: Array) -> Iterator[Array]:
+    """The agent is at the bottom, facing up. Cells that it cannot see are dark."""
+    try:
+        from minigrid.core.grid import Grid
+    except ImportError as error:
+        raise missing_extra("Drawing a BabyAI view", "babyai") from error
+    for step, image in enumerate(np.asarray(images)):
+        agent = (image.shape[0] // 2, image.shape[1] - 1)
+        try:
+            grid, _ = Grid.decode(image)
+        except (KeyError, AssertionError) as error:
+            raise FormatError(f"The image of step {step} has codes that MiniGrid does not know.") from error
+        yield grid.render(_TILE_PIXELS, agent, agent_dir=3, highlight_mask=image[..., 0] != _UNSEEN)
+
+
+def _pictures(images: Array) -> Iterator[Array]:
+    """Of a stack, the newest frame. Enlarged by whole pixels, which a browser would blur."""
+    scale = max(1, _PICTURE_PIXELS // max(images.shape[1:3]))
+    for start in range(0, len(images), _FRAMES_AT_ONCE):
+        for image in np.asarray(images[start : start + _FRAMES_AT_ONCE], dtype=np.uint8):
+            colour = image if image.shape[2] == 3 else image[..., -1:].repeat(3, axis=2)
+            yield colour.repeat(scale, axis=0).repeat(scale, axis=1)
+
+
+def _held_to(frames: Iterator[Array], count: int) -> Iterator[Array]:
+    """Where a file has no final observation, its last one stays on screen."""
+    shown = 0
+    for frame in frames:
+        shown += 1
+        yield frame
+    yield from [frame] * (count - shown)
+
+
+def _is_posable(env: str) -> bool:
+    return env.rpartition("-v")[0] in (*_HIDDEN_COORDINATES, *_STATES)
+
+
+def _draw_in_env(env: str, episode: Demonstration, path: Path) -> float:
+    from rollscope.envs.resolve import resolve_env
+    from rollscope.media.video import write_video
+    from rollscope.rollout.frames import film_episode
+    from rollscope.rollout.tapped_env import TappedEnv
+
+    spec, _ = resolve_env(env)
+    if not _is_posable(env):
+        return film_episode(spec, episode, path)
+    tapped = TappedEnv(replace(spec, wrappers=()), render=True)
+    with closing(tapped.env):
+        tapped.env.reset(seed=0)
+        poses = _pose(tapped.bare, env, np.asarray(episode.observations, dtype=float))
+        frames = _held_to((tapped.frame() for _ in poses), episode.length + 1)
+        write_video(frames, path, fps=tapped.steps_per_second)
+        return tapped.steps_per_second
+
+
+def _pose(bare: Any, env: str, observations: Array) -> Iterator[None]:
+    """Put the env in each observed state in turn. Replaying the actions would drift."""
+    name = env.rpartition("-v")[0]
+    hidden = _HIDDEN_COORDINATES.get(name, 0)
+    width = bare.model.nq + bare.model.nv - hidden if hidden else bare.observation_space.shape[0]
+    if observations.shape[1] < width or (not hidden and observations.shape[1] != width):
+        raise MismatchError(f"These observations are not {env}'s. Name the env that they were recorded in.")
+    place = np.zeros(hidden)
+    for seen in observations:
+        if hidden:
+            joints, speeds = np.split(seen[:width], [bare.model.nq - hidden])
+            bare.set_state(np.concatenate([place, joints]), speeds)
+            # The distance covered is not observed, so it is summed from the speed.
+            place += speeds[:hidden] * bare.dt
+        else:
+            bare.state = _STATES[name](seen)
+        yield

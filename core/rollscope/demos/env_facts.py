@@ -1,0 +1,79 @@
+"""What an env's demonstrations look like, and whether a set fits its actions."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import MismatchError
+from rollscope.formats.demonstrations.entries import left_out, shortened
+from rollscope.formats.demonstrations.recording import FRAME_SHAPE, Demonstrations, ObservationKind
+from rollscope.specs import EnvSpec
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EnvFacts:
+    spec: EnvSpec
+    kind: ObservationKind
+    action_shape: tuple[int, ...]
+    action_count: int | None = None
+    action_names: tuple[str, ...] = ()
+    action_bounds: tuple[Array, Array] | None = None
+
+
+def env_facts(env: EnvSpec | str) -> EnvFacts:
+    """It makes the env: use a worker."""
+    from gymnasium import spaces
+
+    from rollscope.envs.resolve import resolve_env
+    from rollscope.rollout.tapped_env import TappedEnv
+
+    tapped = TappedEnv(spec := resolve_env(env)[0] if isinstance(env, str) else env)
+    with closing(tapped.env):
+        bare, seen, actions = tapped.bare, tapped.env.observation_space, tapped.env.action_space
+        kind: ObservationKind = "other" if isinstance(seen, spaces.Box) else "none"
+        if set(getattr(bare.observation_space, "spaces", ())) == {"image", "direction", "mission"}:
+            kind = "grids"
+        elif tapped.has_vector_observations:
+            kind = "vectors"
+        elif seen.shape in (FRAME_SHAPE, FRAME_SHAPE[::-1]):
+            kind = "frames"
+        return EnvFacts(
+            spec=spec,
+            kind=kind,
+            action_shape=actions.shape or (),
+            action_count=int(actions.n)
+            if isinstance(actions, spaces.Discrete) and not actions.start
+            else None,
+            action_names=tuple(getattr(bare, "get_action_meanings", tuple)()),
+            action_bounds=(actions.low, actions.high) if isinstance(actions, spaces.Box) else None,
+        )
+
+
+def within_actions(demos: Demonstrations, facts: EnvFacts, path: Path) -> Demonstrations:
+    """Without the episodes whose discrete actions the env lacks. Continuous ones are only remarked on."""
+    env, count = facts.spec.id, facts.action_count
+    if (shape := demos.episodes[0].actions.shape[1:]) != facts.action_shape:
+        raise MismatchError(
+            f"{path} has actions of shape {list(shape)}, but {env} takes {list(facts.action_shape)}. "
+            "Name the env that it was recorded in."
+        )
+    if facts.action_bounds is not None:
+        low, high = facts.action_bounds
+        outside = [((one.actions < low) | (one.actions > high)).any(axis=-1) for one in demos.episodes]
+        if share := float(np.concatenate(outside).mean()):
+            note = (
+                f"{share:.1%} of the steps have an action outside {env}'s bounds; they were kept as stored."
+            )
+            return replace(demos, notes=(*demos.notes, note))
+    if count is None:
+        return demos
+    good = [bool(np.isin(episode.actions, range(count)).all()) for episode in demos.episodes]
+    cause = f"its actions go outside {env}'s 0 to {count - 1}"
+    problems = [left_out(path, index, cause) for index, fits in enumerate(good) if not fits]
+    if not any(good):
+        raise MismatchError(f"{path} holds no usable episode. {problems[0]} Name the env it was recorded in.")
+    kept = demos.take(np.flatnonzero(good).tolist())
+    return replace(kept, action_count=count, problems=demos.problems + shortened(problems))

@@ -1,0 +1,93 @@
+"""What a run of generation is to make, and the pieces that it is cut into."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+from rollscope.demos.seeds import Split
+from rollscope.formats.demonstrations.recording import ObservationKind
+from rollscope.specs import Json, RolloutSpec, digest
+
+FORMAT_VERSION = 1
+OnException = Literal["warn", "crash"]
+# About a second of work each. They do not depend on the number of jobs, so any number can resume a run.
+_PIECE_SIZES = {"grids": 200, "vectors": 32}
+_PIECE_OF_IMAGES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keep:
+    """An attempt that fails these is dropped, and its position is tried again from another seed."""
+
+    successes_only: bool = False
+    above: float | None = None
+    most_steps: int | None = None
+    on_exception: OnException = "warn"
+
+
+class Source(NamedTuple):
+    name: str
+    spec: RolloutSpec
+
+
+class Piece(NamedTuple):
+    """Positions `start` to `stop` of one source, in one split."""
+
+    split: Split
+    source: int
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationPlan:
+    sources: tuple[Source, ...]
+    kind: ObservationKind
+    action_count: int | None
+    episodes: int
+    """For each source, as is `valid_episodes`."""
+    valid_episodes: int
+    seed: int
+    shift: int
+    keep: Keep
+    path: Path
+    format: str
+    notes: tuple[str, ...] = ()
+
+    @property
+    def pieces_folder(self) -> Path:
+        """Beside the output, where a launcher's other machines can reach it too."""
+        specs = [source.spec.key for source in self.sources]
+        key = digest([FORMAT_VERSION, specs, self.seed, asdict(self.keep) | {"on_exception": None}])
+        return self.path.with_name(f".{self.path.name}.{key[:12]}.pieces")
+
+    def path_with(self, ending: str) -> Path:
+        """`<name>_valid.pkl`, say."""
+        return self.path.with_name(f"{self.path.stem}{ending}{self.path.suffix}")
+
+    def pieces(self) -> Iterator[Piece]:
+        """In the order of the output."""
+        size = _PIECE_SIZES.get(self.kind, _PIECE_OF_IMAGES)
+        splits: dict[Split, range] = {
+            "train": range(self.shift, self.shift + self.episodes),
+            "valid": range(self.valid_episodes),
+        }
+        for split, positions in splits.items():
+            for source in range(len(self.sources)):
+                for start in positions[::size]:
+                    yield Piece(split, source, start, min(start + size, positions.stop))
+
+    def to_json(self) -> Json:
+        sources = [[source.name, source.spec.to_json()] for source in self.sources]
+        return {**asdict(self), "sources": sources, "path": str(self.path)}
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        sources = tuple(Source(name, RolloutSpec.from_json(spec)) for name, spec in content["sources"])
+        parts = {"sources": sources, "keep": Keep(**content["keep"]), "path": Path(content["path"])}
+        return cls(**{**content, **parts})

@@ -1,0 +1,115 @@
+"""BabyAI's list of (mission, packed images, directions, actions). It stores no rewards."""
+
+import pickle
+import struct
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import missing_extra
+from rollscope.formats.demonstrations.entries import collect, numbers, observations_before
+from rollscope.formats.demonstrations.large_pickles import PROTOCOL, bytes_of, dump_list
+from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
+from rollscope.formats.restricted_pickle import StandIns, load_pickle
+
+_ENV_CLASS = object()
+_DIRECTIONS = 4
+_BLOSC_HEADER = struct.Struct("<4xI4xI")
+# Room for a view of 16 by 16 cells, where BabyAI's has 7 by 7, and for the pickle around it.
+_MOST_BYTES_A_STEP, _PICKLE_BYTES = 16 * 16 * 3, 4096
+
+
+def _action(value: int) -> int:
+    if type(value) is not int:
+        raise ValueError("it holds an action that is not a whole number")
+    return value
+
+
+def _actions_of(owner: object, name: object) -> object:
+    """Stands in for `getattr`, which the stream calls to reach the enum of actions."""
+    if owner is not _ENV_CLASS or name != "Actions":
+        raise ValueError("it calls getattr for something other than MiniGrid's actions")
+    return _action
+
+
+STAND_INS: StandIns = {
+    ("builtins", "getattr"): _actions_of,
+    ("gym_minigrid.minigrid", "MiniGridEnv"): _ENV_CLASS,
+    ("gym_minigrid.minigrid", "MiniGridEnv.Actions"): _action,
+    ("minigrid.core.actions", "Actions"): _action,
+}
+
+
+def is_babyai_entry(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 4 and isinstance(entry[0], str)
+
+
+def read_babyai(entries: list[Any], path: Path) -> Demonstrations:
+    read = partial(_demonstration, _blosc(), path)
+    return collect(path, enumerate(entries), read, format="babyai", action_count=len(GRID_ACTIONS))
+
+
+def write_babyai(demos: Demonstrations, path: Path) -> None:
+    """Actions are plain integers, so the file opens without MiniGrid."""
+    dump_list(_entries(demos, _blosc()), path)
+
+
+def _entries(demos: Demonstrations, blosc: Any) -> Iterator[tuple[Any, ...]]:
+    for episode in demos.episodes:
+        packed = blosc.compress(pickle.dumps(observations_before(episode), PROTOCOL), typesize=1)
+        yield episode.mission, packed, np.asarray(episode.directions).tolist(), episode.actions.tolist()
+
+
+def _demonstration(blosc: Any, path: Path, entry: Any) -> Demonstration:
+    if not is_babyai_entry(entry):
+        raise ValueError("it is not (mission, images, directions, actions)")
+    actions = _codes(entry[3], "actions", len(GRID_ACTIONS))
+    directions = _codes(entry[2], "directions", _DIRECTIONS)
+    images = _unpack(blosc, bytes_of(entry[1], path), max(len(actions), len(directions)))
+    if not len(images) == len(directions) == len(actions):
+        raise ValueError(
+            f"it has {len(images)} images, {len(directions)} directions and {len(actions)} actions"
+        )
+    return Demonstration(
+        mission=entry[0], observations=images, directions=directions, actions=actions, rewards=None
+    )
+
+
+def _codes(values: Any, what: str, count: int) -> Array:
+    codes = np.asarray(numbers(values, what))
+    if codes.dtype.kind not in "iu" or codes.size != len(codes) or codes.min() < 0 or codes.max() >= count:
+        raise ValueError(f"its {what} go outside 0 to {count - 1}")
+    return codes.reshape(-1).astype(np.int64, copy=False)
+
+
+def _unpack(blosc: Any, packed: Any, steps: int) -> Array:
+    """`blosc.unpack_array` would unpickle without restriction."""
+    if not isinstance(packed, bytes) or len(packed) < _BLOSC_HEADER.size:
+        raise ValueError("its images are not packed with blosc")
+    unpacked_size, packed_size = _BLOSC_HEADER.unpack_from(packed)
+    if packed_size != len(packed):
+        raise ValueError("its packed images are cut short")
+    if unpacked_size > steps * _MOST_BYTES_A_STEP + _PICKLE_BYTES:
+        raise ValueError(f"its images unpack to far more than its {steps} steps need")
+    try:
+        data = blosc.decompress(packed)
+    except blosc.blosc_extension.error as error:
+        raise ValueError("its packed images are damaged") from error
+    images = np.asarray(load_pickle(data, source="its array of images"))
+    if images.ndim != 4 or images.shape[3] != 3 or images.dtype != np.uint8:
+        raise ValueError(f"its images are {images.dtype} {list(images.shape)}, not uint8 [T, 7, 7, 3]")
+    return images
+
+
+def _blosc() -> Any:
+    try:
+        import blosc
+    except ImportError as error:
+        raise missing_extra("A BabyAI file", "babyai") from error
+    # Threads would make the packed bytes differ from run to run.
+    blosc.set_nthreads(1)
+    return blosc

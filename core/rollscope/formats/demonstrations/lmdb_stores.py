@@ -1,0 +1,159 @@
+"""The LMDB store of Atari episodes (masked, after the action), and the pair sets that refer to one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.errors import FormatError
+from rollscope.formats.demonstrations.entries import (
+    action_column,
+    all_observations,
+    collect,
+    numbers,
+    reward_column,
+    rewards_or_nan,
+    shortened,
+)
+from rollscope.formats.demonstrations.games import env_of_game, game_of, masked
+from rollscope.formats.demonstrations.lazy_arrays import with_first_repeated
+from rollscope.formats.demonstrations.lmdb_access import DATA_FILE, list_keys, load_values, write_values
+from rollscope.formats.demonstrations.recording import (
+    FRAME_SHAPE,
+    Demonstration,
+    Demonstrations,
+    Pair,
+    Snippet,
+)
+
+_KEYS, _DEMO_PATH = b"__keys__", b"__demo_path__"
+_USUAL_KEY = re.compile(r"[a-z]+_\w{1,40}_\d{1,9}", re.ASCII)
+
+
+def is_lmdb(path: Path) -> bool:
+    return (path / DATA_FILE).is_file()
+
+
+def read_lmdb(path: Path) -> Demonstrations:
+    present = list_keys(path)
+    return _read_pairs(path, present) if _DEMO_PATH in present else _read_store(path, present)
+
+
+def write_store(demos: Demonstrations, path: Path) -> None:
+    write_values(path, _store_values(demos))
+
+
+def write_pairs(demos: Demonstrations, path: Path) -> None:
+    """The episodes must lie in a store already."""
+    keys = [f"t_{index}".encode() for index in range(len(demos.pairs))]
+    names = [str(episode.name).encode() for episode in demos.episodes]
+    values = (
+        {"trajectories": tuple((names[side.episode], side.steps) for side in pair[:2]), "label": pair.label}
+        for pair in demos.pairs
+    )
+    write_values(path, [(_DEMO_PATH, str(demos.store)), (_KEYS, keys), *zip(keys, values, strict=True)])
+
+
+def store_keys(demos: Demonstrations) -> list[str]:
+    """`<game>_<checkpoint>_<episode>`. Episodes that came from a store keep their keys."""
+    names = [episode.name or "" for episode in demos.episodes]
+    if len(set(names)) == len(names) and all(map(_USUAL_KEY.fullmatch, names)):
+        return names
+    sources = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    game = (game_of(demos.env) or "game").lower()
+    return [f"{game}_{sources[name]:05}_{index}" for index, name in enumerate(names)]
+
+
+def _store_values(demos: Demonstrations) -> Iterator[tuple[bytes, Any]]:
+    keys = [key.encode() for key in store_keys(demos)]
+    yield _KEYS, keys
+    for key, episode in zip(keys, demos.episodes, strict=True):
+        rewards = rewards_or_nan(episode)
+        value = {
+            "states": masked(all_observations(episode)[1:], game_of(demos.env)),
+            "actions": episode.actions.reshape(episode.length, -1),
+            "rewards": rewards,
+            "length": episode.length,
+            "return": np.sum(rewards),
+        }
+        yield key, value
+
+
+def _listed_keys(path: Path, present: list[bytes]) -> tuple[list[bytes], tuple[str, ...]]:
+    (listed,) = load_values(path, [_KEYS])
+    if isinstance(listed, list) and all(isinstance(key, bytes) and 0 < len(key) < 512 for key in listed):
+        return list(dict.fromkeys(listed)), ()
+    problem = (
+        f"{path.name} has no readable key list (__keys__), so its writing was probably interrupted. "
+        "The entries that it does hold were read."
+    )
+    return [key for key in present if not key.startswith(b"__")], (problem,)
+
+
+def _read_store(path: Path, present: list[bytes]) -> Demonstrations:
+    keys, problems = _listed_keys(path, present)
+    names = [key.decode(errors="replace") for key in keys]
+    entries = zip(names, zip(names, load_values(path, keys), strict=True), strict=True)
+    found = collect(path, entries, _demonstration, format="lmdb", masked=True, timing="after", store=path)
+    return replace(found, env=env_of_game(names[0].partition("_")[0]), problems=problems + found.problems)
+
+
+def _demonstration(entry: tuple[str, Any]) -> Demonstration:
+    name, value = entry
+    if isinstance(value, FormatError):
+        raise value
+    if not isinstance(value, dict):
+        raise ValueError("it is not a dict of states, actions and rewards")
+    states, actions = numbers(value["states"], "states"), action_column(value["actions"])
+    if states.shape != (len(actions), *FRAME_SHAPE) or states.dtype != np.uint8:
+        raise ValueError(f"it has {len(actions)} actions, but {states.dtype} states {list(states.shape)}")
+    rewards = reward_column(value["rewards"])
+    return Demonstration(
+        name=name, observations=with_first_repeated(states), actions=actions, rewards=rewards
+    )
+
+
+def _read_pairs(path: Path, present: list[bytes]) -> Demonstrations:
+    store = _find_store(path)
+    found = _read_store(store, list_keys(store))
+    places = {str(episode.name).encode(): place for place, episode in enumerate(found.episodes)}
+    keys, listing_problems = _listed_keys(path, present)
+    pairs, problems = [], []
+    for key, value in zip(keys, load_values(path, keys), strict=True):
+        try:
+            pairs.append(_pair(value, places))
+        except (KeyError, TypeError, ValueError):
+            problems.append(
+                f"Pair {key.decode(errors='replace')} of {path.name} was left out: it is not two snippets "
+                f"of episodes in {store.name} with a label of 0 or 1."
+            )
+    if not pairs:
+        raise FormatError(f"{path} holds no usable pair. {' '.join(problems[:1])} Build it again.")
+    all_problems = found.problems + listing_problems + shortened(problems)
+    return replace(found, format="lmdb-pairs", pairs=tuple(pairs), problems=all_problems)
+
+
+def _pair(value: Any, places: dict[bytes, int]) -> Pair:
+    first, second = (
+        Snippet(places[key.encode() if isinstance(key, str) else key], steps)
+        for key, steps in value["trajectories"]
+    )
+    if not (isinstance(first.steps, slice) and isinstance(second.steps, slice) and value["label"] in (0, 1)):
+        raise ValueError
+    return Pair(first, second, int(value["label"]))
+
+
+def _find_store(path: Path) -> Path:
+    """The stored path is relative to wherever the pair set was built, or is that of another machine."""
+    (named,) = load_values(path, [_DEMO_PATH])
+    named = named.decode(errors="replace") if isinstance(named, bytes) else named
+    if not isinstance(named, str) or "\0" in named or len(named) > 1000:
+        raise FormatError(f"{path} does not say which store its pairs refer to. Build it again.")
+    root, name = path.parent.parent, Path(named).name
+    for store in (path.parent / name, root / "demos" / name, root / named):
+        if store != path and len(name) < 250 and is_lmdb(store):
+            return store
+    raise FormatError(f"{path} refers to the store {named}, which is missing. Put it beside the pair set.")

@@ -1,0 +1,150 @@
+"""The sidebar's choice of sets, the filters, and saving what they leave."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from rollscope.api.demo_library import new_set_path, saved_sets
+from rollscope.api.demo_sets import DemoSet, open_demos, partner_of
+from rollscope.episode import Array
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import DEMO_FOLDER, short_path
+from rollscope.formats.demonstrations import KIND
+from rollscope.formats.demonstrations.writing import formats_for
+from rollscope.formats.names import printable
+from rollscope.specs import digest
+from rollscope.ui.library import library
+from rollscope.ui.text import errors_shown, plain, show_notes
+
+SET = "set"
+_NOTHING = "Nothing"
+
+
+def known_sets() -> dict[str, Path]:
+    """By label: the Library's sets, then those made here, then the demo's."""
+    listed = [Path(item.path) for item in (*library(KIND), *saved_sets())]
+    paths = dict.fromkeys([*listed, *sorted((DEMO_FOLDER / "demos").glob("*.pkl"))])
+    ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), "BabyAI" not in path.name))
+    names = [path.name for path in ordered]
+    return {
+        printable(path.name if names.count(path.name) == 1 else short_path(path)): path for path in ordered
+    }
+
+
+def choose_set(sets: dict[str, Path]) -> Path:
+    if (wanted := st.session_state.pop("demos.wanted", None)) is not None:
+        st.session_state[SET] = next((label for label, path in sets.items() if path == wanted), None)
+    label = st.selectbox("Demonstrations", list(sets), key=SET, bind="query-params")
+    return sets.get(label) or next(iter(sets.values()))
+
+
+def show_next(path: Path) -> None:
+    st.session_state["demos.wanted"] = path
+    st.rerun()
+
+
+def choose_other(sets: dict[str, Path], path: Path) -> Path | None:
+    others = {label: other for label, other in sets.items() if other != path}
+    label = st.selectbox("Compare with", [_NOTHING, *others], key="against", bind="query-params")
+    return others.get(label)
+
+
+def opened(path: Path, env: str | None = None) -> DemoSet:
+    try:
+        return _opened(path, env, path.stat().st_mtime_ns)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read ({error.strerror}). Choose another set.") from error
+
+
+def with_named_env(demos: DemoSet) -> DemoSet:
+    """Vectors and Atari files do not say which env they are of."""
+    if demos.contents.kind not in ("vectors", "frames"):
+        return demos
+    env = st.text_input(
+        "Env",
+        placeholder=demos.contents.env or "Hopper-v4, say",
+        help="Checks the actions, and draws a set of vectors.",
+        key=_key("env", demos),
+    ).strip()
+    if ":" in env:
+        raise UsageError("An env's module cannot be named from the browser. Start Rollscope with --import.")
+    return opened(demos.path, env) if env else demos
+
+
+def partner(demos: DemoSet) -> DemoSet | None:
+    """Its validation or training set, if that opens."""
+    with suppress(RollscopeError):
+        return opened(path) if (path := partner_of(demos.path)) else None
+    return None
+
+
+def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
+    """The arguments for `DemoSet.select`."""
+    chosen: dict[str, Any] = {}
+    if demos.contents.kind == "grids":
+        chosen["mission"] = st.text_input(
+            "Mission", placeholder="red ball", key="mission", bind="query-params"
+        )
+    chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
+    if demos.has_returns:
+        chosen["returns"] = _range("Return", demos.returns, _key("returns", demos))
+    if demos.duplicates:
+        chosen["unique"] = st.checkbox("Leave out duplicates", key=_key("unique", demos))
+    shared = overlap_of(demos, other)[0] if other is not None else ()
+    if other is not None and shared and st.checkbox(f"Leave out those in {plain(other.name)}"):
+        chosen["without"] = shared
+    return chosen
+
+
+@st.cache_resource(max_entries=8, show_spinner=False, hash_funcs={DemoSet: id})
+def _overlap(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str, DemoSet, DemoSet]:
+    # Holding the sets keeps their ids from being reused.
+    return demos.overlap(other).identical, demos.overlap_sentence(other), demos, other
+
+
+def overlap_of(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str]:
+    return _overlap(demos, other)[:2]
+
+
+def save_form(demos: DemoSet) -> None:
+    levels = {episode.noise for episode in demos.episodes}
+    unfit = {"lmdb-pairs": not demos.contents.pairs, "drex-prebuilt": None in levels}
+    forms = [form for form in formats_for(demos.contents.kind) if not unfit.get(form)]
+    if not forms:
+        return
+    with st.expander(f"Save these {len(demos):,}"):
+        name = st.text_input("Name", f"{demos.path.stem}_subset", key=_key("name", demos))
+        own = forms.index(demos.contents.format) if demos.contents.format in forms else 0
+        form = st.selectbox("Format", forms, index=own, key=_key("format", demos))
+        if st.button("Save", icon=":material/save:", width="stretch", key="save"):
+            with errors_shown(), st.spinner("Writing…"):
+                losses = demos.save(path := new_set_path(name, form), form)
+                st.success(plain(f"Saved to {path}"))
+                show_notes(losses)
+
+
+@st.cache_resource(max_entries=6, show_spinner="Reading the demonstrations…")
+def _opened(path: Path, env: str | None, modified: int) -> DemoSet:
+    return open_demos(path, env=env)
+
+
+def _range(label: str, values: Array, key: str) -> tuple[float, float] | None:
+    """None while the slider is at its ends, so that episodes with no value stay in."""
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    if low == high or max(-low, high) > 2**50:
+        return None
+    whole = values.dtype.kind == "i" or high - low > 20
+    ends: Any = (math.floor(low), math.ceil(high))
+    if not whole:
+        ends = (math.floor(low * 100) / 100, math.ceil(high * 100) / 100)
+    first, last = st.slider(label, *ends, value=ends, key=key)
+    return None if (first, last) == ends else (first, last)
+
+
+def _key(name: str, demos: DemoSet) -> str:
+    return f"demos.{name}.{digest([str(demos.path), len(demos) if name in ('lengths', 'returns') else 0])}"
