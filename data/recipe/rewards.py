@@ -12,6 +12,7 @@ from rollscope.api.reward_fits import fit_reward
 from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
 from rollscope.rewards.options import Method
+from rollscope.rewards.shaping import Shaping
 from rollscope.rewards.spec import Estimator, RewardSpec
 from rollscope.training.run_folder import RunFolder
 from rollscope.training.single_agent import AgentConfig, train_agent
@@ -46,7 +47,11 @@ AGENTS: dict[str, tuple[str, Estimator, AgentConfig]] = {
     "trex": ("pendulum-trex", "mean", replace(_PENDULUM_PPO, checkpoints=4)),
     "brex-mean": ("pendulum-brex", "mean", replace(_PENDULUM_PPO, checkpoints=1)),
     "brex-map": ("pendulum-brex", "map", replace(_PENDULUM_PPO, checkpoints=1)),
-    "acrobot-trex": ("acrobot-trex", "mean", replace(_ACROBOT_PPO, steps=96_000, checkpoints=8)),
+    "acrobot-trex": (
+        "acrobot-trex",
+        "mean",
+        replace(_ACROBOT_PPO, steps=56_000, checkpoints=7, shaping=Shaping(normalise="scale")),
+    ),
 }
 
 

@@ -1,0 +1,3 @@
+algo: ppo
+env: Acrobot-v1
+seed: 0

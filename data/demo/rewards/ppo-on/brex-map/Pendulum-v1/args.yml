@@ -1,0 +1,11 @@
+algo: ppo
+env: Pendulum-v1
+learned_reward:
+  clip: 10.0
+  content: b27e7f2834b187e5e1856eee
+  control_cost: 0.0
+  format: 1
+  key: 9df7912f945835fdc31ceaa3
+  name: pendulum-brex MAP (raw)
+  normalise: standardise
+seed: 0

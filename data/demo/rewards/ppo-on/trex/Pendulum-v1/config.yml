@@ -1,0 +1,10 @@
+batch_size: 100
+gamma: 0.9
+learning_rate: 0.001
+n_envs: 4
+n_steps: 500
+n_timesteps: 40000
+normalize: false
+policy: MlpPolicy
+sde_sample_freq: 4
+use_sde: true
