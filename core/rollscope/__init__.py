@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
     from rollscope.api.compare import compare
-    from rollscope.api.imitation import imitate, start_imitation
-    from rollscope.api.imitators import load_imitator
     from rollscope.api.demo_generation import generate_demos
     from rollscope.api.demo_sets import open_demos
+    from rollscope.api.imitation import imitate, start_imitation
+    from rollscope.api.imitators import load_imitator
     from rollscope.api.level_training import start_level_training
     from rollscope.api.reward_audits import audit_reward
     from rollscope.api.reward_bounds import bound_counts, bound_policies, bound_predictions
@@ -100,9 +100,9 @@ __all__ = [
     "compose",
     "find_rollout",
     "fit_reward",
+    "generate_demos",
     "imitate",
     "load_imitator",
-    "generate_demos",
     "load_reward",
     "open_demos",
     "register_body",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rollscope
+from rollscope.api.catalog import checkpoint_facts
 from rollscope.api.library_table import filtered, item_table, library_headline, run_table
 from rollscope.api.watching import episode_track
 from rollscope.files import DEMO_FOLDER
@@ -40,6 +41,12 @@ def test_missing_statistics_are_named_as_the_cause_and_the_offered_retry_runs(co
     assert any("statistics were not found" in cause for cause in rollout.proof.causes)
     [again] = rollscope.roll_out(rollout.policy, **rollout.proof.retries[0].arguments)
     assert (rollout.actions, again.actions) == ("greedy", "sampled")
+
+
+def test_noise_does_not_excuse_a_capped_score():
+    [rollout] = rollscope.roll_out(TRAINED, episodes=1, max_steps=3)
+    assert rollout.proof.verdict == "differs"
+    assert rollout.proof.causes == ("Episodes were capped at 3 steps here.",)
 
 
 def test_a_bare_checkpoint_has_nothing_logged(tmp_path):
@@ -83,6 +90,12 @@ def test_every_dot_names_its_episode():
             tuple(who): at for trace in dots for who, at in zip(trace.customdata, trace[axis], strict=True)
         }
         assert drawn == expected
+
+
+def test_the_detail_view_gives_each_layer_and_its_source():
+    facts = {fact.name: (fact.value, fact.source) for fact in checkpoint_facts(rollscope.scan(TRAINED)[0])}
+    assert facts["mlp_extractor.policy_net"] == ("3 → 64 → 64", "the shapes of its weights")
+    assert facts["Trained on"] == ("Pendulum-v1", "args.yml")
 
 
 def test_the_library_groups_runs_and_searches_by_plain_words():

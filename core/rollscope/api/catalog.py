@@ -66,7 +66,7 @@ def library_items(folders: Sequence[Path]) -> list[Item]:
 
 
 def checkpoint_facts(item: Item) -> list[Fact]:
-    """A checkpoint's network, spaces, wrappers and hyperparameters, each with its source."""
+    """A checkpoint's or a level's network, spaces, wrappers and hyperparameters, each with its source."""
     return open_workspace().runner.quick.submit(_facts, item).result()
 
 
@@ -84,8 +84,9 @@ def nothing_found(path: Path, wanted: str = "checkpoints, logs or rewards") -> U
 
 def _facts(item: Item) -> list[Fact]:
     from rollscope.formats.checkpoints.planning import agent_facts
+    from rollscope.hierarchy.facts import level_facts
 
-    return agent_facts(item, Overrides())
+    return agent_facts(item, Overrides()) if item.kind == "checkpoint" else level_facts(Path(item.path))
 
 
 def _env_choices(item: Item | None) -> tuple[list[str], list[str]]:

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from rollscope.figures.numbers import counted, number_text
 from rollscope.formats.names import step_name
-from rollscope.stats.agreement import allowed_gap
+from rollscope.stats.agreement import TOLERANCE, allowed_gap
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
 Verdict = Literal["matches", "differs", "nothing logged"]
 
+_FEW_EPISODES = 5
 _STATISTICS_CAUSES = {
     "missing": "The run normalised its observations, but its statistics were not found.",
     "borrowed": "The normalisation statistics were saved at another step than this checkpoint.",
@@ -55,8 +56,13 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     scores = (
         f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log['source']} ({episodes}{when})."
     )
-    if abs(fresh.value - logged.value) <= allowed_gap(returns, log["returns"]):
-        return Proof(verdict="matches", evidence=scores, logged=logged)
+    gap = allowed_gap(returns, log["returns"])
+    if any(summary.capped for summary in summaries):
+        # What a cap cuts off is no sampling error, so chance cannot excuse it.
+        gap = TOLERANCE * abs(logged.value)
+    if abs(fresh.value - logged.value) <= gap:
+        weak = f" With so few episodes, a gap of {number_text(gap)} would pass." * (fresh.n < _FEW_EPISODES)
+        return Proof(verdict="matches", evidence=scores + weak, logged=logged)
     fallback = "None of the usual causes applies. Check the env's arguments and wrappers in the Library."
     return Proof(
         verdict="differs",

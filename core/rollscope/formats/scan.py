@@ -17,6 +17,8 @@ ScanCache = MutableMapping[str, tuple[str, list[Item]]]
 
 DEEPEST = 40
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+# Anything else in a folder above, such as a job's output in the home folder, must not force a rescan.
+_CONSULTED_ABOVE = (".yml", ".yaml", ".json", ".pkl", ".csv", ".npz", ".zip", ".params")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -70,8 +72,8 @@ class _Scanner:
 
     def _recognise(self, folder: Folder) -> list[Item]:
         path = folder.path
-        near = [self._stamp(place) for place in (path, *(path / name for name in folder.subfolders))]
-        above = [self._stamp(parent) for parent in path.parents[:2]]
+        near = [self._stamp(place, "") for place in (path, *(path / name for name in folder.subfolders))]
+        above = [self._stamp(parent, _CONSULTED_ABOVE) for parent in path.parents[:2]]
         beside = self._stamp_configs_beside(path.parent)
         signature = blake2b(b"".join([*near, *above, beside]), digest_size=16).hexdigest()
         known = self._cache.get(str(path))
@@ -92,9 +94,10 @@ class _Scanner:
         self._cache[str(path)] = (signature if lasting else "", items)
         return items
 
-    def _stamp_folder(self, path: Path) -> bytes:
-        folder, _ = self._listing(path)
-        return blake2b(ascii(sorted(folder.files.items())).encode(), digest_size=16).digest()
+    def _stamp_folder(self, path: Path, endings: str | tuple[str, ...]) -> bytes:
+        files = self._listing(path)[0].files
+        stamps = [f"{name}/{size}/{time}" for name, (size, time) in files.items() if name.endswith(endings)]
+        return blake2b(os.fsencode("/".join(sorted(stamps))), digest_size=16).digest()
 
     def _stamp_configs_beside(self, parent: Path) -> bytes:
         """RL Zoo keeps a run's configs in a subfolder, which is a sibling of `checkpoints/`."""
@@ -102,7 +105,9 @@ class _Scanner:
         if len(folder.subfolders) > 8:
             return b""
         siblings = (self._listing(parent / name)[0] for name in folder.subfolders)
-        return b"".join(self._stamp(sibling.path) for sibling in siblings if "config.yml" in sibling.files)
+        return b"".join(
+            self._stamp(sibling.path, "") for sibling in siblings if "config.yml" in sibling.files
+        )
 
 
 def _list_folder(path: Path) -> tuple[Folder, list[Item]]:

@@ -97,11 +97,11 @@ def show_details(items: Sequence[Item]) -> None:
     """The problems of what is selected, and the make-up of its last checkpoint."""
     for problem in list(dict.fromkeys(item.problem for item in items if item.problem))[:3]:
         st.warning(plain(problem), icon=":material/warning:")
-    checkpoints = [item for item in items if item.kind == "checkpoint"]
+    checkpoints = [item for item in items if item.kind in ("checkpoint", "low", "high", "flat")]
     if not checkpoints:
         return
     item = max(checkpoints, key=lambda candidate: candidate.step or 0)
-    st.subheader(plain(item_name(item)), anchor=False)
+    st.markdown(f"**{plain(item_name(item))}**")
     with errors_shown():
         facts = checkpoint_facts(item)
         sections = list(dict.fromkeys(fact.section for fact in facts))

@@ -19,6 +19,8 @@ _CSS = """
 [data-testid="stSidebarHeader"] { margin-bottom: 0; }
 [data-testid="stSidebarUserContent"] [data-testid="stVerticalBlock"] { gap: 0.7rem; }
 [data-testid="stLayoutWrapper"]:has(> [data-testid="stVerticalBlock"]:empty) { display: none; }
+[data-testid="stSidebar"] [data-tag] { height: auto; }
+[data-testid="stSidebar"] [data-tag] > span { white-space: normal; overflow-wrap: anywhere; }
 [class*="st-key-frame-"] { overflow: visible; }
 .rollscope-headline h1 {
     font-size: 1.4rem; font-weight: 600; line-height: 1.25; margin: 0; padding: 0; overflow-wrap: anywhere;

@@ -14,8 +14,7 @@ from rollscope.formats.checkpoints.sb2 import read_sb2_weights
 from rollscope.formats.checkpoints.state_dicts import select_group
 from rollscope.formats.checkpoints.statistics import read_statistics
 from rollscope.formats.imitation import loading as imitation
-from rollscope.formats.limits import MAX_UNPACKED_BYTES, read_entry
-from rollscope.formats.torch_files import read_tensors, tensors_from_bytes
+from rollscope.formats.torch_files import read_tensors
 from rollscope.policies.layered import LayeredPolicy
 from rollscope.policies.layers import Network
 from rollscope.policies.normalised import NormalisedPolicy
@@ -49,14 +48,14 @@ def _load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
     path = spec.files["weights"].verified_path()
     with sb3.open_zip(path) as archive:
         data = sb3_zip.read_data(archive, path)
-        weights = read_entry(archive, sb3_zip.WEIGHTS_ENTRY, MAX_UNPACKED_BYTES, source=path)
+        weights = sb3.read_weights(archive, path)
     policy_class, arguments = sb3.policy_recipe(data, path)
     network = rebuild_network(
         policy_class,
         arguments,
         sb3.saved_space(data, "observation_space", path),
         sb3.saved_space(data, "action_space", path),
-        tensors_from_bytes(weights, source=f"'{sb3_zip.WEIGHTS_ENTRY}' in {path}"),
+        weights,
         source=path,
     )
     return as_policy(network, actions, data)

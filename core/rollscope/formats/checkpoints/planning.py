@@ -19,7 +19,7 @@ from rollscope.formats.checkpoints.openai_baselines import describe_baselines
 from rollscope.formats.checkpoints.runs import Run, find_run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.sb2 import describe_sb2
-from rollscope.formats.checkpoints.sb3 import describe_sb3
+from rollscope.formats.checkpoints.sb3 import describe_sb3, layer_facts
 from rollscope.formats.checkpoints.state_dicts import describe_state_dict
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers
 from rollscope.formats.imitation import describing as imitation
@@ -94,6 +94,7 @@ def agent_facts(item: Item, overrides: Overrides) -> list[Fact]:
     source = "the shapes of its weights" if agent.sizes_only else Path(item.path).name
     facts = [
         *agent.facts,
+        *(layer_facts(Path(item.path)) if item.format == "sb3" else ()),
         *(
             Fact(section="Spaces", name=name, value=value, source=source, guessed=agent.sizes_only)
             for name, value in zip(("Observations", "Actions"), agent.describe_spaces(), strict=True)

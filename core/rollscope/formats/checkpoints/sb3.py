@@ -1,6 +1,7 @@
 """Describes a Stable-Baselines3 zip from its metadata, with every pickle in it kept inert."""
 
 import base64
+import re
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,14 @@ from gymnasium import spaces
 
 from rollscope import user_code
 from rollscope.envs.spaces import Space, rebuild_space
+from rollscope.episode import Array
 from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
 from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
 from rollscope.formats.plan import Fact, Overrides
 from rollscope.formats.restricted_pickle import Inert, load_pickle
+from rollscope.formats.torch_files import tensors_from_bytes
 from rollscope.policies.sb3_classes import is_known_class
 
 _PICKLE = ":serialized:"
@@ -78,6 +81,27 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         facts=(*facts, *hyperparameter_facts(data, path)),
         obstacle=obstacle,
     )
+
+
+def read_weights(archive: zipfile.ZipFile, path: Path) -> dict[str, Array]:
+    packed = limits.read_entry(archive, sb3_zip.WEIGHTS_ENTRY, limits.MAX_UNPACKED_BYTES, source=path)
+    return tensors_from_bytes(packed, source=f"'{sb3_zip.WEIGHTS_ENTRY}' in {path}")
+
+
+def layer_facts(path: Path) -> list[Fact]:
+    """The sizes of each part of the network. This reads every weight, so planning does without it."""
+    with open_zip(path) as archive:
+        weights = read_weights(archive, path)
+    parts: dict[str, list[str]] = {}
+    for name, array in weights.items():
+        if name.endswith("weight") and array.ndim > 1 and "_target" not in name:
+            sizes = parts.setdefault(re.sub(r"(\.\d+)?\.weight$", "", name), [str(array.shape[1])])
+            kernel = "×".join(map(str, array.shape[2:]))
+            sizes.append(f"{len(array)} ({kernel})" if kernel else str(len(array)))
+    return [
+        Fact(section="Network", name=part, value=" → ".join(sizes), source="the shapes of its weights")
+        for part, sizes in parts.items()
+    ]
 
 
 def policy_recipe(data: Mapping[str, Any], path: Path) -> tuple[str, dict[str, Any]]:
