@@ -33,11 +33,11 @@ with errors_shown():
     with charts:
         views.show_charts(sets)
         views.show_table(demos)
-        beside = [f"In {other.name}, {other.headline()}"] if other else []
-        shared = [choices.overlap_of(whole, neighbour)[1]] if neighbour else []
-        show_notes([*beside, *shared, *demos.notes])
     with player:
         views.show_watched(*playing)
+        beside = [f"The other set: {other.headline()}"] if other else []
+        shared = [choices.overlap_of(demos, neighbour)[1]] if neighbour else []
+        show_notes([*beside, *shared, *demos.notes])
     with st.sidebar:
         choices.save_form(demos)
 

@@ -93,7 +93,7 @@ def test_a_noise_ladder_is_a_source_for_audit(generate, command, tmp_path):
     assert [episode.noise for episode in demos.episodes] == [0] * 4 + [0.5] * 4 + [1] * 4
     assert demos.lengths[:4].mean() < demos.lengths[8:].mean()
     audit = audit_reward(lambda state, action, after: -1.0, demos.path)
-    assert audit.spearman > 0.9
+    assert audit.overall.spearman.value > 0.9
 
 
 def test_a_range_of_checkpoints_above_a_return(generate):

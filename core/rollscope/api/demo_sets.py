@@ -107,7 +107,9 @@ class DemoSet:
         where = f" of {self.contents.env}" if self.contents.env else ""
         clipped = "clipped " if self.contents.rewards == "clipped" else ""
         score = (
-            f" and a {clipped}return of {number_text(np.nanmean(self.returns))}" if self.has_returns else ""
+            f" and a {clipped}return of {number_text(float(np.nanmean(self.returns)))}"
+            if self.has_returns
+            else ""
         )
         verb = "averages" if len(self) == 1 else "average"
         steps = number_text(float(self.lengths.mean()))
@@ -175,12 +177,13 @@ class DemoSet:
 
     def overlap_sentence(self, other: "DemoSet") -> str:
         shared = self.overlap(other)
-        parts = [f"{len(shared.identical):,} of the {len(self):,} are also in {other.name}"]
+        counts = {"demonstration": len(shared.identical)}
         if self.contents.kind not in ("frames", "none"):
-            parts.append(f"{len(shared.same_start):,} start like one of its {len(other):,}")
+            counts["start"] = len(shared.same_start)
         if self.episodes[0].seed is not None and other.episodes[0].seed is not None:
-            parts.append(f"{len(shared.same_seed):,} share a seed with it")
-        return "; ".join(parts) + "."
+            counts["seed"] = len(shared.same_seed)
+        parts = [counted(count, what) if count else f"no {what}" for what, count in counts.items()]
+        return f"Shared with {other.name}: {', '.join(parts)}."
 
     def with_pairs(self, snippets: int, whole: int = 0, *, seed: int = 0) -> "DemoSet":
         """With preference pairs drawn as T-REX draws them, ready to be saved as `lmdb-pairs`."""

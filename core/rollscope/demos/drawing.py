@@ -13,7 +13,7 @@ from rollscope.errors import FormatError, MismatchError, missing_extra
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 
 _GRID_FPS, _FRAME_FPS = 3, 15
-_TILE_PIXELS, _PICTURE_PIXELS, _FRAMES_AT_ONCE = 64, 336, 128
+_TILE_PIXELS, _PICTURE_PIXELS, _FRAMES_AT_ONCE = 40, 336, 128
 _UNSEEN = 0
 # How many of a body's leading coordinates its observation leaves out.
 _HIDDEN_COORDINATES = {"Hopper": 1, "Walker2d": 1, "HalfCheetah": 1, "Swimmer": 2, "Ant": 2, "Humanoid": 2}

@@ -4,7 +4,7 @@ from typing import Literal
 
 Split = Literal["train", "valid"]
 _POSITION_BITS, _ATTEMPT_BITS, _SEED_BITS = 24, 10, 27
-POSITIONS, ATTEMPTS, SEEDS = 2**_POSITION_BITS, 2**_ATTEMPT_BITS, 2**_SEED_BITS
+POSITIONS, ATTEMPTS, SEEDS = 1 << _POSITION_BITS, 1 << _ATTEMPT_BITS, 1 << _SEED_BITS
 # Neither is 0, which keeps both clear of the small seeds that rollouts evaluate on.
 _SPLITS = {"train": 1, "valid": 2}
 

@@ -1,11 +1,13 @@
 """BabyAI's scripted expert. It plans on the level itself, not on observations."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from rollscope.episode import Array
 from rollscope.errors import EpisodeError, MismatchError, describe_error, missing_extra
-from rollscope.policies.protocol import PolicyInput, PolicyOutput
+from rollscope.policies.protocol import PolicyInput, PolicyOutput, RunningEnv
 
 _MOST_SUBGOALS_A_STEP = 200
 
@@ -20,6 +22,15 @@ class _Subgoals(list[Any]):
         if self.added > _MOST_SUBGOALS_A_STEP:
             raise RuntimeError("its plan goes round in a circle")
         super().append(subgoal)
+
+
+def _mark_seen(seen: Array, running: RunningEnv) -> None:
+    """Add the visible cells to the bot's map. Its own way draws the view again, a quarter of all its work."""
+    env, (across, back) = running.env, running.observation["image"][..., 0].nonzero()
+    ahead, aside = env.agent_view_size - 1 - back, across - env.agent_view_size // 2
+    x, y = (env.agent_pos + np.outer(ahead, env.dir_vec) + np.outer(aside, env.right_vec)).T
+    inside = (x >= 0) & (x < env.width) & (y >= 0) & (y < env.height)
+    seen[x[inside], y[inside]] = True
 
 
 class BotPolicy:
@@ -43,6 +54,7 @@ class BotPolicy:
                     bots[row] = self._make_bot(running.env)
                     bots[row].stack = _Subgoals(bots[row].stack)
                 bots[row].stack.added = 0
+                bots[row]._process_obs = partial(_mark_seen, bots[row].vis_mask, running)
                 # It is told what was really done, so that it recovers from a random action.
                 actions[row] = bots[row].replan(running.last_action)
             except Exception as error:

@@ -14,6 +14,8 @@ Observations = Array | dict[str, Array]
 class RunningEnv(NamedTuple):
     env: Any
     """The env beneath all wrappers. Read only."""
+    observation: Any
+    """That env's latest."""
     last_action: Any
     """What it was last given, noise included; None before its first step."""
 

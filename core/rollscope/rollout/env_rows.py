@@ -131,7 +131,8 @@ class _GymRows:
         return np.asarray(env.get_wrapper_attr("action_masks")(), dtype=bool).reshape(-1)
 
     def running(self, row: int) -> RunningEnv:
-        return RunningEnv(self._envs[row].bare, self._envs[row].last_action)
+        tapped = self._envs[row]
+        return RunningEnv(tapped.bare, tapped.bare_observation, tapped.last_action)
 
     def step(self, actions: Array, rows: Sequence[int]) -> Transition:
         rewards, terminated, truncated = np.zeros(self._size), *np.zeros((2, self._size), dtype=bool)

@@ -38,7 +38,7 @@ def in_workers(
 ) -> Generator[Piece | None, None, None]:
     pool.size = max(pool.size, jobs)
     waiting, running = deque(pieces), dict[Future[None], Piece]()
-    landed: list[Piece] = []
+    landed: list[Piece | None] = []
     try:
         while waiting or running:
             while waiting and len(running) < jobs:

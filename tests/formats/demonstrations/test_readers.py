@@ -10,10 +10,12 @@ import cv2
 import lmdb
 import numpy as np
 import pytest
+from minigrid.core.constants import IDX_TO_OBJECT
 from PIL import Image
 
 from rollscope.errors import FormatError
 from rollscope.formats.demonstrations import open_demonstrations
+from rollscope.formats.demonstrations.grid_codes import to_current_codes, to_old_codes
 from rollscope.formats.demonstrations.lazy_arrays import LazyArray
 from rollscope.formats.scan import scan_paths
 from rollscope.rewards.experience import Transitions, stream_transitions
@@ -74,7 +76,20 @@ def test_the_published_babyai_set_opens_without_its_enum(corpus):
     assert (len(found.episodes), found.env, found.rewards) == (1000, "BabyAI-GoToLocal-v0", "absent")
     assert (first.mission, first.directions.tolist()) == ("go to the red box", [2, 3, 0, 0, 0, 1])
     assert first.actions.tolist() == [1, 1, 2, 2, 1, 2]
-    assert np.array_equal(first.observations, blosc.unpack_array(packed))
+    assert np.array_equal(to_old_codes(first.observations), blosc.unpack_array(packed))
+    # The file has early MiniGrid's codes. Read into today's, a last step forward faces what was asked for.
+    faced = {
+        (one.mission.split()[-1], IDX_TO_OBJECT[one.observations[-1, 3, 4, 0]])
+        for one in found.episodes
+        if one.actions[-1] == 2
+    }
+    assert faced == {("key", "key"), ("ball", "ball"), ("box", "box")}
+
+
+def test_early_door_codes_become_states():
+    old = np.uint8([[4, 1, 1], [4, 1, 0], [5, 2, 0], [6, 2, 0], [2, 5, 0]])
+    assert to_current_codes(old).tolist() == [[4, 1, 0], [4, 1, 1], [4, 2, 2], [5, 2, 0], [2, 5, 0]]
+    assert np.array_equal(to_old_codes(to_current_codes(old)), old)
 
 
 @pytest.mark.parametrize(

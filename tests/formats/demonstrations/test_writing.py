@@ -16,6 +16,7 @@ from rollscope.demos.pairs import with_pairs
 from rollscope.errors import UsageError
 from rollscope.formats.demonstrations import drex_pickles, open_demonstrations
 from rollscope.formats.demonstrations.companion import companion_of
+from rollscope.formats.demonstrations.grid_codes import to_old_codes
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import TARGETS, choose_format, write_demonstrations
 
@@ -69,7 +70,12 @@ def test_a_babyai_file_unpacks_with_plain_pickle_and_blosc(corpus, tmp_path):
     assert type(entries) is list
     for (mission, images, directions, actions), ours in zip(entries, demos.episodes, strict=True):
         assert (mission, directions, actions) == (ours.mission, [*ours.directions], [*ours.actions])
-        assert np.array_equal(blosc.unpack_array(images), ours.observations)
+        assert np.array_equal(blosc.unpack_array(images), to_old_codes(ours.observations))
+    # One episode may be too few to tell the codes by.
+    for index in range(8):
+        write_demonstrations(demos.take([index]), tmp_path / "one.pkl", "babyai")
+        (read,) = open_demonstrations(tmp_path / "one.pkl").episodes
+        assert np.array_equal(read.observations, demos.episodes[index].observations)
 
 
 def test_the_hopper_set_goes_through_minari_and_back(corpus, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import pickle
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,16 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import missing_extra
 from rollscope.formats.demonstrations.entries import collect, numbers, observations_before
+from rollscope.formats.demonstrations.grid_codes import has_old_codes, read_as, to_old_codes
 from rollscope.formats.demonstrations.large_pickles import PROTOCOL, bytes_of, dump_list
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
 from rollscope.formats.restricted_pickle import StandIns, load_pickle
 
 _ENV_CLASS = object()
+_OLD_CODES = (
+    "These were recorded with early MiniGrid's object codes, and are read into today's. Saved straight "
+    "from BabyAI's format to the same, they keep the early codes."
+)
 _DIRECTIONS = 4
 _BLOSC_HEADER = struct.Struct("<4xI4xI")
 # Room for a view of 16 by 16 cells, where BabyAI's has 7 by 7, and for the pickle around it.
@@ -50,7 +56,10 @@ def is_babyai_entry(entry: Any) -> bool:
 
 def read_babyai(entries: list[Any], path: Path) -> Demonstrations:
     read = partial(_demonstration, _blosc(), path)
-    return collect(path, enumerate(entries), read, format="babyai", action_count=len(GRID_ACTIONS))
+    found = collect(path, enumerate(entries), read, format="babyai", action_count=len(GRID_ACTIONS))
+    if not has_old_codes(found.episodes):
+        return found
+    return replace(read_as(found, old_codes=True), notes=(_OLD_CODES,))
 
 
 def write_babyai(demos: Demonstrations, path: Path) -> None:
@@ -60,7 +69,9 @@ def write_babyai(demos: Demonstrations, path: Path) -> None:
 
 def _entries(demos: Demonstrations, blosc: Any) -> Iterator[tuple[Any, ...]]:
     for episode in demos.episodes:
-        packed = blosc.compress(pickle.dumps(observations_before(episode), PROTOCOL), typesize=1)
+        images = observations_before(episode)
+        images = to_old_codes(images) if demos.old_codes else images
+        packed = blosc.compress(pickle.dumps(images, PROTOCOL), typesize=1)
         yield episode.mission, packed, np.asarray(episode.directions).tolist(), episode.actions.tolist()
 
 

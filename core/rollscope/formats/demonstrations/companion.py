@@ -11,6 +11,7 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.files import atomic_write
+from rollscope.formats.demonstrations.grid_codes import read_as
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, Rewards
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 
@@ -38,6 +39,7 @@ def write_companion(demos: Demonstrations, path: Path, *, with_returns: bool) ->
         "checksum": _checksum(demos),
         **{name: getattr(demos, name) for name in _FACTS},
         "rewards": demos.rewards,
+        "old_codes": demos.old_codes,
         "notes": demos.notes,
         "episodes": {name: [getattr(episode, name) for episode in demos.episodes] for name in _COLUMNS},
         "returns": [episode.true_return for episode in demos.episodes] if with_returns else None,
@@ -66,6 +68,8 @@ def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
     columns = [
         [_typed(value, kind) for value in content["episodes"][name]] for name, kind in _COLUMNS.items()
     ]
+    if demos.format == "babyai":
+        demos = read_as(demos, old_codes=_typed(content["old_codes"], bool))
     returns = content["returns"] or [None] * len(demos.episodes)
     if content["rewards"] not in get_args(Rewards):
         raise TypeError

@@ -41,7 +41,8 @@ def _entries(demos: Demonstrations, one_hot: bool) -> Iterator[dict[str, Array]]
     for episode in demos.episodes:
         actions, rewards = episode.actions, rewards_or_nan(episode)
         if demos.is_discrete:
-            actions = np.float32(actions[:, None] == np.arange(width)) if one_hot else actions[:, None]
+            column = actions[:, None]
+            actions = (column == np.arange(width)).astype(np.float32) if one_hot else column
         yield {
             "observations": observations_before(episode),
             "actions": actions,

@@ -90,7 +90,8 @@ def _stored(storage: Any, index: int) -> tuple[dict[str, Any], Any]:
 
 def _demonstration(path: Path, storage: Any, index: int) -> Demonstration:
     episode, seed = _stored(storage, index)
-    seen, actions, grid = episode["observations"], action_column(episode["actions"]), {}
+    seen, actions = episode["observations"], action_column(episode["actions"])
+    grid: dict[str, Any] = {}
     if isinstance(seen, dict) and set(seen) == _GRID_PARTS:
         directions = action_column(seen["direction"])[: len(actions)]
         grid = {"mission": str(seen["mission"][0]), "directions": directions}

@@ -57,6 +57,8 @@ class Demonstrations:
     timing: Timing = "before"
     """Which side of each action the file observes. With `after`, the first stored observation also
     stands in for the one before the first action."""
+    old_codes: bool = False
+    """The BabyAI file has early MiniGrid's object codes. Those in memory are always today's."""
     pairs: tuple[Pair, ...] = ()
     store: Path | None = None
     """The LMDB store in which the episodes lie under their names."""

@@ -23,16 +23,20 @@ from rollscope.ui.text import errors_shown, plain, show_notes
 
 SET = "set"
 _NOTHING = "Nothing"
+_BUNDLED = DEMO_FOLDER / "demos"
 
 
 def known_sets() -> dict[str, Path]:
     """By label: the Library's sets, then those made here, then the demo's."""
     listed = [Path(item.path) for item in (*library(KIND), *saved_sets())]
-    paths = dict.fromkeys([*listed, *sorted((DEMO_FOLDER / "demos").glob("*.pkl"))])
-    ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), "BabyAI" not in path.name))
+    paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl"))])
+    ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), path.parent != _BUNDLED))
     names = [path.name for path in ordered]
     return {
-        printable(path.name if names.count(path.name) == 1 else short_path(path)): path for path in ordered
+        printable(
+            path.name if names.count(path.name) == 1 else f"{path.name} ({short_path(path.parent)})"
+        ): path
+        for path in ordered
     }
 
 

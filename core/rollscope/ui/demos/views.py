@@ -11,6 +11,7 @@ from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.player import show_player
 
 _LENGTHS, _RETURNS, _TABLE, _WATCHED = "demo_lengths", "demo_returns", "demo_table", "demo"
+_ROWS_SHOWN = 5
 _COLUMNS = {
     "number": st.column_config.NumberColumn("No.", width=50),
     "mission": st.column_config.TextColumn("Mission"),
@@ -74,7 +75,7 @@ def show_table(demos: DemoSet) -> None:
         key=_TABLE,
         column_config=_COLUMNS,
         hide_index=True,
-        height=min(213, 38 + 35 * len(table)),
+        height="content" if len(table) <= _ROWS_SHOWN else 213,
         selection_mode="single-cell",
         on_select=watch_selected,
     )
