@@ -39,6 +39,11 @@ def test_constant_or_missing_values_are_undefined_not_zero(correlate, y):
     assert (found.value, str(found)) == (None, "undefined")
 
 
+def test_a_nearly_perfect_pearson_keeps_its_own_interval():
+    x, y = np.arange(6.0), np.array([0, 1.01, 2, 3.02, 4, 5])
+    assert pearson(x, y).low == pytest.approx(stats.pearsonr(x, y).confidence_interval().low)
+
+
 def test_a_few_perfect_points_do_not_claim_certainty():
     found = spearman(np.arange(5), np.arange(5))
     assert found.high == pytest.approx(1)

@@ -67,8 +67,7 @@ class RewardAudit(Audit):
             )
         if self.length_warning:
             return (
-                f"It may be only length: {name} reaches Spearman {own.text}, "
-                f"and episode length alone reaches {rival.text}."
+                f"It may be only length: {name} has Spearman {own.text}, and length alone has {rival.text}."
             )
         return (
             f"It is more than length: {name} reaches Spearman {own.text}, "

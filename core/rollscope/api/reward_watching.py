@@ -1,5 +1,6 @@
 """Audited episodes as the player shows them: the true and the predicted reward under the film."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +12,13 @@ from rollscope.api.watching import episode_track
 from rollscope.episode import Episode
 from rollscope.figures.numbers import number_text
 from rollscope.figures.theme import PREDICTED_COLOUR, TRUE_COLOUR
-from rollscope.files import file_sha256
+from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.player.tracks import Curve, Track
 from rollscope.rewards.audit import AuditedEpisode
 from rollscope.rewards.scoring import EpisodeScore
 from rollscope.workspace.films import PendingFilm
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.reward_scores import content_key
 
 _ATARI_STEPS_PER_SECOND = 15
 _ENLARGEMENT = 4
@@ -60,12 +62,12 @@ def _predicted(panel: str, score: EpisodeScore, *, spikes: bool) -> Curve:
 
 def _film(one: AuditedEpisode) -> PendingFilm | None:
     source = one.of.episodes.source
-    if one.episode.seed is not None:
+    if one.episode.seed is not None and not Path(source).is_absolute():
         return episode_track(find_rollout(source), one.episode.seed).film
     # A file of vectors says too little to pose or replay its env.
-    if len(one.of.episodes.observation_shape) == 1:
+    if one.of.episodes.observation_shape != FRAME_SHAPE:
         return None
-    name = f"frames-{file_sha256(Path(source))[:24]}-{one.index}"
+    name = f"frames-{content_key(replace(one.of.episodes, episodes=[one.episode]))}"
     return open_workspace().films.request(name, partial(_film_frames, one.episode))
 
 

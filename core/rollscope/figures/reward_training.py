@@ -39,7 +39,7 @@ def learning_curves(history: Mapping[str, Sequence[float]], height: int = 420) -
             row=1,
             col=column,
         )
-    figure.update_yaxes(tickformat=".0%", col=2)
+    figure.update_yaxes(tickformat=".1~%", col=2)
     return style(figure, x="Update", height=height)
 
 

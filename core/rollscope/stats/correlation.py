@@ -112,7 +112,7 @@ def _with_interval(value: float, n: int, variance: float, lost: int, confidence:
     # Fisher's z is infinite at ±1, which would claim certainty from a handful of points. So a
     # perfect agreement is treated as half a swap of two neighbouring ranks short of perfect.
     limit = 1 - 6 / (n * (n**2 - 1))
-    centre = math.atanh(min(max(value, -limit), limit))
+    centre = math.atanh(value if abs(value) < 1 - 1e-12 else math.copysign(limit, value))
     reach = NormalDist().inv_cdf((1 + confidence) / 2) * math.sqrt(variance / (n - lost))
     low, high = math.tanh(centre - reach), math.tanh(centre + reach)
     return Correlation(value=value, low=min(low, value), high=max(high, value), n=n)

@@ -23,13 +23,14 @@ class VecLearnedReward(VecEnvWrapper):
         self._shaper = RewardShaper(reward, shaping, venv.observation_space)
         self._states = self._actions = np.empty(0)
         self._returns = np.zeros(venv.num_envs)
+        self._lengths = np.zeros(venv.num_envs, dtype=int)
         self._steps = 0
         self._log = (folder / LOG_NAME).open("w", encoding="utf-8", buffering=1)
         self._log.write(_HEADER)
 
     def reset(self) -> Array:
         self._states = np.array(self.venv.reset())
-        self._returns[:] = 0
+        self._returns[:] = self._lengths[:] = 0
         return self._states.copy()
 
     def step_async(self, actions: Array) -> None:
@@ -44,14 +45,14 @@ class VecLearnedReward(VecEnvWrapper):
         shaped, predicted = self._shaper(self._states, self._actions, reached)
         self._states = np.array(observations)
         self._returns += predicted
+        self._lengths += 1
         self._steps += self.num_envs
         for row, info in enumerate(infos):
             # The monitor's episode is the whole game, where `done` may be only a lost life.
             if episode := info.get("episode"):
                 episode["predicted"], self._returns[row] = float(self._returns[row]), 0
-                self._log.write(
-                    f"{self._steps},{episode['r']:.6g},{episode['predicted']:.6g},{episode['l']}\n"
-                )
+                length, self._lengths[row] = self._lengths[row], 0
+                self._log.write(f"{self._steps},{episode['r']:.6g},{episode['predicted']:.6g},{length}\n")
         return observations, shaped.astype(np.float32), dones, infos
 
     def close(self) -> None:

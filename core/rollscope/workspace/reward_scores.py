@@ -57,8 +57,12 @@ def store_scores(root: Path, spec: RewardSpec, sets: Sequence[EpisodeSet], progr
             ) from error
 
 
+def content_key(episodes: EpisodeSet) -> str:
+    """A fingerprint only samples an episode's observations, so a file adds its own hash."""
+    origin = file_sha256(Path(episodes.source)) if Path(episodes.source).is_file() else episodes.source
+    return digest([origin, *map(fingerprint, episodes.episodes)])
+
+
 def _path(root: Path, reward: Reward, episodes: EpisodeSet) -> Path:
-    # A fingerprint samples an episode's observations, which is not enough for a file that can be edited.
-    origin = file_sha256(file) if (file := Path(episodes.source)).is_absolute() else episodes.source
-    content = digest([origin, *map(fingerprint, episodes.episodes)])
+    content = content_key(episodes)
     return root / f"reward-scores-{FORMAT_VERSION}" / reward.key / f"{content}.npz"

@@ -85,7 +85,7 @@ def _show_pairs(audit: RewardAudit) -> None:
     )
     with player:
         play(audit, [pairs[place].worse, pairs[place].better])
-    show_remarks(audit)
+    show_remarks(audit, warnings=False)
 
 
 def _show_moments(audit: RewardAudit, stamp: str, *, highest: bool) -> None:
@@ -116,7 +116,7 @@ def _show_moments(audit: RewardAudit, stamp: str, *, highest: bool) -> None:
             "attention",
             clickable=False,
         )
-    show_remarks(audit)
+    show_remarks(audit, warnings=False)
 
 
 def _pick(label: str, titles: list[str], key: str) -> int:
