@@ -22,9 +22,8 @@ PAGES = {
 def main() -> None:
     apply_style()
     pages = {
-        name: st.Page(file, title=name.title(), icon=icon, url_path=name)
+        name: st.Page(FOLDER / "pages" / f"{name}.py", title=name.title(), icon=icon, url_path=name)
         for name, icon in PAGES.items()
-        if (file := FOLDER / "pages" / f"{name}.py").exists()
     }
     # Streamlit's default page has no address of its own, so the default only forwards.
     home = st.Page(
