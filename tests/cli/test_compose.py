@@ -219,6 +219,11 @@ def test_transfer_compares_every_method_on_the_same_episodes(compose):
     assert all(np.array_equal(start, starts[0]) for start in starts)
 
 
+def test_zero_shot_is_with_the_high_level_that_the_repairs_began_from(compose):
+    first = compose("demo", "--transfer", "ant")[1]["cells"][0]
+    assert (first["label"], first["high"], first["seeds"]) == ("Zero-shot", "point-waypoints-high", 1)
+
+
 def test_train_gives_one_run_a_seed_that_composes(command, compose, tmp_path):
     tiny = ("--steps", 64, "--time-limit", 3, "--hyperparameters", '{"n_envs": 8, "learning_starts": 8}')
     arguments = (

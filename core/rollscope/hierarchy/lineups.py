@@ -87,8 +87,15 @@ def transfer_lineups(families: Sequence[Family], body: str, task: str) -> list[L
 
         return [family for family in families if fits(family.example)]
 
+    # Where the repairs say which high level they began from, zero-shot means that one.
+    repairs = [
+        run.level for family in having("high", "kl") + having("low", "low-finetune") for run in family.runs
+    ]
+    origins = {level.partners.get("high") for level in repairs if level}
+    foreign = having("high", "high", own_body=False)
+    sources = [family for family in foreign if any(run.path in origins for run in family.runs)] or foreign
+
     def under_sources(method: str) -> list[Lineup]:
-        sources = having("high", "high", own_body=False)
         return [_on_shared_seeds(low, high) for low in having("low", method) for high in sources]
 
     rows = {

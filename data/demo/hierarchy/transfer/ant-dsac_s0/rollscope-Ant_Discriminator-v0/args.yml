@@ -1,0 +1,3 @@
+algo: dsac
+env: rollscope/Ant_Discriminator-v0
+seed: 0

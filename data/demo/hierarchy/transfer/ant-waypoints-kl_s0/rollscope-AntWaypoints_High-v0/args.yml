@@ -1,0 +1,3 @@
+algo: kl
+env: rollscope/AntWaypoints_High-v0
+seed: 0

@@ -1,0 +1,13 @@
+batch_size: 256
+ent_coef: auto_0.1
+gamma: 0.95
+gradient_steps: 2
+learning_rate: 0.001
+learning_starts: 0
+n_envs: 32
+n_timesteps: 40000
+net_arch:
+- 64
+- 64
+policy: MlpPolicy
+tau: 0.02
