@@ -28,11 +28,19 @@ def pendulum_airl(out: Path, seed: int = 0) -> Imitator:
 
 
 def main() -> None:
+    # A small set by each demonstrator brings its run up on the Demos page.
+    samples = {
+        FOLDER / f"{LEVEL}_agent.pkl": (LEVEL, "BOT", 200),
+        FOLDER / "Pendulum-v1_ppo.pkl": (None, EXPERT, 20),
+    }
     bundle = DEMO_FOLDER / "results" / "imitation"
     clone, airl = FOLDER / "bc" / f"{LEVEL}_0", FOLDER / "airl" / "Pendulum-v1_0"
-    if all(path.exists() for path in (bundle, clone, airl)):
+    if all(path.exists() for path in (bundle, clone, airl, *samples)):
         return
     with scratch_workspace() as workspace:
+        for path, (env, model, episodes) in samples.items():
+            if not path.exists():
+                generate_demos(env=env, model=model, path=path, episodes=episodes, valid_episodes=0)
         runs = [
             load_imitator(clone) if clone.exists() else clone_bot(LEVEL, FOLDER),
             load_imitator(airl) if airl.exists() else pendulum_airl(FOLDER),

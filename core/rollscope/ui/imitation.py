@@ -47,7 +47,7 @@ def show_learning(path: Path, found: Demonstrations) -> None:
     with st.sidebar:
         runs = imitators_among(library("checkpoint"), found.env, path.name)
         name = st.selectbox("Trained", list(runs), key=_RUN) if runs else None
-        options = _trial_controls() if runs else None
+        options = _trial_controls(_SIGHTS[found.kind]) if runs else None
         with st.expander("Train on this set", expanded=not runs), errors_shown():
             _training_form(path, found, _SIGHTS[found.kind])
     if name is None or options is None:
@@ -76,24 +76,16 @@ def _live_curves(job: JobStatus) -> None:
         show_chart(training_curves(curves, height=260), f"learn.live.{job.id}", clickable=False)
 
 
-def _trial_controls() -> TrialOptions:
-    left, right = st.columns(2)
-    temperature = left.number_input(
-        "Temperature",
-        0.0,
-        100.0,
-        None,
-        0.25,
-        placeholder="Default",
-        key="learn.temperature",
-        help="0 is greedy, and 1 samples the policy as it was trained. The default is 0, and 1 on Atari.",
+def _trial_controls(sight: Sight) -> TrialOptions:
+    usual, (left, right) = float(sight == "frames"), st.columns(2)
+    meaning = "0 is greedy, and 1 samples the policy as it was trained."
+    chosen = left.number_input(
+        "Temperature", 0.0, 100.0, usual, 0.25, key=f"learn.heat.{sight}", help=meaning
     )
-    epsilon = right.number_input(
-        "ε noise", 0.0, 1.0, 0.0, 0.05, key="learn.epsilon", help="The share of random actions."
-    )
-    return TrialOptions(
-        episodes=PAGE_EPISODES, temperature=temperature and max(temperature, 0.001), epsilon=epsilon
-    )
+    meaning = "The share of its actions that are random."
+    epsilon = right.number_input("ε noise", 0.0, 1.0, 0.0, 0.05, key="learn.epsilon", help=meaning)
+    temperature = None if chosen == usual else round(chosen, 2)
+    return TrialOptions(episodes=PAGE_EPISODES, temperature=temperature, epsilon=round(epsilon, 2))
 
 
 def _training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
