@@ -38,7 +38,9 @@ def test_the_demos_clone_is_shown_without_running_anything(corpus):
 
 
 def test_a_clone_is_trained_from_the_form_and_then_tried(tmp_path):
-    generate_demos(env="CartPole-v1", model="random", path=tmp_path / "poles.pkl", episodes=6, valid_episodes=0)
+    generate_demos(
+        env="CartPole-v1", model="random", path=tmp_path / "poles.pkl", episodes=6, valid_episodes=0
+    )
     page = opened(tmp_path / "poles.pkl")
     assert "Nothing has been trained" in lead(page)
     page.number_input(key="learn.steps.bc.vectors").set_value(5)
