@@ -5,7 +5,7 @@ import pytest
 
 from rollscope import open_demos
 from rollscope.api.demo_library import new_set_path
-from rollscope.api.demo_sets import DemoSet
+from rollscope.api.demo_sets import DemoSet, partner_of
 from rollscope.errors import UsageError
 from rollscope.figures.demos import distribution_figure
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
@@ -73,3 +73,11 @@ def test_published_sets_play(corpus, name):
 def test_a_name_from_the_browser_stays_in_the_workspace(name):
     with pytest.raises(UsageError, match="cannot name a set"):
         new_set_path(name)
+
+
+def test_the_bundled_set_keeps_its_returns_and_shares_nothing_with_its_validation_set():
+    demos = open_demos("demo/demos/BabyAI-PutNextLocal-v0_agent.pkl")
+    assert (demos.notes, demos.returns.min() > 0) == ([], True)
+    assert demos.overlap_sentence(open_demos(partner_of(demos.path))).endswith(
+        "no demonstration, no start, no seed."
+    )

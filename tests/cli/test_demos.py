@@ -10,6 +10,7 @@ from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from rollscope import audit_reward, open_demos
 from rollscope.api.demo_generation import plan_generation
+from rollscope.api.reward_sources import gather_episodes
 from rollscope.workspace.demo_job import make_piece
 
 LEVEL = "BabyAI-GoToObjS4-v0"
@@ -121,6 +122,8 @@ def test_atari_frames_go_to_a_store_masked(generate):
     frames = np.asarray(demos.episodes[0].observations)
     assert (frames.shape, frames[:, :10].any(), frames[:, 10:].any()) == ((13, 84, 84, 4), False, True)
     assert list(demos.action_shares) == ["0 NOOP", "1 FIRE", "2 RIGHT", "3 LEFT"]
+    (source,) = gather_episodes([demos.path]).sets
+    assert (source.env.id, source.observation_shape) == ("BreakoutNoFrameskip-v4", (84, 84, 4))
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
 from rollscope.rewards.spec import Estimator, RewardSpec, Transform
+from rollscope.specs import EnvSpec
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import open_workspace
 
@@ -181,6 +182,8 @@ def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:
             name=printable(path.name) + (f", ε = {noise:g}" if is_ladder and noise is not None else ""),
             source=str(path),
             episodes=[_flattened(one) for one in found.episodes] if found.kind == "grids" else found.episodes,
+            # The game says which rows to mask.
+            env=EnvSpec(id=found.env) if found.env and found.kind == "frames" else None,
             noise=noise,
             has_actions=found.has_actions,
             notes=(*found.problems, *found.notes, *_caveats(found)),

@@ -69,7 +69,7 @@ def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
         [_typed(value, kind) for value in content["episodes"][name]] for name, kind in _COLUMNS.items()
     ]
     if demos.format == "babyai":
-        demos = read_as(demos, old_codes=_typed(content["old_codes"], bool))
+        demos = read_as(demos, old_codes=_typed(content.get("old_codes", False), bool))
     returns = content["returns"] or [None] * len(demos.episodes)
     if content["rewards"] not in get_args(Rewards):
         raise TypeError
