@@ -1,5 +1,6 @@
 """The Demos page's Learn view: train on the set in view, watch the curves, and try what was learned."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from rollscope.api.imitators import Imitator, imitators_among
 from rollscope.api.watching import episode_track
 from rollscope.figures.imitation import training_curves
 from rollscope.figures.numbers import counted
+from rollscope.files import DEMO_FOLDER
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
 from rollscope.ui.charts import show_chart, take_click
@@ -31,7 +33,29 @@ from rollscope.workspace.job_store import JobStatus
 
 _SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
 _LABELS = {"bc": "Clone", "airl": "AIRL"}
+_DEMO_SET = DEMO_FOLDER / "imitation" / "BabyAI-GoToLocal-v0_agent.pkl"
+_LAST_VIEW = "learn.view"
 _RUN, _CHART, _SEEN, _WATCHED = "learn.run", "learn.returns", "learn.seen", "learn.watched"
+
+
+def choose_view(path: Path, show_next: Callable[[Path], None]) -> bool:
+    """True for Learn. The demo's first set has no run, so from there it opens on one that has."""
+    view = st.segmented_control(
+        "View",
+        ["Inspect", "Learn"],
+        default="Inspect",
+        required=True,
+        key="view",
+        bind="query-params",
+        width="stretch",
+    )
+    is_new = view != st.session_state.get(_LAST_VIEW)
+    st.session_state[_LAST_VIEW] = view
+    if view == "Learn" and is_new and path.parent == DEMO_FOLDER / "demos":
+        for item in library("demonstrations"):
+            if Path(item.path) == _DEMO_SET:
+                show_next(_DEMO_SET)
+    return view == "Learn"
 
 
 def show_learning(path: Path, found: Demonstrations) -> None:
