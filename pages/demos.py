@@ -5,6 +5,7 @@ import streamlit as st
 from rollscope.api.demo_generation import DEMOS_JOB
 from rollscope.ui.demos import choices, views
 from rollscope.ui.demos.generation_form import finished_here, generation_form, show_rate
+from rollscope.ui.imitation import choose_view, show_learning
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.text import errors_shown, headline, show_notes
 
@@ -15,7 +16,13 @@ if (generated := finished_here(job_panel(DEMOS_JOB, extra=show_rate))) is not No
 known = choices.known_sets()
 with st.sidebar:
     path = choices.choose_set(known)
-    other_path = choices.choose_other(known, path)
+    learning = choose_view(path, choices.show_next)
+    other_path = None if learning else choices.choose_other(known, path)
+
+if learning:
+    with errors_shown():
+        show_learning(path, choices.opened(path).contents)
+    st.stop()
 
 with errors_shown():
     whole = choices.opened(path)
