@@ -53,7 +53,7 @@ def test_a_clone_matches_its_demonstrator_on_pendulum(tmp_path):
 
 def test_a_clone_beats_random_on_breakout(breakout_expert, tmp_path):
     played = {"episodes": 30, "max_steps": CAP}
-    (clone,) = imitate("bc", breakout_expert, out=tmp_path, rollout=played, steps=1000)
+    (clone,) = imitate("bc", breakout_expert, out=tmp_path, rollout=played, steps=2000)
     rollouts = reported(clone.evaluate(max_steps=CAP)).rollouts
     assert rollouts["learner"].mean.low > rollouts["random"].mean.high
 

@@ -7,6 +7,7 @@ from rollscope.api.demo_generation import generate_demos
 from rollscope.api.imitation import IMITATION_JOB, own_imitators_folder
 from rollscope.api.imitation_trials import TRIAL_JOB
 from rollscope.api.rollouts import recent_jobs
+from rollscope.files import APP_FOLDER
 from rollscope.ui.library import rescan
 from rollscope.workspace.home import open_workspace
 
@@ -30,11 +31,16 @@ def lead(page):
     return next(one.proto.body for one in page.get("html") if "rollscope-headline" in one.proto.body)
 
 
-def test_the_demos_clone_is_shown_without_running_anything(corpus):
-    page = opened(next((corpus / "babyai").glob("*.pkl")))
+def test_the_demos_page_opens_its_learn_view_on_the_demos_clone():
+    add_demo()
+    rescan()
+    page = AppTest.from_file(str(APP_FOLDER / "pages/demos.py"), default_timeout=120)
+    page.query_params["view"] = "Learn"
+    assert not page.run().exception
     assert "of 50 missions, and" in lead(page)
     rows = json.loads(page.get("plotly_chart")[0].proto.spec)["layout"]["yaxis"]["ticktext"]
     assert rows == ["Clone", "Bot", "Clone, wrong mission", "random"]
+    assert page.markdown[0].value.startswith("Mission: **go to ")
 
 
 def test_a_clone_is_trained_from_the_form_and_then_tried(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,9 @@ from rollscope.formats.imitation.policy_files import PolicyRecord
 from rollscope.formats.items import Item
 from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
-from rollscope.specs import PolicySpec
+from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import RolloutOptions, plan_checkpoint, plan_weightless, record_plan
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -140,6 +142,12 @@ class Trial:
         )
         return list(remarks)
 
+    def mission(self, seed: int) -> str | None:
+        """What the episode of this seed truly asks for, on BabyAI and MiniGrid."""
+        if not self.record.missions:
+            return None
+        return open_workspace().runner.quick.submit(_mission, self.record.env, seed).result()
+
     def headline(self) -> str:
         learner, rates = self.rollouts[LEARNER], self.success_rates
         subject = "The clone" if self.record.method == "bc" else "AIRL's policy"
@@ -157,6 +165,8 @@ class Trial:
             return f"{score}."
         whose = "demonstrator's" if DEMONSTRATOR in self.rollouts else "demonstrations'"
         goal = f"its {whose} {number_text(self.target.value)}"
+        if self.gap_closed <= 0:
+            return f"{score}. That is no better than random, against {goal}."
         return f"{score}. That is {self.gap_closed:.0%} of the way from random to {goal}."
 
     def table(self) -> list[dict[str, Any]]:
@@ -185,6 +195,13 @@ class Trial:
                 ),
             )
         return trial_returns(rows, marked)
+
+
+def _mission(env: EnvSpec, seed: int) -> str:
+    from rollscope.envs.factory import make_base_env
+
+    with closing(make_base_env(env)) as game:
+        return str(game.reset(seed=seed)[0]["mission"])
 
 
 def _row(

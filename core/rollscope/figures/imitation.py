@@ -36,6 +36,7 @@ def training_curves(curves: Curves, demonstrations: float | None = None, height:
     if accuracy:
         _add_line(figure, [(0, 0.5), (accuracy[-1][0], 0.5)], "Chance", NEUTRAL, col=2, dash="dash")
     style(figure, x="Env steps", height=height)
+    figure.update_xaxes(rangemode="tozero")
     figure.update_yaxes(title_text="True return", col=1)
     figure.update_yaxes(title_text="Accuracy", tickformat=".0%", range=[0, 1.03], col=2)
     return figure

@@ -1,7 +1,7 @@
 """Behaviour cloning of whatever the lessons show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -57,12 +57,13 @@ def fit_clone(
         progress=progress,
     )
     layers, weights = clone.net.as_layers()
+    background = "background" if lessons.sight == "frames" else None
+    network = Network(actor=layers, head="categorical", blank_rows=lessons.masked_rows, background=background)
     if not isinstance(space := lessons.action_space, spaces.Box):
-        network = Network(actor=layers, head="categorical", blank_rows=lessons.masked_rows)
         return FittedClone(weights=weights, network=network)
     # The likeliest Gaussian around its mean has the spread of its held-out errors.
     weights["log_deviation"] = np.full(space.low.size, np.log(max(clone.validation_loss, 1e-12)) / 2)
-    network = Network(actor=layers, head="gaussian", log_deviation="log_deviation")
+    network = replace(network, head="gaussian", log_deviation="log_deviation")
     return FittedClone(weights=weights, network=network)
 
 

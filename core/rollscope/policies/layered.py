@@ -55,7 +55,7 @@ class LayeredPolicy:
         images = (inputs if inputs.shape[1] == self._channels else inputs.permute(0, 3, 1, 2)) / 255.0
         for start, end in self._network.blank_rows:
             images[:, :, start:end] = 0
-        return images
+        return images - self._weights[self._network.background] if self._network.background else images
 
     def _run(self, layers: Sequence[Layer], values: Tensor) -> Tensor:
         for layer in layers:

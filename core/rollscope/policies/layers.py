@@ -44,6 +44,8 @@ class Network:
     channels_last: bool = False
     """TensorFlow flattens the last feature map by height, width, channel; torch by channel first."""
     blank_rows: Sequence[Sequence[int]] = ()
+    background: str | None = None
+    """[channels, height, width] in 0..1, subtracted from each image."""
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
@@ -61,7 +63,7 @@ class Network:
     def weight_names(self) -> list[str]:
         layers = [*self.to_actions, *self.critic, *filter(None, [self.deviation_layer])]
         names = [name for layer in layers for name in (layer.weight, layer.bias, *layer.norm)]
-        return list(filter(None, [*names, self.log_deviation, self.atoms]))
+        return list(filter(None, [*names, self.log_deviation, self.atoms, self.background]))
 
     def sees_images(self, shapes: Shapes) -> bool:
         return len(shapes[self.to_actions[0].weight]) == 4

@@ -19,6 +19,8 @@ from rollscope.progress import Progress, no_progress
 
 Net = TypeVar("Net", bound=nn.Module)
 _CHECKS = 20
+_BACKGROUND_FRAMES = 1024
+_CONTRAST = 8
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_STEPS = 2048
 
@@ -28,10 +30,16 @@ class CloneNet(nn.Module):
 
     mean: Tensor
     scale: Tensor
+    background: Tensor | None
 
-    def __init__(self, observations: Array, outputs: int, width: int) -> None:
+    def __init__(self, observations: Array, outputs: int, width: int, *, centre: bool = False) -> None:
+        """With `centre`, the mean frame is subtracted, so that a ball of two pixels stands out."""
         super().__init__()
         self._on_frames = observations.ndim > 2
+        self.background = None
+        if self._on_frames and centre:
+            some = observations[:: -(-len(observations) // _BACKGROUND_FRAMES)]
+            self.background = torch.tensor(some.mean(axis=0, dtype=np.float32)).permute(2, 0, 1) / 255
         layers: list[nn.Module] = []
         if self._on_frames:
             for before, after, kernel, stride in ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
@@ -48,6 +56,8 @@ class CloneNet(nn.Module):
 
     def hidden(self, inputs: Tensor) -> Tensor:
         signal = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
+        if self.background is not None:
+            signal = _CONTRAST * (signal - self.background)
         for layer in list(self.layers)[:-1]:
             signal = layer(signal)
         return signal
@@ -61,6 +71,9 @@ class CloneNet(nn.Module):
         weights = {
             name: tensor.numpy().astype(np.float64) for name, tensor in self.layers.state_dict().items()
         }
+        if self.background is not None:
+            weights["0.weight"] *= _CONTRAST
+            weights["background"] = self.background.numpy()
         if not self._on_frames:
             weights["0.weight"] /= self.scale.numpy()
             weights["0.bias"] -= weights["0.weight"] @ self.mean.numpy()
@@ -126,7 +139,7 @@ def clone_behaviour(
     error = functional.mse_loss if isinstance(action_space, spaces.Box) else functional.cross_entropy
     on_frames = observations.ndim > 2
     torch.manual_seed(int(rng.integers(2**31)))
-    net = CloneNet(observations, outputs, width)
+    net = CloneNet(observations, outputs, width, centre=True)
     optimiser = torch.optim.Adam(net.parameters(), learning_rate or (1e-4 if on_frames else 1e-3))
     if split is None:
         validation, training = np.split(

@@ -27,7 +27,7 @@ from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
 from rollscope.ui.player import show_player
-from rollscope.ui.text import errors_shown, headline, show_error, show_notes
+from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
 
@@ -181,4 +181,7 @@ def _show_trial(trial: Trial) -> None:
         show_chart(trial.plot([(one.id, seed) for one in shown]), _CHART)
         st.caption("Click a dot to watch that start state.")
     with player:
+        asked = st.empty()
         show_player([episode_track(one, seed) for one in shown], "learn.player")
+        if mission := trial.mission(seed):
+            asked.markdown(f"Mission: **{plain(mission)}**")
