@@ -205,7 +205,7 @@ class Sweep:
         pairs = counted(cell.seeds, "pair of runs", "pairs of runs")
         spread = "; ± is their standard deviation" if cell.seeds > 1 else ""
         episodes = counted(self.episodes, "episode")
-        return f"Mean return {cell.text('mean_return')}. {pairs} on the same {episodes}{spread}."
+        return f"Mean return {cell.text('mean_return')}, over {pairs} on the same {episodes}{spread}."
 
     def to_csv(self) -> str:
         from rollscope.formats.tables import to_csv

@@ -91,7 +91,12 @@ def sweep_heat_map(cells: Sequence[CellScore], is_rate: bool, marked: int | None
 def method_bars(cells: Sequence[CellScore], is_rate: bool, marked: int | None = None) -> go.Figure:
     """A bar for each method's mean, and a dot for each of its seeds."""
     indices = list(range(len(cells)))
-    dots = [(value, index) for index, cell in enumerate(cells) for value in cell.values]
+    # Spread across the bar, so that seeds with equal scores do not hide one another.
+    dots = [
+        (value, index, 0.6 * ((place + 0.5) / len(cell.values) - 0.5))
+        for index, cell in enumerate(cells)
+        for place, value in enumerate(cell.values)
+    ]
     figure = go.Figure(
         [
             go.Bar(
@@ -109,11 +114,11 @@ def method_bars(cells: Sequence[CellScore], is_rate: bool, marked: int | None = 
                 name="mean",
             ),
             go.Scatter(
-                x=[value for value, _ in dots],
-                y=[index for _, index in dots],
+                x=[value for value, _, _ in dots],
+                y=[index + shift for _, index, shift in dots],
                 mode="markers",
                 marker={"size": 11, "color": PALETTE[0], "line": {"color": "white", "width": 1}},
-                customdata=[[index] for _, index in dots],
+                customdata=[[index] for _, index, _ in dots],
                 hoverinfo="x",
                 name="one seed",
             ),

@@ -1,5 +1,6 @@
 """The Hierarchy page's sidebar forms: compose, compare transfer methods, and train."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from rollscope.api.sweeps import start_sweep, start_transfer_comparison
 from rollscope.envs.hierarchy.maze import U_MAZE
 from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.figures.theme import PALETTE, style
+from rollscope.files import short_path
 from rollscope.hierarchy.families import group_runs, read_run
 from rollscope.training.level_config import DEFAULT_STEPS, PARTNERS, LevelConfig, Method
 from rollscope.ui.charts import show_chart
@@ -72,9 +74,8 @@ def compose_form() -> str | None:
 def transfer_form() -> str | None:
     st.subheader("Compare", anchor=False)
     st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
-    left, right = st.columns(2)
-    body = left.selectbox("New body", list(BODIES), index=1, key="transfer_body")
-    task = right.selectbox("Task", list(TASKS), key="transfer_task")
+    body = st.selectbox("New body", list(BODIES), index=1, key="transfer_body")
+    task = st.selectbox("Task", list(TASKS), key="transfer_task")
     options = _episode_options()
     if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
         with errors_shown(), st.spinner("Checking the levels…"):
@@ -148,8 +149,9 @@ def _episode_options() -> dict[str, Any]:
 def _pick_levels(role: str) -> list[Path]:
     choices = _choices(role, families=True)
     hint = "Each high level's own" if role == "low" else "Choose one or more"
+    # A wrapping box shrinks when it loses focus, which moves the button from under a click.
     labels = st.multiselect(
-        f"{role.title()} levels", list(choices), key=f"{role}_levels", placeholder=hint, wrap=True
+        f"{role.title()} levels", list(choices), key=f"{role}_levels", placeholder=hint, wrap=False
     )
     return [path for label in labels for path in choices.get(label, ())]
 
@@ -168,6 +170,9 @@ def _labelled(folders: tuple[str, ...], families: bool) -> dict[str, list[Path]]
         for family in found
         if families and len(family.runs) > 1
     }
-    for run in (run for family in found for run in family.runs):
-        choices[f"{run.name} ({run.path})" if run.name in choices else run.name] = [run.path]
+    runs = [run for family in found for run in family.runs]
+    counts = Counter(run.name for run in runs)
+    for run in runs:
+        where = f" ({short_path(run.path.parent)})" if counts[run.name] > 1 else ""
+        choices[run.name + where] = [run.path]
     return choices

@@ -145,7 +145,7 @@ def show_episode(pair: Pair, first_seed: int) -> None:
         )
     # These films are square and have few curves under them, so they can be taller than the usual ones.
     st.html(
-        "<style>.st-key-hierarchy_player { --rollscope-stage: clamp(220px, 100vh - 450px, 560px); }</style>"
+        "<style>.st-key-hierarchy_player { --rollscope-stage: clamp(220px, 100vh - 450px, 520px); }</style>"
     )
     camera: Camera = "3d" if shot == "3d" else "top"
     with errors_shown():
