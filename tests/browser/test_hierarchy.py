@@ -17,6 +17,10 @@ def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
     expect(headline).to_contain_text("the car succeeds in")
     expect(page.get_by_text("car-low_s2 + point-waypoints-high_s2")).to_be_visible()
     settle(page)
+    # The demo has this episode's score but not its steps, so it is run on demand.
+    page.get_by_text("car-low_s2 + point-waypoints-high_s2").click()
+    expect(page.locator(".player figcaption")).to_contain_text("car-low_s2")
+    settle(page)
 
     choose(page, "low_levels", "point-low_s1")
     choose(page, "high_levels", "point-maze-high_s2")
@@ -31,4 +35,4 @@ def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
         assert gif.n_frames > 50
 
     page.get_by_text("Transfer", exact=True).click()
-    expect(page.locator(".st-key-sweep_chart")).to_contain_text("KL fine-tuning")
+    expect(headline).to_contain_text("KL fine-tuning: the car succeeds in")
