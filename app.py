@@ -6,7 +6,6 @@ import streamlit as st
 
 from rollscope.ui import server
 from rollscope.ui.style import apply_style
-from rollscope.workspace.home import open_workspace
 
 FOLDER = Path(__file__).parent
 PAGES = {
@@ -32,9 +31,8 @@ def main() -> None:
         default=True,
         visibility="hidden",
     )
+    server.wait_until_prepared()
     st.navigation([home, *pages.values()], position="top").run()
-    # After the page, so that the first paint does not compete with the workers for the CPU.
-    open_workspace().runner.warm_up()
 
 
 app = st.App(main, routes=server.ROUTES, lifespan=server.lifespan, on_script_error=server.explain_error)

@@ -15,6 +15,7 @@ from rollscope.rewards.options import FitOptions
 from rollscope.rewards.scoring import score_episode
 from rollscope.rewards.spec import RewardSpec, Transform
 from rollscope.stats.convergence import effective_sample_size
+from rollscope.workspace.worker_pool import WorkerPool
 
 # The published setting: 12 demonstrations, 64 features, and steps of 0.005.
 DEMONSTRATIONS, FEATURES, STEP_SIZE = 12, 64, 0.005
@@ -33,8 +34,10 @@ def dropout_cost(net: Path, transform: Transform) -> float:
     rewards = [
         open_reward(RewardSpec(source=str(net), transform=transform, dropout=on)) for on in (False, True)
     ]
-    seconds = np.zeros((10, 2))
-    for repeat, which in np.ndindex(seconds.shape):
+    seconds = np.zeros((21, 2))
+    for repeat, turn in np.ndindex(seconds.shape):
+        # They take turns to go first.
+        which = (repeat + turn) % 2
         start = time.process_time()
         score_episode(rewards[which], episode, None)
         seconds[repeat, which] = time.process_time() - start
@@ -87,15 +90,17 @@ def mcmc_rates() -> Array:
 
 
 def main() -> None:
-    torch.set_num_threads(1)
+    # In a worker, which has one thread. Idle BLAS threads spin, and would count as CPU time.
+    worker = WorkerPool(1)
     print("| measure | result | target |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         net = save_untrained_net(Path(folder) / "breakout.params")
         transforms: tuple[Transform, ...] = ("raw", "sigmoid")
         for transform in transforms:
-            cost = dropout_cost(net, transform)
+            cost = worker.submit(dropout_cost, net, transform).result()
             print(f"| 100 dropout returns against one plain pass, {transform} | {cost:.2f}x | at most 1.2x |")
-    plain, ours = mcmc_rates()
+    plain, ours = worker.submit(mcmc_rates).result()
+    worker.shutdown()
     for column, (name, target) in enumerate((("samples", "at least 20x"), ("effective samples", ""))):
         ratio = f"{ours[column] / plain[column]:.0f}x ({ours[column]:,.0f} against {plain[column]:,.1f})"
         print(f"| MCMC {name} a second, against a one-chain torch loop | {ratio} | {target} |")

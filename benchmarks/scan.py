@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 
-RUNS, CHECKPOINTS_PER_RUN = 200, 50
+CHECKPOINTS_PER_RUN = int(os.environ.get("CHECKPOINTS_PER_RUN", "50"))
+RUNS = 10_000 // CHECKPOINTS_PER_RUN
 SOURCE = DEMO_FOLDER / "runs" / "ppo" / "Pendulum-v1_1"
 
 
@@ -22,7 +24,7 @@ def make_runs(root: Path) -> None:
         entries = {name: archive.read(name) for name in archive.namelist()}
     for run in range(RUNS):
         folder = root / "ppo" / f"Pendulum-v1_{run}"
-        shutil.copytree(SOURCE, folder, ignore=shutil.ignore_patterns("*.zip"))
+        shutil.copytree(SOURCE, folder, ignore=shutil.ignore_patterns("*.zip", "[1-9].monitor.csv"))
         for index in range(1, CHECKPOINTS_PER_RUN + 1):
             step = 1000 * index + run
             data = entries["data"].replace(b'"num_timesteps": 4000', b'"num_timesteps": %d' % step)
@@ -52,13 +54,15 @@ def measure_scans(root: Path) -> None:
 
     bare = min(seconds(lambda: read_metadata(root)) for _ in range(3))
     first = seconds(lambda: rollscope.scan(root))
-    again = min(seconds(lambda: rollscope.scan(root)) for _ in range(3))
+    again = statistics.median(seconds(lambda: rollscope.scan(root)) for _ in range(5))
     found = sum(item.kind == "checkpoint" and not item.problem for item in rollscope.scan(root))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"| {found:,} checkpoints | seconds | ratio |\n|---|---|---|")
     print(f"| open each zip, read its metadata | {bare:.2f} | |")
     print(f"| first scan, peak {peak:.0f} MB | {first:.2f} | {first / bare:.2f}x the above |")
-    print(f"| rescan | {again:.2f} | {first / again:.1f}x faster |", flush=True)
+    print(
+        f"| rescan in the same process, median of 5 | {again:.2f} | {first / again:.1f}x faster |", flush=True
+    )
 
 
 def measure_page(root: Path) -> None:

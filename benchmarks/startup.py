@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from rollscope.files import APP_FOLDER
 
-REPEATS = 5
+REPEATS = 7
 
 
 @contextmanager

@@ -7,7 +7,6 @@ import urllib.error
 import urllib.request
 
 import psutil
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -124,13 +123,13 @@ def test_names_stay_text(app, page, tmp_path):
     expect(page.get_by_test_id("stMain").locator("a, i, .katex")).to_have_count(0)
 
 
-@pytest.mark.parametrize("path", ["/films/..%2Findex.sqlite.mp4", "/films/unknown.mp4"])
-def test_the_film_route_serves_only_films(app, path):
-    try:
-        with urllib.request.urlopen(app + path) as response:
-            assert response.headers.get_content_type() == "text/html"
-    except urllib.error.HTTPError as error:
-        assert error.code in (400, 404)
+def test_the_film_route_serves_only_films(app):
+    for path in ("/films/..%2Findex.sqlite.mp4", "/films/unknown.mp4"):
+        try:
+            with urllib.request.urlopen(app + path) as response:
+                assert response.headers.get_content_type() == "text/html"
+        except urllib.error.HTTPError as error:
+            assert error.code in (400, 404)
 
 
 def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):

@@ -15,6 +15,7 @@ from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, run_name
 from rollscope.ui.library import library
 from rollscope.ui.text import errors_shown
+from rollscope.workspace.home import open_workspace
 
 Choices = dict[str, Sequence[Item | str]]
 _POLICIES = "policies"
@@ -46,6 +47,9 @@ def launch_form() -> str | None:
         wrap=True,
         persist_state="session",
     )
+    if labels:
+        # Not sooner: importing torch would slow the first paint for someone who only came to look.
+        open_workspace().runner.warm_up()
     sources = [source for label in labels for source in choices.get(label, ())]
     env = _env_picker(next((source for source in sources if isinstance(source, Item)), None), bool(labels))
     left, right = st.columns(2)

@@ -1,7 +1,9 @@
 """What the dashboard's server does besides drawing pages: start, stop, and serve films."""
 
 import asyncio
+import importlib
 import os
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -21,16 +23,31 @@ from rollscope.workspace.home import close_workspaces, open_workspace
 _FILM_WAIT_SECONDS = 0.5
 
 
-@asynccontextmanager
-async def lifespan(_app: object) -> AsyncIterator[None]:
+def _prepare() -> None:
     # A workspace that cannot be opened is explained on the page.
     with suppress(RollscopeError):
         if not (folders := library_folders()):
             add_demo()
         elif DEMO_FOLDER in folders:
             adopt_demo(open_workspace())
+    for module in ("rollscope.ui.rollout_views", "rollscope.ui.launch_form", "scipy.special"):
+        importlib.import_module(module)
+
+
+# It runs while the browser loads Streamlit's own scripts, when the server has nothing else to do.
+_preparation = threading.Thread(target=_prepare, daemon=True)
+
+
+@asynccontextmanager
+async def lifespan(_app: object) -> AsyncIterator[None]:
+    _preparation.start()
     yield
     close_workspaces()
+
+
+def wait_until_prepared() -> None:
+    if _preparation.is_alive():
+        _preparation.join()
 
 
 def start_page() -> str:

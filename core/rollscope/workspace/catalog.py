@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -56,14 +56,17 @@ class Catalog:
         rows = self._database.query(
             "SELECT * FROM scans WHERE folder >= ? AND folder < ?", prefix, prefix + b"\xff"
         )
+        version = _reader_version()
         return {
-            os.fsdecode(folder): (
-                signature.removeprefix(_reader_version()),
-                [Item(**dict(zip(_FIELDS, row, strict=True))) for row in json.loads(items)],
-            )
+            os.fsdecode(folder): (signature.removeprefix(version), _decoded(items))
             for folder, signature, items in rows
-            if signature.startswith(_reader_version())
+            if signature.startswith(version)
         }
+
+
+@lru_cache(maxsize=20_000)  # The dashboard scans the same folders again and again.
+def _decoded(items: str) -> list[Item]:
+    return [Item(**dict(zip(_FIELDS, row, strict=True))) for row in json.loads(items)]
 
 
 @cache

@@ -1,6 +1,7 @@
 """Warm worker processes behind the `Executor` interface."""
 
 import os
+import signal
 import sys
 import threading
 from collections import deque
@@ -130,4 +131,15 @@ class _Worker:
                 initargs=(os.getpid(), self._niceness),
                 env=worker_process.ENVIRONMENT,
             )
+            _shield_from_ctrl_c()
             return self._executor.submit(call)
+
+
+def _shield_from_ctrl_c() -> None:
+    """A process inherits its starting thread's blocked signals, so one that is still importing stays quiet."""
+    if hasattr(signal, "pthread_sigmask"):
+        from multiprocessing import resource_tracker
+
+        # Starting the tracker unblocks signals again, so it goes first.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
