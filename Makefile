@@ -35,7 +35,7 @@ test-slow: install-dev
 # Run these on an otherwise idle machine. BENCH=scan runs one.
 BENCH ?= $(filter-out _%,$(basename $(notdir $(wildcard benchmarks/*.py))))
 bench: install-dev
-	for name in $(BENCH); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+	status=0; for name in $(BENCH); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Each step skips what exists. Delete a folder of data/demo to make it again.
 demo-data: install

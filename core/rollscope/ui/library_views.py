@@ -13,8 +13,10 @@ from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
 from rollscope.specs import digest
 from rollscope.ui.library import rescan
+from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_shown, plain
 
+_ROWS_SHOWN = 12
 COLUMNS = {
     "Runs": [
         "Name",
@@ -74,10 +76,11 @@ def cached_table(items: tuple[Item, ...]) -> pd.DataFrame:
 def selectable_table(table: pd.DataFrame, view: str) -> pd.DataFrame:
     """Draws the table and returns its selected rows."""
     columns = [name for name in COLUMNS[view] if table[name].notna().any() or name in ("Name", "Path")]
-    state = st.dataframe(
+    long = len(table) > _ROWS_SHOWN
+    state = (growing_frame("library", 460) if long else st.container()).dataframe(
         table[columns],
         hide_index=True,
-        height=min(458, 38 + 35 * len(table)),
+        height="stretch" if long else "content",
         placeholder="–",
         on_select="rerun",
         # A selection is by row number, so it must not outlive the rows that it was made in.

@@ -13,7 +13,8 @@ _GROWING_HEIGHTS = range(240, 521, 20)
 _CSS = """
 @media (min-width: 1800px) and (min-height: 900px) {
     html:root { font-size: 19px; }
-    .js-plotly-plot text, #js-plotly-tester text { font-size: 17px !important; }
+    /* Type that is already in the twenties stays as it is. */
+    :is(.js-plotly-plot, #js-plotly-tester) text:not([style*="font-size: 2"]) { font-size: 17px !important; }
 }
 [data-testid="stMainBlockContainer"] { padding: 4.1rem 2rem 2rem; }
 [data-testid="stSidebarHeader"] { margin-bottom: 0; }
@@ -21,6 +22,10 @@ _CSS = """
 [data-testid="stLayoutWrapper"]:has(> [data-testid="stVerticalBlock"]:empty) { display: none; }
 [data-testid="stSidebar"] [data-tag] { height: auto; }
 [data-testid="stSidebar"] [data-tag] > span { white-space: normal; overflow-wrap: anywhere; }
+/* The box would shrink on losing focus, and move the button that is being clicked. */
+[data-testid="stSidebar"] [data-testid="stMultiSelectTagsContainer"]:has([data-tag]) input {
+    position: static; flex: 1 1 1.5rem; width: 1.5rem; min-width: 1.5rem; height: 1.75rem;
+}
 [class*="st-key-frame-"] { overflow: visible; }
 .rollscope-headline h1 {
     font-size: 1.4rem; font-weight: 600; line-height: 1.25; margin: 0; padding: 0; overflow-wrap: anywhere;

@@ -136,7 +136,7 @@ class _Worker:
 
 
 def _shield_from_ctrl_c() -> None:
-    """A process inherits its starting thread's blocked signals, so one that is still importing stays quiet."""
+    """A process inherits its starting thread's blocked signals, so it is quiet even while importing."""
     if hasattr(signal, "pthread_sigmask"):
         from multiprocessing import resource_tracker
 
