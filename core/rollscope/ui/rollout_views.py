@@ -88,10 +88,10 @@ def summary_line(results: Rollouts) -> str:
 
 def show_views(results: Rollouts, current: Watching) -> None:
     steps_in_a_run = Counter(rollout.record.run for rollout in results if rollout.record.step is not None)
-    over_training = max(steps_in_a_run.values(), default=0) >= 3
-    views = (
-        ["By step", "By policy"] if over_training else ["By policy", *(["By step"] * bool(steps_in_a_run))]
-    )
+    several_steps = len({rollout.record.step for rollout in results} - {None}) > 1
+    views = ["By policy", "By step"] if several_steps else ["By policy"]
+    if max(steps_in_a_run.values(), default=0) >= 3:
+        views.reverse()
     tabs = st.tabs([*views, "Table", "Critic"], key="view", on_change="rerun", bind="query-params")
     for view, tab in zip([*views, "Table", "Critic"], tabs, strict=True):
         if tab.open:
