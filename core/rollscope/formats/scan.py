@@ -16,7 +16,7 @@ ScanCache = MutableMapping[str, tuple[str, list[Item]]]
 """From a folder's path to the signature of the files around it, and what was found in it."""
 
 DEEPEST = 40
-_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 # Anything else in a folder above, such as a job's output in the home folder, must not force a rescan.
 _CONSULTED_ABOVE = (".yml", ".yaml", ".json", ".pkl", ".csv", ".npz", ".zip", ".params")
 _DIGITS = re.compile(r"\d+")
@@ -128,7 +128,7 @@ def _list_folder(path: Path) -> tuple[Folder, list[Item]]:
         # Anything else, such as a pipe, would block whoever opened it.
         if stat.S_ISREG(status.st_mode):
             files[entry.name] = FileStamp(status.st_size, status.st_mtime_ns)
-        elif stat.S_ISDIR(status.st_mode) and entry.name not in _SKIPPED_FOLDERS:
+        elif stat.S_ISDIR(status.st_mode) and entry.name not in SKIPPED_FOLDERS:
             subfolders.append(entry.name)
     return Folder(path=path, files=files, subfolders=tuple(sorted(subfolders, key=natural_order))), problems
 

@@ -17,11 +17,10 @@ from rollscope.formats.logs.run_folder import read_run_folder
 from rollscope.formats.logs.score_columns import holds_scores
 from rollscope.formats.logs.series import Reading
 from rollscope.formats.logs.table_files import load_frame, may_be_table, table_columns
-from rollscope.formats.scan import natural_order
+from rollscope.formats.scan import SKIPPED_FOLDERS, natural_order
 
 Stamp = tuple[str, int, int, int]
 """A file's name, size, and times of change."""
-_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 _CHECKPOINT_SUFFIXES = (".zip", ".pt", ".pth", ".safetensors")
 _KEPT_POINTS = 30_000_000
 
@@ -76,7 +75,7 @@ def _list_folder(folder: str, *, hidden: bool = False) -> _Listing:
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
-                if (name[0] == "." and not hidden) or name in _SKIPPED_FOLDERS:
+                if (name[0] == "." and not hidden) or name in SKIPPED_FOLDERS:
                     continue
                 if entry.is_file():
                     status = entry.stat()

@@ -20,10 +20,6 @@ class Predictions:
     true_returns: Array | None
 
 
-def is_prediction_file(path: Path) -> bool:
-    return path.name.endswith((PREDICTED, TRUE))
-
-
 def read_predictions(path: Path) -> Predictions:
     """Give either file of the pair. The count of true returns tells episodes from members."""
     stem = path.name[: -len(PREDICTED)]
