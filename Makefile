@@ -47,3 +47,5 @@ breakout: install
 
 readme-gif: install-dev
 	$(BIN)/python -m data.recipe.readme_gif
+
+-include football.mk

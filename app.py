@@ -15,6 +15,9 @@ PAGES = {
     "hierarchy": ":material/account_tree:",
     "seeds": ":material/leaderboard:",
     "demos": ":material/school:",
+    "teams": ":material/groups:",
+    "train": ":material/fitness_center:",
+    "report": ":material/slideshow:",
 }
 
 
@@ -23,6 +26,7 @@ def main() -> None:
     pages = {
         name: st.Page(FOLDER / "pages" / f"{name}.py", title=name.title(), icon=icon, url_path=name)
         for name, icon in PAGES.items()
+        if (FOLDER / "pages" / f"{name}.py").exists()
     }
     # Streamlit's default page has no address of its own, so the default only forwards.
     home = st.Page(

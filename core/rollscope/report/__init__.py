@@ -1,0 +1,1 @@
+"""Finished results as documents: HTML, slides, PDF and loose files."""

@@ -1,0 +1,1 @@
+"""Multi-agent coordination: training teams, and playing them."""
