@@ -5,12 +5,12 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from rollscope.progress import Progress
+from rollscope.progress import Progress, terminal_bar
 
 # A file name must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -32,19 +32,9 @@ def table_text(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-@contextmanager
-def progress_bar(unit: str) -> Iterator[Progress]:
-    from tqdm import tqdm
-
-    with tqdm(unit=f" {unit}", leave=False, delay=0.5, mininterval=0.1 if sys.stderr.isatty() else 5) as bar:
-
-        def report(done: int, total: int, **metrics: float) -> None:
-            bar.total = total or None
-            if metrics:
-                bar.set_postfix(metrics, refresh=False)
-            bar.update(done - bar.n)
-
-        yield report
+def progress_bar(unit: str) -> AbstractContextManager[Progress]:
+    """Commands report even into a pipe, where a log wants a line now and then."""
+    return terminal_bar(unit)
 
 
 def _jsonable(value: Any) -> Any:
