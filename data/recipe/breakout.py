@@ -10,6 +10,8 @@ from its own mistakes. Its critic is fitted to the returns of that play, on PPO'
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ale_py
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
@@ -107,6 +109,7 @@ def fit(model: PPO, rounds: list[Experience], rng: np.random.Generator) -> None:
 
 def stock_env() -> VecEnv:
     """Stable-Baselines3's own pipeline, so that the logged scores are a check on Rollscope's."""
+    gym.register_envs(ale_py)
     return VecFrameStack(make_atari_env(ENV_ID, seed=SEED), 4)
 
 
