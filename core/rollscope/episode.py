@@ -31,7 +31,7 @@ class Episode:
     success: bool | None = None
     """The env's `is_success` flag at the last step, where it sets one."""
     signals: Mapping[str, Array] = field(default_factory=dict)
-    """[T, ...] each, from the policy: `value`, `entropy`, `probabilities`, `subgoal` and so on."""
+    """[T, ...] each, from the policy (`value`, `entropy`, `subgoal`) or the env (`agent_rewards`)."""
     final_value: float | None = None
     """The policy's value of the last observation of a truncated episode, to bootstrap from."""
     poses: Array | None = None

@@ -7,6 +7,10 @@ import numpy as np
 
 from rollscope.episode import Array
 
+SIGNALS = "rollscope_signals"
+"""The `info` key under which a Gymnasium env may report a mapping of arrays about the step just taken,
+with the same names and shapes every time. They are stored in `Episode.signals`."""
+
 
 class Outcome(NamedTuple):
     """[B] each. Rows that were not active hold nothing of meaning."""
@@ -17,11 +21,19 @@ class Outcome(NamedTuple):
 
 
 class EnvBatch(Protocol):
-    """B independent copies of an env, without a time limit. The spaces are those of one copy."""
+    """B independent copies of an env, without a time limit. The spaces are those of one copy.
+
+    A batch may also have `get_poses()`, [B, p]; `get_signals()`, a mapping of [B, ...] arrays about the
+    step just taken, which are stored in `Episode.signals`; and `has_success = False`, where
+    `Outcome.success` means nothing.
+    """
 
     count: int
     observation_space: gym.spaces.Box
-    action_space: gym.spaces.Box
+
+    @property
+    def action_space(self) -> gym.Space[Any]:
+        """Any space whose samples are arrays or whole numbers."""
 
     def reset(self, row: int, rng: np.random.Generator) -> None:
         """Start an episode that depends on `rng` alone. The row keeps drawing from it."""
@@ -30,7 +42,7 @@ class EnvBatch(Protocol):
         """Start the row's next episode, which may carry on from where the last one left the body."""
 
     def observe(self) -> Array:
-        """float32 [B, size], a new array."""
+        """float32 [B, ...], a new array."""
 
     def step(self, actions: Array, active: Array) -> Outcome:
         """Advance the rows where `active` is true, and leave the others as they are."""
@@ -70,7 +82,11 @@ class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         rewards, terminated, success = self.batch.step(np.asarray(action)[None], _ONLY_ROW)
-        info = {"is_success": bool(success[0])}
+        info: dict[str, Any] = {}
+        if getattr(self.batch, "has_success", True):
+            info["is_success"] = bool(success[0])
+        if (get_signals := getattr(self.batch, "get_signals", None)) is not None:
+            info[SIGNALS] = {name: np.array(values[0]) for name, values in get_signals().items()}
         return self.batch.observe()[0], float(rewards[0]), bool(terminated[0]), False, info
 
 

@@ -113,11 +113,11 @@ class _Batch:
         if self._spec.epsilon:
             self._add_noise(actions, masks)
         self._refuse_non_finite(actions, "the policy gave the action")
-        rewards, terminated, truncated = self._envs.step(actions, self._stepping)
+        rewards, terminated, truncated, env_signals = self._envs.step(actions, self._stepping)
         self._refuse_non_finite(rewards, "the env paid")
 
         self._moves.write(self._steps, {"actions": actions, "rewards": rewards})
-        self._signals.write(self._steps, signals)
+        self._signals.write(self._steps, {**signals, **env_signals})
         self._steps += self._is_stepping
         self._states.write(self._steps, self._envs.state())
 

@@ -1,7 +1,7 @@
 """B envs side by side, as the engine sees them: ordinary Gymnasium envs, or one array simulator."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.utils import seeding
 
-from rollscope.envs.batch import Batchable
+from rollscope.envs.batch import SIGNALS, Batchable
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, MismatchError, RollscopeError, describe_error
 from rollscope.media.video import Mp4Writer
@@ -27,6 +27,7 @@ class Transition(NamedTuple):
     rewards: Array
     terminated: Array
     truncated: Array
+    signals: Mapping[str, Array]
 
 
 class Ending(NamedTuple):
@@ -98,6 +99,7 @@ class _GymRows:
         self._observations: Any = None
         self._state: dict[str, Array] = {}
         self._parts: dict[str, Array] = {}
+        self._signals: dict[str, Array] = {}
 
     def reset(self, row: int, seed: int) -> None:
         try:
@@ -141,9 +143,13 @@ class _GymRows:
                 outcome = self._envs[row].step(actions[row])
                 observation, rewards[row], terminated[row], truncated[row], self._infos[row] = outcome
                 self._keep(row, observation)
+                for name, value in self._infos[row].get(SIGNALS, {}).items():
+                    if name not in self._signals:
+                        self._signals[name] = np.zeros_like(value, shape=(self._size, *np.shape(value)))
+                    self._signals[name][row] = value
             except Exception as error:
                 raise RowError(row, describe_error(error)) from error
-        return Transition(rewards, terminated, truncated)
+        return Transition(rewards, terminated, truncated, self._signals)
 
     def end(self, row: int) -> Ending:
         film = None
@@ -217,7 +223,7 @@ class _ArrayRows:
         return self._observations
 
     def state(self) -> dict[str, Array]:
-        state = {"observations": self.observe()}
+        state = {"observations": self.observe().reshape(len(self._elapsed), -1)}
         if (get_poses := getattr(self._batch, "get_poses", None)) is not None:
             state["poses"] = get_poses().astype(np.float32)
         return state
@@ -234,10 +240,11 @@ class _ArrayRows:
         rewards, terminated, success = self._batch.step(actions, active)
         self._elapsed += active
         self._success, self._observations = np.where(active, success, self._success), None
-        return Transition(rewards, terminated, self._elapsed >= self._time_limit)
+        signals = getattr(self._batch, "get_signals", dict)()
+        return Transition(rewards, terminated, self._elapsed >= self._time_limit, signals)
 
     def end(self, row: int) -> Ending:
-        return Ending(bool(self._success[row]))
+        return Ending(bool(self._success[row]) if getattr(self._batch, "has_success", True) else None)
 
     def close(self) -> None:
         """Arrays hold nothing that needs releasing."""
