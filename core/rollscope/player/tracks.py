@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -46,16 +45,13 @@ class Track:
 
 
 def player_data(tracks: Sequence[Track]) -> dict[str, Any]:
-    content = [_track_data(track) for track in tracks[:MOST_TRACKS]]
+    content = [track_data(track) for track in tracks[:MOST_TRACKS]]
     # The script starts again only when this changes, so the cursor survives a redraw of the page.
     return {"signature": digest(content), "tracks": content}
 
 
-def player_asset(suffix: str) -> str:
-    return files("rollscope.player").joinpath(f"player.{suffix}").read_text(encoding="utf-8")
-
-
-def _track_data(track: Track) -> dict[str, Any]:
+def track_data(track: Track) -> dict[str, Any]:
+    """Its "film" is null, or has the server's `address`, or a `src` and its `fps`, or an `error`."""
     panels: dict[str, list[dict[str, Any]]] = {}
     for curve in track.curves:
         lines = panels.setdefault(curve.panel, [])
@@ -74,7 +70,7 @@ def _track_data(track: Track) -> dict[str, Any]:
         "subtitle": track.subtitle,
         "steps": track.steps,
         "firstStep": int(track.first_step),
-        "film": track.film and f"{FILM_ROUTE}/{track.film.name}",
+        "film": track.film and {"address": f"{FILM_ROUTE}/{track.film.name}"},
         "panels": [{"name": name, "curves": curves} for name, curves in panels.items()],
     }
 

@@ -9,14 +9,15 @@ from pathlib import Path
 import streamlit as st
 
 from rollscope.api.watching import save_tracks
-from rollscope.player.tracks import Track, player_asset, player_data
+from rollscope.player.assets import component_script, player_style
+from rollscope.player.tracks import Track, player_data
 
 _FORMATS = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
 def show_player(tracks: Sequence[Track], key: str, *, downloads: bool = True) -> None:
     """Up to four episodes side by side. It returns at once: the browser waits for the films."""
-    component = st.components.v2.component("player", js=player_asset("js"), css=player_asset("css"))
+    component = st.components.v2.component("player", js=component_script(), css=player_style())
     component(data=player_data(tracks), key=key)
     if downloads:
         with st.container(horizontal=True):
