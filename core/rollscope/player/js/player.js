@@ -19,7 +19,7 @@ class Player {
     this.node.style.setProperty("--tracks", tracks.length);
     this.node.classList.toggle("several", tracks.length > 1);
 
-    const screens = element("div", "row", this.node);
+    const screens = element("div", "row screens", this.node);
     this.screens = tracks.map((track) => new Screen(track, screens, () => this.seek(this.step)));
     this.buildControls();
     this.buildPanels(tracks);
@@ -107,7 +107,7 @@ class Player {
       Home: () => this.pauseAt(0),
       End: () => this.pauseAt(this.steps),
     }[event.key];
-    if (action) event.preventDefault(), action();
+    if (action) event.preventDefault(), event.stopPropagation(), action();
   }
 
   setPlaying(playing) {
