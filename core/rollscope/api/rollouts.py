@@ -2,21 +2,23 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from rollscope.api.jobs import Job
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.sources import PolicySource, RolloutPlanner
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, existing_path
 from rollscope.formats.plan import Overrides
 from rollscope.policies.protocol import Policy
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.specs import ActionMode
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
 from rollscope.workspace.planning import RolloutOptions, check_whole_number
+from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -32,25 +34,15 @@ class NothingToRunError(UsageError):
         self.refused = refused
 
 
-@dataclass(frozen=True)
-class RolloutJob:
-    """Rollouts running in the background. The dashboard shows the same job."""
-
-    id: str
-
-    def status(self) -> JobStatus:
-        return open_workspace().jobs.get(self.id)
-
-    def cancel(self) -> None:
-        """Stop. Finished episodes are kept, and the same request later runs only the rest."""
-        open_workspace().jobs.cancel(self.id)
+class RolloutJob(Job):
+    """Rollouts running in the background. After a cancellation, the same request runs only the rest."""
 
     def results(self) -> Rollouts:
         """The episodes that have finished so far."""
         return Rollouts(tuple(map(find_rollout, self.status().request["rollouts"])))
 
-    def wait(self, progress: Progress = no_progress) -> Rollouts:
-        open_workspace().runner.result(self.id, progress)
+    def wait(self, progress: Progress | None = None) -> Rollouts:
+        self._result(progress)
         return self.results()
 
 
@@ -68,6 +60,7 @@ def start_rollout(
     activation: str | None = None,
     imports: Sequence[str] = (),
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> RolloutJob:
     """Roll policies out in the background. Episodes that are already stored are not run again.
 
@@ -85,6 +78,7 @@ def start_rollout(
         activation: a bare state dict's activation, in place of the guess.
         imports: your modules that register envs or define wrappers and networks.
         workers: how many processes to use. The results do not depend on it.
+        cluster: the address of a Dask scheduler to run the episodes on.
 
     Raises:
         UsageError: for a bad argument, or if no policy at all can be run.
@@ -102,10 +96,10 @@ def start_rollout(
     records = planner.plan(policies)
     if all(record.spec is None for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
-    return launch_records(records, workers=workers, objects=planner.objects)
+    return launch_records(records, workers=workers, cluster=cluster, objects=planner.objects)
 
 
-def roll_out(*policies: PolicySource, progress: Progress = no_progress, **options: Any) -> Rollouts:
+def roll_out(*policies: PolicySource, progress: Progress | None = None, **options: Any) -> Rollouts:
     """Roll policies out and wait for the results. The options are those of `start_rollout`."""
     return start_rollout(*policies, **options).wait(progress)
 
@@ -117,10 +111,12 @@ def launch_records(
     title: str | None = None,
     request: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    cluster: str | None = None,
     objects: Mapping[str, Policy] | None = None,
 ) -> RolloutJob:
     """Start a job for rollouts that are already planned. Only those of the default kind are listed on
     the Rollouts page; `request` is kept with the job for the page that owns it."""
+    require_writable("launch a job")
     if workers is not None:
         check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
     workspace = open_workspace()
@@ -130,6 +126,7 @@ def launch_records(
         title or _title(records),
         {**(request or {}), "rollouts": [record.id for record in records]},
         lambda job: run_rollouts(workspace, job, records, workers=workers, objects=objects),
+        cluster=cluster,
     )
     return RolloutJob(job_id)
 

@@ -37,7 +37,13 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
 def add_worker_options(parser: argparse.ArgumentParser) -> None:
     """For every command that runs episodes."""
     parser.add_argument("--workers", type=int, metavar="N", help="processes to use (default: one per core)")
+    add_cluster_option(parser)
     add_import_option(parser)
+
+
+def add_cluster_option(parser: argparse.ArgumentParser) -> None:
+    """Every job that the handler starts runs its episodes there."""
+    parser.add_argument("--cluster", metavar="ADDRESS", help="run episodes on this Dask scheduler's workers")
 
 
 def add_episode_options(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +52,29 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
         "--seed", type=int, default=0, metavar="S", help="episode i starts from seed S+i (default: 0)"
     )
     add_worker_options(parser)
+
+
+def add_rollout_options(parser: argparse.ArgumentParser) -> None:
+    """How policies are rolled out. `rollout_options` reads them back."""
+    parser.add_argument("--env", metavar="ID", help="default: the env that each checkpoint was trained on")
+    parser.add_argument(
+        "--env-kwargs", type=json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
+    )
+    add_episode_options(parser)
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--greedy", dest="mode", action="store_const", const="greedy", help="the default")
+    modes.add_argument("--sample", dest="mode", action="store_const", const="sample", help="Atari's default")
+    parser.add_argument("--epsilon", type=float, default=0.0, metavar="E", help="share of random actions")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="cap episodes here, and mark them")
+    parser.add_argument("--statistics", metavar="FILE", help="other normalisation statistics, or 'none'")
+    parser.add_argument("--network", metavar="MODULE:CLASS", help="the network of a bare state dict")
+    parser.add_argument("--activation", metavar="NAME", help="the activation of a bare state dict")
+
+
+def rollout_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `start_rollout`."""
+    names = ("env", "env_kwargs", "episodes", "seed", "mode", "epsilon", "max_steps", "workers")
+    return {name: getattr(arguments, name) for name in (*names, "statistics", "network", "activation")}
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_episode_options, json_object
+from rollscope.cli.options import Commands, add_command, add_rollout_options, rollout_options
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 
@@ -17,22 +17,10 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
-    parser.add_argument("--env", metavar="ID", help="default: the env that each checkpoint was trained on")
-    parser.add_argument(
-        "--env-kwargs", type=json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
-    )
-    add_episode_options(parser)
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--greedy", dest="mode", action="store_const", const="greedy", help="the default")
-    modes.add_argument("--sample", dest="mode", action="store_const", const="sample", help="Atari's default")
-    parser.add_argument("--epsilon", type=float, default=0.0, metavar="E", help="share of random actions")
-    parser.add_argument("--max-steps", type=int, metavar="N", help="cap episodes here, and mark them")
+    add_rollout_options(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
     )
-    parser.add_argument("--statistics", metavar="FILE", help="other normalisation statistics, or 'none'")
-    parser.add_argument("--network", metavar="MODULE:CLASS", help="the network of a bare state dict")
-    parser.add_argument("--activation", metavar="NAME", help="the activation of a bare state dict")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -41,10 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.video is not None:
         check_video_path(arguments.video)
-    names = ("env", "env_kwargs", "episodes", "seed", "mode", "epsilon", "max_steps", "workers")
-    options = {name: getattr(arguments, name) for name in (*names, "statistics", "network", "activation")}
     try:
-        job = start_rollout(*arguments.policies, **options)
+        job = start_rollout(*arguments.policies, **rollout_options(arguments))
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:

@@ -13,6 +13,7 @@ from rollscope import formats
 from rollscope.formats.items import Item
 from rollscope.specs import digest
 from rollscope.workspace.database import Database
+from rollscope.workspace.read_only import require_writable
 
 _FIELDS = [field.name for field in fields(Item)]
 _as_row = attrgetter(*_FIELDS)
@@ -28,9 +29,11 @@ class Catalog:
         return [Path(os.fsdecode(row["path"])) for row in rows]
 
     def add_folder(self, path: Path) -> None:
+        require_writable("add a folder")
         self._database.query("INSERT OR REPLACE INTO folders VALUES (?, ?)", os.fsencode(path), time.time())
 
     def remove_folder(self, path: Path) -> None:
+        require_writable("remove a folder")
         self._database.query("DELETE FROM folders WHERE path = ?", os.fsencode(path))
 
     def scan(self, paths: Sequence[Path]) -> list[Item]:

@@ -14,6 +14,7 @@ import psutil
 from rollscope.errors import CancelledError, UsageError
 from rollscope.specs import Json
 from rollscope.workspace.database import Database
+from rollscope.workspace.read_only import require_writable
 
 JobState = Literal["running", "done", "failed", "cancelled", "interrupted"]
 _REPORT_EVERY_SECONDS = 0.2
@@ -68,6 +69,7 @@ class JobStore:
         )
 
     def cancel(self, job_id: str) -> None:
+        require_writable("cancel a job")
         self.finish(job_id, "cancelled")
 
     def is_running(self, job_id: str) -> bool:

@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rollscope.errors import CancelledError, RollscopeError, describe_error
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress, shown
 from rollscope.specs import Json
+from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.database import Database
 from rollscope.workspace.job_store import JobProgress, JobStatus, JobStore
+from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.worker_pool import WorkerPool
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
-_MOST_JOBS = 64
+_MOST_JOBS = 512
 _MOST_DEFAULT_WORKERS = 8
 
 
@@ -35,6 +37,8 @@ class JobContext:
     id: str
     progress: Progress
     is_wanted: Callable[[], bool]
+    cluster: str | None = None
+    """The address of the scheduler that runs its episodes."""
 
     def check(self) -> None:
         if not self.is_wanted():
@@ -50,7 +54,7 @@ class JobContext:
 
 
 class Runner:
-    """Three pools keep a film from queueing behind a rollout, and a rollout behind a training run."""
+    """Separate pools keep a film from queueing behind a rollout, or a rollout or a fit behind training."""
 
     def __init__(self, jobs: JobStore, index: Path) -> None:
         self._jobs = jobs
@@ -61,12 +65,27 @@ class Runner:
         self.quick = WorkerPool(2)
         self.rollouts = WorkerPool(default_workers(), niceness=5)
         self.tasks = WorkerPool(default_workers(), niceness=10)
+        self.training = WorkerPool(default_workers(), niceness=15)
 
-    def start(self, kind: str, title: str, request: Json, body: Callable[[JobContext], Any]) -> str:
-        """Run `body` on a job thread. It hands heavy work to a pool; its result must be JSON."""
+    def start(
+        self,
+        kind: str,
+        title: str,
+        request: Json,
+        body: Callable[[JobContext], Any],
+        *,
+        cluster: str | None = None,
+    ) -> str:
+        """Run `body` on a job thread. It hands heavy work to a pool; its result must be JSON.
+
+        Args:
+            cluster: where its episodes run, in place of what `--cluster` chose.
+        """
+        require_writable("launch a job")
+        address = cluster_for(cluster)
         job_id = self._jobs.create(kind, title, request)
         self._own.add(job_id)
-        self._threads.submit(self._run, job_id, body)
+        self._threads.submit(self._run, job_id, body, address)
         return job_id
 
     def start_task(self, kind: str, title: str, function: Callable[..., Any], arguments: Json) -> str:
@@ -75,23 +94,29 @@ class Runner:
 
     def run_task(self, job: JobContext, function: Callable[..., T], /, **arguments: Any) -> T:
         """From a job's body: call `function(**arguments, progress=...)` in a worker, and wait."""
-        future: Future[T] = self.tasks.submit(_call_with_progress, self._index, job.id, function, arguments)
-        return job.result_of(self.tasks, future)
+        return self.run_task_in(self.tasks, job, function, **arguments)
 
-    def wait(self, job_id: str, progress: Progress = no_progress) -> JobStatus:
+    def run_task_in(
+        self, pool: WorkerPool, job: JobContext, function: Callable[..., T], /, **arguments: Any
+    ) -> T:
+        future: Future[T] = pool.submit(_call_with_progress, self._index, job.id, function, arguments)
+        return job.result_of(pool, future)
+
+    def wait(self, job_id: str, progress: Progress | None = None) -> JobStatus:
         """Block until the job ends. Ctrl-C cancels it; finished work is kept."""
         try:
-            while True:
-                job = self._jobs.get(job_id)
-                progress(job.done, job.total)
-                if job.state != "running":
-                    return job
-                time.sleep(POLL_SECONDS / 4)
+            with shown(progress, self._jobs.get(job_id).title) as report:
+                while True:
+                    job = self._jobs.get(job_id)
+                    report(job.done, job.total)
+                    if job.state != "running":
+                        return job
+                    time.sleep(POLL_SECONDS / 4)
         except KeyboardInterrupt:
             self._jobs.cancel(job_id)
             raise
 
-    def result(self, job_id: str, progress: Progress = no_progress) -> Any:
+    def result(self, job_id: str, progress: Progress | None = None) -> Any:
         """Wait for the job and give its result, or raise what stopped it."""
         job = self.wait(job_id, progress)
         if job.state == "failed":
@@ -111,13 +136,15 @@ class Runner:
         """End this process's jobs and workers at once. The jobs can be resumed."""
         for job_id in list(self._own):
             self._jobs.finish(job_id, "interrupted")
-        for pool in (self.quick, self.rollouts, self.tasks):
+        for pool in (self.quick, self.rollouts, self.tasks, self.training):
             pool.shutdown()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _run(self, job_id: str, body: Callable[[JobContext], Any]) -> None:
+    def _run(self, job_id: str, body: Callable[[JobContext], Any], cluster: str | None) -> None:
         progress = JobProgress(self._jobs, job_id)
-        job = JobContext(id=job_id, progress=progress, is_wanted=lambda: self._jobs.is_running(job_id))
+        job = JobContext(
+            id=job_id, progress=progress, is_wanted=lambda: self._jobs.is_running(job_id), cluster=cluster
+        )
         try:
             self._jobs.finish(job_id, "done", result=body(job))
         except CancelledError:

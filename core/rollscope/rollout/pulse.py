@@ -1,0 +1,50 @@
+"""A sign of life in shared memory. It tells a slow env from a hung one, and names the episode that crashed.
+
+The process that runs episodes writes it, and the one that started that process reads it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from mmap import mmap
+from typing import NamedTuple
+
+SIZE = 24
+_COUNT, _SEED, _WATCHED = range(3)
+_NO_SEED = -1
+
+# Outside a worker, nobody reads it.
+_cells = memoryview(bytearray(SIZE)).cast("q")
+
+
+class Pulse(NamedTuple):
+    beats: int
+    """Since the watch began."""
+    seed: int | None
+    """Of the episode whose env is at work, if it is one episode's."""
+    watched: bool
+
+
+def beat(seed: int = _NO_SEED) -> None:
+    """Call this before an env makes, resets or steps this episode; with no seed, before work on a batch."""
+    _cells[_SEED] = seed
+    _cells[_COUNT] += 1
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """In here, a worker that goes too long without a beat counts as hung."""
+    _cells[_COUNT], _cells[_SEED], _cells[_WATCHED] = 0, _NO_SEED, True
+    try:
+        yield
+    finally:
+        _cells[_SEED], _cells[_WATCHED] = _NO_SEED, False
+
+
+def write_to(memory: mmap) -> None:
+    global _cells
+    _cells = memoryview(memory).cast("q")
+
+
+def read_from(memory: mmap) -> Pulse:
+    beats, seed, is_watched = memoryview(memory[:SIZE]).cast("q")
+    return Pulse(beats, seed if is_watched and seed != _NO_SEED else None, bool(is_watched))
