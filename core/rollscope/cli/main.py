@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
+from typing import Any
 
-from rollscope.cli import audit, bound, compare, compose, convert, demos, fit, rollout, scan, train
+from rollscope.cli import audit, bound, compare, compose, convert, demos, doctor, fit, rollout, scan, train
 from rollscope.cli import open as open_command
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
@@ -25,12 +26,13 @@ COMMANDS = (
     demos,
     convert,
     train,
+    doctor,
 )
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args((sys.argv[1:] if argv is None else argv) or ["open"])
+    arguments = make_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["open"])
     arguments.stdout = sys.stdout
     try:
         # What a user's module or an env prints must not end up in the JSON.
@@ -61,8 +63,15 @@ def run_and_exit() -> int:
         close_workspaces()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+class _Parser(argparse.ArgumentParser):
+    """Refuses shortened flags: a later release's new flag could make one ambiguous, and break a script."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
         prog="rollscope",
         description="Roll out, film and compare RL checkpoints. With no command, open the demo.",
     )
