@@ -5,6 +5,7 @@ from typing import Any
 import streamlit as st
 from plotly.graph_objects import Figure
 
+from rollscope.ui.pins import MakeExhibit, pinnable
 from rollscope.ui.style import growing_frame
 
 _CONFIG = {
@@ -14,13 +15,19 @@ _CONFIG = {
 }
 
 
-def show_chart(figure: Figure, key: str, *, clickable: bool = True) -> list[Any] | None:
-    """Draw the figure. In the run that a click causes, return the clicked point's customdata."""
+def show_chart(
+    figure: Figure, key: str, exhibit: MakeExhibit | None = None, *, clickable: bool = True
+) -> list[Any] | None:
+    """Draw the figure. In the run that a click causes, return the clicked point's customdata.
+
+    Args:
+        exhibit: what its pin button pins. Only a running job's live curves have none.
+    """
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
         trace.unselected = {"marker": {"opacity": opacity}}
-    with growing_frame(key, figure.layout.height or 440):
+    with pinnable(key, exhibit), growing_frame(key, figure.layout.height or 440):
         st.plotly_chart(
             figure,
             key=key,

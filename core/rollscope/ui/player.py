@@ -11,14 +11,18 @@ import streamlit as st
 from rollscope.api.watching import save_tracks
 from rollscope.player.assets import component_script, player_style
 from rollscope.player.tracks import Track, player_data
+from rollscope.ui.pins import MakeExhibit, pinnable
 
 _FORMATS = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
-def show_player(tracks: Sequence[Track], key: str, *, downloads: bool = True) -> None:
+def show_player(
+    tracks: Sequence[Track], key: str, exhibit: MakeExhibit | None = None, *, downloads: bool = True
+) -> None:
     """Up to four episodes side by side. It returns at once: the browser waits for the films."""
     component = st.components.v2.component("player", js=component_script(), css=player_style())
-    component(data=player_data(tracks), key=key)
+    with pinnable(key, exhibit):
+        component(data=player_data(tracks), key=key)
     if downloads:
         with st.container(horizontal=True):
             download_buttons(tracks, key)

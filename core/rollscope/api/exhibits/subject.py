@@ -1,0 +1,88 @@
+"""Exhibits of one result. Each is made by the very call that its snippet shows, so the two cannot differ."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from rollscope.api.exhibits.snippets import Code, call
+from rollscope.api.exhibits.tables import as_table, readable
+from rollscope.api.inline import InlinePlayer
+from rollscope.report.exhibit import Clip, Exhibit, Provenance
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    result: Any
+    """It has whichever of `headline`, `plot`, `to_frame` and `watch` its exhibits need."""
+    name: str
+    """What the snippet calls it: a variable, or an expression such as `rollouts[2]`."""
+    setup: Sequence[str]
+    """The statements that make it, after `import rollscope`."""
+    provenance: Provenance
+    title: str = ""
+    headline: str = ""
+
+    def about(self, title: str, headline: str = "") -> "Subject":
+        return replace(self, title=title, headline=headline)
+
+    def verdict(self, *arguments: Any, **options: Any) -> Exhibit:
+        sentence, provenance = self._call("headline", arguments, options)
+        return Exhibit(title=self.title, headline=sentence, provenance=provenance)
+
+    def chart(
+        self, *arguments: Any, data: "pd.DataFrame | None" = None, clips: Sequence[Clip] = (), **options: Any
+    ) -> Exhibit:
+        """`data` is what the chart is drawn from. The other arguments are those of `plot`."""
+        figure, provenance = self._call("plot", arguments, options)
+        return Exhibit(
+            title=self.title,
+            headline=self.headline,
+            figure=figure,
+            table=None if data is None else as_table(data),
+            clips=clips,
+            provenance=provenance,
+        )
+
+    def table(self, *arguments: Any, **options: Any) -> Exhibit:
+        frame, provenance = self._call("to_frame", arguments, options)
+        return Exhibit(title=self.title, headline=self.headline, table=readable(frame), provenance=provenance)
+
+    def film(self, *arguments: Any, **options: Any) -> Exhibit:
+        watch = self._bound("watch", arguments, options)
+        provenance = self._ending_in("watch", arguments, options)
+        return Exhibit(
+            title=self.title, headline=self.headline, clips=[clip(self.title, watch)], provenance=provenance
+        )
+
+    def _call(self, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> tuple[Any, Provenance]:
+        return self._bound(method, arguments, options)(), self._ending_in(method, arguments, options)
+
+    def _bound(self, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Callable[[], Any]:
+        values = [_value(argument) for argument in arguments]
+        given = {name: _value(option) for name, option in options.items() if option is not None}
+        return lambda: getattr(self.result, method)(*values, **given)
+
+    def _ending_in(self, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Provenance:
+        others = [value for value in (*arguments, *options.values()) if isinstance(value, Subject)]
+        setup = dict.fromkeys(line for subject in (self, *others) for line in subject.setup)
+        written = {name: _written(option) for name, option in options.items()}
+        last = call(f"{self.name}.{method}", *map(_written, arguments), **written)
+        return replace(self.provenance, python="\n".join(["import rollscope", "", *setup, last]))
+
+
+def clip(
+    label: str, watch: Callable[[], InlinePlayer], point: Sequence[Any] = (), *, seeks: bool = False
+) -> Clip:
+    return Clip(label=label, tracks=lambda: watch()._tracks, point=point, seeks=seeks)
+
+
+def _value(argument: Any) -> Any:
+    """An argument may be another subject, as when one result is drawn against another."""
+    return argument.result if isinstance(argument, Subject) else argument
+
+
+def _written(argument: Any) -> Any:
+    return Code(argument.name) if isinstance(argument, Subject) else argument

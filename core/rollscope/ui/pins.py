@@ -1,0 +1,62 @@
+"""The two small buttons beside every chart, table, film and verdict: pin it, and show its Python."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from rollscope.api.boards import pin
+from rollscope.errors import RollscopeError
+from rollscope.report.exhibit import Exhibit
+from rollscope.ui.access import can_launch
+from rollscope.ui.text import errors_shown, headline, plain
+
+MakeExhibit = Callable[[], Exhibit]
+"""Called only on a click, so that a redraw pays nothing for it."""
+
+
+@contextmanager
+def pinnable(key: str, exhibit: MakeExhibit | None) -> Iterator[None]:
+    """Put the buttons in the margin beside what the block draws. None is for work in progress."""
+    if exhibit is None:
+        yield
+        return
+    with st.container(key=f"exhibit-{key}"):
+        yield
+        with st.container(key=f"tools-{key}"):
+            _buttons(key, exhibit)
+
+
+def show_verdict(sentence: str, detail: str, exhibit: MakeExhibit | None) -> None:
+    """The answer that a page leads with."""
+    with pinnable("verdict", exhibit):
+        headline(sentence, detail)
+
+
+@st.fragment
+def _buttons(key: str, exhibit: MakeExhibit) -> None:
+    if can_launch() and st.button(
+        "Pin", key=f"pin.{key}", icon=":material/push_pin:", type="tertiary", help="Pin to the report"
+    ):
+        _pin(exhibit)
+    python = st.popover(
+        "Show the Python",
+        key=f"python.{key}",
+        icon=":material/code:",
+        type="tertiary",
+        help="Show the Python",
+        on_change="rerun",
+    )
+    if python.open:
+        with python, st.container(key=f"snippet-{key}"), errors_shown():
+            st.code(exhibit().provenance.python, "python", wrap_lines=True)
+            st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
+
+
+def _pin(exhibit: MakeExhibit) -> None:
+    try:
+        kept = pin(exhibit())
+    except RollscopeError as error:
+        st.toast(plain(error), icon=":material/error:", duration="long")
+    else:
+        st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")

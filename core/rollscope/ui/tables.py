@@ -1,0 +1,73 @@
+"""A result's tables. Both kinds take what `to_frame` gives, and head its columns in words."""
+
+import html
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import streamlit as st
+
+from rollscope.api.exhibits.tables import heading, readable
+from rollscope.figures.numbers import number_text
+from rollscope.formats.names import printable
+from rollscope.ui.pins import MakeExhibit, pinnable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HEADER_HEIGHT, _ROW_HEIGHT = 38, 35
+
+
+def show_table(frame: "pd.DataFrame", key: str, exhibit: MakeExhibit) -> None:
+    """A few rows as text, which reads better on a projector than a grid."""
+    table = readable(frame)
+    kinds = [
+        ' class="number"' * any(_is_number(row[place]) for row in table.rows)
+        for place in range(len(table.columns))
+    ]
+
+    def line(tag: str, cells: Any) -> str:
+        texts = (html.escape(printable(_cell_text(cell))) for cell in cells)
+        return "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True))
+
+    lines = [line("th", table.columns), *(line("td", row) for row in table.rows)]
+    with pinnable(key, exhibit):
+        st.html(f'<div class="rollscope-table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>')
+
+
+def show_grid(
+    frame: "pd.DataFrame", key: str, exhibit: MakeExhibit, *, tallest: int = 420, **options: Any
+) -> None:
+    """Any number of rows, to sort and scroll. The options are those of `st.dataframe`."""
+    columns = {name: _column(name, frame[name]) for name in frame} | options.pop("column_config", {})
+    with pinnable(key, exhibit):
+        st.dataframe(
+            frame,
+            key=key,
+            column_config=columns,
+            hide_index=True,
+            placeholder="–",
+            height=grid_height(len(frame), tallest),
+            **options,
+        )
+
+
+def grid_height(rows: int, tallest: int) -> int:
+    return min(tallest, _HEADER_HEIGHT + _ROW_HEIGHT * rows)
+
+
+def _column(name: Any, values: "pd.Series[Any]") -> Any:
+    if values.dtype.kind != "f":
+        return st.column_config.Column(heading(name))
+    largest = values.abs().max()
+    form = "%,.0f" if largest >= 100 else "%.1f" if largest >= 10 else "%.2f" if largest >= 0.1 else "%.2g"
+    return st.column_config.NumberColumn(heading(name), format=form)
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real) and not isinstance(cell, bool)
+
+
+def _cell_text(cell: Any) -> str:
+    if not _is_number(cell):
+        return "–" if cell is None else str(cell)
+    return f"{int(cell):,}" if isinstance(cell, Integral) else number_text(cell)
