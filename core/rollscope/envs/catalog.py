@@ -8,14 +8,18 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rollscope import user_code
 from rollscope.envs.packages import PACKAGES, Package, package_for
+from rollscope.envs.teams import catalog as teams
+from rollscope.envs.teams.discovery import is_parallel_env, parallel_env_names
+from rollscope.envs.teams.joint_envs import ParallelTeamEnv
 from rollscope.errors import UsageError
+from rollscope.specs import EnvSpec
 
 # Their keyword arguments name a module to import, and those can come from a run's config.
 _BRIDGES = re.compile(r"GymV\d+Environment")
@@ -40,7 +44,7 @@ def find_registration(env_id: str) -> Registration:
     if (package := package_for(env_id)) is not None and not package.installed:
         raise package.missing(env_id)
     known = known_env_ids()
-    by_lower_case = {name.lower(): name for name in known}
+    by_lower_case = {name.lower(): name for name in (*known, *teams.team_env_names())}
     versions = [name for name in known if name.lower().rpartition("-v")[0] == env_id.lower()]
     close = difflib.get_close_matches(env_id.lower()[:200], by_lower_case, n=1, cutoff=0.6)
     nearest = versions[-1:] or [by_lower_case[name] for name in close]
@@ -51,8 +55,17 @@ def find_registration(env_id: str) -> Registration:
     )
 
 
+def time_limit(spec: EnvSpec) -> int | None:
+    """The step at which the env is cut short, where that is known without making it."""
+    usual = teams.episode_length(spec) or find_registration(spec.id).max_episode_steps
+    limit: int | None = spec.kwargs.get("max_episode_steps", usual)
+    return limit
+
+
 def lookup(env_id: str) -> Registration | None:
     prepare_process()
+    if is_parallel_env(env_id):
+        return Registration(id=env_id, entry_point=partial(ParallelTeamEnv, env_id))
     module, _, name = env_id.rpartition(":")
     if module:
         return _lookup_in_module(module, name)
@@ -75,7 +88,8 @@ def known_env_ids() -> list[str]:
         if package.always_listed:
             _register(package)
     registrations = {**_old_gym_registrations(), **gym.registry}
-    return sorted(name for name, registration in registrations.items() if is_usable(registration))
+    usable = [name for name, registration in registrations.items() if is_usable(registration)]
+    return sorted([*usable, *parallel_env_names()])
 
 
 def is_usable(registration: Registration) -> bool:

@@ -19,6 +19,8 @@ class Package:
     """Rollscope's extra that installs it."""
     registers_envs: bool = True
     old_names: tuple[str, ...] = ()
+    how_to_install: str | None = None
+    """Where pip alone will not do."""
 
     @property
     def installed(self) -> bool:
@@ -33,7 +35,7 @@ class Package:
             return missing_extra(env_id, self.extra)
         return MissingExtraError(
             f"{env_id} needs the package {self.distribution}, which is not installed. "
-            f"Run: pip install {self.distribution}"
+            + (self.how_to_install or f"Run: pip install {self.distribution}")
         )
 
 
@@ -61,10 +63,20 @@ BOX2D = Package(
     extra="box2d",
     registers_envs=False,
 )
+GFOOTBALL = Package(
+    module="gfootball",
+    distribution="gfootball",
+    ids=r"rollscope/Football3v2-v\d",
+    registers_envs=False,
+    how_to_install="In the Rollscope folder, run `make football`, and then use build/football/bin/rollscope.",
+)
 PACKAGES = (
     MUJOCO,
     ATARI,
     BOX2D,
+    GFOOTBALL,
+    Package(module="mpe2", distribution="mpe2", ids=r"mpe2\.", registers_envs=False),
+    Package(module="pettingzoo", distribution="pettingzoo", ids=r"pettingzoo\.", registers_envs=False),
     Package(
         module="minigrid",
         distribution="minigrid",

@@ -1,7 +1,8 @@
 """Importing this registers Rollscope's envs with Gymnasium. No simulator is loaded until one is made.
 
 Every body has `rollscope/<Body>_Low-v0` and `_Discriminator-v0`. With every task it has
-`rollscope/<Body><Task>_Full-v0`, `_High-v0` and `_LowFinetune-v0`.
+`rollscope/<Body><Task>_Full-v0`, `_High-v0` and `_LowFinetune-v0`. The team tasks are
+`rollscope/Spread-v0` and so on.
 """
 
 import gymnasium as gym
@@ -9,6 +10,8 @@ import gymnasium as gym
 from rollscope.envs.hierarchy import parts
 from rollscope.envs.hierarchy.body import Body
 from rollscope.envs.hierarchy.task import Task
+from rollscope.envs.packages import GFOOTBALL
+from rollscope.envs.teams.names import FOOTBALL, TASK_IDS
 
 _LOW_STEPS = 50
 _HIGH_STEPS = 50
@@ -46,9 +49,19 @@ def _register_views() -> None:
                 _register(parts.env_id(view, body, task), entry_point, limit, body=body, task=task)
 
 
-def _register(env_id: str, entry_point: str, limit: int, **kwargs: str) -> None:
+def _register_team_tasks() -> None:
+    """They end their own episodes, since the length is one of their options."""
+    for task, env_id in TASK_IDS.items():
+        if task != FOOTBALL:
+            _register(env_id, "rollscope.envs.teams.joint_envs:ParticleEnv", None, task=task)
+        elif GFOOTBALL.installed:
+            _register(env_id, "rollscope.envs.teams.football:FootballTeamEnv", None)
+
+
+def _register(env_id: str, entry_point: str, limit: int | None, **kwargs: str) -> None:
     if env_id not in gym.registry:
         gym.register(env_id, entry_point, max_episode_steps=limit, kwargs=kwargs)
 
 
 _register_views()
+_register_team_tasks()

@@ -9,6 +9,7 @@ from typing import Any
 from rollscope.envs import atari
 from rollscope.envs.catalog import find_registration, is_usable, known_env_ids, lookup
 from rollscope.envs.packages import MUJOCO, package_for
+from rollscope.envs.teams.catalog import env_notes, is_team_env, team_env
 from rollscope.envs.wrappers import VELOCITIES
 from rollscope.specs import EnvSpec, WrapperSpec
 
@@ -57,6 +58,8 @@ def current_env(env_id: str, kwargs: Mapping[str, Any]) -> Resolved:
     env_id = env_id.strip()
     # Whether to draw is Rollscope's choice; `human` would open a window.
     kwargs = {key: value for key, value in kwargs.items() if key != "render_mode"}
+    if is_team_env(env_id):
+        return (team := team_env(env_id, kwargs)), env_notes(team)
     package = package_for(env_id)
     if ":" in env_id and (found := lookup(env_id)) is not None and lookup(found.id) is found:
         env_id = found.id

@@ -1,0 +1,71 @@
+"""Shapes in a world's own units, drawn with Pillow alone. A point is a complex number."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from rollscope.envs.teams.colours import FLOOR
+from rollscope.envs.teams.physics import Box
+from rollscope.episode import Array
+
+FRAME_WIDTH = 480
+# Pillow does not anti-alias shapes, so they are drawn larger and scaled down.
+_OVERSAMPLE = 2
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+class Canvas:
+    """Sizes of shapes are in world units; widths of lines and text are in the frame's pixels."""
+
+    def __init__(self, view: Box, floor: str = FLOOR, width: int = FRAME_WIDTH) -> None:
+        self._scale = width * _OVERSAMPLE / (view.right - view.left)
+        self._corner = complex(view.left, view.top)
+        height = 2 * round(width * (view.top - view.bottom) / (view.right - view.left) / 2)
+        self._image = Image.new("RGB", (width * _OVERSAMPLE, height * _OVERSAMPLE), floor)
+        self._draw = ImageDraw.Draw(self._image, "RGBA")
+
+    def disc(self, centre: complex, radius: float, colour: str, opacity: float = 1.0) -> None:
+        self._draw.ellipse(self._around(centre, radius), _tint(colour, opacity))
+
+    def ring(self, centre: complex, radius: float, colour: str, width: float = 2) -> None:
+        self._draw.ellipse(self._around(centre, radius), None, colour, round(width * _OVERSAMPLE))
+
+    def zone(self, centre: complex, radius: float, colour: str, *, lit: bool = False) -> None:
+        """A place to be. It lights up while it pays."""
+        self.disc(centre, radius, colour, 0.4 if lit else 0.14)
+        self.ring(centre, radius, colour, 3 if lit else 1.5)
+
+    def block(self, box: Box, colour: str, opacity: float = 1.0) -> None:
+        corners = self._pixels(np.array([complex(box.left, box.top), complex(box.right, box.bottom)]))
+        self._draw.rectangle(corners, _tint(colour, opacity))
+
+    def line(self, points: Array | list[complex], colour: str, width: float, opacity: float = 1.0) -> None:
+        if len(points) > 1:
+            pixels = self._pixels(np.asarray(points))
+            self._draw.line(pixels, _tint(colour, opacity), round(width * _OVERSAMPLE), "curve")
+
+    def polygon(self, points: Array, colour: str) -> None:
+        self._draw.polygon(self._pixels(points), colour)
+
+    def text(self, centre: complex, words: str, colour: str, size: int) -> None:
+        x, y = self._pixels(np.array([centre]))
+        self._draw.text((x, y), words, colour, font(size * _OVERSAMPLE), anchor="mm")
+
+    def picture(self) -> Array:
+        return np.asarray(self._image.reduce(_OVERSAMPLE))
+
+    def _pixels(self, points: Array) -> list[float]:
+        flat: list[float] = (np.conj(points - self._corner) * self._scale).view(float).tolist()
+        return flat
+
+    def _around(self, centre: complex, radius: float) -> list[float]:
+        return self._pixels(centre + radius * np.array([-1 + 1j, 1 - 1j]))
+
+
+def _tint(colour: str, opacity: float) -> tuple[int, ...]:
+    return (*ImageColor.getrgb(colour), round(255 * opacity))

@@ -1,0 +1,58 @@
+"""Finds other people's PettingZoo parallel envs: on the allow-list, or in a module given with `--import`."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rollscope import user_code
+from rollscope.envs.teams.names import is_allowed_module
+from rollscope.errors import MissingExtraError
+
+
+def is_parallel_env(name: str) -> bool:
+    """Imports nothing that has not been trusted already."""
+    return _is_listed(name) or _users_creator(name) is not None
+
+
+def parallel_env_creator(name: str) -> Callable[..., Any] | None:
+    if not _is_listed(name):
+        return _users_creator(name)
+    try:
+        creator: Callable[..., Any] | None = getattr(importlib.import_module(name), "parallel_env", None)
+    except ImportError as error:
+        family = name.split(".")[1]
+        install = "mpe2" if name.startswith("mpe2") else f'"pettingzoo[{family}]"'
+        raise MissingExtraError(f"{name} needs {error.name}. Run: pip install {install}") from error
+    return creator
+
+
+def parallel_env_names() -> list[str]:
+    """Those worth offering in a list. PettingZoo's own families need further packages, so are left out."""
+    return [*_modules_of("mpe2"), *filter(_users_creator, user_code.imported_modules())]
+
+
+def _is_listed(name: str) -> bool:
+    return is_allowed_module(name) and name in _modules_of(name.rpartition(".")[0])
+
+
+def _modules_of(package: str) -> list[str]:
+    top, *below = package.split(".")
+    found = importlib.util.find_spec(top)
+    folders = ["/".join([folder, *below]) for folder in (found and found.submodule_search_locations) or ()]
+    names = (f"{package}.{module.name}" for module in pkgutil.iter_modules(folders))
+    return [name for name in names if is_allowed_module(name)]
+
+
+def _users_creator(name: str) -> Callable[..., Any] | None:
+    """`module`, for its `parallel_env`; or `module:Class`, for a subclass of `ParallelEnv`."""
+    module, _, attribute = name.partition(":")
+    if not user_code.is_trusted(module) or module not in sys.modules:
+        return None
+    creator: Callable[..., Any] | None = getattr(sys.modules[module], attribute or "parallel_env", None)
+    if attribute in ("", "parallel_env"):
+        return creator
+    base = getattr(sys.modules.get("pettingzoo"), "ParallelEnv", ())
+    return creator if isinstance(creator, type) and issubclass(creator, base) else None

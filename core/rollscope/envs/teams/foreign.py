@@ -1,0 +1,136 @@
+"""Any PettingZoo parallel env, as worlds of agents in a fixed order with array observations."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.envs.teams.protocol import AgentActions, TeamStep
+from rollscope.episode import Array
+from rollscope.errors import MismatchError
+
+
+class ParallelWorld:
+    """One env. An agent that has left, or has yet to join, observes zeros and earns nothing."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self._ids = list(getattr(env, "possible_agents", ()))
+        if not self._ids or not hasattr(env, "observation_space") or hasattr(env, "agent_iter"):
+            raise MismatchError(
+                f"{type(env).__name__} is not a PettingZoo parallel env with possible_agents. "
+                "If it takes turns, convert it with pettingzoo.utils.aec_to_parallel."
+            )
+        self.agents = tuple(map(str, self._ids))
+        self._given = [env.observation_space(agent) for agent in self._ids]
+        self._taken = [env.action_space(agent) for agent in self._ids]
+        self.observation_spaces = tuple(map(_array_space, self.agents, self._given))
+        self.action_spaces = tuple(map(_flat_actions, self.agents, self._taken))
+        limit = getattr(env.unwrapped, "max_cycles", None)
+        self.episode_length = limit if isinstance(limit, int) else None
+        self._seen: dict[Any, Any] = {}
+
+    def reset(self, seed: int | None) -> None:
+        self._seen, _ = self.env.reset(seed=seed)
+
+    def observe(self) -> list[Array]:
+        """For each agent, [1, ...]."""
+        views = []
+        for agent, given, space in zip(self._ids, self._given, self.observation_spaces, strict=True):
+            seen = self._seen.get(agent)
+            view = np.zeros(space.shape) if seen is None else spaces.flatten(given, seen)
+            views.append(np.array(view, dtype=space.dtype).reshape(1, *space.shape))
+        return views
+
+    def step(self, actions: Sequence[Array]) -> TeamStep:
+        """Takes each agent's own action, and answers as a batch of one."""
+        moves = {
+            agent: _env_action(space, action)
+            for agent, space, action in zip(self._ids, self._taken, actions, strict=True)
+            if agent in self.env.agents
+        }
+        self._seen, rewards, terminations, truncations, infos = self.env.step(moves)
+        cut = [bool(truncations.get(agent)) and not terminations.get(agent) for agent in self._ids]
+        staying = [
+            agent in self.env.agents and not (terminations.get(agent) or truncations.get(agent))
+            for agent in self._ids
+        ]
+        reports = [info for agent in self._ids if isinstance(info := infos.get(agent), dict)]
+        flags = [bool(info["is_success"]) for info in reports if "is_success" in info]
+        return TeamStep(
+            rewards=np.array([[rewards.get(agent, 0.0) for agent in self._ids]], dtype=float),
+            terminated=np.array([not any(staying) and not any(cut)]),
+            truncated=np.array([not any(staying) and any(cut)]),
+            playing=np.array([staying]) | cut,
+            success=np.array([all(flags)]) if flags else None,
+        )
+
+
+class ParallelBatch:
+    """A `TeamBatch` that steps its envs one after another."""
+
+    def __init__(self, make_env: Callable[[int], Any], count: int) -> None:
+        """`make_env` is given the row."""
+        self.count = count
+        self._worlds = [ParallelWorld(make_env(row)) for row in range(count)]
+        first = self._worlds[0]
+        self.agents, self.episode_length = first.agents, first.episode_length
+        self.observation_spaces, self.action_spaces = first.observation_spaces, first.action_spaces
+
+    def reset(self, row: int, rng: np.random.Generator) -> None:
+        self._worlds[row].reset(int(rng.integers(2**31)))
+
+    def observe(self) -> list[Array]:
+        by_agent = zip(*(world.observe() for world in self._worlds), strict=True)
+        return [np.concatenate(views) for views in by_agent]
+
+    def step(self, actions: Sequence[Array], active: Array) -> TeamStep:
+        rewards = np.zeros((self.count, len(self.agents)))
+        playing = np.zeros(rewards.shape, dtype=bool)
+        terminated, truncated, success = np.zeros((3, self.count), dtype=bool)
+        has_success = False
+        for row in np.flatnonzero(active):
+            step = self._worlds[row].step([own[row] for own in actions])
+            rewards[row], playing[row] = step.rewards[0], step.playing[0]
+            terminated[row], truncated[row] = step.terminated[0], step.truncated[0]
+            if step.success is not None:
+                success[row], has_success = step.success[0], True
+        return TeamStep(rewards, terminated, truncated, playing, success if has_success else None)
+
+    def close(self) -> None:
+        for world in self._worlds:
+            world.env.close()
+
+
+def _array_space(agent: str, space: spaces.Space[Any]) -> spaces.Box:
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) == 3:
+        return spaces.Box(0, 255, space.shape, np.uint8)
+    try:
+        return spaces.Box(-np.inf, np.inf, (spaces.flatdim(space),), np.float32)
+    except (ValueError, NotImplementedError) as error:
+        raise MismatchError(
+            f"The agent {agent} observes {space}, which has no fixed size. Wrap the env so that it has."
+        ) from error
+
+
+def _flat_actions(agent: str, space: spaces.Space[Any]) -> AgentActions:
+    if isinstance(space, spaces.Discrete):
+        return spaces.Discrete(space.n)
+    if isinstance(space, spaces.MultiDiscrete):  # One choice among all of the combinations.
+        return spaces.Discrete(math.prod(space.nvec.ravel().tolist()))
+    if isinstance(space, spaces.Box):
+        return spaces.Box(*(bound.ravel().astype(np.float32) for bound in (space.low, space.high)))
+    raise MismatchError(
+        f"The agent {agent} acts in {space}. Wrap the env so that it takes Box, Discrete or MultiDiscrete."
+    )
+
+
+def _env_action(space: Any, action: Array) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return int(action) + int(space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        choices = np.unravel_index(int(action), tuple(space.nvec.ravel()))
+        return np.reshape(choices, space.shape).astype(space.dtype) + space.start
+    return np.clip(np.reshape(action, space.shape).astype(space.dtype), space.low, space.high)
