@@ -19,6 +19,7 @@ from rollscope.files import atomic_write
 # Browsers slow a GIF down when its frames are under 20 ms apart.
 _FASTEST_GIF = 50
 _PALETTE_SAMPLE = 32
+_FRAGMENT = 5
 
 
 def check_video_path(path: Path) -> None:
@@ -50,8 +51,10 @@ def write_video(frames: Iterable[Array], path: Path, *, fps: float) -> None:
 
 
 class Mp4Writer:
-    def __init__(self, path: Path, *, fps: float) -> None:
+    def __init__(self, path: Path, *, fps: float, fragmented: bool = False) -> None:
+        """A fragmented file can be read as it grows, a few frames behind the last that was added."""
         self.path = path
+        self._layout = _fragments(fps) if fragmented else ("-movflags", "+faststart")
         self._fps = fps
         self._canvas = (0, 0)
         self._encoder: Generator[None, Array | None, None] | None = None
@@ -61,7 +64,7 @@ class Mp4Writer:
             # H.264 needs even sides. Padding keeps the picture sharp where stretching would not.
             height, width = self._canvas = frame.shape[0], frame.shape[1]
             self._encoder = imageio_ffmpeg.write_frames(
-                str(self.path),
+                str(self.path.absolute()),
                 (width, height),
                 fps=self._fps,
                 codec="libx264",
@@ -70,7 +73,7 @@ class Mp4Writer:
                 ffmpeg_log_level="error",
                 output_params=[
                     *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast", "-crf", "20"),
-                    *("-g", "25", "-bf", "0", "-movflags", "+faststart"),
+                    *("-g", "25", "-bf", "0", *self._layout),
                 ],
             )
             self._encoder.send(None)
@@ -79,6 +82,14 @@ class Mp4Writer:
     def close(self) -> None:
         if self._encoder is not None:
             self._encoder.close()
+
+
+def defragment(source: Path, target: Path) -> None:
+    """Copy a fragmented MP4's frames, unchanged, into the ordinary kind that every program can seek in."""
+    try:
+        _ffmpeg("-i", str(source.absolute()), "-c", "copy", "-movflags", "+faststart", str(target.absolute()))
+    except OSError as error:
+        raise EpisodeError(f"The film cannot be finished ({error}). Check the free disk space.") from error
 
 
 def read_frames(path: Path) -> Iterator[Array]:
@@ -101,6 +112,14 @@ def fit_frame(frame: Array, canvas: tuple[int, ...]) -> Array:
     if frame.shape[:2] == canvas:
         return frame
     return np.asarray(ImageOps.pad(Image.fromarray(frame), (canvas[1], canvas[0])))
+
+
+def _fragments(fps: float) -> tuple[str, ...]:
+    # The encoder holds back one frame for each thread and each frame that it looks ahead.
+    return (
+        *("-threads", "2", "-x264-params", "rc-lookahead=4:sync-lookahead=0", "-flush_packets", "1"),
+        *("-movflags", "empty_moov+default_base_moof", "-frag_duration", str(round(1e6 * _FRAGMENT / fps))),
+    )
 
 
 def _write_gif(frames: Iterable[Array], path: Path, fps: float, canvas: tuple[int, ...]) -> None:

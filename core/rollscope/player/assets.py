@@ -4,7 +4,7 @@ import json
 from functools import cache
 from importlib.resources import files
 
-_PARTS = ("elements", "screen", "panel", "player")
+_PARTS = ("elements", "stream", "screen", "panel", "player")
 
 
 @cache

@@ -8,6 +8,7 @@ from rollscope.envs.protocol import DrawsEpisodes
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.files import atomic_write
+from rollscope.media.stream import FilmStream
 from rollscope.media.video import video_fps, write_video
 from rollscope.rollout.poses import poser_of
 from rollscope.rollout.replay import replay
@@ -15,7 +16,7 @@ from rollscope.rollout.tapped_env import TappedEnv
 from rollscope.specs import EnvSpec
 
 
-def film_episode(spec: EnvSpec, episode: Episode, path: Path) -> float:
+def film_episode(spec: EnvSpec, episode: Episode, path: Path, stream: FilmStream | None = None) -> float:
     """Write an MP4 in which frame t shows state t, for t in 0..T. Returns its frames per second."""
     if episode.film is not None:
         with atomic_write(path) as temporary:
@@ -23,8 +24,17 @@ def film_episode(spec: EnvSpec, episode: Episode, path: Path) -> float:
         return video_fps(path)
     tapped = TappedEnv(spec, render=True)
     with closing(tapped.env):
-        write_video(_not_all_blank(_draw(tapped, episode), spec), path, fps=tapped.steps_per_second)
+        write = write_video if stream is None else stream.record
+        write(_not_all_blank(_draw(tapped, episode), spec), path, fps=tapped.steps_per_second)
         return tapped.steps_per_second
+
+
+def import_cameras() -> None:
+    """Load what most films need, by drawing one frame of a small env."""
+    tapped = TappedEnv(EnvSpec(id="CartPole-v1"), render=True)
+    with closing(tapped.env):
+        tapped.env.reset(seed=0)
+        tapped.frame()
 
 
 def _draw(tapped: TappedEnv, episode: Episode) -> Iterator[Array]:

@@ -1,26 +1,26 @@
-"""What the dashboard's server does besides drawing pages: start, stop, and serve films."""
+"""What the dashboard's server does besides drawing pages: start, stop, and guard its routes."""
 
-import asyncio
 import importlib
 import os
 import threading
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 
-from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import Route
+import streamlit as st
+from starlette.middleware import Middleware
 
+from rollscope.api.admission import Admission
 from rollscope.api.catalog import add_demo, library_folders
-from rollscope.errors import RollscopeError, describe_error
+from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER
-from rollscope.player.tracks import FILM_ROUTE
+from rollscope.ui.film_routes import FILM_ROUTES
+from rollscope.ui.gate import Gate
 from rollscope.ui.text import show_error
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import close_workspaces, open_workspace
-
-# Short, because the server waits for open requests before it stops.
-_FILM_WAIT_SECONDS = 0.5
+from rollscope.workspace.read_only import is_read_only
 
 
 def _prepare() -> None:
@@ -40,6 +40,7 @@ _preparation = threading.Thread(target=_prepare, daemon=True)
 
 @asynccontextmanager
 async def lifespan(_app: object) -> AsyncIterator[None]:
+    _announce()
     _preparation.start()
     yield
     close_workspaces()
@@ -61,27 +62,24 @@ def explain_error(error: Exception) -> bool:
     return isinstance(error, RollscopeError)
 
 
-async def _film_status(request: Request) -> Response:
-    future = open_workspace().films.find(request.path_params["name"])
-    if future is None:
-        return JSONResponse({"error": "Reload the page to make it."})
-    deadline = asyncio.get_running_loop().time() + _FILM_WAIT_SECONDS
-    while not future.done() and asyncio.get_running_loop().time() < deadline:
-        await asyncio.sleep(0.02)
-    if not future.done() or future.cancelled():
-        return JSONResponse({})
-    error = future.exception()
-    return JSONResponse({"error": describe_error(error)} if error else {"fps": future.result().fps})
+@cache
+def _admission() -> Admission:
+    return Admission.on(st.get_option("server.address") or "")
 
 
-async def _film_video(request: Request) -> Response:
-    future = open_workspace().films.find(request.path_params["name"])
-    if future is None or not future.done() or future.cancelled() or future.exception():
-        return Response(status_code=404)
-    return FileResponse(future.result().path, media_type="video/mp4")
+def _announce() -> None:
+    """In place of Streamlit's greeting, which lacks the token and may ask the internet for our address."""
+    scheme = "https" if st.get_option("server.sslCertFile") else "http"
+    own, *others = _admission().links(st.get_option("server.port"), scheme)
+    print(f"\n  Rollscope{' (read-only)' * is_read_only()} is at {own}")
+    for link in others:
+        print(f"  From other machines: {link}")
+    if _admission().token and not is_read_only():
+        print("  Whoever has the token can launch jobs and open your folders. --read-only prevents that.")
+    print("  Ctrl-C stops it.\n", flush=True)
+    if os.environ.pop("ROLLSCOPE_OPEN_BROWSER", None):
+        threading.Thread(target=webbrowser.open, args=(own,), daemon=True).start()
 
 
-ROUTES = [
-    Route(FILM_ROUTE + "/{name}.json", _film_status),
-    Route(FILM_ROUTE + "/{name}.mp4", _film_video),
-]
+ROUTES = FILM_ROUTES
+MIDDLEWARE = [Middleware(Gate, admission=_admission)]

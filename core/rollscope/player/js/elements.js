@@ -23,10 +23,14 @@ function shape(tag, attributes, parent) {
   return node;
 }
 
-function iconButton(parent, icon, label, action) {
+function nameControl(control, label, key) {
+  Object.assign(control, { ariaLabel: label, title: `${label} (${key})` });
+}
+
+function iconButton(parent, icon, label, key, action) {
   const button = element("button", `icon ${icon}`, parent);
-  button.title = button.ariaLabel = label;
+  nameControl(button, label, key);
   button.onclick = action;
-  shape("path", { d: ICONS[icon] }, shape("svg", { viewBox: "0 0 24 24" }, button));
+  shape("path", { d: ICONS[icon] }, shape("svg", { viewBox: "0 0 24 24", "aria-hidden": true }, button));
   return button;
 }

@@ -41,6 +41,8 @@ class Panel {
       return readout;
     });
     const plot = element("div", "plot", this.node);
+    plot.role = "img";
+    plot.ariaLabel = `${name} at each step, between ${numberText(range[0])} and ${numberText(range[1])}`;
     const svg = shape("svg", { viewBox: `0 0 ${PLOT_WIDTH} ${PLOT_HEIGHT}`, preserveAspectRatio: "none" }, plot);
     for (const { values, band, colour, stepped } of curves) {
       if (band) {

@@ -4,6 +4,9 @@ const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4, 8];
 const PANELS_AT_FIRST = 3;
 const STEPS_PER_SECOND_WITHOUT_FILM = 30;
 const HOLD_AT_END_MS = 900;
+// Having caught up with a film that is still being made, wait for this much of it rather than stutter.
+const REFILL_SECONDS = 0.5;
+const KEYS = "Space plays · ← → step · Shift: ten steps · Home, End · − + speed · F full screen";
 
 // Kept from one episode to the next.
 const preferences = { speed: 1, shown: new Map() };
@@ -14,38 +17,71 @@ class Player {
     this.steps = Math.max(...tracks.map((track) => track.steps));
     this.node = element("div", "player", parent);
     this.node.tabIndex = 0;
-    this.node.ariaLabel = "Episode player. Space plays or pauses; the arrow keys step.";
+    this.node.role = "group";
+    this.node.ariaLabel = `Episode player: ${tracks.map((track) => track.title).join(", ")}`;
+    this.node.ariaDescription = KEYS;
     this.node.onkeydown = (event) => this.press(event);
     this.node.style.setProperty("--tracks", tracks.length);
     this.node.classList.toggle("several", tracks.length > 1);
 
     const screens = element("div", "row screens", this.node);
-    this.screens = tracks.map((track) => new Screen(track, screens, () => this.seek(this.step)));
+    this.screens = tracks.map((track) => new Screen(track, screens, () => this.showArrived()));
+    element("p", "keys", screens, KEYS).ariaHidden = true;
     this.buildControls();
     this.buildPanels(tracks);
     this.buildSpikeTools();
     this.seek(tracks[0].firstStep);
     this.setPlaying(tracks[0].firstStep === 0 && !matchMedia("(prefers-reduced-motion)").matches);
-    this.frame = requestAnimationFrame((now) => this.tick(now));
+    this.showArrived();
+    // A report or a notebook holds many players. Only those in sight run.
+    this.sight = new IntersectionObserver((changes) => {
+      cancelAnimationFrame(this.frame);
+      if (changes.at(-1).isIntersecting) this.frame = requestAnimationFrame((now) => this.tick(now));
+      else this.seek(this.step);
+    });
+    this.sight.observe(this.node);
   }
 
   buildControls() {
     const bar = element("div", "controls", this.node);
-    this.playButton = iconButton(bar, "play", "Play", () => this.setPlaying(!this.playing));
-    iconButton(bar, "back", "One step back", () => this.pauseAt(this.step - 1));
-    iconButton(bar, "forward", "One step forward", () => this.pauseAt(this.step + 1));
-    this.slider = element("input", "scrub", bar);
+    this.playButton = iconButton(bar, "play", "Play", "Space", () => this.setPlaying(!this.playing));
+    iconButton(bar, "back", "One step back", "←", () => this.pauseAt(this.step - 1));
+    iconButton(bar, "forward", "One step forward", "→", () => this.pauseAt(this.step + 1));
+    const rail = element("div", "rail", bar);
+    this.slider = element("input", "scrub", rail);
+    this.filmed = element("div", "filmed", rail);
+    Object.assign(this.filmed, { role: "progressbar", ariaLabel: "Filmed so far" });
     Object.assign(this.slider, { type: "range", min: 0, max: this.steps, ariaLabel: "Step" });
     this.slider.oninput = () => this.pauseAt(Number(this.slider.value));
     this.counter = element("span", "counter", bar);
     this.counter.style.minWidth = `${2 * String(this.steps).length + 2}ch`;
-    const speed = element("select", "speed", bar);
-    speed.ariaLabel = speed.title = "Speed";
+    const speed = (this.speed = element("select", "speed", bar));
+    nameControl(speed, "Speed", "− and +");
     for (const value of SPEEDS) element("option", "", speed, `${value}×`).value = value;
     speed.value = preferences.speed;
     speed.onchange = () => (preferences.speed = Number(speed.value));
-    iconButton(bar, "full", "Full screen", () =>
-      document.fullscreenElement ? document.exitFullscreen() : this.node.requestFullscreen());
+    iconButton(bar, "full", "Full screen", "F", () => this.toggleFullScreen());
+  }
+
+  toggleFullScreen() {
+    if (this.node.matches(":fullscreen")) document.exitFullscreen();
+    else this.node.requestFullscreen().catch(() => {});
+  }
+
+  changeSpeed(notches) {
+    this.speed.selectedIndex = Math.min(SPEEDS.length - 1, Math.max(0, this.speed.selectedIndex + notches));
+    this.speed.onchange();
+  }
+
+  get arrived() {
+    return Math.min(...this.screens.map((screen) => screen.arrived));
+  }
+
+  showArrived() {
+    const percent = Math.round((100 * Math.min(this.steps, Math.max(0, this.arrived))) / this.steps);
+    this.filmed.hidden = this.arrived === Infinity;
+    this.filmed.ariaValueNow = percent;
+    this.filmed.style.setProperty("--filmed", `${percent}%`);
   }
 
   buildPanels(tracks) {
@@ -53,6 +89,7 @@ class Player {
     const names = [...new Set(all.map((panel) => panel.name))];
     const stack = element("div", "panels", this.node);
     const toggles = element("div", "toggles", this.node);
+    Object.assign(toggles, { role: "group", ariaLabel: "Curves to show" });
     toggles.hidden = names.length <= PANELS_AT_FIRST;
     this.panels = names.flatMap((name, index) => {
       const row = element("div", "row", stack);
@@ -97,8 +134,9 @@ class Player {
   }
 
   press(event) {
-    if (event.target.matches("select, input[type=number]")) return;
-    if (event.key === " " && event.target.matches("button, input[type=checkbox]")) return;
+    if (event.ctrlKey || event.altKey || event.metaKey) return;
+    if (event.target.matches("select, input[type=number]")) return event.key === "Escape" || event.stopPropagation();
+    if (event.key === " " && event.target.matches("button, input[type=checkbox]")) return event.stopPropagation();
     const stride = event.shiftKey ? 10 : 1;
     const action = {
       " ": () => this.setPlaying(!this.playing),
@@ -106,13 +144,18 @@ class Player {
       ArrowRight: () => this.pauseAt(this.step + stride),
       Home: () => this.pauseAt(0),
       End: () => this.pauseAt(this.steps),
+      "-": () => this.changeSpeed(-1),
+      "+": () => this.changeSpeed(1),
+      "=": () => this.changeSpeed(1),
+      f: () => this.toggleFullScreen(),
+      F: () => this.toggleFullScreen(),
     }[event.key];
     if (action) event.preventDefault(), event.stopPropagation(), action();
   }
 
   setPlaying(playing) {
     this.playing = playing;
-    this.playButton.title = this.playButton.ariaLabel = playing ? "Pause" : "Play";
+    nameControl(this.playButton, playing ? "Pause" : "Play", "Space");
     this.playButton.querySelector("path").setAttribute("d", playing ? ICONS.pause : ICONS.play);
     this.seek(playing && this.step >= this.steps ? 0 : this.step);
   }
@@ -125,6 +168,7 @@ class Player {
   seek(step) {
     this.position = Math.min(this.steps, Math.max(0, step));
     this.endedAt = null;
+    this.refilledAt = 0;
     for (const screen of this.screens) screen.hold(this.position);
     this.show(this.position);
   }
@@ -133,7 +177,7 @@ class Player {
     this.frame = requestAnimationFrame((next) => this.tick(next));
     const elapsed = Math.min(0.25, (now - (this.lastTick ?? now)) / 1000);
     this.lastTick = now;
-    if (!this.playing || this.screens.some((screen) => screen.pending)) return;
+    if (!this.playing || this.arrived < Math.max(this.step, this.refilledAt)) return;
     if (this.step >= this.steps) {
       this.endedAt ??= now;
       if (now - this.endedAt > HOLD_AT_END_MS) this.seek(0);
@@ -141,10 +185,15 @@ class Player {
     }
     // A running film is the clock, so the cursor shows the frame that is on screen.
     const filmed = this.screens.filter((screen) => screen.fps).sort((a, b) => b.steps - a.steps);
-    const rate = (filmed[0]?.fps ?? STEPS_PER_SECOND_WITHOUT_FILM) * preferences.speed;
+    const rate = (filmed[0]?.fps ?? STEPS_PER_SECOND_WITHOUT_FILM) * Number(this.speed.value);
     const leader = this.step < filmed[0]?.steps ? filmed[0] : null;
     this.position = leader ? leader.step : this.position + elapsed * rate;
     const step = Math.min(this.steps, Math.floor(this.position));
+    if (step > this.arrived) {
+      this.seek(this.arrived);
+      this.refilledAt = this.step + rate * REFILL_SECONDS;
+      return;
+    }
     const spike = this.pauseOnSpikes?.checked ? this.spikeAfter(this.step, step) : null;
     if (spike !== null) return this.pauseAt(spike);
     for (const screen of this.screens) screen.follow(step, rate);
@@ -154,10 +203,12 @@ class Player {
   show(step) {
     this.step = this.slider.value = this.node.dataset.step = step;
     this.counter.textContent = `${step} / ${this.steps}`;
+    this.slider.ariaValueText = `Step ${step} of ${this.steps}`;
     for (const panel of this.panels) panel.show(step);
   }
 
   close() {
+    this.sight.disconnect();
     cancelAnimationFrame(this.frame);
     for (const screen of this.screens) screen.close();
     this.node.remove();
