@@ -74,10 +74,11 @@ def board_titled(title: str) -> Board:
     raise UsageError(" ".join([f"No board is titled {title!r}.", advice, *problems]))
 
 
-def add_exhibit(store: BoardStore, board_id: str, exhibit: Exhibit, roots: Sequence[Path] = ()) -> Pin:
-    workspace = open_workspace()
-    added = store.add_pin(board_id, exhibit_content(exhibit), [*roots, *workspace.catalog.folders()])
-    folder = store.get(board_id).pin_folder(added.id)
+def add_exhibit(store: BoardStore, board_id: str, exhibit: Exhibit) -> Pin:
+    workspace, board = open_workspace(), store.get(board_id)
+    roots = [*map(Path, board.roots), *workspace.catalog.folders(), workspace.root]
+    added = store.add_pin(board_id, exhibit_content(exhibit), roots)
+    folder = board.pin_folder(added.id)
     missing = {
         number: clip
         for number, clip in enumerate(exhibit.clips[:MOST_CLIPS])

@@ -46,6 +46,8 @@ class Board:
     pins: tuple[Pin, ...] = ()
     remarks: tuple[str, ...] = ()
     """What an automatic report left out, and why."""
+    roots: tuple[str, ...] = ()
+    """The folders that an automatic report was made from."""
 
     def pin_folder(self, pin_id: str) -> Path:
         return self.folder / "pins" / pin_id
@@ -71,7 +73,7 @@ class BoardStore:
         path = self._folder / board_id / _BOARD_FILE
         if not _ID.fullmatch(board_id) or not path.exists():
             raise UsageError("This board has been deleted. Choose another on the Report page.")
-        stored = read_stored(path, needs=("title", "note", "created", "pins", "remarks"))
+        stored = read_stored(path, needs=("title", "note", "created", "pins", "remarks", "roots"))
         try:
             pins = tuple(Pin(**pin) for pin in stored["pins"] if _ID.fullmatch(pin["id"]))
             return Board(
@@ -82,6 +84,7 @@ class BoardStore:
                 created=float(stored["created"]),
                 pins=pins,
                 remarks=tuple(stored["remarks"]),
+                roots=tuple(stored["roots"]),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise WorkspaceError(f"{path} is damaged. Restore it from a backup, or delete it.") from error
@@ -107,7 +110,7 @@ class BoardStore:
             shutil.rmtree(folder, ignore_errors=True)
 
     def edit(self, board_id: str, **changes: Any) -> None:
-        """Change a board's title, note or remarks."""
+        """Change a board's title, note, remarks or roots."""
         with self._locked():
             if "title" in changes:
                 others = [board for board in self.listing()[0] if board.id != board_id]

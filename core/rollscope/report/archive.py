@@ -1,0 +1,55 @@
+"""The report as a zip of files for a paper: a folder for each pin."""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rollscope.formats.tables import to_csv
+from rollscope.progress import Progress
+from rollscope.report.document import Document, Section, file_stem
+from rollscope.report.exhibit import Table
+from rollscope.report.stills import Stills
+from rollscope.specs import Json
+
+_CHART_WIDTH = 900
+
+
+def write_archive(document: Document, path: Path, stills: Stills, progress: Progress) -> None:
+    contents = []
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for number, section in enumerate(document.sections, start=1):
+            progress(number - 1, len(document.sections))
+            folder = f"{number:02}-{file_stem(section.title)}"
+            contents.append(f"{folder}\n    {section.headline or section.title}")
+            for name, content in _files(section, stills):
+                if content is not None:
+                    archive.writestr(f"{folder}/{name}", content)
+        missing = [f"Not included: {remark}" for remark in (*document.unreadable, *document.remarks)]
+        blocks = [document.title, document.byline, document.note, *contents, *missing]
+        archive.writestr("README.txt", "\n\n".join(filter(None, blocks)) + "\n")
+
+
+def _files(section: Section, stills: Stills) -> Iterator[tuple[str, bytes | str | None]]:
+    yield "protocol.txt", section.protocol_text()
+    if section.figure:
+        for suffix in ("svg", "png"):
+            yield f"chart.{suffix}", stills.chart(section, suffix, _CHART_WIDTH)
+    table = section.table or (section.figure and _points(section.figure))
+    if table and table.rows:
+        yield "data.csv", to_csv(table.columns, table.rows)
+    for number, clip in enumerate((clip for clip in section.clips if clip.filmed), start=1):
+        # A GIF is tens of times larger than its MP4, so each pin gets one.
+        for suffix in ("mp4", "gif") if number == 1 else ("mp4",):
+            film = stills.film(section, clip, suffix)
+            yield f"film-{number}-{file_stem(clip.label)}.{suffix}", film and film.read_bytes()
+
+
+def _points(figure: Json) -> Table:
+    """What is drawn, for a chart that brought no table."""
+    rows = [
+        (trace.get("name") or f"series {number}", x, y)
+        for number, trace in enumerate(figure["data"], start=1)
+        if "z" not in trace
+        for x, y in zip(trace.get("x", ()), trace.get("y", ()), strict=False)
+    ]
+    return Table(columns=("series", "x", "y"), rows=rows)

@@ -1,0 +1,95 @@
+"""Charts and films as files, for the formats that cannot run a script. One that fails is noted."""
+
+import io
+import itertools
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from PIL import Image
+
+from rollscope.episode import Array
+from rollscope.errors import MissingExtraError, describe_error
+from rollscope.media.grid import film_grid
+from rollscope.media.video import read_frames, write_video
+from rollscope.report.browser import find_browser
+from rollscope.report.document import Section, StoredClip
+from rollscope.specs import Json
+
+if TYPE_CHECKING:
+    from rollscope.report.studio import Studio
+
+T = TypeVar("T")
+
+
+class Stills(ExitStack):
+    """Each method gives None where it fails, and adds to `problems`. Files last until the block ends."""
+
+    def __enter__(self) -> Self:
+        self.problems: list[str] = []
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._names = itertools.count()
+        return self
+
+    @cached_property
+    def studio(self) -> "Studio":
+        """Started on first use, since a report of films and tables needs no browser."""
+        path = find_browser()
+        from rollscope.report.studio import open_studio
+
+        return self.enter_context(open_studio(path))
+
+    def chart(self, section: Section, suffix: str, width: int, height: int | None = None) -> bytes | None:
+        figure = section.figure
+        assert figure is not None
+        return self._tried(section, "chart", lambda: self.studio.chart(figure, suffix, width, height))
+
+    def film(self, section: Section, clip: StoredClip, suffix: str) -> Path | None:
+        """The clip as one `mp4` or `gif`. Several episodes go side by side, under captions."""
+        target = self.folder / f"film-{next(self._names)}.{suffix}"
+        return self._tried(section, "film", lambda: _write_film(clip.filmed, target))
+
+    def frames(self, section: Section, film: Path, places: Sequence[int]) -> list[bytes] | None:
+        """These frames of an MP4, as JPEG. A place past its end gives its last frame."""
+        return self._tried(section, "film", lambda: [_jpeg(frame) for frame in _frames_at(film, places)])
+
+    def _tried(self, section: Section, what: str, make: Callable[[], T]) -> T | None:
+        try:
+            return make()
+        except MissingExtraError:
+            raise
+        except Exception as error:
+            cause = describe_error(error).strip().partition("\n")[0]
+            self.problems.append(f"{section.title}: its {what} could not be exported. {cause}")
+            return None
+
+
+def track_caption(track: Json) -> str:
+    return " · ".join(filter(None, [track["title"], track["subtitle"]]))
+
+
+def _write_film(tracks: Sequence[Json], target: Path) -> Path:
+    films = [track["film"] for track in tracks]
+    if len(films) == 1 and target.suffix == ".mp4":
+        return shutil.copyfile(films[0]["file"], target)
+    streams = [read_frames(film["file"]) for film in films]
+    frames = streams[0] if len(films) == 1 else film_grid(streams, list(map(track_caption, tracks)))
+    write_video(frames, target, fps=films[0]["fps"])
+    return target
+
+
+def _frames_at(film: Path, places: Sequence[int]) -> list[Array]:
+    found: dict[int, Array] = {}
+    for at, frame in enumerate(itertools.islice(read_frames(film), max(places) + 1)):
+        found |= {place: frame for place in places if place >= at}
+    return [found[place] for place in places]
+
+
+def _jpeg(frame: Array) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=90)
+    return file.getvalue()

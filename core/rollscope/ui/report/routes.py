@@ -1,0 +1,60 @@
+"""Serves a board as the page that its export would be, for Present and for the Report page's preview."""
+
+import re
+from pathlib import Path
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from rollscope.errors import RollscopeError
+
+BOARD_ROUTE = "/boards"
+_PLOTLY_ADDRESS = f"{BOARD_ROUTE}/plotly.js"
+_FILM_NAME = re.compile(r"clip-\d+-\d+\.mp4")
+
+
+def _page(request: Request) -> Response:
+    from rollscope.api.boards import boards, filming
+    from rollscope.report.document import UNFINISHED, read_board
+    from rollscope.report.html import served_html
+
+    try:
+        board = boards().get(request.path_params["board"])
+    except RollscopeError as error:
+        return PlainTextResponse(str(error), 404)
+
+    def film_address(file: Path) -> str:
+        return f"{BOARD_ROUTE}/{board.id}/{file.parent.name}/{file.name}"
+
+    unfinished = "It is still being made." if filming(board.pins) else UNFINISHED
+    document = read_board(board, only=request.query_params.get("pin"), unfinished=unfinished)
+    page = served_html(document, plotly_address=_PLOTLY_ADDRESS, film_address=film_address)
+    return HTMLResponse(page.encode(errors="replace"), headers={"Cache-Control": "no-store"})
+
+
+def _film(request: Request) -> Response:
+    from rollscope.api.boards import boards
+
+    board_id, pin_id, name = (request.path_params[part] for part in ("board", "pin", "name"))
+    try:
+        board = boards().get(board_id)
+    except RollscopeError:
+        return Response(status_code=404)
+    file = board.pin_folder(pin_id) / name
+    if pin_id in (pin.id for pin in board.pins) and _FILM_NAME.fullmatch(name) and file.is_file():
+        return FileResponse(file, media_type="video/mp4")
+    return Response(status_code=404)
+
+
+def _plotly(_request: Request) -> Response:
+    from rollscope.report.html import PLOTLY_FILE
+
+    return FileResponse(PLOTLY_FILE, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
+
+
+ROUTES = [
+    Route(_PLOTLY_ADDRESS, _plotly),
+    Route(BOARD_ROUTE + "/{board}", _page),
+    Route(BOARD_ROUTE + "/{board}/{pin}/{name}", _film),
+]
