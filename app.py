@@ -39,4 +39,10 @@ def main() -> None:
     st.navigation([home, *pages.values()], position="top").run()
 
 
-app = st.App(main, routes=server.ROUTES, lifespan=server.lifespan, on_script_error=server.explain_error)
+app = st.App(
+    main,
+    routes=server.ROUTES,
+    middleware=server.MIDDLEWARE,
+    lifespan=server.lifespan,
+    on_script_error=server.explain_error,
+)

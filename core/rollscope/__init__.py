@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rollscope.api.imitation import imitate, start_imitation
     from rollscope.api.imitators import load_imitator
     from rollscope.api.level_training import start_level_training
+    from rollscope.api.regression import check
     from rollscope.api.reward_audits import audit_reward
     from rollscope.api.reward_bounds import bound_counts, bound_policies, bound_predictions
     from rollscope.api.reward_distances import compare_rewards
@@ -40,6 +41,7 @@ _HOMES = {
     "calibration": "api.calibration",
     "scan": "api.catalog",
     "compare": "api.compare",
+    "check": "api.regression",
     "generate_demos": "api.demo_generation",
     "open_demos": "api.demo_sets",
     "find_rollout": "api.rollouts",
@@ -95,6 +97,7 @@ __all__ = [
     "bound_policies",
     "bound_predictions",
     "calibration",
+    "check",
     "compare",
     "compare_rewards",
     "compose",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rollscope.api.watching import save_tracks
 from rollscope.files import PathLike
+from rollscope.player.embedding import player_html
 from rollscope.player.tracks import Track
 
 
@@ -17,6 +18,9 @@ class InlinePlayer:
     def save(self, path: PathLike) -> Path:
         """Write the films as one GIF or MP4, by suffix."""
         return save_tracks(self._tracks, path)
+
+    def _repr_html_(self) -> str:
+        return player_html(self._tracks)
 
     def __repr__(self) -> str:
         return f"<Player: {'; '.join(f'{track.title}, {track.subtitle}' for track in self._tracks)}>"

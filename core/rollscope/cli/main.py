@@ -8,16 +8,31 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from typing import Any
 
-from rollscope.cli import audit, bound, compare, compose, convert, demos, doctor, fit, rollout, scan, train
+from rollscope.cli import (
+    audit,
+    bound,
+    check,
+    compare,
+    compose,
+    convert,
+    demos,
+    doctor,
+    fit,
+    rollout,
+    scan,
+    train,
+)
 from rollscope.cli import open as open_command
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
 from rollscope.user_code import import_modules
+from rollscope.workspace.cluster.choice import using_cluster
 
 COMMANDS = (
     open_command,
     scan,
     rollout,
+    check,
     audit,
     fit,
     bound,
@@ -36,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.stdout = sys.stdout
     try:
         # What a user's module or an env prints must not end up in the JSON.
-        with redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+        with redirect_stdout(sys.stderr if arguments.json else sys.stdout), using_cluster(arguments.cluster):
             import_modules(arguments.imports)
             return int(arguments.handler(arguments))
     except RollscopeError as error:
@@ -76,7 +91,7 @@ def make_parser() -> argparse.ArgumentParser:
         description="Roll out, film and compare RL checkpoints. With no command, open the demo.",
     )
     parser.add_argument("--version", action="version", version=f"rollscope {version('rollscope')}")
-    parser.set_defaults(json=False, imports=[])
+    parser.set_defaults(json=False, imports=[], cluster=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         command.add_parser(commands)

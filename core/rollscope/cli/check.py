@@ -1,0 +1,68 @@
+"""`rollscope check`: fail a CI job when a new checkpoint is worse than a reference."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from rollscope.cli.options import Commands, add_command, add_rollout_options, rollout_options
+from rollscope.cli.output import emit, progress_bar, table_text
+
+if TYPE_CHECKING:
+    from rollscope.api.regression import Check
+
+WORSE = 3
+
+
+def add_parser(commands: Commands) -> None:
+    summary = f"exit {WORSE} if a checkpoint is worse than a reference beyond noise, on paired episodes"
+    parser = add_command(commands, "check", summary, run)
+    parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
+    parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
+    parser.add_argument(
+        "--tolerance", type=float, default=0.0, metavar="DROP", help="accept this drop in return (default: 0)"
+    )
+    parser.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    add_rollout_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.regression import check
+
+    with progress_bar("episodes") as progress:
+        result = check(
+            *arguments.policies,
+            reference=arguments.reference,
+            tolerance=arguments.tolerance,
+            confidence=arguments.confidence,
+            progress=progress,
+            **rollout_options(arguments),
+        )
+    reference = result.reference
+    document = {
+        "passed": result.passed,
+        "headline": result.headline(),
+        "reference": {
+            "id": reference.id,
+            "policy": reference.policy,
+            "env": reference.env,
+            "mean": reference.mean and reference.mean.value,
+        },
+        "checks": result._rows(),
+        "notes": result.notes,
+    }
+    emit(arguments, document, _as_text(result))
+    return WORSE if any(each.verdict == "worse" for each in result.candidates) else int(not result.passed)
+
+
+def _as_text(result: "Check") -> str:
+    from rollscope.figures.numbers import number_text
+
+    parts, remarks = [result.headline()], result.notes
+    if len(result.candidates) > 1:
+        rows = [
+            (each.rollout.name, each.verdict, *map(number_text, (gap.value, gap.low, gap.high)))
+            for each in result.candidates
+            if (gap := each.difference) is not None
+        ]
+        parts.append(table_text(["policy", "verdict", "difference", "low", "high"], rows))
+        remarks += [f"{each.rollout.name} failed: {each.error}" for each in result.candidates if each.error]
+    return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))
