@@ -4,6 +4,7 @@ import numpy as np
 
 from rollscope.episode import Array, Episode
 from rollscope.figures.theme import PREDICTED_COLOUR, TRUE_COLOUR
+from rollscope.player.team_curves import is_team_episode, team_curves
 from rollscope.player.tracks import Curve
 from rollscope.stats.calibration import Critic, discounted_returns
 
@@ -12,6 +13,8 @@ _MOST_LINES = 8
 
 def episode_curves(episode: Episode, critic: Critic | None = None) -> list[Curve]:
     """The true reward first, where there is one; then value, actions and whatever else the policy gave."""
+    if is_team_episode(episode):
+        return team_curves(episode)
     curves, signals = [], dict(episode.signals)
     if episode.rewards is not None:
         curves.append(Curve(panel="Reward", values=episode.rewards, colour=TRUE_COLOUR))

@@ -28,6 +28,9 @@ class Curve:
     """Its lower and upper edge, [T] each."""
     colour: str | None = None
     stepped: bool = False
+    dashed: bool = False
+    lane: bool = False
+    """The values are small categories, 0, 1, 2 and so on. Each such curve is a strip, coloured by value."""
     spikes: bool = False
     """Offer to jump to this curve's next spike, and to pause on spikes."""
 
@@ -62,6 +65,8 @@ def track_data(track: Track) -> dict[str, Any]:
                 "band": curve.band and [_rounded(edge) for edge in curve.band],
                 "colour": curve.colour or PALETTE[len(lines) % len(PALETTE)],
                 "stepped": curve.stepped,
+                "dashed": curve.dashed,
+                "lane": curve.lane,
                 "spikes": curve.spikes,
             }
         )

@@ -2,6 +2,8 @@
 
 const PLOT_WIDTH = 1000;
 const PLOT_HEIGHT = 100;
+// They differ in lightness as well as hue, and from the colours that series have.
+const LANE_COLOURS = ["#5b4a9e", "#e3cf57", "#98a2b3", "#d3c4f5", "#8a6d3b", "#9fe0d3"];
 
 function numberText(value) {
   if (value === null || value === undefined) return "–";
@@ -28,6 +30,50 @@ function points(values, stepped, steps, [low, high]) {
     value === null ? [] : stepped ? [at(step, value), at(step + 1, value)] : [at(step, value)]);
 }
 
+function drawLines(curves, range, steps, svg, plot) {
+  const crowded = curves.filter((curve) => !curve.dashed).length > 2;
+  for (const { values, band, colour, stepped, dashed } of curves) {
+    if (band) {
+      const outline = [...points(band[0], false, steps, range), ...points(band[1], false, steps, range).reverse()];
+      shape("polygon", { points: outline.join(" "), fill: colour }, svg);
+    }
+    shape("polyline", {
+      points: points(values, stepped, steps, range).join(" "),
+      stroke: colour,
+      "stroke-width": crowded || dashed ? 1.1 : 1.8,
+      "stroke-dasharray": dashed ? "4 3" : "none",
+    }, svg);
+  }
+  const limitText = (value) => numberText(Math.abs(value) < (range[1] - range[0]) / 500 ? 0 : value);
+  element("span", "limit high", plot, limitText(range[1]));
+  if (range[0] < range[1]) element("span", "limit low", plot, limitText(range[0]));
+}
+
+// A strip for each curve, with one rectangle for each stretch of one category.
+function drawLanes(curves, steps, svg, plot) {
+  const height = PLOT_HEIGHT / curves.length;
+  plot.style.minHeight = `${curves.length * 0.95}em`;
+  const labels = element("div", "lanes", plot);
+  curves.forEach(({ label, values }, lane) => {
+    element("span", "", labels, label.replace(/:$/, ""));
+    for (let start = 0, end = 1; start < values.length; start = end++) {
+      while (end < values.length && values[end] === values[start]) end++;
+      if (values[start] === null) continue;
+      shape("rect", {
+        x: (start / steps) * PLOT_WIDTH,
+        width: ((end - start) / steps) * PLOT_WIDTH,
+        y: (lane + 0.06) * height,
+        height: 0.88 * height,
+        fill: laneColour(values[start]),
+      }, svg);
+    }
+  });
+}
+
+function laneColour(value) {
+  return LANE_COLOURS[value % LANE_COLOURS.length] ?? "transparent";
+}
+
 // One episode's curves of one kind, with their values at the cursor.
 class Panel {
   constructor({ name, curves }, range, steps, parent, onScrub) {
@@ -44,17 +90,8 @@ class Panel {
     plot.role = "img";
     plot.ariaLabel = `${name} at each step, between ${numberText(range[0])} and ${numberText(range[1])}`;
     const svg = shape("svg", { viewBox: `0 0 ${PLOT_WIDTH} ${PLOT_HEIGHT}`, preserveAspectRatio: "none" }, plot);
-    for (const { values, band, colour, stepped } of curves) {
-      if (band) {
-        const outline = [...points(band[0], false, steps, range), ...points(band[1], false, steps, range).reverse()];
-        shape("polygon", { points: outline.join(" "), fill: colour }, svg);
-      }
-      const line = points(values, stepped, steps, range).join(" ");
-      shape("polyline", { points: line, stroke: colour, "stroke-width": curves.length > 2 ? 1 : 1.8 }, svg);
-    }
-    const limitText = (value) => numberText(Math.abs(value) < (range[1] - range[0]) / 500 ? 0 : value);
-    element("span", "limit high", plot, limitText(range[1]));
-    if (range[0] < range[1]) element("span", "limit low", plot, limitText(range[0]));
+    if (curves.every((curve) => curve.lane)) drawLanes(curves, steps, svg, plot);
+    else drawLines(curves, range, steps, svg, plot);
     this.cursor = element("div", "cursor", plot);
     const scrub = (event) => {
       const box = plot.getBoundingClientRect();
@@ -66,7 +103,8 @@ class Panel {
 
   show(step) {
     this.cursor.style.left = `${(100 * step) / this.steps}%`;
-    this.curves.forEach(({ label, values }, index) => {
+    this.curves.forEach(({ label, values, lane }, index) => {
+      if (lane) this.readouts[index].style.setProperty("--colour", laneColour(values[step] ?? NaN));
       this.readouts[index].textContent = `${label} ${numberText(values[step])}`;
     });
   }
