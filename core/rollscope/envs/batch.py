@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     success: Array
 
 
-class EnvBatch(Protocol):
+class Simulations(Protocol):
     """B independent copies of an env, without a time limit. The spaces are those of one copy.
 
     A batch may also have `get_poses()`, [B, p]; `get_signals()`, a mapping of [B, ...] arrays about the
@@ -38,14 +38,18 @@ class EnvBatch(Protocol):
     def reset(self, row: int, rng: np.random.Generator) -> None:
         """Start an episode that depends on `rng` alone. The row keeps drawing from it."""
 
-    def restart(self, row: int) -> None:
-        """Start the row's next episode, which may carry on from where the last one left the body."""
-
     def observe(self) -> Array:
         """float32 [B, ...], a new array."""
 
     def step(self, actions: Array, active: Array) -> Outcome:
         """Advance the rows where `active` is true, and leave the others as they are."""
+
+
+class EnvBatch(Simulations, Protocol):
+    """Simulations that can be trained in."""
+
+    def restart(self, row: int) -> None:
+        """Start the row's next episode, which may carry on from where the last one left the body."""
 
 
 @runtime_checkable

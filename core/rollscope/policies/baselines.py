@@ -41,6 +41,8 @@ def random_action(space: Space[Any], rng: np.random.Generator, legal: Array | No
 
 
 class NoopPolicy:
+    takes_blocks = True
+
     def __init__(self, space: Space[Any]) -> None:
         self._action = noop_action(space)
 
@@ -49,6 +51,8 @@ class NoopPolicy:
 
 
 class RandomPolicy:
+    takes_blocks = True
+
     def __init__(self, space: Space[Any]) -> None:
         self._space = space
         self._padding = noop_action(space)

@@ -1,6 +1,7 @@
 """Runs a network that is described as data."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional
 from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.policies import distributions
+from rollscope.policies.devices import CUDA_ROWS
 from rollscope.policies.distributions import Choice
 from rollscope.policies.layers import Layer, Network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
@@ -45,6 +47,14 @@ class LayeredPolicy:
             signals.setdefault("value", value)
         return PolicyOutput(actions=distributions.inside(actions, self._actions), signals=signals)
 
+    def move_convolutions(self, target: Any) -> None:
+        """Run the layers that lead from an image to the actions on another device."""
+        if self._channels is not None:
+            for layer in self._network.to_actions:
+                for name in filter(None, (layer.weight, layer.bias, *layer.norm)):
+                    self._weights[name] = self._weights[name].to(target)
+            self.batch_size = CUDA_ROWS
+
     def _prepare(self, observations: Array) -> Tensor:
         if isinstance(self._observations, spaces.Discrete):
             indices = torch.tensor(observations - self._observations.start).clamp(min=0)
@@ -60,6 +70,7 @@ class LayeredPolicy:
     def _run(self, layers: Sequence[Layer], values: Tensor) -> Tensor:
         for layer in layers:
             weight, bias = self._weights[layer.weight], self._weights[layer.bias] if layer.bias else None
+            values = values.to(weight)
             if weight.ndim == 4:
                 values = functional.conv2d(values, weight, bias, layer.stride)
             else:
@@ -73,7 +84,7 @@ class LayeredPolicy:
                 values = functional.layer_norm(values, gain.shape, gain, offset, _TENSORFLOW_NORM_EPSILON)
             if layer.activation:
                 values = getattr(functional, layer.activation)(values)
-        return values
+        return values.to("cpu", torch.float32)
 
     def _choose(self, outputs: Array, latent: Tensor, value: Array | None, step: PolicyInput) -> Choice:
         network, space = self._network, self._actions

@@ -35,6 +35,8 @@ class PolicyInput:
     """bool [B, actions], True where legal. Given to policies whose `needs_action_masks` is true."""
     envs: Mapping[int, RunningEnv] = field(default_factory=dict)
     """By row. Given to policies whose `needs_envs` is true, such as a scripted expert."""
+    live: Array | None = None
+    """bool [B], False on padding, whose outputs are ignored. None means every row."""
     state: Any = None
     """The `state` of the previous output; None on the first call."""
 
@@ -60,8 +62,9 @@ class PolicyOutput:
 class Policy(Protocol):
     """No row's output may depend on another row.
 
-    The engine also reads three optional attributes: `batch_size` (16 by default; costly networks want
-    less, since padding is computed too), `needs_action_masks` and `needs_envs`.
+    The engine also reads four optional attributes: `batch_size` (16 by default; costly networks want
+    less, since padding is computed too), `needs_action_masks`, `needs_envs`, and `takes_blocks`, which
+    says that B may be any multiple of `batch_size` without changing a bit of any row's output.
     """
 
     def act(self, step: PolicyInput, /) -> PolicyOutput: ...

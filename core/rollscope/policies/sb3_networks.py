@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import re
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -17,12 +16,10 @@ from torch import nn
 
 from rollscope import user_code
 from rollscope.envs.spaces import Space
-from rollscope.episode import Array
 from rollscope.errors import FormatError, RollscopeError, describe_error
 from rollscope.policies.sb3_classes import is_known_class
+from rollscope.policies.sb3_weights import TRAINING_ONLY, Weights, in_current_layout, widths
 
-Weights = dict[str, Array]
-_TRAINING_ONLY = re.compile(r"\w+_target\.")
 _NOISE_FEATURES = "sde_features_extractor"
 
 
@@ -42,7 +39,7 @@ def rebuild_network(
             raise ValueError(f"{policy_class} is not a policy class")
         kwargs = _with_classes(dict(arguments))
         has_noise_network = kwargs.pop("sde_net_arch", None) is not None and kwargs.get("use_sde", False)
-        weights = _in_current_layout(weights)
+        weights = in_current_layout(weights)
         if is_known_class(policy_class) and (layers := _hidden_layers(weights)) is not None:
             kwargs["net_arch"] = layers
         if _takes(kind, "lr_schedule"):
@@ -107,61 +104,28 @@ def _size_limit(saved: int) -> Iterator[None]:
         yield
 
 
-def _widths(weights: Weights, prefix: str) -> list[int]:
-    """The output sizes of the linear layers of one `nn.Sequential`."""
-    pattern = re.compile(rf"{re.escape(prefix)}\.(\d+)\.weight")
-    layers = {int(m[1]): array for name, array in weights.items() if (m := pattern.fullmatch(name))}
-    return [len(layers[index]) for index in sorted(layers) if layers[index].ndim == 2]
-
-
 def _hidden_layers(weights: Weights) -> list[int] | dict[str, list[int]] | None:
     """`net_arch`, read from the weights: its defaults and its meaning have changed between versions."""
     if "value_net.weight" in weights:
         return {
-            "pi": _widths(weights, "mlp_extractor.policy_net"),
-            "vf": _widths(weights, "mlp_extractor.value_net"),
+            "pi": widths(weights, "mlp_extractor.policy_net"),
+            "vf": widths(weights, "mlp_extractor.value_net"),
         }
-    if critic := _widths(weights, "critic.qf0"):
+    if critic := widths(weights, "critic.qf0"):
         is_stochastic = any(name.startswith("actor.log_std") for name in weights)
-        actor = _widths(weights, "actor.latent_pi") if is_stochastic else _widths(weights, "actor.mu")[:-1]
+        actor = widths(weights, "actor.latent_pi") if is_stochastic else widths(weights, "actor.mu")[:-1]
         return {"pi": actor, "qf": critic[:-1]}
     for prefix in ("q_net.q_net", "quantile_net.quantile_net", "action_net"):
-        if widths := _widths(weights, prefix):
-            return widths[:-1]
+        if sizes := widths(weights, prefix):
+            return sizes[:-1]
     return None
-
-
-def _in_current_layout(saved: Weights) -> Weights:
-    weights = dict(saved)
-    if "value_net.weight" not in saved:
-        if "action_net.weight" in saved:  # ARS's linear policy before 1.7 was a bare layer.
-            return {name.replace("action_net.", "action_net.0."): array for name, array in saved.items()}
-        return weights
-
-    # Since 1.7, the one features extractor is saved under three names.
-    for name in saved:
-        if name.startswith("features_extractor."):
-            weights.setdefault(f"pi_{name}", saved[name])
-            weights.setdefault(f"vf_{name}", saved[name])
-    # Until 1.8, actor and critic could share layers. Each gets a copy, ahead of its own.
-    if shared := len(_widths(saved, "mlp_extractor.shared_net")):
-        layer = re.compile(r"mlp_extractor\.(shared|policy|value)_net\.(\d+)\.(\w+)")
-        matches = [match for name in saved if (match := layer.fullmatch(name))]
-        for match in matches:
-            del weights[match[0]]
-        for match in matches:
-            is_shared = match[1] == "shared"
-            index = int(match[2]) + (0 if is_shared else 2 * shared)
-            for branch in ("policy", "value") if is_shared else (match[1],):
-                weights[f"mlp_extractor.{branch}_net.{index}.{match[3]}"] = saved[match[0]]
-    return weights
 
 
 def _add_noise_network(network: Any, weights: Weights) -> None:
     """With `sde_net_arch`, removed in 1.7, gSDE's noise read the features through layers of its own."""
     owner, prefix = (network.actor, "actor.") if hasattr(network, "actor") else (network, "")
     layers = create_mlp(
-        owner.features_dim, -1, _widths(weights, prefix + _NOISE_FEATURES), owner.activation_fn
+        owner.features_dim, -1, widths(weights, prefix + _NOISE_FEATURES), owner.activation_fn
     )
     setattr(owner, _NOISE_FEATURES, nn.Sequential(*layers))
     owner.log_std = nn.Parameter(torch.zeros(weights[f"{prefix}log_std"].shape))
@@ -170,10 +134,10 @@ def _add_noise_network(network: Any, weights: Weights) -> None:
 
 def _load_weights(network: nn.Module, weights: Weights) -> None:
     tensors = {
-        name: torch.from_numpy(array) for name, array in weights.items() if not _TRAINING_ONLY.match(name)
+        name: torch.from_numpy(array) for name, array in weights.items() if not TRAINING_ONLY.match(name)
     }
     outcome = network.load_state_dict(tensors, strict=False)
-    if missing := [name for name in outcome.missing_keys if not _TRAINING_ONLY.match(name)]:
+    if missing := [name for name in outcome.missing_keys if not TRAINING_ONLY.match(name)]:
         raise ValueError(f"it has no weights for {', '.join(missing[:3])}")
     if outcome.unexpected_keys:
         raise ValueError(f"there is no place for its weights {', '.join(outcome.unexpected_keys[:3])}")

@@ -8,13 +8,16 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
 from rollscope.envs.spaces import Space, is_channels_last_of
 from rollscope.episode import Array
 from rollscope.policies import distributions
+from rollscope.policies.devices import CUDA_ROWS
 from rollscope.policies.distributions import Choice
 from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
+from rollscope.policies.sb3_weights import LARGEST_CHEAP_CRITIC, LOG_DEVIATION_RANGE
 
 _ACTING_METHODS = (
     "predict",
@@ -27,8 +30,6 @@ _ACTING_METHODS = (
     "make_q_net",
     "make_quantile_net",
 )
-_LOG_DEVIATION_RANGE = (-20, 2)
-_LARGEST_CHEAP_CRITIC = 1_000_000
 
 
 def as_policy(network: BasePolicy, actions: Space, settings: Mapping[str, Any]) -> Policy:
@@ -57,7 +58,7 @@ class _Sb3Policy:
         self.network = network
         self.settings = settings
         self.needs_action_masks = any("Maskable" in kind.__name__ for kind in type(network).__mro__)
-        self.batch_size = 4 if any(isinstance(layer, nn.Conv2d) for layer in network.modules()) else 16
+        self.batch_size = 4 if _has_convolutions(network) else 16
         self._env_actions = actions
         self._prepare = _Preparation(network.observation_space, network.normalize_images)
 
@@ -74,6 +75,26 @@ class _Sb3Policy:
 
     def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
         raise NotImplementedError
+
+    def move_convolutions(self, target: Any) -> None:
+        """Run the image extractors on another device. What follows them is small, and stays."""
+        for part in self.network.modules():
+            extractors = [inner for inner in part.modules() if isinstance(inner, BaseFeaturesExtractor)]
+            if extractors == [part] and _has_convolutions(part):
+                part.to(target)
+                part.register_forward_pre_hook(lambda _, inputs: (_moved(inputs[0], target),))
+                part.register_forward_hook(lambda _, __, features: features.to("cpu", torch.float32))
+                self.batch_size = CUDA_ROWS
+
+
+def _has_convolutions(module: nn.Module) -> bool:
+    return any(isinstance(layer, nn.Conv2d) for layer in module.modules())
+
+
+def _moved(inputs: Any, target: Any) -> Any:
+    if isinstance(inputs, dict):
+        return {key: part.to(target) for key, part in inputs.items()}
+    return inputs.to(target)
 
 
 class _Preparation:
@@ -179,7 +200,7 @@ class _OffPolicyActor(_Sb3Policy):
         size = sum(
             parameter.numel() for critic in network.critic.q_networks for parameter in critic.parameters()
         )
-        self._critics = network.critic.q_networks if size <= _LARGEST_CHEAP_CRITIC else []
+        self._critics = network.critic.q_networks if size <= LARGEST_CHEAP_CRITIC else []
 
     def choose(self, inputs: Any, step: PolicyInput) -> tuple[Choice, Any]:
         actor, critic = self.network.actor, self.network.critic
@@ -189,7 +210,7 @@ class _OffPolicyActor(_Sb3Policy):
             deviation = (
                 _sde_deviation(actor, features, latent)
                 if actor.use_sde
-                else actor.log_std(latent).clamp(*_LOG_DEVIATION_RANGE).exp()
+                else actor.log_std(latent).clamp(*LOG_DEVIATION_RANGE).exp()
             )
             actions, signals = distributions.gaussian(
                 actor.mu(latent).numpy(), deviation.numpy(), step, squash=True
@@ -239,6 +260,9 @@ class _OwnSubclass(_Sb3Policy):
     def __init__(self, network: Any, actions: Space, settings: Mapping[str, Any]) -> None:
         super().__init__(network, actions, settings)
         self.batch_size = 1
+
+    def move_convolutions(self, target: Any) -> None:
+        """Its own code may take it that the whole network is in one place."""
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
         masks = {"action_masks": step.action_masks} if self.needs_action_masks else {}

@@ -78,4 +78,4 @@ class RewardNet(nn.Module):
 
     def numpy_features(self, inputs: Array) -> Array:
         with torch.inference_mode():
-            return self.features(torch.from_numpy(inputs)).numpy()
+            return self.features(torch.from_numpy(inputs).to(self.fc2.weight.device)).cpu().numpy()

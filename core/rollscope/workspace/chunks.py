@@ -1,8 +1,11 @@
 """The unit of work that a worker is handed: some seeds of one spec. It touches no workspace file."""
 
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
@@ -10,6 +13,9 @@ from rollscope.policies.protocol import Policy
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.payloads import encode_episodes
+
+if TYPE_CHECKING:
+    from rollscope.policies.mlp import MlpPolicy
 
 _POLICIES_KEPT = 8
 _loaded: OrderedDict[str, Policy] = OrderedDict()
@@ -21,20 +27,34 @@ class ChunkResult:
     summaries: list[EpisodeSummary]
     error: str | None
     """What stopped the chunk. The episodes that had ended by then are still here."""
+    seconds: float = 0.0
+    """Spent on its episodes, apart from loading the policy."""
+    batch_size: int = 1
 
 
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
-    from rollscope.rollout.engine import stream_episodes
+    from rollscope.rollout.engine import batch_size_of, stream_episodes
 
     episodes: list[Episode] = []
-    error = None
     try:
-        for episode in stream_episodes(policy or loaded_policy(spec), spec, seeds):
+        policy = policy or loaded_policy(spec)
+        start = time.perf_counter()
+        for episode in stream_episodes(policy, spec, seeds):
             episodes.append(episode)
     except RollscopeError as failure:
-        error = str(failure)
-    summaries = [EpisodeSummary.of(episode) for episode in episodes]
-    return ChunkResult(payload=encode_episodes(spec, episodes), summaries=summaries, error=error)
+        return _result(spec, episodes, error=str(failure))
+    return _result(spec, episodes, seconds=time.perf_counter() - start, batch_size=batch_size_of(policy))
+
+
+def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[ChunkResult]:
+    """What `run_chunk` gives for each. The specs differ only in their policies, and MLPs of one design
+    run side by side."""
+    results: dict[int, ChunkResult] = {}
+    for stack in _stacks([spec for spec, _ in chunks]) if len(chunks) > 1 else ():
+        # If one of them fails, running each alone tells which.
+        with suppress(RollscopeError):
+            results |= zip(stack, _run_stack(list(stack.values()), [chunks[i] for i in stack]), strict=True)
+    return [results.get(index) or run_chunk(*chunk) for index, chunk in enumerate(chunks)]
 
 
 def loaded_policy(spec: RolloutSpec) -> Policy:
@@ -45,3 +65,51 @@ def loaded_policy(spec: RolloutSpec) -> Policy:
     if len(_loaded) > _POLICIES_KEPT:
         _loaded.popitem(last=False)
     return _loaded[key]
+
+
+def _stacks(specs: Sequence[RolloutSpec]) -> list[dict[int, "MlpPolicy"]]:
+    """The MLPs among them, by their index, grouped by design."""
+    from rollscope.policies.mlp import MlpPolicy
+
+    stacks: list[dict[int, MlpPolicy]] = []
+    for index, spec in enumerate(specs):
+        with suppress(RollscopeError):
+            if isinstance(policy := loaded_policy(spec), MlpPolicy):
+                alike = (stack for stack in stacks if next(iter(stack.values())).design == policy.design)
+                if (stack := next(alike, None)) is None:
+                    stacks.append(stack := {})
+                stack[index] = policy
+    return stacks
+
+
+def _run_stack(
+    policies: Sequence["MlpPolicy"], chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]
+) -> list[ChunkResult]:
+    from rollscope.rollout.engine import stream_side_by_side
+
+    episodes: list[list[Episode]] = [[] for _ in chunks]
+    start = time.perf_counter()
+    for index, episode in stream_side_by_side(policies, chunks[0][0], [seeds for _, seeds in chunks]):
+        episodes[index].append(episode)
+    share = (time.perf_counter() - start) / len(chunks)
+    return [
+        _result(spec, own, seconds=share, batch_size=policies[0].batch_size)
+        for (spec, _), own in zip(chunks, episodes, strict=True)
+    ]
+
+
+def _result(
+    spec: RolloutSpec,
+    episodes: Sequence[Episode],
+    *,
+    error: str | None = None,
+    seconds: float = 0.0,
+    batch_size: int = 1,
+) -> ChunkResult:
+    return ChunkResult(
+        payload=encode_episodes(spec, episodes),
+        summaries=[EpisodeSummary.of(episode) for episode in episodes],
+        error=error,
+        seconds=seconds,
+        batch_size=batch_size,
+    )

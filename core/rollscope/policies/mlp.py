@@ -1,0 +1,161 @@
+"""Plain multilayer perceptrons in NumPy. Several of one design run as one batched product."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from rollscope.envs.spaces import Space
+from rollscope.episode import Array
+from rollscope.policies import distributions
+from rollscope.policies.distributions import Choice
+from rollscope.policies.normalised import Moments
+from rollscope.policies.protocol import PolicyInput, PolicyOutput
+from rollscope.policies.sb3_weights import LOG_DEVIATION_RANGE
+
+BLOCK_ROWS = 20
+"""The default number of episodes, so that the usual request has no padding."""
+ACTIVATIONS: dict[str, Callable[[Array], object]] = {
+    "Tanh": lambda values: np.tanh(values, out=values),
+    "ReLU": lambda values: np.maximum(values, 0, out=values),
+}
+Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "action_values"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MlpDesign:
+    head: Head
+    activation: str
+    depths: Mapping[str, int]
+    """The number of layers in each chain: `hidden`, then `output` and perhaps `log_deviation`; the
+    critic `value`, or the critics `q0`, `q1` and so on."""
+    shapes: Mapping[str, tuple[int, ...]]
+    trained_actions: Space
+    env_actions: Space
+    block_rows: int
+
+
+class MlpPolicy:
+    """A batch is any number of blocks of `batch_size` rows, and each block is a product of its own. So a
+    row's rounding depends neither on how many blocks there are, nor on whose weights the others hold.
+
+    Args:
+        arrays: [blocks, ...] each, or [1, ...] for all blocks. Layer i of a chain is `chain.i.weight`,
+            [in, out], and `chain.i.bias`, [1, out]. The rest are optional: `deviation`; gSDE's
+            `noise_variance` and `mean_limit`; `exploration_rate`; `input_mean`, `input_deviation` and
+            `input_clip`.
+    """
+
+    takes_blocks = True
+
+    def __init__(self, design: MlpDesign, arrays: Mapping[str, Array]) -> None:
+        self.design = design
+        self.batch_size = design.block_rows
+        self._arrays = arrays
+        self._activate = ACTIVATIONS[design.activation]
+        self._chains = {
+            chain: [(arrays[f"{chain}.{i}.weight"], arrays[f"{chain}.{i}.bias"]) for i in range(depth)]
+            for chain, depth in design.depths.items()
+        }
+        self._critics = [chain for chain in design.depths if chain.startswith("q")]
+        self._live_part: tuple[bytes, MlpPolicy] | None = None
+
+    @classmethod
+    def side_by_side(cls, blocks: Sequence[Self]) -> Self:
+        """Block i acts as `blocks[i]` does. They share one design."""
+        arrays = {name: np.concatenate([one._arrays[name] for one in blocks]) for name in blocks[0]._arrays}
+        return cls(blocks[0].design, arrays)
+
+    def act(self, step: PolicyInput, /) -> PolicyOutput:
+        observations = np.asarray(step.observations)
+        if step.live is None or (live := step.live.reshape(-1, self.batch_size).any(axis=1)).all():
+            actions, signals = self._decide(observations, step)
+            return PolicyOutput(actions=actions, signals=signals)
+        rows = np.flatnonzero(live.repeat(self.batch_size))
+        rngs = () if step.greedy else [step.rngs[row] for row in rows.tolist()]
+        actions, signals = self._only(live)._decide(observations[rows], replace(step, rngs=rngs))
+        return PolicyOutput(
+            actions=_spread(actions, rows, len(observations)),
+            signals={name: _spread(part, rows, len(observations)) for name, part in signals.items()},
+        )
+
+    def _only(self, blocks: Array) -> "MlpPolicy":
+        if self._live_part is None or self._live_part[0] != blocks.tobytes():
+            arrays = {name: one if len(one) == 1 else one[blocks] for name, one in self._arrays.items()}
+            self._live_part = blocks.tobytes(), MlpPolicy(self.design, arrays)
+        return self._live_part[1]
+
+    def _decide(self, observations: Array, step: PolicyInput) -> Choice:
+        design, arrays = self.design, self._arrays
+        inputs = observations.reshape(-1, self.batch_size, observations.shape[1])
+        # A diverged network is reported by the engine, with the episode's seed.
+        with np.errstate(all="ignore"):
+            if "input_mean" in arrays:
+                moments = Moments(
+                    mean=arrays["input_mean"], deviation=arrays["input_deviation"], clip=arrays["input_clip"]
+                )
+                inputs = moments.normalise(inputs)
+            inputs = np.ascontiguousarray(inputs, np.float32)
+            actions, signals = self._choose(self._run("hidden", inputs), step)
+            if "value" in design.depths:
+                signals["value"] = self._run("value", inputs).reshape(-1)
+            elif self._critics:
+                signals["value"] = self._action_value(inputs, actions)
+            if design.head in ("squashed_gaussian", "tanh"):
+                assert isinstance(design.trained_actions, spaces.Box)
+                actions = distributions.from_unit_box(actions, design.trained_actions)
+            elif design.head == "gaussian":
+                actions = distributions.inside(actions, design.trained_actions)
+            return distributions.inside(actions, design.env_actions), signals
+
+    def _run(self, chain: str, values: Array) -> Array:
+        layers = self._chains[chain]
+        for done, (weight, bias) in enumerate(layers, 1):
+            values = values @ weight
+            values += bias
+            if done < len(layers) or chain == "hidden":
+                self._activate(values)
+        return values
+
+    def _choose(self, hidden: Array, step: PolicyInput) -> Choice:
+        head, arrays, outputs = self.design.head, self._arrays, self._run("output", hidden)
+        if head == "categorical":
+            return distributions.categorical(_as_rows(outputs), step)
+        if head == "tanh":
+            return np.tanh(_as_rows(outputs)), {}
+        if head == "action_values":
+            actions = spaces.flatdim(self.design.trained_actions)
+            # QR-DQN has many quantiles for each action, and DQN one.
+            values = outputs.reshape(len(outputs) * self.batch_size, -1, actions).mean(axis=1)
+            rates = np.broadcast_to(arrays["exploration_rate"], (*outputs.shape[:2], 1))
+            return distributions.epsilon_greedy(values, rates.reshape(-1), step)
+        if "mean_limit" in arrays:
+            outputs = outputs.clip(-arrays["mean_limit"], arrays["mean_limit"])
+        if "noise_variance" in arrays:
+            deviation = np.sqrt(np.square(hidden) @ arrays["noise_variance"] + 1e-6)
+        elif "deviation" in arrays:
+            deviation = arrays["deviation"] + np.zeros_like(outputs)
+        else:
+            deviation = np.exp(self._run("log_deviation", hidden).clip(*LOG_DEVIATION_RANGE))
+        squash = head == "squashed_gaussian"
+        return distributions.gaussian(_as_rows(outputs), _as_rows(deviation), step, squash=squash)
+
+    def _action_value(self, inputs: Array, actions: Array) -> Array:
+        pairs = np.concatenate([inputs, actions.reshape(*inputs.shape[:2], -1)], axis=2)
+        estimates = np.concatenate([self._run(chain, pairs) for chain in self._critics], axis=2)
+        # TQC's actor maximises the mean of its quantiles; the others' targets take the lower critic.
+        has_quantiles = estimates.shape[2] > len(self._critics)
+        values: Array = estimates.mean(axis=2) if has_quantiles else estimates.min(axis=2)
+        return values.reshape(-1)
+
+
+def _as_rows(blocks: Array) -> Array:
+    return blocks.reshape(-1, blocks.shape[2])
+
+
+def _spread(values: Array, rows: Array, size: int) -> Array:
+    spread = np.zeros((size, *values.shape[1:]), values.dtype)
+    spread[rows] = values
+    return spread

@@ -1,0 +1,41 @@
+"""Chooses how a rollout is computed. The choice goes in its spec, and so in its cache key."""
+
+from collections.abc import Callable
+
+from rollscope.envs.fast.catalog import fast_simulator
+from rollscope.envs.fitting import view_of
+from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
+from rollscope.policies.devices import chosen_device, prepare_cuda
+from rollscope.policies.protocol import Policy
+from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
+
+_KINDS_ON_CUDA = ("sb3", "sb2", "baselines", "state-dict")
+
+
+def choose_paths(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
+    """Entries for `RolloutSpec.code`. Without them it is Gymnasium's env, and torch on the CPU."""
+    paths: dict[str, str] = {}
+    # A Python policy may ask to read its env, which a fast simulator does not have.
+    if policy.kind != "python" and (simulator := fast_simulator(env)) is not None:
+        paths["simulator"] = simulator
+    if policy.kind in _KINDS_ON_CUDA and chosen_device() == "cuda" and _shows_images(env):
+        paths["device"] = "cuda"
+    elif runs_in_numpy(policy):
+        paths["network"] = "numpy"
+    return paths
+
+
+def load_for_paths(spec: RolloutSpec, load_plainly: Callable[[RolloutSpec], Policy]) -> Policy:
+    """The policy, computed in the way that its spec names."""
+    if spec.code.get("network") == "numpy":
+        return load_in_numpy(spec.policy, view_of(spec.env).actions) or load_plainly(spec)
+    policy = load_plainly(spec)
+    if spec.code.get("device") == "cuda" and hasattr(policy, "move_convolutions"):
+        prepare_cuda()
+        policy.move_convolutions("cuda")
+    return policy
+
+
+def _shows_images(env: EnvSpec) -> bool:
+    space = view_of(env).observations
+    return any(len(part.shape or ()) == 3 for part in getattr(space, "spaces", {"": space}).values())
