@@ -115,7 +115,7 @@ def _checkpoints_in(path: Path) -> list[Item]:
 def checkpoint_order(items: Sequence[Item]) -> Callable[[Item], tuple[int, bool, int]]:
     """Runs as they were listed; within one, by training step, with `best_model` last."""
     runs = {run: place for place, run in enumerate(dict.fromkeys(item.run for item in items))}
-    return lambda item: (runs[item.run], item.details.get("role") == "best", item.step or 0)
+    return lambda item: (runs[item.run], str(item.details.get("role")).startswith("best"), item.step or 0)
 
 
 def _as_policy(source: Any) -> Policy:

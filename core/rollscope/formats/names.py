@@ -1,13 +1,25 @@
 """Short names for runs and checkpoints, for charts and lists."""
 
 import os
+import re
 
 from rollscope.formats.items import Item
 
+_EXPERIMENT = re.compile(r"experiment\d+")
+_ROLES: dict[object, str] = {"best": "best", "best_explore": "best with noise"}
+
 
 def run_name(run: str) -> str:
-    """The last two folders, which usually give the algorithm and the run."""
-    return printable("/".join(run.rstrip(os.sep).rsplit(os.sep, 2)[-2:]).lstrip("/"))
+    """The last two folders, which usually give the algorithm and the run. In an alfred tree, where the
+    folder above them does, the experiment is named only after the first.
+
+    >>> run_name("/a/MADDPG_spread/experiment1/seed0"), run_name("/a/MADDPG_spread/experiment2/seed0")
+    ('MADDPG_spread/seed0', 'MADDPG_spread/experiment2/seed0')
+    """
+    parts = run.rstrip(os.sep).rsplit(os.sep, 3)[-3:]
+    in_tree = len(parts) == 3 and _EXPERIMENT.fullmatch(parts[1]) and parts[2].startswith("seed")
+    shown = [part for part in parts if part != "experiment1"] if in_tree else parts[-2:]
+    return printable("/".join(shown).lstrip("/"))
 
 
 def item_name(item: Item) -> str:
@@ -17,7 +29,7 @@ def item_name(item: Item) -> str:
         return run_name(item.path)
     if item.run is None or item.step is None or role is None:
         return f"{run_name(item.run or folder)} · {printable(file)}"
-    return f"{run_name(item.run)} · {'best' if role == 'best' else step_name(item.step)}"
+    return f"{run_name(item.run)} · {_ROLES.get(role) or step_name(item.step)}"
 
 
 def step_name(step: float) -> str:

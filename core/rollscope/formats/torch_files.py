@@ -8,7 +8,7 @@ import io
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ from rollscope.formats.restricted_pickle import Inert, RestrictedUnpickler
 
 _PRE_ZIP_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
 _BFLOAT = "bfloat16"
+_MOST_VALUES = 1_000_000
 # (torch's storage class, safetensors' name, NumPy's code)
 _TYPES = (
     ("Float", "F32", "<f4"), ("Double", "F64", "<f8"), ("Half", "F16", "<f2"), ("BFloat16", "BF16", _BFLOAT),
@@ -62,6 +63,30 @@ def tensor_shapes(path: Path) -> dict[str, tuple[int, ...]]:
         return {name: tensor.shape for name, tensor in _read_index(file, path)[0].items()}
 
 
+def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
+    """Whatever `torch.save` was given, with arrays for its tensors and `Inert`s for unknown objects.
+
+    Args:
+        with_numbers: False reads the index only, and gives arrays of the right shapes that are all zero.
+    """
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
+        content, read_storages = _read_content(file, path)
+        limits.check_nesting(content, _MOST_VALUES)
+        _check_unpacked_size([leaf for _, leaf in _leaves(content, ()) if isinstance(leaf, _Tensor)], path)
+        storages = read_storages() if with_numbers else None
+
+        def converted(part: Any) -> Any:
+            if isinstance(part, _Tensor):
+                if storages is None:
+                    return np.broadcast_to(np.float32(0), part.shape)
+                return _view(part, storages[part.storage.key])
+            if isinstance(part, dict):
+                return {key: converted(value) for key, value in part.items()}
+            return [converted(value) for value in part] if isinstance(part, list | tuple) else part
+
+        return converted(content)
+
+
 def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
     file = io.BytesIO(data)
     with _damage_explained(source):
@@ -71,10 +96,14 @@ def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
                 for name, entry in sorted(safetensors.deserialize(data))
             }
         tensors, read_storages = _read_index(file, source)
-        declared = sum(math.prod(t.shape) * max(4, _item_size(t.storage.code)) for t in tensors.values())
-        limits.check_size(declared, limits.MAX_UNPACKED_BYTES, f"The content of {source}")
+        _check_unpacked_size(tensors.values(), source)
         storages = read_storages()
         return {name: _view(tensor, storages[tensor.storage.key]) for name, tensor in tensors.items()}
+
+
+def _check_unpacked_size(tensors: Iterable[_Tensor], source: str | Path) -> None:
+    declared = sum(math.prod(t.shape) * max(4, _item_size(t.storage.code)) for t in tensors)
+    limits.check_size(declared, limits.MAX_UNPACKED_BYTES, f"The content of {source}")
 
 
 @contextmanager
@@ -128,18 +157,23 @@ def _read_index(
     file: BinaryIO, source: str | Path
 ) -> tuple[dict[str, _Tensor], Callable[[], dict[str, Array]]]:
     """Where each tensor lies, and a function that reads the storages."""
+    content, read_storages = _read_content(file, source)
+    return _named_tensors(content, source), read_storages
+
+
+def _read_content(file: BinaryIO, source: str | Path) -> tuple[Any, Callable[[], dict[str, Array]]]:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     head = file.read(32)
     file.seek(0)
     if head.startswith(b"PK"):
-        return _read_zip_index(zipfile.ZipFile(file), source)
+        return _read_zip_content(zipfile.ZipFile(file), source)
     if not head.startswith(b"\x80") or _PRE_ZIP_MAGIC not in head:
         raise ValueError("it starts like neither torch.save's nor safetensors' files")
     for _magic_version_and_platform in range(3):
         _TorchUnpickler(file, size, source).load()
     unpickler = _TorchUnpickler(file, size, source)
-    tensors = _named_tensors(unpickler.load(), source)
+    content = unpickler.load()
 
     def read_storages() -> dict[str, Array]:
         storages = {}
@@ -151,12 +185,12 @@ def _read_index(
             storages[key] = _numbers(unpickler.stream.read(count * _item_size(code)), code)
         return storages
 
-    return tensors, read_storages
+    return content, read_storages
 
 
-def _read_zip_index(
+def _read_zip_content(
     archive: zipfile.ZipFile, source: str | Path
-) -> tuple[dict[str, _Tensor], Callable[[], dict[str, Array]]]:
+) -> tuple[Any, Callable[[], dict[str, Array]]]:
     index = next((name for name in archive.namelist() if name.endswith("/data.pkl")), None)
     if index is None:
         raise ValueError("it is a zip that torch.save did not write")
@@ -164,7 +198,8 @@ def _read_zip_index(
     if f"{root}constants.pkl" in archive.namelist():
         raise _whole_module(source, "a TorchScript program", "torch.jit.load(PATH)")
     data = limits.read_entry(archive, index, limits.MAX_METADATA_BYTES, source=source)
-    tensors = _named_tensors(_TorchUnpickler(io.BytesIO(data), len(data), source).load(), source)
+    unpickler = _TorchUnpickler(io.BytesIO(data), len(data), source)
+    content = unpickler.load()
 
     def read_storages() -> dict[str, Array]:
         unpacked = sum(entry.file_size for entry in archive.infolist())
@@ -173,10 +208,10 @@ def _read_zip_index(
             storage.key: _numbers(
                 limits.read_entry(archive, f"{root}data/{storage.key}", unpacked, source=source), storage.code
             )
-            for storage in {tensor.storage for tensor in tensors.values()}
+            for storage in unpickler.storages.values()
         }
 
-    return tensors, read_storages
+    return content, read_storages
 
 
 def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:

@@ -116,10 +116,10 @@ def resolve_named_env(overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
 
 def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOptions) -> RolloutSpec:
     from rollscope.envs.atari import is_atari
-    from rollscope.envs.catalog import find_registration
+    from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
 
-    limit = env.kwargs.get("max_episode_steps", find_registration(env.id).max_episode_steps)
+    limit = time_limit(env)
     if limit and limit > 0:
         # A cap above the env's own limit changes nothing, so it must not change the cache key.
         cap = min(options.max_steps or limit, limit)

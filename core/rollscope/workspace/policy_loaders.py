@@ -30,6 +30,10 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
             from rollscope.hierarchy.composed import load_composed
 
             return load_composed(spec, env)
+        case "team":
+            from rollscope.formats.teams.seats import load_team
+
+            return load_team(spec, env.get_wrapper_attr("joint"), env.spec.id if env.spec else "the env")
         case _:
             from rollscope.formats.checkpoints.loading import load_checkpoint_policy
 

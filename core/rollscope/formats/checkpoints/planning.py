@@ -26,6 +26,8 @@ from rollscope.formats.imitation import describing as imitation
 from rollscope.formats.imitation.recognition import OWN
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact, Overrides
+from rollscope.formats.teams import planning as teams
+from rollscope.formats.teams.recognition import TEAM
 from rollscope.policies.normalised import Moments, ObservationMoments
 from rollscope.specs import EnvSpec, FileRef, PolicySpec
 
@@ -46,6 +48,8 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
         MismatchError: with the spaces of both, if the policy does not fit the env.
         RollscopeError: for anything else that stops it, with the fix.
     """
+    if item.format == TEAM:
+        return teams.plan_team(item, overrides)
     agent, run = _describe(item, overrides)
     if run.problem:
         raise FormatError(run.problem)
@@ -90,6 +94,8 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
 
 def agent_facts(item: Item, overrides: Overrides) -> list[Fact]:
     """Everything known about a checkpoint, with its source. What cannot be worked out says why."""
+    if item.format == TEAM:
+        return teams.team_facts(item)
     agent, run = _describe(item, overrides)
     source = "the shapes of its weights" if agent.sizes_only else Path(item.path).name
     facts = [
@@ -113,6 +119,8 @@ def agent_facts(item: Item, overrides: Overrides) -> list[Fact]:
 
 def fitting_envs(item: Item) -> list[str]:
     """The envs whose spaces fit, starting with the one that it was trained on; none if it is unreadable."""
+    if item.format == TEAM:
+        return teams.fitting_tasks(item)
     try:
         agent, run = _describe(item, Overrides())
         return EnvChooser(item, run, agent).fitting_envs()

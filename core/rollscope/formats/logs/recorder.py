@@ -1,6 +1,7 @@
 """alfred's `train_recorder.pkl`: a dict from each metric's name to the list of its values."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,7 @@ _LARGEST_ENTRY = 1_000_000
 
 def read_recorder(path: Path) -> Reading:
     """Entries that are arrays, over agents or over episodes, are averaged to one number each."""
-    tape = load_pickle(read_limited(path, MAX_FILE_BYTES), source=path)
-    if not isinstance(tape, Mapping):
-        raise FormatError(f"{path} holds a {type(tape).__name__}, not a recorder's dict of lists. Check it.")
-    lists = {
-        str(name): entries
-        for name, entries in tape.items()
-        if isinstance(entries, list | tuple) or (isinstance(entries, np.ndarray) and entries.ndim)
-    }
+    lists = _read_lists(path)
     lists.pop("agent_colors", None)
     columns = {name: _numbers(entries) for name, entries in lists.items()}
     reading = Reading()
@@ -36,6 +30,34 @@ def read_recorder(path: Path) -> Reading:
         steps, unit = _axis(name, logged, columns)
         reading.add(name, steps[logged], values[logged], path.name, unit)
     return reading
+
+
+def read_team_evaluations(path: Path) -> dict[int, Floats]:
+    """By training episode, the returns of the evaluation without noise, averaged over the agents."""
+    status = path.stat() if path.is_file() else None
+    return _team_evaluations(path, status.st_size, status.st_mtime_ns) if status else {}
+
+
+@lru_cache(maxsize=8)  # Every model of a run asks.
+def _team_evaluations(path: Path, *_version: int) -> dict[int, Floats]:
+    lists = _read_lists(path)
+    tables = lists.get("eval_total_reward_exploit", lists.get("eval_total_reward", ()))
+    return {
+        int(episode): _numbers(table)
+        for episode, table in zip(_numbers(lists.get(_EVALUATION_AXIS, ())), tables, strict=False)
+        if np.isfinite(episode) and _is_list(table) and np.isfinite(_mean(table))
+    }
+
+
+def _read_lists(path: Path) -> dict[str, Any]:
+    tape = load_pickle(read_limited(path, MAX_FILE_BYTES), source=path)
+    if not isinstance(tape, Mapping):
+        raise FormatError(f"{path} holds a {type(tape).__name__}, not a recorder's dict of lists. Check it.")
+    return {str(name): entries for name, entries in tape.items() if _is_list(entries)}
+
+
+def _is_list(entries: object) -> bool:
+    return isinstance(entries, list | tuple) or (isinstance(entries, np.ndarray) and entries.ndim > 0)
 
 
 def _is_axis(name: str) -> bool:

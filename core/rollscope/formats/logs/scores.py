@@ -9,6 +9,7 @@ import numpy as np
 from rollscope.errors import FormatError
 from rollscope.formats.logs.evaluations import read_evaluation_episodes
 from rollscope.formats.logs.monitor import read_monitors
+from rollscope.formats.logs.recorder import read_team_evaluations
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Floats
 
 _TRAINING_EPISODES = 20
@@ -24,7 +25,23 @@ class LoggedScore:
 
 def logged_score(run: Path, step: int | None) -> LoggedScore | None:
     """The evaluation nearest to `step` (the last where None), or else the training episodes before it."""
-    return _evaluation(run / "evaluations.npz", step) or _training(sorted(run.glob("*monitor.csv")), step)
+    return (
+        _evaluation(run / "evaluations.npz", step)
+        or _team_evaluation(run / "recorders" / "train_recorder.pkl", step)
+        or _training(sorted(run.glob("*monitor.csv")), step)
+    )
+
+
+def _team_evaluation(path: Path, episode: int | None) -> LoggedScore | None:
+    """A team's model files count episodes where others count steps."""
+    try:
+        evaluations = read_team_evaluations(path)
+    except FormatError:
+        return None
+    if not evaluations:
+        return None
+    nearest = max(evaluations) if episode is None else min(evaluations, key=lambda at: abs(at - episode))
+    return LoggedScore(returns=evaluations[nearest], step=nearest, source=path.name, kind="evaluation")
 
 
 def _evaluation(path: Path, step: int | None) -> LoggedScore | None:

@@ -1,0 +1,104 @@
+"""Works out how a team is to be run, and refuses before launch one that does not fit. Imports no torch."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from rollscope.envs.teams.catalog import (
+    env_notes,
+    joint_spaces,
+    task_name,
+    task_options,
+    team_env,
+)
+from rollscope.envs.teams.names import TASK_IDS, own_task
+from rollscope.envs.teams.options import option_names
+from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.formats.items import Item
+from rollscope.formats.plan import AgentPlan, Fact, Overrides
+from rollscope.formats.teams.model_files import TeamModel, read_team_model
+from rollscope.formats.teams.origin import Origin, find_origin
+from rollscope.formats.teams.recognition import no_env
+from rollscope.formats.teams.seats import Seat, check_seat, team_spec
+from rollscope.specs import EnvSpec
+
+_REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where it may score differently."
+
+
+def plan_team(item: Item, overrides: Overrides) -> AgentPlan:
+    path = Path(item.path)
+    if overrides.network or overrides.activation or overrides.statistics not in (None, "none"):
+        raise UsageError(f"{path} describes its own networks and is not normalised. Leave those options out.")
+    model = read_team_model(path, with_numbers=False)
+    env, notes = _choose_env(path, model, overrides)
+    seats = [Seat(path, agent) for agent in range(len(model.actors))]
+    joint, task = joint_spaces(env), task_name(env)
+    for seat in seats:
+        check_seat(seat, model, seat.agent, joint, task)
+    if not model.own and task in PARTICLE_TASKS:
+        notes = (*notes, _REBUILT.format(task=task))
+    return AgentPlan(item=item, policy=team_spec(seats), env=env, notes=notes)
+
+
+def fitting_tasks(item: Item) -> list[str]:
+    """Its own env alone: another task's observations mean other things, even where they are as many."""
+    try:
+        return [plan_team(item, Overrides()).env.id]
+    except RollscopeError:
+        return []
+
+
+def team_facts(item: Item) -> list[Fact]:
+    path = Path(item.path)
+    model = read_team_model(path, with_numbers=False)
+    origin, facts = find_origin(path, model), []
+    for index, actor in enumerate(model.actors):
+        width, masks = len(actor.weights["fc1.bias"]), len(actor.weights.get("emb.bias", ()))
+        layers = [
+            *(["image encoder"] if actor.encoder else []),
+            str(actor.input_size),
+            f"{width} under one of {masks} masks" if masks else str(width),
+            str(width),
+            f"{actor.action_size} {'discrete' if model.discrete else 'continuous'} actions"
+            + (f" for each of {actor.heads} agents" if actor.heads > 1 else ""),
+        ]
+        facts.append(
+            Fact(section="Network", name=f"Agent {index}", value=" → ".join(layers), source=path.name)
+        )
+    trained = {"Trained on": origin.env or "not recorded", **_options(origin)}
+    facts += [
+        Fact(section="Env", name=name, value=str(value), source=origin.source)
+        for name, value in trained.items()
+    ]
+    return facts + [
+        Fact(section="Hyperparameters", name=str(name), value=str(value)[:300], source=path.name)
+        for name, value in model.settings.items()
+        if isinstance(value, str | int | float)
+    ]
+
+
+def _choose_env(path: Path, model: TeamModel, overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
+    origin = find_origin(path, model)
+    name = (overrides.env or origin.env or "").strip()
+    if not name:
+        raise UsageError(no_env(path))
+    is_own = origin.env is None or _env_id(origin.env) == _env_id(name)
+    options = _options(replace(origin, env=name))
+    if not is_own:
+        options = {key: value for key, value in options.items() if key == "use_discrete_action"}
+    env = team_env(name, {**options, **overrides.env_kwargs})
+    moved = () if is_own else (f"It was trained on {origin.env}, not on {env.id}.",)
+    return env, (*moved, *env_notes(env))
+
+
+def _options(origin: Origin) -> dict[str, object]:
+    """The research code writes these for every task, so they are dropped where they mean nothing."""
+    general = {"use_dense_rewards", "use_discrete_action", "use_max_speed", "episode_length"}
+    if (kind := task_options(origin.env or "")) is None:
+        return dict(origin.options)
+    dropped = general - set(option_names(kind))
+    return {name: value for name, value in origin.options.items() if name not in dropped}
+
+
+def _env_id(name: str) -> str:
+    return TASK_IDS.get(own_task(name) or "", name)
