@@ -41,6 +41,7 @@ _ACTION_SPACES = {"ppo": (spaces.Box, spaces.Discrete), "dqn": (spaces.Discrete,
 _UNDERSTOOD = {
     "activation_fn",
     "clip_mean",
+    "features_extractor_kwargs",
     "log_std_init",
     "n_critics",
     "n_quantiles",
@@ -83,6 +84,7 @@ class Sb3Recipe:
         return (
             self.family is not None
             and self.arguments.keys() <= _UNDERSTOOD
+            and set(self.arguments.get("features_extractor_kwargs") or ()) <= {"features_dim"}
             and self.activation in ACTIVATIONS
             and isinstance(self.observations, spaces.Box)
             and (is_image and has_one_trunk if self.is_cnn else len(shape) == 1)

@@ -13,6 +13,7 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import MismatchError
 from rollscope.formats.reward_files.fitted import FitRecord
+from rollscope.policies.devices import chosen_device
 from rollscope.rewards.experience import EpisodeSet, Transitions
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.spec import RewardSpec, Transform
@@ -75,7 +76,8 @@ class Reward:
     def key(self) -> str:
         """Names its scores in the cache."""
         options = self.spec and asdict(replace(self.spec, source="", chain=None, env=None))
-        return digest([self.content, options, self.inputs and self.inputs.masked_rows])
+        device = ["cuda"] if self.inputs and self.inputs.on_frames and chosen_device() == "cuda" else []
+        return digest([self.content, options, self.inputs and self.inputs.masked_rows, *device])
 
     @property
     def label(self) -> str:

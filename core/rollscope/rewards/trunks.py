@@ -7,6 +7,7 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
+from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.rewards.experience import Transitions
 from rollscope.rewards.inputs import NetworkInputs
 
@@ -32,7 +33,9 @@ class Trunks:
     def _convolutional(self) -> list[Callable[[Array], Array]]:
         from rollscope.rewards.networks import RewardNet
 
-        return [RewardNet.from_weights(weights).numpy_features for weights in self._members]
+        if (device := chosen_device()) == "cuda":
+            prepare_cuda()
+        return [RewardNet.from_weights(weights).to(device).numpy_features for weights in self._members]
 
 
 def head_of(weights: Weights) -> Array:

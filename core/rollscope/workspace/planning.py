@@ -118,6 +118,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     from rollscope.envs.atari import is_atari
     from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
+    from rollscope.workspace.fast_paths import choose_paths
 
     limit = time_limit(env)
     if limit and limit > 0:
@@ -131,7 +132,12 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
         mode=mode,
         epsilon=float(options.epsilon),
         max_steps=int(cap),
-        code={"engine": ENGINE_VERSION, **simulator_versions(env), **imported_modules()},
+        code={
+            "engine": ENGINE_VERSION,
+            **simulator_versions(env),
+            **imported_modules(),
+            **choose_paths(policy, env),
+        },
     )
 
 

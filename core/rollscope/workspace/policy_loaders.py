@@ -10,9 +10,14 @@ from rollscope.policies.baselines import NoopPolicy, RandomPolicy
 from rollscope.policies.protocol import Policy
 from rollscope.rollout.tapped_env import TappedEnv
 from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.workspace.fast_paths import load_for_paths
 
 
 def load_policy(spec: RolloutSpec) -> Policy:
+    return load_for_paths(spec, _load_plainly)
+
+
+def _load_plainly(spec: RolloutSpec) -> Policy:
     with closing(TappedEnv(spec.env).env) as env:
         return _load(spec.policy, env)
 
