@@ -29,6 +29,10 @@ class WorkspaceError(RollscopeError):
     """The workspace cannot be read or written."""
 
 
+class ClusterError(RollscopeError):
+    """The Dask cluster cannot be reached, or does not match this computer."""
+
+
 class CancelledError(RollscopeError):
     """The user cancelled the job."""
 

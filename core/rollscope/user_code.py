@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,6 +41,16 @@ def import_modules(names: Iterable[str]) -> None:
 def imported_modules() -> dict[str, str]:
     """Each trusted module with a hash of its source, so that editing one outdates cached results."""
     return dict(_source_hashes)
+
+
+def check_unchanged(planned: Mapping[str, str]) -> None:
+    """A worker may have imported another edition of a module than the one that results are filed under."""
+    for name, found in _source_hashes.items():
+        if planned.get(name, found) != found:
+            raise UsageError(
+                f"The module {name} is not as it was when this job was planned. If you have edited it, "
+                "restart Rollscope or the notebook; if it is installed on a cluster, install the same there."
+            )
 
 
 def is_trusted(module: str) -> bool:

@@ -19,10 +19,11 @@ from rollscope.formats.demonstrations.companion import companion_of
 from rollscope.formats.demonstrations.writing import TARGETS, check_extra, check_replaceable, choose_format
 from rollscope.formats.items import Item
 from rollscope.formats.plan import Overrides
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.specs import ActionMode, PolicySpec
 from rollscope.user_code import import_modules
-from rollscope.workspace.demo_job import PARTIAL, VALID, Maker, generate, in_workers
+from rollscope.workspace.cluster.choice import cluster_for
+from rollscope.workspace.demo_job import PARTIAL, VALID, generate, in_workers
 from rollscope.workspace.demo_shards import through_launcher
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import (
@@ -32,7 +33,7 @@ from rollscope.workspace.planning import (
     resolve_named_env,
 )
 from rollscope.workspace.rollout_records import RolloutRecord
-from rollscope.workspace.runner import default_workers
+from rollscope.workspace.runner import JobContext, default_workers
 
 DEMOS_JOB = "demos"
 BOT = "BOT"
@@ -63,15 +64,18 @@ class GeneratedDemos:
 def generate_demos(
     *,
     jobs: int | None = None,
+    cluster: str | None = None,
     save_interval: int = 10_000,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
     **options: Any,
 ) -> GeneratedDemos:
     """Record demonstrations to a file. The options are those of `plan_generation`.
 
-    The output is the same for any number of `jobs`, and an interrupted run resumes.
+    The output is the same for any number of `jobs` and on a `cluster`, and an interrupted run resumes.
     """
-    job_id = start_generation(plan_generation(**options), jobs=jobs, save_interval=save_interval)
+    job_id = start_generation(
+        plan_generation(**options), jobs=jobs, cluster=cluster, save_interval=save_interval
+    )
     return GeneratedDemos(**open_workspace().runner.result(job_id, progress))
 
 
@@ -162,6 +166,7 @@ def start_generation(
     plan: GenerationPlan,
     *,
     jobs: int | None = None,
+    cluster: str | None = None,
     save_interval: int = 10_000,
     launcher: Sequence[str] = (),
     shard_timeout: float = 600,
@@ -169,12 +174,18 @@ def start_generation(
     """Returns the job's id. Only the command line gives a `launcher`."""
     check_whole_number("The number of jobs", 0 if jobs is None else jobs, 0, _MOST_JOBS)
     check_whole_number("The save interval", save_interval, 0, 10**9)
-    runner, count = open_workspace().runner, default_workers() if jobs is None else max(jobs, 1)
-    make: Maker = partial(in_workers, runner.rollouts, count, plan)
-    if launcher:
-        make = partial(through_launcher, launcher, count, shard_timeout, plan)
-    body = partial(generate, plan=plan, make=make, save_interval=save_interval)
-    return runner.start(DEMOS_JOB, plan.path.name, {"path": str(plan.path)}, body)
+    if launcher and cluster_for(cluster):
+        raise UsageError("--job-script and --cluster each say where episodes run. Give one of them.")
+    runner, count = open_workspace().runner, None if jobs is None else max(jobs, 1)
+
+    def body(job: JobContext) -> dict[str, Any]:
+        if launcher:
+            shards = partial(through_launcher, launcher, count or default_workers(), shard_timeout, plan)
+            return generate(job, plan, shards, save_interval)
+        with runner.episode_workers(job, count) as crew:
+            return generate(job, plan, partial(in_workers, crew, plan), save_interval)
+
+    return runner.start(DEMOS_JOB, plan.path.name, {"path": str(plan.path)}, body, cluster=cluster)
 
 
 def _check_choices(

@@ -83,16 +83,19 @@ def start_rollout(
     Raises:
         UsageError: for a bad argument, or if no policy at all can be run.
     """
-    options = RolloutOptions(episodes=episodes, seed=seed, mode=mode, epsilon=epsilon, max_steps=max_steps)
-    overrides = Overrides(
+    planner = rollout_planner(
         env=env,
-        env_kwargs=_as_json(env_kwargs or {}),
-        statistics=_statistics_path(statistics),
+        env_kwargs=env_kwargs,
+        statistics=statistics,
         network=network,
         activation=activation,
+        imports=imports,
+        episodes=episodes,
+        seed=seed,
+        mode=mode,
+        epsilon=epsilon,
+        max_steps=max_steps,
     )
-    import_modules([imports] if isinstance(imports, str) else imports)
-    planner = RolloutPlanner(overrides, options)
     records = planner.plan(policies)
     if all(record.spec is None for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
@@ -102,6 +105,34 @@ def start_rollout(
 def roll_out(*policies: PolicySource, progress: Progress | None = None, **options: Any) -> Rollouts:
     """Roll policies out and wait for the results. The options are those of `start_rollout`."""
     return start_rollout(*policies, **options).wait(progress)
+
+
+def rollout_planner(
+    *,
+    env: str | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    statistics: PathLike | None = None,
+    network: str | None = None,
+    activation: str | None = None,
+    imports: Sequence[str] = (),
+    **options: Any,
+) -> RolloutPlanner:
+    """Checks the options of `start_rollout`. The rest of them are the fields of `RolloutOptions`."""
+    episodes = RolloutOptions(**options)
+    overrides = Overrides(
+        env=env,
+        env_kwargs=_as_json(env_kwargs or {}),
+        statistics=_statistics_path(statistics),
+        network=network,
+        activation=activation,
+    )
+    import_modules([imports] if isinstance(imports, str) else imports)
+    return RolloutPlanner(overrides, episodes)
+
+
+def check_workers(workers: int | None) -> None:
+    if workers is not None:
+        check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
 
 
 def launch_records(
@@ -117,8 +148,7 @@ def launch_records(
     """Start a job for rollouts that are already planned. Only those of the default kind are listed on
     the Rollouts page; `request` is kept with the job for the page that owns it."""
     require_writable("launch a job")
-    if workers is not None:
-        check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
+    check_workers(workers)
     workspace = open_workspace()
     workspace.rollouts.save(records)
     job_id = workspace.runner.start(
@@ -132,14 +162,14 @@ def launch_records(
 
 
 def can_resume(job: JobStatus) -> bool:
-    if job.state not in ("cancelled", "interrupted") or "rollouts" not in job.request:
+    if job.state in ("running", "done") or "rollouts" not in job.request or "watch" in job.request:
         return False
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     return all(record.spec is None or record.spec.policy.kind != "python" for record in records)
 
 
 def resume_job(job: JobStatus) -> RolloutJob:
-    """Run the episodes that a cancelled or interrupted job still lacks."""
+    """Run the episodes that a cancelled, interrupted or failed job still lacks."""
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     retried = [record if record.spec is None else replace(record, error=None) for record in records]
     return launch_records(retried, kind=job.kind, title=job.title, request=job.request)
@@ -153,7 +183,7 @@ def find_rollout(rollout_id: str) -> Rollout:
 def recent_rollouts(limit: int = 400) -> list[Rollout]:
     """Newest first, leaving out those with no episode."""
     rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit))
-    return [found for found in rollouts if found.summaries]
+    return [found for found in rollouts if found._summaries]
 
 
 def recent_jobs(*kinds: str, limit: int = 50) -> list[JobStatus]:

@@ -7,7 +7,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from rollscope.cli.options import Commands, add_command, add_import_option
+from rollscope.cli.options import Commands, add_cluster_option, add_command, add_import_option
 from rollscope.cli.output import emit, warn
 from rollscope.errors import UsageError
 from rollscope.progress import Progress
@@ -53,6 +53,7 @@ def add_parser(commands: Commands) -> None:
     add("--job-script", metavar="COMMAND", help="is given each shard's arguments for `rollscope demos`")
     add("--shard-timeout", type=float, default=600, metavar="SECONDS", help="give up on a silent shard")
     add("--shard", type=Path, metavar="FILE", help="run one shard; --job-script passes this")
+    add_cluster_option(parser)
     add_import_option(parser)
 
 

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:
-            emit(arguments, {"rollouts": list(map(_as_json, error.refused)), "error": str(error)}, "")
+            emit(arguments, {"rollouts": list(map(rollout_json, error.refused)), "error": str(error)}, "")
         return 2
     with progress_bar("episodes") as progress:
         results = job.wait(progress)
@@ -47,12 +47,12 @@ def run(arguments: argparse.Namespace) -> int:
             video_error = str(error)
             warn(f"rollscope: no video, but the scores stand. {error}")
     document = {
-        "rollouts": list(map(_as_json, results)),
+        "rollouts": list(map(rollout_json, results)),
         "episodes_run": job.status().result["ran"],
         "video": video,
         "video_error": video_error,
     }
-    emit(arguments, document, _as_text(results) + (f"\nWrote {video}" if video else ""))
+    emit(arguments, document, rollouts_text(results) + (f"\nWrote {video}" if video else ""))
     return int(video_error is not None or any(rollout.error for rollout in results))
 
 
@@ -61,7 +61,7 @@ def _film(results: "Rollouts", path: Path) -> Path:
     from rollscope.api.watching import episode_track, save_tracks
     from rollscope.player.tracks import MOST_TRACKS
 
-    if not (scored := [rollout for rollout in results if rollout.summaries]):
+    if not (scored := [rollout for rollout in results if rollout._summaries]):
         raise UsageError("No episode finished.")
     seed = scored[0].seed_of("median")
     shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
@@ -70,8 +70,8 @@ def _film(results: "Rollouts", path: Path) -> Path:
     return save_tracks([episode_track(rollout, seed) for rollout in shown], path)
 
 
-def _as_json(rollout: "Rollout") -> dict[str, Any]:
-    mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
+def rollout_json(rollout: "Rollout") -> dict[str, Any]:
+    mean, proof, spec = rollout.mean, rollout.proof, rollout._record.spec
     return {
         "id": rollout.id,
         "policy": rollout.policy,
@@ -81,7 +81,7 @@ def _as_json(rollout: "Rollout") -> dict[str, Any]:
         "seeds": rollout.seeds,
         "returns": rollout.returns,
         "lengths": rollout.lengths,
-        "capped": [summary.capped for summary in rollout.summaries],
+        "capped": [summary.capped for summary in rollout._summaries],
         "mean": mean and mean.value,
         "low": mean and mean.low,
         "high": mean and mean.high,
@@ -93,7 +93,7 @@ def _as_json(rollout: "Rollout") -> dict[str, Any]:
     }
 
 
-def _as_text(results: "Rollouts") -> str:
+def rollouts_text(results: "Rollouts") -> str:
     from rollscope.figures.numbers import number_text
 
     rows, remarks = [], []

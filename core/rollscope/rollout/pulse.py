@@ -5,15 +5,14 @@ The process that runs episodes writes it, and the one that started that process 
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from mmap import mmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-SIZE = 24
-_COUNT, _SEED, _WATCHED = range(3)
+_CELLS = 3
+_COUNT, _SEED, _WATCHED = range(_CELLS)
 _NO_SEED = -1
 
 # Outside a worker, nobody reads it.
-_cells = memoryview(bytearray(SIZE)).cast("q")
+_cells = memoryview(bytearray(8 * _CELLS)).cast("q")
 
 
 class Pulse(NamedTuple):
@@ -40,11 +39,12 @@ def watched() -> Iterator[None]:
         _cells[_SEED], _cells[_WATCHED] = _NO_SEED, False
 
 
-def write_to(memory: mmap) -> None:
+def write_to(shared: Any) -> None:
+    """`shared` is an array of 64-bit integers."""
     global _cells
-    _cells = memoryview(memory).cast("q")
+    _cells = memoryview(shared).cast("B").cast("q")
 
 
-def read_from(memory: mmap) -> Pulse:
-    beats, seed, is_watched = memoryview(memory[:SIZE]).cast("q")
+def read_from(shared: Any) -> Pulse:
+    beats, seed, is_watched = shared[:_CELLS]
     return Pulse(beats, seed if is_watched and seed != _NO_SEED else None, bool(is_watched))

@@ -4,12 +4,14 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
 from rollscope import formats
+from rollscope.errors import WorkspaceError
 from rollscope.formats.items import Item
 from rollscope.specs import digest
 from rollscope.workspace.database import Database
@@ -30,11 +32,11 @@ class Catalog:
 
     def add_folder(self, path: Path) -> None:
         require_writable("add a folder")
-        self._database.query("INSERT OR REPLACE INTO folders VALUES (?, ?)", os.fsencode(path), time.time())
+        self._database.put("folders", [(os.fsencode(path), time.time())])
 
     def remove_folder(self, path: Path) -> None:
         require_writable("remove a folder")
-        self._database.query("DELETE FROM folders WHERE path = ?", os.fsencode(path))
+        self._database.remove("folders", [os.fsencode(path)])
 
     def scan(self, paths: Sequence[Path]) -> list[Item]:
         """List the paths afresh, opening files only in folders where something has changed."""
@@ -51,7 +53,8 @@ class Catalog:
             if entry is not known.get(folder)
         ]
         if changed:
-            self._database.write_many("INSERT OR REPLACE INTO scans VALUES (?, ?, ?)", changed)
+            with suppress(WorkspaceError):  # On a full disk, a scan is only slower the next time.
+                self._database.write_many("INSERT OR REPLACE INTO scans VALUES (?, ?, ?)", changed)
         return items
 
     def _known_below(self, path: Path) -> dict[str, tuple[str, list[Item]]]:

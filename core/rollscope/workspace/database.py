@@ -1,96 +1,156 @@
-"""The workspace's SQLite index."""
+"""The workspace's SQLite index. All that it holds is also in files, so a damaged one is simply rebuilt."""
 
 import sqlite3
 import threading
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rollscope.errors import WorkspaceError
+from rollscope.workspace.row_files import FORMAT_VERSION, KEY_COLUMNS, Key, RowFiles, Table, newer_workspace
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
 _PATIENCE_SECONDS = 30
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, added REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS scans (folder BLOB PRIMARY KEY, signature TEXT NOT NULL, items TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS episodes (
-    key TEXT NOT NULL, seed INTEGER NOT NULL, true_return REAL NOT NULL, length INTEGER NOT NULL,
-    capped INTEGER NOT NULL, success INTEGER, filmed_live INTEGER NOT NULL, fingerprint TEXT NOT NULL,
-    payload TEXT NOT NULL, PRIMARY KEY (key, seed)
-) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS rollouts (
-    id TEXT PRIMARY KEY, created REAL NOT NULL, record TEXT NOT NULL, error TEXT
-);
-CREATE TABLE IF NOT EXISTS jobs (
-    id TEXT PRIMARY KEY, kind TEXT NOT NULL, title TEXT NOT NULL, request TEXT NOT NULL,
-    state TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL, finished REAL,
-    done INTEGER NOT NULL DEFAULT 0, total INTEGER NOT NULL DEFAULT 0, seconds_left REAL,
-    result TEXT, error TEXT
-);
-CREATE TABLE IF NOT EXISTS job_metrics (job TEXT NOT NULL, done INTEGER NOT NULL, name TEXT, value REAL);
-CREATE INDEX IF NOT EXISTS job_metrics_by_job ON job_metrics (job);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Database:
-    """One connection per process, shared by its threads. Other processes share the file through WAL."""
+    """One connection per process, shared by its threads. Other processes share the file through WAL.
+
+    Change the tables of `KEY_COLUMNS` with `put`, `update` and `remove`, which keep each row's file too.
+    """
 
     def __init__(self, path: Path) -> None:
+        self.root = path.parent
         self._path = path
+        self._files = RowFiles(self.root)
         self._lock = threading.RLock()
-        with self._explained():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(
-                path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            self._connection.row_factory = sqlite3.Row
-            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT_VERSION:
-                raise WorkspaceError(
-                    f"{path.parent} was written by a newer Rollscope (format {version}; this one reads "
-                    f"{FORMAT_VERSION}). Upgrade Rollscope, or set ROLLSCOPE_HOME to another folder."
-                )
-            if version == 0:
-                self._create()
-            self._connection.execute("PRAGMA synchronous = NORMAL")
+        self._connection: sqlite3.Connection | None = None
+        self._opened: int | None = None
+        self._use(lambda _: None)
 
     def query(self, statement: str, *parameters: Any) -> list[sqlite3.Row]:
-        with self._explained():
-            return self._connection.execute(statement, parameters).fetchall()
+        return self._use(lambda connection: connection.execute(statement, parameters).fetchall())
 
-    def write_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+    def write_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         """All of the rows or none."""
-        with self._explained(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            self._connection.executemany(statement, rows)
+        self._change(lambda connection: connection.executemany(statement, rows))
 
-    def _create(self) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while True:
-            try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # SQLite does not wait its turn for this one, and two commands may start at once.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.05)
-        self._connection.executescript(_SCHEMA)
+    def put(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+        """Insert or replace whole rows. The key is the first value of each."""
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+        def change(connection: sqlite3.Connection) -> None:
+            for row in rows:
+                connection.execute(
+                    f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row
+                )
+                self._keep(connection, table, row[0])
+
+        self._change(change)
+
+    def update(self, table: Table, key: Key, values: Mapping[str, Any], only_if: str = "1") -> None:
+        def change(connection: sqlite3.Connection) -> None:
+            columns = ", ".join(f"{name} = ?" for name in values)
+            statement = f"UPDATE {table} SET {columns} WHERE {KEY_COLUMNS[table]} = ? AND {only_if}"
+            if connection.execute(statement, (*values.values(), key)).rowcount:
+                self._keep(connection, table, key)
+
+        self._change(change)
+
+    def remove(self, table: Table, keys: Iterable[Key]) -> None:
+        doomed = list(keys)
+
+        def change(connection: sqlite3.Connection) -> None:
+            for key in doomed:
+                connection.execute(f"DELETE FROM {table} WHERE {KEY_COLUMNS[table]} = ?", (key,))
+                self._files.remove(table, key)
+
+        self._change(change)
+
+    def _keep(self, connection: sqlite3.Connection, table: Table, key: Key) -> None:
+        statement = f"SELECT rowid, * FROM {table} WHERE {KEY_COLUMNS[table]} = ?"
+        row = dict(connection.execute(statement, (key,)).fetchone())
+        self._files.write(table, row, order=row.pop("rowid"))
+
+    def _change(self, change: Callable[[sqlite3.Connection], object]) -> None:
+        def transaction(connection: sqlite3.Connection) -> None:
+            # Files are written under the index's lock, so two processes cannot leave them out of step.
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                change(connection)
+
+        with self._lock:
+            self._use(transaction)
+            if self._identity() != self._opened:
+                self._use(transaction)  # It went into an index that was being replaced.
+
+    def _use(self, action: Callable[[sqlite3.Connection], T]) -> T:
         try:
             with self._lock:
-                yield
+                try:
+                    return action(self._connected())
+                except sqlite3.DatabaseError as error:
+                    if not _is_damage(error):
+                        raise
+                self._rebuild()
+                return action(self._connected())
         except (sqlite3.Error, OSError) as error:
             raise WorkspaceError(
-                f"The workspace index {self._path} cannot be used ({error}). "
-                "Check its disk space and permissions, or set ROLLSCOPE_HOME to another folder."
+                f"The workspace {self.root} cannot be used ({getattr(error, 'strerror', None) or error}). "
+                "Check its disk space and permissions, or set ROLLSCOPE_HOME to another folder. "
+                "Finished episodes are kept."
             ) from error
+
+    def _connected(self) -> sqlite3.Connection:
+        """To the file that is there now: another process may have rebuilt it, or the user deleted it."""
+        identity = self._identity()
+        if self._connection is not None and identity == self._opened:
+            return self._connection
+        if self._connection is not None:
+            self._connection.close()
+        self._connection, self._opened = None, identity
+        if identity is None:
+            raise _NoIndexError("the index is missing")
+        address = f"{self._path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(
+            address, uri=True, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise newer_workspace(self.root, version)
+            if version < 1:
+                raise _NoIndexError("the index is empty")
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            connection.close()
+            raise
+        connection.row_factory = sqlite3.Row
+        self._connection = connection
+        return connection
+
+    def _rebuild(self) -> None:
+        from filelock import FileLock
+
+        from rollscope.workspace.index_building import build_index
+
+        self.root.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._path.with_suffix(".lock")):
+            # Whoever held the lock before may have done it.
+            if self._identity() in (None, self._opened):
+                build_index(self._path)
+
+    def _identity(self) -> int | None:
+        try:
+            return self._path.stat().st_ino
+        except FileNotFoundError:
+            return None
+
+
+class _NoIndexError(sqlite3.DatabaseError):
+    pass
+
+
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    # The low byte is the primary code, of which the rest tells the variety.
+    return isinstance(error, _NoIndexError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE

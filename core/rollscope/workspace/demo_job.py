@@ -1,11 +1,14 @@
 """Makes the pieces that a set of demonstrations still lacks, in workers, and merges them."""
 
 import shutil
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,13 @@ import numpy as np
 from rollscope.demos.pieces import Tally, merge_pieces, piece_path, read_tally, save_piece
 from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import Split
-from rollscope.errors import CancelledError, EpisodeError, RollscopeError
+from rollscope.errors import CancelledError, EpisodeError, RollscopeError, UsageError
+from rollscope.files import atomic_write
 from rollscope.formats.demonstrations.companion import companion_of
 from rollscope.formats.demonstrations.writing import write_demonstrations
+from rollscope.rollout.pulse import watched
 from rollscope.workspace.chunks import loaded_policy
-from rollscope.workspace.runner import POLL_SECONDS, JobContext
+from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
 from rollscope.workspace.worker_pool import WorkerPool
 
 Maker = Callable[[Sequence[Piece]], Generator[Piece | None, None, None]]
@@ -34,25 +39,50 @@ def make_piece(plan: GenerationPlan, piece: Piece) -> None:
 
 
 def in_workers(
-    pool: WorkerPool, jobs: int, plan: GenerationPlan, pieces: Sequence[Piece]
+    crew: EpisodeWorkers, plan: GenerationPlan, pieces: Sequence[Piece]
 ) -> Generator[Piece | None, None, None]:
-    pool.size = max(pool.size, jobs)
-    waiting, running = deque(pieces), dict[Future[None], Piece]()
+    make = _make_here if isinstance(crew.pool, WorkerPool) else _make_elsewhere
+    waiting, running = deque(pieces), dict[Future[bytes | None], Piece]()
     landed: list[Piece | None] = []
     try:
         while waiting or running:
-            while waiting and len(running) < jobs:
+            while waiting and len(running) < crew.count():
                 piece = waiting.popleft()
-                running[pool.submit(make_piece, plan, piece)] = piece
+                running[crew.pool.submit(make, plan, piece)] = piece
             yield from landed or [None]
             finished, _ = wait(running, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
-            landed = [running.pop(future) for future in finished]
+            landed = []
             for future in finished:
-                future.result()
+                landed.append(piece := running.pop(future))
+                if (content := future.result()) is not None:
+                    _keep(piece_path(plan.pieces_folder, piece), content)
         yield from landed
     finally:
         for future in running:
-            pool.abort(future)
+            crew.pool.abort(future)
+
+
+def _make_here(plan: GenerationPlan, piece: Piece) -> bytes | None:
+    with watched():
+        make_piece(plan, piece)
+    return None
+
+
+def _make_elsewhere(plan: GenerationPlan, piece: Piece) -> bytes | None:
+    """On a machine that cannot reach the output folder: the piece's file is sent back."""
+    with tempfile.TemporaryDirectory() as scratch:
+        _make_here(own := replace(plan, path=Path(scratch) / plan.path.name), piece)
+        return piece_path(own.pieces_folder, piece).read_bytes()
+
+
+def _keep(path: Path, content: bytes) -> None:
+    try:
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(content)
+    except OSError as error:
+        raise UsageError(
+            f"{path.parent} cannot be written to ({error.strerror}). Free some space, then run this again."
+        ) from error
 
 
 def generate(job: JobContext, plan: GenerationPlan, make: Maker, save_interval: int) -> dict[str, Any]:

@@ -1,17 +1,26 @@
 """The result cache: each episode is stored once, under its spec's key and its seed."""
 
 import hashlib
+import json
+import time
 import uuid
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+import zipfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rollscope.episode import Episode
 from rollscope.errors import WorkspaceError
 from rollscope.files import atomic_write
 from rollscope.workspace.database import Database
 from rollscope.workspace.payloads import DamagedPayloadError, read_episodes
+
+ADD_EPISODE = "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_IN_RANGE = "FROM episodes WHERE key = ? AND seed >= ? AND seed < ?"
+_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -48,20 +57,55 @@ class EpisodeStore:
         self._folder = folder
 
     def add(self, key: str, payload: bytes, summaries: Sequence[EpisodeSummary]) -> None:
-        """The payload is in place before the index names it, and an episode that is there stays."""
-        name = f"{key}/{uuid.uuid4().hex[:12]}.npz"
-        try:
-            with atomic_write(self._folder / name) as temporary:
-                temporary.write_bytes(payload)
-        except OSError as error:
-            raise WorkspaceError(
-                f"Episodes cannot be saved in {self._folder} ({error.strerror}). "
-                "Free some space, then launch again: finished episodes are kept."
-            ) from error
-        self._database.write_many(
-            "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(key, *astuple(summary), name) for summary in summaries],
-        )
+        self.add_many([(key, payload, summaries)])
+
+    def add_many(self, chunks: Iterable[tuple[str, bytes, Sequence[EpisodeSummary]]]) -> None:
+        """A payload is in place before the index names it, and an episode that is there stays."""
+        rows = [
+            row for key, payload, summaries in chunks for row in _rows(self._write(key, payload), summaries)
+        ]
+        if rows:
+            self._database.write_many(ADD_EPISODE, rows)
+
+    def reconcile(self, key: str) -> None:
+        """Forget payloads that are gone or cut short, and take in any that a kill kept out of the index."""
+        # Asked before the folder is listed, since another process may be adding to both.
+        indexed = self._payloads(key)
+        present = {_name(path): path for path in payload_files(self._folder / key)}
+        whole = {name for name in indexed if name in present and zipfile.is_zipfile(present[name])}
+        self._forget(key, *(indexed - whole))
+        for path in (path for name, path in present.items() if name not in whole):
+            try:
+                self._database.write_many(ADD_EPISODE, index_rows(path))
+            except DamagedPayloadError as error:
+                if not isinstance(error.__cause__, OSError):  # That may pass; damage does not.
+                    path.unlink(missing_ok=True)
+        for path in (self._folder / key).glob(".*.partial.npz"):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
+
+    def delete(self, key: str, keep: Sequence[range] = ()) -> None:
+        """Every payload of this key that holds none of the seeds to keep."""
+        needed = {
+            name
+            for seeds in keep
+            for (name,) in self._database.query(
+                f"SELECT DISTINCT payload {_IN_RANGE}", key, seeds.start, seeds.stop
+            )
+        }
+        # Files go first: on a full disk, that makes the room that changing the index needs.
+        for path in payload_files(self._folder / key):
+            if _name(path) not in needed:
+                path.unlink(missing_ok=True)
+        self._forget(key, *(self._payloads(key) - needed))
+        with suppress(OSError):
+            (self._folder / key).rmdir()
+
+    def stored_seeds(self, key: str, seeds: range) -> list[int]:
+        return [
+            seed for (seed,) in self._database.query(f"SELECT seed {_IN_RANGE}", key, seeds.start, seeds.stop)
+        ]
 
     def summaries(self, key: str, seeds: range) -> list[EpisodeSummary]:
         """Those of the seeds that are stored, in order."""
@@ -88,9 +132,55 @@ class EpisodeStore:
                 found |= {(episode.seed, name): episode for episode in read_episodes(self._folder / name)}
             except DamagedPayloadError:
                 # Forgotten episodes count as missing, so the next launch runs them again.
-                self._database.query("DELETE FROM episodes WHERE key = ? AND payload = ?", key, name)
+                self._forget(key, name)
                 raise
         return [found[place] for place in sorted(tuple(row) for row in rows)]
 
+    def _write(self, key: str, payload: bytes) -> Path:
+        path = self._folder / key / f"{uuid.uuid4().hex[:12]}.npz"
+        try:
+            with atomic_write(path) as temporary:
+                temporary.write_bytes(payload)
+        except OSError as error:
+            raise WorkspaceError(
+                f"Episodes cannot be saved in {self._folder} ({error.strerror}). "
+                "Free some space, then launch again: finished episodes are kept."
+            ) from error
+        return path
 
-_IN_RANGE = "FROM episodes WHERE key = ? AND seed >= ? AND seed < ?"
+    def _payloads(self, key: str) -> set[str]:
+        return {
+            name
+            for (name,) in self._database.query("SELECT DISTINCT payload FROM episodes WHERE key = ?", key)
+        }
+
+    def _forget(self, key: str, *names: str) -> None:
+        if names:
+            statement = "DELETE FROM episodes WHERE key = ? AND payload IN (SELECT value FROM json_each(?))"
+            self._database.query(statement, key, json.dumps(names))
+
+
+def payload_files(folder: Path) -> list[Path]:
+    """Of one key, oldest first: of two copies of an episode, the first one stored is the one that counts."""
+    found = []
+    for path in folder.glob("[!.]*.npz"):
+        with suppress(FileNotFoundError):
+            found.append((path.stat().st_mtime_ns, path))
+    return [path for _, path in sorted(found)]
+
+
+def index_rows(path: Path) -> list[tuple[Any, ...]]:
+    """What `ADD_EPISODE` takes, worked out from a payload alone."""
+    return _rows(path, map(EpisodeSummary.of, read_episodes(path)))
+
+
+_columns = attrgetter(*(field.name for field in fields(EpisodeSummary)))
+
+
+def _rows(path: Path, summaries: Iterable[EpisodeSummary]) -> list[tuple[Any, ...]]:
+    key, name = path.parent.name, _name(path)
+    return [(key, *_columns(summary), name) for summary in summaries]
+
+
+def _name(path: Path) -> str:
+    return f"{path.parent.name}/{path.name}"

@@ -27,7 +27,7 @@ class Workspace:
         self.rollouts = RolloutRecords(database)
         self.jobs = JobStore(database)
         self.runner = Runner(self.jobs, index)
-        self.films = FilmCache(root / "films", self.runner.quick)
+        self.films = FilmCache(root / "films", self.runner.quick, self.settings)
 
 
 _open: dict[Path, Workspace] = {}

@@ -6,13 +6,16 @@ import socket
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import psutil
 
-from rollscope.errors import CancelledError, UsageError
-from rollscope.specs import Json
+from rollscope.errors import CancelledError, UsageError, WorkspaceError
+from rollscope.specs import Json, digest
 from rollscope.workspace.database import Database
 from rollscope.workspace.read_only import require_writable
 
@@ -35,10 +38,17 @@ class JobStatus:
     result: Any = None
     error: str | None = None
 
+    @property
+    def from_demo(self) -> bool:
+        """The demo's jobs have tiny times, so that they sort below every job of the user's own."""
+        return self.created < 1e6
+
 
 class JobStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        # On a full disk, a job must still end for whoever waits on it here.
+        self._unsaved: dict[str, dict[str, Any]] = {}
 
     def create(self, kind: str, title: str, request: Json) -> str:
         job = JobStatus(
@@ -53,58 +63,93 @@ class JobStore:
         return job.id
 
     def save(self, job: JobStatus) -> None:
-        self._database.query(
-            "INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        row = (
             *(job.id, job.kind, json.dumps(job.title), json.dumps(job.request), job.state, _this_process()),
             *(job.created, job.finished, job.done, job.total, job.seconds_left),
             *(json.dumps(job.result), json.dumps(job.error)),
         )
+        self._database.put("jobs", [row])
 
     def finish(self, job_id: str, state: JobState, *, result: Any = None, error: str | None = None) -> None:
         """The first ending stands, so a cancelled job stays cancelled."""
-        self._database.query(
-            "UPDATE jobs SET state = ?, finished = ?, result = ?, error = ? "
-            "WHERE id = ? AND state = 'running'",
-            *(state, time.time(), json.dumps(result), json.dumps(error), job_id),
-        )
+        ending = {
+            "state": state,
+            "finished": time.time(),
+            "result": json.dumps(result),
+            "error": json.dumps(error),
+        }
+        self._unsaved.setdefault(job_id, ending)
+        self._save_endings()
+
+    def update(self, job_id: str, *, request: Json) -> None:
+        """For a job that takes on more work as it runs."""
+        self._database.update("jobs", job_id, {"request": json.dumps(request)})
 
     def cancel(self, job_id: str) -> None:
         require_writable("cancel a job")
         self.finish(job_id, "cancelled")
 
+    def delete(self, job_ids: Collection[str]) -> None:
+        self._database.remove("jobs", job_ids)
+        for job_id in job_ids:
+            self._metrics_file(job_id).unlink(missing_ok=True)
+
     def is_running(self, job_id: str) -> bool:
-        return bool(self._database.query("SELECT 1 FROM jobs WHERE id = ? AND state = 'running'", job_id))
+        statement = "SELECT 1 FROM jobs WHERE id = ? AND state = 'running'"
+        return job_id not in self._unsaved and bool(self._database.query(statement, job_id))
 
     def get(self, job_id: str) -> JobStatus:
-        rows = self._database.query("SELECT * FROM jobs WHERE id = ?", job_id)
-        if not rows:
+        if not (found := self._select("WHERE id = ?", job_id)):
             raise UsageError(f"This workspace has no job '{job_id}'. Pick another one.")
-        return _status(dict(rows[0]))
+        return found[0]
 
     def newest(self, *kinds: str, limit: int = 50) -> list[JobStatus]:
-        rows = self._database.query(
-            "SELECT * FROM jobs WHERE kind IN (SELECT value FROM json_each(?)) ORDER BY created DESC LIMIT ?",
-            *(json.dumps(kinds), limit),
+        """Of these kinds, or of any if none is given. A negative limit is none."""
+        of_kinds = "? = '[]' OR kind IN (SELECT value FROM json_each(?))"
+        return self._select(
+            f"WHERE {of_kinds} ORDER BY created DESC LIMIT ?", *[json.dumps(kinds)] * 2, limit
         )
-        return [_status(dict(row)) for row in rows]
 
     def metrics(self, job_id: str) -> dict[str, list[tuple[int, float]]]:
         """For each metric that the job has reported, its (units done, value) points."""
         curves = defaultdict(list)
-        query = "SELECT name, done, value FROM job_metrics WHERE job = ? ORDER BY rowid"
-        for name, done, value in self._database.query(query, job_id):
-            curves[name].append((done, math.nan if value is None else value))
+        with suppress(FileNotFoundError):
+            for line in self._metrics_file(job_id).read_bytes().splitlines():
+                with suppress(ValueError, TypeError):  # A line that a kill cut short, or is being written.
+                    done, values = json.loads(line)
+                    for name, value in values.items():
+                        curves[name].append((done, value))
         return dict(curves)
 
     def add_metrics(self, job_id: str, done: int, metrics: dict[str, float]) -> None:
-        rows = [(job_id, done, name, float(value)) for name, value in metrics.items()]
-        self._database.write_many("INSERT INTO job_metrics VALUES (?, ?, ?, ?)", rows)
+        path = self._metrics_file(job_id)
+        with suppress(OSError):  # A gap in a live curve is no reason to stop the work.
+            path.parent.mkdir(exist_ok=True)
+            with path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps([done, {name: float(value) for name, value in metrics.items()}]) + "\n")
 
     def set_progress(self, job_id: str, done: int, total: int, seconds_left: float | None) -> None:
         self._database.query(
             "UPDATE jobs SET done = ?, total = ?, seconds_left = ? WHERE id = ?",
             *(done, total, seconds_left, job_id),
         )
+
+    def _select(self, which: str, *parameters: Any) -> list[JobStatus]:
+        self._save_endings()
+        unsaved = dict(self._unsaved)
+        rows = map(dict, self._database.query(f"SELECT * FROM jobs {which}", *parameters))
+        return [
+            _status(row | unsaved.get(row["id"], {}) if row["state"] == "running" else row) for row in rows
+        ]
+
+    def _save_endings(self) -> None:
+        for job_id, ending in list(self._unsaved.items()):
+            with suppress(WorkspaceError):
+                self._database.update("jobs", job_id, ending, only_if="state = 'running'")
+                self._unsaved.pop(job_id, None)
+
+    def _metrics_file(self, job_id: str) -> Path:
+        return self._database.root / "curves" / f"{digest(job_id)}.jsonl"
 
 
 class JobProgress:

@@ -1,37 +1,25 @@
 """Runs the episodes that some rollouts still lack, and stores each chunk as it arrives."""
 
-import itertools
-import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
+from contextlib import suppress
 
-from rollscope.errors import CancelledError, describe_error
+from rollscope.errors import CancelledError, ClusterError, RollscopeError, WorkspaceError, describe_error
 from rollscope.policies.protocol import Policy
+from rollscope.rollout.pulse import watched
 from rollscope.specs import RolloutSpec
-from rollscope.workspace.chunks import ChunkResult, run_chunk
+from rollscope.user_code import check_unchanged
+from rollscope.workspace.chunks import ChunkResult, run_chunk, run_chunks
+from rollscope.workspace.dealing import Chunk, Dealer
 from rollscope.workspace.home import Workspace
 from rollscope.workspace.rollout_records import RolloutRecord
-from rollscope.workspace.runner import POLL_SECONDS, JobContext, default_workers
+from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
+from rollscope.workspace.worker_limits import Death, WorkerDiedError
 
-FIRST_CHUNK, LARGEST_CHUNK = 4, 32
-
-
-class Chunk(NamedTuple):
-    key: str
-    seeds: Sequence[int]
-
-
-def deal_chunks(missing: Mapping[str, Sequence[int]], workers: int) -> list[Chunk]:
-    """A few episodes of every policy first, then the rest in turns."""
-    total = sum(len(seeds) for seeds in missing.values())
-    size = max(FIRST_CHUNK, min(LARGEST_CHUNK, math.ceil(total / (2 * workers))))
-    hands = []
-    for key, seeds in missing.items():
-        cuts = [0, *range(FIRST_CHUNK, len(seeds), size), len(seeds)]
-        hands.append([Chunk(key, seeds[start:stop]) for start, stop in itertools.pairwise(cuts)])
-    return [chunk for turn in itertools.zip_longest(*hands) for chunk in turn if chunk and chunk.seeds]
+Hand = list[Chunk]
+"""One worker's call."""
+_LAST_CHANCE_SECONDS = 0.5
 
 
 def run_rollouts(
@@ -47,7 +35,8 @@ def run_rollouts(
     Args:
         objects: Python policies by spec key. They may hold anything, so they run in this process.
     """
-    return _RolloutJob(workspace, job, records, workers or default_workers(), objects or {}).run()
+    with workspace.runner.episode_workers(job, workers) as crew:
+        return _RolloutJob(workspace, job, records, crew, objects or {}).run()
 
 
 class _RolloutJob:
@@ -56,85 +45,142 @@ class _RolloutJob:
         workspace: Workspace,
         job: JobContext,
         records: Sequence[RolloutRecord],
-        workers: int,
+        crew: EpisodeWorkers,
         objects: Mapping[str, Policy],
     ) -> None:
         self._workspace = workspace
         self._job = job
         self._records = records
-        self._workers = workers
+        self._crew = crew
         self._objects = objects
-        self._pool = workspace.runner.rollouts
-        self._pool.size = max(self._pool.size, workers)
         self._here = ThreadPoolExecutor(1)
-        self._specs: dict[str, RolloutSpec] = {}
-        self._in_flight: dict[Future[ChunkResult], Chunk] = {}
+        self._specs = {record.key: record.spec for record in records if record.spec is not None}
+        self._in_flight: dict[Future[list[ChunkResult]], Hand] = {}
+        self._again: deque[Chunk] = deque()
         self._failed: set[str] = set()
         self._ran = 0
 
-        wanted: dict[str, set[int]] = {}
-        stored: set[tuple[str, int]] = set()
+        wanted: dict[str, set[int]] = {key: set() for key in self._specs}
+        stored: dict[str, set[int]] = {key: set() for key in self._specs}
+        for key in self._specs:
+            workspace.episodes.reconcile(key)
         for record in records:
             if record.spec is not None:
-                self._specs[record.key] = record.spec
-                wanted.setdefault(record.key, set()).update(record.seeds)
-                summaries = workspace.episodes.summaries(record.key, record.seeds)
-                stored.update((record.key, summary.seed) for summary in summaries)
-        missing = {
-            key: sorted(seed for seed in seeds if (key, seed) not in stored) for key, seeds in wanted.items()
-        }
-        self._waiting = deque(deal_chunks(missing, workers))
-        self._total = sum(len(seeds) for seeds in wanted.values())
-        self._done = self._cached = len(stored)
+                wanted[record.key].update(record.seeds)
+                stored[record.key].update(workspace.episodes.stored_seeds(record.key, record.seeds))
+        missing = {key: sorted(seeds - stored[key]) for key, seeds in wanted.items()}
+        self._dealer = Dealer(missing, self._specs, crew.count())
+        self._total = sum(map(len, wanted.values()))
+        self._done = self._cached = sum(map(len, stored.values()))
 
     def run(self) -> dict[str, int]:
         try:
             self._job.progress(self._done, self._total)
-            while self._waiting or self._in_flight:
+            while self._dealer or self._again or self._in_flight:
                 self._hand_out()
                 finished, _ = wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
-                for future in finished:
-                    self._collect(future)
+                arrived = [pair for future in finished for pair in self._receive(future)]
+                try:
+                    self._hand_out()  # No worker waits while we write.
+                finally:
+                    self._store(arrived)
                 self._job.progress(self._done, self._total)
         finally:
-            # A chunk that is nearly done is cheaper to finish than its worker is to restart.
-            wait(self._in_flight, timeout=0.5)
-            for future in self._in_flight:
-                self._pool.abort(future)
-            self._here.shutdown(wait=False, cancel_futures=True)
+            self._wind_up()
         return {"ran": self._ran, "cached": self._cached}
 
     def _hand_out(self) -> None:
         # No more than the workers can take, so that a second job gets its turn between ours.
-        while self._waiting and len(self._in_flight) < self._workers:
-            chunk = self._waiting.popleft()
-            spec, policy = self._specs[chunk.key], self._objects.get(chunk.key)
-            if chunk.key in self._failed:
-                self._done += len(chunk.seeds)
+        while (self._again or self._dealer) and len(self._in_flight) < self._crew.count():
+            hand = [self._again.popleft()] if self._again else self._dealer.next()
+            work = [(self._specs[chunk.key], chunk.seeds) for chunk in hand]
+            if (policy := self._objects.get(hand[0].key)) is None:
+                self._in_flight[self._crew.pool.submit(_run_watched, work)] = hand
             else:
-                executor = self._pool if policy is None else self._here
-                self._in_flight[executor.submit(run_chunk, spec, chunk.seeds, policy)] = chunk
+                self._in_flight[self._here.submit(_run_object, *work[0], policy)] = hand
 
-    def _collect(self, future: Future[ChunkResult]) -> None:
-        chunk = self._in_flight.pop(future)
-        self._done += len(chunk.seeds)
+    def _receive(self, future: Future[list[ChunkResult]]) -> list[tuple[Chunk, ChunkResult]]:
+        hand = self._in_flight.pop(future)
         try:
-            result = future.result()
-        except CancelledError:
-            raise
+            arrived = list(zip(hand, future.result(), strict=True))
+        except (CancelledError, ClusterError, WorkspaceError):
+            raise  # No policy is to blame, and the next would fare no better.
         except Exception as error:
-            seeds = f"seeds {chunk.seeds[0]} to {chunk.seeds[-1]}"
-            self._fail(chunk.key, f"{describe_error(error)} (while running {seeds})")
-            return
-        if result.summaries:
-            self._workspace.episodes.add(chunk.key, result.payload, result.summaries)
-            self._ran += len(result.summaries)
-        if result.error is not None:
-            self._fail(chunk.key, result.error)
+            self._recover(hand, error)
+            return []
+        for chunk, result in arrived:
+            self._dealer.finished(chunk, result)
+            if result.error is not None:
+                self._fail(chunk.key, result.error)
+        return arrived
+
+    def _store(self, arrived: Sequence[tuple[Chunk, ChunkResult]]) -> None:
+        self._workspace.episodes.add_many(
+            (chunk.key, result.payload, result.summaries) for chunk, result in arrived if result.summaries
+        )
+        self._done += sum(len(chunk.seeds) for chunk, _ in arrived)
+        self._ran += sum(len(result.summaries) for _, result in arrived)
+
+    def _recover(self, hand: Hand, error: Exception) -> None:
+        """Narrow a lost call down to the policy and the episode at fault. Episodes are pure functions of
+        their seeds, so running them again changes no number."""
+        parts = hand
+        if len(hand) == 1:
+            (chunk,) = hand
+            parts = _smaller_parts(chunk, error.death) if isinstance(error, WorkerDiedError) else []
+            if not parts:
+                self._done += len(chunk.seeds)
+                self._fail(chunk.key, self._explained(chunk, error))
+        self._done += sum(len(part.seeds) for part in parts if part.key in self._failed)
+        self._again.extendleft(part for part in reversed(parts) if part.key not in self._failed)
+
+    def _explained(self, chunk: Chunk, error: Exception) -> str:
+        if not isinstance(error, WorkerDiedError):
+            return f"{describe_error(error)} (while running seeds {chunk.seeds[0]} to {chunk.seeds[-1]})"
+        death = error.death
+        seed = death.seed if death.seed in chunk.seeds else chunk.seeds[0]
+        return f"The episode with seed {seed} on {self._specs[chunk.key].env.id} {death.what}. {death.advice}"
 
     def _fail(self, key: str, error: str) -> None:
-        if key not in self._failed:
-            self._failed.add(key)
-            for record in self._records:
-                if record.key == key:
-                    self._workspace.rollouts.set_error(record.id, error)
+        if key in self._failed:
+            return
+        self._failed.add(key)
+        self._done += self._dealer.drop(key) + sum(len(one.seeds) for one in self._again if one.key == key)
+        self._again = deque(chunk for chunk in self._again if chunk.key != key)
+        for record in self._records:
+            if record.key == key:
+                self._workspace.rollouts.set_error(record.id, error)
+
+    def _wind_up(self) -> None:
+        # A chunk that is nearly done is cheaper to finish than its worker is to restart.
+        finished, unfinished = wait(self._in_flight, timeout=_LAST_CHANCE_SECONDS)
+        for future in unfinished:
+            self._crew.pool.abort(future)
+        self._here.shutdown(wait=False, cancel_futures=True)
+        for future in finished:
+            with suppress(RollscopeError):
+                self._store([] if future.cancelled() else self._receive(future))
+
+
+def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
+    """What to run in place of a chunk whose worker died, or nothing if the culprit is known.
+
+    A crash or a leak may be the sum of many episodes, so the suspect is tried alone. A hang is its own.
+    """
+    suspects = [seed for seed in chunk.seeds if seed == death.seed]
+    if len(chunk.seeds) == 1 or (suspects and death.cause == "hang"):
+        return []
+    others = [seed for seed in chunk.seeds if seed != death.seed]
+    middle = len(others) // 2
+    return [Chunk(chunk.key, seeds) for seeds in (suspects, others[:middle], others[middle:]) if seeds]
+
+
+def _run_watched(work: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[ChunkResult]:
+    for spec, _ in work:
+        check_unchanged(spec.code)
+    with watched():
+        return run_chunks(work)
+
+
+def _run_object(spec: RolloutSpec, seeds: Sequence[int], policy: Policy) -> list[ChunkResult]:
+    return [run_chunk(spec, seeds, policy)]

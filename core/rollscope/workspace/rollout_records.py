@@ -56,8 +56,8 @@ class RolloutRecords:
 
     def save(self, records: Iterable[RolloutRecord], *, created: float | None = None) -> None:
         created = time.time() if created is None else created
-        self._database.write_many(
-            "INSERT OR REPLACE INTO rollouts VALUES (?, ?, ?, ?)",
+        self._database.put(
+            "rollouts",
             [
                 (record.id, created, json.dumps(asdict(record)), json.dumps(record.error))
                 for record in records
@@ -65,7 +65,10 @@ class RolloutRecords:
         )
 
     def set_error(self, rollout_id: str, error: str | None) -> None:
-        self._database.query("UPDATE rollouts SET error = ? WHERE id = ?", json.dumps(error), rollout_id)
+        self._database.update("rollouts", rollout_id, {"error": json.dumps(error)})
+
+    def delete(self, rollout_ids: Iterable[str]) -> None:
+        self._database.remove("rollouts", rollout_ids)
 
     def get(self, rollout_id: str) -> RolloutRecord:
         rows = self._database.query("SELECT record, error FROM rollouts WHERE id = ?", rollout_id)

@@ -4,8 +4,9 @@ import importlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,10 +15,11 @@ from rollscope.errors import CancelledError, RollscopeError, describe_error
 from rollscope.progress import Progress, shown
 from rollscope.specs import Json
 from rollscope.workspace.cluster.choice import cluster_for
+from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.database import Database
 from rollscope.workspace.job_store import JobProgress, JobStatus, JobStore
 from rollscope.workspace.read_only import require_writable
-from rollscope.workspace.worker_pool import WorkerPool
+from rollscope.workspace.worker_pool import REPEATABLE, WorkerPool
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -44,13 +46,22 @@ class JobContext:
         if not self.is_wanted():
             raise CancelledError("The job was cancelled.")
 
-    def result_of(self, pool: WorkerPool, future: Future[T]) -> T:
+    def result_of(self, pool: WorkerPool | ClusterPool, future: Future[T]) -> T:
         """Wait for a worker, and stop it if the job is cancelled meanwhile."""
         while not wait([future], timeout=POLL_SECONDS).done:
             if not self.is_wanted():
                 pool.abort(future)
                 self.check()
         return future.result()
+
+
+@dataclass(frozen=True)
+class EpisodeWorkers:
+    """Where a job's episodes run."""
+
+    pool: WorkerPool | ClusterPool
+    count: Callable[[], int]
+    """How many calls to keep in flight. On a cluster, that changes as workers come and go."""
 
 
 class Runner:
@@ -62,8 +73,9 @@ class Runner:
         self._threads = ThreadPoolExecutor(_MOST_JOBS, thread_name_prefix="rollscope-job")
         self._own: set[str] = set()
         self._warmed = threading.Event()
-        self.quick = WorkerPool(2)
-        self.rollouts = WorkerPool(default_workers(), niceness=5)
+        self._clusters: dict[str, ClusterPool] = {}
+        self.quick = WorkerPool(2, tries=REPEATABLE)
+        self.rollouts = WorkerPool(default_workers(), niceness=5, tries=REPEATABLE)
         self.tasks = WorkerPool(default_workers(), niceness=10)
         self.training = WorkerPool(default_workers(), niceness=15)
 
@@ -102,6 +114,18 @@ class Runner:
         future: Future[T] = pool.submit(_call_with_progress, self._index, job.id, function, arguments)
         return job.result_of(pool, future)
 
+    @contextmanager
+    def episode_workers(self, job: JobContext, workers: int | None) -> Iterator[EpisodeWorkers]:
+        """From a job's body: this many local processes, or at most this many of the cluster's."""
+        if job.cluster is None:
+            count = workers or default_workers()
+            self.rollouts.size = max(self.rollouts.size, count)
+            yield EpisodeWorkers(self.rollouts, lambda: count)
+        else:
+            pool = self._clusters.setdefault(job.cluster, ClusterPool(job.cluster))
+            with pool.in_use():
+                yield EpisodeWorkers(pool, lambda: min(pool.capacity(), workers or pool.capacity()))
+
     def wait(self, job_id: str, progress: Progress | None = None) -> JobStatus:
         """Block until the job ends. Ctrl-C cancels it; finished work is kept."""
         try:
@@ -136,7 +160,7 @@ class Runner:
         """End this process's jobs and workers at once. The jobs can be resumed."""
         for job_id in list(self._own):
             self._jobs.finish(job_id, "interrupted")
-        for pool in (self.quick, self.rollouts, self.tasks, self.training):
+        for pool in (self.quick, self.rollouts, self.tasks, self.training, *self._clusters.values()):
             pool.shutdown()
         self._threads.shutdown(wait=False, cancel_futures=True)
 

@@ -15,4 +15,4 @@ class Settings:
         return json.loads(rows[0]["value"]) if rows else default
 
     def set(self, name: str, value: Any) -> None:
-        self._database.query("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+        self._database.put("settings", [(name, json.dumps(value))])

@@ -1,145 +1,131 @@
 """Warm worker processes behind the `Executor` interface."""
 
-import os
-import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import suppress
+from concurrent.futures import Executor, Future
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
+import cloudpickle
 
-from rollscope.errors import CancelledError, EpisodeError
+from rollscope.errors import CancelledError
 from rollscope.user_code import imported_modules
-from rollscope.workspace import worker_process
+from rollscope.workspace.worker import Call, Worker
+from rollscope.workspace.worker_limits import Limits, WorkerDiedError
 
 T = TypeVar("T")
-_Work = tuple[Future[Any], Callable[[], Any]]
+REPEATABLE = 3
+"""The `tries` of a pool whose calls are safe to make again."""
 
 
 class WorkerPool(Executor):
-    """Each worker is a loky executor of one process, started when there is work and no idle worker.
+    """A worker is started when there is work and no idle one. A crash or a kill costs only its own call."""
 
-    In one shared executor, a crash or a kill would fail every call in flight. Here it fails one. loky
-    does not import `__main__` again, so a user's script needs no guard and a page is never re-run.
-    """
-
-    def __init__(self, size: int, *, niceness: int = 0) -> None:
+    def __init__(self, size: int, *, niceness: int = 0, tries: int = 1, sources: Path | None = None) -> None:
+        """
+        Args:
+            tries: how often a call is made if something else kills its worker.
+            sources: a folder whose modules come before any others.
+        """
         self.size = size
-        self._niceness = niceness
-        self._queue: deque[_Work] = deque()
-        self._workers: list[_Worker] = []
+        self._new_worker = partial(Worker, niceness, sources)
+        self._tries = tries
+        self._queue: deque[tuple[Future[Any], Call]] = deque()
+        self._idle: list[Worker] = []
+        self._running: dict[Future[Any], Worker | None] = {}
+        self._threads = 0
         self._lock = threading.Lock()
         self._closed = False
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-        work = partial(fn, *args, **kwargs)
-        call = partial(worker_process.call, list(imported_modules()), list(sys.path), work)
+        work = cloudpickle.dumps(partial(fn, *args, **kwargs))
+        return self.submit_call(
+            Call(list(imported_modules()), list(sys.path), work, Limits.from_environment())
+        )
+
+    def submit_call(self, call: Call) -> Future[Any]:
+        future: Future[Any] = Future()
         with self._lock:
             if self._closed:
                 raise CancelledError("Rollscope is shutting down.")
             self._queue.append((future, call))
-            worker = next((worker for worker in self._workers if not worker.busy), None)
-            if worker is None and len(self._workers) < self.size:
-                self._workers.append(worker := _Worker(self._niceness))
-            if worker is not None:
-                worker.busy = True
-                threading.Thread(target=self._serve, args=(worker,), daemon=True).start()
+            if self._threads < self.size:
+                self._threads += 1
+                threading.Thread(target=self._serve, daemon=True).start()
         return future
 
     def abort(self, future: Future[Any]) -> None:
         """Cancel a call, killing its worker if it has begun."""
         if not future.cancel():
-            for worker in list(self._workers):
-                if worker.current is future:
-                    worker.kill()
+            with self._lock:
+                worker = self._running.pop(future, None)
+            if worker is not None:
+                worker.kill()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         with self._lock:
             self._closed = True
-            for future, _ in self._queue:
-                future.cancel()
-        for worker in self._workers:
-            worker.kill()
+            futures = [*(future for future, _ in self._queue), *self._running]
+        for future in futures:
+            self.abort(future)
+        self.close_idle()
 
-    def _serve(self, worker: "_Worker") -> None:
+    def close_idle(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for worker in idle:
+            worker.close()
+
+    def _serve(self) -> None:
         while True:
             with self._lock:
                 if not self._queue:
-                    worker.busy = False
+                    self._threads -= 1
                     return
                 future, call = self._queue.popleft()
-            if future.set_running_or_notify_cancel():
-                worker.run(future, call)
+                if not future.set_running_or_notify_cancel():
+                    continue
+                self._running[future] = None
+            try:
+                future.set_result(self._run(future, call))
+            except Exception as error:
+                future.set_exception(error)
+            finally:
+                with self._lock:
+                    self._running.pop(future, None)
 
+    def _run(self, future: Future[Any], call: Call) -> Any:
+        tries = self._tries
+        while True:
+            worker = self._take_worker(future)
+            try:
+                return worker.call(call)
+            except WorkerDiedError as error:
+                if future not in self._running:
+                    raise CancelledError("The job was stopped.") from None
+                if error.death.cause != "killed" or (tries := tries - 1) == 0:
+                    raise
+            finally:
+                # Before the caller hears, so that its next call finds this worker and starts no cold one.
+                self._give_back(future, worker)
 
-class _Worker:
-    def __init__(self, niceness: int) -> None:
-        self.busy = False
-        self.current: Future[Any] | None = None
-        self._niceness = niceness
-        self._executor: Any = None
-        self._lock = threading.Lock()
-        self._killed = False
-
-    def run(self, future: Future[Any], call: Callable[[], Any]) -> None:
-        self.current = future
-        try:
-            future.set_result(self._begin(call).result())
-        except BaseException as error:
-            future.set_exception(self._explained(error))
-        self.current = None
-
-    def _explained(self, error: BaseException) -> BaseException:
-        if self._killed:
-            return CancelledError("The job was stopped.")
-        if isinstance(error, BrokenExecutor):
-            return EpisodeError(
-                "The worker process died: the env or the policy crashed it, or memory ran out."
-            )
-        return error
-
-    def kill(self) -> None:
+    def _take_worker(self, future: Future[Any]) -> Worker:
         with self._lock:
-            self._killed = True
-            executor, self._executor = self._executor, None
-            if executor is None:
-                return
-            # loky's own kill waits on a worker's children one by one, and races with its queue.
-            for pid in list(executor._processes or ()):
-                with suppress(psutil.Error):
-                    process = psutil.Process(pid)
-                    for doomed in (*process.children(recursive=True), process):
-                        doomed.kill()
+            if future not in self._running:
+                raise CancelledError("The job was stopped.")
+            while self._idle and not self._idle[-1].is_alive():
+                self._idle.pop().close()
+            worker = self._running[future] = self._idle.pop() if self._idle else self._new_worker()
+            return worker
 
-    def _begin(self, call: Callable[[], Any]) -> Any:
-        from loky import ProcessPoolExecutor
-
+    def _give_back(self, future: Future[Any], worker: Worker) -> None:
         with self._lock:
-            self._killed = False
-            if self._executor is not None:
-                with suppress(BrokenExecutor):
-                    return self._executor.submit(call)
-            self._executor = ProcessPoolExecutor(
-                max_workers=1,
-                initializer=worker_process.prepare,
-                initargs=(os.getpid(), self._niceness),
-                env=worker_process.ENVIRONMENT,
-            )
-            _shield_from_ctrl_c()
-            return self._executor.submit(call)
-
-
-def _shield_from_ctrl_c() -> None:
-    """A process inherits its starting thread's blocked signals, so it is quiet even while importing."""
-    if hasattr(signal, "pthread_sigmask"):
-        from multiprocessing import resource_tracker
-
-        # Starting the tracker unblocks signals again, so it goes first.
-        resource_tracker.ensure_running()
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            if future in self._running:
+                self._running[future] = None
+                if worker.is_alive() and not self._closed:
+                    self._idle.append(worker)
+                    return
+        worker.close()

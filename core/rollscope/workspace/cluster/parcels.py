@@ -1,0 +1,136 @@
+"""Packs a call for a machine that shares no file with this one, and unpacks it there."""
+
+import hashlib
+import io
+import pickle
+import sys
+import sysconfig
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from rollscope.errors import ClusterError, FormatError
+from rollscope.files import atomic_write
+from rollscope.specs import FileRef, RolloutSpec
+from rollscope.user_code import imported_modules
+
+_LARGEST_ASSET = 10_000_000
+_LARGEST_CODE = 200_000_000
+
+
+class Parcel(NamedTuple):
+    work: bytes
+    """The pickled call, without the paths of its files."""
+    files: list[FileRef]
+    packages: set[str]
+    """What its specs depend on, such as their simulators."""
+
+
+def pack(work: Callable[[], Any]) -> Parcel:
+    files: dict[tuple[str, str], FileRef] = {}
+    packages: set[str] = set()
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, value: Any) -> tuple[str, str] | None:
+            if isinstance(value, RolloutSpec):
+                # Its other entries, such as the device, are words.
+                packages.update(name for name, version in value.code.items() if "." in version)
+            if not isinstance(value, FileRef):
+                return None
+            files[place_of(value)] = value
+            return place_of(value)
+
+    Packer(buffer := io.BytesIO()).dump(work)
+    return Parcel(buffer.getvalue(), list(files.values()), packages)
+
+
+def call_packed(packed: bytes, folder: Path) -> Any:
+    """Make the call, with its files where `store_file` has put them."""
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, place: tuple[str, str]) -> FileRef:
+            return FileRef(path=str(folder.joinpath(*place)), sha256=place[0])
+
+    return Unpacker(io.BytesIO(packed)).load()()
+
+
+def place_of(file: FileRef) -> tuple[str, str]:
+    """Its name is kept, since a reader may go by the suffix."""
+    return file.sha256, Path(file.path).name
+
+
+def content_of(file: FileRef) -> bytes:
+    try:
+        content = file.verified_path().read_bytes()
+    except OSError as error:
+        raise FormatError(
+            f"{file.path} cannot be read ({error.strerror}). Check it, then scan again."
+        ) from error
+    if hashlib.sha256(content).hexdigest() != file.sha256:
+        raise FormatError(f"{file.path} is being written to. Launch this again when it is complete.")
+    return content
+
+
+def store_file(folder: Path, place: tuple[str, str], content: bytes) -> None:
+    if not (path := folder.joinpath(*place)).exists():
+        with atomic_write(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def code_archive() -> tuple[str, bytes]:
+    """The hash and bytes of a zip of the `--import` modules, and what they import from beside them."""
+    return _code_archive(tuple(imported_modules()))
+
+
+@lru_cache(maxsize=1)
+def _code_archive(names: tuple[str, ...]) -> tuple[str, bytes]:
+    loaded = dict(sys.modules)
+    roots = {root for name in names for root in _roots(name, loaded.get(name)) if not _is_installed(root)}
+    files: dict[str, Path] = {}
+    for name, module in loaded.items():
+        if name.partition(".")[0] != "rollscope":
+            for root in roots.intersection(_roots(name, module)):
+                files |= {path.relative_to(root).as_posix(): path for path in _files(module, name in names)}
+    if sum(path.stat().st_size for path in files.values()) > _LARGEST_CODE:
+        raise ClusterError(
+            f"{', '.join(names)} and the files inside come to more than {_LARGEST_CODE // 10**6} MB, too "
+            "much to send to the cluster. Move the data out, or install the package on both sides."
+        )
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, path in sorted(files.items()):
+            # With no date, equal sources make equal bytes.
+            archive.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return hashlib.sha256(buffer.getvalue()).hexdigest(), buffer.getvalue()
+
+
+def _roots(name: str, module: ModuleType | None) -> Iterator[Path]:
+    """The folders on the search path from which this name leads to this module."""
+    attributes: Mapping[str, Any] = getattr(module, "__dict__", {})  # Lazy modules act on `getattr`.
+    if getattr(attributes.get("__spec__"), "name", None) != name:
+        return
+    parts = tuple(name.split("."))
+    for place in attributes.get("__path__") or filter(None, [attributes.get("__file__")]):
+        path = Path(place).absolute()
+        if (*path.parts[-len(parts) : -1], path.name.partition(".")[0]) == parts:
+            yield path.parents[len(parts) - 1]
+
+
+def _files(module: ModuleType, with_contents: bool) -> Iterator[Path]:
+    """A package that was named brings its small files too, such as MuJoCo models."""
+    if (file := vars(module).get("__file__")) and Path(file).is_file():
+        yield Path(file).absolute()
+    for folder in vars(module).get("__path__", ()) if with_contents else ():
+        for path in (top := Path(folder).absolute()).rglob("*"):
+            hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(top).parts)
+            if not hidden and path.is_file() and path.stat().st_size <= _LARGEST_ASSET:
+                yield path
+
+
+def _is_installed(root: Path) -> bool:
+    """Installed packages may be compiled for this machine, so the workers need their own."""
+    return root.name in ("site-packages", "dist-packages") or root.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )

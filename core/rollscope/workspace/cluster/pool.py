@@ -1,0 +1,174 @@
+"""A Dask cluster behind the same interface as the local workers."""
+
+import logging
+import math
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError as FutureCancelledError
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error
+from rollscope.user_code import imported_modules
+from rollscope.workspace.cluster import parcels
+from rollscope.workspace.cluster.connection import connect, lost
+from rollscope.workspace.cluster.versions import versions_for
+from rollscope.workspace.worker_limits import Death, Limits, WorkerDiedError
+
+T = TypeVar("T")
+_COUNT_EVERY_SECONDS = 1.0
+_CALLS_PER_THREAD = 2
+"""One runs while the other's result travels."""
+_BYTES_KEPT_BETWEEN_JOBS = 500_000_000
+
+
+class ClusterPool(Executor):
+    """Each file is sent once, as a Dask task named by its hash. Workers fetch it from each other, and
+    the scheduler sends it again if all that held it have died."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._client: Any = None
+        self._lock = threading.RLock()
+        self._sent: dict[str, tuple[Any, int]] = {}
+        """By hash, oldest first: the Dask future that keeps it on the cluster, and its size."""
+        self._running: dict[Future[Any], Any] = {}
+        self._jobs = 0
+        self._threads, self._counted_at = 0, -math.inf
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._lock:
+            if self._client is None or self._client.status != "running":
+                self.shutdown()
+                self._client, self._counted_at = connect(self._address), -math.inf
+            self._jobs += 1
+        try:
+            if self.capacity() and not self._threads:
+                logging.getLogger("rollscope").warning(
+                    "rollscope: the cluster at %s has no workers yet. The job waits for them.", self._address
+                )
+            yield
+        finally:
+            with self._lock:
+                self._jobs -= 1
+                while (
+                    not self._jobs and sum(size for _, size in self._sent.values()) > _BYTES_KEPT_BETWEEN_JOBS
+                ):
+                    del self._sent[next(iter(self._sent))]
+
+    def capacity(self) -> int:
+        """How many calls keep it busy. Workers come and go, so it is asked again and again."""
+        if time.monotonic() - self._counted_at > _COUNT_EVERY_SECONDS:
+            try:
+                self._threads = sum(self._client.nthreads().values())
+            except Exception as error:
+                raise lost(self._address) from error
+            self._counted_at = time.monotonic()
+        return _CALLS_PER_THREAD * max(1, self._threads)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        self._running[future] = None
+        work, limits = partial(fn, *args, **kwargs), Limits.from_environment()
+        threading.Thread(target=self._see_through, args=(future, work, limits), daemon=True).start()
+        return future
+
+    def abort(self, future: Future[Any]) -> None:
+        with self._lock:
+            task = self._running.pop(future, None)
+        if task is not None:
+            with suppress(Exception):  # The scheduler may be gone, and then so is the task.
+                task.cancel()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        client, self._client, self._sent = self._client, None, {}
+        if client is not None:
+            with suppress(Exception):
+                client.close(timeout=2)
+
+    def _see_through(self, future: Future[Any], work: Callable[[], Any], limits: Limits) -> None:
+        try:
+            content, refusal = self._send(future, work, limits).result()
+            if refusal is not None:
+                raise ClusterError(refusal)
+            result, error = pickle.loads(content)
+            future.set_exception(error) if error else future.set_result(result)
+        except (Exception, FutureCancelledError) as failure:
+            stopped = future not in self._running
+            future.set_exception(
+                CancelledError("The job was stopped.") if stopped else self._explained(failure)
+            )
+        finally:
+            self._running.pop(future, None)
+
+    def _send(self, future: Future[Any], work: Callable[[], Any], limits: Limits) -> Any:
+        from rollscope.workspace.cluster.remote import Order
+
+        parcel = parcels.pack(work)
+        with self._lock:
+            if future not in self._running:
+                raise CancelledError("The job was stopped.")
+            code_hash, code = parcels.code_archive()
+            order = Order(
+                work=parcel.work,
+                places=[parcels.place_of(file) for file in parcel.files],
+                code_hash=code_hash,
+                modules=list(imported_modules()),
+                limits=limits,
+            )
+            inputs = [self._sent_once(code_hash, lambda: code)]
+            inputs += [
+                self._sent_once(file.sha256, partial(parcels.content_of, file)) for file in parcel.files
+            ]
+            versions = versions_for(parcel.packages)
+            task = self._client.submit(_entry(), versions, pickle.dumps(order), *inputs, pure=False)
+            self._running[future] = task
+            return task
+
+    def _sent_once(self, digest: str, read: Callable[[], bytes]) -> Any:
+        import dask
+
+        if digest not in self._sent:
+            content = read()
+            with dask.config.set(
+                {"distributed.admin.large-graph-warning-threshold": 2 * len(content) + 10**7}
+            ):
+                task = self._client.submit(bytes, content, key=f"rollscope_file-{digest}")
+            self._sent[digest] = task, len(content)
+        return self._sent[digest][0]
+
+    def _explained(self, error: BaseException) -> BaseException:
+        from distributed import KilledWorker
+
+        if isinstance(error, RollscopeError):
+            return error
+        if isinstance(error, KilledWorker):
+            advice = "See the Dask workers' logs: they may lack memory, or their time may have run out."
+            return WorkerDiedError(
+                Death(cause="killed", what="lost one Dask worker after another", advice=advice)
+            )
+        if isinstance(error, FutureCancelledError) or getattr(self._client, "status", None) != "running":
+            return lost(self._address)
+        return ClusterError(f"The cluster at {self._address} failed: {describe_error(error)}. See its logs.")
+
+
+def _entry() -> Callable[..., tuple[bytes, str | None]]:
+    """A nested function travels whole, so a scheduler needs no Rollscope, and a worker can ask for it."""
+
+    def rollscope_episodes(*arguments: Any) -> tuple[bytes, str | None]:
+        try:
+            from rollscope.workspace.cluster.remote import fulfil
+        except ImportError as error:
+            return b"", (
+                f"A worker of the cluster cannot import Rollscope ({error}). "
+                "Install the same Rollscope and extras there as here, and restart the cluster."
+            )
+        return fulfil(*arguments)
+
+    return rollscope_episodes

@@ -1,0 +1,76 @@
+"""Makes the index from the files beside it: empty for a new workspace, full after damage or deletion."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from rollscope.workspace.episode_store import ADD_EPISODE, index_rows, payload_files
+from rollscope.workspace.payloads import DamagedPayloadError
+from rollscope.workspace.row_files import FORMAT_VERSION, KEY_COLUMNS, RowFiles
+
+_SCHEMA = f"""
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE folders (path BLOB PRIMARY KEY, added REAL NOT NULL);
+CREATE TABLE scans (folder BLOB PRIMARY KEY, signature TEXT NOT NULL, items TEXT NOT NULL);
+CREATE TABLE episodes (
+    key TEXT NOT NULL, seed INTEGER NOT NULL, true_return REAL NOT NULL, length INTEGER NOT NULL,
+    capped INTEGER NOT NULL, success INTEGER, filmed_live INTEGER NOT NULL, fingerprint TEXT NOT NULL,
+    payload TEXT NOT NULL, PRIMARY KEY (key, seed)
+) WITHOUT ROWID;
+CREATE TABLE rollouts (id TEXT PRIMARY KEY, created REAL NOT NULL, record TEXT NOT NULL, error TEXT);
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, kind TEXT NOT NULL, title TEXT NOT NULL, request TEXT NOT NULL,
+    state TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL, finished REAL,
+    done INTEGER NOT NULL DEFAULT 0, total INTEGER NOT NULL DEFAULT 0, seconds_left REAL,
+    result TEXT, error TEXT
+);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+def build_index(index: Path) -> None:
+    """The caller holds the lock. A kill at any moment leaves either a whole index or none."""
+    # The old one goes first, so that other processes stop writing to it before the files are listed.
+    if index.exists():
+        index.replace(index.with_suffix(".damaged"))
+    draft = index.with_suffix(".draft")
+    for stale in (f"{path}{ending}" for path in (index, draft) for ending in ("", "-wal", "-shm")):
+        Path(stale).unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
+        damaged = [*_restore_rows(connection, index.parent), *_restore_episodes(connection, index.parent)]
+        connection.commit()
+        restored = connection.total_changes
+        connection.execute("PRAGMA journal_mode = WAL")
+    draft.replace(index)
+    if restored or damaged:
+        left_out = f" These are damaged too, and were left out: {', '.join(map(str, damaged[:5]))}"
+        logging.getLogger("rollscope").warning(
+            "rollscope: %s was missing or damaged, and has been rebuilt from the files beside it.%s",
+            index,
+            left_out + (f" and {len(damaged) - 5} more" if len(damaged) > 5 else "") if damaged else "",
+        )
+
+
+def _restore_rows(connection: sqlite3.Connection, root: Path) -> Iterator[Path]:
+    """Yields the damaged files."""
+    for table in KEY_COLUMNS:
+        rows, damaged = RowFiles(root).read(table)
+        columns = [column[1] for column in connection.execute(f"PRAGMA table_info({table})")]
+        connection.executemany(
+            f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(columns))})",
+            ([row.get(column) for column in columns] for row in rows),
+        )
+        yield from damaged
+
+
+def _restore_episodes(connection: sqlite3.Connection, root: Path) -> Iterator[Path]:
+    """Yields the damaged files."""
+    for folder in sorted((root / "episodes").glob("*/")):
+        for path in payload_files(folder):
+            try:
+                connection.executemany(ADD_EPISODE, index_rows(path))
+            except DamagedPayloadError:
+                yield path
