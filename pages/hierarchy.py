@@ -2,13 +2,12 @@
 
 import streamlit as st
 
-from rollscope.api.level_training import LEVEL_JOB
 from rollscope.api.sweeps import SWEEP_JOB, TRANSFER_JOB, SweepJob
-from rollscope.ui import hierarchy_forms as forms
-from rollscope.ui import hierarchy_views as views
 from rollscope.ui.charts import take_click
+from rollscope.ui.hierarchy import forms, views
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.text import headline, show_error
+from rollscope.ui.train.links import train_button
 
 with st.sidebar:
     view = st.segmented_control(
@@ -26,19 +25,16 @@ with st.sidebar:
 
 top = st.container()
 kind = SWEEP_JOB if view == "Sweep" else TRANSFER_JOB
-every_job = job_panel(kind, LEVEL_JOB, live=True, extra=forms.show_training_curve)
-jobs = [job for job in every_job if job.kind == kind]
+jobs = job_panel(kind, live=True)
 if click := take_click(views.CHART):
     views.select("cell", click[0])
 
 with st.sidebar:
     job = views.chosen_job(jobs) if jobs else None
-    forms.follow_training([job for job in every_job if job.kind == LEVEL_JOB])
     if launched := forms.compose_form() if view == "Sweep" else forms.transfer_form():
         views.select("job", launched)
         st.rerun()
-    if forms.training_form():
-        st.rerun()
+    train_button("Train a level", "train", "low", env="car")
 
 if job is None:
     with top:

@@ -2,12 +2,13 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from data.recipe.scratch import scratch_workspace
 from rollscope.api.demo_generation import generate_demos
-from rollscope.api.imitation import imitate
 from rollscope.api.imitation_trials import PAGE_EPISODES, TrialOptions
 from rollscope.api.imitators import Imitator, load_imitator
+from rollscope.api.training.launching import train
 from rollscope.files import DEMO_FOLDER
 from rollscope.workspace.bundles import export_bundle
 
@@ -20,11 +21,19 @@ def clone_bot(level: str, out: Path, *, episodes: int = 5000, steps: int = 1500)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / f"{level}_agent.pkl"
         generate_demos(env=level, path=path, episodes=episodes, valid_episodes=0, jobs=1)
-        return imitate("bc", path, out=out, steps=steps)[0]
+        return _imitate("bc", demos=path, out=out, steps=steps)
 
 
 def pendulum_airl(out: Path, seed: int = 0) -> Imitator:
-    return imitate("airl", EXPERT, out=out, seeds=[seed], check_episodes=16)[0]
+    return _imitate("airl", demos=EXPERT, out=out, seeds=[seed], check_episodes=16)
+
+
+def _imitate(method: str, **options: Any) -> Imitator:
+    (run,) = train(method, **options)
+    # The record names a temporary file, and the policy holds the curves too.
+    for file in run.path.glob("training.*"):
+        file.unlink()
+    return load_imitator(run)
 
 
 def main() -> None:

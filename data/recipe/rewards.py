@@ -6,16 +6,14 @@ from typing import Any
 
 import torch
 
-from data.recipe.agents import CONFIGS
+from data.recipe.agents import PENDULUM_PPO, train_missing
 from data.recipe.scratch import scratch_workspace
 from rollscope.api.reward_fits import fit_reward
 from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
 from rollscope.rewards.options import Method
-from rollscope.rewards.shaping import Shaping
-from rollscope.rewards.spec import Estimator, RewardSpec
-from rollscope.training.run_folder import RunFolder
-from rollscope.training.single_agent import AgentConfig, train_agent
+from rollscope.training.agent_config import AgentConfig
+from rollscope.training.protocol import Run
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "rewards"
@@ -24,9 +22,7 @@ ACROBOT = FOLDER / "demonstrator" / "acrobot"
 _WEAKER_HALF = (0, 20_000)
 _NOISY: dict[str, Any] = {"episodes": 10, "epsilon": 0.4}
 _SAMPLED: dict[str, Any] = {"episodes": 10, "mode": "sample"}
-_PENDULUM_PPO = CONFIGS[0]
 _ACROBOT_PPO = AgentConfig(
-    algorithm="ppo",
     env="Acrobot-v1",
     n_envs=8,
     hyperparameters={"n_steps": 125, "batch_size": 250, "learning_rate": 1e-3},
@@ -43,14 +39,18 @@ REWARDS: dict[str, tuple[Method, str | Path, dict[str, Any]]] = {
     # Snippets teach that swinging high is good, but not that finishing is. So it pays never to finish.
     "acrobot-trex": ("trex", ACROBOT, {"pieces": "snippets", "rollout": _SAMPLED}),
 }
-AGENTS: dict[str, tuple[str, Estimator, AgentConfig]] = {
-    "trex": ("pendulum-trex", "mean", replace(_PENDULUM_PPO, checkpoints=4)),
-    "brex-mean": ("pendulum-brex", "mean", replace(_PENDULUM_PPO, checkpoints=1)),
-    "brex-map": ("pendulum-brex", "map", replace(_PENDULUM_PPO, checkpoints=1)),
-    "acrobot-trex": (
-        "acrobot-trex",
-        "mean",
-        replace(_ACROBOT_PPO, steps=56_000, checkpoints=7, shaping=Shaping(normalise="scale")),
+
+
+def _paid(reward: str, config: AgentConfig, **changes: Any) -> AgentConfig:
+    return replace(config, reward=str(FOLDER / f"{reward}.reward"), **changes)
+
+
+AGENTS = {
+    "trex": _paid("pendulum-trex", PENDULUM_PPO, checkpoints=4),
+    "brex-mean": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1),
+    "brex-map": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1, estimator="map"),
+    "acrobot-trex": _paid(
+        "acrobot-trex", _ACROBOT_PPO, steps=56_000, checkpoints=7, reward_normalise="scale"
     ),
 }
 
@@ -63,9 +63,8 @@ def main() -> None:
             if not (path := FOLDER / f"{name}.reward").exists():
                 print(f"Fitting {name}", flush=True)
                 fit_reward(method, source, out=path, **options)
-        for name, (reward, estimator, config) in AGENTS.items():
-            spec = RewardSpec(source=str(FOLDER / f"{reward}.reward"), estimator=estimator)
-            _train(replace(config, reward=spec), FOLDER / "ppo-on" / name)
+        for name, config in AGENTS.items():
+            _train(config, FOLDER / "ppo-on" / name)
         if not (bundle := DEMO_FOLDER / "results" / "rewards").exists():
             *on_pendulum, on_acrobot = (FOLDER / "ppo-on" / name for name in AGENTS)
             rollouts = [
@@ -77,9 +76,7 @@ def main() -> None:
 
 
 def _train(config: AgentConfig, out: Path) -> None:
-    if not RunFolder(out, config.env).final_model.exists():
-        print(f"Training {out.parent.name}/{out.name}", flush=True)
-        train_agent(replace(config, evaluation_episodes=1), out)
+    if train_missing(replace(config, evaluation_episodes=1), Run(method="ppo"), out):
         # With their logs, these would count as further runs on the Seeds page.
         for log in (*out.glob("*.csv"), out / "evaluations.npz"):
             log.unlink()

@@ -242,4 +242,4 @@ def test_train_gives_one_run_a_seed_that_composes(command, compose, tmp_path):
     assert (code, [run["path"] for run in out["runs"]]) == (0, [str(tmp_path / "car-dsac_s1")])
     assert '"discrim_online": false' in (tmp_path / "car-dsac_s1/level.json").read_text()
     assert compose("--low", tmp_path, "--high", WAYPOINT_HIGH)[1]["cells"][0]["low"] == "car-dsac"
-    assert "already holds a finished run" in command(*arguments)[2]
+    assert "different run: its discrim_decay is False, not True" in command(*arguments, "--discrim-decay")[2]

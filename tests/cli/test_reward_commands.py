@@ -105,4 +105,4 @@ def test_train_on_a_learned_reward_logs_the_true_return_beside_it(command, tmp_p
         == "pendulum-trex (raw)"
     )
     code, refused, _ = command(*request, "--seed", 3)
-    assert (code, "different run: its learned_reward" in refused["error"]) == (2, True)
+    assert (code, "different run: its reward" in refused["error"]) == (2, True)

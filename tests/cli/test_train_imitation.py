@@ -1,12 +1,13 @@
 import pytest
 
-from rollscope import load_imitator, start_imitation
+from rollscope import load_imitator
+from rollscope.api.training.launching import train
 
 EXPERT = "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip"
 
 
 def test_a_clone_is_trained_tried_and_rolled_out_like_any_checkpoint(command, tmp_path):
-    train = [
+    words = [
         "train",
         "BC",
         "--demos",
@@ -19,7 +20,7 @@ def test_a_clone_is_trained_tried_and_rolled_out_like_any_checkpoint(command, tm
         tmp_path,
         "--json",
     ]
-    code, document, _ = command(*train, "--episodes", 2)
+    code, document, _ = command(*words, "--episodes", 2)
     (run,) = document["runs"]
     assert (code, run["path"]) == (0, str(tmp_path / "bc" / "Pendulum-v1_0"))
     own, teacher, random = (sum(one["returns"]) for one in run["trial"]["rollouts"].values())
@@ -28,20 +29,20 @@ def test_a_clone_is_trained_tried_and_rolled_out_like_any_checkpoint(command, tm
     _, plain, _ = command("rollout", run["path"], "--episodes", 2, "--seed", 500_000, "--json")
     assert plain["rollouts"][0]["returns"] == run["trial"]["rollouts"]["learner"]["returns"]
     for noise in (["--temperature", 2], ["--epsilon", 0.5]):
-        noisy = command(*train, "--episodes", 2, *noise)[1]["runs"][0]["trial"]["rollouts"]
+        noisy = command(*words, "--episodes", 2, *noise)[1]["runs"][0]["trial"]["rollouts"]
         assert sum(noisy["learner"]["returns"]) != own and sum(noisy["demonstrator"]["returns"]) == teacher
 
-    code, document, _ = command(*train, "--episodes", 0, "--seed", 0, 1, "--steps", 2)
-    assert code == 1 and "other options" in document["runs"][0]["error"]
-    assert load_imitator(document["runs"][1]["path"]).record.seed == 1
+    code, document, _ = command(*words, "--episodes", 0, "--seed", 0, 1, "--steps", 2)
+    assert code == 2 and "different run: its steps is 60, not 2" in document["error"]
+    assert not (tmp_path / "bc" / "Pendulum-v1_1").exists()
 
 
 def test_airl_reports_live_curves_and_its_rewards_can_be_audited(command, tmp_path):
-    (job,) = start_imitation(
-        "airl", EXPERT, out=tmp_path, rollout={"episodes": 4}, steps=256, n_steps=16, check_episodes=1
+    (trained,) = train(
+        "airl", demos=EXPERT, out=tmp_path, demo_episodes=4, steps=256, n_steps=16, check_episodes=1
     )
-    run = job.wait()
-    assert [step for step, _ in job.curves()["true_return"]] == [128, 256]
+    run = load_imitator(trained)
+    assert [step for step, _ in trained.curves()["true_return"]] == [128, 256]
     assert [trace.name for trace in run.plot().data][:3] == [
         "True return",
         "Demonstrations",

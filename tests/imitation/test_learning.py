@@ -1,33 +1,41 @@
 """Cloning and AIRL in this process, on tasks whose right answer is known."""
 
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rollscope import load_imitator, load_reward, scan
 from rollscope.envs.resolve import resolve_env
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import agent_facts, plan_agent
+from rollscope.formats.imitation.policy_files import FILE_NAMES
 from rollscope.formats.plan import Overrides
 from rollscope.formats.reward_files.fitted import read_fitted
+from rollscope.imitation import options as configs
 from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward
 from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
 from rollscope.imitation.gathering import gather_lessons
 from rollscope.imitation.lessons import Lessons
-from rollscope.imitation.options import AirlOptions, CloneOptions
-from rollscope.imitation.runs import train_run
+from rollscope.imitation.runs import check_lessons, learn_from
 from rollscope.policies.protocol import PolicyInput
 from rollscope.progress import no_progress
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, RolloutSpec
+from rollscope.training.protocol import DivergedError, Run
+from rollscope.training.saved_state import load_state
 from rollscope.workspace.policy_loaders import load_policy
 
+AirlOptions, CloneOptions = (
+    partial(one, demos="lessons") for one in (configs.AirlOptions, configs.CloneOptions)
+)
 STEPS = 10
 SMALL = {
     "n_envs": 2,
@@ -98,7 +106,10 @@ def airl(signs, tmp_path_factory):
 
 
 def train(lessons, options, out, progress=no_progress):
-    return train_run(lessons, options, seed=0, out=out, demonstrator=None, progress=progress)
+    method = "bc" if isinstance(options, configs.CloneOptions) else "airl"
+    check_lessons(lessons, options)
+    learn_from(lessons, options, Run(method=method), out, progress)
+    return out / FILE_NAMES[method]
 
 
 def opened(path, **options):
@@ -173,7 +184,9 @@ def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tm
     from rollscope.policies.mission_network import encode_missions
 
     lessons = gather_lessons([], list((corpus / "babyai").glob("*.pkl")), None)
-    path = train(lessons, CloneOptions(steps=20, batch_size=8), tmp_path)
+    # Dropout and the schedule carry on too.
+    assert resumes_exactly(lessons, CloneOptions(steps=8, batch_size=8), tmp_path)
+    path = tmp_path / "resumed" / "clone.policy"
     policy, record = opened(path)[0], load_imitator(path).record
     episodes = [episode for episode in lessons.sets[0].episodes if episode.length > 3][:2]
     missions = encode_missions([episode.mission for episode in episodes], record.vocabulary)
@@ -239,7 +252,7 @@ def test_airl_never_sees_the_envs_reward(signs, tmp_path):
     assert np.ptp(runs[0].reward(shaped=True)(states, np.array([0, 1]), states)) == 0
 
 
-def test_a_stopped_run_keeps_its_last_check_and_only_a_finished_one_is_reused(signs, tmp_path):
+def test_stopped_airl_keeps_its_last_check_and_carries_on_from_it(signs, tmp_path):
     def stop_late(done, total, **metrics):
         if metrics and done == total:
             raise CancelledError
@@ -249,10 +262,53 @@ def test_a_stopped_run_keeps_its_last_check_and_only_a_finished_one_is_reused(si
         train(signs, options, tmp_path, stop_late)
     (item,) = (item for item in scan(tmp_path) if item.kind == "checkpoint")
     assert "stopped after 8 steps" in " ".join(plan_agent(item, Overrides()).notes)
-    assert load_imitator(train(signs, options, tmp_path)).record.step == 16
-    assert train(signs, options, tmp_path, stop_late).exists()
-    with pytest.raises(UsageError, match="holds a run with other options"):
-        train(signs, replace(options, steps=32), tmp_path)
+    before = load_state(tmp_path)["parts"]
+    run = load_imitator(train(signs, options, tmp_path))
+    assert [step for step, _ in run.record.history["discriminator_loss"]] == [8, 16]
+    # Adam counts its steps: two of the discriminator in each iteration.
+    counts = [
+        parts["judge_optimiser"]["state"][0]["step"] for parts in (before, load_state(tmp_path)["parts"])
+    ]
+    assert (run.record.finished, counts) == (True, [2, 4])
+
+
+def resumes_exactly(lessons, options, out):
+    def stop(done, total, **metrics):
+        if total == options.steps and done > options.steps // 2:
+            raise CancelledError
+
+    whole = train(lessons, options, out / "whole")
+    with pytest.raises(CancelledError):
+        train(lessons, options, out / "resumed", stop)
+    assert not load_imitator(out / "resumed").record.finished
+    steps = []
+    resumed = train(
+        lessons, options, out / "resumed", lambda done, total, **metrics: metrics and steps.append(done)
+    )
+    assert steps[0] > options.steps // 2
+    return resumed.read_bytes() == whole.read_bytes()
+
+
+def test_a_resumed_clone_is_the_very_same_clone(signs, tmp_path):
+    assert resumes_exactly(signs, CloneOptions(steps=14), tmp_path)
+
+
+@pytest.mark.parametrize("options", [CloneOptions(steps=16), AirlOptions(**{**SMALL, "checks": 2})])
+def test_a_loss_that_turns_nan_stops_the_run_and_keeps_its_last_check(signs, tmp_path, options):
+    def poison(optimiser, *_):
+        if any(tmp_path.glob("*.policy")):
+            optimiser.param_groups[0]["params"][0].data.fill_(torch.nan)
+
+    with (
+        register_optimizer_step_post_hook(poison),
+        pytest.raises(DivergedError, match="loss stopped being finite"),
+    ):
+        train(signs, options, tmp_path)
+    run = load_imitator(tmp_path)
+    assert (
+        not run.record.finished
+        and np.isfinite(decide(opened(run.path)[0], np.ones((1, 2), "f4")).signals["probabilities"]).all()
+    )
 
 
 @pytest.mark.parametrize(
@@ -292,16 +348,15 @@ def test_the_vae_trains_the_encoder_and_leaves_it_frozen(frames):
         ({"gamma": float("nan")}, "gamma is nan"),
         ({"n_envs": 1.5}, "whole number"),
         ({"n_envs": 1, "n_steps": 2}, "cannot fill 4 minibatches"),
-        ({"colour": 1}, "no option 'colour'"),
         ({"mlp": True}, "applies to Atari frames"),
     ],
 )
 def test_bad_options_are_named(signs, tmp_path, settings, message):
     with pytest.raises(UsageError, match=message):
-        train(signs, AirlOptions.named(**settings), tmp_path)
+        train(signs, AirlOptions(**settings), tmp_path)
 
 
-def test_bad_demonstrations_and_places_are_named(signs, tmp_path):
+def test_bad_demonstrations_are_named(signs, tmp_path):
     (only,) = signs.sets
     outside = [replace(episode, actions=episode.actions + 5) for episode in only.episodes]
     for episodes, message in (
@@ -314,9 +369,6 @@ def test_bad_demonstrations_and_places_are_named(signs, tmp_path):
         gather_lessons([replace(only, env=EnvSpec(id="CartPole-v1"))], [], None)
     with pytest.raises(MismatchError, match="disagree"):
         gather_lessons([only], [], "CartPole-v1")
-    (tmp_path / "file").touch()
-    with pytest.raises(UsageError, match="is a file"):
-        train(signs, CloneOptions(steps=1), tmp_path / "file")
 
 
 @pytest.mark.parametrize(

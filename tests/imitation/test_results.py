@@ -7,7 +7,7 @@ import pytest
 
 from data.recipe import breakout
 from data.recipe.imitation import EXPERT, LEVEL, clone_bot, pendulum_airl
-from rollscope import imitate, roll_out
+from rollscope import load_imitator, roll_out, train
 from rollscope.imitation.airl import pair_accuracy
 from rollscope.policies.protocol import PolicyInput
 from rollscope.rewards.experience import stream_transitions
@@ -15,6 +15,10 @@ from rollscope.workspace.policy_loaders import load_policy
 
 pytestmark = pytest.mark.slow
 CAP = 400
+
+
+def imitate(method, **options):
+    return load_imitator(train(method, **options)[0])
 
 
 def reported(trial):
@@ -46,14 +50,13 @@ def test_a_clone_solves_go_to_obj(tmp_path):
 
 
 def test_a_clone_matches_its_demonstrator_on_pendulum(tmp_path):
-    trial = reported(imitate("bc", EXPERT, out=tmp_path)[0].evaluate(episodes=100))
+    trial = reported(imitate("bc", demos=EXPERT, out=tmp_path).evaluate(episodes=100))
     # Returns here are costs, so 90% as good means a cost of at most 1 / 0.9 times as much.
     assert trial.target.value / trial.rollouts["learner"].mean.value >= 0.9
 
 
 def test_a_clone_beats_random_on_breakout(breakout_expert, tmp_path):
-    played = {"episodes": 30, "max_steps": CAP}
-    (clone,) = imitate("bc", breakout_expert, out=tmp_path, rollout=played, steps=2000)
+    clone = imitate("bc", demos=breakout_expert, out=tmp_path, demo_episodes=30, max_steps=CAP, steps=2000)
     rollouts = reported(clone.evaluate(max_steps=CAP)).rollouts
     assert rollouts["learner"].mean.low > rollouts["random"].mean.high
 
@@ -66,9 +69,14 @@ def test_airls_discriminator_tells_fresh_expert_steps_from_random_ones_on_breako
         "epochs": 1,
         "checks": 1,
     }
-    played = {"episodes": 30, "max_steps": CAP}
-    (run,) = imitate(
-        "airl", breakout_expert, out=tmp_path, rollout=played, max_steps=CAP, check_episodes=1, **options
+    run = imitate(
+        "airl",
+        demos=breakout_expert,
+        out=tmp_path,
+        demo_episodes=30,
+        max_steps=CAP,
+        check_episodes=1,
+        **options,
     )
     own, expert, random = roll_out(run, breakout_expert, "random", episodes=4, seed=500_000, max_steps=CAP)
     policy, f = load_policy(replace(own.record.spec, mode="greedy")), run.reward(shaped=True)

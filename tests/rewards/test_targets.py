@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from data.recipe.agents import CONFIGS
-from rollscope.api.agent_training import train_agents
+from data.recipe.agents import PENDULUM_PPO
 from rollscope.api.reward_audits import audit_reward
 from rollscope.api.reward_fits import fit_reward
 from rollscope.api.rollouts import roll_out
+from rollscope.api.training.launching import train
 from rollscope.stats.intervals import mean_interval
 
 FRESH = 5000
@@ -27,8 +27,8 @@ def test_rewards_extrapolate_and_agents_trained_on_them_beat_their_demonstrators
     trex = fit_reward("trex", *weaker, out=tmp_path / "trex", seed=seed)
     drex = fit_reward("drex", weaker[-1], out=tmp_path / "drex", seed=seed)
     by_trex, by_drex = (audit_reward(reward, *fresh).overall.spearman for reward in (trex, drex))
-    settings = {"steps": 60_000, "checkpoints": 1, "hyperparameters": CONFIGS[0].hyperparameters}
-    (run,) = train_agents("ppo", env="Pendulum-v1", out=tmp_path, seeds=[seed], reward=trex, **settings)
+    settings = {"steps": 60_000, "checkpoints": 1, "hyperparameters": PENDULUM_PPO.hyperparameters}
+    (run,) = train("ppo", env="Pendulum-v1", out=tmp_path, seeds=[seed], reward=trex, **settings)
     (agent,) = roll_out(run.path / "Pendulum-v1.zip", seed=FRESH, episodes=100)
     gain = mean_interval(agent.returns - best)
     returns = f"{best.mean():.0f} | {agent.mean.value:.0f} | {gain.value:+.0f} ± {gain.high - gain.value:.0f}"

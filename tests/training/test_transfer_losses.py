@@ -18,7 +18,7 @@ from rollscope.training.dsac import (
     imitation_bonus,
 )
 from rollscope.training.kl_finetune import RememberingBuffer, hold_actor_near_start, kl_coefficient, kl_term
-from rollscope.training.level_config import LevelConfig
+from rollscope.training.level_config import KlConfig
 
 LEARNER = (torch.tensor([[1.0, 0.0]]), torch.tensor([[1.0, 1.0]]).log())
 SOURCE = (torch.tensor([[0.0, 0.0]]), torch.tensor([[2.0, 1.0]]).log())
@@ -93,7 +93,7 @@ def test_kl_agrees_with_torch():
 
 @pytest.mark.parametrize(("decay", "expected"), [(True, [0.01, 0.005, 1e-7]), (False, [0.01, 0.01, 0])])
 def test_kl_schedule(decay, expected):
-    config = LevelConfig(method="kl", body="car", kl_coef=0.01, kl_stop=0.5, kl_decay=decay)
+    config = KlConfig(env="car", kl_coef=0.01, kl_stop=0.5, kl_decay=decay)
     assert [kl_coefficient(elapsed, config) for elapsed in (0, 0.25, 0.5)] == pytest.approx(expected)
 
 
@@ -108,9 +108,7 @@ def test_the_kl_gradient_joins_the_actors_and_is_clipped():
             policy_kwargs={"net_arch": [4]},
         )
         model.learn(4)
-        hold_actor_near_start(
-            model, LevelConfig(method="kl", body="car", kl_type="mean", kl_coef=coefficient)
-        )
+        hold_actor_near_start(model, KlConfig(env="car", kl_type="mean", kl_coef=coefficient))
         model.actor.mu.bias.data += 0.5
         model.train(1, batch_size=4)
         gradients = [parameter.grad.ravel() for parameter in model.actor.parameters()]

@@ -4,9 +4,10 @@ from streamlit.testing.v1 import AppTest
 
 from rollscope.api.catalog import add_demo, remove_folder
 from rollscope.api.demo_generation import generate_demos
-from rollscope.api.imitation import IMITATION_JOB, own_imitators_folder
 from rollscope.api.imitation_trials import TRIAL_JOB
 from rollscope.api.rollouts import recent_jobs
+from rollscope.api.training.launching import own_training_folder
+from rollscope.api.training.results import TRAINING_JOB
 from rollscope.files import APP_FOLDER
 from rollscope.ui.library import rescan
 from rollscope.workspace.home import open_workspace
@@ -14,7 +15,7 @@ from rollscope.workspace.home import open_workspace
 
 def view(path):
     from rollscope.formats.demonstrations import open_demonstrations
-    from rollscope.ui.imitation import show_learning
+    from rollscope.ui.demos.learning import show_learning
 
     show_learning(path, open_demonstrations(path))
 
@@ -51,8 +52,8 @@ def test_a_clone_is_trained_from_the_form_and_then_tried(tmp_path):
     assert "Nothing has been trained" in lead(page)
     page.number_input(key="learn.steps.bc.vectors").set_value(5)
     page.button(key="learn.train").click().run()
-    for kind in (IMITATION_JOB, TRIAL_JOB):
+    for kind in (TRAINING_JOB, TRIAL_JOB):
         open_workspace().runner.result(recent_jobs(kind)[0].id)
         page.run()
-    remove_folder(own_imitators_folder())
+    remove_folder(own_training_folder())
     assert "The clone scores" in lead(page) and "6 episodes of poles.pkl" in lead(page)

@@ -94,7 +94,7 @@ class Imitator:
 
 
 def load_imitator(path: PathLike) -> Imitator:
-    """Open a run that `imitate` or `rollscope train bc|airl` wrote, by its folder or its `.policy` file."""
+    """Open a run that training by `bc` or `airl` wrote, by its folder or its `.policy` file."""
     found = existing_path(path)
     if found.is_dir():
         files = [found / name for name in FILE_NAMES.values() if (found / name).is_file()]

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from rollscope.api.sweep_results import Cell, Pair, Sweep
     from rollscope.api.sweeps import SweepJob
 
-_LARGEST_MAZE_FILE = 1 << 16
-
 
 def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "compose", "run every low level under every high level", run)
@@ -32,7 +30,8 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--task", metavar="T", help="waypoints, maze or yours (default: each high level's own)"
     )
-    add_task_options(parser)
+    parser.add_argument("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
+    parser.add_argument("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
     parser.add_argument("--k", type=int, metavar="N", help="steps per subgoal (default: the low level's)")
     parser.add_argument("--pair", choices=("seed", "all"), default="seed", help="how the runs of a cell meet")
     parser.add_argument(
@@ -48,29 +47,6 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--camera", choices=("top", "3d"), default="top", help="3d is for MuJoCo bodies")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the table here")
-
-
-def add_task_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
-    parser.add_argument("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
-
-
-def task_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    from rollscope.envs.hierarchy.maze import MazeLayout
-    from rollscope.formats.limits import read_limited
-
-    options: dict[str, Any] = (
-        {} if arguments.goals is None else {"sample_goals": arguments.goals == "sampled"}
-    )
-    if arguments.maze is not None:
-        content = read_limited(existing_path(arguments.maze), _LARGEST_MAZE_FILE)
-        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        options["layout"] = "\n".join(content.decode(encoding, errors="replace").split())
-        try:
-            MazeLayout.parse(options["layout"])
-        except UsageError as error:
-            raise UsageError(f"{arguments.maze}: {error}") from error
-    return options
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -106,11 +82,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _start(arguments: argparse.Namespace) -> "SweepJob":
     from rollscope.api.sweeps import start_sweep, start_transfer_comparison
+    from rollscope.hierarchy.task_options import task_options
 
     if not (arguments.folders or arguments.high):
         raise UsageError("Give --low and --high, or a folder that holds both. Try: rollscope compose demo")
     options = {name: getattr(arguments, name) for name in ("k", "episodes", "seed", "diagnose", "workers")}
-    options["task_options"] = task_options(arguments)
+    options["task_options"] = task_options(arguments.maze, arguments.goals)
     task = arguments.task or ("maze" if arguments.maze else None)
     if arguments.transfer is not None:
         paths = [*arguments.folders, *arguments.low, *arguments.high]

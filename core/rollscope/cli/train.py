@@ -1,25 +1,158 @@
-"""`rollscope train METHOD`: each family of methods adds its own."""
+"""`rollscope train METHOD`. Each method's flags are made from its config."""
 
-from rollscope.cli import train_agent, train_hierarchy, train_imitation
-from rollscope.cli.options import Commands
+import argparse
+import json
+from collections.abc import Sequence
+from typing import Any
 
-
-class _Methods(dict[str, object]):
-    """Finds a method's parser whatever the case of its name."""
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(str(name).lower())
-
-    def __missing__(self, name: str) -> object:
-        return {**self}[name.lower()]
+from rollscope.cli import train_trials
+from rollscope.cli.options import Commands, add_import_option, json_object
+from rollscope.cli.output import emit, progress_bar
+from rollscope.errors import UsageError
+from rollscope.training.protocol import FAMILY_TITLES, Method
+from rollscope.training.registry import METHODS, find_method
+from rollscope.training.request import grid_values
+from rollscope.training.settings import REQUIRED, Setting, read_number, settings_of
 
 
 def add_parser(commands: Commands) -> None:
-    summary = "train agents into run folders that Rollscope opens"
-    parser = commands.add_parser("train", help=summary, description=summary)
-    methods = parser.add_subparsers(title="methods", metavar="METHOD", required=True)
-    # argparse has no option for this, and would apply a `type` to the method's flags as well.
-    vars(methods).update(dict.fromkeys(("choices", "_name_parser_map"), _Methods()))
-    train_agent.add_methods(methods)
-    train_hierarchy.add_methods(methods)
-    train_imitation.add_methods(methods)
+    summary = "train agents, levels, clones or teams into run folders that Rollscope opens"
+    parser = commands.add_parser(
+        "train",
+        help=summary,
+        description=summary,
+        epilog=_list_of_methods(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "method", nargs=argparse.PARSER, action=_ParseMethod, metavar="METHOD", help="and then its own flags"
+    )
+    parser.set_defaults(handler=run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.training.launching import start_training, wait_until_stopped
+    from rollscope.api.training.results import values_text
+
+    is_imitation = find_method(arguments.method).family == "imitation"
+    if is_imitation:
+        train_trials.check_options(arguments)
+    job = start_training(arguments.method, workers=arguments.workers, **training_options(arguments))
+    with progress_bar("steps") as progress:
+        training = wait_until_stopped(job, progress)
+    rows, lines = [], []
+    for one in training:
+        error = None if one.state == "finished" else one.error or f"It was {one.state}."
+        row = {"path": one.path, "seed": one.seed, "values": one.values, "state": one.state, "error": error}
+        name = ", ".join(filter(None, (f"Seed {one.seed}", values_text(one.values))))
+        lines.append(f"{name} failed: {error}" if error else f"Trained {one.path}")
+        if is_imitation:
+            lines += train_trials.add_trial(row, arguments)
+        rows.append(row)
+    emit(arguments, {"path": training.path, "runs": rows}, "\n".join([*lines, training.headline()]))
+    return int(any(row["error"] for row in rows))
+
+
+def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `start_training`."""
+    given = vars(arguments)
+    names = [one.name for one in settings_of(find_method(arguments.method).config)]
+    settings = {name: given[name] for name in names if name in given}
+    return {**settings, "seeds": arguments.seeds or [0], "grid": dict(arguments.grid), "out": arguments.out}
+
+
+class _ParseMethod(argparse.Action):
+    """In place of subparsers: a name may be in any case, and what `ddpg` means depends on `--env`."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: str | Sequence[Any] | None,
+        option_string: str | None = None,
+    ) -> None:
+        name, *flags = values or ()
+        ahead = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
+        ahead.add_argument("--env")
+        try:
+            method = find_method(name, ahead.parse_known_args(flags)[0].env)
+        except UsageError as error:
+            parser.error(str(error))
+        vars(namespace).update(vars(_parser_of(method, parser.prog).parse_args(flags)), method=method.name)
+
+
+def _parser_of(method: Method, prog: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"{prog} {method.name}", description=method.summary, allow_abbrev=False)
+    settings = settings_of(method.config)
+    for one in (one for one in settings if one.basic):
+        parser.add_argument(one.flag, **_flag_options(one))
+    add = parser.add_argument
+    add(
+        "--seed",
+        dest="seeds",
+        type=int,
+        nargs="+",
+        action="extend",
+        metavar="S",
+        help="a run for each (default: 0)",
+    )
+    add(
+        "--grid",
+        type=_axis,
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="values to try for a setting, or for an entry as in hyperparameters.tau; may be repeated",
+    )
+    add("--out", metavar="FOLDER", help="each run gets a folder in here (default: in the workspace)")
+    add("--workers", type=int, metavar="N", help="runs to train at once (default: one per core)")
+    add("--json", action="store_true", help="print one JSON document and nothing else")
+    add_import_option(parser)
+    group = parser.add_argument_group("more settings")
+    for one in (one for one in settings if not one.basic):
+        group.add_argument(one.flag, **_flag_options(one))
+    if method.family == "imitation":
+        train_trials.add_options(parser)
+    return parser
+
+
+def _flag_options(one: Setting) -> dict[str, Any]:
+    """A flag that is not given stays absent, so that its default is stated once, in the config."""
+    silent = one.default is REQUIRED or one.default is False or one.default == {}
+    default = "" if silent else one.usual if one.default is None else one.default_text
+    options: dict[str, Any] = {
+        "default": argparse.SUPPRESS,
+        "required": one.default is REQUIRED,
+        "help": (one.summary + f" (default: {default})" * bool(default)).replace("%", "%%"),
+    }
+    if one.kind is bool:
+        return options | {"action": argparse.BooleanOptionalAction}
+    if one.choices:
+        by_lower_case = {choice.lower(): choice for choice in one.choices}
+        return options | {"choices": one.choices, "type": lambda text: by_lower_case.get(text.lower(), text)}
+    if one.kind is tuple:
+        return options | {"nargs": "+", "action": "extend", "metavar": "SOURCE"}
+    if one.kind is str:
+        return options | {"metavar": "PATH" if one.opens else "ID" if one.name == "env" else "NAME"}
+    if one.kind is dict:
+        return options | {"type": json_object, "metavar": "JSON"}
+    return options | {"type": read_number, "metavar": "N" if one.kind is int else "X"}
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(
+            f"{json.dumps(text)} has no '='. Write it as learning-rate=1e-3,3e-4."
+        )
+    return name, grid_values(values)
+
+
+def _list_of_methods() -> str:
+    width, lines = max(len(method.name) for method in METHODS), []
+    for family, title in FAMILY_TITLES.items():
+        lines.append(f"{title.lower()}:")
+        lines += [f"  {one.name:<{width}}  {one.summary}" for one in METHODS if one.family == family]
+    return "\n".join([*lines, "", "`rollscope train METHOD --help` lists a method's flags."]).replace(
+        "%", "%%"
+    )

@@ -26,8 +26,8 @@ _HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 class ActorCritic(nn.Module):
     """Actions are indices from 0, or flat vectors inside the box. On frames the two share their CNN."""
 
-    def __init__(self, examples: Array, space: ActionSpace, width: int) -> None:
-        """`examples` are observations, which set the scale of vector inputs."""
+    def __init__(self, examples: Array, space: ActionSpace, width: int, device: str = "cpu") -> None:
+        """`examples` are observations, which set the scale of vector inputs. The nets go on `device`."""
         super().__init__()
         self._on_frames = examples.ndim > 2
         self.actor = CloneNet(examples, spaces.flatdim(space), width)
@@ -39,10 +39,13 @@ class ActorCritic(nn.Module):
             self._low, self._high = (torch.tensor(side.ravel()).float() for side in (space.low, space.high))
             self.log_deviation = nn.Parameter(((self._high - self._low) / 4).nan_to_num(posinf=1).log())
             bias += ((self._low + self._high) / 2).nan_to_num(0, 0, 0)
+        self.actor.to(device)
+        self.critic.to(device)
 
     def outputs_and_values(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         hidden = self.actor.hidden(observations)
-        return self.actor.layers[-1](hidden), self.critic(hidden if self._on_frames else observations)[:, 0]
+        values = self.critic(hidden if self._on_frames else observations)
+        return self.actor.layers[-1](hidden).cpu(), values[:, 0].cpu()
 
     def log_probabilities(self, outputs: Tensor, actions: Tensor) -> Tensor:
         """An action on a bound has the mass of the whole tail that is clipped onto it.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -28,6 +29,8 @@ from rollscope.rewards.training_steps import TrainingSteps
 from rollscope.rollout.engine import run_episodes
 from rollscope.specs import PolicySpec, RolloutSpec
 from rollscope.training.cloning import action_targets
+from rollscope.training.protocol import DivergedError
+from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_MEASURED_STEPS = 512
 _RANDOM_STEPS = 2048
@@ -68,7 +71,12 @@ class _Expert:
 
 
 def train_airl(
-    lessons: Lessons, steps: TrainingSteps, options: AirlOptions, rng: np.random.Generator, progress: Progress
+    lessons: Lessons,
+    steps: TrainingSteps,
+    options: AirlOptions,
+    rng: np.random.Generator,
+    progress: Progress,
+    saved: SavedRun,
 ) -> Iterator[Snapshot]:
     """The true return is measured for the curves alone; nothing that is learned or kept depends on it."""
     torch.manual_seed(int(rng.integers(2**31)))
@@ -80,36 +88,49 @@ def train_airl(
     with closing(sampler):
         random = _random_moves(lessons, sampler, options, rng)
         examples = random.join(expert.take(rng.choice(expert.training, len(random.actions))))
-        policy = ActorCritic(examples.states.numpy(), lessons.action_space, options.width)
+        policy = ActorCritic(examples.states.numpy(), lessons.action_space, options.width, options.device)
         optimiser = torch.optim.Adam(policy.parameters(), options.learning_rate, eps=1e-5, fused=True)
         g, h = _reward_networks(lessons, examples, options)
         if isinstance(g, FrameReward) and isinstance(h, FrameReward) and options.vae_steps:
-            fit_encoder(g, expert.inputs, expert.training, options.vae_steps, rng, progress)
+            if not saved.step:
+                fit_encoder(
+                    g.to(options.device), expert.inputs, expert.training, options.vae_steps, rng, progress
+                )
             h.body = g.body
-        judge = Discriminator(g, h, gamma=options.gamma, learning_rate=options.discriminator_learning_rate)
+        rate = options.discriminator_learning_rate
+        judge = Discriminator(g, h, gamma=options.gamma, learning_rate=rate, device=options.device)
+        # The logits of the policy's samples at the discriminator's last fit, which scale its rewards.
+        last = SimpleNamespace(logits=None)
+        saved.keep(policy=policy, optimiser=optimiser, g=g, h=h, judge_optimiser=judge.optimiser)
+        saved.keep(last=Fields(last, "logits"), rng=Fields(rng.bit_generator, "state"))
 
         def logits(moves: Moves) -> Tensor:
             return judge.shaped(moves) - policy.score(moves.states, moves.actions)
 
         size = options.n_envs * options.n_steps
         iterations = -(-options.steps // size)
-        reference = None
-        for iteration in range(1, iterations + 1):
+        progress(saved.step, iterations * size)
+        for iteration in range(saved.step // size + 1, iterations + 1):
             batch = sampler.collect(partial(policy.sample, rng=rng), options.n_steps)
             own, metrics = Moves.of(batch.in_training_order()), {}
-            if reference is not None:
+            if last.logits is not None:
                 # Neither side has been trained on yet, so this accuracy cannot come from memory.
                 own_logits = _evaluate(logits, own)
                 accuracy = (np.mean(own_logits < 0) + np.mean(_evaluate(logits, unseen) > 0)) / 2
                 metrics["discriminator_accuracy"] = float(accuracy)
                 paid = (
-                    policy_rewards(own_logits, reference)
+                    policy_rewards(own_logits, last.logits)
                     if options.score_discrim
                     else _evaluate(judge.unshaped, own)
                 )
                 optimiser.param_groups[0]["lr"] = options.learning_rate * (1 - (iteration - 2) / iterations)
                 ppo_update(policy, optimiser, batch, from_training_order(paid, options.n_envs), options, rng)
-            metrics["discriminator_loss"], reference = _fit(judge, policy, own, expert, options, rng)
+            metrics["discriminator_loss"], last.logits = _fit(judge, policy, own, expert, options, rng)
+            weights_now = [*policy.parameters(), *g.parameters(), *h.parameters()]
+            if not (
+                np.isfinite(metrics["discriminator_loss"]) and all(w.isfinite().all() for w in weights_now)
+            ):
+                raise DivergedError("AIRL's loss", iteration * size)
 
             is_check = (
                 iteration * options.checks // iterations > (iteration - 1) * options.checks // iterations
@@ -133,6 +154,7 @@ def train_airl(
                         for name, reward in (("unshaped", judge.unshaped), ("shaped", judge.shaped))
                     },
                 )
+                saved.save(iteration * size)
 
 
 def pair_accuracy(better: Array, worse: Array) -> float:
@@ -161,10 +183,6 @@ def _fit(
         loss, scores = judge.learn(moves, policy.score(moves.states, moves.actions))
         losses.append(loss)
         logits.append(scores[:size])
-    if not np.isfinite(losses).all():
-        raise UsageError(
-            "The discriminator's loss is not finite, so AIRL diverged. Lower the learning rates."
-        )
     return float(np.mean(losses)), np.concatenate(logits)
 
 
@@ -222,4 +240,4 @@ def _some(rows: Array, most: int, rng: np.random.Generator) -> Array:
 
 
 def _weights(net: nn.Module) -> Weights:
-    return {name: tensor.numpy().copy() for name, tensor in net.state_dict().items()}
+    return {name: tensor.cpu().numpy().copy() for name, tensor in net.state_dict().items()}

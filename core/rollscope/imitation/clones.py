@@ -1,6 +1,6 @@
 """Behaviour cloning of whatever the lessons show."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,7 +17,8 @@ from rollscope.policies.layers import Network
 from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of
 from rollscope.progress import Progress
 from rollscope.rewards.training_steps import TrainingSteps
-from rollscope.training.cloning import action_targets, clone_behaviour, train_keeping_best
+from rollscope.training.cloning import CloneNet, Keeping, action_targets, clone_behaviour, train_keeping_best
+from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_VALIDATION_EPISODES = 1024
 _MOST_KEPT_MISSIONS = 256
@@ -39,11 +40,14 @@ def fit_clone(
     options: CloneOptions,
     rng: np.random.Generator,
     progress: Progress,
-) -> FittedClone:
-    """The weights with the lowest loss on the held-out episodes."""
+    saved: SavedRun,
+    write: Callable[[FittedClone, bool], None],
+) -> None:
+    """At each check, `write` gets the weights with the lowest held-out loss, and whether it is the last."""
     if lessons.sight == "missions":
-        return _fit_on_missions(lessons, steps, options, rng, progress)
-    clone = clone_behaviour(
+        _fit_on_missions(lessons, steps, options, rng, progress, saved, write)
+        return
+    clone_behaviour(
         steps.inputs,
         steps.actions,
         lessons.action_space,
@@ -54,15 +58,20 @@ def fit_clone(
         split=lessons.split(steps, options.validation_share, rng),
         batch_size=options.batch_size,
         learning_rate=options.learning_rate,
+        device=options.device,
+        keeping=Keeping(saved=saved, write=lambda net, loss, last: write(_fitted(lessons, net, loss), last)),
         progress=progress,
     )
-    layers, weights = clone.net.as_layers()
+
+
+def _fitted(lessons: Lessons, net: CloneNet, validation_loss: float) -> FittedClone:
+    layers, weights = net.as_layers()
     background = "background" if lessons.sight == "frames" else None
     network = Network(actor=layers, head="categorical", blank_rows=lessons.masked_rows, background=background)
     if not isinstance(space := lessons.action_space, spaces.Box):
         return FittedClone(weights=weights, network=network)
     # The likeliest Gaussian around its mean has the spread of its held-out errors.
-    weights["log_deviation"] = np.full(space.low.size, np.log(max(clone.validation_loss, 1e-12)) / 2)
+    weights["log_deviation"] = np.full(space.low.size, np.log(max(validation_loss, 1e-12)) / 2)
     network = replace(network, head="gaussian", log_deviation="log_deviation")
     return FittedClone(weights=weights, network=network)
 
@@ -73,7 +82,9 @@ def _fit_on_missions(
     options: CloneOptions,
     rng: np.random.Generator,
     progress: Progress,
-) -> FittedClone:
+    saved: SavedRun,
+    write: Callable[[FittedClone, bool], None],
+) -> None:
     """Whole episodes at a time, so that the memory is trained from its start."""
     held_out = lessons.held_out_episodes(options.validation_share, rng)
     training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)[:_MOST_VALIDATION_EPISODES]
@@ -81,7 +92,7 @@ def _fit_on_missions(
     missions, starts = encode_missions(lessons.missions, vocabulary), steps.starts
     targets, outputs = action_targets(steps.actions, lessons.action_space)
     torch.manual_seed(int(rng.integers(2**31)))
-    net = MissionNet(len(vocabulary), steps.inputs.shape[1], outputs)
+    net = MissionNet(len(vocabulary), steps.inputs.shape[1], outputs).to(options.device)
     optimiser = torch.optim.AdamW(
         net.parameters(), options.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
     )
@@ -95,7 +106,10 @@ def _fit_on_missions(
         rows = np.concatenate(
             [np.arange(start, start + n) for start, n in zip(starts[episodes], lengths, strict=True)]
         )
-        logits = net(*map(torch.from_numpy, (missions[episodes], steps.inputs[rows], lengths)))
+        inputs = (missions[episodes], steps.inputs[rows], lengths)
+        # The net makes tensors of its own, which this puts beside its weights.
+        with torch.device(options.device):
+            logits = net(*map(torch.as_tensor, inputs)).cpu()
         return functional.cross_entropy(logits, targets[torch.from_numpy(rows)], reduction="sum")
 
     def learn() -> float:
@@ -112,9 +126,14 @@ def _fit_on_missions(
         parts = np.array_split(validation, len(validation) // 128 + 1)
         return sum(total_loss(part).item() for part in parts) / int(steps.lengths[validation].sum())
 
-    best, _ = train_keeping_best(net, learn, validate, options.steps, progress)
-    weights = {name: tensor.numpy() for name, tensor in best.state_dict().items()}
-    return FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(lessons.missions))
+    def write_best(best: MissionNet, loss: float, is_last: bool) -> None:
+        weights = {name: tensor.cpu().numpy() for name, tensor in best.state_dict().items()}
+        write(
+            FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(lessons.missions)), is_last
+        )
+
+    saved.keep(optimiser=optimiser, schedule=schedule, rng=Fields(rng.bit_generator, "state"))
+    train_keeping_best(net, learn, validate, options.steps, progress, Keeping(saved=saved, write=write_best))
 
 
 def _some_of(missions: Sequence[str]) -> list[str]:

@@ -62,30 +62,36 @@ class VectorReward(RewardNet):
 
 
 class Discriminator:
-    def __init__(self, g: nn.Module, h: nn.Module, *, gamma: float, learning_rate: float) -> None:
-        """g and h are called with states and actions; h ignores the actions."""
-        self.g, self.h, self._gamma = g, h, gamma
+    def __init__(
+        self, g: nn.Module, h: nn.Module, *, gamma: float, learning_rate: float, device: str = "cpu"
+    ) -> None:
+        """g and h are called with states and actions; h ignores the actions. Only they are on `device`."""
+        self.g, self.h, self._gamma, self._device = g.to(device), h.to(device), gamma, device
         # As one module, so that an encoder which they share is listed once.
-        self._optimiser = torch.optim.Adam(nn.ModuleList([g, h]).parameters(), learning_rate, fused=True)
+        self.optimiser = torch.optim.Adam(nn.ModuleList([g, h]).parameters(), learning_rate, fused=True)
 
     def unshaped(self, moves: Moves) -> Tensor:
-        rewards: Tensor = self.g(moves.states, moves.actions)
-        return rewards
+        return self._apply(self.g, moves.states, moves.actions)
 
     def shaped(self, moves: Moves) -> Tensor:
-        after, before = (self.h(states, moves.actions) for states in (moves.next_states, moves.states))
-        rewards: Tensor = self.unshaped(moves) + self._gamma * after - before
-        return rewards
+        after, before = (
+            self._apply(self.h, states, moves.actions) for states in (moves.next_states, moves.states)
+        )
+        return self.unshaped(moves) + self._gamma * after - before
 
     def learn(self, moves: Moves, log_probabilities: Tensor) -> tuple[float, Array]:
         """One step on the policy's moves followed by as many of the expert's. Gives the loss and logit D."""
         logits = self.shaped(moves) - log_probabilities
         is_expert = torch.arange(len(logits)) >= len(logits) // 2
         loss = functional.binary_cross_entropy_with_logits(logits, is_expert.float())
-        self._optimiser.zero_grad()
+        self.optimiser.zero_grad()
         loss.backward()
-        self._optimiser.step()
+        self.optimiser.step()
         return loss.item(), logits.detach().numpy()
+
+    def _apply(self, net: nn.Module, states: Tensor, actions: Tensor) -> Tensor:
+        rewards: Tensor = net(states.to(self._device), actions.to(self._device))
+        return rewards.cpu()
 
 
 def policy_rewards(logits: Array, reference: Array) -> Array:

@@ -111,9 +111,10 @@ def fit_encoder(
     inputs = [net.design.channels, *(channels for channels, *_ in _CONVOLUTIONS)]
     for before, (after, kernel, stride, _) in reversed(list(zip(inputs, _CONVOLUTIONS, strict=False))):
         decoder.extend([nn.ReLU(), nn.ConvTranspose2d(after, before, kernel, stride)])
-    optimiser = torch.optim.Adam(nn.ModuleList([encoder, spread, decoder]).parameters(), 1e-3)
+    device = net.fc2.weight.device
+    optimiser = torch.optim.Adam(nn.ModuleList([encoder, spread, decoder]).to(device).parameters(), 1e-3)
     for step in range(1, steps + 1):
-        pixels = net.design.pixels(torch.from_numpy(frames[rng.choice(rows, _VAE_BATCH)]))
+        pixels = net.design.pixels(torch.from_numpy(frames[rng.choice(rows, _VAE_BATCH)]).to(device))
         features = encoder[:-1](pixels)
         mean, log_variance = encoder[-1](features), spread(features).clamp(-10, 4)
         drawn = decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))

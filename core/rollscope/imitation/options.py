@@ -1,121 +1,138 @@
-"""The settings of cloning and of AIRL. A field that is None takes the default for what is observed."""
+"""Cloning and AIRL, and their settings. One that is None takes the default for what is observed."""
 
-import math
-from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from rollscope.errors import UsageError
+from rollscope.training.agent_config import single_agent_envs
+from rollscope.training.protocol import Method, Trainer
+from rollscope.training.settings import REQUIRED, TrainingConfig, setting
 
 Sight = Literal["vectors", "frames", "missions"]
-_MOST = 10**9
+_Defaults = dict[Sight, dict[str, Any]]
+
+_CLONE: _Defaults = {
+    "vectors": {"steps": 5000, "batch_size": 128, "learning_rate": 1e-3},
+    "frames": {"steps": 5000, "batch_size": 32, "learning_rate": 2.5e-4},
+    "missions": {"steps": 2500, "batch_size": 64, "learning_rate": 3e-3},
+}
+# Those for frames are atari-irl's.
+_AIRL: _Defaults = {
+    "vectors": {
+        "steps": 204_800,
+        "max_steps": 10_000,
+        "discriminator_steps": 30,
+        "learning_rate": 1e-3,
+        "epochs": 10,
+        "gamma": 0.95,
+        "entropy_bonus": 0.0,
+    },
+    "frames": {
+        "steps": 512_000,
+        "max_steps": 27_000,
+        "discriminator_steps": 100,
+        "learning_rate": 3e-4,
+        "epochs": 4,
+        "gamma": 0.99,
+        "entropy_bonus": 0.01,
+    },
+}
 
 
-def _setting(default: Any, summary: str, kind: type, low: float = 0, high: float = _MOST) -> Any:
-    """The command line's flags and the checks are both made from these."""
-    return field(default=default, metadata={"summary": summary, "kind": kind, "range": (low, high)})
+def _by_sight(defaults: _Defaults, name: str, summary: str, **about: Any) -> Any:
+    usual = ", ".join(f"{values[name]:,} on {sight}" for sight, values in defaults.items())
+    return setting(None, summary, usual=usual, **about)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Options:
-    DEFAULTS: ClassVar[dict[Sight, dict[str, Any]]]
+class ImitationOptions(TrainingConfig):
+    DEFAULTS: ClassVar[_Defaults]
 
-    validation_share: float = _setting(0.1, "the share of episodes that is held out", float, 0.001, 0.9)
-
-    def __post_init__(self) -> None:
-        for setting in fields(self):
-            value, kind = getattr(self, setting.name), setting.metadata["kind"]
-            low, high = setting.metadata["range"]
-            if value is None and setting.default is None:
-                continue
-            is_number = isinstance(value, Real if kind is float else Integral)
-            if not (is_number and math.isfinite(value) and low <= value <= high):
-                wanted = f"a {'whole ' * (kind is int)}number from {low:,} to {high:,}"
-                raise UsageError(
-                    f"{setting.name} is {value}. Give {'True or False' if kind is bool else wanted}."
-                )
-            # NumPy's numbers cannot be written as JSON.
-            object.__setattr__(self, setting.name, kind(value))
-
-    @classmethod
-    def named(cls, **settings: Any) -> Self:
-        known = [setting.name for setting in fields(cls)]
-        if unknown := sorted(set(settings) - set(known)):
-            raise UsageError(f"There is no option '{unknown[0]}'. The options are {', '.join(known)}.")
-        return cls(**settings)
+    demos: tuple[str, ...] = setting(
+        REQUIRED,
+        "demonstration files or stores, rollout ids, or checkpoints to roll out",
+        label="Demonstrations",
+        basic=True,
+        opens="demonstrations",
+    )
+    env: str | None = setting(
+        None, "needed where the demonstrations do not name theirs", usual="the demonstrations'", basic=True
+    )
+    demo_episodes: int = setting(
+        50, "episodes that each checkpoint among the demonstrations plays", low=1, label="Episodes to play"
+    )
+    max_steps: int | None = setting(None, "cap every episode that is played", low=1, usual="the env's limit")
+    validation_share: float = setting(0.1, "the share of episodes that is held out", low=0.001, high=0.9)
 
     def settled(self, sight: Sight) -> Self:
         defaults = self.DEFAULTS[sight]
         return replace(self, **{name: defaults[name] for name in defaults if getattr(self, name) is None})
 
-
-@dataclass(frozen=True, kw_only=True)
-class CloneOptions(_Options):
-    DEFAULTS: ClassVar[dict[Sight, dict[str, Any]]] = {
-        "vectors": {"steps": 5000, "batch_size": 128, "learning_rate": 1e-3},
-        "frames": {"steps": 5000, "batch_size": 32, "learning_rate": 2.5e-4},
-        "missions": {"steps": 2500, "batch_size": 64, "learning_rate": 3e-3},
-    }
-
-    steps: int = _setting(None, "gradient steps", int, 1)
-    batch_size: int = _setting(None, "env steps in each; on BabyAI, whole episodes", int, 1, 2**16)
-    learning_rate: float = _setting(None, "Adam's; on BabyAI, the peak of one cycle", float, 1e-9, 1)
-    width: int = _setting(128, "units in each of the two hidden layers, on vectors", int, 1, 4096)
+    def recorded(self) -> dict[str, Any]:
+        """For the policy's file, which describes its demonstrations and its env elsewhere."""
+        elsewhere = ("demos", "env", "demo_episodes", "device")
+        return {name: value for name, value in asdict(self).items() if name not in elsewhere}
 
 
 @dataclass(frozen=True, kw_only=True)
-class AirlOptions(_Options):
-    # Those for frames are atari-irl's.
-    DEFAULTS: ClassVar[dict[Sight, dict[str, Any]]] = {
-        "frames": {
-            "steps": 512_000,
-            "max_steps": 27_000,
-            "discriminator_steps": 100,
-            "learning_rate": 3e-4,
-            "epochs": 4,
-            "gamma": 0.99,
-            "entropy_bonus": 0.01,
-        },
-        "vectors": {
-            "steps": 204_800,
-            "max_steps": 10_000,
-            "discriminator_steps": 30,
-            "learning_rate": 1e-3,
-            "epochs": 10,
-            "gamma": 0.95,
-            "entropy_bonus": 0.0,
-        },
-    }
+class CloneOptions(ImitationOptions):
+    DEFAULTS = _CLONE
 
-    steps: int = _setting(None, "env steps, rounded up to whole iterations", int, 1)
-    n_envs: int = _setting(8, "envs side by side", int, 1, 1024)
-    n_steps: int = _setting(128, "steps of each env in one iteration", int, 2, 2**16)
-    max_steps: int = _setting(None, "cut the learner's episodes here", int, 1)
-    state_only: bool = _setting(False, "learn g(s) in place of g(s, a)", bool, 0, 1)
-    score_discrim: bool = _setting(True, "pay the policy logit D; if off, pay it g", bool, 0, 1)
-    gamma: float = _setting(None, "the discount, of PPO and of the shaping term alike", float, 0, 1)
-
-    discriminator_steps: int = _setting(None, "gradient steps in each iteration", int, 1)
-    discriminator_batch_size: int = _setting(
-        256, "policy steps in each, and as many of the expert's", int, 1, 2**16
+    steps: int = _by_sight(_CLONE, "steps", "gradient steps", low=1, basic=True)
+    batch_size: int = _by_sight(
+        _CLONE, "batch_size", "env steps in each; on BabyAI, whole episodes", low=1, high=2**16
     )
-    discriminator_learning_rate: float = _setting(1e-3, "Adam's", float, 1e-9, 1)
-    width: int = _setting(64, "units in each hidden layer of every MLP", int, 1, 4096)
+    learning_rate: float = _by_sight(
+        _CLONE, "learning_rate", "Adam's; on BabyAI, the peak of one cycle", low=1e-9, high=1
+    )
+    width: int = setting(128, "units in each of the two hidden layers, on vectors", low=1, high=4096)
 
-    learning_rate: float = _setting(None, "PPO's; it falls to zero over the run", float, 1e-9, 1)
-    epochs: int = _setting(None, "PPO's passes over each batch", int, 1, 1000)
-    minibatches: int = _setting(4, "in each pass", int, 1, 1024)
-    clip_range: float = _setting(0.2, "PPO's", float, 1e-6, 10)
-    gae_lambda: float = _setting(0.95, "PPO's", float, 0, 1)
-    entropy_bonus: float = _setting(None, "PPO's", float, 0, 100)
 
-    mlp: bool = _setting(False, "on frames, make g and h MLPs in place of CNNs", bool, 0, 1)
-    vae_steps: int = _setting(0, "on frames, fit a VAE for this many steps and give g and h its codes", int)
-    newest_frame: bool = _setting(False, "on frames, show g and h only the newest of the four", bool, 0, 1)
-    score_only: bool = _setting(False, "on frames, show g and h only the rows of the score", bool, 0, 1)
+@dataclass(frozen=True, kw_only=True)
+class AirlOptions(ImitationOptions):
+    DEFAULTS = _AIRL
 
-    checks: int = _setting(20, "how often the true return is measured and the run is saved", int, 1, 10_000)
-    check_episodes: int = _setting(8, "episodes at each check", int, 1, 10_000)
+    steps: int = _by_sight(_AIRL, "steps", "env steps, rounded up to whole iterations", low=1, basic=True)
+    n_envs: int = setting(8, "envs side by side", low=1, high=1024, label="Parallel envs")
+    n_steps: int = setting(
+        128, "steps of each env in one iteration", low=2, high=2**16, label="Steps in an iteration"
+    )
+    max_steps: int = _by_sight(_AIRL, "max_steps", "cap every episode that is played", low=1)
+    state_only: bool = setting(False, "learn g(s) in place of g(s, a)", label="Reward of the state alone")
+    score_discrim: bool = setting(True, "pay the policy logit D; if off, pay it g", label="Pay logit D")
+    gamma: float = _by_sight(
+        _AIRL, "gamma", "the discount, of PPO and of the shaping term alike", high=1, label="Discount γ"
+    )
+
+    discriminator_steps: int = _by_sight(
+        _AIRL, "discriminator_steps", "gradient steps in each iteration", low=1
+    )
+    discriminator_batch_size: int = setting(
+        256, "policy steps in each, and as many of the expert's", low=1, high=2**16
+    )
+    discriminator_learning_rate: float = setting(1e-3, "Adam's", low=1e-9, high=1)
+    width: int = setting(64, "units in each hidden layer of every MLP", low=1, high=4096)
+
+    learning_rate: float = _by_sight(
+        _AIRL, "learning_rate", "PPO's; it falls to zero over the run", low=1e-9, high=1
+    )
+    epochs: int = _by_sight(_AIRL, "epochs", "PPO's passes over each batch", low=1, high=1000)
+    minibatches: int = setting(4, "in each pass", low=1, high=1024)
+    clip_range: float = setting(0.2, "PPO's", low=1e-6, high=10)
+    gae_lambda: float = setting(0.95, "PPO's", high=1, label="GAE λ")
+    entropy_bonus: float = _by_sight(_AIRL, "entropy_bonus", "PPO's", high=100)
+
+    mlp: bool = setting(False, "on frames, make g and h MLPs in place of CNNs", label="MLPs on frames")
+    vae_steps: int = setting(
+        0, "on frames, fit a VAE for this many steps and give g and h its codes", label="VAE steps"
+    )
+    newest_frame: bool = setting(False, "on frames, show g and h only the newest of the four")
+    score_only: bool = setting(False, "on frames, show g and h only the rows of the score")
+
+    checks: int = setting(
+        20, "how often the true return is measured and the run is saved", low=1, high=10_000
+    )
+    check_episodes: int = setting(8, "episodes at each check", low=1, high=10_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,3 +141,34 @@ class AirlOptions(_Options):
                 f"{self.n_envs * self.n_steps} steps an iteration cannot fill {self.minibatches} "
                 "minibatches. Raise n_steps, or lower minibatches."
             )
+
+
+def _trainer() -> Trainer:
+    from rollscope.imitation import runs
+
+    return runs
+
+
+IMITATION_METHODS = (
+    Method(
+        name="bc",
+        title="Behaviour cloning",
+        summary="behaviour cloning, on vectors, Atari frames or BabyAI",
+        family="imitation",
+        config=CloneOptions,
+        trainer=_trainer,
+        envs=single_agent_envs,
+        score="clone_validation_loss",
+        resumes="exactly",
+    ),
+    Method(
+        name="airl",
+        title="AIRL",
+        summary="adversarial inverse RL with PPO, on vectors or Atari frames",
+        family="imitation",
+        config=AirlOptions,
+        trainer=_trainer,
+        envs=single_agent_envs,
+        score="true_return",
+    ),
+)

@@ -1,9 +1,9 @@
-"""One seed of cloning or of AIRL, from lessons to the files of a run folder. It belongs in a worker."""
+"""The `Trainer` of cloning and AIRL: from lessons to the files of a run folder."""
 
-import os
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from gymnasium import spaces
@@ -14,21 +14,25 @@ from rollscope.formats.imitation.policy_files import (
     FILE_NAMES,
     PolicyRecord,
     Teacher,
-    read_policy_record,
     write_policy,
 )
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted
 from rollscope.imitation import airl_rewards
 from rollscope.imitation.airl import Snapshot, train_airl
-from rollscope.imitation.clones import fit_clone
-from rollscope.imitation.gathering import describe_teacher
+from rollscope.imitation.clones import FittedClone, fit_clone
+from rollscope.imitation.gathering import describe_teacher, gather_lessons
 from rollscope.imitation.lessons import Lessons
 from rollscope.imitation.options import AirlOptions, CloneOptions
-from rollscope.progress import Progress
+from rollscope.progress import Progress, no_progress
 from rollscope.rewards.experience import fingerprint
+from rollscope.training.cloning import action_targets
+from rollscope.training.protocol import Demos, Run, RunPlan
+from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_FINGERPRINTS = 1000
 _FRAME_OPTIONS = ("mlp", "vae_steps", "newest_frame", "score_only")
+# Every seed is planned from the same demonstrations, which can be slow to read.
+_planned: WeakKeyDictionary[Demos, tuple[Lessons, Teacher]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -44,63 +48,75 @@ class _History:
         self.progress(done, total, **metrics)
 
 
-def train_run(
-    lessons: Lessons,
-    options: CloneOptions | AirlOptions,
-    *,
-    seed: int,
-    out: Path,
-    demonstrator: str | None,
-    progress: Progress,
-) -> Path:
-    """Gives the policy's file, in `out/<method>/<env>_<seed>`. The same run, if finished, is kept."""
-    method = "bc" if isinstance(options, CloneOptions) else "airl"
+def plan(options: CloneOptions | AirlOptions, run: Run, /) -> RunPlan:
+    if run.demos not in _planned:
+        lessons = gather_lessons(run.demos.rollouts, run.demos.files, options.env)
+        _planned[run.demos] = lessons, describe_teacher(lessons, None)
+    lessons, teacher = _planned[run.demos]
+    check_lessons(lessons, options)
+    return RunPlan(folder=run.zoo_folder(lessons.env.id), inputs={"demos": teacher.content})
+
+
+def train(
+    options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress = no_progress, /
+) -> None:
+    learn_from(
+        gather_lessons(run.demos.rollouts, run.demos.files, options.env), options, run, folder, progress
+    )
+
+
+def check_lessons(lessons: Lessons, options: CloneOptions | AirlOptions) -> None:
+    lessons.held_out_episodes(options.validation_share, np.random.default_rng(0))
+    action_targets(np.asarray(lessons.sets[0].episodes[0].actions), lessons.action_space)
     if isinstance(options, AirlOptions):
         _check_airl(lessons, options)
-    options = options.settled(lessons.sight)
-    path = out / method / f"{lessons.env.id.replace('/', '-')}_{seed}" / FILE_NAMES[method]
-    teacher, history, rng = (
-        describe_teacher(lessons, demonstrator),
-        _History(progress),
-        np.random.default_rng(seed),
-    )
+
+
+def learn_from(
+    lessons: Lessons, options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress
+) -> None:
+    """The policy's file is written at every check."""
+    options, path = options.settled(lessons.sight), folder / FILE_NAMES[run.method]
+    teacher, history = describe_teacher(lessons, run.demos.demonstrator), _History(progress)
+    rng, saved = np.random.default_rng(run.seed), SavedRun(folder)
+    saved.keep(history=Fields(history, "curves"))
     record = partial(
         PolicyRecord,
-        method=method,
+        method=run.method,
         env=lessons.env,
-        seed=seed,
+        seed=run.seed,
         teacher=teacher,
-        options=asdict(options),
+        options=options.recorded(),
         history=history.curves,
         notes=list(lessons.notes),
     )
-    if _is_finished(path, record(step=0)):
-        return path
+
+    def write_clone(clone: FittedClone, is_last: bool) -> None:
+        best_step = min(history.curves["clone_validation_loss"], key=lambda point: point[1])[0]
+        parts = record(
+            step=int(best_step),
+            finished=is_last,
+            network=clone.network,
+            vocabulary=clone.vocabulary,
+            missions=clone.missions,
+        )
+        write_policy(path, parts, clone.weights)
+
     with lessons.steps(progress) as steps:
         if isinstance(options, CloneOptions):
-            clone = fit_clone(lessons, steps, options, rng, history)
-            best_step = min(history.curves["clone_validation_loss"], key=lambda point: point[1])[0]
-            parts = record(
-                step=int(best_step),
-                network=clone.network,
-                vocabulary=clone.vocabulary,
-                missions=clone.missions,
-            )
-            write_policy(path, parts, clone.weights)
-            return path
-        for snapshot in train_airl(lessons, steps, options, rng, history):
+            fit_clone(lessons, steps, options, rng, history, saved, write_clone)
+            return
+        for snapshot in train_airl(lessons, steps, options, rng, history, saved):
             for name, accuracy in snapshot.pair_accuracy.items():
                 history.curves.setdefault(f"{name}_pair_accuracy", []).append(
                     [snapshot.step, round(accuracy, 5)]
                 )
-            _write_rewards(path.parent, snapshot, lessons, options, seed, teacher, history)
-            # Last, since it says whether the run is finished.
+            _write_rewards(folder, snapshot, lessons, options, run.seed, teacher, history)
             write_policy(
                 path,
                 record(step=snapshot.step, finished=snapshot.finished, network=snapshot.network),
                 snapshot.weights,
             )
-    return path
 
 
 def _check_airl(lessons: Lessons, options: AirlOptions) -> None:
@@ -116,30 +132,6 @@ def _check_airl(lessons: Lessons, options: AirlOptions) -> None:
         raise UsageError(
             f"AIRL on frames needs discrete actions, and those of {lessons.env.id} are not. Use bc."
         )
-
-
-def _is_finished(path: Path, wanted: PolicyRecord) -> bool:
-    if not os.path.lexists(path):
-        # Found out now, not after the training.
-        if (
-            not os.access(above := next(p for p in path.parents if os.path.lexists(p)), os.W_OK)
-            or not above.is_dir()
-        ):
-            raise UsageError(
-                f"{path} cannot be written: {above} is a file, or read-only. Choose another place."
-            )
-        return False
-    found = read_policy_record(path)
-    compared = {
-        "demonstrations": (found.teacher.content, wanted.teacher.content),
-        "options": (found.options, wanted.options),
-        "env settings": (found.env, wanted.env),
-    }
-    if changed := [name for name, (old, new) in compared.items() if old != new]:
-        raise UsageError(
-            f"{path.parent} holds a run with other {changed[0]}. Choose another folder, or remove it."
-        )
-    return found.finished
 
 
 def _write_rewards(
@@ -164,7 +156,11 @@ def _write_rewards(
             ),
             action_size=spaces.flatdim(actions),
             one_hot_actions=isinstance(actions, spaces.Discrete),
-            options={**asdict(options), "seed": seed, "design": snapshot.design and asdict(snapshot.design)},
+            options={
+                **options.recorded(),
+                "seed": seed,
+                "design": snapshot.design and asdict(snapshot.design),
+            },
             sources={Path(one.source).name: one.name for one in lessons.sets},
             demonstrations=[fingerprint(episode) for episode in episodes],
             best_demonstration=max(teacher.returns, default=None),

@@ -24,7 +24,7 @@ class RewardShaper:
         self._shaping = shaping
         members = reward.sample_heads if reward.uncertainty == "ensemble" else None
         self._heads = reward.head[None] if members is None else members
-        self._moments = _RunningMoments(shape=(len(self._heads),))
+        self.moments = _RunningMoments(shape=(len(self._heads),))
         if reward.inputs is not None:
             shape = self._as_read(np.zeros((1, *(observation_space.shape or ())), np.uint8)).shape[1:]
             reward.inputs.check(shape, reward.name, "the env")
@@ -37,9 +37,9 @@ class RewardShaper:
         predicted = self._reward.under_heads(self._reward.features(steps), self._heads)
         shaped, shaping = predicted, self._shaping
         if shaping.normalise != "none":
-            self._moments.update(predicted)
-            centre = self._moments.mean if shaping.normalise == "standardise" else 0
-            shaped = (predicted - centre) / np.sqrt(self._moments.var + 1e-8)
+            self.moments.update(predicted)
+            centre = self.moments.mean if shaping.normalise == "standardise" else 0
+            shaped = (predicted - centre) / np.sqrt(self.moments.var + 1e-8)
         if shaping.clip is not None:
             shaped = np.clip(shaped, -shaping.clip, shaping.clip)
         # A discrete action is a name, and has no size to charge for.

@@ -1,72 +1,154 @@
-"""What a single-agent training run is. Importing this needs no torch."""
+"""The Stable-Baselines3 methods and their settings. Importing this needs no torch."""
 
-import re
+# ruff: noqa: RUF009  `setting` gives a dataclass field.
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from rollscope.errors import UsageError
-from rollscope.rewards.shaping import Shaping
-from rollscope.rewards.spec import RewardSpec
+from rollscope.rewards.shaping import Normalisation, Shaping
+from rollscope.rewards.spec import Estimator, RewardSpec, Transform
+from rollscope.training.protocol import Method, Trainer
+from rollscope.training.settings import REQUIRED, TrainingConfig, setting
+
+Actions = Literal["any", "continuous", "discrete"]
+# These belong to the run, or would write outside its folder.
+_NOT_HYPERPARAMETERS = ("device", "seed", "env", "tensorboard_log", "_init_setup_model")
 
 
 class Algorithm(NamedTuple):
     class_name: str
     n_envs: int
+    actions: Actions
 
 
 # Named as in RL Zoo, whose layout the run folders have.
 ALGORITHMS = {
-    "a2c": Algorithm("A2C", 4),
-    "ars": Algorithm("ARS", 1),
-    "crossq": Algorithm("CrossQ", 1),
-    "ddpg": Algorithm("DDPG", 1),
-    "dqn": Algorithm("DQN", 1),
-    "ppo": Algorithm("PPO", 4),
-    "ppo_lstm": Algorithm("RecurrentPPO", 4),
-    "ppo_mask": Algorithm("MaskablePPO", 4),
-    "qrdqn": Algorithm("QRDQN", 1),
-    "sac": Algorithm("SAC", 1),
-    "td3": Algorithm("TD3", 1),
-    "tqc": Algorithm("TQC", 1),
-    "trpo": Algorithm("TRPO", 4),
+    "ppo": Algorithm("PPO", 4, "any"),
+    "sac": Algorithm("SAC", 1, "continuous"),
+    "dqn": Algorithm("DQN", 1, "discrete"),
+    "a2c": Algorithm("A2C", 4, "any"),
+    "ars": Algorithm("ARS", 1, "any"),
+    "crossq": Algorithm("CrossQ", 1, "continuous"),
+    "ddpg": Algorithm("DDPG", 1, "continuous"),
+    "ppo_lstm": Algorithm("RecurrentPPO", 4, "any"),
+    "ppo_mask": Algorithm("MaskablePPO", 4, "discrete"),
+    "qrdqn": Algorithm("QRDQN", 1, "discrete"),
+    "td3": Algorithm("TD3", 1, "continuous"),
+    "tqc": Algorithm("TQC", 1, "continuous"),
+    "trpo": Algorithm("TRPO", 4, "any"),
 }
 
 
-def algorithm_name(given: str) -> str:
-    """`ppo_lstm` from `RecurrentPPO`, `qrdqn` from `QR-DQN`."""
-    plain = re.sub("[-_]", "", given.lower())
-    for name, algorithm in ALGORITHMS.items():
-        if plain in (name.replace("_", ""), algorithm.class_name.lower()):
-            return name
-    raise UsageError(f"'{given}' is not a Stable-Baselines3 algorithm. Choose from {', '.join(ALGORITHMS)}.")
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(TrainingConfig):
+    """For any method that builds a Stable-Baselines3 model."""
+
+    learning_rate: float | None = setting(None, "the optimiser's step size", usual="the algorithm's")
+    gamma: float | None = setting(None, "the discount", high=1, label="Discount γ", usual="the algorithm's")
+    hyperparameters: Mapping[str, Any] = setting(
+        {}, """other arguments of the Stable-Baselines3 class, as in {"batch_size": 128}"""
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.hyperparameters:
+            if name in _NOT_HYPERPARAMETERS:
+                raise UsageError(f"'{name}' is set by Rollscope. Take it out of the hyperparameters.")
+            if name in ("learning_rate", "gamma") and getattr(self, name) is not None:
+                raise UsageError(f"{name} is given twice. Take it out of the hyperparameters.")
+
+    @property
+    def model_arguments(self) -> dict[str, Any]:
+        own = {"learning_rate": self.learning_rate, "gamma": self.gamma}
+        return {**self.hyperparameters, **{name: value for name, value in own.items() if value is not None}}
+
+
+def _of_reward(default: Any, summary: str, **about: Any) -> Any:
+    return setting(default, summary, when=lambda values: bool(values.get("reward")), **about)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentConfig:
-    algorithm: str
-    env: str
-    seed: int = 0
-    steps: int = 100_000
-    checkpoints: int = 10
-    """How many models are kept, evenly spaced, the final one included. Each is evaluated."""
-    evaluation_episodes: int = 10
-    n_envs: int | None = None
-    """By default 4 for on-policy algorithms, otherwise 1."""
-    normalize: bool = False
-    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
-    reward: RewardSpec | None = None
-    """A learned reward to train on. Monitors and evaluations still record the true one."""
-    shaping: Shaping = field(default_factory=Shaping)
+class AgentConfig(ModelConfig):
+    env: str = setting(REQUIRED, "a Gymnasium id", basic=True)
+    steps: int = setting(100_000, "env steps", low=1, basic=True)
+    checkpoints: int = setting(10, "models to keep and evaluate, evenly spaced, with the final one", low=1)
+    evaluation_episodes: int = setting(10, "episodes at each checkpoint", low=1, high=1000)
+    n_envs: int | None = setting(
+        None, "envs side by side", low=1, high=1024, label="Parallel envs", usual="4 if on-policy, else 1"
+    )
+    normalize: bool = setting(False, "normalise observations and returns", label="Normalise")
+
+    reward: str | None = setting(
+        None,
+        "a learned reward to train on: a fitted one, a .params net, an ensemble folder, or MODULE:FUNCTION "
+        "with --import. The logs keep the true return",
+        usual="the env's own",
+        basic=True,
+        opens="reward",
+    )
+    reward_normalise: Normalisation = _of_reward(
+        "standardise", "by running statistics; scale leaves the mean alone", label="Reward normalisation"
+    )
+    reward_clip: float = _of_reward(10.0, "clip the reward to ± this; 0 for none")
+    control_cost: float = _of_reward(0.0, "subtract this × |action|² from the reward")
+    transform: Transform = _of_reward("raw", "of each step's reward", label="Reward transform")
+    estimator: Estimator = _of_reward("mean", "the reward that stands for a posterior")
+    dropout: bool = _of_reward(False, "declare a published net to be a dropout net", label="Dropout net")
+    chain: str | None = _of_reward(None, "an MCMC chain over the reward net's features", opens="file")
+    burn_in: int | None = setting(
+        None, "rows of that chain to discard", usual="5000", when=lambda values: bool(values.get("chain"))
+    )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "algorithm", algorithm_name(self.algorithm))
-        for name in ("steps", "checkpoints", "evaluation_episodes", "n_envs"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise UsageError(f"{name.replace('_', '-').capitalize()} must be at least 1, not {value}.")
-        if not 0 <= self.seed < 2**31:
-            raise UsageError(f"A seed must lie between 0 and {2**31 - 1}, not {self.seed}.")
+        super().__post_init__()
+        opened_plainly = RewardSpec(source="", env=self.env) == self._reward_spec("")
+        if not self.reward and not (self.shaping == Shaping() and opened_plainly):
+            raise UsageError("These options shape a learned reward, and none was given. Add --reward PATH.")
 
     @property
-    def env_count(self) -> int:
-        return self.n_envs or ALGORITHMS[self.algorithm].n_envs
+    def shaping(self) -> Shaping:
+        clip = self.reward_clip or None
+        return Shaping(normalise=self.reward_normalise, clip=clip, control_cost=self.control_cost)
+
+    @property
+    def reward_spec(self) -> RewardSpec | None:
+        return self._reward_spec(self.reward) if self.reward else None
+
+    def _reward_spec(self, source: str) -> RewardSpec:
+        names = ("transform", "dropout", "chain", "burn_in", "estimator", "env")
+        return RewardSpec(source=source, **{name: getattr(self, name) for name in names})
+
+
+def _trainer() -> Trainer:
+    from rollscope.training import single_agent
+
+    return single_agent
+
+
+def single_agent_envs(first: str = "CartPole-v1") -> list[str]:
+    from rollscope.envs.resolve import known_env_ids
+    from rollscope.envs.teams.catalog import is_team_env
+
+    return [first, *(env for env in known_env_ids() if env != first and not is_team_env(env))]
+
+
+AGENT_METHODS = tuple(
+    Method(
+        name=name,
+        aliases=(algorithm.class_name,),
+        title=algorithm.class_name,
+        summary=f"Stable-Baselines3's {algorithm.class_name}"
+        + f", for {algorithm.actions} actions" * (algorithm.actions != "any"),
+        family="agent",
+        config=AgentConfig,
+        trainer=_trainer,
+        envs=partial(
+            single_agent_envs, "Pendulum-v1" if algorithm.actions == "continuous" else "CartPole-v1"
+        ),
+        score="true_return",
+    )
+    for name, algorithm in ALGORITHMS.items()
+)

@@ -1,9 +1,11 @@
 """Behaviour cloning, on vectors and on Atari frames."""
 
 import copy
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +18,8 @@ from rollscope.errors import MismatchError, UsageError
 from rollscope.policies.layers import Layer
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
 from rollscope.progress import Progress, no_progress
+from rollscope.training.protocol import DivergedError
+from rollscope.training.saved_state import Fields, SavedRun, TorchRandomness
 
 Net = TypeVar("Net", bound=nn.Module)
 _CHECKS = 20
@@ -36,7 +40,7 @@ class CloneNet(nn.Module):
         """With `centre`, the mean frame is subtracted, so that a ball of two pixels stands out."""
         super().__init__()
         self._on_frames = observations.ndim > 2
-        self.background = None
+        self.register_buffer("background", None, persistent=False)
         if self._on_frames and centre:
             some = observations[:: -(-len(observations) // _BACKGROUND_FRAMES)]
             self.background = torch.tensor(some.mean(axis=0, dtype=np.float32)).permute(2, 0, 1) / 255
@@ -55,6 +59,7 @@ class CloneNet(nn.Module):
         self.layers = nn.Sequential(*layers)
 
     def hidden(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(next(self.parameters()).device)
         signal = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
         if self.background is not None:
             signal = _CONTRAST * (signal - self.background)
@@ -63,20 +68,21 @@ class CloneNet(nn.Module):
         return signal
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Inputs and outputs are on the CPU, wherever the weights are."""
         outputs: Tensor = self.layers[-1](self.hidden(inputs))
-        return outputs
+        return outputs.cpu()
 
     def as_layers(self) -> tuple[tuple[Layer, ...], dict[str, Array]]:
         """The same function as data, with the standardisation folded into the first layer."""
         weights = {
-            name: tensor.numpy().astype(np.float64) for name, tensor in self.layers.state_dict().items()
+            name: tensor.cpu().numpy().astype(np.float64) for name, tensor in self.layers.state_dict().items()
         }
         if self.background is not None:
             weights["0.weight"] *= _CONTRAST
-            weights["background"] = self.background.numpy()
+            weights["background"] = self.background.cpu().numpy()
         if not self._on_frames:
-            weights["0.weight"] /= self.scale.numpy()
-            weights["0.bias"] -= weights["0.weight"] @ self.mean.numpy()
+            weights["0.weight"] /= self.scale.cpu().numpy()
+            weights["0.bias"] -= weights["0.weight"] @ self.mean.cpu().numpy()
         layers = tuple(
             Layer(
                 weight=f"{index}.weight",
@@ -112,6 +118,15 @@ class Clone:
         return PolicyOutput(actions=outputs.argmax(axis=1) + space.start)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Keeping(Generic[Net]):
+    """What a fit does at each of its checks. By default, nothing."""
+
+    saved: SavedRun = field(default_factory=lambda: SavedRun(None))
+    write: Callable[[Net, float, bool], None] = lambda net, loss, is_last: None
+    """Is given the best net so far, its validation loss, and whether the fit is over."""
+
+
 def clone_behaviour(
     observations: Array,
     actions: Array,
@@ -124,6 +139,8 @@ def clone_behaviour(
     split: tuple[Array, Array] | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    device: str = "cpu",
+    keeping: Keeping[CloneNet] | None = None,
     progress: Progress = no_progress,
 ) -> Clone:
     """Fit actions to the prepared observations that came before them.
@@ -139,7 +156,7 @@ def clone_behaviour(
     error = functional.mse_loss if isinstance(action_space, spaces.Box) else functional.cross_entropy
     on_frames = observations.ndim > 2
     torch.manual_seed(int(rng.integers(2**31)))
-    net = CloneNet(observations, outputs, width, centre=True)
+    net = CloneNet(observations, outputs, width, centre=True).to(device)
     optimiser = torch.optim.Adam(net.parameters(), learning_rate or (1e-4 if on_frames else 1e-3))
     if split is None:
         validation, training = np.split(
@@ -164,31 +181,44 @@ def clone_behaviour(
         parts = np.array_split(validation, len(validation) // 256 + 1)
         return sum(loss_on(rows).item() * len(rows) for rows in parts) / len(validation)
 
-    best, best_loss = train_keeping_best(net, learn, validate, updates, progress)
+    keeping = keeping or Keeping()
+    keeping.saved.keep(optimiser=optimiser, rng=Fields(rng.bit_generator, "state"))
+    best, best_loss = train_keeping_best(net, learn, validate, updates, progress, keeping)
     return Clone(net=best, action_space=action_space, prepare=prepare, validation_loss=best_loss)
 
 
 def train_keeping_best(
-    net: Net, learn: Callable[[], float], validate: Callable[[], float], updates: int, progress: Progress
+    net: Net,
+    learn: Callable[[], float],
+    validate: Callable[[], float],
+    updates: int,
+    progress: Progress,
+    keeping: Keeping[Net],
 ) -> tuple[Net, float]:
     """A copy of the net as it was at its lowest validation loss, and that loss."""
-    best, best_loss, losses = net, float("inf"), []
-    for update in range(1, updates + 1):
+    best, lowest, losses, saved = copy.deepcopy(net).eval(), SimpleNamespace(loss=math.inf), [], keeping.saved
+    saved.keep(net=net, best=best, lowest=Fields(lowest, "loss"), dropout=TorchRandomness())
+    for update in range(saved.step + 1, updates + 1):
         losses.append(learn())
+        if not math.isfinite(losses[-1]):
+            raise DivergedError("The clone's loss", update)
         if update % -(-updates // _CHECKS) and update < updates:
             progress(update, updates)
             continue
         with torch.no_grad():
             net.eval()
             checked = validate()
-        if checked < best_loss:
-            best, best_loss = copy.deepcopy(net), checked
+        if not math.isfinite(checked):
+            raise DivergedError("The clone's loss", update)
+        if checked < lowest.loss:
+            lowest.loss = checked
+            best.load_state_dict(net.state_dict())
         net.train()
         progress(update, updates, clone_loss=float(np.mean(losses)), clone_validation_loss=checked)
         losses.clear()
-    if best is net:
-        raise UsageError("The clone's loss is not finite, so its training diverged. Lower the learning rate.")
-    return best, best_loss
+        keeping.write(best, lowest.loss, update == updates)
+        saved.save(update)
+    return best, lowest.loss
 
 
 def action_targets(actions: Array, space: spaces.Box | spaces.Discrete[np.int64]) -> tuple[Tensor, int]:

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 
 from rollscope.envs.hierarchy.discriminator_view import DiscriminatorBatch
 from rollscope.episode import Array
+from rollscope.training.protocol import DivergedError
+from rollscope.training.saved_state import Fields, SavedRun
 
 _LEARNER_LABEL, _EXPERT_LABEL = 0.95, 0.05
 _LEARNING_RATE = 5e-4
@@ -52,7 +54,7 @@ class MotionBuffer(ReplayBuffer):
         self.learner_motions, self.expert_motions = np.zeros((2, self.buffer_size, self.n_envs, size), "f4")
         self.discriminator = nn.Sequential(
             nn.Linear(size, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1), nn.Sigmoid()
-        )
+        ).to(self.device)
         self.weight = 0.0
 
     def add(self, *args: Any, **kwargs: Any) -> None:
@@ -92,6 +94,13 @@ class TrainDiscriminator(BaseCallback):
         self._optimiser = torch.optim.Adam(self._buffer.discriminator.parameters())
         self._rng = np.random.default_rng(seed)
 
+    def keep_in(self, saved: SavedRun) -> None:
+        saved.keep(
+            discriminator=self._buffer.discriminator,
+            discriminator_optimiser=self._optimiser,
+            discriminator_rng=Fields(self._rng.bit_generator, "state"),
+        )
+
     def _on_step(self) -> bool:
         return True
 
@@ -103,6 +112,8 @@ class TrainDiscriminator(BaseCallback):
         for _ in range(self._updates if rate > 0 else 0):
             learner, expert = self._buffer.recent_motions(self._rng)
             loss = discriminator_loss(self._buffer.discriminator(learner), self._buffer.discriminator(expert))
+            if not loss.isfinite():
+                raise DivergedError("The discriminator's loss", self.num_timesteps)
             self._optimiser.zero_grad()
             loss.backward()
             self._optimiser.step()

@@ -12,7 +12,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from torch import Tensor
 
-from rollscope.training.level_config import KlForm, LevelConfig
+from rollscope.training.level_config import KlConfig, KlForm
 
 _MAX_GRADIENT_NORM = 20.0
 
@@ -33,7 +33,7 @@ def kl_term(form: KlForm, learner: Gaussian, source: Gaussian) -> Tensor:
     return terms.sum(dim=1).mean()
 
 
-def kl_coefficient(elapsed: float, config: LevelConfig) -> float:
+def kl_coefficient(elapsed: float, config: KlConfig) -> float:
     """`elapsed` is the share of the run that has passed."""
     if config.kl_decay:
         return config.kl_coef * max(1e-5, 1 - elapsed / config.kl_stop)
@@ -48,7 +48,7 @@ class RememberingBuffer(ReplayBuffer):
         return self.last_sample
 
 
-def hold_actor_near_start(model: SAC, config: LevelConfig) -> None:
+def hold_actor_near_start(model: SAC, config: KlConfig) -> None:
     """Add the KL term to the actor's loss, against a frozen copy of the actor as it is now.
 
     Its gradient joins SAC's own just before each optimiser step, so SAC's update need not be copied.
@@ -58,7 +58,7 @@ def hold_actor_near_start(model: SAC, config: LevelConfig) -> None:
     source = deepcopy(actor).requires_grad_(False)
 
     def add_gradient(*_: object) -> None:
-        if coefficient := kl_coefficient(model.num_timesteps / config.total_steps, config):
+        if coefficient := kl_coefficient(model.num_timesteps / config.steps, config):
             observations = buffer.last_sample.observations
             learner, start = (net.get_action_dist_params(observations)[:2] for net in (actor, source))
             (coefficient * kl_term(config.kl_type, learner, start)).backward()

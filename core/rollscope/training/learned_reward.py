@@ -18,15 +18,19 @@ _HEADER = "# Rollscope learned-reward log, format 1\nstep,true_return,predicted_
 class VecLearnedReward(VecEnvWrapper):
     """The envs' own monitors lie beneath this, so they go on recording the true return."""
 
-    def __init__(self, venv: VecEnv, reward: Reward, shaping: Shaping, folder: Path) -> None:
+    def __init__(
+        self, venv: VecEnv, reward: Reward, shaping: Shaping, folder: Path, first_step: int = 0
+    ) -> None:
+        """A resumed run, whose `first_step` is above 0, adds to its log."""
         super().__init__(venv)
-        self._shaper = RewardShaper(reward, shaping, venv.observation_space)
+        self.shaper = RewardShaper(reward, shaping, venv.observation_space)
         self._states = self._actions = np.empty(0)
         self._returns = np.zeros(venv.num_envs)
         self._lengths = np.zeros(venv.num_envs, dtype=int)
-        self._steps = 0
-        self._log = (folder / LOG_NAME).open("w", encoding="utf-8", buffering=1)
-        self._log.write(_HEADER)
+        self._steps = first_step
+        self._log = (folder / LOG_NAME).open("a" if first_step else "w", encoding="utf-8", buffering=1)
+        if not first_step:
+            self._log.write(_HEADER)
 
     def reset(self) -> Array:
         self._states = np.array(self.venv.reset())
@@ -42,7 +46,7 @@ class VecLearnedReward(VecEnvWrapper):
         reached = np.array(observations)
         for row in np.flatnonzero(dones).tolist():
             reached[row] = infos[row]["terminal_observation"]
-        shaped, predicted = self._shaper(self._states, self._actions, reached)
+        shaped, predicted = self.shaper(self._states, self._actions, reached)
         self._states = np.array(observations)
         self._returns += predicted
         self._lengths += 1

@@ -1,85 +1,153 @@
-"""What to train for a hierarchy. No torch here, so that pages and commands can check a request at once."""
+"""The hierarchy's training methods and their settings. Importing this needs no torch."""
+
+# ruff: noqa: RUF009  `setting` gives a dataclass field.
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal
 
-from rollscope.errors import UsageError
+from rollscope.training.agent_config import ModelConfig
+from rollscope.training.protocol import Method, Trainer
+from rollscope.training.settings import REQUIRED, setting
 
-Method = Literal["low", "high", "flat", "dsac", "kl", "low-finetune"]
 KlForm = Literal["regular", "backwards", "mean"]
-METHODS: tuple[Method, ...] = get_args(Method)
-PARTNERS: Mapping[Method, tuple[str, ...]] = {
-    "high": ("low",),
-    "dsac": ("expert",),
-    "kl": ("low", "high"),
-    "low-finetune": ("low", "high"),
-}
-DEFAULT_STEPS: Mapping[Method, int] = {
-    "low": 500_000,
-    "high": 100_000,
-    "flat": 1_000_000,
-    "dsac": 200_000,
-    "kl": 50_000,
-    "low-finetune": 200_000,
-}
+LevelAlgorithm = Literal["ppo", "sac"]
+
+
+def _steps(default: int, summary: str = "steps of the body") -> Any:
+    return setting(default, summary, low=1, basic=True)
+
+
+def _partner(role: str, summary: str, label: str) -> Any:
+    text = f"{summary}: a run, or a folder of seeds"
+    return setting(None, text, label=label, usual="the demo's", basic=True, opens=role)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LevelConfig:
-    method: Method
-    body: str
-    task: str | None = None
-    """For `high` and `flat`. `kl` and `low-finetune` take their high level's unless this is given."""
-    seed: int = 0
-    steps: int | None = None
-    """Steps of the level that learns, so one step of a high level is up to `k` body steps."""
-    algorithm: Literal["ppo", "sac"] | None = None
-    """For `low`, `high` and `flat`. By default SAC for a high level, which `kl` needs, and otherwise PPO."""
-    low: str | None = None
-    """The frozen low level of `high` and `kl`, or the one that `low-finetune` starts from."""
-    high: str | None = None
-    """The high level that `kl` starts from, or the frozen one of `low-finetune`."""
-    expert: str | None = None
-    """The low level on a simpler body that `dsac` imitates."""
-    k: int | None = None
-    time_limit: int | None = None
-    """Steps in a training episode, in place of the env's limit."""
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    """For the view that is trained on: `LowSettings`, `ExpertSettings` or the task's options."""
-    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
-    """For the Stable-Baselines3 class, over the defaults. `n_envs` and `net_arch` are accepted too."""
-    discrim_decay: bool = False
-    """The bonus's weight falls from 0.5 to 0.1 over the run."""
-    discrim_stop: float = 0.5
-    """The share of the run after which the discriminator has stopped learning."""
-    kl_type: KlForm = "regular"
-    kl_coef: float = 5e-3
-    kl_decay: bool = False
-    kl_stop: float = 1.0
-    """The share of the run after which the KL term is gone."""
+class LevelConfig(ModelConfig):
+    METHOD: ClassVar[str]
 
-    def __post_init__(self) -> None:
-        choices = {"method": METHODS, "kl_type": get_args(KlForm), "algorithm": ("ppo", "sac", None)}
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                listed = ", ".join(filter(None, allowed))
-                raise UsageError(f"{name} is '{getattr(self, name)}', but must be one of: {listed}.")
-        for name in ("steps", "k", "time_limit"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise UsageError(f"{name} is {value}, but must be at least 1.")
-        for name in ("discrim_stop", "kl_stop"):
-            if not 0 < getattr(self, name) <= 1:
-                raise UsageError(
-                    f"{name} is {getattr(self, name)}, but must be a share of the run, in (0, 1]."
-                )
-        if not self.kl_coef >= 0:
-            raise UsageError(f"kl_coef is {self.kl_coef}, but must be 0 or more.")
-        if not 0 <= self.seed < 2**32:
-            raise UsageError(f"The seed is {self.seed}, but must be from 0 to {2**32 - 1}.")
-        if self.method in ("high", "flat") and self.task is None:
-            raise UsageError(f"'{self.method}' needs a task as well as a body, such as {self.body}-maze.")
+    env: str = setting(
+        REQUIRED, "a body, as in ant; with a task, ant-maze; or an env id", label="Body and task", basic=True
+    )
+    steps: int = _steps(500_000)
+    k: int | None = setting(None, "body steps for each subgoal", low=1, label="k", usual="the low level's")
+    time_limit: int | None = setting(None, "steps in a training episode", low=1, usual="the env's")
+    env_kwargs: Mapping[str, Any] = setting(
+        {}, """options of the view or the task, as in {"action_penalty": 0.1}""", label="Env options"
+    )
 
-    @property
-    def total_steps(self) -> int:
-        return self.steps or DEFAULT_STEPS[self.method]
+
+@dataclass(frozen=True, kw_only=True)
+class TaskConfig(LevelConfig):
+    maze: str | None = setting(None, "a maze drawn with # . S and G", usual="the U", opens="file")
+    goals: Literal["fixed", "sampled"] | None = setting(None, "where goals lie", usual="the task's own way")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowConfig(LevelConfig):
+    METHOD = "low"
+
+    algorithm: LevelAlgorithm = setting("ppo", "what it learns by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HighConfig(TaskConfig):
+    METHOD = "high"
+
+    steps: int = _steps(100_000, "subgoals that it sets, each of which lasts up to k steps")
+    low: str | None = _partner("low", "the frozen low level", "Low level")
+    algorithm: LevelAlgorithm = setting("sac", "what it learns by; KL fine-tuning later needs sac")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatConfig(TaskConfig):
+    METHOD = "flat"
+
+    steps: int = _steps(1_000_000)
+    algorithm: LevelAlgorithm = setting("ppo", "what it learns by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DsacConfig(LevelConfig):
+    METHOD = "dsac"
+
+    steps: int = _steps(200_000)
+    expert: str | None = _partner("low", "the low level on a simpler body to imitate", "Expert")
+    discrim_offline: bool = setting(False, "the expert draws its own subgoals", label="Offline expert")
+    discrim_decay: bool = setting(False, "the bonus's weight falls from 0.5 to 0.1", label="Decay the bonus")
+    discrim_stop: float = setting(
+        0.5, "the share of the run in which the discriminator learns", low=1e-6, high=1, label="Stop it at"
+    )
+    discrim_time_limit: int | None = setting(
+        None, "the expert's own time limit", low=1, label="Expert's time limit", usual="50 if offline"
+    )
+    discrim_early_low_term: bool = setting(
+        False, "the expert stops at its subgoal", label="Expert stops early"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class KlConfig(TaskConfig):
+    METHOD = "kl"
+
+    steps: int = _steps(50_000, "subgoals that it sets, each of which lasts up to k steps")
+    high: str | None = _partner("high", "the high level to start from", "High level to tune")
+    low: str | None = _partner("low", "the new body's frozen low level", "Low level")
+    kl_type: KlForm = setting(
+        "regular", "regular is KL(learner ‖ start); mean compares means", label="KL form"
+    )
+    kl_coef: float = setting(5e-3, "the weight of the KL term", label="KL coefficient")
+    kl_decay: bool = setting(False, "the coefficient falls linearly until it stops", label="Decay it")
+    kl_stop: float = setting(
+        1.0, "the share of the run after which the KL term is gone", low=1e-6, high=1, label="Stop it at"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowFinetuneConfig(TaskConfig):
+    METHOD = "low-finetune"
+
+    steps: int = _steps(200_000)
+    low: str | None = _partner("low", "the low level to start from", "Low level to tune")
+    high: str | None = _partner("high", "the frozen high level", "High level")
+
+
+def _trainer() -> Trainer:
+    from rollscope.training import levels
+
+    return levels
+
+
+def _envs(config: type[LevelConfig]) -> list[str]:
+    from rollscope.envs.hierarchy.parts import BODIES, TASKS
+
+    # A transfer goes from the point to another body.
+    is_transfer = config in (DsacConfig, KlConfig, LowFinetuneConfig)
+    bodies = sorted(BODIES, key=lambda body: is_transfer and body == "point")
+    return (
+        [f"{body}-{task}" for body in bodies for task in TASKS] if issubclass(config, TaskConfig) else bodies
+    )
+
+
+_DESCRIPTIONS: Mapping[type[LevelConfig], tuple[str, str]] = {
+    LowConfig: ("Low level", "a low level that follows subgoals"),
+    HighConfig: ("High level", "a high level, on a frozen low level"),
+    FlatConfig: ("Flat baseline", "one policy for body and task together, as a baseline"),
+    DsacConfig: ("Discriminator imitation", "a low level that learns to move as a simpler body's does"),
+    KlConfig: ("KL fine-tuning", "fine-tune a high level on a new body, held near where it started"),
+    LowFinetuneConfig: ("Low-level fine-tuning", "fine-tune a low level under a frozen high level"),
+}
+LEVEL_METHODS = tuple(
+    Method(
+        name=config.METHOD,
+        title=title,
+        summary=summary,
+        family="hierarchy",
+        config=config,
+        trainer=_trainer,
+        envs=partial(_envs, config),
+    )
+    for config, (title, summary) in _DESCRIPTIONS.items()
+)

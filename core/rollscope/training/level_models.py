@@ -53,14 +53,14 @@ _TASK_REWARD_SCALE = 0.02
 def hyperparameters(plan: LevelPlan) -> dict[str, Any]:
     defaults: dict[str, Any] = {"net_arch": [64, 64], **(_PPO if plan.algorithm == "ppo" else _SAC)}
     defaults |= {
-        key: value for key, value in _BY_METHOD.get(plan.config.method, {}).items() if key in defaults
+        key: value for key, value in _BY_METHOD.get(plan.config.METHOD, {}).items() if key in defaults
     }
     if plan.start_from is not None:
         defaults["net_arch"] = _hidden_sizes(_weights(plan.start_from))
-    return defaults | dict(plan.config.hyperparameters)
+    return defaults | plan.config.model_arguments
 
 
-def build_model(plan: LevelPlan, env: VecEnv, settings: Mapping[str, Any]) -> PPO | SAC:
+def build_model(plan: LevelPlan, env: VecEnv, settings: Mapping[str, Any], device: str) -> PPO | SAC:
     """The learning rate falls linearly to zero, so the last model is a settled one."""
     arguments = {key: value for key, value in settings.items() if key != "n_envs"}
     policy_kwargs: dict[str, Any] = {
@@ -70,16 +70,16 @@ def build_model(plan: LevelPlan, env: VecEnv, settings: Mapping[str, Any]) -> PP
         # Rewards only, so a level needs no statistics to run.
         env = VecNormalize(env, norm_obs=False, gamma=arguments["gamma"], clip_reward=100)
     else:
-        arguments.setdefault("buffer_size", min(plan.config.total_steps + env.num_envs, 1_000_000))
+        arguments.setdefault("buffer_size", min(plan.config.steps + env.num_envs, 1_000_000))
         if plan.role != "low":
             env = _ScaledRewards(env)
     try:
         arguments["learning_rate"] = LinearSchedule(float(arguments["learning_rate"]), 0, 1)
         algorithm = PPO if plan.algorithm == "ppo" else SAC
         model = algorithm(
-            "MlpPolicy", env, policy_kwargs=policy_kwargs, seed=plan.config.seed, device="cpu", **arguments
+            "MlpPolicy", env, policy_kwargs=policy_kwargs, seed=plan.seed, device=device, **arguments
         )
-    except (TypeError, ValueError, AssertionError) as error:
+    except (TypeError, ValueError, AssertionError, AttributeError) as error:
         raise UsageError(f"{plan.algorithm.upper()} refused its hyperparameters: {error}") from error
     _fuse_optimisers(model)
     if plan.start_from is not None:

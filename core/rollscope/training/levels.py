@@ -1,6 +1,7 @@
-"""Trains one level of a hierarchy, or a flat baseline, into a run folder."""
+"""The `Trainer` of a hierarchy's levels, and of its flat baselines."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,68 +11,92 @@ import torch
 from stable_baselines3 import SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
-from rollscope.files import atomic_write
+from rollscope.errors import UsageError
+from rollscope.files import atomic_write, file_sha256
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL
 from rollscope.formats.hierarchy_runs.level_json import write_level_json
 from rollscope.progress import Progress, no_progress
+from rollscope.specs import digest
 from rollscope.training.batch_vec_env import BatchVecEnv
 from rollscope.training.dsac import MotionBuffer, TrainDiscriminator
 from rollscope.training.kl_finetune import RememberingBuffer, hold_actor_near_start
+from rollscope.training.level_config import DsacConfig, KlConfig, LevelConfig, TaskConfig
 from rollscope.training.level_models import build_model, hyperparameters
-from rollscope.training.level_plan import LevelPlan, without_aids
+from rollscope.training.level_plan import LevelPlan, plan_level, without_aids
+from rollscope.training.model_state import learn, restore_model
+from rollscope.training.protocol import Run, RunPlan
 from rollscope.training.run_folder import RunFolder, save_model
+from rollscope.training.saved_state import Fields, SavedRun
 
 _EVALUATIONS = 20
+_MOST_ENVS = 4096
 _EVALUATION_EPISODES = {"low": 100, "high": 30, "flat": 30}
 # Far from any training seed. Rollouts seed their episodes in another way altogether.
 _EVALUATION_SEED = 2**40
 _VIEW_ARGUMENTS = {"low", "high", "expert", "k", "delta_max", "skill_penalty"}
 
 
-def train_level(plan: LevelPlan, folder: Path, progress: Progress = no_progress) -> None:
-    """Writes the best and the final model. A run is finished once the final one is there."""
+def plan(config: LevelConfig, run: Run, /) -> RunPlan:
+    level = plan_level(config, run.seed)
+    settings = hyperparameters(level)
+    if not (isinstance(count := settings["n_envs"], int) and 1 <= count <= _MOST_ENVS):
+        raise UsageError(f"n_envs is {count!r}. Give a whole number from 1 to {_MOST_ENVS:,}.")
+    env = BatchVecEnv(level.make_env().make_batch(count), level.time_limit, run.seed)
+    build_model(level, env, settings, "cpu")
+    inputs = {role: file_sha256(partner.model) for role, partner in level.partners.items()}
+    if isinstance(config, TaskConfig) and config.maze:
+        inputs["maze"] = digest(level.env_kwargs["layout"])
+    return RunPlan(folder=run.variant.folder / level.name, inputs=inputs)
+
+
+def train(config: LevelConfig, run: Run, folder: Path, progress: Progress = no_progress, /) -> None:
+    """Writes the best and the final model."""
     # Checking every distribution's arguments is costly beside updates this small.
     torch.distributions.Distribution.set_default_validate_args(False)
-    config = plan.config
-    settings = hyperparameters(plan)
-    batch = plan.make_env().make_batch(int(settings["n_envs"]))
+    level, saved, log = plan_level(config, run.seed), SavedRun(folder), folder / "monitor.csv"
+    settings = hyperparameters(level)
+    batch = level.make_env().make_batch(int(settings["n_envs"]))
     buffers: dict[str, dict[str, Any]] = {
         "dsac": {"replay_buffer_class": MotionBuffer, "replay_buffer_kwargs": {"batch": batch}},
         "kl": {"replay_buffer_class": RememberingBuffer},
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    env = VecMonitor(BatchVecEnv(batch, plan.time_limit, config.seed), str(folder / "monitor.csv"))
-    try:
-        model = build_model(plan, env, settings | buffers.get(config.method, {}))
-        callbacks: list[BaseCallback] = [_Evaluation(plan, folder, progress)]
-        if config.method == "dsac" and isinstance(model, SAC):
+    # A resumed run must not replay the first start states.
+    env = VecMonitor(BatchVecEnv(batch, level.time_limit, run.seed + 2 * _EVALUATION_SEED * saved.step))
+    header: dict[str, float | str] = {"t_start": env.t_start, "env_id": level.env_id}
+    env.results_writer = ResultsWriter(str(log), header, override_existing=not saved.step)
+    with closing(env):
+        model = build_model(level, env, settings | buffers.get(config.METHOD, {}), config.device)
+        callbacks: list[BaseCallback] = [_Evaluation(level, folder, progress, saved)]
+        if isinstance(config, DsacConfig) and isinstance(model, SAC):
             schedule: dict[str, Any] = {"decay": config.discrim_decay, "stop": config.discrim_stop}
-            callbacks.append(TrainDiscriminator(model, config.total_steps, seed=config.seed, **schedule))
-        if config.method == "kl" and isinstance(model, SAC):
+            callbacks.append(judge := TrainDiscriminator(model, config.steps, seed=run.seed, **schedule))
+            judge.keep_in(saved)
+        if isinstance(config, KlConfig) and isinstance(model, SAC):
+            # Before the saved weights go in, so that a resumed run is held near the same start.
             hold_actor_near_start(model, config)
-        _describe(plan, folder, settings)
-        model.learn(config.total_steps, callback=callbacks)
+        restore_model(model, saved, [log])
+        _describe(level, folder, settings)
+        learn(model, config.steps, callbacks, saved, _EVALUATIONS)
         save_model(model, folder / FINAL_MODEL)
-    finally:
-        env.close()
 
 
 def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> None:
     config = plan.config
     options = {key: value for key, value in plan.env_kwargs.items() if key not in _VIEW_ARGUMENTS}
-    prefix = {"dsac": "discrim_", "kl": "kl_"}.get(config.method)
+    prefix = {"dsac": "discrim_", "kl": "kl_"}.get(config.METHOD)
     description = {
         "role": plan.role,
-        "method": config.method,
-        "body": config.body,
+        "method": config.METHOD,
+        "body": plan.body,
         "task": plan.task,
         "task_options": {} if plan.role == "low" else without_aids(options),
         "env": plan.env_id,
         "algorithm": plan.algorithm,
-        "seed": config.seed,
-        "steps": config.total_steps,
+        "seed": plan.seed,
+        "steps": config.steps,
         **plan.handover,
         "training": {
             "time_limit": plan.time_limit,
@@ -82,10 +107,10 @@ def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> Non
     }
     write_level_json(folder, description, {role: level.folder for role, level in plan.partners.items()})
     # The method stands for the algorithm, so that curves of DSAC and of plain SAC are told apart.
-    label = plan.algorithm if config.method == plan.role else config.method
+    label = plan.algorithm if plan.role == config.METHOD else config.METHOD
     RunFolder(folder, plan.env_id).write_configs(
-        {"algo": label, "env": plan.env_id, "seed": config.seed},
-        {"policy": "MlpPolicy", "n_timesteps": config.total_steps, **settings},
+        {"algo": label, "env": plan.env_id, "seed": plan.seed},
+        {"policy": "MlpPolicy", "n_timesteps": config.steps, **settings},
     )
 
 
@@ -95,16 +120,20 @@ class _Evaluation(BaseCallback):
     The score at step 0 is logged but cannot win, so a fine-tuned level is never just its source.
     """
 
-    def __init__(self, plan: LevelPlan, folder: Path, progress: Progress) -> None:
+    def __init__(self, plan: LevelPlan, folder: Path, progress: Progress, saved: SavedRun) -> None:
         super().__init__()
         batch = plan.make_env(aids=False).make_batch(_EVALUATION_EPISODES[plan.role])
         self._env: VecEnv = VecMonitor(BatchVecEnv(batch, plan.time_limit, _EVALUATION_SEED))
-        self._folder, self._progress, self._total = folder, progress, plan.config.total_steps
+        self._folder, self._progress, self._total = folder, progress, plan.config.steps
         self._log: dict[str, list[Any]] = {"timesteps": [], "results": [], "ep_lengths": [], "successes": []}
         self._best = -np.inf
+        saved.keep(evaluation=Fields(self, "_log", "_best"))
 
     def _on_training_start(self) -> None:
-        self._evaluate()
+        if self.num_timesteps:
+            self._progress(self.num_timesteps, self._total)
+        else:
+            self._evaluate()
 
     def _on_step(self) -> bool:
         if self.num_timesteps * _EVALUATIONS // self._total >= len(self._log["timesteps"]) < _EVALUATIONS:

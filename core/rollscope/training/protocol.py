@@ -1,16 +1,25 @@
 """What a training method is. Importing this, or a method's description, needs no torch."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from rollscope.errors import RollscopeError
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards.experience import EpisodeSet
 from rollscope.training.settings import TrainingConfig
 
+if TYPE_CHECKING:
+    from rollscope.rewards.experience import EpisodeSet
+
 Family = Literal["agent", "hierarchy", "imitation", "team"]
+FAMILY_TITLES: Mapping[Family, str] = {
+    "agent": "Single agent",
+    "hierarchy": "Hierarchy",
+    "imitation": "Imitation",
+    "team": "Team",
+}
 
 
 class DivergedError(RollscopeError):
@@ -34,6 +43,22 @@ class Variant:
     number: int = 1
     values: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def folder(self) -> Path:
+        """Named after its values, as in `gamma=0.9,n_steps=64`. With no grid, it is `.`."""
+        parts = (f"{name.rpartition('.')[2]}={value}" for name, value in self.values.items())
+        return Path(re.sub(r"[^\w=,.+-]+", "-", ",".join(parts)).strip("-.")[:120])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Demos:
+    """What a config's `demos` come to, once the checkpoints among them have played."""
+
+    rollouts: "Sequence[EpisodeSet]" = ()
+    files: Sequence[Path] = ()
+    demonstrator: str | None = None
+    """The checkpoint, where one played them all."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -42,8 +67,11 @@ class Run:
     method: str
     seed: int = 0
     variant: Variant = field(default_factory=Variant)
-    demonstrations: Sequence[EpisodeSet] = ()
-    """The rollouts among a config's `demos`, already played."""
+    demos: Demos = field(default_factory=Demos)
+
+    def zoo_folder(self, env: str) -> Path:
+        """`<method>/<env>_<seed>`, as in RL Zoo, within the variant's folder."""
+        return self.variant.folder / self.method / f"{env.replace('/', '-')}_{self.seed}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +88,6 @@ class Trainer(Protocol):
     Its caller has already checked the device, refused a folder that holds anything but this run, and kept a
     finished one. Text in a config may come from a browser: only `user_code.resolve` may turn it into code.
     """
-
-    def envs(self) -> Sequence[str]:
-        """What the form offers as `env`, the best first choice first."""
 
     def plan(self, config: Any, run: Run, /) -> RunPlan:
         """Refuse whatever can be refused before training, with the fix. Writes nothing."""
@@ -88,6 +113,8 @@ class Method:
     config: type[TrainingConfig]
     trainer: Callable[[], Trainer]
     """Imports the `Trainer`, and is called only in workers."""
+    envs: Callable[[], Sequence[str]] = tuple
+    """What the form offers as `env`, the best first choice first. It is called in a worker."""
     score: str = "mean_return"
     """The metric that says how well the run is doing."""
     resumes: Literal["exactly", "approximately"] = "approximately"

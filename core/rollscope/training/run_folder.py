@@ -1,7 +1,6 @@
 """Writes a training run in RL Zoo's layout, which the catalog and other people's tools both read."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +8,10 @@ import yaml
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rollscope.errors import UsageError
 from rollscope.files import atomic_write
 
 # Training state that a checkpoint does not need; the log folder would also leak a local path.
 _LEFT_OUT = ["_last_obs", "_last_original_obs", "ep_info_buffer", "ep_success_buffer", "tensorboard_log"]
-
-_WRITTEN_BY_A_RUN = (
-    "rl_model_*_steps.*",
-    "*.monitor.csv",
-    "evaluations.npz",
-    "learned_reward.csv",
-    ".*.partial*",
-)
 
 
 class RunFolder:
@@ -36,60 +26,6 @@ class RunFolder:
             with atomic_write(self.config_folder / name) as temporary:
                 temporary.write_text(yaml.safe_dump(dict(content)), encoding="utf-8")
 
-    def claim(self, arguments: Mapping[str, Any], hyperparameters: Mapping[str, Any]) -> bool:
-        """Take the folder for this run. True if it holds the run already, finished.
-
-        Raises:
-            UsageError: if it holds anything else, which is then left untouched.
-        """
-        try:
-            wanted = yaml.safe_load(yaml.safe_dump({**hyperparameters, **arguments}))
-            if self.path.exists() and any(self.path.iterdir()):
-                self._check_holds(wanted)
-                if self.final_model.exists():
-                    return True
-                self.clear()
-            self.write_configs(arguments, hyperparameters)
-        except yaml.representer.RepresenterError as error:
-            raise UsageError(
-                f"A hyperparameter cannot be stored ({error}). Use numbers, text and lists."
-            ) from error
-        except OSError as error:
-            raise UsageError(
-                f"{self.path} cannot be written ({error.strerror}). Choose another folder."
-            ) from error
-        return False
-
-    def clear(self) -> None:
-        """Remove what an unfinished run wrote, and nothing else."""
-        written = [file for pattern in _WRITTEN_BY_A_RUN for file in self.path.glob(pattern)]
-        for file in (
-            *written,
-            *(self.config_folder / name for name in ("args.yml", "config.yml", "vecnormalize.pkl")),
-        ):
-            file.unlink(missing_ok=True)
-        for folder in (self.config_folder, self.path):
-            with suppress(OSError):
-                folder.rmdir()
-
-    def _check_holds(self, wanted: Mapping[str, Any]) -> None:
-        try:
-            config, arguments = (
-                yaml.safe_load((self.config_folder / name).read_bytes())
-                for name in ("config.yml", "args.yml")
-            )
-            found = {**config, **arguments}
-        except (OSError, yaml.YAMLError, TypeError):
-            raise UsageError(
-                f"{self.path} already holds other files. Choose an empty or a new folder."
-            ) from None
-        if differing := [key for key in {**wanted, **found} if found.get(key) != wanted.get(key)]:
-            key = differing[0]
-            raise UsageError(
-                f"{self.path} holds a different run: its {key} is {found.get(key)}, not {wanted.get(key)}. "
-                "Choose another folder, or delete that one."
-            )
-
     def save_checkpoint(self, model: BaseAlgorithm) -> None:
         step = model.num_timesteps
         statistics = self.path / f"rl_model_vecnormalize_{step}_steps.pkl"
@@ -102,12 +38,12 @@ class RunFolder:
 class SaveCheckpoints(BaseCallback):
     """Saves every `interval` env steps, up to but not at `total_steps`, where the final model stands."""
 
-    def __init__(self, folder: RunFolder, interval: int, total_steps: int) -> None:
+    def __init__(self, folder: RunFolder, interval: int, total_steps: int, first_step: int = 0) -> None:
         super().__init__()
         self._folder = folder
         self._interval = interval
         self._total_steps = total_steps
-        self._saved = 0
+        self._saved = first_step // interval
 
     def _on_step(self) -> bool:
         due = self.num_timesteps // self._interval

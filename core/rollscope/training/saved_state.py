@@ -1,10 +1,11 @@
 """What an unfinished run needs to carry on: nested tensors, arrays and JSON in one npz, with no pickle."""
 
 import json
+import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,9 +13,80 @@ import torch
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.files import atomic_write
+from rollscope.training.run_record import STATE_FILE
 
-STATE_FILE = "resume.state"
 _FORMAT = 1
+_LEAST_SECONDS_BETWEEN_SAVES = 30
+_MOST_TIME_SPENT_SAVING = 0.05
+
+
+class Stateful(Protocol):
+    """As torch's modules, optimisers and schedules are."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
+class Fields:
+    """Some attributes of an object, as something to keep."""
+
+    def __init__(self, owner: object, *names: str) -> None:
+        self._owner, self._names = owner, names
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self._owner, name) for name in self._names}
+
+    def load_state_dict(self, state: Mapping[str, Any], /) -> None:
+        for name in self._names:
+            setattr(self._owner, name, state[name])
+
+
+class TorchRandomness:
+    """The CPU's global generator, which dropout draws from."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"cpu": torch.get_rng_state()}
+
+    def load_state_dict(self, state: Mapping[str, Any], /) -> None:
+        torch.set_rng_state(state["cpu"])
+
+
+class SavedRun:
+    """Set a run up as if it were new, and `keep` each part that changes: it is put back as it was saved."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, nothing is saved."""
+        self._folder = folder
+        self._found = (load_state(folder) if folder else None) or {"step": 0, "parts": {}}
+        self._parts: dict[str, Stateful] = {}
+        self._next_save = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+        self.step: int = self._found["step"]
+        """Where the run carries on from; 0 for a new one."""
+
+    def keep(self, **parts: Stateful) -> None:
+        self._parts |= parts
+        for name, part in parts.items() if self.step else ():
+            try:
+                part.load_state_dict(self._found["parts"].pop(name))
+            except (KeyError, ValueError, TypeError, RuntimeError) as error:
+                raise FormatError(
+                    f"{self._folder}/{STATE_FILE} does not fit this run ({name}: {error}). "
+                    "Delete it to train the run afresh."
+                ) from error
+
+    @property
+    def is_due(self) -> bool:
+        """Twice a minute, or less often where a large replay buffer makes saving slow."""
+        return time.monotonic() >= self._next_save
+
+    def save(self, step: int) -> None:
+        began = time.monotonic()
+        if self._folder is not None:
+            parts = {name: part.state_dict() for name, part in self._parts.items()}
+            save_state(self._folder, {"step": step, "parts": parts})
+        spent = time.monotonic() - began
+        self._next_save = began + max(_LEAST_SECONDS_BETWEEN_SAVES, spent / _MOST_TIME_SPENT_SAVING)
 
 
 def save_state(folder: Path, state: Mapping[str, Any]) -> None:

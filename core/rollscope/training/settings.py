@@ -75,6 +75,14 @@ class Setting:
     def title(self) -> str:
         return self.label or self.name.replace("_", " ").capitalize()
 
+    @property
+    def default_text(self) -> str:
+        if self.default is None:
+            return self.usual or "none"
+        if self.kind is bool:
+            return "on" if self.default else "off"
+        return f"{self.default:,}" if self.kind is int else str(self.default)
+
     def checked(self, value: Any) -> Any:
         """The value as plain JSON, so that NumPy's numbers and paths can be given too."""
         if value is None and self.optional:
@@ -93,6 +101,8 @@ class Setting:
             return os.fspath(value)
         if self.kind is bool and value in (False, True):
             return bool(value)
+        if self.kind is int and isinstance(value, float) and value.is_integer():
+            value = int(value)
         number = {int: Integral, float: Real}.get(self.kind)
         if number and isinstance(value, number) and math.isfinite(value) and self.low <= value <= self.high:
             return self.kind(value)
@@ -123,6 +133,7 @@ class TrainingConfig:
 
 @cache
 def settings_of(config: type[TrainingConfig]) -> Sequence[Setting]:
+    """In the order of the form and the help."""
     hints, found = get_type_hints(config), []
     for one in fields(config):
         hint = hints[one.name]
@@ -134,9 +145,22 @@ def settings_of(config: type[TrainingConfig]) -> Sequence[Setting]:
                 name=one.name,
                 kind={Literal: str, Mapping: dict}.get(origin, origin),
                 choices=get_args(hint) if origin is Literal else (),
-                optional=NoneType in members,
+                optional=NoneType in members or one.default is None,
                 default=one.default if one.default_factory is MISSING else one.default_factory(),
                 **one.metadata,
             )
         )
-    return tuple(found)
+    return sorted(found, key=lambda one: (not one.basic, one.name == "device", one.kind is dict))
+
+
+def read_number(text: str) -> int | float | str | None:
+    """What is no number is given back, for its setting to refuse by name.
+
+    >>> [read_number(text) for text in ("1e6", "100_000", "3e-4", "none", "many")]
+    [1000000, 100000, 0.0003, None, 'many']
+    """
+    try:
+        number = float(text)
+    except ValueError:
+        return None if text.strip().lower() == "none" else text
+    return int(number) if number.is_integer() else number

@@ -1,4 +1,4 @@
-"""Trains one Stable-Baselines3 agent into a run folder."""
+"""The `Trainer` of Stable-Baselines3 agents."""
 
 import copy
 import warnings
@@ -27,71 +27,91 @@ from rollscope.formats.reward_files import trained_runs
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
+from rollscope.rewards.wrappers import RewardShaper
 from rollscope.specs import EnvSpec
 from rollscope.training.agent_config import ALGORITHMS, AgentConfig
-from rollscope.training.learned_reward import VecLearnedReward
+from rollscope.training.learned_reward import LOG_NAME, VecLearnedReward
+from rollscope.training.model_state import learn, restore_model, running_moments
+from rollscope.training.protocol import Run, RunPlan
 from rollscope.training.run_folder import RunFolder, SaveCheckpoints
-
-__all__ = ["AgentConfig", "train_agent"]
+from rollscope.training.saved_state import Fields, SavedRun
 
 # Far from any training seed, and from the seeds that rollouts start at by default.
 _EVALUATION_SEED = 1_000_000
 # For an env with no time limit, where an evaluation might never end.
 _LONGEST_EPISODE = 108_000
 _REPORTS = 50
+_EVALUATION_LOG = (
+    "evaluations_timesteps",
+    "evaluations_results",
+    "evaluations_length",
+    "evaluations_successes",
+)
 
 
-def train_agent(config: AgentConfig, out: Path, progress: Progress = no_progress) -> Path:
-    """A finished run of the same config is left as it is, and an unfinished one starts again."""
+def plan(config: AgentConfig, run: Run, /) -> RunPlan:
     spec, _ = current_env(config.env, {})
-    reward = open_reward(config.reward) if config.reward else None
-    folder = RunFolder(out, config.env)
+    inputs = {}
+    with closing(_make_envs(spec, min(2, _env_count(config, run)))) as env, warnings.catch_warnings():
+        # They are about sizes, which are not the real ones here.
+        warnings.simplefilter("ignore")
+        _new_model(config, run, env, "cpu")
+        if config.reward_spec:
+            reward = open_reward(config.reward_spec)
+            RewardShaper(reward, config.shaping, env.observation_space)
+            inputs = {name: reward.content for name in ("reward", "chain") if getattr(config, name)}
+    return RunPlan(folder=run.zoo_folder(config.env), inputs=inputs)
+
+
+def train(config: AgentConfig, run: Run, out: Path, progress: Progress = no_progress, /) -> None:
+    spec, _ = current_env(config.env, {})
+    reward = open_reward(config.reward_spec) if config.reward_spec else None
+    folder, saved, count = RunFolder(out, config.env), SavedRun(out), _env_count(config, run)
+    logs = [out / f"{row}.monitor.csv" for row in range(count)]
     with ExitStack() as stack:
         evaluation_env = stack.enter_context(
             closing(_make_envs(spec, config.evaluation_episodes, seed=_EVALUATION_SEED))
         )
-        policy = _policy_name(config, evaluation_env.observation_space)
-        if folder.claim(_arguments(config, reward), _hyperparameters(config, spec, policy)):
-            return out
-        env = stack.enter_context(closing(_make_envs(spec, config.env_count, monitor_dir=str(out))))
-        try:
-            if reward is not None:
-                env = stack.enter_context(closing(VecLearnedReward(env, reward, config.shaping, out)))
-            if config.normalize:
-                env = VecNormalize(env, gamma=config.hyperparameters.get("gamma", 0.99))
-                evaluation_env = VecNormalize(evaluation_env, training=False, norm_reward=False)
-            model = _new_model(config, policy, env)
-        except Exception:
-            stack.close()
-            folder.clear()
-            raise
+        monitors = {"monitor_dir": str(out), "monitor_kwargs": {"override_existing": not saved.step}}
+        env = stack.enter_context(closing(_make_envs(spec, count, **monitors)))
+        if reward is not None:
+            env = paid = VecLearnedReward(env, reward, config.shaping, out, first_step=saved.step)
+            stack.enter_context(closing(paid))
+            saved.keep(reward=running_moments(paid.shaper.moments))
+            logs.append(out / LOG_NAME)
+        if config.normalize:
+            env = VecNormalize(env, gamma=config.model_arguments.get("gamma", 0.99))
+            evaluation_env = VecNormalize(evaluation_env, training=False, norm_reward=False)
+        model = _new_model(config, run, env, config.device)
         # Env i would get seed + i, so neighbouring training seeds would share most of their start states.
-        env.seed(config.seed * config.env_count)
+        env.seed(run.seed * count)
+        folder.write_configs(_arguments(config, run, reward), _hyperparameters(config, run, spec, env))
         interval = max(1, config.steps // config.checkpoints)
-        evaluation = (MaskableEvalCallback if config.algorithm == "ppo_mask" else EvalCallback)(
+        evaluation = (MaskableEvalCallback if run.method == "ppo_mask" else EvalCallback)(
             model._wrap_env(evaluation_env),
             n_eval_episodes=config.evaluation_episodes,
-            eval_freq=max(1, interval // config.env_count),
+            eval_freq=max(1, interval // count),
             log_path=str(out),
             deterministic=not is_atari(spec.id),
             verbose=0,
         )
-        saving = SaveCheckpoints(folder, interval, config.steps)
+        saved.keep(evaluation=Fields(evaluation, "n_calls", *_EVALUATION_LOG))
+        restore_model(model, saved, logs)
+        saving = SaveCheckpoints(folder, interval, config.steps, first_step=saved.step)
         stack.enter_context(warnings.catch_warnings())
         # On a learned reward they differ on purpose: evaluations are paid the true one.
         warnings.filterwarnings("ignore", "Training and eval env are not of the same type")
-        model.learn(config.steps, callback=[saving, evaluation, _Report(progress, config.steps)])
+        report = _Report(progress, config.steps, evaluation, saved.step)
+        learn(model, config.steps, [saving, evaluation, report], saved, config.checkpoints)
         folder.save_final(model)
-    return out
 
 
 class _Report(BaseCallback):
-    def __init__(self, progress: Progress, total: int) -> None:
+    def __init__(self, progress: Progress, total: int, evaluation: EvalCallback, first_step: int) -> None:
         super().__init__()
-        self._progress = progress
-        self._total = total
+        self._progress, self._total, self._evaluation = progress, total, evaluation
         self._episodes: list[dict[str, float]] = []
-        self._reported = 0
+        self._reported = first_step
 
     def _on_step(self) -> bool:
         self._episodes += [info["episode"] for info in self.locals.get("infos", ()) if "episode" in info]
@@ -101,8 +121,17 @@ class _Report(BaseCallback):
                 if key in self._episodes[0]:
                     metrics[name] = float(np.mean([episode[key] for episode in self._episodes]))
             self._episodes, self._reported = [], self.num_timesteps
+            logged = self.logger.name_to_value
+            names = ("value_loss", "critic_loss", "loss")
+            metrics |= {name: float(logged[f"train/{name}"]) for name in names if f"train/{name}" in logged}
+        if self._evaluation.n_calls % self._evaluation.eval_freq == 0:
+            metrics["evaluation_return"] = float(self._evaluation.last_mean_reward)
         self._progress(min(self.num_timesteps, self._total), self._total, **metrics)
         return True
+
+
+def _env_count(config: AgentConfig, run: Run) -> int:
+    return config.n_envs or ALGORITHMS[run.method].n_envs
 
 
 def _make_envs(spec: EnvSpec, count: int, **options: Any) -> VecEnv:
@@ -120,26 +149,24 @@ def _make_envs(spec: EnvSpec, count: int, **options: Any) -> VecEnv:
     )
 
 
-def _policy_name(config: AgentConfig, space: gym.Space[Any]) -> str:
+def _policy_name(config: AgentConfig, run: Run, space: gym.Space[Any]) -> str:
     body = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
-    return str(
-        config.hyperparameters.get("policy", f"{body}{'Lstm' * (config.algorithm == 'ppo_lstm')}Policy")
-    )
+    return str(config.hyperparameters.get("policy", f"{body}{'Lstm' * (run.method == 'ppo_lstm')}Policy"))
 
 
-def _arguments(config: AgentConfig, reward: Reward | None) -> dict[str, Any]:
-    arguments: dict[str, Any] = {"algo": config.algorithm, "env": config.env, "seed": config.seed}
+def _arguments(config: AgentConfig, run: Run, reward: Reward | None) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"algo": run.method, "env": config.env, "seed": run.seed}
     if reward is not None:
         about = {"format": 1, "name": reward.label, "content": reward.content, "key": reward.key}
         arguments[trained_runs.ARGUMENT] = about | asdict(config.shaping)
     return arguments
 
 
-def _hyperparameters(config: AgentConfig, spec: EnvSpec, policy: str) -> dict[str, Any]:
+def _hyperparameters(config: AgentConfig, run: Run, spec: EnvSpec, env: VecEnv) -> dict[str, Any]:
     content = {
-        "policy": policy,
+        "policy": _policy_name(config, run, env.observation_space),
         "n_timesteps": config.steps,
-        "n_envs": config.env_count,
+        "n_envs": env.num_envs,
         "normalize": config.normalize,
     }
     if is_atari(spec.id):
@@ -148,21 +175,22 @@ def _hyperparameters(config: AgentConfig, spec: EnvSpec, policy: str) -> dict[st
             sb3_atari_wrappers(spec)[0].kwargs,
         )
         content |= {"env_wrapper": [{wrapper: dict(skipping)} if skipping else wrapper], "frame_stack": 4}
-    return {**content, **config.hyperparameters}
+    return {**content, **config.model_arguments}
 
 
-def _new_model(config: AgentConfig, policy: str, env: VecEnv) -> BaseAlgorithm:
-    name = ALGORITHMS[config.algorithm].class_name
+def _new_model(config: AgentConfig, run: Run, env: VecEnv, device: str) -> BaseAlgorithm:
+    name = ALGORITHMS[run.method].class_name
     algorithm: type[BaseAlgorithm] = getattr(stable_baselines3, name, None) or getattr(sb3_contrib, name)
     # A copy, because Stable-Baselines3 edits `policy_kwargs` in place.
-    options = {key: copy.deepcopy(value) for key, value in config.hyperparameters.items() if key != "policy"}
-    if config.algorithm == "ppo_mask" and not env.has_attr("action_masks"):
+    options = {key: copy.deepcopy(value) for key, value in config.model_arguments.items() if key != "policy"}
+    if run.method == "ppo_mask" and not env.has_attr("action_masks"):
         raise UsageError(
             f"{name} needs an env with an action_masks() method, and {config.env} has none. Use ppo."
         )
     try:
-        return algorithm(policy, env, **{"device": "cpu", **options, "seed": config.seed})
-    except (AssertionError, TypeError, ValueError, NotImplementedError) as error:
+        policy = _policy_name(config, run, env.observation_space)
+        return algorithm(policy, env, **options, device=device, seed=run.seed)
+    except (AssertionError, AttributeError, TypeError, ValueError, NotImplementedError, MemoryError) as error:
         raise UsageError(
             f"{name} cannot be set up on {config.env} ({describe_error(error)}). "
             "Check the hyperparameters, and that the algorithm suits the env's actions."

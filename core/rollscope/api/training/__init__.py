@@ -1,0 +1,1 @@
+"""Training by any method, as background jobs."""

@@ -1,0 +1,207 @@
+"""Starts, waits for, cancels and resumes training."""
+
+import re
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rollscope.api.training.inputs import gather_demos, plain_settings
+from rollscope.api.training.results import TRAINING_JOB, Training, find_training, training_jobs
+from rollscope.errors import CancelledError, RollscopeError, UsageError
+from rollscope.files import PathLike
+from rollscope.progress import Progress, shown
+from rollscope.specs import digest
+from rollscope.training.protocol import Run
+from rollscope.training.request import TrainingRequest
+from rollscope.training.run_record import check_folder
+from rollscope.training.runs import PlannedRun, execute, plan_runs
+from rollscope.user_code import import_modules
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.planning import check_whole_number
+from rollscope.workspace.read_only import require_writable
+from rollscope.workspace.runner import POLL_SECONDS, JobContext
+
+_MOST_WORKERS = 1024
+_launching = threading.Lock()
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """Runs that train in the background. The Train page shows the same ones."""
+
+    id: str
+
+    def results(self) -> Training:
+        """The runs as they stand now."""
+        return find_training(self.id)
+
+    def cancel(self) -> None:
+        """Stop every run. Their checkpoints stay, and `resume` carries on from their last saves."""
+        for run in self.results():
+            open_workspace().jobs.cancel(run._job)
+
+    def resume(self) -> None:
+        """Start again each run that has stopped short, from its last save."""
+        resume_runs(self.results())
+
+    def wait(self, progress: Progress | None = None) -> Training:
+        """A run that crashed does not stop the others, and has an `error`. Ctrl-C cancels them all.
+
+        Raises:
+            RollscopeError: if no run finished.
+        """
+        training = wait_until_stopped(self, progress)
+        if not any(run.state == "finished" for run in training):
+            if errors := dict.fromkeys(run.error for run in training if run.error):
+                raise RollscopeError("\n".join(errors))
+            raise CancelledError(f"Training was {training[0].state}. Launch it again to carry on.")
+        return training
+
+
+def start_training(
+    method: str,
+    *,
+    seeds: Iterable[int] = (0,),
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    imports: Sequence[str] = (),
+    **settings: Any,
+) -> TrainingJob:
+    """Train in the background: one run for each seed and each point of the grid.
+
+    A run that has finished is kept, and one that was stopped carries on from its last save.
+
+    Args:
+        method: a Stable-Baselines3 or team algorithm; `low`, `high`, `flat`, `dsac`, `kl` or
+            `low-finetune`; `bc` or `airl`.
+        grid: values to try, as in `{"learning_rate": [1e-3, 3e-4], "hyperparameters.n_steps": [64, 256]}`.
+        out: each run gets a folder in here. By default it is in the workspace, and the Library lists it.
+        workers: how many runs train at once, up to one for each core. The rest queue.
+        imports: your modules that register envs or define rewards.
+        settings: the method's own, such as `env`, `steps` and `device`. `rollscope train METHOD --help`
+            lists them as flags.
+
+    Raises:
+        RollscopeError: before anything starts, if the request is wrong or a folder holds a different run.
+    """
+    import_modules(imports)
+    if workers is not None:
+        check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
+    folder = None if out is None else str(Path(out).expanduser().absolute())
+    request = TrainingRequest.checked(
+        method, plain_settings(method, settings), seeds=seeds, grid=grid, out=folder
+    )
+    return launch(request, workers=workers)
+
+
+def train(method: str, *, progress: Progress | None = None, **options: Any) -> Training:
+    """Train, and wait for every run. The options are those of `start_training`."""
+    return start_training(method, **options).wait(progress)
+
+
+def launch(request: TrainingRequest, *, workers: int | None = None) -> TrainingJob:
+    planned = _plan(request)
+    out = Path(request.out) if request.out else _own_folder(request, planned[0])
+    return _start(request, planned, out, workers)
+
+
+def resume_runs(training: Training, paths: Iterable[Path] | None = None) -> None:
+    """Those of these runs, or of all, that have stopped short."""
+    stopped = {run.path for run in training if run.can_resume}
+    wanted = stopped if paths is None else stopped.intersection(paths)
+    planned = [one for one in _plan(training._request) if training.path / one.folder in wanted]
+    _start(training._request, planned, training.path, None)
+
+
+def wait_until_stopped(job: TrainingJob, progress: Progress | None) -> Training:
+    try:
+        with shown(progress, job.results().title) as report:
+            while (training := job.results()).is_active:
+                # A queued run does not know its length yet.
+                longest = max(run.total for run in training)
+                report(sum(run.done for run in training), sum(run.total or longest for run in training))
+                time.sleep(POLL_SECONDS * (1 + len(training) / 20))
+    except BaseException:
+        job.cancel()
+        raise
+    return training
+
+
+def own_training_folder() -> Path:
+    return open_workspace().root / "training"
+
+
+def training_envs(method: str) -> Sequence[str]:
+    """What the form offers."""
+    return open_workspace().runner.quick.submit(_envs, method).result()
+
+
+def _envs(method: str) -> Sequence[str]:
+    from rollscope.training.registry import find_method
+
+    return list(find_method(method).envs())
+
+
+def _plan(request: TrainingRequest) -> list[PlannedRun]:
+    require_writable("launch a job")
+    wanted = []
+    for variant, config in request.variants():
+        demos = gather_demos(config)
+        wanted += [
+            (config, Run(method=request.method_name, seed=seed, variant=variant, demos=demos))
+            for seed in request.seeds
+        ]
+    plans = open_workspace().runner.quick.submit(plan_runs, wanted, request.settings).result()
+    return [replace(plan, run=run) for plan, (_, run) in zip(plans, wanted, strict=True)]
+
+
+def _own_folder(request: TrainingRequest, first: PlannedRun) -> Path:
+    """It follows from the settings, so that the same request resumes, and more seeds join the others."""
+    stem = re.sub(r"[^\w.]+", "-", f"{request.method_name}-{request.subject}").strip("-")[:80]
+    return own_training_folder() / f"{stem}-{digest([first.record.settings, request.grid])[:6]}"
+
+
+def _start(
+    request: TrainingRequest, planned: Sequence[PlannedRun], out: Path, workers: int | None
+) -> TrainingJob:
+    workspace, turns = open_workspace(), threading.Semaphore(workers or _MOST_WORKERS)
+    training_id = digest([asdict(request), str(out)])[:8]
+    with _launching:
+        busy = {job.request["path"] for job in training_jobs() if job.state == "running"}
+        found = [check_folder(out / one.folder, one.record) for one in planned]
+        if taken := next((out / one.folder for one in planned if str(out / one.folder) in busy), None):
+            raise UsageError(
+                f"{taken} is being trained already. Wait for it, or cancel it on the Train page."
+            )
+        if request.out is None:
+            out.mkdir(parents=True, exist_ok=True)
+            workspace.catalog.add_folder(own_training_folder())
+        for one, record in zip(planned, found, strict=True):
+            about = {"training": training_id, "request": asdict(request), "out": str(out)}
+            about |= {"path": str(out / one.folder), "seed": one.run.seed, "variant": one.run.variant.number}
+            about["values"] = one.run.variant.values
+            is_finished = record is not None and record.state == "finished"
+            body = _nothing if is_finished else _Body(one, out, turns)
+            workspace.runner.start(TRAINING_JOB, f"{request.title}, seed {one.run.seed}", about, body)
+    return TrainingJob(training_id)
+
+
+def _nothing(job: JobContext) -> None:
+    """The body of a run that had finished before."""
+
+
+@dataclass(frozen=True)
+class _Body:
+    planned: PlannedRun
+    out: Path
+    turns: threading.Semaphore
+
+    def __call__(self, job: JobContext) -> None:
+        runner = open_workspace().runner
+        with self.turns:
+            job.check()
+            runner.run_task_in(runner.training, job, execute, planned=self.planned, out=self.out)

@@ -1,0 +1,187 @@
+"""A request to train: a method, its settings, the seeds and a grid. It can be said as a command."""
+
+import difflib
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+from rollscope.errors import UsageError
+from rollscope.training.protocol import Method, Variant
+from rollscope.training.registry import find_method
+from rollscope.training.settings import REQUIRED, Setting, TrainingConfig, settings_of
+from rollscope.user_code import imported_modules
+
+MOST_RUNS = 200
+_MOST_SEED = 2**31 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRequest:
+    """Plain JSON throughout. Make one with `checked`."""
+
+    method_name: str
+    settings: Mapping[str, Any]
+    """Only those that differ from their defaults."""
+    seeds: Sequence[int]
+    grid: Mapping[str, Sequence[Any]]
+    """The values to try, by the name of a setting or of an entry in one, as in `hyperparameters.tau`."""
+    out: str | None
+
+    @classmethod
+    def checked(
+        cls,
+        method: str,
+        settings: Mapping[str, Any],
+        *,
+        seeds: Iterable[int] = (0,),
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        out: str | None = None,
+    ) -> Self:
+        found = find_method(method, env if isinstance(env := settings.get("env"), str) else None)
+        values = {name: setting_named(found, name).checked(value) for name, value in settings.items()}
+        axes = dict(_axis(found, name, tried) for name, tried in (grid or {}).items())
+        kept = {}
+        for one in settings_of(found.config):
+            if (value := values.get(one.name, one.default)) is REQUIRED or value in ((), ""):
+                raise UsageError(f"{found.title} needs {one.flag}: {one.summary}.")
+            if value != one.default and one.name not in axes:
+                kept[one.name] = json.loads(json.dumps(value))
+        request = cls(method_name=found.name, settings=kept, seeds=_seeds(seeds), grid=axes, out=out)
+        if request.count > MOST_RUNS:
+            raise UsageError(
+                f"That is {request.count:,} runs, and a launch takes {MOST_RUNS}. Try fewer values or seeds."
+            )
+        request.variants()
+        return request
+
+    @property
+    def method(self) -> Method:
+        return find_method(self.method_name)
+
+    @property
+    def subject(self) -> str:
+        """The env, or else the first of the demonstrations."""
+        return str(self.settings.get("env") or Path(self.settings["demos"][0]).stem)
+
+    @property
+    def title(self) -> str:
+        reward = self.settings.get("reward")
+        return f"{self.method.title} on {self.subject}" + (f", paid {Path(reward).stem}" if reward else "")
+
+    @property
+    def count(self) -> int:
+        return len(self.seeds) * prod(map(len, self.grid.values()))
+
+    def variants(self) -> list[tuple[Variant, TrainingConfig]]:
+        found = []
+        for number, chosen in enumerate(product(*self.grid.values()), start=1):
+            values, settings = dict(zip(self.grid, chosen, strict=True)), dict(self.settings)
+            for path, value in values.items():
+                name, _, entry = path.partition(".")
+                settings[name] = {**settings.get(name, {}), entry: value} if entry else value
+            found.append((Variant(number=number, values=values), self.method.config(**settings)))
+        return found
+
+    def command(self) -> list[str]:
+        """The words of the command that makes the same request."""
+        words = ["rollscope", "train", self.method_name]
+        for name, value in self.settings.items():
+            words += _flag_words(setting_named(self.method, name), value)
+        words += ["--seed", *map(str, self.seeds)]
+        for name, values in self.grid.items():
+            words += ["--grid", f"{name}={grid_text(values)}"]
+        words += _with_value("--out", self.out) if self.out else []
+        return words + [word for module in _imports() for word in _with_value("--import", module)]
+
+
+def setting_named(method: Method, name: str) -> Setting:
+    known = {one.name: one for one in settings_of(method.config)}
+    if name not in known:
+        close = difflib.get_close_matches(name, [*known, "seeds"], n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
+        raise UsageError(f"{method.title} has no setting '{name}'. {hint}")
+    return known[name]
+
+
+def can_vary(one: Setting) -> bool:
+    """An env or a file makes another experiment, not another point of this one."""
+    return one.kind in (bool, int, float) or bool(one.choices)
+
+
+def grid_text(values: Sequence[Any]) -> str:
+    """
+    >>> grid_text([0.001, True, [64, 64]]), grid_text(["ppo", "sac"]), grid_text(["1", "auto"])
+    ('0.001,true,[64,64]', 'ppo,sac', '"1","auto"')
+    """
+    if all(isinstance(value, str) for value in values) and grid_values(",".join(values)) == list(values):
+        return ",".join(values)
+    return json.dumps(list(values), separators=(",", ":"))[1:-1]
+
+
+def grid_values(text: str) -> list[Any]:
+    """Values between commas: JSON, or else words."""
+    try:
+        return list(json.loads(f"[{text}]"))
+    except (ValueError, RecursionError):
+        return [_word(part.strip()) for part in text.split(",") if part.strip()]
+
+
+def _word(text: str) -> Any:
+    for read in (json.loads, float):
+        try:
+            return read(text)
+        except (ValueError, RecursionError):
+            continue
+    return {"True": True, "False": False}.get(text, text)
+
+
+def _axis(method: Method, path: str, tried: Iterable[Any]) -> tuple[str, list[Any]]:
+    name, dot, entry = path.partition(".")
+    one = setting_named(method, name.replace("-", "_"))
+    if not (one.kind is dict and entry.isidentifier() if dot else can_vary(one)):
+        fix = (
+            f"Name one of its entries, as in {one.name}.NAME" if one.kind is dict else "Launch once for each"
+        )
+        raise UsageError(f"A grid cannot vary {path}. {fix}.")
+    given = list(tried) if isinstance(tried, Iterable) and not isinstance(tried, str) else [tried]
+    values = [one.checked({entry: value})[entry] if entry else one.checked(value) for value in given]
+    if not values:
+        raise UsageError(f"The grid has no values for {path}. Give some, between commas.")
+    return one.name + dot + entry, list({json.dumps(value): value for value in values}.values())
+
+
+def _seeds(given: Iterable[int]) -> list[int]:
+    seeds = list(given) if isinstance(given, Iterable) else [given]
+    for seed in seeds or [None]:
+        if not isinstance(seed, Integral) or not 0 <= int(seed) <= _MOST_SEED:
+            raise UsageError(f"A seed is {seed!r}. Give whole numbers from 0 to {_MOST_SEED:,}.")
+    return list(dict.fromkeys(map(int, seeds)))
+
+
+def _flag_words(one: Setting, value: Any) -> list[str]:
+    if value is None:
+        return [one.flag, "none"]
+    if one.kind is bool:
+        return [one.flag if value else f"--no-{one.flag[2:]}"]
+    if one.kind is tuple:
+        return [word for part in value for word in _with_value(one.flag, part)]
+    return _with_value(one.flag, json.dumps(value) if one.kind is dict else str(value))
+
+
+def _with_value(flag: str, value: str) -> list[str]:
+    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+
+
+def _imports() -> list[str]:
+    """A lone file goes by its path, since the command may be run from another folder."""
+    modules = {name: sys.modules.get(name) for name in imported_modules()}
+    return [
+        name if "." in name or hasattr(module, "__path__") else getattr(module, "__file__", None) or name
+        for name, module in modules.items()
+    ]

@@ -1,0 +1,67 @@
+"""Training on the set in view: a short form, and the live curves of what it started."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from rollscope.api.training.launching import start_training
+from rollscope.api.training.results import Training, recent_trainings
+from rollscope.figures.imitation import training_curves
+from rollscope.files import short_path
+from rollscope.formats.demonstrations.recording import Demonstrations
+from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
+from rollscope.ui.charts import show_chart
+from rollscope.ui.text import plain
+from rollscope.ui.train.links import train_button
+from rollscope.ui.train.runs import follow, show_runs
+
+_LABELS = {"bc": "Clone", "airl": "AIRL"}
+
+
+def follow_training_on(path: Path) -> list[Training]:
+    """Show what is training on this set. Gives all that was launched on it, the newest first."""
+    trainings = recent_trainings()
+    follow(trainings, partial(_show_active, path))
+    return _launched_on(path, trainings)
+
+
+def _launched_on(path: Path, trainings: Sequence[Training]) -> list[Training]:
+    return [one for one in trainings if short_path(path) in one._request.settings.get("demos", ())]
+
+
+def _show_active(path: Path, trainings: Sequence[Training]) -> None:
+    for training in _launched_on(path, trainings):
+        if training.is_active:
+            st.caption(plain(training.headline()))
+            show_runs(training, with_logs=False)
+            if curves := training[0].curves():
+                show_chart(training_curves(curves, height=260), f"live.{training.id}", None, clickable=False)
+
+
+def training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
+    methods = ["bc"] if sight == "missions" else ["bc", "airl"]
+    method: Any = st.segmented_control(
+        "Method",
+        methods,
+        format_func=_LABELS.__getitem__,
+        default="bc",
+        required=True,
+        key=f"learn.method.{sight}",
+        width="stretch",
+    )
+    env = found.env or st.text_input("Env", placeholder="Such as Hopper-v4", key="learn.env").strip()
+    usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[sight]["steps"]
+    label = "Gradient steps" if method == "bc" else "Env steps"
+    options: dict[str, Any] = {
+        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{sight}")
+    }
+    if method == "airl":
+        options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")
+    seed = st.number_input("Seed", 0, 10**9, 0, key="learn.seed")
+    if st.button("Train", type="primary", width="stretch", disabled=not env, key="learn.train"):
+        start_training(method, demos=path, env=env, seeds=[seed], **options)
+        st.rerun()
+    train_button("Every setting", "learn.more", method, demos=short_path(path))

@@ -1,0 +1,108 @@
+"""The Hierarchy page's sidebar forms: compose, and compare transfer methods."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from rollscope.api.sweeps import start_sweep, start_transfer_comparison
+from rollscope.envs.hierarchy.maze import U_MAZE
+from rollscope.envs.hierarchy.parts import BODIES, TASKS
+from rollscope.files import short_path
+from rollscope.hierarchy.families import group_runs, read_run
+from rollscope.ui.library import library
+from rollscope.ui.text import errors_shown
+
+_OWN_TASK = "Each high level's own"
+
+
+def compose_form() -> str | None:
+    """Returns the id of the job that was launched in this run, if one was."""
+    st.subheader("Compose", anchor=False)
+    lows, highs = _pick_levels("low"), _pick_levels("high")
+    options = _episode_options()
+    with st.expander("More options"):
+        task = st.selectbox("Task", [_OWN_TASK, *TASKS], key="sweep_task")
+        task_options: dict[str, Any] = {}
+        if task == "maze":
+            layout = st.text_area(
+                "Maze", U_MAZE, key="maze", help="\\# is a wall, . is free, S the start, G the goal."
+            )
+            task_options |= {} if layout.split() == U_MAZE.split() else {"layout": layout}
+        if task in ("maze", "waypoints"):
+            task_options["sample_goals"] = st.toggle(
+                "Sampled goals", task == "waypoints", key=f"sampled.{task}"
+            )
+        k = st.number_input(
+            "k, steps per subgoal", value=None, step=1, placeholder="The low level's", key="k"
+        )
+        everyone = st.toggle(
+            "Pair all against all", key="pair_all", help="Otherwise runs pair by training seed."
+        )
+    if st.button("Compose", type="primary", icon=":material/account_tree:", width="stretch", key="compose"):
+        with errors_shown(), st.spinner("Checking the levels…"):
+            return start_sweep(
+                lows,
+                highs,
+                task=None if task == _OWN_TASK else task,
+                task_options=task_options,
+                k=k,
+                pairing="all" if everyone else "seed",
+                **options,
+            ).id
+    return None
+
+
+def transfer_form() -> str | None:
+    st.subheader("Compare", anchor=False)
+    st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
+    body = st.selectbox("New body", list(BODIES), index=1, key="transfer_body")
+    task = st.selectbox("Task", list(TASKS), key="transfer_task")
+    options = _episode_options()
+    if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
+        with errors_shown(), st.spinner("Checking the levels…"):
+            folders = dict.fromkeys(Path(item.run) for item in library("low", "high", "flat") if item.run)
+            return start_transfer_comparison(list(folders), body=body, task=task, **options).id
+    return None
+
+
+def _episode_options() -> dict[str, Any]:
+    left, right = st.columns(2)
+    return {
+        "episodes": left.number_input("Episodes", value=20, step=10, key="sweep_episodes"),
+        "seed": right.number_input("Seed", value=0, key="sweep_seed", help="Episode i starts from seed + i."),
+        "diagnose": True,
+    }
+
+
+def _pick_levels(role: str) -> list[Path]:
+    choices = _choices(role)
+    hint = "Each high level's own" if role == "low" else "Choose one or more"
+    # A wrapping box shrinks when it loses focus, which moves the button from under a click.
+    labels = st.multiselect(
+        f"{role.title()} levels", list(choices), key=f"{role}_levels", placeholder=hint, wrap=False
+    )
+    return [path for label in labels for path in choices.get(label, ())]
+
+
+def _choices(role: str) -> dict[str, list[Path]]:
+    """Each experiment with all its seeds, and then each run alone."""
+    folders = tuple(dict.fromkeys(item.run for item in library(role) if item.run))
+    return _labelled(folders)
+
+
+@st.cache_data(show_spinner=False, max_entries=8, ttl=20)
+def _labelled(folders: tuple[str, ...]) -> dict[str, list[Path]]:
+    found = group_runs(read_run(Path(folder)) for folder in folders)
+    choices = {
+        f"{family.name} · {len(family.runs)} seeds": [run.path for run in family.runs]
+        for family in found
+        if len(family.runs) > 1
+    }
+    runs = [run for family in found for run in family.runs]
+    counts = Counter(run.name for run in runs)
+    for run in runs:
+        where = f" ({short_path(run.path.parent)})" if counts[run.name] > 1 else ""
+        choices[run.name + where] = [run.path]
+    return choices

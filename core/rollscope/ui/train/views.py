@@ -1,0 +1,186 @@
+"""One launch on screen: how it stands, its curves or a log, and where to go next."""
+
+import shlex
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from rollscope.api.catalog import add_folder, library_folders, scan
+from rollscope.api.exhibits import training as exhibits
+from rollscope.api.training.folders import EXAMPLE
+from rollscope.api.training.results import TRAINING_JOB, Training
+from rollscope.figures.numbers import counted
+from rollscope.figures.training import metric_title
+from rollscope.files import APP_FOLDER
+from rollscope.ui.access import can_launch
+from rollscope.ui.charts import show_chart
+from rollscope.ui.job_choice import job_picker
+from rollscope.ui.library import rescan
+from rollscope.ui.pins import show_verdict
+from rollscope.ui.style import growing_frame
+from rollscope.ui.text import errors_shown, plain, show_error
+from rollscope.ui.train.links import fill_form
+from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
+from rollscope.workspace.job_store import JobStatus
+
+_SHOWN = "training"
+_LOG_LINES = 200
+_MOST_OTHERS = 5
+
+
+def chosen_training(trainings: Sequence[Training]) -> Training:
+    """The one that the URL names, or else the newest."""
+    return next((one for one in trainings if one.id == st.query_params.get(_SHOWN)), trainings[0])
+
+
+def select(training_id: str) -> None:
+    st.query_params[_SHOWN] = training_id
+
+
+def training_picker(trainings: Sequence[Training]) -> None:
+    listed = {
+        one.id: JobStatus(
+            id=one.id, kind=TRAINING_JOB, title=one.title, request={}, state="done", created=one._started
+        )
+        for one in trainings
+    }
+    job_picker(list(listed.values()), listed[chosen_training(trainings).id], select)
+
+
+def show_training(trainings: Sequence[Training]) -> None:
+    training = chosen_training(trainings)
+    is_settled = not training.is_active and bool(training.metrics)
+    show_verdict(
+        training.headline(), _detail(training), partial(exhibits.verdict, training) if is_settled else None
+    )
+    for error in list(dict.fromkeys(run.error for run in training if run.error))[:2]:
+        names = [run_name(run) for run in training if run.error == error]
+        more = f" and {counted(len(names) - 1, 'other run')}" if len(names) > 1 else ""
+        show_error(f"{names[0]}{more} crashed. {error}")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        metric = _choose_metric(training)
+        st.space("stretch")
+        launch_buttons(training)
+        _links(training)
+    chart, runs = st.columns([3, 2], gap="medium")
+    with chart:
+        _show_curves_or_log(training, metric)
+    with runs, st.container(height=380, border=False, gap="xsmall", key="train-runs"):
+        show_runs(training)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.code(shlex.join(training.command), "bash", wrap_lines=True)
+        if can_launch() and st.button("Copy to the form", key="train.edit", icon=":material/edit:"):
+            fill_form(training._request)
+            st.rerun()
+    for other in [one for one in trainings if one.is_active and one is not training][:_MOST_OTHERS]:
+        label = f"Meanwhile, {plain(other.headline())}"
+        if st.button(label, key=f"train.show.{other.id}", icon=":material/arrow_forward:", type="tertiary"):
+            select(other.id)
+            st.rerun()
+
+
+def _detail(training: Training) -> str:
+    if training.path == EXAMPLE:
+        return (
+            "An example, of which the demo keeps the curves."
+            + (" Press Train to run it yourself, or choose any other method.") * can_launch()
+        )
+    if training.is_active:
+        return (
+            "Checkpoints join the Library as they are saved."
+            if _is_listed(training)
+            else f"In {training.path}"
+        )
+    if any(run.state in ("cancelled", "interrupted") for run in training):
+        return "Its checkpoints are kept, and Resume carries on from the last save."
+    if not any(run.state == "finished" for run in training):
+        return "Its log has the details."
+    return "These values were logged in training. Rollouts scores the checkpoints afresh."
+
+
+def _choose_metric(training: Training) -> str | None:
+    if not training.metrics:
+        return None
+    return st.selectbox(
+        "Curve",
+        training.metrics,
+        format_func=metric_title,
+        key=f"train.metric.{training.id}.{training.metrics[0]}",
+        label_visibility="collapsed",
+        width=230,
+        on_change=_close_log,
+    )
+
+
+def _show_curves_or_log(training: Training, metric: str | None) -> None:
+    if run := next((run for run in training if run.path == st.session_state.get(OPEN_LOG)), None):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(f"The log of: {plain(run_name(run))}.", width="stretch")
+            st.button(
+                "Curves", key="train.curves", icon=":material/close:", type="tertiary", on_click=_close_log
+            )
+        with growing_frame("train.log", 320):
+            lines = run.log().splitlines()[-_LOG_LINES:]
+            st.code(
+                "\n".join(lines) or "Nothing has been printed yet.", None, height="stretch", wrap_lines=True
+            )
+    elif metric is None:
+        with st.container(height=360, vertical_alignment="center", horizontal_alignment="center"):
+            waiting = (
+                "The curves begin with the first report." if training.is_active else "Nothing was logged."
+            )
+            st.caption(waiting, width="content")
+    elif training.is_active:
+        show_chart(training.plot(metric), "live.training", None, clickable=False)
+    else:
+        show_chart(
+            training.plot(metric), "training", partial(exhibits.curves, training, metric), clickable=False
+        )
+
+
+def _close_log() -> None:
+    st.session_state.pop(OPEN_LOG, None)
+
+
+def _is_listed(training: Training) -> bool:
+    return any(training.path.is_relative_to(folder) for folder in library_folders())
+
+
+def _links(training: Training) -> None:
+    if training.path == EXAMPLE or not training.metrics or not (can_launch() or _is_listed(training)):
+        return
+    family = training._request.method.family
+    pages = {"library": "folder_open"}
+    if can_launch():
+        pages |= {"hierarchy": "account_tree"} if family == "hierarchy" else {"rollouts": "play_circle"}
+    # A clone's curves are in its policy's file, which the Seeds page does not read.
+    pages |= {} if family == "imitation" else {"seeds": "leaderboard"}
+    for page, icon in pages.items():
+        if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:"):
+            with errors_shown():
+                _go_to(page, training)
+
+
+def _go_to(page: str, training: Training) -> None:
+    if not _is_listed(training):
+        add_folder(training.path)
+    rescan()
+    query = {}
+    if page == "library":
+        query = {"search": training.path.name}
+    elif page == "rollouts":
+        from rollscope.ui.launch_form import preselect
+
+        preselect(
+            [
+                item
+                for item in scan(*(run.path for run in training if run.path.exists()))
+                if item.kind == "checkpoint"
+            ]
+        )
+    elif page == "seeds":
+        from rollscope.ui.seeds.controls import preselect as preselect_runs
+
+        preselect_runs(training.path)
+    st.switch_page(APP_FOLDER / "pages" / f"{page}.py", query_params=query)
