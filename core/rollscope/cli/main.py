@@ -15,12 +15,16 @@ from rollscope.cli import (
     compare,
     compose,
     convert,
+    crossplay,
     demos,
     doctor,
     fit,
+    report,
     rollout,
     scan,
     train,
+    watch,
+    workspace,
 )
 from rollscope.cli import open as open_command
 from rollscope.cli.output import emit, warn
@@ -32,15 +36,19 @@ COMMANDS = (
     open_command,
     scan,
     rollout,
+    watch,
     check,
     audit,
     fit,
     bound,
     compose,
+    crossplay,
     compare,
     demos,
     convert,
     train,
+    report,
+    workspace,
     doctor,
 )
 BAD_INPUT, INTERRUPTED = 2, 130
