@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
@@ -41,9 +41,9 @@ class RolloutPlanner:
         here = any(_is_object(source) for source in sources)
         named = None if self._overrides.env is None else self._call(here, resolve_named_env, self._overrides)
 
-        planned = {
-            index: self._from_files(source) for index, source in enumerate(sources) if _is_file(source)
-        }
+        # Every checkpoint is handed to the workers before any answer is awaited.
+        begun = {index: self._from_files(source) for index, source in enumerate(sources) if _is_file(source)}
+        planned = {index: list(records) for index, records in begun.items()}
         specs = [record.spec for records in planned.values() for record in records if record.spec]
         # Beside checkpoints, a baseline plays in the very env that they do.
         envs = list({spec.env.id: (spec.env, ()) for spec in reversed(specs)}.values())[::-1]
@@ -53,7 +53,7 @@ class RolloutPlanner:
         records = {record.id: record for index in sorted(planned) for record in planned[index]}
         return _named_apart(list(records.values()))
 
-    def _from_files(self, source: Any) -> list[RolloutRecord]:
+    def _from_files(self, source: Any) -> Iterable[RolloutRecord]:
         try:
             items = [source] if isinstance(source, Item) else _checkpoints_in(source_path(source))
         except RollscopeError as error:
@@ -61,7 +61,7 @@ class RolloutPlanner:
         futures = [
             self._workers.submit(plan_checkpoint, item, self._overrides, self._options) for item in items
         ]
-        return [self._collect(item, future) for item, future in zip(items, futures, strict=True)]
+        return map(self._collect, items, futures)
 
     def _collect(self, item: Item, future: Future[RolloutRecord]) -> RolloutRecord:
         try:

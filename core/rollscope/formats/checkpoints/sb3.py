@@ -1,6 +1,7 @@
 """Describes a Stable-Baselines3 zip from its metadata, with every pickle in it kept inert."""
 
 import base64
+import copy
 import re
 import sys
 import zipfile
@@ -25,6 +26,8 @@ from rollscope.formats.torch_files import tensors_from_bytes
 from rollscope.policies.sb3_classes import is_known_class
 
 _PICKLE = ":serialized:"
+_LONGEST_REMEMBERED, _MOST_REMEMBERED = 1_000_000, 64
+_spaces: dict[str, Space] = {}
 _ON_POLICY = ("A2C", "PPO", "TRPO", "RecurrentPPO", "MaskablePPO")
 _NOT_FOR_INFERENCE = ("optimizer_class", "optimizer_kwargs", "device")
 _NOT_HYPERPARAMETERS = {
@@ -131,6 +134,19 @@ def unpickled(data: Mapping[str, Any], key: str, path: Path) -> Any:
 
 
 def saved_space(data: Mapping[str, Any], key: str, path: Path) -> Space:
+    """A run's checkpoints all hold the same spaces, and unpickling them is half the work of planning."""
+    entry = data.get(key)
+    text = entry.get(_PICKLE) if isinstance(entry, dict) else None
+    if not isinstance(text, str) or len(text) > _LONGEST_REMEMBERED:
+        return _read_space(data, key, path)
+    if (space := _spaces.get(text)) is None:
+        if len(_spaces) >= _MOST_REMEMBERED:
+            _spaces.clear()
+        space = _spaces[text] = _read_space(data, key, path)
+    return copy.deepcopy(space)
+
+
+def _read_space(data: Mapping[str, Any], key: str, path: Path) -> Space:
     try:
         return rebuild_space(unpickled(data, key, path), _read_pickled_space)
     except (
