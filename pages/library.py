@@ -1,32 +1,49 @@
 """The user's folders, as a table of runs and checkpoints."""
 
+from functools import partial
+
 import streamlit as st
 
-from rollscope.api.library_table import filtered, library_headline, run_table, with_scores
-from rollscope.figures.numbers import counted
-from rollscope.files import APP_FOLDER
-from rollscope.ui import library_views as views
-from rollscope.ui.launch_form import preselect
+from rollscope.api.exhibits.library import listing
+from rollscope.api.library_table import filtered, library_headline, rows_of, with_scores
+from rollscope.ui.access import can_launch
 from rollscope.ui.library import library
+from rollscope.ui.library_page.folders import folder_controls, follow_new_files, shown_folders
+from rollscope.ui.library_page.housekeeping import workspace_summary
+from rollscope.ui.library_page.launching import launch_buttons
+from rollscope.ui.library_page.table import VIEWS, selectable_table, show_details, table_within
+from rollscope.ui.read_only import advice
 from rollscope.ui.text import headline
 
 with st.sidebar:
-    views.folder_controls()
+    folder_controls()
+    workspace_summary()
 
 items = library()
+with st.sidebar:
+    follow_new_files(items)
 if not items:
-    headline("The Library is empty.", "Add the folder that your training runs saved into, in the sidebar.")
+    headline("The Library is empty.", advice("Add the folder that your training saved into, in the sidebar."))
     st.stop()
 
-headline(library_headline(items), "Select rows to roll them out. Select one to see what is inside it.")
-everything = with_scores(views.cached_table(items))
-is_checkpoint = everything["Kind"] == "checkpoint"
+lead, actions = st.container(), st.container()
+filters = st.container(horizontal=True, vertical_alignment="center")
+with filters:
+    folders = shown_folders()
+everything = with_scores(table_within(items, folders))
+checkpoint_count = (everything["kind"] == "checkpoint").sum()
+with lead:
+    headline(
+        library_headline([items[place] for place in everything.index]),
+        "Select or filter rows to roll out fewer. " * can_launch()
+        + "Select one row to see what is inside it.",
+    )
 
-with st.container(horizontal=True, vertical_alignment="center"):
+with filters:
     view = st.segmented_control(
         "Show",
-        list(views.COLUMNS),
-        default="Checkpoints" if is_checkpoint.any() else "Other files",
+        list(VIEWS),
+        default="Checkpoints" if checkpoint_count else "Other files",
         required=True,
         key="show",
         label_visibility="collapsed",
@@ -42,30 +59,29 @@ with st.container(horizontal=True, vertical_alignment="center"):
     )
     envs, algorithms = (
         st.multiselect(
-            column,
+            column.title(),
             sorted(everything[column].dropna().unique()),
-            placeholder=f"Any {column.lower()}",
-            key=f"{column.lower()}s",
+            placeholder=f"Any {column}",
+            key=f"{column}s",
             label_visibility="collapsed",
             bind="query-params",
         )
-        for column in ("Env", "Algorithm")
+        for column in ("env", "algorithm")
     )
 
-rows = run_table(everything) if view == "Runs" else everything[is_checkpoint == (view == "Checkpoints")]
-shown = filtered(rows, search, envs, algorithms)
+show = VIEWS[view]
+shown = filtered(rows_of(everything, show), search, envs, algorithms)
 if shown.empty:
     st.info("Nothing matches. Clear the search or a filter, or show another kind.")
     st.stop()
 
-selected = views.selectable_table(shown, view)
+selected = selectable_table(shown, show, partial(listing, folders, show, search, envs, algorithms))
 meant = shown if selected.empty else selected
-places = everything.index[everything["Run"].isin(meant["Run"])] if view == "Runs" else meant.index
+places = everything.index[everything["run"].isin(meant["run"])] if show == "runs" else meant.index
 chosen = [items[place] for place in places]
 checkpoints = [item for item in chosen if item.kind == "checkpoint"]
-label = f"Roll out {counted(len(checkpoints), 'checkpoint')}" + (" shown" if selected.empty else "")
-if checkpoints and st.button(label, type="primary", icon=":material/play_circle:", key="roll_out"):
-    preselect(checkpoints)
-    st.switch_page(APP_FOLDER / "pages" / "rollouts.py")
+if checkpoints and can_launch():
+    with actions:
+        launch_buttons(checkpoints, folders, whole=len(checkpoints) == checkpoint_count)
 if len(selected) == 1:
-    views.show_details(chosen)
+    show_details(chosen)

@@ -1,14 +1,17 @@
 """What is in the user's folders."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path, short_path
 from rollscope.formats.items import Item
+from rollscope.formats.names import printable
 from rollscope.formats.plan import Fact, Overrides
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.read_only import require_writable
 
 HUB_PREFIX = "hf:"
 
@@ -36,11 +39,12 @@ def source_path(source: PathLike) -> Path:
     return path
 
 
-def add_folder(source: PathLike) -> list[Item]:
+def add_folder(source: PathLike, *, may_be_empty: bool = False) -> list[Item]:
     """Keep a folder in the Library, and list what is in it."""
+    require_writable("open a folder")
     path = source_path(source)
     items = scan(path)
-    if not items:
+    if not items and not (may_be_empty and path.is_dir()):
         raise nothing_found(path)
     open_workspace().catalog.add_folder(path)
     return items
@@ -53,6 +57,21 @@ def add_demo() -> None:
 def library_folders() -> list[Path]:
     """The Library's folders, most recently added first."""
     return open_workspace().catalog.folders()
+
+
+def folder_names(folders: Sequence[Path]) -> dict[str, Path]:
+    """Each under its own name, or its whole path where two share a name."""
+    names = [folder.name for folder in folders]
+    return {
+        printable(
+            folder.name if folder.name and names.count(folder.name) == 1 else short_path(folder)
+        ): folder
+        for folder in folders
+    }
+
+
+def lies_within(item: Item, folders: Sequence[Path]) -> bool:
+    return f"{item.path}{os.sep}".startswith(tuple(f"{folder}".rstrip(os.sep) + os.sep for folder in folders))
 
 
 def remove_folder(path: Path) -> None:

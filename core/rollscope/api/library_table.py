@@ -1,18 +1,60 @@
 """The Library's items as tables of checkpoints, runs and other files, to search and filter."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import pandas as pd
 
+from rollscope.api.catalog import scan
 from rollscope.api.rollouts import recent_rollouts
 from rollscope.api.sources import checkpoint_order
+from rollscope.errors import UsageError
 from rollscope.figures.numbers import counted
-from rollscope.files import short_path
+from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, printable, run_name
 
-_WHOLE_NUMBERS = {"Seed": "Int64", "Step": "Int64"}
-_COLUMNS = ["Name", "Kind", "Env", "Algorithm", "Seed", "Step", "Problem", "Format", "Path", "Run"]
+_WHOLE_NUMBERS = {"seed": "Int64", "step": "Int64"}
+_COLUMNS = ["name", "kind", "env", "algorithm", "seed", "step", "problem", "format", "path", "run"]
+_ABOUT = ["name", "env", "algorithm", "seed"]
+_SCORE = ["step", "mean_return", "against_log", "problem", "path"]
+_SHOWN = {
+    "checkpoints": [*_ABOUT, *_SCORE],
+    "runs": [*_ABOUT, "checkpoints", *_SCORE],
+    "other": ["name", "kind", "format", "env", "algorithm", "problem", "path"],
+}
+Show = Literal["checkpoints", "runs", "other"]
+
+
+def scan_table(
+    *paths: PathLike,
+    show: Show = "checkpoints",
+    search: str = "",
+    envs: Sequence[str] = (),
+    algorithms: Sequence[str] = (),
+) -> pd.DataFrame:
+    """What `scan` finds, as the Library shows it, with each checkpoint's latest mean return.
+
+    Args:
+        show: a row for each checkpoint, for each run at its last checkpoint, or for each other file.
+        search: words that a row must all hold, in any case.
+    """
+    if show not in _SHOWN:
+        raise UsageError(f"There is no table of {show!r}. Show checkpoints, runs or other.")
+    envs, algorithms = ([given] if isinstance(given, str) else given for given in (envs, algorithms))
+    rows = filtered(rows_of(with_scores(item_table(scan(*paths))), show), search, envs, algorithms)
+    return shown_columns(rows, show).reset_index(drop=True)
+
+
+def rows_of(table: pd.DataFrame, show: Show) -> pd.DataFrame:
+    if show == "runs":
+        return run_table(table)
+    return table[(table["kind"] == "checkpoint") == (show == "checkpoints")]
+
+
+def shown_columns(rows: pd.DataFrame, show: Show) -> pd.DataFrame:
+    """Without those that are empty."""
+    return rows[[name for name in _SHOWN[show] if rows[name].notna().any() or name in ("name", "path")]]
 
 
 def item_table(items: Sequence[Item]) -> pd.DataFrame:
@@ -35,26 +77,26 @@ def with_scores(table: pd.DataFrame) -> pd.DataFrame:
     latest = {
         printable(rollout.policy): rollout
         for rollout in reversed(recent_rollouts())
-        if rollout.record.spec is not None and not rollout.record.spec.epsilon
+        if rollout._record.spec is not None and not rollout._record.spec.epsilon
     }
-    shown = {path: latest[path] for path in latest.keys() & set(table["Path"])}
+    shown = {path: latest[path] for path in latest.keys() & set(table["path"])}
     scores = {path: rollout.mean and rollout.mean.value for path, rollout in shown.items()}
     verdicts = {path: rollout.proof.verdict for path, rollout in shown.items()}
     return table.assign(
-        **{"Return": table["Path"].map(scores).astype(float), "Against log": table["Path"].map(verdicts)}
+        mean_return=table["path"].map(scores).astype(float), against_log=table["path"].map(verdicts)
     )
 
 
 def run_table(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each run folder, showing its last checkpoint."""
-    in_runs = table[table["Run"].notna()].assign(is_checkpoint=table["Kind"] == "checkpoint")
-    groups = in_runs.sort_values(["is_checkpoint", "Step"], na_position="first", kind="stable").groupby("Run")
-    runs = groups.tail(1).sort_index().set_index("Run", drop=False)
-    known = groups[["Env", "Algorithm", "Seed", "Problem"]].last()
+    in_runs = table[table["run"].notna()].assign(is_checkpoint=table["kind"] == "checkpoint")
+    groups = in_runs.sort_values(["is_checkpoint", "step"], na_position="first", kind="stable").groupby("run")
+    runs = groups.tail(1).sort_index().set_index("run", drop=False)
+    known = groups[["env", "algorithm", "seed", "problem"]].last()
     runs = runs.assign(
-        **{name: known[name] for name in known.columns}, Checkpoints=groups["is_checkpoint"].sum()
+        **{name: known[name] for name in known.columns}, checkpoints=groups["is_checkpoint"].sum()
     )
-    return runs.assign(Name=runs["Run"].map(run_name), Path=runs["Run"].map(short_path))
+    return runs.assign(name=runs["run"].map(run_name), path=runs["run"].map(short_path))
 
 
 def filtered(
@@ -62,11 +104,11 @@ def filtered(
 ) -> pd.DataFrame:
     """Rows that hold every word of `search`, in any case, and one of the envs and algorithms, if given."""
     keep = pd.Series(True, index=table.index)
-    for column, wanted in (("Env", envs), ("Algorithm", algorithms)):
+    for column, wanted in (("env", envs), ("algorithm", algorithms)):
         if wanted:
             keep &= table[column].isin(wanted)
     if words := search.casefold().split():
-        columns = table[["Name", "Path", "Env", "Algorithm", "Problem"]].fillna("").itertuples(index=False)
+        columns = table[["name", "path", "env", "algorithm", "problem"]].fillna("").itertuples(index=False)
         text = pd.Series([" ".join(row).casefold() for row in columns], index=table.index, dtype="string")
         for word in words:
             keep &= text.str.contains(word, regex=False)

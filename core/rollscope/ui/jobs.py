@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 import streamlit as st
 
 from rollscope.api.rollouts import recent_jobs
-from rollscope.figures.numbers import duration_text
+from rollscope.figures.numbers import counted, duration_text
+from rollscope.ui.access import can_launch
 from rollscope.ui.text import plain
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
 
 _POLL_BUSY_SECONDS, _POLL_IDLE_SECONDS = 0.5, 3.0
 _REDRAW_SECONDS = 1.5
+_WAIT_FOR_ALL_SECONDS, _WAIT_FOR_SOME_SECONDS = 0.25, 0.8
 
 
 def job_panel(
@@ -28,15 +30,17 @@ def job_panel(
         The recent jobs, newest first.
     """
     drawn, drawn_at = recent_jobs(*kinds), time.monotonic()
-    busy = any(job.state == "running" for job in drawn)
+    busy = any(job.state == "running" and not _is_idle_watch(job) for job in drawn)
 
     # It polls when idle too, to notice a job that another tab or a command has started.
     @st.fragment(run_every=_POLL_BUSY_SECONDS if busy else _POLL_IDLE_SECONDS)
     def poll() -> None:
         jobs = recent_jobs(*kinds)
-        advanced = [job.done for job in jobs] != [job.done for job in drawn]
-        due = live and advanced and time.monotonic() - drawn_at > _REDRAW_SECONDS
-        if due or _states(jobs) != _states(drawn):
+        if _states(jobs) != _states(drawn):
+            st.rerun()
+        advanced = [old for job, old in zip(jobs, drawn, strict=True) if _work(job) != _work(old)]
+        is_first = any(old.done == 0 for old in advanced)
+        if live and advanced and (is_first or time.monotonic() - drawn_at > _REDRAW_SECONDS):
             st.rerun()
         for job in jobs:
             if job.state == "running":
@@ -48,15 +52,41 @@ def job_panel(
     return drawn
 
 
+def let_results_arrive(job_id: str) -> None:
+    """A moment's wait after a launch, which is shorter than drawing a page with nothing on it."""
+    began = time.monotonic()
+    while (job := open_workspace().jobs.get(job_id)).state == "running":
+        if time.monotonic() - began > (_WAIT_FOR_ALL_SECONDS if job.done else _WAIT_FOR_SOME_SECONDS):
+            return
+        time.sleep(0.01)
+
+
 def _states(jobs: Sequence[JobStatus]) -> list[tuple[str, str]]:
     return [(job.id, job.state) for job in jobs]
 
 
+def _work(job: JobStatus) -> object:
+    return job.done, "watch" in job.request and (job.request["rollouts"], _is_idle_watch(job))
+
+
+def _is_idle_watch(job: JobStatus) -> bool:
+    return "watch" in job.request and not job.request["watch"]["evaluating"]
+
+
 def _show_progress(job: JobStatus) -> None:
-    count = f"{job.done:,} of {job.total:,}" if job.total else "starting"
-    left = "" if job.seconds_left is None else f", about {duration_text(job.seconds_left)} left"
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.progress(
-            min(1.0, job.done / job.total) if job.total else 0.0, f"{plain(job.title)}: {count}{left}"
-        )
-        st.button("Cancel", key=f"cancel.{job.id}", on_click=open_workspace().jobs.cancel, args=(job.id,))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if _is_idle_watch(job):
+            waiting = job.request["watch"]["waiting"]
+            state = (
+                f"{counted(waiting, 'file is', 'files are')} still being written" if waiting else "up to date"
+            )
+            so_far = counted(len(job.request["rollouts"]), "checkpoint")
+            st.markdown(f":material/visibility: {plain(job.title)}: {so_far}, {state}.", width="stretch")
+        else:
+            count = f"{job.done:,} of {job.total:,}" if job.total else "starting"
+            left = "" if job.seconds_left is None else f", about {duration_text(job.seconds_left)} left"
+            share = min(1.0, job.done / job.total) if job.total else 0.0
+            st.progress(share, f"{plain(job.title)}: {count}{left}")
+        if can_launch():
+            label = "Stop watching" if "watch" in job.request else "Cancel"
+            st.button(label, key=f"cancel.{job.id}", on_click=open_workspace().jobs.cancel, args=(job.id,))

@@ -1,5 +1,9 @@
 """The Library's contents, shared by every page and tab."""
 
+import threading
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import streamlit as st
@@ -7,19 +11,39 @@ import streamlit as st
 from rollscope.api.catalog import library_folders, library_items
 from rollscope.formats.items import Item
 
-_FRESH_SECONDS = 20
+# A scan stands for fifty times as long as it took, within these limits.
+_FRESH_PER_SECOND_SCANNED = 50
+_FRESH_SECONDS = (2, 20)
+
+
+@dataclass
+class _Scan:
+    items: tuple[Item, ...] = ()
+    fresh_until: float = 0.0
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 def library(*kinds: str) -> tuple[Item, ...]:
-    """The items of these kinds, or of all, in the folders that the user has added."""
-    items = _scan(tuple(library_folders()))
-    return tuple(item for item in items if item.kind in kinds) if kinds else items
+    """The items of these kinds, or of all: the very same tuple of all, for as long as none changes."""
+    folders = tuple(library_folders())
+    scan = _latest(folders)
+    with scan.lock:
+        if (began := time.monotonic()) >= scan.fresh_until:
+            # A spinner takes a place on the page, so a repeat, which may come in any run, has none.
+            with nullcontext() if scan.fresh_until else st.spinner("Scanning your folders…"):
+                items = tuple(library_items(folders))
+            shortest, longest = _FRESH_SECONDS
+            fresh = _FRESH_PER_SECOND_SCANNED * (time.monotonic() - began)
+            scan.fresh_until = time.monotonic() + min(longest, max(shortest, fresh))
+            if items != scan.items:
+                scan.items = items
+    return tuple(item for item in scan.items if item.kind in kinds) if kinds else scan.items
 
 
 def rescan() -> None:
-    _scan.clear()
+    _latest.clear()
 
 
-@st.cache_resource(ttl=_FRESH_SECONDS, max_entries=2, show_spinner="Scanning your folders…")
-def _scan(folders: tuple[Path, ...]) -> tuple[Item, ...]:
-    return tuple(library_items(folders))
+@st.cache_resource(max_entries=2, show_spinner=False)
+def _latest(folders: tuple[Path, ...]) -> _Scan:
+    return _Scan()

@@ -17,6 +17,7 @@ from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER
 from rollscope.ui.film_routes import FILM_ROUTES
 from rollscope.ui.gate import Gate
+from rollscope.ui.report.routes import ROUTES as BOARD_ROUTES
 from rollscope.ui.text import show_error
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import close_workspaces, open_workspace
@@ -30,7 +31,7 @@ def _prepare() -> None:
             add_demo()
         elif DEMO_FOLDER in folders:
             adopt_demo(open_workspace())
-    for module in ("rollscope.ui.rollout_views", "rollscope.ui.launch_form", "scipy.special"):
+    for module in ("rollscope.ui.rollouts.views", "rollscope.ui.rollouts.launch_form", "scipy.special"):
         importlib.import_module(module)
 
 
@@ -81,5 +82,5 @@ def _announce() -> None:
         threading.Thread(target=webbrowser.open, args=(own,), daemon=True).start()
 
 
-ROUTES = FILM_ROUTES
+ROUTES = [*FILM_ROUTES, *BOARD_ROUTES]
 MIDDLEWARE = [Middleware(Gate, admission=_admission)]

@@ -53,7 +53,7 @@ class FilmOrder:
 
 
 class FilmCache:
-    def __init__(self, folder: Path, workers: Executor, settings: Settings | None = None) -> None:
+    def __init__(self, folder: Path, workers: Executor, settings: Settings) -> None:
         self.folder = folder
         self._workers = workers
         self._settings = settings
@@ -65,7 +65,7 @@ class FilmCache:
     @property
     def cap(self) -> int:
         """In bytes."""
-        return int(self._settings.get(CAP_SETTING, _DEFAULT_CAP)) if self._settings else _DEFAULT_CAP
+        return int(self._settings.get(CAP_SETTING, _DEFAULT_CAP))
 
     def of_episode(self, key: str, env: EnvSpec, episode: Episode) -> PendingFilm:
         return self.request(f"{key}-{episode.seed}", partial(_film_episode, env, episode))

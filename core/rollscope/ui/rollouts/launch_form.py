@@ -2,17 +2,22 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from rollscope.api.catalog import env_choices
+from rollscope.api.catalog import env_choices, folder_names, library_folders, lies_within
+from rollscope.api.folder_watch import watch_folder
 from rollscope.api.rollouts import start_rollout
 from rollscope.api.sources import BASELINES, checkpoint_order
 from rollscope.errors import UsageError
+from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, run_name
+from rollscope.ui.cluster import cluster_switch
+from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import library
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.home import open_workspace
@@ -24,9 +29,9 @@ _ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy
 
 
 def preselect(items: Sequence[Item]) -> None:
-    """Fill the form with these checkpoints, from another page. A whole run becomes one entry."""
+    """Fill the form with these checkpoints, from another page. A whole folder or run is one entry."""
     remaining, labels = {item.path for item in items}, []
-    for label, sources in policy_choices().items():
+    for label, sources in _with_folders(policy_choices())[0].items():
         paths = {source.path for source in sources if isinstance(source, Item)}
         if paths and paths <= remaining:
             remaining -= paths
@@ -34,9 +39,10 @@ def preselect(items: Sequence[Item]) -> None:
     st.session_state[_POLICIES] = labels
 
 
-def launch_form() -> str | None:
-    """Returns the id of the job that was launched in this run, if one was."""
-    choices = policy_choices()
+@st.fragment
+def launch_form(show_job: Callable[[str], None]) -> None:
+    """Filling it in redraws nothing else. `show_job` is given the id of a job that it launches."""
+    choices, folders = _with_folders(policy_choices())
     st.subheader("New rollout", anchor=False)
     labels = st.multiselect(
         "Policies",
@@ -62,20 +68,27 @@ def launch_form() -> str | None:
     with st.expander("More options"):
         max_steps = st.number_input("Step cap", value=None, step=100, placeholder="The env's own limit")
         env_kwargs = st.text_input("Env arguments", placeholder='{"g": 3.7}', key="env_kwargs")
+        cluster_switch()
+
+    folder = folders.get(labels[0]) if len(labels) == 1 else None
+    if folder is not None and (folder == DEMO_FOLDER or not st.checkbox("Keep watching for new checkpoints")):
+        folder = None
 
     if st.button("Launch", type="primary", icon=":material/rocket_launch:", width="stretch", key="launch"):
         with errors_shown(), st.spinner("Checking the policies…"):
-            return start_rollout(
-                *sources,
-                env=env,
-                env_kwargs=_parse_kwargs(env_kwargs),
-                episodes=episodes,
-                seed=seed,
-                mode=_ACTIONS[actions],  # type: ignore[arg-type]
-                epsilon=epsilon,
-                max_steps=max_steps,
-            ).id
-    return None
+            options: dict[str, Any] = {
+                "env": env,
+                "env_kwargs": _parse_kwargs(env_kwargs),
+                "episodes": episodes,
+                "seed": seed,
+                "mode": _ACTIONS[actions],
+                "epsilon": epsilon,
+                "max_steps": max_steps,
+            }
+            job = watch_folder(folder, **options) if folder else start_rollout(*sources, **options)
+            let_results_arrive(job.id)
+            show_job(job.id)
+            st.rerun()
 
 
 def policy_choices() -> Choices:
@@ -95,6 +108,19 @@ def policy_choices() -> Choices:
         seen[label] += 1
         choices[label if seen[label] == 1 else f"{label} ({seen[label]})"] = sources
     return choices
+
+
+def _with_folders(choices: Choices) -> tuple[Choices, dict[str, Path]]:
+    """With an entry for each whole folder, after the baselines; and those folders, by label."""
+    items = library("checkpoint")
+    ordered = sorted(items, key=checkpoint_order(items))
+    whole: Choices = {}
+    folders = {}
+    for name, folder in folder_names(library_folders()).items():
+        if members := [item for item in ordered if lies_within(item, [folder])]:
+            label = f"The folder {name}"
+            whole[label], folders[label] = members, folder
+    return {name: choices[name] for name in BASELINES} | whole | choices, folders
 
 
 def _env_picker(item: Item | None, wanted: bool) -> str | None:
