@@ -11,6 +11,7 @@ from rollscope.files import short_path
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
 from rollscope.formats.plan import AgentPlan, Overrides
+from rollscope.rollout.pulse import watched
 from rollscope.specs import ActionMode, EnvSpec, PolicySpec, RolloutSpec
 from rollscope.user_code import imported_modules
 from rollscope.workspace.rollout_records import RolloutRecord
@@ -49,6 +50,7 @@ def check_whole_number(what: str, value: object, lowest: int, highest: int) -> N
         raise UsageError(f"{what} is {value}. Give a whole number from {lowest} to {highest:,}.")
 
 
+@watched()
 def plan_checkpoint(item: Item, overrides: Overrides, options: RolloutOptions) -> RolloutRecord:
     from rollscope.formats.checkpoints.planning import plan_agent
 
@@ -87,6 +89,7 @@ def record_plan(
     )
 
 
+@watched()
 def plan_weightless(
     name: str, policy: PolicySpec, env: EnvSpec, notes: tuple[str, ...], options: RolloutOptions
 ) -> RolloutRecord:
@@ -107,6 +110,7 @@ def plan_weightless(
     )
 
 
+@watched()
 def resolve_named_env(overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
     from rollscope.envs.resolve import resolve_env
 

@@ -25,6 +25,12 @@ T = TypeVar("T")
 POLL_SECONDS = 0.1
 _MOST_JOBS = 512
 _MOST_DEFAULT_WORKERS = 8
+_PLANNING_MODULES = ("rollscope.workspace.planning", "rollscope.formats.checkpoints.planning")
+_EPISODE_MODULES = (
+    "rollscope.workspace.rollout_job",
+    "rollscope.workspace.policy_loaders",
+    "rollscope.rollout.engine",
+)
 
 
 def default_workers() -> int:
@@ -150,11 +156,12 @@ class Runner:
         return job.result
 
     def warm_up(self) -> None:
-        """Have the workers import torch now, so that the first launch does not wait for it."""
+        """Start the workers now, so that the first launch does not wait. Most policies need no torch."""
         if not self._warmed.is_set():
             self._warmed.set()
-            for _ in range(self.rollouts.size):
-                self.rollouts.submit(_import, "rollscope.rollout.engine", "stable_baselines3")
+            for pool, modules in ((self.quick, _PLANNING_MODULES), (self.rollouts, _EPISODE_MODULES)):
+                for _ in range(pool.size):
+                    pool.submit(_import, *modules)
 
     def stop(self) -> None:
         """End this process's jobs and workers at once. The jobs can be resumed."""
