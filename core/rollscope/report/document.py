@@ -138,6 +138,14 @@ def contents_text(kinds: Sequence[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def size_text(size: int) -> str:
+    """
+    >>> size_text(48_300), size_text(6_240_000)
+    ('48 kB', '6.2 MB')
+    """
+    return f"{size / 1e6:,.1f} MB" if size >= 999_500 else f"{max(1, round(size / 1e3))} kB"
+
+
 def cell_text(cell: object) -> str:
     if cell is None:
         return "–"

@@ -1,0 +1,167 @@
+"""Reports: a pinboard, or everything that a folder supports, written as one file."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rollscope.api.boards import (
+    add_exhibit,
+    board_titled,
+    boards,
+    current_board,
+    editable_boards,
+    make_current,
+    wait_for_films,
+)
+from rollscope.api.catalog import nothing_found, scan, source_path
+from rollscope.api.report_parts import Evaluating, Survey
+from rollscope.errors import CancelledError, UsageError, describe_error
+from rollscope.files import DEMO_FOLDER, PathLike
+from rollscope.formats.names import printable
+from rollscope.progress import Progress, shown
+from rollscope.report.board_store import Board, BoardStore
+from rollscope.report.document import read_board
+from rollscope.report.export import check_format, check_target, export
+from rollscope.user_code import import_modules
+from rollscope.workspace.home import open_workspace
+
+REPORT_JOB = "report"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """A report that has been written."""
+
+    path: Path
+    size: int
+    """In bytes."""
+    titles: list[str]
+    """Of its pins, in order."""
+    errors: list[str]
+    """What failed. The rest was written."""
+    notes: list[str]
+    """What was left out without failing, such as a reward with no episodes to score."""
+
+
+def write_report(
+    folder: PathLike | None = None,
+    *,
+    out: PathLike,
+    board: str | None = None,
+    title: str | None = None,
+    keep_paths: bool = False,
+    episodes: int = 20,
+    seed: int = 0,
+    imports: Sequence[str] = (),
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Write everything that a folder supports as one file, or with no folder, the pinboard.
+
+    A part that fails is listed in the result's `errors`, and the rest is still written.
+
+    Args:
+        folder: runs, rewards, levels or teams, or `demo`. Episodes that are not stored yet are run.
+        out: its suffix picks the format: `.html`, `.pptx`, `.pdf` or `.zip`.
+        board: the title of the board to write. By default, the one last opened in the dashboard.
+        keep_paths: leave this machine's paths in commands, notes and labels.
+        episodes: for each policy of a folder. It and the arguments after it are those of `roll_out`.
+
+    Raises:
+        UsageError: if there is nothing to report, or `out` cannot be written. An existing file is kept.
+        MissingExtraError: if the format needs the `report` extra or a browser, and there is none.
+    """
+    if not os.fspath(out).strip() or "\0" in os.fspath(out):
+        raise UsageError("The report's path is empty or not valid. Name a file, such as report.html.")
+    target = Path(os.path.expanduser(out)).absolute()  # noqa: PTH111  Path.expanduser raises on an unknown user.
+    check_target(target)
+    if folder is not None and board is not None:
+        raise UsageError("A report is of a folder or of a board. Give only one of them.")
+    check_format(target.suffix.lower(), charts=folder is not None)
+    with (
+        shown(progress, "Report") as report,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+    ):
+        if folder is None:
+            store, chosen, failures = boards(), _board_to_write(board), []
+        else:
+            import_modules([imports] if isinstance(imports, str) else imports)
+            how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
+            survey, store = _survey(folder, how), BoardStore(Path(scratch))
+            chosen = store.create(_title(survey.folder))
+            failures = _fill(store, chosen.id, survey, report)
+        wait_for_films(store.get(chosen.id), report)
+        chosen = store.get(chosen.id)
+        written = export_board(replace(chosen, title=title or chosen.title), target, keep_paths, report)
+    notes = [remark for remark in chosen.remarks if remark not in failures]
+    return replace(written, errors=[*failures, *written.errors], notes=notes)
+
+
+def export_board(board: Board, target: Path, keep_paths: bool, progress: Progress) -> Report:
+    document = read_board(board, keep_paths=keep_paths)
+    if not document.sections:
+        raise UsageError(
+            "\n".join([f"No pin of the board {board.title!r} can be read.", *document.unreadable])
+        )
+    undrawn = export(document, target, progress)
+    titles = [section.title for section in document.sections]
+    errors = [*document.problems, *undrawn]
+    return Report(path=target, size=target.stat().st_size, titles=titles, errors=errors, notes=[])
+
+
+def start_folder_board(folder: PathLike) -> Board:
+    """A new board, which a job fills with everything that the folder supports."""
+    store, survey = editable_boards(), _survey(folder, Evaluating())
+    board = store.create(_title(survey.folder))
+    make_current(board.id)
+    open_workspace().runner.start(
+        REPORT_JOB, board.title, {"board": board.id}, lambda job: _fill(store, board.id, survey, job.progress)
+    )
+    return board
+
+
+def _survey(folder: PathLike, how: Evaluating) -> Survey:
+    path = source_path(folder)
+    return Survey(path, scan(path), how)
+
+
+def _title(folder: Path) -> str:
+    return "Rollscope's demo" if folder == DEMO_FOLDER else f"Results in {printable(folder.name)}"
+
+
+def _board_to_write(title: str | None) -> Board:
+    board = current_board() if title is None else board_titled(title)
+    if board is None or not board.pins:
+        empty = "The pinboard is empty." if board is None else f"The board {board.title!r} is empty."
+        advice = "Pin something in the dashboard, or name a folder: rollscope report demo --out report.html"
+        raise UsageError("\n".join([f"{empty} {advice}", *boards().listing()[1]]))
+    return board
+
+
+def _fill(store: BoardStore, board_id: str, survey: Survey, progress: Progress) -> list[str]:
+    """Pin each part as it is made. Gives what failed."""
+    store.edit(board_id, roots=(printable(str(survey.folder)),))
+    parts = survey.parts()
+    for done, (name, make) in enumerate(parts):
+
+        def still_at(*_: int, done: int = done, **_metrics: float) -> None:
+            progress(done, len(parts))
+
+        still_at()
+        try:
+            for exhibit in make(still_at):
+                add_exhibit(store, board_id, exhibit)
+        except CancelledError:
+            raise
+        except Exception as error:
+            survey.failures.append(f"{name}: {describe_error(error)}")
+    failures = list(dict.fromkeys(map(printable, survey.failures)))
+    remarks = (*failures, *dict.fromkeys(map(printable, survey.skipped)))
+    store.edit(board_id, remarks=remarks)
+    if not store.get(board_id).pins:
+        nothing = nothing_found(survey.folder, "logs, checkpoints, rewards, levels or teams to report on")
+        raise UsageError("\n".join(remarks[:10])) if remarks else nothing
+    return failures

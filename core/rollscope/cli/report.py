@@ -1,0 +1,45 @@
+"""`rollscope report`: one file to take to the meeting."""
+
+import argparse
+
+from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.output import emit, progress_bar, warn
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "report", "write a folder's results, or the pinboard, as one file", run)
+    parser.add_argument(
+        "folder", nargs="?", metavar="FOLDER", help="a folder, or demo (default: the pinboard)"
+    )
+    parser.add_argument("--out", required=True, metavar="FILE", help="ending in .html, .pptx, .pdf or .zip")
+    parser.add_argument("--board", metavar="TITLE", help="which pinboard (default: the one last opened)")
+    parser.add_argument("--title", metavar="TEXT", help="the report's title")
+    parser.add_argument("--keep-paths", action="store_true", help="leave this machine's paths in")
+    add_episode_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.reports import write_report
+    from rollscope.figures.numbers import counted
+    from rollscope.report.document import size_text
+
+    names = ("out", "board", "title", "keep_paths", "episodes", "seed", "workers")
+    with progress_bar("parts") as progress:
+        report = write_report(
+            arguments.folder, **{name: getattr(arguments, name) for name in names}, progress=progress
+        )
+    for error in report.errors:
+        warn(f"rollscope: {error}")
+    document = {
+        "path": report.path,
+        "bytes": report.size,
+        "pins": report.titles,
+        "errors": report.errors,
+        "notes": report.notes,
+    }
+    lines = [
+        *(f"Left out: {note}" for note in report.notes),
+        f"Wrote {report.path} ({counted(len(report.titles), 'pin')}, {size_text(report.size)})",
+    ]
+    emit(arguments, document, "\n".join(lines))
+    return int(bool(report.errors))

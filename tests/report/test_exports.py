@@ -1,0 +1,202 @@
+import io
+import os
+import shutil
+import subprocess
+import zipfile
+
+import pptx
+import pytest
+from PIL import Image
+
+from rollscope.api.boards import boards
+from rollscope.api.reports import write_report
+from rollscope.report import browser, export
+from rollscope.report.exhibit import Clip, Exhibit
+from tests.report.exhibits import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
+
+pytestmark = pytest.mark.usefixtures("home")
+
+
+@pytest.fixture
+def film(tmp_path):
+    return film_file(tmp_path)
+
+
+@pytest.fixture
+def full_board(film):
+    pair = Exhibit(title="Side by side", clips=[clip(track(film), track(film, "rival"))])
+    board = board_of(
+        chart(clips=[clip(track(None), label="broken"), clip(track(film))]), pair, table(), verdict()
+    )
+    boards().edit_pin(board.id, board.pins[0].id, note="Ask about \x07seed 2 & <b>")
+    return board
+
+
+def test_paths_are_left_out_wherever_they_hide_unless_asked_for(command, tmp_path):
+    def fail():
+        raise FileNotFoundError(2, "No such file", "/lab/SECRET/error.zip")
+
+    exhibit = chart(
+        clips=[clip(track(None, "/lab/SECRET/track.zip")), Clip(label="/lab/SECRET/label", tracks=fail)],
+        notes=["Borrowed /lab/SECRET/note.pkl."],
+        command=["rollscope", "rollout", "/lab/SECRET/my runs"],
+        python='rollscope.roll_out("/lab/SECRET/my runs")',
+        more={"Statistics": "/lab/SECRET/fact.pkl"},
+    )
+    exhibit.figure.update_traces(hovertext=["<b>/lab/SECRET/hover.zip</b>"] * 3)
+    board = board_of(exhibit, table([["/lab/SECRET/cell", 1]]), title="Of /lab/SECRET/title")
+    boards().edit(board.id, remarks=("/lab/SECRET/remark is cut.",))
+    boards().edit_pin(board.id, board.pins[0].id, note="See /lab/SECRET/mine.txt")
+
+    command("report", "--out", tmp_path / "sent.html")
+    command("report", "--out", tmp_path / "own.html", "--keep-paths")
+    sent, own = ((tmp_path / name).read_text() for name in ("sent.html", "own.html"))
+    assert "SECRET" not in sent and str(tmp_path) not in sent
+    for name in (
+        "error.zip",
+        "track.zip",
+        "note.pkl",
+        "my runs",
+        "fact.pkl",
+        "hover.zip",
+        "cell",
+        "remark",
+        "mine",
+    ):
+        assert f"/lab/SECRET/{name}" in own and name in sent
+    assert "rollscope rollout &#39;my runs&#39;" in sent
+
+
+def test_a_film_that_failed_exits_1_and_the_rest_is_written(command, full_board, tmp_path):
+    code, output, errors = command("report", "--out", tmp_path / "new" / "r.HTML", "--json")
+    assert code == 1 and "Returns: No film of broken. The env cannot draw." in errors
+    assert output["pins"] == ["Returns", "Side by side", "Scores", "Verdict"]
+    page = (tmp_path / "new" / "r.HTML").read_text()
+    assert output["path"] == str(tmp_path / "new" / "r.HTML") and output["bytes"] == len(page.encode())
+    assert page.count('id="film-') == 1, "The three tracks show one film."
+    assert HASH in page and "1,234" in page
+
+
+def test_a_board_without_charts_needs_neither_plotly_nor_a_browser(tmp_path, monkeypatch):
+    board_of(table([[f"policy {number}", number] for number in range(40)]), verdict())
+    monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "none"))
+    assert write_report(out=tmp_path / "r.html").size < 100_000
+    slide = pptx.Presentation(write_report(out=tmp_path / "r.pptx").path).slides[1]
+    assert any("of 40 rows" in shape.text for shape in slide.shapes if shape.has_text_frame)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--out", "r.docx"], "End it in .html, .pptx, .pdf, .zip"),
+        (["--out", "."], "is a folder"),
+        (["--out", ""], "empty"),
+        (["--out", "old.html/r.html"], "is not a folder"),
+        (["--out", "x" * 300 + ".html", "--board", "Full"], "cannot be written"),
+        (["--out", "old.html"], "'Meeting' is empty"),
+        (["--out", "old.html", "--board", "Ful"], "Choose from: 'Meeting', 'Full'"),
+        (["--out", "old.html", "nowhere"], "does not exist"),
+        (["--out", "old.html", "."], "holds no logs"),
+        (["--out", "old.html", "demo", "--episodes", "0"], "episodes"),
+        (["--out", "old.html", "demo", "--board", "Full"], "only one"),
+        (["--out", "r.pdf", "demo"], "BROWSER_PATH"),
+        (["--out", "r.zip", "--board", "Full"], "BROWSER_PATH"),
+    ],
+)
+def test_bad_input_is_explained_and_touches_nothing(command, tmp_path, monkeypatch, arguments, message):
+    board_of(chart(), title="Full")
+    board_of()
+    (folder := tmp_path / "out").mkdir()
+    (folder / "old.html").write_text("old")
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "none"))
+    code, _, errors = command("report", *arguments)
+    assert code == 2 and message in errors
+    assert [(file.name, file.read_text()) for file in folder.iterdir()] == [("old.html", "old")]
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="Root may write anywhere.")
+def test_a_read_only_folder_is_refused(command, tmp_path):
+    (tmp_path / "closed").mkdir(mode=0o555)
+    assert "Permission denied" in command("report", "demo", "--out", tmp_path / "closed" / "r.html")[2]
+
+
+def test_a_disk_that_fills_leaves_the_old_file(command, tmp_path, monkeypatch):
+    def fill(_document, path, *_):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    board_of(verdict())
+    (folder := tmp_path / "out").mkdir()
+    (folder / "r.zip").write_text("old")
+    monkeypatch.setattr(export, "_writer", lambda _suffix: fill)
+    code, _, errors = command("report", "--out", folder / "r.zip")
+    assert code == 2 and "r.zip cannot be written (No space left on device)" in errors
+    assert [file.read_text() for file in folder.iterdir()] == ["old"]
+
+
+def test_a_missing_extra_or_browser_is_named(command, tmp_path, monkeypatch):
+    board_of(chart())
+    monkeypatch.delenv("BROWSER_PATH", raising=False)
+    monkeypatch.setattr("choreographer.browsers.Chromium.find_browser", lambda **_: None)
+    assert "needs Chrome, Chromium or Edge" in command("report", "--out", tmp_path / "r.pptx")[2]
+    monkeypatch.setattr(browser, "find_spec", lambda _name: None)
+    assert 'pip install ".[report]"' in command("report", "--out", tmp_path / "r.pdf")[2]
+
+
+def test_a_program_that_is_no_browser_is_named(command, tmp_path, monkeypatch):
+    board_of(chart())
+    monkeypatch.setenv("BROWSER_PATH", shutil.which("false"))
+    code, _, errors = command("report", "--out", tmp_path / "r.zip")
+    assert code == 2 and "did not start as a browser" in errors and not (tmp_path / "r.zip").exists()
+
+
+def test_the_deck_holds_charts_films_tables_and_protocols(full_board, film, tmp_path):
+    report = write_report(out=tmp_path / "r.pptx")
+    assert len(report.errors) == 1
+    deck = pptx.Presentation(report.path)
+    slides = list(deck.slides)
+    assert [slide.shapes.title.text for slide in slides] == ["Meeting", *report.titles]
+    assert [shape.name for shape in slides[1].shapes if shape.name in ("Chart", "Film")] == ["Film", "Chart"]
+    notes = slides[1].notes_slide.notes_text_frame.text
+    assert HASH in notes and "rollscope rollout 'my runs'" in notes and "seed 2 & <b>" in notes
+    [grid] = [shape.table for shape in slides[3].shapes if shape.has_table]
+    assert [cell.text for cell in grid.iter_cells()] == ["Policy", "Mean", "=ppo", "1,234", "sac", "–"]
+    for shape in (shape for slide in slides for shape in slide.shapes):
+        assert 0 <= shape.left < shape.left + shape.width <= deck.slide_width
+        assert 0 <= shape.top < shape.top + shape.height <= deck.slide_height
+    with zipfile.ZipFile(report.path) as archive:
+        films = [archive.read(name) for name in archive.namelist() if name.endswith(".mp4")]
+    assert len(films) == 2 and film.read_bytes() in films
+
+
+def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(full_board, tmp_path):
+    (full_board.pin_folder(full_board.pins[1].id) / "clip-0-1.mp4").write_bytes(b"cut")
+    report = write_report(out=tmp_path / "r.zip")
+    assert "Side by side: its film could not be exported" in report.errors[1]
+    with zipfile.ZipFile(report.path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    assert (
+        files["01-returns/data.csv"].split()
+        == b"series,x,y series 1,0.0,5 series 1,1.0,7 series 1,2.0,6".split()
+    )
+    assert files["03-scores/data.csv"].split() == [b"Policy,Mean", b"'=ppo,1234.5", b"sac,"]
+    assert files["01-returns/chart.svg"].count(b'class="point ') == 3
+    assert Image.open(io.BytesIO(files["01-returns/chart.png"])).size == (1800, 880)
+    assert Image.open(io.BytesIO(files["01-returns/film-1-median.gif"])).n_frames == STEPS + 1
+    assert HASH.encode() in files["01-returns/protocol.txt"]
+
+
+def test_the_pdf_has_its_pins_and_frames(full_board, tmp_path):
+    content = write_report(out=tmp_path / "r.pdf").path.read_bytes()
+    assert content.startswith(b"%PDF") and b"/Title (Meeting)" in content and b"Side by side)" in content
+    assert content.count(b"/DCTDecode") == 5, "Five frames, of the one film."
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed.")
+def test_libreoffice_opens_the_deck(full_board, tmp_path):
+    deck = write_report(out=tmp_path / "r.pptx").path
+    profile = f"-env:UserInstallation={(tmp_path / 'office').as_uri()}"
+    subprocess.run(["soffice", profile, "--headless", "--convert-to", "pdf", deck], cwd=tmp_path, check=True)
+    assert b"/Count 5" in (tmp_path / "r.pdf").read_bytes()
