@@ -1,0 +1,93 @@
+"""Envs that go wrong on purpose. Workers get this module through `--import`."""
+
+import ctypes
+import os
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+BAD_SEED = 7
+_leaked = []
+
+
+class Dice(gym.Env):
+    """Three steps, each paying a number that depends on the seed, plus the action."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float32)
+
+    def __init__(self, pause=0.0, render_mode=None):
+        self.action_space = gym.spaces.Discrete(2)
+        self.pause, self.render_mode = pause, render_mode
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seed, self.steps = seed, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        time.sleep(self.pause)
+        self.steps += 1
+        return self.observe(), self.np_random.random() + action, self.steps == 3, False, {}
+
+    def observe(self):
+        return np.array([self.steps], np.float32)
+
+
+class Filmed(Dice):
+    """Its observations do not repeat, so ffmpeg runs beside each episode. Its rewards do."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def observe(self):
+        return np.random.default_rng().random(1, np.float32)
+
+    def render(self):
+        return np.zeros((16, 16, 3), np.uint8)
+
+
+class Broken(Dice):
+    """Goes wrong in the episode with `BAD_SEED`, after writing its process id to `flag`."""
+
+    def __init__(self, fault, flag=None):
+        super().__init__()
+        self.fault, self.flag = fault, flag and Path(flag)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.seed == BAD_SEED:
+            first_time = self.flag is not None and not self.flag.exists()
+            if first_time:
+                self.flag.write_text(str(os.getpid()))
+            if self.fault == "segfault" or (self.fault == "segfault once" and first_time):
+                ctypes.string_at(0)
+            elif self.fault == "exit":
+                os._exit(3)
+            elif self.fault == "hang":
+                ctypes.PyDLL(None).sleep(600)  # It keeps the GIL, as a stuck simulator would.
+            elif self.fault == "raise":
+                raise ValueError("out of fuel")
+            elif self.fault == "leak":
+                for _ in range(100):
+                    _leaked.append(b"x" * 20_000_000)
+                    time.sleep(0.03)
+            elif self.fault == "nan reward":
+                reward = np.nan
+            elif self.fault == "nan observation":
+                observation[0] = np.nan
+        return observation, reward, *rest
+
+
+class Dripping(Dice):
+    """Every episode leaks a little, and none is to blame."""
+
+    def reset(self, *, seed=None, options=None):
+        _leaked.append(b"x" * 10_000_000)
+        time.sleep(0.02)
+        return super().reset(seed=seed)
+
+
+for env in (Dice, Filmed, Broken, Dripping):
+    if f"{env.__name__}-v0" not in gym.registry:
+        gym.register(f"{env.__name__}-v0", env)

@@ -1,0 +1,110 @@
+"""An env that goes wrong fails its own rollout, by the seed of the very episode, and nothing else."""
+
+import psutil
+import pytest
+
+import rollscope
+from rollscope.api.rollouts import launch_records, rollout_planner
+from rollscope.errors import UsageError
+from rollscope.workspace.dealing import Chunk
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.rollout_job import _smaller_parts
+from rollscope.workspace.worker_limits import MEMORY_VARIABLE, STEP_VARIABLE, Death
+from tests.faults.envs import BAD_SEED
+from tests.faults.processes import OWN, wait_for
+
+FAULTS = {
+    "segfault": "crashed (SIGSEGV)",
+    "exit": "crashed (exit code 3)",
+    "hang": "hung",
+    "leak": "too much memory",
+    "raise": "ValueError: out of fuel",
+    "nan reward": "nan",
+    "nan observation": "nan",
+}
+
+
+def planned(env, episodes, seed=0, **env_kwargs):
+    return rollout_planner(env=env, env_kwargs=env_kwargs, episodes=episodes, seed=seed, **OWN).plan(
+        ["random"]
+    )
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Three times what a new worker needs. The session's warm ones may hold torch, so they go."""
+    open_workspace().runner.rollouts.close_idle()
+    monkeypatch.setenv(MEMORY_VARIABLE, "0.2")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monkeypatch, request):
+    if fault == "hang":
+        monkeypatch.setenv(STEP_VARIABLE, "3")
+    if fault == "leak":
+        request.getfixturevalue("little_memory")
+    first = 20 * list(FAULTS).index(fault)
+    job = launch_records(
+        [*planned("Broken-v0", 12, fault=fault), *planned("Dice-v0", 20, first, pause=0)], workers=1
+    )
+    broken, healthy = job.wait()
+    assert f"seed {BAD_SEED} " in broken.error and FAULTS[fault].lower() in broken.error.lower()
+    assert broken.returns == [unbroken[seed] for seed in broken.seeds]
+    assert BAD_SEED not in broken.seeds and broken.seeds[:4] == [0, 1, 2, 3]
+    assert (healthy.error, healthy.returns) == (None, unbroken[first : first + 20])
+    assert job.status().done == job.status().total == 32
+
+
+def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
+    flag = tmp_path / "flag"
+    [rollout] = launch_records(
+        planned("Broken-v0", 12, fault="segfault once", flag=str(flag)), workers=1
+    ).wait()
+    assert flag.exists()
+    assert (rollout.error, rollout.returns) == (None, unbroken[:12])
+
+
+def test_a_leak_spread_over_many_episodes_is_cured_by_new_workers(unbroken, little_memory):
+    """Its 240 MB cannot fit in one worker."""
+    [rollout] = launch_records(planned("Dripping-v0", 24), workers=1).wait()
+    assert (rollout.error, rollout.returns) == (None, unbroken[:24])
+    assert all(worker._size() < 200e6 for worker in open_workspace().runner.rollouts._idle)
+
+
+def test_a_slow_env_is_left_alone(unbroken, monkeypatch):
+    # Each step is well within the limit. One step of all four episodes is not, nor is one episode.
+    monkeypatch.setenv(STEP_VARIABLE, "1")
+    [rollout] = launch_records(planned("Dice-v0", 4, pause=0.4), workers=1).wait()
+    assert (rollout.error, rollout.returns) == (None, unbroken[:4])
+
+
+def test_cancelling_ends_a_hung_worker(tmp_path):
+    flag = tmp_path / "flag"
+    job = launch_records(planned("Broken-v0", 1, BAD_SEED, fault="hang", flag=str(flag)))
+    stuck = int(wait_for(lambda: flag.exists() and flag.read_text()))
+    job.cancel()
+    wait_for(lambda: not psutil.pid_exists(stuck), seconds=30)
+    assert (job.status().state, job.results()[0].error) == ("cancelled", None)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "cause", "suspect", "parts"),
+    [
+        ([4, 5, 6, 7, 8], "crash", 7, [[7], [4, 5], [6, 8]]),
+        ([4, 5, 6, 7, 8], "crash", None, [[4, 5], [6, 7, 8]]),
+        ([4, 5], "memory", 0, [[4], [5]]),
+        ([4, 5], "hang", None, [[4], [5]]),
+        ([4, 5], "hang", 5, []),
+        ([4], "crash", None, []),
+    ],
+)
+def test_a_lost_chunk_is_narrowed_down(seeds, cause, suspect, parts):
+    death = Death(cause=cause, what="", advice="", seed=suspect)
+    assert [part.seeds for part in _smaller_parts(Chunk("key", seeds), death)] == parts
+
+
+@pytest.mark.parametrize("text", ["soon", "0", "-1", "nan"])
+def test_a_bad_limit_is_named(text, monkeypatch):
+    monkeypatch.setenv(STEP_VARIABLE, text)
+    with pytest.raises(UsageError, match=f"{STEP_VARIABLE} is '{text}'"):
+        rollscope.roll_out("random", env="Dice-v0", **OWN)
