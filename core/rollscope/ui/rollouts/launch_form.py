@@ -16,6 +16,7 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, run_name
+from rollscope.ui.access import typed_env
 from rollscope.ui.cluster import cluster_switch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import library
@@ -77,7 +78,7 @@ def launch_form(show_job: Callable[[str], None]) -> None:
     if st.button("Launch", type="primary", icon=":material/rocket_launch:", width="stretch", key="launch"):
         with errors_shown(), st.spinner("Checking the policies…"):
             options: dict[str, Any] = {
-                "env": env,
+                "env": typed_env(env),
                 "env_kwargs": _parse_kwargs(env_kwargs),
                 "episodes": episodes,
                 "seed": seed,
