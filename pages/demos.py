@@ -1,13 +1,19 @@
 """Look at demonstrations, filter and compare them, and generate more."""
 
+from functools import partial
+
 import streamlit as st
 
 from rollscope.api.demo_generation import DEMOS_JOB
+from rollscope.api.demo_views import facts
+from rollscope.api.exhibits.demos import Selection, verdict
+from rollscope.ui.access import can_launch
 from rollscope.ui.demos import choices, views
 from rollscope.ui.demos.generation_form import finished_here, generation_form, show_rate
-from rollscope.ui.imitation import choose_view, show_learning
+from rollscope.ui.demos.learning import choose_view, show_learning
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.text import errors_shown, headline, show_notes
+from rollscope.ui.pins import show_verdict
+from rollscope.ui.text import errors_shown, show_notes
 
 lead = st.container()
 if (generated := finished_here(job_panel(DEMOS_JOB, extra=show_rate))) is not None:
@@ -21,7 +27,7 @@ with st.sidebar:
 
 if learning:
     with errors_shown():
-        show_learning(path, choices.opened(path).contents)
+        show_learning(path, choices.opened(path)._contents)
     st.stop()
 
 with errors_shown():
@@ -31,15 +37,15 @@ with errors_shown():
         whole = choices.with_named_env(whole)
         neighbour = other or choices.partner(whole)
         wanted = choices.filters(whole, neighbour)
-    demos = whole.select(**wanted)
-    sets = [demos, other] if other else [demos]
+    shown = choices.selection(whole, wanted)
+    demos = shown.demos
     with lead:
-        headline(demos.headline(), " · ".join(demos.facts()))
-    playing = views.watched(sets)
+        show_verdict(demos.headline(), " · ".join(facts(demos)), partial(verdict, shown))
+    playing = views.watched([shown, Selection(demos=other)] if other else [shown])
     charts, player = st.columns([11, 9], gap="medium")
     with charts:
-        views.show_charts(sets)
-        views.show_table(demos)
+        views.show_charts(shown, other)
+        views.show_table(shown)
     with player:
         views.show_watched(*playing)
         beside = [f"The other set: {other.headline()}"] if other else []
@@ -48,5 +54,6 @@ with errors_shown():
     with st.sidebar:
         choices.save_form(demos)
 
-with st.sidebar:
-    generation_form()
+if can_launch():
+    with st.sidebar:
+        generation_form()

@@ -1,11 +1,18 @@
 """Compose low levels with high levels, watch them, and see which level holds a pair back."""
 
+from functools import partial
+
 import streamlit as st
 
+from rollscope.api.exhibits.hierarchy import verdict
 from rollscope.api.sweeps import SWEEP_JOB, TRANSFER_JOB, SweepJob
+from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.hierarchy import forms, views
+from rollscope.ui.job_choice import chosen_job, job_picker
 from rollscope.ui.jobs import job_panel
+from rollscope.ui.pins import show_verdict
+from rollscope.ui.read_only import advice
 from rollscope.ui.text import headline, show_error
 from rollscope.ui.train.links import train_button
 
@@ -30,8 +37,10 @@ if click := take_click(views.CHART):
     views.select("cell", click[0])
 
 with st.sidebar:
-    job = views.chosen_job(jobs) if jobs else None
-    if launched := forms.compose_form() if view == "Sweep" else forms.transfer_form():
+    if job := chosen_job(jobs) if jobs else None:
+        job_picker(jobs, job, partial(views.select, "job"))
+    form = forms.compose_form if view == "Sweep" else forms.transfer_form
+    if can_launch() and (launched := form()):
         views.select("job", launched)
         st.rerun()
     train_button("Train a level", "train", "low", env="car")
@@ -40,7 +49,7 @@ if job is None:
     with top:
         headline(
             "Nothing has been composed yet.",
-            "Choose levels in the sidebar. Add a folder of yours in the Library.",
+            advice("Choose levels in the sidebar. Add a folder of yours in the Library."),
         )
 else:
     sweep = SweepJob(job.id).results()
@@ -48,7 +57,8 @@ else:
     cell = sweep.cells[index]
     pair = views.chosen_pair(cell)
     with top:
-        headline(sweep.headline(cell), sweep.sample_text(cell) if pair else "")
+        exhibit = partial(verdict, sweep, index) if pair else None
+        show_verdict(sweep.headline(index), sweep._sample_text(cell) if pair else "", exhibit)
         if job.error:
             show_error(job.error)
         if job.state in ("cancelled", "interrupted"):
@@ -59,5 +69,5 @@ else:
         views.show_seeds(cell, pair)
     if pair is not None:
         with player:
-            views.show_episode(pair, sweep.seed)
-        views.show_fault(pair)
+            views.show_episode(sweep, index, pair)
+        views.show_fault(sweep, index, pair)

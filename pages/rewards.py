@@ -8,6 +8,7 @@ import streamlit as st
 from rollscope.api.reward_fits import FIT_JOB
 from rollscope.api.reward_scoring import SCORING_JOB
 from rollscope.ui.jobs import job_panel
+from rollscope.ui.read_only import advice
 from rollscope.ui.rewards import agreement_views, training_views
 from rollscope.ui.rewards.auditing import NotScoredError
 from rollscope.ui.rewards.certainty_view import how_sure
@@ -53,7 +54,7 @@ with errors_shown(), suppress(NotScoredError):
     else:
         lead(
             "No rewards yet.",
-            "Learn one from your rollouts in the sidebar, or add a folder of them in the Library.",
+            advice("Learn one from your rollouts in the sidebar, or add a folder of them in the Library."),
         )
 with fitting:
     fit_button(choices.episodes if choices else ())

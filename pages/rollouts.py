@@ -1,13 +1,20 @@
 """Launch rollouts, see their returns, and watch any episode."""
 
+from functools import partial
+
 import streamlit as st
 
+from rollscope.api.exhibits.rollouts import verdict
 from rollscope.api.rollouts import ROLLOUT_JOB, RolloutJob
-from rollscope.ui import rollout_views as views
+from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
+from rollscope.ui.job_choice import chosen_job, job_picker
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.launch_form import launch_form
-from rollscope.ui.rollout_watch import show_watching, watch_click, watching
+from rollscope.ui.pins import show_verdict
+from rollscope.ui.read_only import advice
+from rollscope.ui.rollouts import views
+from rollscope.ui.rollouts.launch_form import launch_form
+from rollscope.ui.rollouts.watching import show_watching, watch_click, watching
 from rollscope.ui.text import headline, plain
 
 top = st.container()
@@ -16,16 +23,18 @@ watch_click(take_click(views.CHART))
 
 if not jobs:
     with top:
-        headline("No rollouts yet.", "Pick policies in the sidebar, or select checkpoints in the Library.")
+        headline(
+            "No rollouts yet.", advice("Pick policies in the sidebar, or select checkpoints in the Library.")
+        )
 else:
-    job = views.chosen_job(jobs)
+    job = chosen_job(jobs)
     if "watch" in st.query_params:
         # A link to an episode must outlast newer jobs.
         st.query_params["job"] = job.id
     everything = RolloutJob(job.id).results()
     by_env = everything.by_env()
     with st.sidebar:
-        views.job_picker(jobs, job)
+        job_picker(jobs, job, views.show_job)
     with top:
         lead = st.empty()
         views.show_job_trouble(job, everything)
@@ -44,25 +53,27 @@ else:
 
     if env is None:
         with lead:
-            headline(
-                "The first episodes are on their way." if job.state == "running" else everything.headline()
-            )
+            if job.state != "running":
+                headline(everything.headline())
+            elif "watch" in job.request:
+                headline("Waiting for the first checkpoint.", job.request["watch"]["folder"])
+            else:
+                headline("The first episodes are on their way.")
     else:
         results = by_env[env]
         current = watching(results, arriving=job.state == "running")
         with lead:
-            headline(results.headline(), views.summary_line(results))
+            show_verdict(results.headline(), views.summary_line(results), partial(verdict, results))
         if len(current.rollouts) > 1:
             player, charts = st.container(), st.container()
         else:
             charts, player = st.columns([11, 9], gap="medium")
         with charts:
-            views.show_views(results, current)
+            views.show_views(results, current, in_training="watch" in job.request)
             views.show_proofs(results, current.rollouts[0])
         with player:
             show_watching(results, current)
 
 with st.sidebar:
-    if launched := launch_form():
-        views.show_job(launched)
-        st.rerun()
+    if can_launch():
+        launch_form(views.show_job)

@@ -1,14 +1,20 @@
 """Which algorithm wins, from the logs in the Library."""
 
+from functools import partial
+
 import streamlit as st
 
 from rollscope.api.compare import checkpoints_to_evaluate, compare_runs
+from rollscope.api.exhibits.seeds import verdict
 from rollscope.api.seeds.evaluation import EVALUATION_JOB, start_evaluation
 from rollscope.stats.comparison.options import EVALUATION_RUNS
+from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.seed_controls import choose_options, choose_runs
-from rollscope.ui.seed_runs import show_open_run
-from rollscope.ui.seed_views import show_views
+from rollscope.ui.pins import show_verdict
+from rollscope.ui.read_only import advice
+from rollscope.ui.seeds.controls import choose_options, choose_runs
+from rollscope.ui.seeds.runs import show_open_run
+from rollscope.ui.seeds.views import show_views
 from rollscope.ui.text import errors_shown, headline, plain, show_error
 
 lead = st.container()
@@ -18,7 +24,8 @@ run_set = choose_runs()
 if run_set is None:
     with lead:
         headline(
-            "No runs to compare yet.", "Add a folder of logs in the Library, and choose it in the sidebar."
+            "No runs to compare yet.",
+            advice("Add a folder of logs in the Library, and choose it in the sidebar."),
         )
 else:
     options, plan = choose_options(run_set)
@@ -26,24 +33,24 @@ else:
         comparison = compare_runs(run_set, options, plan)
         fresh = options.metric == EVALUATION_RUNS
         with lead:
-            if fresh and not comparison.evaluations:
-                headline("Roll each run's checkpoint out to score it afresh.", comparison.method)
+            if fresh and not comparison._evaluations:
+                headline("These runs have not been scored on fresh episodes yet.", advice(comparison.method))
             else:
-                headline(comparison.verdict, comparison.advice)
+                show_verdict(comparison.headline(), comparison.advice, partial(verdict, comparison))
             if comparison.problems:
                 more = f" (The notes list {len(comparison.problems) - 1} more.)" * (
                     len(comparison.problems) > 1
                 )
                 st.warning(plain(comparison.problems[0] + more), icon=":material/warning:")
-            if fresh and not (jobs and jobs[0].state == "running"):
+            if fresh and can_launch() and not (jobs and jobs[0].state == "running"):
                 if jobs and jobs[0].error:
                     show_error(jobs[0].error)
                 wanted = checkpoints_to_evaluate(run_set, options)
-                missing = len(wanted) > len(comparison.evaluations)
+                missing = len(wanted) > len(comparison._evaluations)
                 label = f"Roll out {len(wanted)} runs" if missing else "Roll out again"
                 if (lead if missing else st.sidebar).button(label, key="evaluate", type="primary"):
                     start_evaluation(wanted, plan)
                     st.rerun()
-        if comparison.evaluations or not fresh:
+        if comparison._evaluations or not fresh:
             show_views(comparison)
             show_open_run(comparison)

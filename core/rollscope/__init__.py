@@ -9,24 +9,26 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
-    from rollscope.api.agent_training import train_agents
-    from rollscope.api.calibration import calibration
     from rollscope.api.catalog import scan
     from rollscope.api.compare import compare
     from rollscope.api.demo_generation import generate_demos
     from rollscope.api.demo_sets import open_demos
-    from rollscope.api.imitation import imitate, start_imitation
+    from rollscope.api.folder_watch import watch_folder
     from rollscope.api.imitators import load_imitator
-    from rollscope.api.level_training import start_level_training
+    from rollscope.api.library_table import scan_table
     from rollscope.api.regression import check
+    from rollscope.api.reports import write_report
     from rollscope.api.reward_audits import audit_reward
-    from rollscope.api.reward_bounds import bound_counts, bound_policies, bound_predictions
-    from rollscope.api.reward_distances import compare_rewards
-    from rollscope.api.reward_fits import fit_reward, start_fit
+    from rollscope.api.reward_bounds import bound_counts, bound_predictions
+    from rollscope.api.reward_fits import fit_reward
     from rollscope.api.reward_sources import load_reward
     from rollscope.api.rollouts import find_rollout, roll_out, start_rollout
-    from rollscope.api.sweep_films import save_film
-    from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
+    from rollscope.api.sweeps import compare_transfer, compose
+    from rollscope.api.team_crossplay import crossplay
+    from rollscope.api.team_envs import parallel_env
+    from rollscope.api.team_evaluation import evaluate_teams
+    from rollscope.api.training.folders import load_training
+    from rollscope.api.training.launching import start_training, train
     from rollscope.envs.hierarchy.body import Body
     from rollscope.envs.hierarchy.task import Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task
@@ -34,56 +36,52 @@ if TYPE_CHECKING:
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
     from rollscope.rewards.shaping import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
-    from rollscope.training.level_config import LevelConfig
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
 _HOMES = {
-    "calibration": "api.calibration",
     "scan": "api.catalog",
     "compare": "api.compare",
-    "check": "api.regression",
     "generate_demos": "api.demo_generation",
     "open_demos": "api.demo_sets",
+    "watch_folder": "api.folder_watch",
+    "load_imitator": "api.imitators",
+    "scan_table": "api.library_table",
+    "check": "api.regression",
+    "write_report": "api.reports",
+    "audit_reward": "api.reward_audits",
+    "bound_counts": "api.reward_bounds",
+    "bound_predictions": "api.reward_bounds",
+    "fit_reward": "api.reward_fits",
+    "load_reward": "api.reward_sources",
     "find_rollout": "api.rollouts",
     "roll_out": "api.rollouts",
     "start_rollout": "api.rollouts",
+    "compare_transfer": "api.sweeps",
     "compose": "api.sweeps",
-    "start_sweep": "api.sweeps",
-    "start_transfer_comparison": "api.sweeps",
-    "save_film": "api.sweep_films",
-    "start_level_training": "api.level_training",
-    "LevelConfig": "training.level_config",
+    "crossplay": "api.team_crossplay",
+    "parallel_env": "api.team_envs",
+    "evaluate_teams": "api.team_evaluation",
+    "load_training": "api.training.folders",
+    "start_training": "api.training.launching",
+    "train": "api.training.launching",
     "Body": "envs.hierarchy.body",
     "Task": "envs.hierarchy.task",
     "TaskOutcome": "envs.hierarchy.task",
     "register_body": "envs.registration",
     "register_task": "envs.registration",
-    "audit_reward": "api.reward_audits",
-    "bound_counts": "api.reward_bounds",
-    "bound_policies": "api.reward_bounds",
-    "bound_predictions": "api.reward_bounds",
-    "compare_rewards": "api.reward_distances",
-    "fit_reward": "api.reward_fits",
-    "start_fit": "api.reward_fits",
-    "load_reward": "api.reward_sources",
-    "train_agents": "api.agent_training",
-    "imitate": "api.imitation",
-    "start_imitation": "api.imitation",
-    "load_imitator": "api.imitators",
-    "LearnedReward": "rewards.wrappers",
-    "VectorLearnedReward": "rewards.wrappers",
-    "Shaping": "rewards.shaping",
     "Episode": "episode",
     "Policy": "policies.protocol",
     "PolicyInput": "policies.protocol",
     "PolicyOutput": "policies.protocol",
+    "Shaping": "rewards.shaping",
+    "LearnedReward": "rewards.wrappers",
+    "VectorLearnedReward": "rewards.wrappers",
 }
 
 __all__ = [
     "Body",
     "Episode",
     "LearnedReward",
-    "LevelConfig",
     "Policy",
     "PolicyInput",
     "PolicyOutput",
@@ -94,32 +92,31 @@ __all__ = [
     "VectorLearnedReward",
     "audit_reward",
     "bound_counts",
-    "bound_policies",
     "bound_predictions",
-    "calibration",
     "check",
     "compare",
-    "compare_rewards",
+    "compare_transfer",
     "compose",
+    "crossplay",
+    "evaluate_teams",
     "find_rollout",
     "fit_reward",
     "generate_demos",
-    "imitate",
     "load_imitator",
     "load_reward",
+    "load_training",
     "open_demos",
+    "parallel_env",
     "register_body",
     "register_task",
     "roll_out",
-    "save_film",
     "scan",
-    "start_fit",
-    "start_imitation",
-    "start_level_training",
+    "scan_table",
     "start_rollout",
-    "start_sweep",
-    "start_transfer_comparison",
-    "train_agents",
+    "start_training",
+    "train",
+    "watch_folder",
+    "write_report",
 ]
 
 

@@ -2,7 +2,6 @@
 
 from data.recipe import hierarchy_levels
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.sweep_films import save_film
 from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.workspace.bundles import export_bundle
@@ -24,7 +23,7 @@ def make_bundle() -> None:
             ),
             start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=EPISODES, diagnose=True),
         ]
-        opening = {cell.scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
+        opening = {cell._scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
         jobs = [sweep.status() for sweep in sweeps]
         records = {name: workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]}
         kept = {name: workspace.episodes.episodes(records[str(name)].key, range(1)) for name in opening}
@@ -44,7 +43,7 @@ def make_bundle() -> None:
 def make_film() -> None:
     with scratch_workspace():
         sweep = compose("demo/hierarchy/low/ant-low_s0", "demo/hierarchy/high/point-maze-high_s0", episodes=1)
-        save_film(sweep.cells[0].pairs, FILM)
+        sweep.save_film(FILM)
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ WIN, CLOSE, LOSS = {"sac": 10, "ppo": 0}, {"sac": 1, "ppo": 0}, {"sac": 0, "ppo"
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_verdict_says_what_the_seeds_support(frame, verdict):
-    assert compare(frame).verdict == verdict
+    assert compare(frame).headline() == verdict
 
 
 def test_a_gap_that_would_pass_alone_stays_open_among_many_and_gets_a_seed_count():
@@ -65,7 +65,7 @@ def test_a_gap_that_would_pass_alone_stays_open_among_many_and_gets_a_seed_count
 
 def test_lower_is_better_turns_the_verdict_round():
     comparison = compare(spread(Ant=WIN), lower_is_better=True)
-    assert comparison.verdict == "PPO beats SAC on Ant."
+    assert comparison.headline() == "PPO beats SAC on Ant."
     assert comparison.improvements[0]["name"] == "ppo"
 
 
@@ -156,7 +156,7 @@ def test_a_changed_log_a_new_run_or_another_metric_is_never_stale(tmp_path):
     second = compare(tmp_path)
     assert [run["score"] for run in second.runs] == [2, 3]
     forget_readings()
-    assert compare(tmp_path).analysis.runs[0].log is not second.analysis.runs[0].log
+    assert compare(tmp_path)._analysis.runs[0].log is not second._analysis.runs[0].log
 
 
 def test_a_correction_is_kept_until_it_is_undone(tmp_path):

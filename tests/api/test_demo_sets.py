@@ -6,6 +6,7 @@ import pytest
 from rollscope import open_demos
 from rollscope.api.demo_library import new_set_path
 from rollscope.api.demo_sets import DemoSet, partner_of
+from rollscope.api.demo_views import overlap_sentence
 from rollscope.errors import UsageError
 from rollscope.figures.demos import distribution_figure
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
@@ -33,7 +34,7 @@ DEMOS = grid_set(("red ball", [2, 2]), ("red box", [2, 2]), ("red ball", [2, 2])
 def test_counts_shares_and_duplicates():
     assert DEMOS.headline() == "4 demonstrations average 2.5 steps."
     assert DEMOS.duplicates == [2]
-    assert list(DEMOS.action_shares.values()) == pytest.approx([0.1, 0.2, 0.7, 0, 0, 0, 0])
+    assert list(DEMOS._action_shares.values()) == pytest.approx([0.1, 0.2, 0.7, 0, 0, 0, 0])
     (bars,) = distribution_figure({"a": DEMOS.lengths}, "Length").data
     assert (list(bars.x), list(bars.y), [data[1] for data in bars.customdata]) == (
         [2, 4],
@@ -43,8 +44,8 @@ def test_counts_shares_and_duplicates():
 
 
 def test_filters_combine_and_keep_each_number():
-    assert DEMOS.select(mission="BALL red", unique=True).numbers.tolist() == [0, 3]
-    assert DEMOS.select(lengths=(2, 3), without=[0]).numbers.tolist() == [1, 2]
+    assert DEMOS.select(mission="BALL red", unique=True)._numbers.tolist() == [0, 3]
+    assert DEMOS.select(lengths=(2, 3), without=[0])._numbers.tolist() == [1, 2]
     with pytest.raises(UsageError, match="Loosen"):
         DEMOS.select(mission="key")
 
@@ -57,13 +58,13 @@ def test_overlap_tells_a_copy_from_a_shared_start():
 @pytest.mark.parametrize("name", ["babyai/BabyAI-GoToLocal-v0_agent.pkl", "drex/hopper/dataset.pkl"])
 def test_published_sets_play(corpus, name):
     demos = open_demos(corpus / name)
-    if demos.contents.kind == "vectors":
+    if demos._contents.kind == "vectors":
         whole = demos.episodes[0]
         short = Demonstration(
             observations=whole.observations[::60], actions=whole.actions[::60], rewards=None
         )
-        demos = DemoSet(demos.path, Demonstrations(episodes=(short,), env=demos.contents.env), np.arange(1))
-    track = demos.track(0)
+        demos = DemoSet(demos.path, Demonstrations(episodes=(short,), env=demos._contents.env), np.arange(1))
+    track = demos.watch(0)._tracks[0]
     frames = list(read_frames(track.film.future.result().path))
     assert len(frames) == track.steps + 1
     assert np.abs(frames[0].astype(int) - frames[-1]).mean() > 1
@@ -78,6 +79,7 @@ def test_a_name_from_the_browser_stays_in_the_workspace(name):
 def test_the_bundled_set_keeps_its_returns_and_shares_nothing_with_its_validation_set():
     demos = open_demos("demo/demos/BabyAI-PutNextLocal-v0_agent.pkl")
     assert (demos.notes, demos.returns.min() > 0) == ([], True)
-    assert demos.overlap_sentence(open_demos(partner_of(demos.path))).endswith(
+    other = open_demos(partner_of(demos.path))
+    assert overlap_sentence(demos, other, demos.overlap(other)).endswith(
         "no demonstration, no start, no seed."
     )

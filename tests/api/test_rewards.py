@@ -14,18 +14,20 @@ def upright(state, action, after):
 def test_a_function_is_audited_and_compared_like_any_reward():
     rollouts = rollscope.roll_out(RUN)[4:7]
     audit = rollscope.audit_reward(upright, *rollouts)
-    assert audit.predicted[0] == pytest.approx(rollouts[0].episodes()[0].observations[:-1, 0].sum(), rel=1e-5)
+    assert audit.to_frame()["predicted"][0] == pytest.approx(
+        rollouts[0].episodes()[0].observations[:-1, 0].sum(), rel=1e-5
+    )
     assert audit.to_frame()["transform"].unique().tolist() == ["raw"]
-    found = rollscope.compare_rewards([upright, "demo/rewards/pendulum-trex.reward"], rollouts[0])
-    assert found.names == ["True reward", "upright", "pendulum-trex"]
-    assert all(0.01 < distance < 0.3 for distance in found.values[0, 1:])
+    found = audit.distances("demo/rewards/pendulum-trex.reward").to_frame().query("first == 'True reward'")
+    assert found["second"].tolist() == ["pendulum-trex", "upright"]
+    assert found["distance"].between(0.01, 0.3).all()
 
 
 def test_the_demo_holds_a_gamed_reward_and_a_sound_one():
     gamed, sound = (
         rollscope.audit_reward(
             f"demo/rewards/{reward}.reward", f"demo/rewards/ppo-on/{agent}", rollout=options
-        ).gaming()
+        )._gaming
         for reward, agent, options in (
             ("acrobot-trex", "acrobot-trex", {"episodes": 10, "mode": "sample"}),
             ("pendulum-trex", "trex", {}),
@@ -42,8 +44,8 @@ def test_stored_predictions_keep_reward_doubt_apart_from_episode_noise(tmp_path)
         np.savetxt(tmp_path / f"{name}_pred.txt", predicted)
         np.savetxt(tmp_path / f"{name}_true.txt", true)
     files = [tmp_path / f"{name}_pred.txt" for name in ("good", "weak", "absent")]
-    bounds = bound_predictions(*files, ensemble=True)
-    good = bounds.rows(0.5)[0]
+    bounds = bound_predictions(*files, relative=True, alpha=0.5)
+    good = bounds.to_frame().iloc[0]
     assert (good["mean"], good["var"], good["cvar"], good["reward_sd"]) == (7, 9, 5, 2)
     assert good["episode_sd"] == pytest.approx(8**0.5)
     assert len(bounds.errors) == 1

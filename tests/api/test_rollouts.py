@@ -64,8 +64,8 @@ def test_a_replaced_checkpoint_is_not_served_from_the_cache(tmp_path):
 
 def test_calibration_uses_the_runs_discount_and_reward_scaling():
     [rollout] = rollscope.roll_out(NORMALISED)
-    found = rollscope.calibration(rollout)
-    first, scale = rollout.episodes()[0], rollout.record.critic["reward_scale"]
+    found = rollout._critic
+    first, scale = rollout.episodes()[0], rollout._record.critic["reward_scale"]
     discounted = (0.9 ** np.arange(200) * first.rewards).sum()
     assert found.realised[0] == pytest.approx(scale * discounted, abs=1e-6)
     # Unscaled rewards would be some twenty times the critic's values.
@@ -103,7 +103,7 @@ def test_the_library_groups_runs_and_searches_by_plain_words():
     table = item_table(items)
     assert library_headline(items) == "150 checkpoints from 20 runs on 2 envs."
     runs = filtered(run_table(table), "pendulum V1_2", [], ["TRPO"])
-    assert runs[["Name", "Checkpoints", "Step", "Seed"]].to_numpy().tolist() == [
+    assert runs[["name", "checkpoints", "step", "seed"]].to_numpy().tolist() == [
         ["trpo/Pendulum-v1_2", 10, 40_000, 1]
     ]
     assert filtered(table, ".*(", [], []).empty

@@ -39,7 +39,7 @@ def test_evaluation_runs_score_the_final_checkpoint_afresh_and_notice_a_new_one(
 def test_the_best_checkpoint_is_reported_on_episodes_that_did_not_choose_it(runs):
     run = runs / "ppo" / "CartPole-v1_1"
     comparison = compare(run, checkpoint="best", episodes=4)
-    (found,) = comparison.evaluations.values()
+    (found,) = comparison._evaluations.values()
     assert found.reported.seeds == [0, 1, 2, 3]
     assert not set(found.reported.seeds) & set(found.chosen_on.seeds)
     best = roll_out(run, seed=found.chosen_on.seeds[0], episodes=CHOOSING_EPISODES).best()

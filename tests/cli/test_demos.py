@@ -94,7 +94,7 @@ def test_a_noise_ladder_is_a_source_for_audit(generate, command, tmp_path):
     assert [episode.noise for episode in demos.episodes] == [0] * 4 + [0.5] * 4 + [1] * 4
     assert demos.lengths[:4].mean() < demos.lengths[8:].mean()
     audit = audit_reward(lambda state, action, after: -1.0, demos.path)
-    assert audit.overall.spearman.value > 0.9
+    assert audit.spearman.value > 0.9
 
 
 def test_a_range_of_checkpoints_above_a_return(generate):
@@ -111,7 +111,7 @@ def test_a_range_of_checkpoints_above_a_return(generate):
     )
     result = generate("dataset.pkl", *flags, "--above", 20, "--sample")
     demos = open_demos(result["path"])
-    assert (result["format"], demos.contents.env, len(demos)) == ("drex", "CartPole-v1", 4)
+    assert (result["format"], demos._contents.env, len(demos)) == ("drex", "CartPole-v1", 4)
     assert len({episode.name for episode in demos.episodes}) == 2
     assert demos.returns.min() > 20
 
@@ -121,7 +121,7 @@ def test_atari_frames_go_to_a_store_masked(generate):
     demos = open_demos(generate("breakout.lmdb", *flags)["path"])
     frames = np.asarray(demos.episodes[0].observations)
     assert (frames.shape, frames[:, :10].any(), frames[:, 10:].any()) == ((13, 84, 84, 4), False, True)
-    assert list(demos.action_shares) == ["0 NOOP", "1 FIRE", "2 RIGHT", "3 LEFT"]
+    assert list(demos._action_shares) == ["0 NOOP", "1 FIRE", "2 RIGHT", "3 LEFT"]
     (source,) = gather_episodes([demos.path]).sets
     assert (source.env.id, source.observation_shape) == ("BreakoutNoFrameskip-v4", (84, 84, 4))
 

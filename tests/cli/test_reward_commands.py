@@ -81,7 +81,7 @@ def test_bound_gives_the_hand_computed_table(command, tmp_path):
 
 def test_exported_counts_and_chain_give_the_pages_table(command, tmp_path):
     files = command("audit", BREX, RUN, "--export-counts", tmp_path, "--json")[1]["counts"]
-    expected = rollscope.bound_policies(BREX, RUN).rows(0.1)
+    expected = rollscope.audit_reward(BREX, RUN).bounds(alpha=0.1).to_frame().to_dict("records")
     command("audit", BREX, RUN, "--export-chain", tmp_path / "chain.txt")
     for chain in (BREX, tmp_path / "chain.txt"):
         found = command("bound", chain, *files, "--alpha", 0.1, "--json")[1]["policies"]

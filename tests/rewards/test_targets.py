@@ -26,7 +26,7 @@ def test_rewards_extrapolate_and_agents_trained_on_them_beat_their_demonstrators
 
     trex = fit_reward("trex", *weaker, out=tmp_path / "trex", seed=seed)
     drex = fit_reward("drex", weaker[-1], out=tmp_path / "drex", seed=seed)
-    by_trex, by_drex = (audit_reward(reward, *fresh).overall.spearman for reward in (trex, drex))
+    by_trex, by_drex = (audit_reward(reward, *fresh).spearman for reward in (trex, drex))
     settings = {"steps": 60_000, "checkpoints": 1, "hyperparameters": PENDULUM_PPO.hyperparameters}
     (run,) = train("ppo", env="Pendulum-v1", out=tmp_path, seeds=[seed], reward=trex, **settings)
     (agent,) = roll_out(run.path / "Pendulum-v1.zip", seed=FRESH, episodes=100)

@@ -24,7 +24,7 @@ def lead(page):
 @pytest.mark.parametrize(
     ("query", "sentence"),
     [
-        ({"colour": "step"}, "that beat every demonstration"),
+        ({"colour": "Training step"}, "that beat every demonstration"),
         ({"view": "Only length?"}, "It may be only length"),
         ({"view": "Disagreements", "show": "Lowest-paid moments"}, "where the true reward is"),
         ({"view": "How sure?", "alpha": "0.1"}, "90% lower bound"),
@@ -47,7 +47,7 @@ def test_a_users_files_open_and_their_names_stay_text(tmp_path):
     (tmp_path / "agent_fcounts.txt").write_text("10,5\n1,2")
     add_folder(tmp_path)
     try:
-        assert "&lt;b&gt;mine (sigmoid) ranks" in lead(opened(reward="<b>mine", transform="sigmoid"))
+        assert "&lt;b&gt;mine (sigmoid) ranks" in lead(opened(reward="<b>mine", transform="Sigmoid"))
         assert "damaged reward file" in opened(reward="cut").error[0].value
         bounds = opened(view="How sure?", **{"from": "Chain and count files"})
         assert "agent_fcounts has a 95% lower bound of 10." in lead(bounds)

@@ -3,7 +3,7 @@ from streamlit.testing.v1 import AppTest
 
 from rollscope import compare
 from rollscope.files import APP_FOLDER
-from rollscope.ui import seed_runs
+from rollscope.ui.seeds import runs as seed_runs
 from rollscope.workspace.home import open_workspace
 from tests.logged_runs import monitor, scores_of, write
 

@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rollscope.api.rollout_results import Rollout
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.figures.calibration import value_against_return
 from rollscope.figures.numbers import counted, number_text
 from rollscope.stats.calibration import Critic, discounted_returns, observed_steps
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
+
+    from rollscope.api.rollout_results import Rollout
 
 _MOST_EPISODES = 1000
 
@@ -23,7 +26,7 @@ _MOST_EPISODES = 1000
 class Calibration:
     """One entry in each array for every step that was compared."""
 
-    rollout: Rollout
+    rollout: "Rollout"
     seeds: Array
     steps: Array
     predicted: Array
@@ -32,7 +35,7 @@ class Calibration:
     """Predicted minus realised. Steps of an episode are not independent, so the unit is the episode."""
     notes: tuple[str, ...]
 
-    def sentence(self) -> str:
+    def headline(self) -> str:
         bias, episodes = self.bias, counted(self.bias.n, "episode")
         if bias.low is not None and bias.high is not None and bias.low <= 0 <= bias.high:
             return (
@@ -46,32 +49,41 @@ class Calibration:
             f"{number_text(abs(bias.value))}{reach} on average ({episodes})."
         )
 
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"seed": self.seeds, "step": self.steps, "predicted": self.predicted, "realised": self.realised}
+        )
+
     def plot(self) -> "Figure":
-        series = self.rollout.record.algorithm or self.rollout.name
+        series = self.rollout._record.algorithm or self.rollout.name
         return value_against_return(
             self.rollout.id, series, self.seeds, self.steps, self.predicted, self.realised
         )
 
 
-def calibration(rollout: Rollout) -> Calibration:
+def calibration(rollout: "Rollout") -> Calibration:
     """Value estimates against discounted returns, with the run's own discount and reward scaling."""
-    episodes = rollout.episodes()[:_MOST_EPISODES]
-    if not rollout.record.critic or not episodes or "value" not in episodes[0].signals:
+    episodes = open_workspace().episodes.episodes(rollout._record.key, rollout._record.seeds[:_MOST_EPISODES])
+    if not rollout._record.critic or not episodes or "value" not in episodes[0].signals:
         raise UsageError(
             f"{rollout.name} has no value estimate, or its discount is unknown. Pick a policy with a critic."
         )
-    critic = Critic(**rollout.record.critic)
+    critic = Critic(**rollout._record.critic)
     scaled = (
         "" if critic.reward_scale == 1 else f", rewards scaled by {critic.reward_scale:.3g} as in training"
     )
     notes = [f"Discount {critic.gamma:g}{scaled}."]
+    if len(episodes) < len(rollout._summaries):
+        notes.append(f"These are the first {len(episodes):,} of its {len(rollout._summaries):,} episodes.")
     kept = [observed_steps(episode, critic.gamma) for episode in episodes]
     if not any(mask.any() for mask in kept):
         kept = [np.ones_like(mask) for mask in kept]
         notes.append("Episodes are short for this discount, so each return ends in the critic's own guess.")
     elif not all(mask.all() for mask in kept):
         notes.append("Steps just before a time limit are left out: their returns were not seen.")
-    spec = rollout.record.spec
+    spec = rollout._record.spec
     if spec is not None and (spec.mode == "greedy" or spec.epsilon):
         notes.append(f"The critic learned from exploratory actions; these were {rollout.actions}.")
 

@@ -18,7 +18,7 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.logs.reference_scores import read_reference_scores
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.stats.aggregates import IntervalMethod, Statistic
 from rollscope.stats.comparison.analysis import analyse
 from rollscope.stats.comparison.options import EVALUATION_RUNS, Normalisation, Options
@@ -54,7 +54,8 @@ def compare(
     episodes: int = 100,
     seed: int = 0,
     workers: int | None = None,
-    progress: Progress = no_progress,
+    cluster: str | None = None,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Score every run, and test which algorithm is better on each task. The unit is the training seed.
 
@@ -71,7 +72,7 @@ def compare(
         reference: for each task, the scores that count as 0 and 1, as a mapping or a table.
         pool: count runs with different hyperparameters as seeds of one algorithm.
         checkpoint: `best` picks each run's best checkpoint on one set of episodes and scores it on another.
-            It implies `evaluation_runs`, to which `episodes`, `seed` and `workers` apply too.
+            It implies `evaluation_runs`, to which `episodes`, `seed`, `workers` and `cluster` apply too.
 
     Raises:
         UsageError: for a bad argument, or if no run at all is found.
@@ -102,7 +103,8 @@ def compare(
         raise UsageError("There is nothing to compare. Give a folder of runs, a table, or 'demo'.")
     run_set = load_runs(sources)
     if metric == EVALUATION_RUNS and (wanted := checkpoints_to_evaluate(run_set, options)):
-        open_workspace().runner.result(start_evaluation(wanted, plan, workers=workers), progress)
+        job = start_evaluation(wanted, plan, workers=workers, cluster=cluster)
+        open_workspace().runner.result(job, progress)
     return compare_runs(run_set, options, plan)
 
 
@@ -130,7 +132,7 @@ def compare_runs(run_set: RunSet, options: Options, plan: EvaluationPlan) -> Com
         if len(run_set.derived) > _KEPT_COMPARISONS:
             run_set.derived.clear()
         analysis = analyse(run_set.runs, options)
-        known = Comparison(analysis=analysis, source_notes=run_set.notes, problems=run_set.problems)
+        known = Comparison(_analysis=analysis, _found=run_set, problems=run_set.problems)
         run_set.derived[options] = known
     return known
 
@@ -153,11 +155,11 @@ def _compare_fresh(run_set: RunSet, options: Options, plan: EvaluationPlan) -> C
         f"{each.reported.name}: {each.reported.error}" for each in evaluations.values() if each.reported.error
     ]
     return Comparison(
-        analysis=analyse(with_fresh_scores(runs, evaluations), options),
-        source_notes=run_set.notes,
+        _analysis=analyse(with_fresh_scores(runs, evaluations), options),
+        _found=run_set,
         problems=(*run_set.problems, *failures),
-        plan=plan,
-        evaluations=evaluations,
+        _plan=plan,
+        _evaluations=evaluations,
     )
 
 

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from rollscope.api import demo_views
 from rollscope.api.catalog import source_path
-from rollscope.api.watching import save_tracks
+from rollscope.api.display import Displayed
+from rollscope.api.inline import InlinePlayer
+from rollscope.api.views import chosen_view
 from rollscope.demos import inspection
-from rollscope.demos.drawing import can_draw, draw_demonstration
 from rollscope.demos.env_facts import env_facts, within_actions
 from rollscope.demos.pairs import with_pairs
 from rollscope.episode import Array
@@ -23,44 +25,29 @@ from rollscope.formats.demonstrations import open_demonstrations
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import choose_format, write_demonstrations
 from rollscope.formats.names import printable
-from rollscope.player.curves import episode_curves
-from rollscope.player.tracks import Track
-from rollscope.specs import digest
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import MOST_EPISODES, check_whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
 
 _JOYSTICK = 18
-_TIMINGS = {
-    "before": "observations before each action",
-    "after": "observations after each action",
-    "both": "observations before and after each action",
-}
-_REWARDS = {
-    "true": "true rewards",
-    "clipped": "rewards clipped to their sign",
-    "returns": "returns only",
-    "absent": "no rewards",
-}
 
 
-@dataclass(frozen=True, eq=False)
-class DemoSet:
+@dataclass(frozen=True, eq=False, repr=False)
+class DemoSet(Displayed):
     """A set of demonstrations, or a selection from one."""
 
     path: Path
-    contents: Demonstrations
-    numbers: Array
+    _contents: Demonstrations
+    _numbers: Array
     """Each episode's place among those that were read from the file."""
-    action_names: tuple[str, ...] = ()
+    _action_names: tuple[str, ...] = ()
+    _named_env: str | None = None
 
     def __len__(self) -> int:
         return len(self.episodes)
-
-    def __repr__(self) -> str:
-        return f"<{self.headline()}>"
 
     @property
     def name(self) -> str:
@@ -68,11 +55,11 @@ class DemoSet:
 
     @property
     def episodes(self) -> tuple[Demonstration, ...]:
-        return self.contents.episodes
+        return self._contents.episodes
 
     @property
     def notes(self) -> list[str]:
-        return [*self.contents.problems, *self.contents.notes]
+        return [*self._contents.problems, *self._contents.notes]
 
     @cached_property
     def lengths(self) -> Array:
@@ -84,60 +71,65 @@ class DemoSet:
         return np.array([episode.true_return for episode in self.episodes], dtype=float)
 
     @property
-    def has_returns(self) -> bool:
+    def _has_returns(self) -> bool:
         return bool(np.isfinite(self.returns).any())
 
     @cached_property
     def duplicates(self) -> list[int]:
         """The indices of those that repeat an earlier one."""
         return (
-            [] if self.contents.kind == "none" else inspection.repeats(inspection.fingerprints(self.contents))
+            []
+            if self._contents.kind == "none"
+            else inspection.repeats(inspection.fingerprints(self._contents))
         )
 
     @cached_property
-    def action_shares(self) -> dict[str, float]:
+    def _action_shares(self) -> dict[str, float]:
         """Each discrete action's share of all steps. Empty for other actions."""
-        if not (self.contents.has_actions and self.contents.is_discrete):
+        if not (self._contents.has_actions and self._contents.is_discrete):
             return {}
-        names = dict(enumerate(self.action_names))
-        shares = inspection.action_shares(self.contents)
+        names = dict(enumerate(self._action_names))
+        shares = inspection.action_shares(self._contents)
         return {f"{action} {names.get(action, '')}".strip(): share for action, share in shares.items()}
 
     def headline(self) -> str:
-        where = f" of {self.contents.env}" if self.contents.env else ""
-        clipped = "clipped " if self.contents.rewards == "clipped" else ""
+        where = f" of {self._contents.env}" if self._contents.env else ""
+        clipped = "clipped " if self._contents.rewards == "clipped" else ""
         score = (
             f" and a {clipped}return of {number_text(float(np.nanmean(self.returns)))}"
-            if self.has_returns
+            if self._has_returns
             else ""
         )
         verb = "averages" if len(self) == 1 else "average"
         steps = number_text(float(self.lengths.mean()))
         return f"{counted(len(self), 'demonstration')}{where} {verb} {steps} steps{score}."
 
-    def facts(self) -> list[str]:
-        contents, missions = self.contents, {episode.mission for episode in self.episodes} - {None}
-        facts = [
-            counted(int(self.lengths.sum()), "step"),
-            missions and counted(len(missions), "mission"),
-            contents.kind != "none" and counted(len(self.duplicates), "duplicate"),
-            contents.pairs and counted(len(contents.pairs), "preference pair"),
-            f"{contents.format} format",
-            _REWARDS[contents.rewards],
-            not contents.has_actions and "no actions",
-            contents.kind == "frames" and ("masked frames" if contents.masked else "unmasked frames"),
-            "no observations" if contents.kind == "none" else _TIMINGS[contents.timing],
-        ]
-        return [str(fact) for fact in facts if fact]
-
-    def table(self) -> "pd.DataFrame":
+    def to_frame(self) -> "pd.DataFrame":
         """One row a demonstration. Columns that the set has nothing for are left out."""
         import pandas as pd
 
         names = ("mission", "name", "noise", "success")
         known = {name: [getattr(episode, name) for episode in self.episodes] for name in names}
-        columns = {"number": self.numbers, **known, "length": self.lengths, "return": self.returns}
+        columns = {"number": self._numbers, **known, "length": self.lengths, "return": self.returns}
         return pd.DataFrame(columns).dropna(axis="columns", how="all")
+
+    def plot(
+        self, view: Literal["length", "return", "actions"] = "length", *, against: "DemoSet | None" = None
+    ) -> "Figure":
+        """A distribution, as shares, so that it compares with that of another set of any size."""
+        views = {
+            "length": demo_views.length_chart,
+            "return": demo_views.return_chart,
+            "actions": demo_views.action_chart,
+        }
+        return chosen_view(view, views, [self] if against is None else [self, against])
+
+    def watch(self, number: int | None = None) -> InlinePlayer:
+        """A demonstration by its `number` in `to_frame()`, which is its place in the file."""
+        found = np.flatnonzero(self._numbers == (self._typical if number is None else number))
+        if not len(found):
+            raise UsageError(f"These demonstrations have no number {number!r}. `to_frame()` lists them.")
+        return InlinePlayer([demo_views.demonstration_track(self, int(found[0]))])
 
     def select(
         self,
@@ -146,13 +138,13 @@ class DemoSet:
         lengths: tuple[float, float] | None = None,
         returns: tuple[float, float] | None = None,
         unique: bool = False,
-        without: Iterable[int] = (),
+        without: "Iterable[int] | DemoSet" = (),
     ) -> "DemoSet":
         """Those whose mission has all these words and that lie in these ranges, both ends included.
 
         Args:
             unique: leave out repeats.
-            without: indices to leave out, such as `overlap(other).identical`.
+            without: indices to leave out, or another set whose demonstrations are left out.
         """
         kept = np.ones(len(self), dtype=bool)
         if words := mission.casefold().split():
@@ -161,79 +153,48 @@ class DemoSet:
         for values, limits in ((self.lengths, lengths), (self.returns, returns)):
             if limits is not None:
                 kept &= (limits[0] <= values) & (values <= limits[1])
+        without = self.overlap(without).identical if isinstance(without, DemoSet) else without
         kept[[*without, *(self.duplicates if unique else ())]] = False
         if not kept.any():
             raise UsageError(f"No demonstration in {self.name} fits these filters. Loosen them.")
         if kept.all():
             return self
         note = f"These are {kept.sum():,} of the {len(self):,} demonstrations in {self.name}."
-        contents = self.contents.take(np.flatnonzero(kept).tolist())
+        contents = self._contents.take(np.flatnonzero(kept).tolist())
         return replace(
-            self, contents=replace(contents, notes=(*contents.notes, note)), numbers=self.numbers[kept]
+            self, _contents=replace(contents, notes=(*contents.notes, note)), _numbers=self._numbers[kept]
         )
 
     def overlap(self, other: "DemoSet") -> inspection.Overlap:
-        return inspection.overlap(self.contents, other.contents)
-
-    def overlap_sentence(self, other: "DemoSet") -> str:
-        shared = self.overlap(other)
-        counts = {"demonstration": len(shared.identical)}
-        if self.contents.kind not in ("frames", "none"):
-            counts["start"] = len(shared.same_start)
-        if self.episodes[0].seed is not None and other.episodes[0].seed is not None:
-            counts["seed"] = len(shared.same_seed)
-        parts = [counted(count, what) if count else f"no {what}" for what, count in counts.items()]
-        return f"Shared with {other.name}: {', '.join(parts)}."
+        return inspection.overlap(self._contents, other._contents)
 
     def with_pairs(self, snippets: int, whole: int = 0, *, seed: int = 0) -> "DemoSet":
         """With preference pairs drawn as T-REX draws them, ready to be saved as `lmdb-pairs`."""
         for what, number in (("snippet pairs", snippets), ("whole pairs", whole)):
             check_whole_number(f"The number of {what}", number, 0, MOST_EPISODES)
         check_whole_number("The seed", seed, 0, 2**63)
-        return replace(self, contents=with_pairs(self.contents, snippets, whole, np.random.default_rng(seed)))
+        return replace(
+            self, _contents=with_pairs(self._contents, snippets, whole, np.random.default_rng(seed))
+        )
 
-    def format_for(self, path: Path, format: str | None = None) -> str:
-        if format is None and self.contents.pairs and path.suffix.lower() == ".lmdb":
+    def _format_for(self, path: Path, format: str | None = None) -> str:
+        if format is None and self._contents.pairs and path.suffix.lower() == ".lmdb":
             format = "lmdb-pairs"
         levels = {episode.noise for episode in self.episodes}
-        return choose_format(path, self.contents.kind, asked=format, ladder=len(levels - {None}) > 1)
+        return choose_format(path, self._contents.kind, asked=format, ladder=len(levels - {None}) > 1)
 
     def save(self, path: PathLike, format: str | None = None, *, overwrite: bool = False) -> list[str]:
         """Write the set, in the format that the name implies by default. Returns what it could not hold."""
         target = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111  These never raise.
-        form = self.format_for(target, format)
+        form = self._format_for(target, format)
         if os.path.lexists(target) and not overwrite:
             raise UsageError(f"{target} exists. Choose another name, or ask to overwrite it.")
-        return write_demonstrations(self.contents, target, form)
+        return write_demonstrations(self._contents, target, form)
 
-    def track(self, index: int) -> Track:
-        """One demonstration, ready for the player. Its film starts rendering now, in the background."""
-        alone = self.contents.take([index])
-        (episode,), film = alone.episodes, None
-        if can_draw(alone, episode):
-            identity = [inspection.fingerprints(alone)[0].hex(), alone.env, alone.timing, episode.seed]
-            film = open_workspace().films.request(
-                f"demo-{digest(identity)}", partial(draw_demonstration, alone)
-            )
-        facts = [
-            f"number {self.numbers[index]}",
-            episode.true_return is not None and f"return {number_text(episode.true_return)}",
-            episode.noise and f"ε = {episode.noise:g}",
-            alone.kind == "grids" and "the agent's view",
-            film is None and alone.kind == "vectors" and "no film without its env and seed",
-        ]
-        hidden = {"Action": not alone.has_actions, "Reward": alone.rewards == "returns"}
-        return Track(
-            title=printable(episode.mission or episode.name or self.name),
-            subtitle=" · ".join(str(fact) for fact in facts if fact),
-            steps=episode.length,
-            film=film,
-            curves=[curve for curve in episode_curves(episode) if not hidden.get(curve.panel)],
-        )
-
-    def save_film(self, index: int, path: PathLike) -> Path:
-        """A GIF or an MP4, by suffix."""
-        return save_tracks([self.track(index)], path)
+    @property
+    def _typical(self) -> int:
+        """The number of one that is on the long side, and so worth watching."""
+        return int(self._numbers[np.argsort(self.lengths, kind="stable")[len(self) * 3 // 4]])
 
 
 def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
@@ -258,7 +219,7 @@ def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
             note = f"The actions were not checked against {contents.env}: {error}"
             kept = None if isinstance(error, MismatchError) else contents.env
             contents = replace(contents, env=kept, notes=(*contents.notes, note))
-    return DemoSet(source, contents, np.arange(len(contents.episodes)), names)
+    return DemoSet(source, contents, np.arange(len(contents.episodes)), names, env)
 
 
 def partner_of(path: Path) -> Path | None:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.api.display import Displayed
+from rollscope.api.inline import InlinePlayer
+from rollscope.api.rollout_results import Pick, Rollout, Rollouts
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures.imitation import trial_returns
 from rollscope.figures.numbers import counted, interval_text, number_text
@@ -24,6 +26,7 @@ from rollscope.workspace.planning import RolloutOptions, plan_checkpoint, plan_w
 from rollscope.workspace.rollout_records import RolloutRecord
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 TRIAL_JOB = "imitation-trial"
@@ -100,20 +103,21 @@ def _plan_demonstrator(path: str, env: str, options: TrialOptions) -> RolloutRec
 
 
 @dataclass(frozen=True, repr=False)
-class Trial:
-    record: PolicyRecord
+class Trial(Displayed):
+    _record: PolicyRecord
     rollouts: Mapping[str, Rollout]
     """By role: `learner` and `random`, and where there are any, `demonstrator` and `wrong mission`."""
 
-    def __repr__(self) -> str:
-        return f"<Trial {self.headline()}>"
+    @property
+    def record(self) -> PolicyRecord:  # TRANSITIONAL
+        return self._record
 
     @property
     def target(self) -> Estimate | None:
         """The demonstrator's mean return, or failing that the demonstrations' own."""
         if DEMONSTRATOR in self.rollouts and (mean := self.rollouts[DEMONSTRATOR].mean):
             return mean
-        return mean_interval(self.record.teacher.returns) if self.record.teacher.returns else None
+        return mean_interval(self._record.teacher.returns) if self._record.teacher.returns else None
 
     @property
     def gap_closed(self) -> float | None:
@@ -127,7 +131,9 @@ class Trial:
     def success_rates(self) -> dict[str, float]:
         """By role, on BabyAI and MiniGrid, which pay for nothing but success. Empty elsewhere."""
         played = {
-            role: one.returns for role, one in self.rollouts.items() if one.summaries and self.record.missions
+            role: one.returns
+            for role, one in self.rollouts.items()
+            if one._summaries and self._record.missions
         }
         return {
             role: math.fsum(value > 0 for value in returns) / len(returns) for role, returns in played.items()
@@ -142,15 +148,15 @@ class Trial:
         )
         return list(remarks)
 
-    def mission(self, seed: int) -> str | None:
+    def _mission(self, seed: int) -> str | None:
         """What the episode of this seed truly asks for, on BabyAI and MiniGrid."""
-        if not self.record.missions:
+        if not self._record.missions:
             return None
-        return open_workspace().runner.quick.submit(_mission, self.record.env, seed).result()
+        return open_workspace().runner.quick.submit(_mission_of, self._record.env, seed).result()
 
     def headline(self) -> str:
         learner, rates = self.rollouts[LEARNER], self.success_rates
-        subject = "The clone" if self.record.method == "bc" else "AIRL's policy"
+        subject = "The clone" if self._record.method == "bc" else "AIRL's policy"
         if learner.mean is None:
             return f"{subject} has finished no episode."
         if rates:
@@ -169,20 +175,19 @@ class Trial:
             return f"{score}. That is no better than random, against {goal}."
         return f"{score}. That is {self.gap_closed:.0%} of the way from random to {goal}."
 
-    def table(self) -> list[dict[str, Any]]:
-        """One row for each policy."""
-        return Rollouts(tuple(self.rollouts.values())).table()
+    def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
+        return Rollouts(tuple(self.rollouts.values())).to_frame(view)
 
-    def plot(self, marked: Marked = ()) -> "Figure":
+    def plot(self, *, marked: Marked = ()) -> "Figure":
         """Every episode's return. Without a demonstrator, those of the demonstrations stand beside them."""
         rows = [
             _row(
-                one.id, one.name, role, one.seeds, one.returns, [summary.capped for summary in one.summaries]
+                one.id, one.name, role, one.seeds, one.returns, [summary.capped for summary in one._summaries]
             )
             for role, one in self.rollouts.items()
-            if one.summaries
+            if one._summaries
         ]
-        if DEMONSTRATOR not in self.rollouts and (returns := self.record.teacher.returns):
+        if DEMONSTRATOR not in self.rollouts and (returns := self._record.teacher.returns):
             rows.insert(
                 1,
                 _row(
@@ -196,8 +201,20 @@ class Trial:
             )
         return trial_returns(rows, marked)
 
+    def watch(self, *roles: str, episode: int | Pick = "median") -> InlinePlayer:
+        """Policies by role, from one start state. By default, the learner beside its demonstrator."""
+        if unknown := [role for role in roles if role not in self.rollouts]:
+            raise UsageError(f"This trial has no {unknown[0]!r}. Choose from: {', '.join(self.rollouts)}.")
+        shown = Rollouts(tuple(self.rollouts[role] for role in roles or self._beside(LEARNER)))
+        return shown.watch(*range(len(shown)), episode=episode)
 
-def _mission(env: EnvSpec, seed: int) -> str:
+    def _beside(self, role: str) -> list[str]:
+        """The learner plays beside any other role, and by itself beside its demonstrator."""
+        other = DEMONSTRATOR if role == LEARNER else role
+        return [LEARNER, *([other] if other in self.rollouts and self.rollouts[other].seeds else [])]
+
+
+def _mission_of(env: EnvSpec, seed: int) -> str:
     from rollscope.envs.factory import make_base_env
 
     with closing(make_base_env(env)) as game:

@@ -8,89 +8,113 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rollscope.api.catalog import scan
+from rollscope.api.display import Displayed
 from rollscope.api.imitation_trials import TRIAL_JOB, Trial, TrialOptions, plan_trial
 from rollscope.api.reward_sources import load_reward
+from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import RolloutJob, launch_records, recent_jobs
 from rollscope.errors import FormatError, UsageError
 from rollscope.figures.imitation import training_curves
+from rollscope.figures.numbers import counted
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path, file_sha256
 from rollscope.formats.imitation.policy_files import FILE_NAMES, PolicyRecord, read_policy_record
 from rollscope.formats.imitation.recognition import OWN
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.imitation import airl_rewards
-from rollscope.progress import Progress, no_progress
-from rollscope.rewards.model import Reward
+from rollscope.progress import Progress
 from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 _REMEMBERED_TRIALS = 500
 
 
 @dataclass(frozen=True, repr=False)
-class Imitator:
+class Imitator(Displayed):
     """A clone or an AIRL policy. It is a path too, so `roll_out` takes it like any checkpoint."""
 
     path: Path
-    record: PolicyRecord
+    _record: PolicyRecord
 
     def __fspath__(self) -> str:
         return str(self.path)
 
-    def __repr__(self) -> str:
-        return f"<Imitator {self.name}>"
+    @property
+    def record(self) -> PolicyRecord:  # TRANSITIONAL
+        return self._record
+
+    def start_trial(self, options: TrialOptions) -> RolloutJob:  # TRANSITIONAL
+        return start_trial(self, options)
 
     @property
     def name(self) -> str:
         return printable("/".join(self.path.parent.parts[-3:]))
 
-    def reward(self, *, shaped: bool = False) -> Reward:
+    def reward(self, *, shaped: bool = False) -> OpenedReward:
         """AIRL's g, or with `shaped` its f = g + γ·h(s') - h(s)."""
-        if self.record.method != "airl":
+        if self._record.method != "airl":
             raise UsageError(f"{self.name} is a clone, and a clone learns no reward. Train AIRL for one.")
         return load_reward(self.path.with_name(airl_rewards.FILE_NAMES["shaped" if shaped else "unshaped"]))
 
+    def headline(self) -> str:
+        teacher = self._record.teacher
+        subject = "The clone" if self._record.method == "bc" else "AIRL's policy"
+        episodes = counted(teacher.episodes, "episode")
+        return f"{subject} learned from {episodes} of {', '.join(teacher.sources[:3])}."
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Its training curves, a row for each point."""
+        import pandas as pd
+
+        points = [(name, *point) for name, curve in self._record.history.items() for point in curve]
+        return pd.DataFrame(points, columns=["metric", "step", "value"])
+
     def plot(self) -> "Figure":
         """Its training curves."""
-        returns = self.record.teacher.returns
-        return training_curves(self.record.history, math.fsum(returns) / len(returns) if returns else None)
+        returns = self._record.teacher.returns
+        return training_curves(self._record.history, math.fsum(returns) / len(returns) if returns else None)
 
-    def evaluate(self, *, progress: Progress = no_progress, **options: Any) -> Trial:
+    def evaluate(self, *, progress: Progress | None = None, **options: Any) -> Trial:
         """Play it beside its demonstrator and a random policy, from the same fresh start states.
 
         Args:
             options: the fields of `TrialOptions`: `episodes`, `seed`, `temperature`, `epsilon`,
                 `max_steps` and `demonstrator`.
         """
-        job = self.start_trial(TrialOptions(**options))
+        job = start_trial(self, TrialOptions(**options))
         job.wait(progress)
-        return self.trial_of(job)
+        return trial_of(self, job)
 
-    def start_trial(self, options: TrialOptions) -> RolloutJob:
-        items = [item for item in scan(self.path) if item.format == OWN]
-        if not items:
-            raise FormatError(f"{self.path} is no longer a policy. Train it again.")
-        if options.demonstrator is not None:
-            options = replace(options, demonstrator=str(existing_path(options.demonstrator)))
-        roles = open_workspace().runner.quick.submit(plan_trial, items[0], self.record, options).result()
-        request = {**self._request(options), "roles": list(roles)}
-        return launch_records(
-            list(roles.values()), kind=TRIAL_JOB, title=f"Playing {self.name}", request=request
-        )
 
-    def latest_trial(self, options: TrialOptions) -> RolloutJob | None:
-        """The newest job that was started for just these weights and options."""
-        wanted = self._request(options).items()
-        jobs = recent_jobs(TRIAL_JOB, limit=_REMEMBERED_TRIALS)
-        return next((RolloutJob(job.id) for job in jobs if wanted <= job.request.items()), None)
+def start_trial(imitator: Imitator, options: TrialOptions) -> RolloutJob:
+    items = [item for item in scan(imitator.path) if item.format == OWN]
+    if not items:
+        raise FormatError(f"{imitator.path} is no longer a policy. Train it again.")
+    if options.demonstrator is not None:
+        options = replace(options, demonstrator=str(existing_path(options.demonstrator)))
+    roles = open_workspace().runner.quick.submit(plan_trial, items[0], imitator._record, options).result()
+    request = {**_request(imitator, options), "roles": list(roles)}
+    return launch_records(
+        list(roles.values()), kind=TRIAL_JOB, title=f"Playing {imitator.name}", request=request
+    )
 
-    def trial_of(self, job: RolloutJob) -> Trial:
-        return Trial(self.record, dict(zip(job.status().request["roles"], job.results(), strict=True)))
 
-    def _request(self, options: TrialOptions) -> Mapping[str, Any]:
-        return {"content": file_sha256(self.path), "options": asdict(options)}
+def latest_trial(imitator: Imitator, options: TrialOptions) -> RolloutJob | None:
+    """The newest job that was started for just these weights and options."""
+    wanted = _request(imitator, options).items()
+    jobs = recent_jobs(TRIAL_JOB, limit=_REMEMBERED_TRIALS)
+    return next((RolloutJob(job.id) for job in jobs if wanted <= job.request.items()), None)
+
+
+def trial_of(imitator: Imitator, job: RolloutJob) -> Trial:
+    return Trial(imitator._record, dict(zip(job.status().request["roles"], job.results(), strict=True)))
+
+
+def _request(imitator: Imitator, options: TrialOptions) -> Mapping[str, Any]:
+    return {"content": file_sha256(imitator.path), "options": asdict(options)}
 
 
 def load_imitator(path: PathLike) -> Imitator:
@@ -113,6 +137,6 @@ def imitators_among(items: Iterable[Item], env: str | None, source: str) -> dict
     )
     found: dict[str, Imitator] = {}
     for imitator in map(load_imitator, ordered):
-        if imitator.record.env.id == env or printable(source) in imitator.record.teacher.sources:
+        if imitator._record.env.id == env or printable(source) in imitator._record.teacher.sources:
             found[printable(str(imitator.path)) if imitator.name in found else imitator.name] = imitator
     return found

@@ -1,205 +1,192 @@
 """Whether a reward deserves trust, and where it goes wrong."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from rollscope.api.reward_scoring import call_with_rewards, masked_for, score_sets
+from rollscope.api import reward_episodes, reward_tables, reward_wording
+from rollscope.api.display import Displayed
+from rollscope.api.inline import InlinePlayer
+from rollscope.api.reward_bounds import ALPHA, Bounds, bounds_of
+from rollscope.api.reward_counts import write_count_files
+from rollscope.api.reward_distances import RewardDistances, distances_on
+from rollscope.api.reward_scoring import masked_for, score_sets
 from rollscope.api.reward_sources import EpisodeSource, RewardSource, gather_episodes, load_reward
-from rollscope.episode import Episode
+from rollscope.api.reward_watching import audited_track
+from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
 from rollscope.figures import reward_agreement
-from rollscope.figures.numbers import counted, number_text
+from rollscope.figures.reward_attention import attention_figure
+from rollscope.figures.reward_distances import reward_against_reward
+from rollscope.figures.reward_training import predicted_and_true
 from rollscope.files import PathLike
-from rollscope.formats.reward_files.counts import FeatureCounts, write_counts
-from rollscope.progress import Progress, no_progress
-from rollscope.rewards import attribution, disagreement
-from rollscope.rewards.audit import BEYOND, DEMONSTRATION, Audit, Truth
-from rollscope.rewards.experience import Transitions, stream_transitions
-from rollscope.rewards.feature_counts import CountKind, count_features, file_names
+from rollscope.player.tracks import MOST_TRACKS
+from rollscope.progress import Progress
+from rollscope.rewards import epic, uncertainty
+from rollscope.rewards.audit import Audit, Truth
+from rollscope.rewards.feature_counts import CountKind
 from rollscope.rewards.gaming import Gaming, find_gaming
-from rollscope.rewards.model import Reward
-from rollscope.rewards.scoring import ScoredSet
 from rollscope.rewards.spec import Transform
-from rollscope.specs import EnvSpec
 from rollscope.stats.correlation import Correlation
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-_BACKGROUND_EPISODES = 16
+Rival: TypeAlias = "RewardSource | RewardAudit"
+"""Another reward, or its audit of the same episodes."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RewardAudit(Audit):
-    """A reward's returns beside the true ones. Methods take and give episodes as places in `episodes`."""
+@dataclass(frozen=True, eq=False, repr=False)
+class RewardAudit(Displayed):
+    """A reward's returns beside the true ones. An episode is named by its row in `to_frame()`."""
 
+    _audit: Audit
     errors: Sequence[str] = ()
     """One for each source that was left out."""
 
-    def headline(self) -> str:
-        found, name = self.overall.spearman, self.reward.label
-        if found.value is None:
-            return (
-                f"{name} has scored {counted(len(self.episodes), 'episode')}, "
-                "but its agreement with the truth is undefined."
-            )
-        sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found.text}"
-        beyond = self.by_group[BEYOND].spearman if BEYOND in self.by_group else None
-        if self.length_warning:
-            return f"{sentence}, but length may be why."
-        if beyond is not None and beyond.value is not None:
-            return f"{sentence}, and {beyond.text} on the {beyond.n} that beat every demonstration."
-        return f"{sentence}."
+    @property
+    def spearman(self) -> Correlation:
+        """Between predicted and true returns. `to_frame("correlations")` has the others, by group."""
+        return self._audit.overall.spearman
 
-    def length_headline(self) -> str:
-        name, own, rival = self.reward.label, self.overall.spearman, self.length_spearman
-        if self.lengths.min() == self.lengths.max():
-            return (
-                f"Every episode lasts {counted(int(self.lengths[0]), 'step')}, "
-                f"so length cannot explain {name}."
-            )
-        if own.value is None or rival.value is None:
-            return (
-                f"The Spearman correlation of {name} with episode length is {self.predicted_length_spearman}."
-            )
-        if self.length_warning:
-            return (
-                f"It may be only length: {name} has Spearman {own.text}, and length alone has {rival.text}."
-            )
-        return (
-            f"It is more than length: {name} reaches Spearman {own.text}, "
-            f"where episode length alone reaches {rival.text}."
-        )
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt the correlations."""
+        return self._audit.warnings
 
-    def table(self) -> list[dict[str, Any]]:
-        """Each group's correlations, with their 95% intervals."""
-        groups = {"All": self.overall, **(self.by_group if len(self.by_group) > 1 else {})}
-        return [
-            {
-                "Episodes": group,
-                "n": found.spearman.n,
-                "Spearman": str(found.spearman),
-                "Pearson": str(found.pearson),
-                "Kendall": str(found.kendall),
-            }
-            for group, found in groups.items()
-        ]
+    @property
+    def notes(self) -> list[str]:
+        return self._audit.notes
 
-    def length_table(self) -> list[dict[str, Any]]:
-        rows = {
-            "Predicted against true": self.overall.spearman,
-            "Length alone against true": self.length_spearman,
-            "Predicted against true, length controlled for": self.partial_spearman,
-            "Predicted against length": self.predicted_length_spearman,
+    def headline(
+        self,
+        view: Literal["agreement", "length", "gaming", "pairs", "highest", "lowest", "against"] = "agreement",
+        *,
+        rank: int = 0,
+        rival: "Rival | None" = None,
+    ) -> str:
+        """`rank` picks a row of the `pairs`, `highest` or `lowest` table; `against` needs a `rival`."""
+        views: dict[str, Callable[[Audit], str]] = {
+            "agreement": reward_wording.agreement,
+            "length": reward_wording.length,
+            "gaming": lambda audit: reward_wording.gaming(audit, self._gaming),
+            "pairs": partial(reward_wording.misordered_pair, rank=rank),
+            "highest": partial(reward_wording.moment, rank=rank, highest=True),
+            "lowest": partial(reward_wording.moment, rank=rank, highest=False),
+            "against": lambda audit: reward_wording.rivalry(audit, self._under(rival)),
         }
-        return [{"Comparison": name, "n": found.n, "Spearman": str(found)} for name, found in rows.items()]
+        return chosen_view(view, views, self._audit)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """One for each episode."""
-        return [
-            {
-                "true": one.true,
-                "predicted": one.predicted,
-                "length": one.length,
-                "group": one.group,
-                "policy": one.of.episodes.name,
-                "source": one.of.episodes.source,
-                "seed": one.episode.seed,
-            }
-            for one in self.episodes
-        ]
-
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(
+        self,
+        view: Literal[
+            "episodes", "correlations", "length", "gaming", "pairs", "highest", "lowest"
+        ] = "episodes",
+    ) -> "pd.DataFrame":
+        """`pairs` are the worst-ordered episodes; `highest` and `lowest` are the most extreme moments."""
         import pandas as pd
 
-        return pd.DataFrame(self.rows()).assign(reward=self.reward.name, transform=self.reward.transform)
+        reward = {"reward": self._audit.reward.name, "transform": self._audit.reward.transform}
+        views: dict[str, Callable[[Audit], list[reward_tables.Row]]] = {
+            "episodes": lambda audit: [row | reward for row in reward_tables.episode_rows(audit)],
+            "correlations": reward_tables.correlation_rows,
+            "length": reward_tables.length_rows,
+            "gaming": lambda _: reward_tables.gaming_rows(self._gaming),
+            "pairs": reward_tables.pair_rows,
+            "highest": partial(reward_tables.moment_rows, highest=True),
+            "lowest": partial(reward_tables.moment_rows, highest=False),
+        }
+        return pd.DataFrame(chosen_view(view, views, self._audit))
 
     def plot(
-        self, colour_by: reward_agreement.Colouring = "group", *, marked: Collection[int] = ()
+        self,
+        view: Literal["agreement", "length", "gaming", "attention", "against"] = "agreement",
+        *,
+        colour_by: reward_agreement.Colouring = "group",
+        episode: int = 0,
+        step: int = 0,
+        rival: "Rival | None" = None,
+        marked: Collection[int] = (),
     ) -> "Figure":
-        """Predicted against true return; without true returns, predicted return by policy."""
-        return reward_agreement.predicted_against_true(self, colour_by, marked)
+        """Predicted against true return, or another view.
 
-    def plot_length(self, *, marked: Collection[int] = ()) -> "Figure":
-        return reward_agreement.length_as_rival(self, marked)
+        Args:
+            view: `length` sets episode length up as a rival. `gaming` follows both returns through one
+                run's checkpoints. `attention` shows what the reward looks at in one `step` of an `episode`.
+                `against` sets its returns against those of a `rival` reward.
+            marked: episodes to draw a ring around.
+        """
+        if colour_by not in (colourings := get_args(reward_agreement.Colouring)):
+            raise UsageError(
+                f"Dots cannot be coloured by {colour_by!r}. Choose from: {', '.join(colourings)}."
+            )
+        views: dict[str, Callable[[Audit], Figure]] = {
+            "agreement": partial(reward_agreement.predicted_against_true, colour_by=colour_by, marked=marked),
+            "length": partial(reward_agreement.length_as_rival, marked=marked),
+            "gaming": lambda audit: predicted_and_true(self._gaming, audit.reward.transform),
+            "attention": lambda audit: attention_figure(reward_episodes.explain(audit, episode, step)),
+            "against": lambda audit: reward_against_reward(audit, self._under(rival), marked),
+        }
+        return chosen_view(view, views, self._audit)
 
-    def showpiece(self) -> int:
-        """An episode worth watching first: the median one among the unseen, beyond the best if any are."""
-        for wanted in (
-            lambda group: group == BEYOND,
-            lambda group: group != DEMONSTRATION,
-            lambda group: True,
-        ):
-            if places := [place for place, one in enumerate(self.episodes) if wanted(one.group)]:
-                break
-        return self._median(places)
+    def watch(self, *episodes: int, step: int = 0, rival: "Rival | None" = None) -> InlinePlayer:
+        """Up to four episodes, over their true and predicted rewards. By default, a typical unseen one."""
+        if len(episodes) > MOST_TRACKS:
+            raise UsageError(f"The player shows up to {MOST_TRACKS} episodes, not {len(episodes)}.")
+        audit, other = self._audit, None if rival is None else self._under(rival)
+        places = [checked_place("episode", place, len(audit.episodes)) for place in episodes]
+        shown = places or [reward_episodes.showpiece(audit)]
+        return InlinePlayer([audited_track(audit, place, step, other) for place in shown])
 
-    def median_of(self, source: ScoredSet) -> int:
-        return self._median([place for place, one in enumerate(self.episodes) if one.of is source])
+    def bounds(
+        self, *rivals: Rival, alpha: float = ALPHA, pooled: bool = False, relative: bool = False
+    ) -> Bounds:
+        """Each policy's returns under this ensemble, dropout net or posterior, and under any `rivals`.
 
-    def from_same_start(self, episode: int, source: ScoredSet) -> int:
-        """The source's episode with the same seed, or failing that its median one."""
-        seed = self.episodes[episode].episode.seed
-        same = (
-            place for place, one in enumerate(self.episodes) if one.of is source and one.episode.seed == seed
-        )
-        return next(same, self.median_of(source))
+        Args:
+            alpha: the share of the bad tail.
+            pooled: mix episode noise into the spread, as the published ensemble and dropout scripts do.
+            relative: measure returns from the weakest policy. An ensemble's always are.
+        """
+        audits = [self._audit, *map(self._under, rivals)]
+        columns = [uncertainty.under_reward(audit.reward, audit.sets) for audit in audits]
+        return bounds_of(columns, self.errors, alpha=alpha, pooled=pooled, relative=relative)
 
-    def worst_pairs(self, count: int = 10) -> list[disagreement.Misordered]:
-        return disagreement.worst_pairs(self.predicted, self.true, count)
-
-    def moments(self, *, highest: bool = True, count: int = 10) -> list[disagreement.Moment]:
-        curves = [one.score.rewards for one in self.episodes]
-        return disagreement.extreme_moments(curves, highest=highest, count=count)
-
-    def explain(self, episode: int, step: int) -> attribution.Occlusion | attribution.Attribution:
-        """What the reward looks at in one step: a heat map for frames, an effect per input for vectors."""
-        chosen = self.episodes[episode]
-        alike = [
-            one.episode
-            for one in self.episodes
-            if one.of.episodes.observation_shape == chosen.of.episodes.observation_shape
-        ]
-        background = alike[:: -(-len(alike) // _BACKGROUND_EPISODES)]
-        return call_with_rewards(
-            _explain, [self.reward], chosen.episode, chosen.of.episodes.env, step, background
-        )
-
-    def gaming(self) -> Gaming:
-        """Whether the predicted and the true return part, when the sources are one run's checkpoints."""
-        return find_gaming(self.sets)
-
-    def feature_counts(
-        self, kind: CountKind = "learned", horizon: int | None = None
-    ) -> dict[str, FeatureCounts]:
-        """Each source's counts, under the name of its file in the published layout."""
-        counts = [count_features(one, kind, horizon) for one in self.sets]
-        return dict(zip(file_names(counts, kind), counts, strict=True))
+    def distances(self, *rivals: RewardSource, gamma: float = epic.GAMMA, seed: int = 0) -> RewardDistances:
+        """EPIC distances between this reward, its rivals and the true one, where that has a formula."""
+        rewards = sorted([self._audit.reward, *map(load_reward, rivals)], key=lambda reward: reward.name)
+        return distances_on(rewards, [one.episodes for one in self._audit.sets], gamma=gamma, seed=seed)
 
     def export_counts(
         self, folder: PathLike, kind: CountKind = "learned", horizon: int | None = None
     ) -> list[Path]:
-        files = {
-            Path(folder).expanduser() / name: counts
-            for name, counts in self.feature_counts(kind, horizon).items()
-        }
-        try:
-            for path, counts in files.items():
-                write_counts(path, counts)
-        except OSError as error:
-            raise UsageError(
-                f"{folder} cannot be written ({error.strerror}). Choose another folder."
-            ) from error
-        return list(files)
+        """Write each policy's feature counts in the published layout, for `bound_counts`."""
+        return write_count_files(self._audit, folder, kind, horizon)
 
-    def _median(self, places: Sequence[int]) -> int:
-        return sorted(places, key=lambda place: self.predicted[place])[len(places) // 2]
+    @cached_property
+    def _gaming(self) -> Gaming:
+        return find_gaming(self._audit.sets)
 
-    def __repr__(self) -> str:
-        return f"<RewardAudit {self.headline()}>"
+    def _under(self, rival: "Rival | None") -> Audit:
+        """The same episodes, scored by another reward."""
+        sets = [one.episodes for one in self._audit.sets]
+        if rival is None:
+            raise UsageError("This view sets two rewards against each other. Give the other one as `rival`.")
+        if isinstance(rival, RewardAudit):
+            theirs = [one.episodes for one in rival._audit.sets]
+            if [(one.source, len(one.episodes)) for one in theirs] == [
+                (one.source, len(one.episodes)) for one in sets
+            ]:
+                return rival._audit
+            rival = rival._audit.reward
+        reward = masked_for(load_reward(rival), sets)
+        return replace(self._audit, reward=reward, sets=score_sets(reward, sets), demonstration_sources=())
+
+    def _shown_notes(self) -> list[str]:
+        return [*self.warnings, *(f"Left out: {error}" for error in self.errors), *self.notes]
 
 
 def audit_reward(
@@ -210,7 +197,7 @@ def audit_reward(
     truth: Truth = "score",
     demonstrations: Sequence[EpisodeSource] = (),
     rollout: Mapping[str, Any] | None = None,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
 ) -> RewardAudit:
     """Score episodes with a reward, and compare its returns with the true ones.
 
@@ -219,59 +206,19 @@ def audit_reward(
         sources: rollouts, their ids, demonstration files, or checkpoints and folders to roll out.
         truth: `clipped` compares with the sum of the true rewards' signs.
         demonstrations: what a published reward was trained on. One fitted here knows its own.
-        rollout: options for `start_rollout`, for sources that have to be rolled out first.
+        rollout: options for `roll_out`, for sources that have to be rolled out first.
     """
     if truth not in get_args(Truth):
         raise UsageError(f"The truth must be score or clipped, not {truth!r}.")
     opened = load_reward(reward, transform=transform, env=env)
-    options = {"env": env, **(rollout or {})}
-    gathered = gather_episodes(
-        [*sources, *demonstrations], rollout=options, default_env=opened.env, progress=progress
-    )
-    gathered = gathered.keeping(opened.check_fits)
-    shown = (
-        gather_episodes(demonstrations, rollout=options, default_env=opened.env).sets
-        if demonstrations
-        else ()
-    )
-    opened = masked_for(opened, gathered.sets)
-    return RewardAudit(
-        reward=opened,
-        sets=score_sets(opened, gathered.sets, progress),
+    gather = partial(gather_episodes, rollout={"env": env, **(rollout or {})}, default_env=opened.env)
+    gathered = gather([*sources, *demonstrations], progress=progress).keeping(opened.check_fits)
+    shown = gather(demonstrations).sets if demonstrations else ()
+    masked = masked_for(opened, gathered.sets)
+    audit = Audit(
+        reward=masked,
+        sets=score_sets(masked, gathered.sets, progress),
         truth=truth,
         demonstration_sources={one.source for one in shown},
-        errors=gathered.errors,
     )
-
-
-def gaming_headline(found: Gaming, reward: Reward) -> str:
-    if found.parting is None:
-        first, last = (number_text(mean.value) for mean in (found.true[0], found.true[-1]))
-        return (
-            f"No sign that {reward.label} is gamed: the true return goes from {first} to {last}, "
-            "and never clearly falls while the predicted one rises."
-        )
-    peak, trough = (number_text(found.true[place].value) for place in found.parting)
-    return (
-        f"{reward.label} is being gamed: after step {found.steps[found.parting[0]]:,} the predicted return "
-        f"rises while the true return falls from {peak} to {trough}."
-    )
-
-
-def _in_words(found: Correlation) -> str:
-    value = found.value or 0.0
-    if found.low is None or found.high is None or found.low <= 0 <= found.high:
-        return "with no clear link to the true reward"
-    if value < 0:
-        return "backwards"
-    return "much as the true reward does" if value >= 0.8 else "only partly as the true reward does"
-
-
-def _explain(
-    rewards: Sequence[Reward], episode: Episode, env: EnvSpec | None, step: int, background: Sequence[Episode]
-) -> attribution.Occlusion | attribution.Attribution:
-    moment = attribution.transition_at(episode, env, step)
-    if moment.states.ndim > 2:
-        return attribution.occlusion(rewards[0], moment)
-    others = Transitions.join([steps for other in background for steps in stream_transitions(other, env)])
-    return attribution.feature_attribution(rewards[0], moment, others, env.id if env else None)
+    return RewardAudit(audit, gathered.errors)

@@ -1,17 +1,15 @@
 """How sure a reward is: distributions of return, and bounds on their bad tail."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
-from rollscope.api.reward_audits import RewardAudit, audit_reward
-from rollscope.api.reward_sources import EpisodeSource, RewardSource
+from rollscope.api.display import Displayed
+from rollscope.api.views import chosen_view
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures import reward_risk
 from rollscope.figures.numbers import number_text
 from rollscope.files import PathLike, existing_path
-from rollscope.formats.reward_files.chains import write_chain
 from rollscope.formats.reward_files.counts import FeatureCounts, read_counts
 from rollscope.formats.reward_files.predictions import read_predictions
 from rollscope.rewards import uncertainty
@@ -19,20 +17,56 @@ from rollscope.rewards.loading import open_chain
 from rollscope.rewards.uncertainty import ReturnDistributions
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 ALPHA = 0.05
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Bounds:
-    """Each policy's returns under one uncertain reward. They are in the reward's units, not the env's."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Bounds(Displayed):
+    """Each policy's returns under one or more uncertain rewards, in each reward's own units."""
 
-    distributions: ReturnDistributions
+    _columns: Sequence[ReturnDistributions]
+    alpha: float
+    """The share of the bad tail."""
     errors: Sequence[str] = ()
     """One for each file that was left out."""
 
-    def rows(self, alpha: float = ALPHA) -> list[dict[str, Any]]:
+    @property
+    def notes(self) -> list[str]:
+        notes = [note for column in self._columns for note in column.notes_at(self.alpha)]
+        origins = [f"{one.name} is measured from {one.reference}." for one in self._columns if one.reference]
+        return list(dict.fromkeys([*notes, *origins]))
+
+    def headline(self) -> str:
+        """Under the first reward."""
+        rows, name = self._rows(self._columns[0]), self._columns[0].name
+        by_mean, by_bound = (max(rows, key=lambda row: row[column]) for column in ("mean", "var"))
+        bound = f"{100 * (1 - self.alpha):g}% lower bound"
+        if len(rows) == 1:
+            return f"Under {name}, {by_bound['name']} has a {bound} of {number_text(by_bound['var'])}."
+        if by_mean is by_bound:
+            return f"Under {name}, {by_mean['name']} has both the best mean and the best {bound}."
+        return (
+            f"Under {name}, {by_mean['name']} has the best mean, but {by_bound['name']} has the best {bound}."
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each reward and policy."""
+        import pandas as pd
+
+        return pd.DataFrame({"reward": one.name, **row} for one in self._columns for row in self._rows(one))
+
+    def plot(self, view: Literal["distributions", "ranks"] = "distributions") -> "Figure":
+        """`ranks` shows how the order of the policies changes with α, under the first reward."""
+        views = {
+            "distributions": lambda: reward_risk.return_distributions(self._columns, self.alpha),
+            "ranks": lambda: reward_risk.ranks_against_alpha(self._columns[0]),
+        }
+        return chosen_view(view, views)
+
+    def _rows(self, column: ReturnDistributions) -> list[dict[str, Any]]:
         return [
             {
                 "name": policy.name,
@@ -44,47 +78,39 @@ class Bounds:
                 "episode_sd": policy.episode_spread,
                 "true_mean": policy.true_mean,
             }
-            for policy, risk in zip(self.distributions.policies, self.distributions.risks(alpha), strict=True)
+            for policy, risk in zip(column.policies, column.risks(self.alpha), strict=True)
         ]
 
-    def notes(self, alpha: float = ALPHA) -> list[str]:
-        return self.distributions.notes_at(alpha)
-
-    def headline(self, alpha: float = ALPHA) -> str:
-        rows, name = self.rows(alpha), self.distributions.name
-        by_mean, by_bound = (max(rows, key=lambda row: row[column]) for column in ("mean", "var"))
-        bound = f"{100 * (1 - alpha):g}% lower bound"
-        if len(rows) == 1:
-            return f"Under {name}, {by_bound['name']} has a {bound} of {number_text(by_bound['var'])}."
-        if by_mean is by_bound:
-            return f"Under {name}, {by_mean['name']} has both the best mean and the best {bound}."
-        return (
-            f"Under {name}, {by_mean['name']} has the best mean, but {by_bound['name']} has the best {bound}."
-        )
-
-    def plot(self, alpha: float = ALPHA) -> "Figure":
-        return reward_risk.return_distributions([self.distributions], alpha)
-
-    def plot_ranks(self) -> "Figure":
-        """How the order of the policies changes with α."""
-        return reward_risk.ranks_against_alpha(self.distributions)
+    def _shown_notes(self) -> list[str]:
+        return [*(f"Left out: {error}" for error in self.errors), *self.notes]
 
 
-def bound_policies(
-    reward: RewardSource, *sources: EpisodeSource, rollout: Mapping[str, Any] | None = None
+def bounds_of(
+    columns: Sequence[ReturnDistributions],
+    errors: Sequence[str],
+    *,
+    alpha: float,
+    pooled: bool,
+    relative: bool,
 ) -> Bounds:
-    """The sources' returns under an ensemble, a dropout net or a posterior."""
-    return bounds_of(audit_reward(reward, *sources, rollout=rollout))
-
-
-def bounds_of(audit: RewardAudit) -> Bounds:
-    return Bounds(distributions=uncertainty.under_reward(audit.reward, audit.sets), errors=audit.errors)
+    adjusted = [replace(one.from_weakest() if relative else one, pooled=pooled) for one in columns]
+    # A bad α is refused now, and not at the first chart.
+    adjusted[0].risks(alpha)
+    return Bounds(adjusted, alpha, errors)
 
 
 def bound_counts(
-    chain: PathLike, *counts: PathLike, burn_in: int | None = None, thin: int | None = None
+    chain: PathLike,
+    *counts: PathLike,
+    burn_in: int | None = None,
+    thin: int | None = None,
+    alpha: float = ALPHA,
+    pooled: bool = False,
+    relative: bool = False,
 ) -> Bounds:
     """Posterior returns from an MCMC chain and feature-count files. One bad count file is left out alone.
+
+    The last three options are those of `RewardAudit.bounds`.
 
     Args:
         chain: a chain file, zipped or not, or a Bayesian REX reward that was fitted here.
@@ -104,11 +130,17 @@ def bound_counts(
             errors.append(str(error))
     if not policies:
         raise UsageError("\n".join(errors) or "No feature-count file was given. Name one for each policy.")
-    return Bounds(distributions=uncertainty.under_chain(path.name, posterior, policies), errors=errors)
+    column = uncertainty.under_chain(path.name, posterior, policies)
+    return bounds_of([column], errors, alpha=alpha, pooled=pooled, relative=relative)
 
 
-def bound_predictions(*files: PathLike, ensemble: bool = False) -> Bounds:
-    """Returns from `*pred.txt` files. An `ensemble`'s are measured from its weakest policy."""
+def bound_predictions(
+    *files: PathLike, alpha: float = ALPHA, pooled: bool = False, relative: bool = False
+) -> Bounds:
+    """Returns from `*pred.txt` files. The options are those of `RewardAudit.bounds`.
+
+    The files do not say whether they come from an ensemble. If they do, give `relative=True`.
+    """
     policies, errors = [], []
     for file in files:
         try:
@@ -117,15 +149,5 @@ def bound_predictions(*files: PathLike, ensemble: bool = False) -> Bounds:
             errors.append(str(error))
     if not policies:
         raise UsageError("\n".join(errors) or "No pred.txt file was given. Name one for each policy.")
-    found = uncertainty.from_predictions("the ensemble" if ensemble else "the stored predictions", policies)
-    return Bounds(distributions=found.from_weakest() if ensemble else found, errors=errors)
-
-
-def export_chain(reward: PathLike, out: PathLike) -> Path:
-    """Write a fitted posterior's samples in the published layout."""
-    chain, path = open_chain(existing_path(reward)), Path(out).expanduser()
-    try:
-        write_chain(path, chain)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
-    return path
+    column = uncertainty.from_predictions("the stored predictions", policies)
+    return bounds_of([column], errors, alpha=alpha, pooled=pooled, relative=relative)

@@ -1,69 +1,79 @@
 """Reward against reward."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollscope.api.display import Displayed
 from rollscope.api.reward_scoring import call_with_rewards, masked_for
-from rollscope.api.reward_sources import EpisodeSource, RewardSource, gather_episodes, load_reward
 from rollscope.errors import UsageError
 from rollscope.figures import reward_distances
 from rollscope.rewards import epic, true_rewards
-from rollscope.rewards.audit import Audit
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.model import Reward
-from rollscope.stats.correlation import Correlation, spearman
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 # Frames have to be replayed, and a few games hold far more steps than are sampled.
 _MOST_REPLAYED = 8
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class RewardDistances(epic.Distances):
+@dataclass(frozen=True, eq=False, repr=False)
+class RewardDistances(Displayed):
+    """EPIC distances, which ignore shaping and scale."""
+
+    _found: epic.Distances
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            "0 is the same up to shaping and scale, 0.71 is unrelated and 1 is opposite. "
+            f"From {self._found.transitions:,} transitions, with γ = {self._found.gamma}."
+        ]
+
     def headline(self) -> str:
-        pairs = [pair for pair in combinations(range(len(self.names)), 2) if np.isfinite(self.values[pair])]
+        names, values = self._found.names, self._found.values
+        pairs = sorted((pair for pair in self._pairs() if np.isfinite(values[pair])), key=values.__getitem__)
         if not pairs:
             return "The distances are undefined: these rewards are constant once shaping is removed."
-        to_truth = sorted(
-            (pair for pair in pairs if self.names[pair[0]] == true_rewards.NAME),
-            key=lambda pair: self.values[pair],
-        )
+        to_truth = [(names[pair[1]], values[pair]) for pair in pairs if names[pair[0]] == true_rewards.NAME]
+        if len(to_truth) == 1:
+            return "{} lies at EPIC distance {:.2f} from the true reward.".format(*to_truth[0])
         if to_truth:
-            near, far = (
-                f"{self.names[pair[1]]} ({self.values[pair]:.2f})" for pair in (to_truth[0], to_truth[-1])
-            )
-            if len(to_truth) == 1:
-                return (
-                    f"{self.names[to_truth[0][1]]} lies at EPIC distance {self.values[to_truth[0]]:.2f} "
-                    "from the true reward."
-                )
+            near, far = (f"{name} ({value:.2f})" for name, value in (to_truth[0], to_truth[-1]))
             return f"By EPIC distance, {near} is nearest to the true reward, and {far} is furthest."
-        first, second = min(pairs, key=lambda pair: self.values[pair])
+        first, second = pairs[0]
         return (
-            f"{self.names[first]} and {self.names[second]} are the most alike, "
-            f"at EPIC distance {self.values[first, second]:.2f}."
+            f"{names[first]} and {names[second]} are the most alike, "
+            f"at EPIC distance {values[first, second]:.2f}."
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each pair of rewards, with a 95% bootstrap interval over the transitions."""
+        import pandas as pd
+
+        found = self._found
+        return pd.DataFrame(
+            {
+                "first": found.names[pair[0]],
+                "second": found.names[pair[1]],
+                "distance": found.values[pair],
+                "distance_low": found.low[pair],
+                "distance_high": found.high[pair],
+            }
+            for pair in self._pairs()
         )
 
     def plot(self) -> "Figure":
-        return reward_distances.distance_matrix(self)
+        return reward_distances.distance_matrix(self._found)
 
-
-def compare_rewards(
-    rewards: Sequence[RewardSource],
-    *sources: EpisodeSource,
-    gamma: float = epic.GAMMA,
-    seed: int = 0,
-    rollout: Mapping[str, Any] | None = None,
-) -> RewardDistances:
-    """EPIC distances over the sources' transitions. The true reward comes first, where it has a formula."""
-    opened = [load_reward(reward) for reward in rewards]
-    return distances_on(opened, gather_episodes(sources, rollout=rollout).sets, gamma=gamma, seed=seed)
+    def _pairs(self) -> list[tuple[int, int]]:
+        return list(combinations(range(len(self._found.names)), 2))
 
 
 def distances_on(
@@ -80,12 +90,7 @@ def distances_on(
         single = [replace(one, episodes=[episode]) for one in sets for episode in one.episodes]
         sets = single[:: -(-len(single) // _MOST_REPLAYED)]
     found = call_with_rewards(_distances, [masked_for(reward, sets) for reward in rewards], sets, gamma, seed)
-    return RewardDistances(**vars(found))
-
-
-def rank_agreement(first: Audit, second: Audit) -> Correlation:
-    """Between two rewards' returns on the same episodes. It needs no true reward."""
-    return spearman(first.predicted, second.predicted)
+    return RewardDistances(found)
 
 
 def _distances(

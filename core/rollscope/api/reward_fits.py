@@ -6,14 +6,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.api.jobs import Job
 from rollscope.api.reward_sources import EpisodeSource, gather_episodes, load_reward
+from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import recent_jobs
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path
 from rollscope.formats.reward_files.fitted import METHOD_NAMES, SUFFIX, is_fitted_reward, write_fitted
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
-from rollscope.rewards.model import Reward
 from rollscope.rewards.options import FitOptions, Method
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
@@ -22,22 +23,15 @@ FIT_JOB = "reward-fit"
 
 
 @dataclass(frozen=True)
-class FitJob:
+class FitJob(Job):
     """A reward being fitted. The Rewards page shows the same job, with its live loss."""
 
-    id: str
     path: Path
     errors: Sequence[str] = ()
     """One for each source that was left out."""
 
-    def status(self) -> JobStatus:
-        return open_workspace().jobs.get(self.id)
-
-    def cancel(self) -> None:
-        open_workspace().jobs.cancel(self.id)
-
-    def wait(self, progress: Progress = no_progress) -> Reward:
-        open_workspace().runner.result(self.id, progress)
+    def wait(self, progress: Progress | None = None) -> OpenedReward:
+        self._result(progress)
         return load_reward(self.path)
 
 
@@ -77,8 +71,8 @@ def start_fit(
 
 
 def fit_reward(
-    method: Method, *sources: EpisodeSource, progress: Progress = no_progress, **options: Any
-) -> Reward:
+    method: Method, *sources: EpisodeSource, progress: Progress | None = None, **options: Any
+) -> OpenedReward:
     """Fit a reward and wait for it. The options are those of `start_fit`."""
     return start_fit(method, *sources, **options).wait(progress)
 
@@ -108,17 +102,6 @@ def fit_curves(job: JobStatus) -> dict[str, list[float]]:
         "loss": [loss for (_, loss), _ in points],
         "held_out_accuracy": [accuracy for _, (_, accuracy) in points],
     }
-
-
-def fit_headline(reward: Reward) -> str:
-    record = reward.record
-    assert record is not None and record.held_out_accuracy is not None
-    ranked = "noisy clones of " * (record.method == "drex")
-    return (
-        f"{reward.name} is {METHOD_NAMES.get(record.method, record.method)} on "
-        f"{ranked}{len(record.demonstrations):,} "
-        f"episodes, and orders {record.held_out_accuracy:.0%} of held-out pairs rightly."
-    )
 
 
 def _target(path: Path, method: str) -> Path:

@@ -1,6 +1,8 @@
 """The rewards and the episodes that the Rewards page can offer."""
 
+import inspect
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +21,7 @@ from rollscope.formats.reward_files.params import MEMBER_FILE
 from rollscope.formats.reward_files.trained_runs import trained_on
 from rollscope.rewards.audit import same_task
 from rollscope.rewards.model import Reward
+from rollscope.user_code import imported_modules
 
 _MOST_SUGGESTED = 8
 
@@ -40,7 +43,7 @@ class EpisodeGroup:
 
     @property
     def is_run(self) -> bool:
-        return len({one.record.step for one in self.rollouts} - {None}) > 1
+        return len({one._record.step for one in self.rollouts} - {None}) > 1
 
 
 def known_rewards(library: Iterable[Item]) -> dict[str, Item]:
@@ -60,6 +63,18 @@ def known_rewards(library: Iterable[Item]) -> dict[str, Item]:
     return by_name(whole)
 
 
+def reward_functions() -> list[str]:
+    """As `module:function`, those of three arguments in the modules that were given with `--import`."""
+    return [
+        f"{module}:{name}"
+        for module in imported_modules()
+        for name, function in inspect.getmembers(sys.modules[module], inspect.isfunction)
+        if function.__module__ == module
+        and not name.startswith("_")
+        and len(inspect.signature(function).parameters) == 3
+    ]
+
+
 def by_name(items: Sequence[Item]) -> dict[str, Item]:
     paths = [Path(item.path) for item in items]
     names = [
@@ -76,11 +91,11 @@ def episode_groups(library: Iterable[Item]) -> list[EpisodeGroup]:
     """Newest first."""
     alike: dict[tuple[object, ...], dict[str, Rollout]] = defaultdict(dict)
     for found in recent_rollouts():
-        record = found.record
+        record = found._record
         key = (record.run or record.policy, found.env, found.actions, record.first_seed, record.episodes)
         alike[key].setdefault(record.policy, found)
     groups = [
-        _group_of(sorted(members.values(), key=lambda one: one.record.step or 0))
+        _group_of(sorted(members.values(), key=lambda one: one._record.step or 0))
         for members in alike.values()
     ]
     files = by_name([item for item in library if item.kind == "demonstrations"])
@@ -115,12 +130,12 @@ def suggested_groups(reward: Reward, groups: Sequence[EpisodeGroup]) -> list[Epi
 
 
 def _has_frames(group: EpisodeGroup) -> bool:
-    spec = group.rollouts[0].record.spec
+    spec = group.rollouts[0]._record.spec
     return spec is not None and any("atari" in wrapper.name for wrapper in spec.env.wrappers)
 
 
 def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
-    first, record = rollouts[0], rollouts[0].record
+    first, record = rollouts[0], rollouts[0]._record
     several = len(rollouts) > 1 and record.run is not None
     details = [
         counted(len(rollouts), "checkpoint") if several else "",

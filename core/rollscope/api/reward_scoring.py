@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from rollscope.api.rollouts import recent_jobs
 from rollscope.errors import WorkspaceError
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
@@ -65,7 +65,7 @@ def start_scoring(reward: Reward, sets: Sequence[EpisodeSet]) -> str:
 
 
 def score_sets(
-    reward: Reward, sets: Sequence[EpisodeSet], progress: Progress = no_progress
+    reward: Reward, sets: Sequence[EpisodeSet], progress: Progress | None = None
 ) -> list[ScoredSet]:
     if (scores := ready_scores(reward, sets)) is None:
         open_workspace().runner.result(start_scoring(reward, sets), progress)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.api.catalog import scan, source_path
+from rollscope.api.reward_training import OpenedReward, opened
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import find_rollout, start_rollout
 from rollscope.api.sources import BASELINES
@@ -20,7 +21,7 @@ from rollscope.formats import demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.rewards.callables import RewardFunction, callable_reward
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.loading import open_reward
@@ -45,7 +46,7 @@ def load_reward(
     burn_in: int | None = None,
     estimator: Estimator = "mean",
     env: str | None = None,
-) -> Reward:
+) -> OpenedReward:
     """Open a learned reward. The result can be called on batches of (states, actions, next states).
 
     Args:
@@ -65,7 +66,7 @@ def load_reward(
             raise UsageError(
                 f"{source.label} is open already. Give these options to load_reward, with its path."
             )
-        return source
+        return opened(source)
     spec = RewardSpec(
         source="" if callable(source) else _text(source),
         transform=transform,
@@ -75,7 +76,7 @@ def load_reward(
         estimator=estimator,
         env=env,
     )
-    return callable_reward(source, transform=transform) if callable(source) else open_reward(spec)
+    return opened(callable_reward(source, transform=transform) if callable(source) else open_reward(spec))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +107,7 @@ def gather_episodes(
     steps: tuple[int, int] | None = None,
     rollout: Mapping[str, Any] | None = None,
     default_env: str | None = None,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
 ) -> Gathered:
     """The sources' episodes, each once. Policies among them are rolled out with the `rollout` options.
 
@@ -144,10 +145,10 @@ def gather_episodes(
             raise
         except RollscopeError as error:
             errors.append(str(error))
-    for found in {one.id: one for one in rollouts if _in_range(one.record.step, steps)}.values():
-        if found.summaries:
+    for found in {one.id: one for one in rollouts if _in_range(one._record.step, steps)}.values():
+        if found._summaries:
             sets.append(rollout_set(found))
-        if found.error or not found.summaries:
+        if found.error or not found._summaries:
             errors.append(f"{found.name}: {found.error or 'No episode has finished. Roll it out again.'}")
     if steps and not sets:
         errors.append(f"No checkpoint has a step from {steps[0]} to {steps[1]}. Widen the range.")
@@ -156,7 +157,7 @@ def gather_episodes(
 
 
 def rollout_set(rollout: Rollout) -> EpisodeSet:
-    record = rollout.record
+    record = rollout._record
     assert record.spec is not None
     noise = 1.0 if record.spec.policy.kind == "random" else record.spec.epsilon
     return EpisodeSet(

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rollscope.api.reward_audits import RewardAudit
 from rollscope.api.rollouts import find_rollout
 from rollscope.api.watching import episode_track
 from rollscope.episode import Episode
@@ -14,7 +13,7 @@ from rollscope.figures.numbers import number_text
 from rollscope.figures.theme import PREDICTED_COLOUR, TRUE_COLOUR
 from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.player.tracks import Curve, Track
-from rollscope.rewards.audit import AuditedEpisode
+from rollscope.rewards.audit import Audit, AuditedEpisode
 from rollscope.rewards.scoring import EpisodeScore
 from rollscope.workspace.films import PendingFilm
 from rollscope.workspace.home import open_workspace
@@ -24,7 +23,7 @@ _ATARI_STEPS_PER_SECOND = 15
 _ENLARGEMENT = 4
 
 
-def audited_track(audit: RewardAudit, episode: int, step: int = 0, rival: RewardAudit | None = None) -> Track:
+def audited_track(audit: Audit, episode: int, step: int = 0, rival: Audit | None = None) -> Track:
     """With a `rival` audit of the same episodes, each reward gets a panel under its own name."""
     one = audit.episodes[episode]
     panels = {f"Predicted ({audit.reward.transform})": one}

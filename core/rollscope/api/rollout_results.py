@@ -1,19 +1,25 @@
 """What a rollout gives back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from numbers import Integral
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
+from rollscope.api import rollout_tables
+from rollscope.api.calibration import Calibration, calibration
+from rollscope.api.display import Displayed
+from rollscope.api.inline import InlinePlayer
 from rollscope.api.proof import Proof, prove
+from rollscope.api.views import chosen_view
+from rollscope.api.watching import episode_track
 from rollscope.episode import Episode
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import counted, interval_text, number_text
-from rollscope.figures.returns import PolicyReturns, returns_against_step, returns_by_policy
-from rollscope.files import PathLike
+from rollscope.figures.returns import returns_against_step, returns_by_policy
+from rollscope.player.tracks import MOST_TRACKS
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
@@ -27,49 +33,60 @@ Pick = Literal["best", "median", "worst"]
 
 
 @dataclass(frozen=True, repr=False)
-class Rollout:
-    """One policy's finished episodes, in seed order."""
+class Rollout(Displayed):
+    """One policy's finished episodes, in seed order.
 
-    record: RolloutRecord
-    summaries: tuple[EpisodeSummary, ...]
+    Its `critic` view sets the policy's value estimates against the discounted returns that followed.
+    """
+
+    _record: RolloutRecord
+    _summaries: tuple[EpisodeSummary, ...]
+
+    @property
+    def record(self) -> RolloutRecord:  # TRANSITIONAL
+        return self._record
+
+    @property
+    def summaries(self) -> tuple[EpisodeSummary, ...]:  # TRANSITIONAL
+        return self._summaries
 
     @property
     def id(self) -> str:
-        return self.record.id
+        return self._record.id
 
     @property
     def name(self) -> str:
-        return self.record.name
+        return self._record.name
 
     @property
     def policy(self) -> str:
-        return self.record.policy
+        return self._record.policy
 
     @property
     def env(self) -> str | None:
-        return None if self.record.spec is None else self.record.spec.env.id
+        return None if self._record.spec is None else self._record.spec.env.id
 
     @property
     def error(self) -> str | None:
-        return self.record.error
+        return self._record.error
 
     @property
     def seeds(self) -> list[int]:
-        return [summary.seed for summary in self.summaries]
+        return [summary.seed for summary in self._summaries]
 
     @property
     def returns(self) -> list[float]:
         """Undiscounted sums of the env's own reward, beneath any clipping or normalisation."""
-        return [summary.true_return for summary in self.summaries]
+        return [summary.true_return for summary in self._summaries]
 
     @property
     def lengths(self) -> list[int]:
-        return [summary.length for summary in self.summaries]
+        return [summary.length for summary in self._summaries]
 
     @property
     def actions(self) -> str:
         """How actions were chosen, in words."""
-        spec = self.record.spec
+        spec = self._record.spec
         if spec is None:
             return ""
         mode = spec.policy.kind if spec.policy.kind in ("noop", "random") else spec.mode
@@ -79,90 +96,98 @@ class Rollout:
     @cached_property
     def mean(self) -> Estimate | None:
         """The mean return, with Student's 95% interval over episodes. None with no episode."""
-        return mean_interval(self.returns) if self.summaries else None
+        return mean_interval(self.returns) if self._summaries else None
 
     @cached_property
     def proof(self) -> Proof:
         """The fresh score against the one that the run logged."""
-        return prove(self.record, self.summaries)
+        return prove(self._record, self._summaries)
 
     @property
     def notes(self) -> list[str]:
         """Every assumption and caveat that belongs beside these numbers."""
-        notes, count, spec = list(self.record.notes), len(self.summaries), self.record.spec
-        if spec is None:
-            return notes
-        if count < self.record.episodes and not self.error:
-            notes.append(f"Only {count} of {self.record.episodes} episodes have finished.")
-        if capped := sum(summary.capped for summary in self.summaries):
-            which = (
-                "No episode finished: all were" if capped == count else f"{capped} of {count} episodes were"
-            )
-            notes.append(f"{which} capped at {spec.max_steps:,} steps, so their returns are partial.")
-        if count > 1 and len({summary.fingerprint for summary in self.summaries}) == 1:
-            notes.append(
-                f"All {count} episodes are identical, so they count as one: nothing here depends on the seed."
-            )
-        if any(summary.filmed_live for summary in self.summaries):
-            notes.append(
-                f"{spec.env.id} does not repeat from a seed, so its frames were recorded as it ran, and "
-                "another run would give other episodes."
-            )
-        return notes
+        return rollout_tables.rollout_notes(self._record, self._summaries)
 
     def episodes(self) -> list[Episode]:
         """Every step's action, reward, vector observation and policy signals."""
-        return open_workspace().episodes.episodes(self.record.key, self.record.seeds)
+        return open_workspace().episodes.episodes(self._record.key, self._record.seeds)
 
     def episode(self, seed: int) -> Episode:
-        found = open_workspace().episodes.episodes(self.record.key, range(seed, seed + 1))
+        found = open_workspace().episodes.episodes(self._record.key, range(seed, seed + 1))
         if not found:
             raise UsageError(f"{self.name} has no finished episode with seed {seed}. Pick another seed.")
         return found[0]
 
     def seed_of(self, pick: Pick) -> int:
         """The seed of the best, median or worst episode. Of two middle ones, the median is the lower."""
-        if not self.summaries:
+        if pick not in get_args(Pick):
+            raise UsageError(f"There is no episode {pick!r}. Give a seed, or best, median or worst.")
+        if not self._summaries:
             raise UsageError(f"{self.name} has no finished episode. {self.error or 'Wait for its job.'}")
         ranked = np.argsort(self.returns, kind="stable")
-        return self.seeds[int(ranked[{"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]])]
+        place = {"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]
+        return self._summaries[int(ranked[place])].seed
 
-    def save_video(self, path: PathLike, seed: int | None = None) -> Path:
-        """Film one of the scored episodes, by default the median one, as a GIF or an MP4."""
-        from rollscope.api.watching import episode_track, save_tracks
+    def headline(self, view: Literal["returns", "critic"] = "returns") -> str:
+        views = {"returns": Rollouts((self,)).headline, "critic": lambda: self._critic.headline()}
+        return chosen_view(view, views)
 
-        return save_tracks([episode_track(self, self.seed_of("median") if seed is None else seed)], path)
+    def to_frame(self, view: Literal["episodes", "policies", "critic"] = "episodes") -> "pd.DataFrame":
+        """As for `Rollouts`. For `critic`, a row for each step that was compared."""
+        return self._critic.to_frame() if view == "critic" else Rollouts((self,)).to_frame(view)
 
-    def to_frame(self) -> "pd.DataFrame":
-        return Rollouts((self,)).to_frame()
+    def plot(self, view: Literal["policy", "critic"] = "policy") -> "Figure":
+        return chosen_view(view, {"policy": Rollouts((self,)).plot, "critic": lambda: self._critic.plot()})
 
-    def plot(self) -> "Figure":
-        return Rollouts((self,)).plot()
+    def watch(self, episode: int | Pick = "median", *, step: int = 0) -> InlinePlayer:
+        """One scored episode, by its seed or its rank. Past `step` 0, the player starts paused there."""
+        return Rollouts((self,)).watch(0, episode=episode, step=step)
+
+    @cached_property
+    def _critic(self) -> Calibration:
+        return calibration(self)
+
+    def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
+        return Rollouts((self,)) + other
 
     def __repr__(self) -> str:
         score = self.error or ("no episodes" if self.mean is None else number_text(self.mean.value))
         return f"<Rollout {self.id} {self.name}: {score}>"
 
 
-@dataclass(frozen=True)
-class Rollouts:
-    """The rollouts of one request, in its order. Index it or loop over it."""
+@dataclass(frozen=True, repr=False)
+class Rollouts(Displayed):
+    """The rollouts of one request, in its order. Loop over it, index it by place or name, or add two."""
 
-    rollouts: tuple[Rollout, ...]
+    _rollouts: tuple[Rollout, ...]
 
     def __len__(self) -> int:
-        return len(self.rollouts)
+        return len(self._rollouts)
 
     def __iter__(self) -> Iterator[Rollout]:
-        return iter(self.rollouts)
+        return iter(self._rollouts)
 
-    def __getitem__(self, index: int) -> Rollout:
-        return self.rollouts[index]
+    def __getitem__(self, key: int | str) -> Rollout:
+        if not isinstance(key, str):
+            return self._rollouts[key]
+        if found := next((rollout for rollout in self if rollout.name == key), None):
+            return found
+        raise UsageError(f"No policy is named {key!r}. Choose from: {', '.join(one.name for one in self)}.")
+
+    def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
+        if not isinstance(other, Rollout | Rollouts):
+            return NotImplemented
+        return Rollouts((*self, *([other] if isinstance(other, Rollout) else other)))
+
+    @property
+    def notes(self) -> list[str]:
+        """Every policy's notes and errors."""
+        return rollout_tables.merged_notes(self._rollouts)
 
     def by_env(self) -> dict[str, "Rollouts"]:
         """Those with episodes, by env: returns from different envs cannot be compared."""
-        envs = dict.fromkeys(rollout.env for rollout in self if rollout.env and rollout.summaries)
-        return {env: Rollouts(tuple(r for r in self if r.env == env and r.summaries)) for env in envs}
+        envs = dict.fromkeys(rollout.env for rollout in self if rollout.env and rollout._summaries)
+        return {env: Rollouts(tuple(r for r in self if r.env == env and r._summaries)) for env in envs}
 
     def best(self) -> Rollout:
         scored = [(rollout.mean.value, rollout) for rollout in self if rollout.mean is not None]
@@ -187,44 +212,13 @@ class Rollouts:
                 sentences.append(f"{best.name} leads {among} on {env} with {score}.")
         return " ".join(sentences) or "No episode has finished."
 
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each episode."""
-        import pandas as pd
-
-        columns = ["rollout", "name", "env", "algorithm", "step", "seed", "return", "length", "capped"]
-        rows = [
-            (
-                *(rollout.id, rollout.name, rollout.env, rollout.record.algorithm, rollout.record.step),
-                *(summary.seed, summary.true_return, summary.length, summary.capped, summary.success),
-            )
-            for rollout in self
-            for summary in rollout.summaries
-        ]
-        return pd.DataFrame(rows, columns=[*columns, "success"])
-
-    def table(self) -> list[dict[str, Any]]:
-        """One row for each policy, with everything needed to read its score."""
-        return [
-            {
-                "Policy": rollout.name,
-                "Mean": rollout.mean and rollout.mean.value,
-                "95% low": rollout.mean and rollout.mean.low,
-                "95% high": rollout.mean and rollout.mean.high,
-                "Logged": rollout.proof.logged and rollout.proof.logged.value,
-                "Against log": rollout.proof.verdict,
-                "Episodes": len(rollout.summaries),
-                "Mean length": float(np.mean(rollout.lengths)) if rollout.summaries else None,
-                "Env": rollout.env,
-                "Actions": rollout.actions,
-                "First seed": rollout.record.first_seed,
-                "Notes": " ".join([*filter(None, [rollout.error]), *rollout.notes]),
-                "Id": rollout.id,
-            }
-            for rollout in self
-        ]
+    def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
+        """A row for each episode, or for each policy with everything needed to read its score."""
+        frames = {"episodes": rollout_tables.episode_frame, "policies": rollout_tables.policy_frame}
+        return chosen_view(view, frames, self)
 
     def plot(
-        self, by: Literal["policy", "step"] = "policy", *, marked: tuple[tuple[str, int], ...] = ()
+        self, view: Literal["policy", "step"] = "policy", *, marked: Sequence[tuple[str, int]] = ()
     ) -> "Figure":
         """Every episode's return, by policy or against training step.
 
@@ -236,21 +230,17 @@ class Rollouts:
             raise UsageError(
                 f"A chart needs episodes from one env; these come from {len(groups)}. Use `.by_env()` first."
             )
-        rows = [_as_returns(rollout) for group in groups.values() for rollout in group]
-        return (returns_against_step if by == "step" else returns_by_policy)(rows, marked)
+        rows = [rollout_tables.chart_row(rollout) for group in groups.values() for rollout in group]
+        return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked)
 
+    def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
+        """Up to four policies, by place or name, side by side from one start state. By default, the best.
 
-def _as_returns(rollout: Rollout) -> PolicyReturns:
-    assert rollout.mean is not None
-    return PolicyReturns(
-        id=rollout.id,
-        name=rollout.name,
-        series=rollout.record.algorithm or rollout.policy,
-        run=rollout.record.run,
-        step=rollout.record.step,
-        seeds=rollout.seeds,
-        returns=rollout.returns,
-        capped=[summary.capped for summary in rollout.summaries],
-        mean=rollout.mean,
-        logged=rollout.proof.logged.value if rollout.proof.logged else None,
-    )
+        Args:
+            episode: a seed, or the first policy's `best`, `median` or `worst` episode.
+        """
+        if len(policies) > MOST_TRACKS:
+            raise UsageError(f"The player shows up to {MOST_TRACKS} policies, not {len(policies)}.")
+        shown = [self[policy] for policy in policies] or [self.best()]
+        seed = int(episode) if isinstance(episode, int | Integral) else shown[0].seed_of(episode)
+        return InlinePlayer([episode_track(rollout, seed, step=step) for rollout in shown])

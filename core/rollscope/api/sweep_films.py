@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from rollscope.api.rollout_results import Rollout
 from rollscope.api.rollouts import find_rollout, launch_records
-from rollscope.api.sweep_results import Pair
 from rollscope.api.watching import episode_track
 from rollscope.envs.hierarchy.body import lengths
 from rollscope.envs.hierarchy.full_env import Camera, FullEnv
@@ -23,28 +24,42 @@ from rollscope.files import PathLike
 from rollscope.player.tracks import Curve, Track
 from rollscope.specs import EnvSpec
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.read_only import require_writable
+
+if TYPE_CHECKING:
+    from rollscope.api.sweep_pairs import Pair
 
 MOST_FILMS = 9
 _GIF_STRIDE = 2
 _LAST_FRAME_SECONDS = 1.0
 
 
-def has_3d_view(pair: Pair) -> bool:
+def can_film(pair: "Pair") -> bool:
+    """Whether its body's simulator is installed. The demo brings the Ant's scores, but not MuJoCo."""
+    return pair.body in BODIES and (
+        (package := BODIES[pair.body].simulator) is None or bool(find_spec(package))
+    )
+
+
+def has_3d_view(pair: "Pair") -> bool:
     return pair.body in BODIES and BODIES[pair.body].simulator == "mujoco"
 
 
-def pair_track(pair: Pair, seed: int, *, camera: Camera = "top", ideal: bool = False) -> Track:
+def pair_track(pair: "Pair", seed: int, *, camera: Camera = "top", ideal: bool = False) -> Track:
     """One episode for the player, with its distance to the subgoal. `ideal` shows the ideal low level's."""
-    rollout = _with_episode(pair.ideal if ideal else pair.rollout, seed)
+    _check_camera(camera, [pair])
+    if ideal and pair._ideal is None:
+        raise UsageError(f"{pair.name} was not run over an ideal low level. Compose it with diagnose=True.")
+    rollout = _with_episode(pair._ideal if ideal else pair.rollout, seed)
     episode, track = rollout.episode(seed), episode_track(rollout, seed)
     curves = [curve for curve in track.curves if curve.panel == "Reward"]
     if "subgoal" in episode.signals and episode.poses is not None:
         distances = lengths(episode.signals["subgoal"][:, :2] - episode.poses[:-1, :2])
         curves.append(Curve(panel="Distance to subgoal", values=distances, colour=PALETTE[4]))
     if camera != "top":
-        name, env = f"{rollout.record.key}-{camera}", _filmed_env(rollout, camera)
+        name, env = f"{rollout._record.key}-{camera}", _filmed_env(rollout, camera)
         track = replace(track, film=open_workspace().films.of_episode(name, env, episode))
-    scores = pair.ideal_scores if ideal else pair.scores
+    scores = pair._ideal_scores if ideal else pair._scores
     scored = dict(zip(scores.seeds, scores.returns, strict=True)).get(seed)
     if scored is not None and not math.isclose(scored, episode.true_return or 0, abs_tol=0.5):
         track = replace(track, subtitle=f"{track.subtitle} · run again here; it had scored {scored:.0f}")
@@ -52,7 +67,7 @@ def pair_track(pair: Pair, seed: int, *, camera: Camera = "top", ideal: bool = F
 
 
 def save_film(
-    pairs: Sequence[Pair], path: PathLike, *, seed: int | None = None, camera: Camera = "top"
+    pairs: Sequence["Pair"], path: PathLike, *, seed: int | None = None, camera: Camera = "top"
 ) -> Path:
     """Film pairs from one start, in real time, as a GIF or an MP4. Several make a captioned grid.
 
@@ -63,11 +78,10 @@ def save_film(
     """
     from rollscope.media.video import check_video_path
 
-    if not 1 <= len(pairs) <= MOST_FILMS or not all(pair.scores.seeds for pair in pairs):
+    if not 1 <= len(pairs) <= MOST_FILMS or not all(pair._scores.seeds for pair in pairs):
         raise UsageError(f"A film shows 1 to {MOST_FILMS} pairs, each with a finished episode.")
-    if camera == "3d" and not any(map(has_3d_view, pairs)):
-        raise UsageError("Only MuJoCo bodies have a 3-D view. Film these from the top.")
-    seed = pairs[0].median_seed() if seed is None else seed
+    _check_camera(camera, pairs)
+    seed = pairs[0]._median_seed() if seed is None else seed
     target = Path(path).expanduser().absolute()
     target = target / f"{film_name(pairs, seed)}.gif" if target.is_dir() else target
     check_video_path(target)
@@ -80,12 +94,19 @@ def save_film(
     return target
 
 
-def film_name(pairs: Sequence[Pair], seed: int) -> str:
+def film_name(pairs: Sequence["Pair"], seed: int) -> str:
     more = f" and {len(pairs) - 1} more" if len(pairs) > 1 else ""
     levels = "__".join(
         re.sub(r"[^\w.@]+", "-", name)[:80].strip("-.") for name in (pairs[0].low, pairs[0].high) if name
     )
     return f"{levels}{more.replace(' ', '-')}__seed{seed}"
+
+
+def _check_camera(camera: Camera, pairs: Sequence["Pair"]) -> None:
+    if camera not in get_args(Camera):
+        raise UsageError(f"There is no camera {camera!r}. Choose from: {', '.join(get_args(Camera))}.")
+    if camera == "3d" and not any(map(has_3d_view, pairs)):
+        raise UsageError("Only MuJoCo bodies have a 3-D view. Film these from the top.")
 
 
 def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
@@ -94,7 +115,8 @@ def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
         raise UsageError("This pair was not run, so it has no episode to show.")
     rollout = find_rollout(rollout_id)
     if seed not in rollout.seeds:
-        record = replace(rollout.record, first_seed=seed, episodes=1)
+        require_writable("run an episode whose steps are not stored")
+        record = replace(rollout._record, first_seed=seed, episodes=1)
         rollout = launch_records([record], kind="episode").wait()[0]
         if rollout.error is not None:
             raise EpisodeError(rollout.error)
@@ -102,8 +124,8 @@ def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
 
 
 def _filmed_env(rollout: Rollout, camera: Camera) -> EnvSpec:
-    assert rollout.record.spec is not None
-    env = rollout.record.spec.env
+    assert rollout._record.spec is not None
+    env = rollout._record.spec.env
     return replace(env, kwargs={**env.kwargs, "camera": camera})
 
 

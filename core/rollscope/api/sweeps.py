@@ -3,22 +3,23 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-from rollscope.api.sweep_results import Cell, Pair, Scores, Sweep
+from rollscope.api.jobs import Job
+from rollscope.api.sweep_pairs import Pair, Scores
+from rollscope.api.sweep_results import Cell, Sweep
 from rollscope.errors import UsageError, WorkspaceError
-from rollscope.files import PathLike, existing_path
+from rollscope.files import PathLike, existing_path, short_path
 from rollscope.hierarchy.families import find_families, find_runs, group_runs
 from rollscope.hierarchy.lineups import Lineup, Pairing, sweep_lineups, transfer_lineups
 from rollscope.hierarchy.pair_plan import PairChoices, known_task
 from rollscope.hierarchy.tracking import Tracking
-from rollscope.progress import Progress, no_progress
+from rollscope.progress import Progress
 from rollscope.specs import Json
-from rollscope.user_code import import_modules
+from rollscope.user_code import import_modules, imported_modules
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
 from rollscope.workspace.planning import RolloutOptions, check_whole_number
+from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.sweep_job import run_sweep, stored_scores
 from rollscope.workspace.sweep_plan import plan_sweep
 
@@ -28,17 +29,8 @@ _FORMAT_VERSION = 1
 Paths = PathLike | Sequence[PathLike]
 
 
-@dataclass(frozen=True)
-class SweepJob:
-    """A sweep running in the background. The dashboard shows the same job."""
-
-    id: str
-
-    def status(self) -> JobStatus:
-        return open_workspace().jobs.get(self.id)
-
-    def cancel(self) -> None:
-        open_workspace().jobs.cancel(self.id)
+class SweepJob(Job):
+    """A sweep running in the background."""
 
     def results(self) -> Sweep:
         """What has finished so far. Pairs that were refused have their errors from the start."""
@@ -49,10 +41,13 @@ class SweepJob:
             rollout: stored_scores(workspace, rollout) for rollout in job.request["rollouts"]
         }
         cells = [_cell(entry, scores) for entry in job.request["cells"]]
-        return Sweep(cells=cells, episodes=job.request["episodes"], seed=job.request["seed"])
+        request = job.request
+        return Sweep(
+            cells=cells, episodes=request["episodes"], seed=request["seed"], _arguments=request["arguments"]
+        )
 
-    def wait(self, progress: Progress = no_progress) -> Sweep:
-        open_workspace().runner.result(self.id, progress)
+    def wait(self, progress: Progress | None = None) -> Sweep:
+        self._result(progress)
         return self.results()
 
 
@@ -69,6 +64,7 @@ def start_sweep(
     diagnose: bool = False,
     imports: Sequence[str] = (),
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> SweepJob:
     """Run every low level under every high level, in the background. Stored episodes are not run again.
 
@@ -97,10 +93,12 @@ def start_sweep(
         for found, side in zip(names, ("low", "high"), strict=True)
     )
     options = RolloutOptions(episodes=episodes, seed=seed)
-    return _launch(SWEEP_JOB, title, lineups, _choices(task, task_options, k), options, diagnose, workers)
+    named = {"low": _typed(low), "high": _typed(high)} | ({} if pairing == "seed" else {"pairing": pairing})
+    choices = _choices(task, task_options, k)
+    return _launch(SWEEP_JOB, title, named, lineups, choices, options, diagnose, workers, cluster)
 
 
-def compose(low: Paths, high: Paths, *, progress: Progress = no_progress, **options: Any) -> Sweep:
+def compose(low: Paths, high: Paths, *, progress: Progress | None = None, **options: Any) -> Sweep:
     """Compose levels and wait for the results. The options are those of `start_sweep`."""
     return start_sweep(low, high, **options).wait(progress)
 
@@ -117,6 +115,7 @@ def start_transfer_comparison(
     diagnose: bool = False,
     imports: Sequence[str] = (),
     workers: int | None = None,
+    cluster: str | None = None,
 ) -> SweepJob:
     """Score zero-shot transfer, each repair and training from scratch, all on the same episodes.
 
@@ -127,18 +126,32 @@ def start_transfer_comparison(
     runs = [run for folder in _as_list(folders) for run in find_runs(existing_path(folder))]
     lineups = transfer_lineups(group_runs(runs), body, str(choices.task))
     options = RolloutOptions(episodes=episodes, seed=seed)
-    return _launch(TRANSFER_JOB, f"{body} on {choices.task}", lineups, choices, options, diagnose, workers)
+    title, named = f"{body} on {choices.task}", {"folders": _typed(folders), "body": body}
+    return _launch(TRANSFER_JOB, title, named, lineups, choices, options, diagnose, workers, cluster)
+
+
+def compare_transfer(folders: Paths, *, progress: Progress | None = None, **options: Any) -> Sweep:
+    """Compare the ways to put a new `body` on a `task`, and wait for the results.
+
+    It scores zero-shot transfer, each repair and training from scratch, as far as the runs in `folders`
+    provide them. The other options are those of `compose`.
+    """
+    return start_transfer_comparison(folders, **options).wait(progress)
 
 
 def _launch(
     kind: str,
     title: str,
+    named: Json,
     lineups: Sequence[Lineup],
     choices: PairChoices,
     options: RolloutOptions,
     diagnose: bool,
     workers: int | None,
+    cluster: str | None,
 ) -> SweepJob:
+    """`named` holds the arguments that chose the levels."""
+    require_writable("launch a job")
     if workers is not None:
         check_whole_number("The number of workers", workers, 1, 256)
     workspace = open_workspace()
@@ -146,15 +159,19 @@ def _launch(
     if not records:
         raise UsageError("\n".join(dict.fromkeys(str(_cell(cell, {}).error) for cell in cells)))
     workspace.rollouts.save(records)
+    chosen = {**vars(choices), "diagnose": diagnose, "imports": list(imported_modules())}
     request = {
         "format": _FORMAT_VERSION,
+        "arguments": {**named, **{name: value for name, value in chosen.items() if value}},
         "cells": cells,
         "episodes": int(options.episodes),
         "seed": int(options.seed),
         "rollouts": [record.id for record in records],
     }
     return SweepJob(
-        workspace.runner.start(kind, title, request, lambda job: run_sweep(workspace, job, records, workers))
+        workspace.runner.start(
+            kind, title, request, lambda job: run_sweep(workspace, job, records, workers), cluster=cluster
+        )
     )
 
 
@@ -172,21 +189,30 @@ def _as_list(paths: Paths) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
+def _typed(paths: Paths) -> list[str]:
+    """As they would be typed in any folder."""
+    return [short_path(existing_path(path)) for path in _as_list(paths)]
+
+
 def _cell(entry: Json, scores: Json) -> Cell:
-    pairs = [_scored(Pair(**pair), scores) for pair in entry["pairs"]]
+    pairs = [_pair(pair, scores) for pair in entry["pairs"]]
     names = {key: entry[key] for key in ("low", "high", "task", "label")}
-    return Cell(**names, pairs=pairs, lineup_error=entry["error"])
+    return Cell(**names, pairs=pairs, _lineup_error=entry["error"])
 
 
-def _scored(pair: Pair, scores: Json) -> Pair:
-    real, ideal = (scores.get(str(rollout), {}) for rollout in (pair.rollout, pair.ideal))
-    return replace(
-        pair,
-        error=pair.error or real.get("error"),
-        scores=_scores(real),
-        ideal_scores=_scores(ideal),
-        tracking=Tracking(**real["tracking"]) if "tracking" in real else None,
-        subgoal_field=ideal.get("field"),
+def _pair(planned: Json, scores: Json) -> Pair:
+    real, ideal = (scores.get(str(planned.get(name)), {}) for name in ("rollout", "ideal"))
+    return Pair(
+        **{name: planned.get(name) for name in ("low", "high", "low_seed", "high_seed", "body", "rollout")},
+        notes=planned.get("notes", ()),
+        error=planned.get("error") or real.get("error"),
+        _high_body=planned.get("high_body"),
+        _ideal=planned.get("ideal"),
+        _settings=planned.get("settings", ()),
+        _scores=_scores(real),
+        _ideal_scores=_scores(ideal),
+        _tracking=Tracking(**real["tracking"]) if "tracking" in real else None,
+        _subgoal_field=ideal.get("field"),
     )
 
 

@@ -40,12 +40,14 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.exhibits.tables import readable
     from rollscope.api.reward_audits import audit_reward
-    from rollscope.api.reward_bounds import export_chain
+    from rollscope.api.reward_counts import export_chain
+    from rollscope.api.reward_tables import episode_rows
     from rollscope.figures.numbers import number_text
 
     with progress_bar("episodes") as progress:
-        audit = audit_reward(
+        result = audit_reward(
             opened_reward(arguments),
             *arguments.sources,
             env=arguments.env,
@@ -54,8 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
             rollout=rollout_options(arguments),
             progress=progress,
         )
-    folder = arguments.export_counts
-    exported = audit.export_counts(folder, arguments.counts, arguments.horizon) if folder else []
+    audit, folder = result._audit, arguments.export_counts
+    exported = result.export_counts(folder, arguments.counts, arguments.horizon) if folder else []
     chain = [export_chain(arguments.reward, arguments.export_chain)] if arguments.export_chain else []
     correlations = {
         **vars(audit.overall),
@@ -71,25 +73,23 @@ def run(arguments: argparse.Namespace) -> int:
         "groups": {group: asdict(found) for group, found in audit.by_group.items()},
         "warnings": audit.warnings,
         "notes": audit.notes,
-        "errors": audit.errors,
+        "errors": result.errors,
         "counts": exported,
-        "episodes": audit.rows(),
+        "episodes": episode_rows(audit),
     }
-    parts = [audit.headline()]
+    parts = [result.headline()]
     if audit.undefined_because:
         best = sorted(audit.episodes, key=lambda one: -one.predicted)[:_LISTED_EPISODES]
         rows = [(one.name, number_text(one.predicted), one.length) for one in best]
         parts.append(table_text(["Highest predicted", "Predicted", "Length"], rows))
     else:
-        parts += [
-            table_text(list(table[0]), [list(row.values()) for row in table])
-            for table in (audit.table(), audit.length_table())
-        ]
+        tables = (readable(result.to_frame("correlations")), readable(result.to_frame("length")))
+        parts += [table_text(table.columns, table.rows) for table in tables]
     remarks = [
         *(f"Warning: {warning}" for warning in audit.warnings),
         *audit.notes,
-        *(f"Left out: {error}" for error in audit.errors),
+        *(f"Left out: {error}" for error in result.errors),
         *(f"Wrote {path}" for path in (*exported, *chain)),
     ]
     emit(arguments, document, "\n\n".join([*parts, "\n".join(remarks)]).rstrip())
-    return int(bool(audit.errors))
+    return int(bool(result.errors))

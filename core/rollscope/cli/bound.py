@@ -26,15 +26,17 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--burn-in", type=int, metavar="N", help="rows to discard (default: 5000)")
     parser.add_argument("--thin", type=int, metavar="N", help="keep every Nth row after that (default: 20)")
+    parser.add_argument("--pooled", action="store_true", help="mix episode noise into the spread")
+    parser.add_argument("--relative", action="store_true", help="measure returns from the weakest policy")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.reward_bounds import bound_counts
     from rollscope.figures.numbers import number_text
 
-    bounds = bound_counts(arguments.chain, *arguments.counts, burn_in=arguments.burn_in, thin=arguments.thin)
-    alpha = arguments.alpha
-    rows, notes = bounds.rows(alpha), bounds.notes(alpha)
+    options = {name: getattr(arguments, name) for name in ("burn_in", "thin", "alpha", "pooled", "relative")}
+    bounds = bound_counts(arguments.chain, *arguments.counts, **options)
+    alpha, rows, notes = bounds.alpha, bounds._rows(bounds._columns[0]), bounds.notes
     cells = [[row["name"], *(number_text(row[column]) for column in _COLUMNS)] for row in rows]
     remarks = [
         f"α = {alpha:g}, from {rows[0]['samples']:,} posterior samples. Returns are in the reward's units.",
@@ -42,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         *(f"Left out: {error}" for error in bounds.errors),
     ]
     text = "\n\n".join(
-        [bounds.headline(alpha), table_text(["policy", *_COLUMNS.values()], cells), "\n".join(remarks)]
+        [bounds.headline(), table_text(["policy", *_COLUMNS.values()], cells), "\n".join(remarks)]
     )
     emit(arguments, {"alpha": alpha, "policies": rows, "notes": notes, "errors": bounds.errors}, text)
     return int(bool(bounds.errors))

@@ -73,7 +73,6 @@ def run(arguments: argparse.Namespace) -> int:
         comparison = compare(*map(rollout_or_path, arguments.paths), progress=progress, **given)
     written = [] if arguments.out is None else comparison.save(arguments.out)
     parts = (
-        "verdict",
         "advice",
         "method",
         "runs",
@@ -84,7 +83,11 @@ def run(arguments: argparse.Namespace) -> int:
         "notes",
         "problems",
     )
-    document = {part: getattr(comparison, part) for part in parts} | {"written": written}
+    document = {
+        "verdict": comparison.headline(),
+        **{part: getattr(comparison, part) for part in parts},
+        "written": written,
+    }
     emit(arguments, document, "\n".join([_as_text(comparison), *(f"Wrote {path}" for path in written)]))
     return int(bool(comparison.problems))
 
@@ -93,10 +96,10 @@ def _as_text(comparison: "Comparison") -> str:
     from rollscope.api.seeds.tables import selection_rows, summary_table, unshared_table
     from rollscope.figures.numbers import number_text
 
-    paragraphs = [f"{comparison.verdict}\n{comparison.advice}".strip()]
-    tables = summary_table(comparison.analysis, shared_only=True), unshared_table(comparison.analysis)
+    paragraphs = [f"{comparison.headline()}\n{comparison.advice}".strip()]
+    tables = summary_table(comparison._analysis, shared_only=True), unshared_table(comparison._analysis)
     paragraphs += [*(table_text(columns, rows) for columns, rows in tables if rows), comparison.method]
-    if chosen := selection_rows(comparison.analysis, comparison.evaluations):
+    if chosen := selection_rows(comparison._analysis, comparison._evaluations):
         rows = [
             [number_text(cell) if isinstance(cell, float) else cell for cell in row.values()]
             for row in chosen

@@ -11,7 +11,8 @@ from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, atomic_write, existing_path
 
 if TYPE_CHECKING:
-    from rollscope.api.sweep_results import Cell, Pair, Sweep
+    from rollscope.api.sweep_pairs import Pair
+    from rollscope.api.sweep_results import Cell, Sweep
     from rollscope.api.sweeps import SweepJob
 
 
@@ -107,7 +108,7 @@ def _start(arguments: argparse.Namespace) -> "SweepJob":
 def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
     try:
         with atomic_write(arguments.csv) as temporary:
-            temporary.write_text(sweep.to_csv(), encoding="utf-8", errors="replace", newline="")
+            temporary.write_text(sweep._csv(), encoding="utf-8", errors="replace", newline="")
     except OSError as error:
         raise UsageError(f"It cannot be written ({error.strerror}). Choose another place.") from error
     return [arguments.csv]
@@ -116,7 +117,7 @@ def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
 def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
     from rollscope.api.sweep_films import MOST_FILMS, has_3d_view, save_film
 
-    pairs = [cell.scored[0] for cell in sweep.cells if cell.scored]
+    pairs = [cell._scored[0] for cell in sweep.cells if cell._scored]
     if arguments.video.is_dir():
         return [
             save_film([pair], arguments.video, camera=arguments.camera if has_3d_view(pair) else "top")
@@ -128,19 +129,21 @@ def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
 
 
 def _cell_json(cell: "Cell") -> dict[str, Any]:
-    return {**cell.row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
+    return {**cell._row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
 
 
 def _pair_json(pair: "Pair") -> dict[str, Any]:
-    names = ("low", "high", "low_seed", "high_seed", "rollout", "settings", "culprit", "verdict", "error")
+    names = ("low", "high", "low_seed", "high_seed", "rollout", "culprit", "error")
     return {
         **{name: getattr(pair, name) for name in names},
-        "mean_return": pair.scores.mean_return,
-        "success_rate": pair.scores.success_rate,
-        "returns": pair.scores.returns,
-        "successes": pair.scores.successes,
-        "ideal_success_rate": pair.ideal_scores.success_rate,
-        "tracking": pair.tracking and asdict(pair.tracking),
+        "settings": pair._settings,
+        "verdict": pair.culprit and pair.headline(),
+        "mean_return": pair.mean_return,
+        "success_rate": pair.success_rate,
+        "returns": pair._scores.returns,
+        "successes": pair._scores.successes,
+        "ideal_success_rate": pair._ideal_scores.success_rate,
+        "tracking": pair._tracking and asdict(pair._tracking),
     }
 
 
@@ -152,17 +155,17 @@ def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
             cell.low,
             cell.high,
             cell.task,
-            cell.text("success_rate"),
-            cell.text("mean_return"),
+            cell._text("success_rate"),
+            cell._text("mean_return"),
             cell.seeds,
         ]
         for cell in sweep.cells
     ]
-    first = 0 if sweep.compares_methods else 1
+    first = 0 if sweep._compares_methods else 1
     lines = [
         table_text(columns[first:], [row[first:] for row in rows]),
         f"\nEvery pair played the same {sweep.episodes} episodes; ± is the standard deviation across pairs.",
-        *(f"{pair.name}: {pair.verdict}" for cell in sweep.cells for pair in cell.pairs if pair.verdict),
+        *(f"{pair.name}: {pair.headline()}" for cell in sweep.cells for pair in cell.pairs if pair.culprit),
         *sweep.notes,
         *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
     ]

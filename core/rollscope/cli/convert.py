@@ -31,9 +31,9 @@ def _run(arguments: argparse.Namespace) -> int:
     demos = demos.select(mission=arguments.mission, unique=arguments.unique)
     if arguments.pairs or arguments.whole_pairs:
         demos = demos.with_pairs(arguments.pairs, arguments.whole_pairs, seed=arguments.seed)
-    form = demos.format_for(arguments.target, arguments.format)
+    form = demos._format_for(arguments.target, arguments.format)
     losses = demos.save(arguments.target, form, overwrite=arguments.overwrite)
-    contents = demos.contents
+    contents = demos._contents
     document = {
         "path": arguments.target.absolute(),
         "format": form,

@@ -1,5 +1,7 @@
 """Charts whose points can be clicked."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -16,18 +18,28 @@ _CONFIG = {
 
 
 def show_chart(
-    figure: Figure, key: str, exhibit: MakeExhibit | None = None, *, clickable: bool = True
+    figure: Figure,
+    key: str,
+    exhibit: MakeExhibit | None = None,
+    *,
+    clickable: bool = True,
+    tallest: int | None = None,
 ) -> list[Any] | None:
     """Draw the figure. In the run that a click causes, return the clicked point's customdata.
 
     Args:
         exhibit: what its pin button pins. Only a running job's live curves have none.
+        tallest: a figure that is taller than this scrolls.
     """
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
         trace.unselected = {"marker": {"opacity": opacity}}
-    with pinnable(key, exhibit), growing_frame(key, figure.layout.height or 440):
+    height = figure.layout.height or 440
+    window = (
+        partial(st.container, height=tallest, border=False) if tallest and height > tallest else nullcontext
+    )
+    with pinnable(key, exhibit), window(), growing_frame(key, height):
         st.plotly_chart(
             figure,
             key=key,

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import streamlit as st
 
-from rollscope.api.exhibits.tables import heading, readable
+from rollscope.api.exhibits.tables import as_table, heading, readable
 from rollscope.figures.numbers import number_text
 from rollscope.formats.names import printable
+from rollscope.formats.tables import to_csv
 from rollscope.ui.pins import MakeExhibit, pinnable
 
 if TYPE_CHECKING:
@@ -49,6 +50,14 @@ def show_grid(
             height=grid_height(len(frame), tallest),
             **options,
         )
+
+
+def csv_button(frame: "pd.DataFrame", name: str) -> None:
+    def content() -> str:
+        table = as_table(frame)
+        return to_csv(table.columns, table.rows)
+
+    st.download_button("CSV", content, name, "text/csv", icon=":material/download:", on_click="ignore")
 
 
 def grid_height(rows: int, tallest: int) -> int:

@@ -101,7 +101,7 @@ def test_a_stray_cell_is_skipped_and_named(tmp_path):
 
 def test_a_column_for_each_algorithm_is_enough_and_a_diverged_score_is_skipped(tmp_path):
     comparison = compare(write(tmp_path / "t.csv", "ppo,sac\n1,11\n2,12\n3,13\n1e300,\n"))
-    assert comparison.verdict == "SAC beats PPO."
+    assert comparison.headline() == "SAC beats PPO."
     assert [group["n"] for group in comparison.groups] == [3, 3]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from rollscope.api.exhibits.snippets import Code, call
+from rollscope.api.exhibits.snippets import Code, call, literal
 from rollscope.api.exhibits.tables import as_table, readable
 from rollscope.api.inline import InlinePlayer
 from rollscope.report.exhibit import Clip, Exhibit, Provenance
@@ -46,8 +46,12 @@ class Subject:
             provenance=provenance,
         )
 
-    def table(self, *arguments: Any, **options: Any) -> Exhibit:
+    def table(self, *arguments: Any, columns: Sequence[str] = (), **options: Any) -> Exhibit:
+        """Of these `columns`, or of all. The other arguments are those of `to_frame`."""
         frame, provenance = self._call("to_frame", arguments, options)
+        if columns:
+            frame = frame[list(columns)]
+            provenance = replace(provenance, python=f"{provenance.python}[{literal(list(columns))}]")
         return Exhibit(title=self.title, headline=self.headline, table=readable(frame), provenance=provenance)
 
     def film(self, *arguments: Any, **options: Any) -> Exhibit:

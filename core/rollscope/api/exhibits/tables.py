@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.figures.numbers import number_text
 from rollscope.report.exhibit import Table
+from rollscope.stats.correlation import Correlation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,6 +15,10 @@ _HEADINGS = {
     "var": "VaR",
     "cvar": "CVaR",
     "noise": "ε",
+    "r_hat": "Worst R-hat",
+    "effective_samples": "Fewest effective samples",
+    "mean_low": "95% low",
+    "mean_high": "95% high",
     "reward_sd": "Sd between rewards",
     "episode_sd": "Sd between episodes",
 }
@@ -54,6 +59,8 @@ def readable(frame: "pd.DataFrame") -> Table:
 def _with_interval(value: float | None, low: float | None, high: float | None) -> str:
     if value is None or low is None or high is None:
         return number_text(value)
-    small = max(abs(low), abs(high)) <= 1 and max(abs(low), abs(high)) >= 0.1
-    texts = [f"{end:.2f}".replace("-", "−") if small else number_text(end) for end in (value, low, high)]
+    like_a_share = 0.1 <= max(abs(low), abs(high)) <= 1
+    texts = [
+        Correlation(value=end, n=0).text if like_a_share else number_text(end) for end in (value, low, high)
+    ]
     return "{} ({} to {})".format(*texts)

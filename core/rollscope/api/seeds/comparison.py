@@ -6,99 +6,114 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from rollscope.api.display import Displayed
+from rollscope.api.inline import InlinePlayer
+from rollscope.api.rollout_results import Rollout
 from rollscope.api.seeds import tables
-from rollscope.api.seeds.evaluation import CHOOSING_EPISODES, Evaluation, EvaluationPlan
+from rollscope.api.seeds.evaluation import (
+    CHOOSING_EPISODES,
+    PREVIEW,
+    Evaluation,
+    EvaluationPlan,
+    checkpoints_of,
+    find_evaluation,
+    start_evaluation,
+)
 from rollscope.api.seeds.exports import export_files, write_files
+from rollscope.api.seeds.run_sets import RunSet
+from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
-from rollscope.files import PathLike
+from rollscope.files import PathLike, short_path
+from rollscope.formats.logs.run import RunLog
+from rollscope.progress import Progress
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.options import EVALUATION_RUNS, STATISTIC_NAMES
 from rollscope.stats.comparison.wording import counted, listed
 from rollscope.stats.run_scores import AGGREGATE_NAMES
+from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
 Chart = Literal["bars", "curves", "scores", "intervals", "profiles", "efficiency", "improvement", "wins"]
+Frame = Literal[
+    "runs", "cells", "groups", "duels", "improvements", "tests", "hyperparameters", "selection", "settings"
+]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Rows are plain dicts, with the keys that `rollscope compare --json` prints."""
 
-    analysis: Analysis
-    source_notes: tuple[str, ...] = ()
+    _analysis: Analysis
+    _found: RunSet
     problems: tuple[str, ...] = ()
     """One message for each file that could not be read, and each checkpoint that could not be run."""
-    plan: EvaluationPlan = field(default_factory=EvaluationPlan)
-    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+    _plan: EvaluationPlan = field(default_factory=EvaluationPlan)
+    _evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
 
-    @property
-    def verdict(self) -> str:
-        return self.analysis.verdict.sentence
+    def headline(self) -> str:
+        """The verdict."""
+        return self._analysis.verdict.sentence
 
     @property
     def advice(self) -> str:
         """Roughly how many more seeds would settle what the verdict leaves open."""
-        return self.analysis.verdict.advice
+        return self._analysis.verdict.advice
 
     @cached_property
     def metric(self) -> str:
-        if self.analysis.options.metric == EVALUATION_RUNS:
+        if self._analysis.options.metric == EVALUATION_RUNS:
             return EVALUATION_RUNS
-        runs, panel = self.analysis.runs, self.analysis.panel
+        runs, panel = self._analysis.runs, self._analysis.panel
         counted_runs = [run for run in runs if run.arena in panel.arenas] or runs
         return listed(dict.fromkeys(run.metric for run in counted_runs if run.metric)) or "nothing"
 
     @cached_property
     def method(self) -> str:
         """How the numbers were made, in one line."""
-        options = self.analysis.options
+        options = self._analysis.options
         score = f"{AGGREGATE_NAMES[options.aggregate]} of {self.metric}"
         if options.metric == EVALUATION_RUNS:
             how = {"min": "lowest", "max": "highest"}.get(options.aggregate, "mean")
-            episodes = counted(self.plan.episodes, "fresh episode")
-            score = f"{how} return of its {self.plan.checkpoint} checkpoint over {episodes}"
-        elif not any(run.curve is not None and run.curve.unit for run in self.analysis.runs):
+            episodes = counted(self._plan.episodes, "fresh episode")
+            score = f"{how} return of its {self._plan.checkpoint} checkpoint over {episodes}"
+        elif not self._has_history:
             score = f"{self.metric} as given"
-        bars = {
-            "t": f"{options.confidence * 100:g}% interval",
-            "percentile": f"{options.confidence * 100:g}% percentile bootstrap interval",
-            "stderr": "one standard error",
-            "spread": "the 10th to 90th percentile",
-        }[options.interval]
         statistic = STATISTIC_NAMES[options.statistic]
-        return f"Each seed scores the {score}. Shown: {statistic} over seeds, with {bars}."
+        return f"Each seed scores the {score}. Shown: {statistic} over seeds, with {self._error_bars}."
 
     @cached_property
     def notes(self) -> list[str]:
         """Everything that was left out, skipped, guessed or assumed."""
         return list(
-            dict.fromkeys([*self.problems, *self._selection_note(), *self.source_notes, *self.analysis.notes])
+            dict.fromkeys(
+                [*self.problems, *self._selection_note(), *self._found.notes, *self._analysis.notes]
+            )
         )
 
     @cached_property
     def runs(self) -> list[dict[str, Any]]:
         """Every run found. One that is left out has no `score`, and says why in `left_out`."""
-        return tables.run_rows(self.analysis, self.evaluations)
+        return tables.run_rows(self._analysis, self._evaluations)
 
     @cached_property
     def cells(self) -> list[dict[str, Any]]:
         """Each algorithm on each task, in the task's own units."""
-        return tables.cell_rows(self.analysis)
+        return tables.cell_rows(self._analysis)
 
     @cached_property
     def groups(self) -> list[dict[str, Any]]:
         """Each algorithm over the `tasks` that they share, after normalisation. `n` counts runs."""
-        return tables.group_rows(self.analysis)
+        return tables.group_rows(self._analysis)
 
     @cached_property
     def duels(self) -> list[dict[str, Any]]:
         """Each pair on each task, and over all shared tasks where `task` is None."""
         return [
             {"task" if key == "arena" else key: value for key, value in vars(duel).items()}
-            for duel in self.analysis.duels
+            for duel in self._analysis.duels
         ]
 
     @cached_property
@@ -106,18 +121,34 @@ class Comparison:
         """For each pair, the probability that a run of `name` beats a run of `over` on a shared task."""
         return [
             {"name": name, "over": other, **tables.estimate_fields(found)}
-            for (name, other), found in self.analysis.improvements().items()
+            for (name, other), found in self._analysis.improvements().items()
         ]
 
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each run."""
+    def to_frame(self, view: Frame = "runs", *, run: int = 0) -> "pd.DataFrame":
+        """The rows of this name, or one of four tables for reading.
+
+        Args:
+            view: `tests` are the duels in words, `hyperparameters` those that differ between runs, and
+                `selection` each best checkpoint's two scores. `settings` are those of one `run`.
+        """
         import pandas as pd
 
-        return pd.DataFrame(self.runs)
+        analysis = self._analysis
+        views: dict[str, Callable[[], list[tables.Row]]] = {
+            **{
+                name: partial(getattr, self, name)
+                for name in ("runs", "cells", "groups", "duels", "improvements")
+            },
+            "tests": partial(tables.duel_rows, analysis),
+            "hyperparameters": partial(tables.hyperparameter_rows, analysis),
+            "selection": partial(tables.selection_rows, analysis, self._evaluations),
+            "settings": lambda: tables.setting_rows(self._log(run)),
+        }
+        return pd.DataFrame(chosen_view(view, views))
 
     def plot(
         self,
-        chart: Chart = "bars",
+        view: Chart = "bars",
         *,
         task: str | Sequence[str] = (),
         smoothing: float = 0.0,
@@ -133,7 +164,7 @@ class Comparison:
         """
         from rollscope.figures import seed_aggregates, seed_curves, seed_scores
 
-        analysis = self.analysis
+        analysis = self._analysis
         tasks = [task] if isinstance(task, str) else list(task) or analysis.contested_arenas
         if unknown := [name for name in tasks if name not in analysis.arenas]:
             raise UsageError(f"No run is on '{unknown[0]}'. Choose from: {', '.join(analysis.arenas)}.")
@@ -147,9 +178,19 @@ class Comparison:
             "improvement": seed_aggregates.improvement_plot,
             "wins": seed_aggregates.win_matrix,
         }
-        if chart not in draw:
-            raise UsageError(f"There is no chart '{chart}'. Choose from: {', '.join(draw)}.")
-        return draw[chart](analysis)
+        return chosen_view(view, draw, analysis)
+
+    def watch(self, run: int = 0, *, progress: Progress | None = None) -> InlinePlayer:
+        """The median fresh episode of a run, by its place in `runs`. It is rolled out if need be."""
+        if self._played(run) is None:
+            if not (checkpoints := checkpoints_of(self._log(run))):
+                raise UsageError(
+                    f"{short_path(self._log(run).path)} has no checkpoint to play. Pick another run."
+                )
+            open_workspace().runner.result(start_evaluation([checkpoints], PREVIEW), progress)
+        if (played := self._played(run)) is None:
+            raise UsageError("The run's checkpoint changed while it was rolled out. Try again.")
+        return played.watch()
 
     def save(self, path: PathLike) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
@@ -158,15 +199,41 @@ class Comparison:
         return list(files)
 
     def _selection_note(self) -> list[str]:
-        rows = tables.selection_rows(self.analysis, self.evaluations)
+        rows = tables.selection_rows(self._analysis, self._evaluations)
         if not rows:
             return []
         fell = [row["When chosen"] - row["On new episodes"] for row in rows]
         return [
             f"Each best checkpoint was chosen on {CHOOSING_EPISODES} episodes and scored on "
-            f"{self.plan.episodes:,} others that share no seed with them. "
+            f"{self._plan.episodes:,} others that share no seed with them. "
             f"{sum(gap > 0 for gap in fell)} of {len(rows)} scored lower on the new ones."
         ]
 
-    def __repr__(self) -> str:
-        return f"<Comparison of {counted(len(self.analysis.runs), 'run')}: {self.verdict}>"
+    @property
+    def _has_history(self) -> bool:
+        return any(run.curve is not None and run.curve.unit for run in self._analysis.runs)
+
+    @property
+    def _error_bars(self) -> str:
+        level = f"{self._analysis.options.confidence * 100:g}%"
+        return {
+            "t": f"{level} interval",
+            "percentile": f"{level} percentile bootstrap interval",
+            "stderr": "one standard error",
+            "spread": "the 10th to 90th percentile",
+        }[self._analysis.options.interval]
+
+    def _log(self, run: int) -> RunLog:
+        return self._analysis.runs[checked_place("run", run, len(self._analysis.runs))].log
+
+    def _played(self, run: int) -> Rollout | None:
+        """The rollout that scored the run, or else the stored preview of its final checkpoint."""
+        log = self._log(run)
+        found = self._evaluations.get(log.id) or find_evaluation(checkpoints_of(log), PREVIEW)
+        return found and found.reported
+
+    def _shown_parts(self) -> list[Any]:
+        return [self.plot() if self.cells else self.to_frame()]
+
+    def _shown_notes(self) -> list[str]:
+        return [*filter(None, [self.advice]), self.method, *self.notes]

@@ -46,6 +46,10 @@ class EvaluationPlan:
         RolloutOptions(episodes=self.episodes, seed=self.seed)
 
 
+PREVIEW = EvaluationPlan(episodes=5)
+"""For watching a run that was scored from its log."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     reported: Rollout
@@ -77,7 +81,11 @@ def checkpoints_of(run: RunLog) -> list[Item]:
 
 
 def start_evaluation(
-    checkpoints: Sequence[Sequence[Item]], plan: EvaluationPlan, *, workers: int | None = None
+    checkpoints: Sequence[Sequence[Item]],
+    plan: EvaluationPlan,
+    *,
+    workers: int | None = None,
+    cluster: str | None = None,
 ) -> str:
     """Roll out one checkpoint of each run, and return the job's id. Stored episodes are not run again."""
     if workers is not None:
@@ -85,23 +93,25 @@ def start_evaluation(
     title = f"{plan.checkpoint.capitalize()} checkpoint of {counted(len(checkpoints), 'run')}"
     candidates = [_candidates(own, plan) for own in checkpoints]
     return open_workspace().runner.start(
-        EVALUATION_JOB, title, {}, lambda job: _evaluate(job, candidates, plan, workers)
+        EVALUATION_JOB, title, {}, lambda job: _evaluate(job, candidates, plan, workers), cluster=cluster
     )
 
 
 def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationPlan) -> Evaluation | None:
     """The finished or failed evaluation of a run's checkpoints as they are now, if there is one."""
+    if not checkpoints:
+        return None
     candidates = _candidates(checkpoints, plan)
     try:
         ids = open_workspace().settings.get(_key(candidates, plan))
         if ids is None:
             return None
         reported, *chosen_on = map(find_rollout, ids)
-        for file in reported.record.spec.policy.files.values() if reported.record.spec else ():
+        for file in reported._record.spec.policy.files.values() if reported._record.spec else ():
             file.verified_path()
     except (RollscopeError, OSError):
         return None  # A file has changed or gone since.
-    if len(reported.summaries) < plan.episodes and not reported.error:
+    if len(reported._summaries) < plan.episodes and not reported.error:
         return None
     return Evaluation(reported=reported, chosen_on=next(iter(chosen_on), None), candidates=len(candidates))
 
@@ -157,4 +167,6 @@ def _evaluate(job: Any, candidates: list[list[Item]], plan: EvaluationPlan, work
 def _winner(records: Sequence[RolloutRecord]) -> RolloutRecord:
     """Of equals, the latest."""
     rollouts = [find_rollout(record.id) for record in reversed(records)]
-    return max(rollouts, key=lambda each: each.mean.value if each.mean and not each.error else -np.inf).record
+    return max(
+        rollouts, key=lambda each: each.mean.value if each.mean and not each.error else -np.inf
+    )._record

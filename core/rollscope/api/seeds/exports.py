@@ -26,7 +26,7 @@ def check_export_path(path: Path) -> None:
 def export_files(comparison: "Comparison", path: Path) -> dict[Path, bytes]:
     """The content for each file. alfred's pickle comes with its info file."""
     check_export_path(path)
-    notes = [comparison.verdict, comparison.method, *comparison.notes]
+    notes = [comparison.headline(), comparison.method, *comparison.notes]
     match path.suffix.lower():
         case ".pkl":
             return {path: _seed_scores(comparison), info_path(path): _info(comparison, notes)}
@@ -34,7 +34,7 @@ def export_files(comparison: "Comparison", path: Path) -> dict[Path, bytes]:
             text = _runs_csv(comparison, notes)
         case suffix:
             write = to_markdown if suffix == ".md" else to_latex
-            text = write(*summary_table(comparison.analysis), notes=notes)
+            text = write(*summary_table(comparison._analysis), notes=notes)
     return {path: text.encode(errors="replace")}
 
 
@@ -54,22 +54,22 @@ def _runs_csv(comparison: "Comparison", notes: list[str]) -> str:
             *(run.name, run.arena, run.log.seed, run.score, run.status, run.log.path),
             " ".join([*(notes if place == 0 else ()), *filter(None, [run.left_out]), *run.log.notes]),
         ]
-        for place, run in enumerate(comparison.analysis.runs)
+        for place, run in enumerate(comparison._analysis.runs)
     ]
     return to_csv(["algorithm", "task", "seed", "score", "status", "path", "notes"], rows)
 
 
 def _seed_scores(comparison: "Comparison") -> bytes:
-    options = comparison.analysis.options
+    options = comparison._analysis.options
     scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
-    for (name, arena), cell in comparison.analysis.cells.items():
+    for (name, arena), cell in comparison._analysis.cells.items():
         bar, group = (arena, name) if options.bar == "task" else (name, arena)
         scores[bar.removeprefix("experiment ")][group.removeprefix("experiment ")] = cell.scores.tolist()
     return seed_scores_bytes(scores)
 
 
 def _info(comparison: "Comparison", notes: list[str]) -> bytes:
-    options, plan = comparison.analysis.options, comparison.plan
+    options, plan = comparison._analysis.options, comparison._plan
     fresh = options.metric == EVALUATION_RUNS
     info = {
         "n_eval_runs": plan.episodes if fresh else None,

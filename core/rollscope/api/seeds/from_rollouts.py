@@ -49,8 +49,8 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
     """The checkpoints of one training run are one run here too, with their mean returns as its curve."""
     by_run = defaultdict(list)
     for rollout in rollouts:
-        record = rollout.record
-        if record.spec is not None and rollout.summaries:
+        record = rollout._record
+        if record.spec is not None and rollout._summaries:
             changes = (
                 json.dumps(dict(record.spec.env.kwargs), sort_keys=True) if record.spec.env.kwargs else ""
             )
@@ -61,7 +61,9 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
     runs = []
     for (folder, names, actions, cap), own in by_run.items():
         # Of several rollouts of one checkpoint, the one with the most episodes says the most.
-        by_step = {each.record.step or 0: each for each in sorted(own, key=lambda each: len(each.summaries))}
+        by_step = {
+            each._record.step or 0: each for each in sorted(own, key=lambda each: len(each._summaries))
+        }
         steps = sorted(by_step)
         reading = Reading()
         means = [np.mean(by_step[step].returns) for step in steps]

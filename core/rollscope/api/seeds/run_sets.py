@@ -40,6 +40,9 @@ class RunSet:
     notes: tuple[str, ...]
     problems: tuple[str, ...]
     """One message for each file that could not be read."""
+    rollouts: tuple[Rollout, ...] = ()
+    frames: int = 0
+    """How many DataFrames were among the sources."""
     derived: dict[Any, Any] = field(default_factory=dict, repr=False)
     """What has been computed from these runs, which is thus forgotten with them."""
 
@@ -65,7 +68,8 @@ def load_runs(sources: Sequence[RunSource]) -> RunSet:
         elif not isinstance(source, str | os.PathLike):
             found.append(_read_frame(source, "DataFrame" + (f" {place + 1}" if len(sources) > 1 else "")))
     found.append(Found(runs=tuple(runs_from_rollouts(rollouts))))
-    return _gather(paths, found, corrections)
+    frames = sum(not isinstance(source, str | os.PathLike | Rollout | Rollouts) for source in sources)
+    return replace(_gather(paths, found, corrections), rollouts=tuple(rollouts), frames=frames)
 
 
 def correct_run(run_id: str, **names: str | int | None) -> None:

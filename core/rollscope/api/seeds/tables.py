@@ -7,6 +7,7 @@ from rollscope.api.seeds.evaluation import Evaluation
 from rollscope.figures.numbers import number_text
 from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
+from rollscope.formats.logs.run import RunLog
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.contest import Duel
 from rollscope.stats.comparison.options import EVALUATION_RUNS
@@ -153,13 +154,17 @@ def hyperparameter_rows(analysis: Analysis) -> list[Row]:
     ]
 
 
+def setting_rows(log: RunLog) -> list[Row]:
+    return [{"Setting": key, "Value": str(value)} for key, value in log.config.items()]
+
+
 def selection_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) -> list[Row]:
     """Each best checkpoint's score on the episodes that chose it, beside its score on others."""
     return [
         {
             "Run": short_path(run.log.path),
             "Best of": found.candidates,
-            "Step": found.reported.record.step,
+            "Step": found.reported._record.step,
             "When chosen": found.chosen_on.mean.value,
             "On new episodes": found.reported.mean.value,
         }

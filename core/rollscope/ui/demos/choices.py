@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import streamlit as st
 
 from rollscope.api.demo_library import new_set_path, saved_sets
 from rollscope.api.demo_sets import DemoSet, open_demos, partner_of
+from rollscope.api.demo_views import overlap_sentence
+from rollscope.api.exhibits.demos import Selection
 from rollscope.episode import Array
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, short_path
@@ -18,19 +21,24 @@ from rollscope.formats.demonstrations import KIND
 from rollscope.formats.demonstrations.writing import formats_for
 from rollscope.formats.names import printable
 from rollscope.specs import digest
+from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.library import library
 from rollscope.ui.text import errors_shown, plain, show_notes
 
 SET = "set"
 _NOTHING = "Nothing"
 _BUNDLED = DEMO_FOLDER / "demos"
+_WITHOUT_EXTRAS = DEMO_FOLDER / "imitation" / "Pendulum-v1_ppo.pkl"
 
 
 def known_sets() -> dict[str, Path]:
-    """By label: the Library's sets, then those made here, then the demo's."""
+    """By label: the Library's sets, then those made here, then the demo's, led by one that opens."""
+    opening = _BUNDLED if all(map(find_spec, ("blosc", "minigrid"))) else _WITHOUT_EXTRAS
     listed = [Path(item.path) for item in (*library(KIND), *saved_sets())]
-    paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl"))])
-    ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), path.parent != _BUNDLED))
+    paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl")), _WITHOUT_EXTRAS])
+    ordered = sorted(
+        paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), not path.is_relative_to(opening))
+    )
     names = [path.name for path in ordered]
     return {
         printable(
@@ -67,17 +75,15 @@ def opened(path: Path, env: str | None = None) -> DemoSet:
 
 def with_named_env(demos: DemoSet) -> DemoSet:
     """Vectors and Atari files do not say which env they are of."""
-    if demos.contents.kind not in ("vectors", "frames"):
+    if demos._contents.kind not in ("vectors", "frames"):
         return demos
     env = st.text_input(
         "Env",
-        placeholder=demos.contents.env or "Hopper-v4, say",
+        placeholder=demos._contents.env or "Hopper-v4, say",
         help="Checks the actions, and draws a set of vectors.",
         key=_key("env", demos),
-    ).strip()
-    if ":" in env:
-        raise UsageError("An env's module cannot be named from the browser. Start Rollscope with --import.")
-    return opened(demos.path, env) if env else demos
+    )
+    return opened(demos.path, named) if (named := typed_env(env)) else demos
 
 
 def partner(demos: DemoSet) -> DemoSet | None:
@@ -90,25 +96,35 @@ def partner(demos: DemoSet) -> DemoSet | None:
 def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     """The arguments for `DemoSet.select`."""
     chosen: dict[str, Any] = {}
-    if demos.contents.kind == "grids":
+    if demos._contents.kind == "grids":
         chosen["mission"] = st.text_input(
             "Mission", placeholder="red ball", key="mission", bind="query-params"
         )
     chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
-    if demos.has_returns:
+    if demos._has_returns:
         chosen["returns"] = _range("Return", demos.returns, _key("returns", demos))
     if demos.duplicates:
         chosen["unique"] = st.checkbox("Leave out duplicates", key=_key("unique", demos))
-    shared = overlap_of(demos, other)[0] if other is not None else ()
-    if other is not None and shared and st.checkbox(f"Leave out those in {plain(other.name)}"):
-        chosen["without"] = shared
+    if (
+        other is not None
+        and overlap_of(demos, other)[0]
+        and st.checkbox(f"Leave out those in {plain(other.name)}")
+    ):
+        chosen["without"] = other
     return chosen
+
+
+def selection(whole: DemoSet, filters: dict[str, Any]) -> Selection:
+    """An overlap is slow to find, so a set to leave out is given as the indices that are kept here."""
+    shared = {"without": overlap_of(whole, filters["without"])[0]} if "without" in filters else {}
+    return Selection(demos=whole.select(**filters | shared), filters=filters)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False, hash_funcs={DemoSet: id})
 def _overlap(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str, DemoSet, DemoSet]:
     # Holding the sets keeps their ids from being reused.
-    return demos.overlap(other).identical, demos.overlap_sentence(other), demos, other
+    shared = demos.overlap(other)
+    return shared.identical, overlap_sentence(demos, other, shared), demos, other
 
 
 def overlap_of(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str]:
@@ -117,13 +133,13 @@ def overlap_of(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str]:
 
 def save_form(demos: DemoSet) -> None:
     levels = {episode.noise for episode in demos.episodes}
-    unfit = {"lmdb-pairs": not demos.contents.pairs, "drex-prebuilt": None in levels}
-    forms = [form for form in formats_for(demos.contents.kind) if not unfit.get(form)]
-    if not forms:
+    unfit = {"lmdb-pairs": not demos._contents.pairs, "drex-prebuilt": None in levels}
+    forms = [form for form in formats_for(demos._contents.kind) if not unfit.get(form)]
+    if not forms or not can_launch():
         return
     with st.expander(f"Save these {len(demos):,}"):
         name = st.text_input("Name", f"{demos.path.stem}_subset", key=_key("name", demos))
-        own = forms.index(demos.contents.format) if demos.contents.format in forms else 0
+        own = forms.index(demos._contents.format) if demos._contents.format in forms else 0
         form = st.selectbox("Format", forms, index=own, key=_key("format", demos))
         if st.button("Save", icon=":material/save:", width="stretch", key="save"):
             with errors_shown(), st.spinner("Writing…"):

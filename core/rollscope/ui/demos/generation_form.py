@@ -10,7 +10,7 @@ from rollscope.api.demo_generation import BOT, file_name_for, plan_generation, s
 from rollscope.api.demo_library import new_set_path
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
-from rollscope.ui.launch_form import policy_choices
+from rollscope.ui.rollouts.launch_form import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus

@@ -1,13 +1,15 @@
 """The Demos page's Learn view: train on the set in view, watch the curves, and try what was learned."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
+from rollscope.api.exhibits import imitation as exhibits
 from rollscope.api.imitation_trials import (
-    DEMONSTRATOR,
     LEARNER,
     PAGE_EPISODES,
     RECORDED,
@@ -15,10 +17,10 @@ from rollscope.api.imitation_trials import (
     Trial,
     TrialOptions,
 )
-from rollscope.api.imitators import Imitator, imitators_among
+from rollscope.api.imitators import Imitator, imitators_among, latest_trial, start_trial, trial_of
+from rollscope.api.rollouts import RolloutJob
 from rollscope.api.training.results import TrainingRun
-from rollscope.api.watching import episode_track
-from rollscope.figures.numbers import counted
+from rollscope.errors import MissingExtraError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.imitation.options import Sight
@@ -27,7 +29,9 @@ from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.demos.training_form import follow_training_on, training_form
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
+from rollscope.ui.pins import show_verdict
 from rollscope.ui.player import show_player
+from rollscope.ui.read_only import advice
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 
 _SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
@@ -79,7 +83,7 @@ def show_learning(path: Path, found: Demonstrations) -> None:
         with lead:
             headline(
                 "Training has begun." if busy else "Nothing has been trained on this set yet.",
-                "Its trial will appear here." if busy else "Press Train in the sidebar.",
+                "Its trial will appear here." if busy else advice("Press Train in the sidebar."),
             )
         return
     with errors_shown():
@@ -107,51 +111,61 @@ def _trial_controls(sight: Sight) -> TrialOptions:
     return TrialOptions(episodes=PAGE_EPISODES, temperature=temperature, epsilon=round(epsilon, 2))
 
 
-def _show_run(imitator: Imitator, options: TrialOptions, lead: Any) -> None:
-    job, teacher = imitator.latest_trial(options) or imitator.start_trial(options), imitator.record.teacher
+def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -> None:
+    job = latest_trial(imitator, options) or (start_trial(imitator, options) if can_launch() else None)
     job_panel(TRIAL_JOB, live=True)
-    if (status := job.status()).state not in ("running", "done"):
+    if job is None:
+        with lead:
+            headline("It has not been played with these settings.", advice())
+    else:
+        _follow_trial(imitator, options, job, lead)
+    show_chart(imitator.plot(), "learn.history", partial(exhibits.training_chart, imitator), clickable=False)
+    reward = ", and its reward on the Rewards page" * (imitator._record.method == "airl")
+    show_notes([f"This policy is on the Rollouts page too{reward}."])
+
+
+def _follow_trial(imitator: Imitator, options: TrialOptions, job: RolloutJob, lead: DeltaGenerator) -> None:
+    status, trial = job.status(), trial_of(imitator, job)
+    if status.state not in ("running", "done"):
         show_error(status.error or f"The trial was {status.state}.")
-        if st.button("Play it again", key="learn.again"):
-            imitator.start_trial(options)
+        if can_launch() and st.button("Play it again", key="learn.again"):
+            start_trial(imitator, options)
             st.rerun()
-    trial = imitator.trial_of(job)
-    with lead:
-        origin = (
-            f"It learned from {counted(teacher.episodes, 'episode')} of {', '.join(teacher.sources[:3])}."
-        )
-        headline(
-            trial.headline() if status.state != "running" else "Playing it beside its demonstrator…", origin
-        )
-    if status.state == "done" and trial.rollouts[LEARNER].summaries:
-        _show_trial(trial)
-    show_chart(imitator.plot(), "learn.history", clickable=False)
-    elsewhere = "This policy is on the Rollouts page too"
-    show_notes(
-        [
-            *trial.notes,
-            elsewhere
-            + (", and its reward on the Rewards page." if imitator.record.method == "airl" else "."),
-        ]
-    )
+    if status.state != "done" or not trial.rollouts[LEARNER].seeds:
+        playing = status.state == "running"
+        with lead:
+            headline(
+                "Playing it beside its demonstrator…" if playing else trial.headline(), imitator.headline()
+            )
+    else:
+        with lead:
+            show_verdict(
+                trial.headline(),
+                imitator.headline(),
+                partial(exhibits.trial_verdict, imitator, options, trial),
+            )
+        _show_trial(imitator, options, trial)
+    show_notes(trial.notes)
 
 
-def _show_trial(trial: Trial) -> None:
-    by_id = {one.id: one for one in trial.rollouts.values() if one.summaries}
+def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None:
+    roles = {one.id: role for role, one in trial.rollouts.items() if one.seeds}
     learner = trial.rollouts[LEARNER]
     if (click := take_click(_CHART)) and click[0] != RECORDED:
         st.session_state[_WATCHED] = (click[0], int(click[1]))
     picked, seed = st.session_state.get(_WATCHED, ("", 0))
-    if picked not in by_id:
+    if picked not in roles:
         picked, seed = learner.id, learner.seed_of("median")
-    other = trial.rollouts.get(DEMONSTRATOR) if picked == learner.id else by_id[picked]
-    shown = [learner, *([other] if other and seed in other.seeds else [])]
+    shown = [role for role in trial._beside(roles[picked]) if seed in trial.rollouts[role].seeds]
     chart, player = st.columns([2, 3], gap="medium")
     with chart:
-        show_chart(trial.plot([(one.id, seed) for one in shown]), _CHART)
+        figure = trial.plot(marked=[(trial.rollouts[role].id, seed) for role in shown])
+        show_chart(figure, _CHART, partial(exhibits.trial_chart, imitator, options, trial))
         st.caption("Click a dot to watch that start state.")
     with player:
-        asked = st.empty()
-        show_player([episode_track(one, seed) for one in shown], "learn.player")
-        if mission := trial.mission(seed):
-            asked.markdown(f"Mission: **{plain(mission)}**")
+        asked, exhibit = st.empty(), partial(exhibits.trial_film, imitator, options, trial, shown, seed)
+        show_player(trial.watch(*shown, episode=seed)._tracks, "learn.player", exhibit)
+        # Reading the mission takes the env, which may not be installed. The player says so already.
+        with suppress(MissingExtraError):
+            if mission := trial._mission(seed):
+                asked.markdown(f"Mission: **{plain(mission)}**")

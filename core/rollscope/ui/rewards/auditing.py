@@ -10,8 +10,10 @@ from rollscope.api.reward_library import EpisodeGroup
 from rollscope.api.reward_scoring import masked_for, ready_scores, scoring_job, start_scoring
 from rollscope.api.reward_sources import Gathered, gather_episodes
 from rollscope.errors import UsageError
-from rollscope.rewards.audit import Truth
+from rollscope.rewards.audit import Audit, Truth
 from rollscope.rewards.model import Reward
+from rollscope.ui.access import can_launch
+from rollscope.ui.read_only import advice
 from rollscope.ui.rewards.choices import Choices
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.text import plain, show_error, show_notes
@@ -33,11 +35,11 @@ def audit_of(
     if not groups:
         raise UsageError(
             f"There are no episodes{f' of {reward.env}' if reward.env else ''} to score with {reward.name} "
-            "yet. "
-            "Launch some on the Rollouts page, where noop and random need no checkpoint."
+            f"yet. {advice('Launch some on the Rollouts page, where noop and random need no checkpoint.')}"
         )
+    # Every reward scores the same episodes, but only the chosen one was trained on the demonstrations.
+    groups = [*groups, *(group for group in choices.demonstrations if group not in groups)]
     shown = choices.demonstrations if reward is choices.reward else ()
-    groups = [*groups, *(group for group in shown if group not in groups)]
     marked = [
         str(source) if isinstance(source, Path) else source.id for group in shown for source in group.sources
     ]
@@ -58,7 +60,7 @@ def episodes_stamp(groups: Sequence[EpisodeGroup]) -> str:
         for group in groups
         if group.file and Path(group.file).exists()
     ]
-    return repr([files, [(one.id, len(one.summaries)) for group in groups for one in group.rollouts]])
+    return repr([files, [(one.id, len(one._summaries)) for group in groups for one in group.rollouts]])
 
 
 def episodes_line(groups: Sequence[EpisodeGroup]) -> str:
@@ -87,7 +89,7 @@ def _audit(
     if (scores := ready_scores(_reward, _gathered.sets)) is None:
         raise _PendingError
     return RewardAudit(
-        reward=_reward, sets=scores, truth=truth, demonstration_sources=marked, errors=_gathered.errors
+        Audit(reward=_reward, sets=scores, truth=truth, demonstration_sources=marked), _gathered.errors
     )
 
 
@@ -95,6 +97,9 @@ def _show_scoring(reward: Reward, gathered: Gathered) -> None:
     job = scoring_job(reward, gathered.sets)
     if job is not None and job.state == "running":
         lead(f"{reward.label} is scoring the episodes.", "The scores are kept, so this happens only once.")
+        return
+    if not can_launch():
+        lead(f"{reward.label} has not scored these episodes yet.", advice())
         return
     if job is not None and job.state in ("failed", "cancelled"):
         lead(f"Scoring with {reward.label} {'failed' if job.error else 'was cancelled'}.", job.error or "")

@@ -2,42 +2,40 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
+from rollscope.api.exhibits.reward_doubt import BoundsView, audited_bounds, stored_bounds
 from rollscope.api.reward_audits import RewardAudit
 from rollscope.api.reward_bounds import Bounds, bound_counts, bound_predictions, bounds_of
+from rollscope.api.reward_counts import count_files
+from rollscope.api.reward_episodes import median_of
 from rollscope.api.reward_library import EpisodeGroup, by_name
 from rollscope.errors import UsageError
-from rollscope.figures.numbers import number_text
-from rollscope.figures.reward_risk import return_distributions
 from rollscope.formats.reward_files.counts import counts_text
+from rollscope.report.exhibit import Exhibit
 from rollscope.rewards.feature_counts import COUNT_KINDS, CountKind
 from rollscope.rewards.model import Reward
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
-from rollscope.ui.rewards.auditing import audit_of, show_remarks
+from rollscope.ui.read_only import advice
+from rollscope.ui.rewards.auditing import audit_of
 from rollscope.ui.rewards.choices import Choices, burn_in_input
-from rollscope.ui.rewards.layout import lead, show_table
+from rollscope.ui.rewards.layout import lead
 from rollscope.ui.rewards.watching import play
-from rollscope.ui.text import plain, show_error, show_notes
+from rollscope.ui.tables import show_grid
+from rollscope.ui.text import show_error, show_notes
 
 _FROM_EPISODES, _FROM_COUNTS, _FROM_PREDICTIONS = (
     "Rewards and episodes",
     "Chain and count files",
     "pred.txt files",
 )
-_HEADINGS = {
-    "mean": "Mean",
-    "var": "VaR",
-    "cvar": "CVaR",
-    "reward_sd": "Sd between rewards",
-    "episode_sd": "Sd between episodes",
-    "true_mean": "True mean",
-}
 
 
 def how_sure(choices: Choices | None) -> None:
@@ -48,29 +46,31 @@ def how_sure(choices: Choices | None) -> None:
     }
     origins = [origin for origin, present in offered.items() if present]
     if not origins:
-        raise UsageError(
-            "There is no reward yet. Learn one in the sidebar, or add its folder in the Library."
-        )
+        what_to_do = advice("Learn one in the sidebar, or add its folder in the Library.")
+        raise UsageError(f"There is no reward yet. {what_to_do}")
     with st.sidebar:
         origin = (
             st.selectbox("From", origins, key="from", bind="query-params") if len(origins) > 1 else origins[0]
         )
-        alpha = st.slider(
-            "α, the share of the bad tail", 0.01, 0.5, 0.05, 0.01, key="alpha", bind="query-params"
-        )
-    if origin != _FROM_EPISODES or choices is None:
-        _show([_from_counts() if origin == _FROM_COUNTS else _from_predictions()], alpha)
-        return
-    rewards = _one_of_each_kind(choices)
+    if origin == _FROM_COUNTS:
+        _from_counts()
+    elif origin == _FROM_PREDICTIONS or choices is None:
+        _from_predictions()
+    else:
+        _from_episodes(choices)
+
+
+def _from_episodes(choices: Choices) -> None:
+    rewards, options = _one_of_each_kind(choices), _bound_options()
     groups = choices.picked or _with_rivals(choices, rewards)
-    audits = [audit_of(choices, groups, reward) for reward in rewards]
+    first, *others = audits = [audit_of(choices, groups, reward) for reward in rewards]
     clicked = take_click("certainty")
-    if clicked and int(clicked[0]) < len(audits[0].sets):
-        _watch(audits[0], int(clicked[0]))
-    _show([bounds_of(audit) for audit in audits], alpha)
-    show_remarks(audits[0], warnings=False)
+    if clicked and int(clicked[0]) < len(first._audit.sets):
+        _watch(first, int(clicked[0]))
+    bounds = first.bounds(*others, **options)
+    _show(bounds, partial(audited_bounds, bounds, audits, **options), first.notes)
     with st.sidebar:
-        _export_counts(audits[0])
+        _export_counts(first)
 
 
 def _one_of_each_kind(choices: Choices) -> list[Reward]:
@@ -85,8 +85,8 @@ def _one_of_each_kind(choices: Choices) -> list[Reward]:
     kinds.pop(None, None)
     if not kinds:
         raise UsageError(
-            f"{choices.reward.name} is a single reward, so it cannot say how sure it is. Learn an ensemble, "
-            "a dropout net or a Bayesian REX posterior in the sidebar."
+            f"{choices.reward.name} is a single reward, so it cannot say how sure it is. "
+            + advice("Learn an ensemble, a dropout net or a Bayesian REX posterior in the sidebar.")
         )
     return list(kinds.values())
 
@@ -103,7 +103,7 @@ def _with_rivals(choices: Choices, rewards: Sequence[Reward]) -> list[EpisodeGro
     return groups + [group for group in (*trained, *idle) if group.label not in {one.label for one in groups}]
 
 
-def _from_counts() -> Bounds:
+def _from_counts() -> None:
     chains, counts = by_name(library("chain")), by_name(library("counts"))
     with st.sidebar:
         chain = chains[st.selectbox("Chain", list(chains), key="posterior", bind="query-params")]
@@ -112,89 +112,81 @@ def _from_counts() -> Bounds:
             "Count files", list(counts), placeholder="All for its game", key="counts", bind="query-params"
         )
     files = [counts[name] for name in picked] or [item for item in counts.values() if item.env == chain.env]
-    return _bound_counts(chain.path, [item.path for item in files], burn_in)
+    paths, options = [Path(item.path) for item in files], _bound_options()
+    unadjusted = _bound_counts(Path(chain.path), paths, burn_in)
+    bounds = bounds_of(unadjusted._columns, unadjusted.errors, **options)
+    _show(bounds, partial(stored_bounds, bounds, Path(chain.path), paths, burn_in=burn_in, **options))
 
 
 @st.cache_resource(ttl=300, max_entries=4, show_spinner="Reading the chain…")
-def _bound_counts(chain: str, counts: list[str], burn_in: int | None) -> Bounds:
+def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None) -> Bounds:
     return bound_counts(chain, *counts, burn_in=burn_in)
 
 
-def _from_predictions() -> Bounds:
+def _from_predictions() -> None:
     files = by_name(library("predictions"))
     with st.sidebar:
         picked = st.multiselect(
             "Files", list(files), placeholder="All", key="predictions", bind="query-params"
         )
-    return bound_predictions(*(files[name].path for name in picked or files))
+    paths, options = [Path(files[name].path) for name in picked or files], _bound_options()
+    bounds = bound_predictions(*paths, **options)
+    _show(bounds, partial(stored_bounds, bounds, None, paths, **options))
 
 
-def _show(columns: Sequence[Bounds], alpha: float) -> None:
+def _bound_options() -> dict[str, Any]:
+    mixing = (
+        "Pools every episode's return under every reward, as the published ensemble and dropout scripts do."
+    )
+    measuring = "Rankings fix a reward only up to an offset. An ensemble is always measured like this."
     with st.sidebar:
-        pooled = st.toggle(
-            "Mix in episode noise",
-            key="pooled",
-            bind="query-params",
-            help=(
-                "Pools every episode's return under every reward, "
-                "as the published ensemble and dropout scripts do."
+        return {
+            "alpha": st.slider(
+                "α, the share of the bad tail", 0.01, 0.5, 0.05, 0.01, key="alpha", bind="query-params"
             ),
-        )
-        relative = st.toggle(
-            "Measure from the weakest policy",
-            key="relative",
-            bind="query-params",
-            help="Rankings fix a reward only up to an offset. An ensemble is always measured like this.",
-        )
-    found = [
-        replace(one.distributions.from_weakest() if relative else one.distributions, pooled=pooled)
-        for one in columns
-    ]
-    first = Bounds(distributions=found[0])
+            "pooled": st.toggle("Mix in episode noise", key="pooled", bind="query-params", help=mixing),
+            "relative": st.toggle(
+                "Measure from the weakest policy", key="relative", bind="query-params", help=measuring
+            ),
+        }
+
+
+def _show(bounds: Bounds, exhibit: Callable[[BoundsView], Exhibit], notes: Sequence[str] = ()) -> None:
     spread = (
         "pools doubt about the reward with episode noise"
-        if pooled
+        if bounds._columns[0].pooled
         else "is doubt about the reward alone, not episode noise"
     )
-    lead(first.headline(alpha), f"Each spread {spread}. Returns are in each reward's own units.")
-    distributions, ranking, table = st.tabs(["Distributions", "Ranking as α changes", "Table"])
-    with distributions:
-        show_chart(return_distributions(found, alpha), "certainty")
-    with ranking:
-        show_chart(first.plot_ranks(), "ranks", clickable=False)
-    with table:
-        for one in found:
-            st.markdown(
-                f"**{plain(one.name)}**"
-                + (f", measured from {plain(one.reference)}" if one.reference else "")
-            )
-            rows = Bounds(distributions=one).rows(alpha)
-            show_table(
-                [
-                    {
-                        "Policy": row["name"],
-                        **{title: number_text(row[key]) for key, title in _HEADINGS.items()},
-                    }
-                    for row in rows
-                ]
-            )
-    show_notes(note for one in found for note in one.notes_at(alpha))
-    for error in columns[0].errors[:3]:
+    detail = f"Each spread {spread}. Returns are in each reward's own units."
+    lead(bounds.headline(), detail, partial(exhibit, "verdict"))
+    names = ["Distributions", "Ranking as α changes", "Table"]
+    distributions, ranking, table = st.tabs(names, key="tab", on_change="rerun", bind="query-params")
+    if distributions.open:
+        with distributions:
+            show_chart(bounds.plot(), "certainty", partial(exhibit, "distributions"))
+    elif ranking.open:
+        with ranking:
+            show_chart(bounds.plot("ranks"), "ranks", partial(exhibit, "ranks"), clickable=False)
+    else:
+        with table:
+            show_grid(bounds.to_frame(), "bounds", partial(exhibit, "table"), tallest=500)
+    show_notes([*bounds.notes, *notes])
+    for error in list(dict.fromkeys(bounds.errors))[:3]:
         show_error(f"Left out: {error}")
 
 
 @st.dialog("The policy's median episode", width="medium")
 def _watch(audit: RewardAudit, policy: int) -> None:
-    play(audit, [audit.median_of(audit.sets[policy])])
+    play(audit, [median_of(audit._audit, audit._audit.sets[policy])])
 
 
 def _export_counts(audit: RewardAudit) -> None:
     with st.popover("Export feature counts", icon=":material/download:", width="stretch"):
-        known = all(one.true is not None for one in audit.episodes)
+        known = all(one.true is not None for one in audit._audit.episodes)
         kinds: list[CountKind] = [kind for kind in COUNT_KINDS if known or not kind.startswith("onehot")]
         kind = st.radio("Count", kinds, format_func=COUNT_KINDS.__getitem__, key="count_kind")
         horizon = (
-            st.number_input("Horizon", 1, value=int(audit.lengths.max()))
+            st.number_input("Horizon", 1, value=int(audit._audit.lengths.max()))
             if kind.startswith("onehot-")
             else None
         )
@@ -210,6 +202,6 @@ def _export_counts(audit: RewardAudit) -> None:
 def _zipped(audit: RewardAudit, kind: CountKind, horizon: int | None) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, counts in audit.feature_counts(kind, horizon).items():
+        for name, counts in count_files(audit._audit, kind, horizon).items():
             archive.writestr(name, counts_text(counts))
     return buffer.getvalue()

@@ -13,23 +13,23 @@ from rollscope.api.reward_library import (
     episode_groups,
     groups_for,
     known_rewards,
+    reward_functions,
     suggested_groups,
 )
 from rollscope.api.reward_sources import load_reward
+from rollscope.api.reward_training import OpenedReward
 from rollscope.errors import FormatError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.rewards.audit import Truth
-from rollscope.rewards.model import Reward
 from rollscope.ui.library import library
-from rollscope.user_code import imported_modules, resolve
 
 REWARD = "reward"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    reward: Reward
+    reward: OpenedReward
     rewards: Mapping[str, Item]
     groups: Sequence[EpisodeGroup]
     """All that may fit the reward."""
@@ -42,7 +42,7 @@ class Choices:
     def episodes(self) -> Sequence[EpisodeGroup]:
         return self.picked or suggested_groups(self.reward, self.groups)
 
-    def siblings(self) -> list[Reward]:
+    def siblings(self) -> list[OpenedReward]:
         """The other rewards for the same env that open."""
         own = self.reward.spec and self.reward.spec.source
         others = [item for item in self.rewards.values() if item.path != own and not item.problem]
@@ -67,16 +67,9 @@ def choose(demo_example: str) -> Choices | None:
     first = next(iter(rewards), None)
     if first and Path(rewards[first].path).is_relative_to(DEMO_FOLDER) and demo_example in rewards:
         first = demo_example
-    functions = bool(imported_modules())
+    options = [*rewards, *reward_functions()]
     name = st.selectbox(
-        "Reward",
-        list(rewards),
-        index=None,
-        placeholder=first or "None yet",
-        accept_new_options=functions,
-        help="Pick one, or type module:function for a function of (s, a, s′)." if functions else None,
-        key=REWARD,
-        bind="query-params",
+        "Reward", options, index=None, placeholder=first or "None yet", key=REWARD, bind="query-params"
     )
     if (name := name or first) is None:
         return None
@@ -84,15 +77,13 @@ def choose(demo_example: str) -> Choices | None:
     transform = st.segmented_control(
         "Transform",
         ["raw", "sigmoid"],
+        format_func=str.capitalize,
         default="raw",
         required=True,
         key="transform",
         bind="query-params",
         width="stretch",
     )
-    if item is None:
-        # What is typed here may name a function of a trusted module, and nothing else.
-        resolve(name)
     reward = _opened(
         item.path if item else name, transform=transform, **(_opening_options(item) if item else {})
     )
@@ -148,11 +139,11 @@ def burn_in_input(key: str) -> int | None:
     return st.number_input("Burn-in", min_value=0, value=None, step=500, placeholder="5000", key=key)
 
 
-def _opened(source: str, **options: Any) -> Reward:
+def _opened(source: str, **options: Any) -> OpenedReward:
     files = [Path(name) for name in (source, options.get("chain")) if name and Path(name).exists()]
     return _opened_at(source, options, [file.stat().st_mtime_ns for file in files])
 
 
 @st.cache_resource(max_entries=32, show_spinner="Opening the reward…")
-def _opened_at(source: str, options: dict[str, Any], modified: list[int]) -> Reward:
+def _opened_at(source: str, options: dict[str, Any], modified: list[int]) -> OpenedReward:
     return load_reward(source, **options)

@@ -1,12 +1,14 @@
 """Reward against reward: EPIC distances, and two rewards' returns on the same episodes."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
+from rollscope.api.exhibits.reward_doubt import distances
+from rollscope.api.exhibits.rewards import rival_chart
 from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_distances import RewardDistances, distances_on, rank_agreement
-from rollscope.figures.reward_distances import reward_against_reward
+from rollscope.api.reward_distances import RewardDistances
 from rollscope.rewards.model import Reward
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.rewards.auditing import audit_of, episodes_stamp, show_remarks
@@ -15,7 +17,7 @@ from rollscope.ui.rewards.layout import lead
 from rollscope.ui.rewards.watching import play
 from rollscope.ui.text import plain
 
-_MOST_REWARDS = 8
+_MOST_RIVALS = 7
 
 
 def reward_against_reward_view(choices: Choices) -> None:
@@ -23,40 +25,30 @@ def reward_against_reward_view(choices: Choices) -> None:
     others = {reward.name: reward for reward in choices.siblings()}
     with st.sidebar:
         rival = st.selectbox("Against", list(others), key="against", bind="query-params") if others else None
-    rewards = [
-        audit.reward,
-        *sorted(others.values(), key=lambda reward: reward.name != rival)[: _MOST_REWARDS - 1],
-    ]
-    rewards.sort(key=lambda reward: reward.name)
-    found = _distances(
-        [(reward.key, reward.name) for reward in rewards], episodes_stamp(choices.episodes), rewards, audit
-    )
-    lead(
-        found.headline(),
-        "0 is the same up to shaping and scale, 0.71 is unrelated and 1 is opposite. "
-        f"From {found.transitions:,} transitions, with γ = {found.gamma}.",
-    )
+    rivals = sorted(others.values(), key=lambda reward: reward.name != rival)[:_MOST_RIVALS]
+    keys = sorted((reward.key, reward.name) for reward in (audit._audit.reward, *rivals))
+    found = _distances(keys, episodes_stamp([*choices.episodes, *choices.demonstrations]), audit, rivals)
+    exhibit = partial(distances, found, audit, rivals)
+    lead(found.headline(), " ".join(found.notes), partial(exhibit, "verdict"))
     matrix, returns = st.columns([11, 9], gap="medium")
     with matrix:
-        show_chart(found.plot(), "distances", clickable=False)
+        show_chart(found.plot(), "distances", partial(exhibit, "matrix"), clickable=False)
     if rival is not None:
         with returns:
             second = audit_of(choices, reward=others[rival])
             clicked = take_click("rivals")
-            if clicked and int(clicked[0]) < len(audit.episodes):
+            if clicked and int(clicked[0]) < len(audit._audit.episodes):
                 _watch(audit, second, int(clicked[0]))
-            show_chart(reward_against_reward(audit, second), "rivals")
-            st.markdown(
-                plain(f"Their rankings of these episodes have Spearman {rank_agreement(audit, second)}.")
-            )
+            show_chart(audit.plot("against", rival=second), "rivals", partial(rival_chart, audit, second))
+            st.markdown(plain(audit.headline("against", rival=second)))
     show_remarks(audit, warnings=False)
 
 
 @st.cache_resource(max_entries=8, show_spinner="Measuring the distances…")
 def _distances(
-    keys: list[tuple[str, str]], stamp: str, _rewards: Sequence[Reward], _audit: RewardAudit
+    keys: list[tuple[str, str]], stamp: str, _audit: RewardAudit, _rivals: Sequence[Reward]
 ) -> RewardDistances:
-    return distances_on(_rewards, [one.episodes for one in _audit.sets])
+    return _audit.distances(*_rivals)
 
 
 @st.dialog("One episode under both rewards", width="medium")

@@ -12,6 +12,7 @@ from rollscope.figures.reward_training import learning_curves
 from rollscope.formats.names import step_name
 from rollscope.formats.reward_files.fitted import METHOD_NAMES
 from rollscope.rewards.options import Method
+from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
 from rollscope.ui.rewards.choices import REWARD
@@ -30,13 +31,13 @@ _RANKINGS = {"True return": "return", "Training step": "step"}
 
 
 def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
-    if st.button("Learn a reward", icon=":material/add:", type="primary", width="stretch"):
+    if can_launch() and st.button("Learn a reward", icon=":material/add:", type="primary", width="stretch"):
         _fit_dialog([group.label for group in suggested])
 
 
 def show_live_curves(job: JobStatus) -> None:
     if job.kind == FIT_JOB and (history := fit_curves(job))["update"]:
-        show_chart(learning_curves(history, height=190), f"live.{job.id}", clickable=False)
+        show_chart(learning_curves(history, height=190), f"live.{job.id}", None, clickable=False)
 
 
 def follow_fit(jobs: Sequence[JobStatus]) -> None:
@@ -70,8 +71,9 @@ def _fit_dialog(suggested: list[str]) -> None:
         )
     ]
     options: dict[str, Any] = {}
+    env = ""
     steps = sorted(
-        {one.record.step for group in picked for one in group.rollouts if one.record.step is not None}
+        {one._record.step for group in picked for one in group.rollouts if one._record.step is not None}
     )
     if len(steps) > 1:
         middle = steps[(len(steps) - 1) // 2]
@@ -81,19 +83,19 @@ def _fit_dialog(suggested: list[str]) -> None:
             "Checkpoints to learn from", steps, span, format_func=step_name, help=hint
         )
     if picked and not any(group.env for group in picked):
-        options["env"] = (
-            st.text_input(
-                "Their env", placeholder="Hopper-v4", help="D-REX needs it, and Atari's score mask."
-            ).strip()
-            or None
-        )
+        meaning = "D-REX needs it, and Atari's score mask."
+        env = st.text_input("Their env", placeholder="Hopper-v4", help=meaning)
     options |= _training_options(method)
     name = st.text_input("Name", placeholder="After its env and method")
     if st.button("Start", type="primary", disabled=not picked):
         with errors_shown():
             sources = [source for group in picked for source in group.sources]
             job = start_fit(
-                method, *sources, out=unused_reward_path(name) if name.strip() else None, **options
+                method,
+                *sources,
+                env=typed_env(env),
+                out=unused_reward_path(name) if name.strip() else None,
+                **options,
             )
             st.session_state[_AWAITED] = job.id
             st.rerun()

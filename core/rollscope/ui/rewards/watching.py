@@ -1,11 +1,13 @@
 """Which episode is playing. It is kept in the URL, by its source, so that it survives a reload."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
+from rollscope.api.exhibits.rewards import episode_film
 from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_watching import audited_track
+from rollscope.api.reward_episodes import showpiece
 from rollscope.specs import digest
 from rollscope.ui.charts import take_click
 from rollscope.ui.player import show_player
@@ -16,16 +18,23 @@ _WATCH = "watch"
 def watched(audit: RewardAudit, chart: str) -> int:
     """The episode that was last clicked in the chart, or else one worth seeing."""
     tokens = [
-        f"{digest([one.of.episodes.source, one.of.episodes.name])[:8]}.{one.index}" for one in audit.episodes
+        f"{digest([one.of.episodes.source, one.of.episodes.name])[:8]}.{one.index}"
+        for one in audit._audit.episodes
     ]
     clicked = take_click(chart)
     if clicked and int(clicked[0]) < len(tokens):
         st.query_params[_WATCH] = tokens[int(clicked[0])]
     token = st.query_params.get(_WATCH)
-    return tokens.index(token) if token in tokens else audit.showpiece()
+    return tokens.index(token) if token in tokens else showpiece(audit._audit)
 
 
 def play(
-    audit: RewardAudit, episodes: Sequence[int], step: int = 0, rival: RewardAudit | None = None
+    audit: RewardAudit,
+    episodes: Sequence[int],
+    step: int = 0,
+    rival: RewardAudit | None = None,
+    says: str = "",
 ) -> None:
-    show_player([audited_track(audit, episode, step, rival) for episode in episodes], "reward-player")
+    """`says` is the sentence that a pin of the film leads with."""
+    tracks = audit.watch(*episodes, step=step, rival=rival)._tracks
+    show_player(tracks, "reward-player", partial(episode_film, audit, episodes, step, rival, says))

@@ -1,12 +1,13 @@
 """Which episodes the Rollouts page is playing, kept in the URL, and the player with its shortcuts."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
 
+from rollscope.api.exhibits.rollouts import episode_film
 from rollscope.api.rollout_results import Pick, Rollout, Rollouts
-from rollscope.api.watching import episode_track
 from rollscope.player.tracks import MOST_TRACKS
 from rollscope.specs import digest
 from rollscope.ui.player import download_buttons, show_player
@@ -59,8 +60,10 @@ def forget_watching() -> None:
 
 def show_watching(results: Rollouts, current: Watching) -> None:
     with errors_shown():
-        tracks = [episode_track(rollout, current.seed, step=current.step) for rollout in current.rollouts]
-        show_player(tracks, "player", downloads=False)
+        names = [rollout.name for rollout in current.rollouts]
+        tracks = results.watch(*names, episode=current.seed, step=current.step)._tracks
+        exhibit = partial(episode_film, current.rollouts, current.seed, current.step)
+        show_player(tracks, "player", exhibit, downloads=False)
         with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
             ids = [rollout.id for rollout in current.rollouts]
             for pick in get_args(Pick):
@@ -92,9 +95,8 @@ def _policy_picker(results: Rollouts, current: Watching) -> None:
         width=380,
     )
     seeds = current.rollouts[0].seeds
-    st.selectbox(
-        "From the start state of seed", seeds, seeds.index(current.seed), key=start, on_change=changed
-    )
+    label = "From the start state of seed"
+    st.number_input(label, seeds[0], seeds[-1], current.seed, key=start, on_change=changed)
 
 
 def _watch(ids: list[str], seed: int, step: int = 0) -> None:

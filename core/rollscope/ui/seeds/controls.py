@@ -1,6 +1,7 @@
 """The Seeds page's sidebar: which runs, and how they are scored and compared."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,19 @@ from rollscope.api.compare import reference_scores
 from rollscope.api.rollouts import recent_rollouts
 from rollscope.api.seeds.evaluation import EvaluationPlan
 from rollscope.api.seeds.run_sets import RunSet, RunSource, forget_readings, load_runs
-from rollscope.files import short_path
+from rollscope.errors import UsageError
+from rollscope.files import existing_path, short_path
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.names import printable
 from rollscope.stats.comparison.options import EVALUATION_RUNS, FIXED_KEYS, Options
 from rollscope.stats.run_scores import AGGREGATE_NAMES, DEFAULT_AGGREGATE
+from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.planning import MOST_EPISODES
 
+_RUNS_FROM, _WANTED = "runs_from", "seeds.wanted"
 _ROLLOUTS = "Rollouts made here"
-_USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes (evaluation_runs)"
+_USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes"
 _STATISTICS = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
 _INTERVALS = {
     "t": "95% interval",
@@ -31,6 +35,11 @@ _INTERVALS = {
 _SCALES = {"min-max": "Min-max", "none": "None", "baseline": "A baseline", "reference": "Reference scores"}
 
 
+def preselect(folder: Path) -> None:
+    """Have the page open on these runs, from another page. The folder must lie within the Library's."""
+    st.session_state[_WANTED] = folder
+
+
 def choose_runs() -> RunSet | None:
     """The runs of the chosen folders: at first, of the newest in the Library that has any."""
     folders = {printable(short_path(folder)): folder for folder in library_folders() if folder.exists()}
@@ -38,11 +47,14 @@ def choose_runs() -> RunSet | None:
         with st.spinner("Reading the logs…"):
             first = next((name for name, folder in folders.items() if _has_logs(folder)), _ROLLOUTS)
         st.session_state["seeds.first"] = (list(folders), first)
+    if (wanted := st.session_state.pop(_WANTED, None)) is not None:
+        st.session_state[_RUNS_FROM] = [printable(short_path(wanted))]
+    folders |= _within(folders, [*st.session_state.get(_RUNS_FROM, ()), *st.query_params.get_all(_RUNS_FROM)])
     chosen = st.sidebar.multiselect(
         "Runs from",
         [*folders, _ROLLOUTS],
         default=st.session_state["seeds.first"][1],
-        key="runs_from",
+        key=_RUNS_FROM,
         bind="query-params",
         help="Add a folder or a table of scores on the Library page.",
     )
@@ -53,6 +65,16 @@ def choose_runs() -> RunSet | None:
         return None
     with st.spinner("Reading the logs…"):
         return load_runs(sources)
+
+
+def _within(folders: Mapping[str, Path], names: Sequence[str]) -> dict[str, Path]:
+    """Those of these names that are folders inside the Library's. A URL can reach no other."""
+    found = {}
+    for name in names:
+        with suppress(UsageError):
+            if any(map((path := existing_path(name)).is_relative_to, folders.values())):
+                found[name] = path
+    return found
 
 
 def _has_logs(folder: Path) -> bool:
@@ -86,13 +108,9 @@ def choose_options(run_set: RunSet) -> tuple[Options, EvaluationPlan]:
                 ("lower_is_better", "Lower is better"),
             ):
                 chosen[key] = st.checkbox(text, key=key, bind="query-params")
-            st.button(
-                "Recompute",
-                icon=":material/refresh:",
-                on_click=forget_readings,
-                key="recompute",
-                help="Read every log again. Changed files are noticed without this.",
-            )
+            if can_launch():
+                meaning = "Read every log again. Changed files are noticed without this."
+                st.button("Recompute", "recompute", meaning, forget_readings, icon=":material/refresh:")
     return Options(**chosen), plan
 
 
@@ -105,7 +123,9 @@ def _choose_plan() -> EvaluationPlan:
 
 
 def _choose_scale(run_set: RunSet) -> dict[str, Any]:
-    normalise = _select("Normalise across tasks", _SCALES, "normalise")
+    # A reference table is named by its path.
+    scales = {key: name for key, name in _SCALES.items() if key != "reference" or can_launch()}
+    normalise = _select("Normalise across tasks", scales, "normalise")
     if normalise == "baseline":
         names: Sequence[str] = sorted({run.algorithm for run in run_set.runs if run.algorithm})
         baseline = st.selectbox("Baseline", names, format_func=spoken, key="baseline", bind="query-params")

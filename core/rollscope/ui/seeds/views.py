@@ -11,12 +11,13 @@ from zipfile import ZipFile
 import streamlit as st
 from plotly.graph_objects import Figure
 
+from rollscope.api.exhibits import seeds as exhibits
 from rollscope.api.seeds.comparison import Chart, Comparison
 from rollscope.api.seeds.exports import export_files
-from rollscope.api.seeds.tables import duel_rows, hyperparameter_rows, selection_rows
 from rollscope.stats.comparison.wording import counted, listed
 from rollscope.ui.charts import show_chart
-from rollscope.ui.seed_runs import open_run, show_runs_table
+from rollscope.ui.seeds.runs import open_run, show_runs_table
+from rollscope.ui.tables import show_grid
 from rollscope.ui.text import plain, show_notes
 
 _TASKS_AT_FIRST = 2
@@ -40,12 +41,11 @@ def show_views(comparison: Comparison) -> None:
         "Runs": show_runs_table,
         "Hyperparameters": _hyperparameters,
     }
-    has_history = any(run.curve is not None and run.curve.unit for run in comparison.analysis.runs)
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         view = st.segmented_control(
             "View",
             list(views),
-            default="Curves" if has_history else "Bars" if comparison.cells else "Runs",
+            default="Curves" if comparison._has_history else "Bars" if comparison.cells else "Runs",
             required=True,
             key="view",
             bind="query-params",
@@ -56,12 +56,11 @@ def show_views(comparison: Comparison) -> None:
             _exports(comparison)
     views[view](comparison)
     st.caption(plain(comparison.method))
-    if chosen := selection_rows(comparison.analysis, comparison.evaluations):
+    if comparison._evaluations and not (chosen := comparison.to_frame("selection")).empty:
         st.markdown(
             "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
         )
-        scores = st.column_config.NumberColumn(format="%.1f")
-        st.dataframe(chosen, column_config={"When chosen": scores, "On new episodes": scores})
+        show_grid(chosen, "selection", partial(exhibits.table, comparison, "selection"))
 
 
 def _chart(comparison: Comparison, chart: Chart, *, height: int | None = None, **options: Any) -> None:
@@ -72,12 +71,13 @@ def _chart(comparison: Comparison, chart: Chart, *, height: int | None = None, *
         figure = comparison.plot(chart, **options)
         kept[wanted] = figure.update_layout(height=height or figure.layout.height)
     key = f"seeds.{chart}.{options.get('task', '')}"
-    if clicked := show_chart(figure, key, clickable=chart in ("curves", "scores", "bars")):
+    exhibit = partial(exhibits.chart, comparison, chart, **options)
+    if clicked := show_chart(figure, key, exhibit, clickable=chart in ("curves", "scores", "bars")):
         open_run(comparison, int(clicked[0]))
 
 
 def _curves(comparison: Comparison) -> None:
-    analysis = comparison.analysis
+    analysis = comparison._analysis
     first = list(analysis.panel.arenas or analysis.arenas)[:_TASKS_AT_FIRST]
     with st.sidebar:
         label = f"Curves shown, of {len(analysis.arenas):,}"
@@ -94,7 +94,7 @@ def _curves(comparison: Comparison) -> None:
 
 
 def _bars(comparison: Comparison) -> None:
-    analysis = comparison.analysis
+    analysis = comparison._analysis
     first = analysis.contested_arenas[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
     label = f"Shown, of {len(analysis.arenas):,}"
     tasks = st.sidebar.multiselect(label, analysis.arenas, first, key="bar_tasks", bind="query-params")
@@ -103,7 +103,7 @@ def _bars(comparison: Comparison) -> None:
 
 
 def _across_tasks(comparison: Comparison) -> None:
-    analysis = comparison.analysis
+    analysis = comparison._analysis
     if not analysis.aggregated_arenas:
         st.info("No task is shared and on a common scale, so there is nothing to aggregate. See the notes.")
         return
@@ -117,7 +117,7 @@ def _across_tasks(comparison: Comparison) -> None:
 
 
 def _head_to_head(comparison: Comparison) -> None:
-    if not (rows := duel_rows(comparison.analysis)):
+    if (rows := comparison.to_frame("tests")).empty:
         st.info("A test needs two algorithms on one task, with two seeds or more of each.")
         return
     wins, improvement = st.columns(2, gap="medium")
@@ -125,19 +125,19 @@ def _head_to_head(comparison: Comparison) -> None:
         _chart(comparison, "wins")
     with improvement:
         _chart(comparison, "improvement")
-    st.dataframe(rows)
+    show_grid(rows, "tests", partial(exhibits.table, comparison, "tests"))
     st.caption(f"The p-values allow for all {len(rows):,} tests, by Holm's method.")
 
 
 def _hyperparameters(comparison: Comparison) -> None:
-    if not (rows := hyperparameter_rows(comparison.analysis)):
+    if (rows := comparison.to_frame("hyperparameters")).empty:
         st.info("No hyperparameter differs between these runs, as far as their configs say.")
         return
-    st.dataframe(rows, height=min(520, 38 + 35 * len(rows)))
+    show_grid(rows, "hyperparameters", partial(exhibits.table, comparison, "hyperparameters"), tallest=520)
 
 
 def _notes(comparison: Comparison) -> None:
-    left_out = sum(run.left_out is not None for run in comparison.analysis.runs)
+    left_out = sum(run.left_out is not None for run in comparison._analysis.runs)
     label = f"{counted(left_out, 'run')} left out" if left_out else f"Notes ({len(comparison.notes)})"
     with st.popover(label, icon=":material/info:", disabled=not comparison.notes):
         show_notes(comparison.notes)

@@ -1,0 +1,45 @@
+"""Exhibits of how a reward was learned."""
+
+from pathlib import Path
+from typing import Literal
+
+from rollscope.api.exhibits.protocols import hashed
+from rollscope.api.exhibits.reward_subjects import reward_argument, reward_files, reward_text
+from rollscope.api.exhibits.snippets import Code, call
+from rollscope.api.exhibits.subject import Subject
+from rollscope.api.reward_training import OpenedReward
+from rollscope.report.exhibit import Exhibit, Provenance
+
+View = Literal["verdict", "training", "noise", "chains"]
+_TITLES = {"noise": "Return against noise, for {}", "chains": "How the chains of {} mixed"}
+
+
+def training(reward: OpenedReward, view: View, table: Path | None = None) -> Exhibit:
+    """`table` is a published table of returns by noise."""
+    argument, more = reward_argument(reward), {"Reward": reward_text(reward)}
+    is_opened = argument.name.startswith("rollscope.")
+    opening = argument.name if is_opened else call("rollscope.load_reward", Code(argument.name))
+    if record := reward.record:
+        more["Learned from"] = ", ".join(record.sources.values())
+        given = (
+            (name.replace("_", " "), value) for name, value in record.options.items() if value is not None
+        )
+        more["Options"] = ", ".join(f"{name} {value}" for name, value in given)
+    provenance = Provenance(
+        files=[*reward_files(reward), *(hashed(table.name, table) if table else [])],
+        env=reward.env or "",
+        more=more,
+        notes=reward.notes,
+    )
+    setup = [*argument.setup, f"reward = {opening}"]
+    title = _TITLES.get(view, "How {} was learned").format(reward.name)
+    subject = Subject(result=reward, name="reward", setup=setup, provenance=provenance)
+    subject = subject.about(title, reward.headline() if table is None else "")
+    match view:
+        case "verdict":
+            return subject.verdict()
+        case "chains":
+            return subject.table(view)
+        case "noise":
+            return subject.chart(view, table=table)
+    return subject.chart(data=reward.to_frame())

@@ -1,0 +1,87 @@
+"""Each view of an audit in one sentence."""
+
+from rollscope.api.reward_episodes import moments, worst_pairs
+from rollscope.api.views import checked_place
+from rollscope.figures.numbers import counted, number_text
+from rollscope.rewards.audit import BEYOND, Audit
+from rollscope.rewards.gaming import Gaming
+from rollscope.stats.correlation import Correlation, spearman
+
+
+def agreement(audit: Audit) -> str:
+    found, name = audit.overall.spearman, audit.reward.label
+    if found.value is None:
+        return (
+            f"{name} has scored {counted(len(audit.episodes), 'episode')}, "
+            "but its agreement with the truth is undefined."
+        )
+    sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found.text}"
+    beyond = audit.by_group[BEYOND].spearman if BEYOND in audit.by_group else None
+    if audit.length_warning:
+        return f"{sentence}, but length may be why."
+    if beyond is not None and beyond.value is not None:
+        return f"{sentence}, and {beyond.text} on the {beyond.n} that beat every demonstration."
+    return f"{sentence}."
+
+
+def length(audit: Audit) -> str:
+    name, own, rival = audit.reward.label, audit.overall.spearman, audit.length_spearman
+    if audit.lengths.min() == audit.lengths.max():
+        return (
+            f"Every episode lasts {counted(int(audit.lengths[0]), 'step')}, so length cannot explain {name}."
+        )
+    if own.value is None or rival.value is None:
+        return f"The Spearman correlation of {name} with episode length is {audit.predicted_length_spearman}."
+    if audit.length_warning:
+        return f"It may be only length: {name} has Spearman {own.text}, and length alone has {rival.text}."
+    return (
+        f"It is more than length: {name} reaches Spearman {own.text}, "
+        f"where episode length alone reaches {rival.text}."
+    )
+
+
+def misordered_pair(audit: Audit, rank: int) -> str:
+    if not (pairs := worst_pairs(audit)):
+        return f"{audit.reward.label} puts no two of these episodes the wrong way round."
+    pair = pairs[checked_place("pair", rank, len(pairs))]
+    worse, better = (number_text(audit.episodes[place].true) for place in (pair.worse, pair.better))
+    return f"{audit.reward.label} prefers an episode with true return {worse} to one with {better}."
+
+
+def moment(audit: Audit, rank: int, *, highest: bool) -> str:
+    listed = moments(audit, highest=highest)
+    found = listed[checked_place("moment", rank, len(listed))]
+    one = audit.episodes[found.episode]
+    sentence = f"{audit.reward.label} pays {number_text(found.reward)} at step {found.step} of {one.name}"
+    if one.true_rewards is None:
+        return f"{sentence}."
+    return f"{sentence}, where the true reward is {number_text(float(one.true_rewards[found.step]))}."
+
+
+def gaming(audit: Audit, found: Gaming) -> str:
+    name = audit.reward.label
+    if found.parting is None:
+        first, last = (number_text(mean.value) for mean in (found.true[0], found.true[-1]))
+        return (
+            f"No sign that {name} is gamed: the true return goes from {first} to {last}, "
+            "and never clearly falls while the predicted one rises."
+        )
+    peak, trough = (number_text(found.true[place].value) for place in found.parting)
+    return (
+        f"{name} is being gamed: after step {found.steps[found.parting[0]]:,} the predicted return "
+        f"rises while the true return falls from {peak} to {trough}."
+    )
+
+
+def rivalry(audit: Audit, rival: Audit) -> str:
+    found = spearman(audit.predicted, rival.predicted)
+    return f"{audit.reward.name} and {rival.reward.name} rank these episodes with Spearman {found}."
+
+
+def _in_words(found: Correlation) -> str:
+    value = found.value or 0.0
+    if found.low is None or found.high is None or found.low <= 0 <= found.high:
+        return "with no clear link to the true reward"
+    if value < 0:
+        return "backwards"
+    return "much as the true reward does" if value >= 0.8 else "only partly as the true reward does"

@@ -1,0 +1,105 @@
+"""Rollouts as tables, as the rows of a chart, and the notes that go with them."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rollscope.figures.returns import PolicyReturns
+from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.rollout_records import RolloutRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rollscope.api.rollout_results import Rollout
+
+_MOST_NAMED = 2
+
+
+def episode_frame(rollouts: Iterable["Rollout"]) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = ["rollout", "name", "env", "algorithm", "step", "seed", "return", "length", "capped", "success"]
+    rows = [
+        (*policy, summary.seed, summary.true_return, summary.length, summary.capped, summary.success)
+        for one in rollouts
+        for policy in [(one.id, one.name, one.env, one._record.algorithm, one._record.step)]
+        for summary in one._summaries
+    ]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def policy_frame(rollouts: Iterable["Rollout"]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            "policy": one.name,
+            "mean": one.mean and one.mean.value,
+            "mean_low": one.mean and one.mean.low,
+            "mean_high": one.mean and one.mean.high,
+            "logged": one.proof.logged and one.proof.logged.value,
+            "against_log": one.proof.verdict,
+            "episodes": len(one._summaries),
+            "mean_length": float(np.mean(one.lengths)) if one._summaries else None,
+            "env": one.env,
+            "actions": one.actions,
+            "first_seed": one._record.first_seed,
+            "notes": " ".join([*filter(None, [one.error]), *one.notes]),
+            "id": one.id,
+        }
+        for one in rollouts
+    )
+
+
+def chart_row(rollout: "Rollout") -> PolicyReturns:
+    record = rollout._record
+    assert rollout.mean is not None
+    return PolicyReturns(
+        id=rollout.id,
+        name=rollout.name,
+        series=record.algorithm or rollout.policy,
+        run=record.run,
+        step=record.step,
+        seeds=rollout.seeds,
+        returns=rollout.returns,
+        capped=[summary.capped for summary in rollout._summaries],
+        mean=rollout.mean,
+        logged=rollout.proof.logged.value if rollout.proof.logged else None,
+    )
+
+
+def rollout_notes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> list[str]:
+    notes, count, spec = list(record.notes), len(summaries), record.spec
+    if spec is None:
+        return notes
+    if count < record.episodes and not record.error:
+        notes.append(f"Only {count} of {record.episodes} episodes have finished.")
+    if capped := sum(summary.capped for summary in summaries):
+        which = "No episode finished: all were" if capped == count else f"{capped} of {count} episodes were"
+        notes.append(f"{which} capped at {spec.max_steps:,} steps, so their returns are partial.")
+    if count > 1 and len({summary.fingerprint for summary in summaries}) == 1:
+        notes.append(
+            f"All {count} episodes are identical, so they count as one: nothing here depends on the seed."
+        )
+    if any(summary.filmed_live for summary in summaries):
+        notes.append(
+            f"{spec.env.id} does not repeat from a seed, so its frames were recorded as it ran, and "
+            "another run would give other episodes."
+        )
+    return notes
+
+
+def merged_notes(rollouts: Sequence["Rollout"]) -> list[str]:
+    """Each note once, after the names of those that it is about, unless it is about them all."""
+    names: dict[str, list[str]] = {}
+    for one in rollouts:
+        for note in [*filter(None, [one.error]), *one.notes]:
+            names.setdefault(note, []).append(one.name)
+    return [
+        note
+        if len(who) == len(rollouts)
+        else f"{', '.join(who) if len(who) <= _MOST_NAMED else f'{len(who)} policies'}: {note}"
+        for note, who in names.items()
+    ]

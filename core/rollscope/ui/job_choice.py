@@ -1,0 +1,40 @@
+"""Which job's results a page shows. It is kept in the URL."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import streamlit as st
+
+from rollscope.api.jobs import Job
+from rollscope.errors import UsageError
+from rollscope.workspace.job_store import JobStatus
+
+
+def chosen_job(jobs: Sequence[JobStatus]) -> JobStatus:
+    """The job of this kind that the URL names, however old, or else the first."""
+    try:
+        named = Job(st.query_params.get("job", "")).status()
+    except UsageError:
+        return jobs[0]
+    return named if named.kind == jobs[0].kind else jobs[0]
+
+
+def job_picker(jobs: Sequence[JobStatus], current: JobStatus, show: Callable[[str], None]) -> None:
+    """`show` is given the id of the job that the user picks."""
+    labels = {job.id: _label(job) for job in (*jobs, current)}
+    # A new key for each job: a poll may still carry the old widget's value, which would count as a change.
+    key = f"shown_job.{current.id}"
+    st.container(key="shown_job").selectbox(
+        "Results on screen",
+        list(labels),
+        index=list(labels).index(current.id),
+        format_func=labels.__getitem__,
+        key=key,
+        on_change=lambda: show(st.session_state[key]),
+    )
+
+
+def _label(job: JobStatus) -> str:
+    if job.from_demo:
+        return f"{job.title} · demo"
+    return f"{job.title} · {time.strftime('%d %b %H:%M:%S', time.localtime(job.created))}"

@@ -1,0 +1,132 @@
+"""The parts of the Rollouts page that show one job's results."""
+
+from collections import Counter
+from functools import partial
+
+import streamlit as st
+
+from rollscope.api.exhibits import rollouts as exhibits
+from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.api.rollouts import can_resume, resume_job, start_rollout
+from rollscope.errors import UsageError
+from rollscope.figures.numbers import counted
+from rollscope.figures.returns import TALL
+from rollscope.ui.access import can_launch
+from rollscope.ui.charts import show_chart
+from rollscope.ui.rollouts.watching import Watching, forget_watching
+from rollscope.ui.tables import csv_button, show_grid
+from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.workspace.job_store import JobStatus
+
+CHART = "returns"
+_MOST_LISTED = 8
+_VIEWS = {"policy": "By policy", "step": "By step"}
+_VERDICT_BADGES = {
+    "matches": ":green-badge[:material/check: matches]",
+    "differs": ":orange-badge[:material/warning: differs]",
+}
+
+
+def show_job(job_id: str) -> None:
+    forget_watching()
+    st.query_params["job"] = job_id
+
+
+def show_job_trouble(job: JobStatus, results: Rollouts) -> None:
+    if job.error:
+        show_error(job.error)
+    if job.state in ("cancelled", "interrupted"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            ended = "No longer watching" if "watch" in job.request else f"This job was {job.state}"
+            st.caption(f"{ended}. Its finished episodes are kept.", width="content")
+            if can_launch() and can_resume(job):
+                st.button("Resume", key="resume", on_click=lambda: show_job(resume_job(job).id))
+    failed = [rollout for rollout in results if rollout.error]
+    if len(failed) == 1:
+        show_error(f"{failed[0].name} failed. {failed[0].error}")
+    elif failed:
+        with st.expander(f"{len(failed)} policies failed", icon=":material/error:", expanded=len(failed) < 4):
+            for rollout in failed:
+                st.markdown(f"**{plain(rollout.name)}**: {plain(rollout.error)}")
+
+
+def summary_line(results: Rollouts) -> str:
+    """How the episodes were run, and how many scores agree with their logs."""
+    actions = " or ".join(dict.fromkeys(r.actions for r in results if r.policy not in ("noop", "random")))
+    seeds = results[0]._record.seeds
+    starts = f"Seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"Seed {seeds[0]}"
+    verdicts = Counter(rollout.proof.verdict for rollout in results)
+    logged = verdicts["matches"] + verdicts["differs"]
+    agreement = f" {verdicts['matches']} of {counted(logged, 'logged score')} reproduced." if logged else ""
+    return f"{starts}{actions and f', {actions} actions'}.{agreement} Click a dot to watch that episode."
+
+
+def show_views(results: Rollouts, current: Watching, *, in_training: bool) -> None:
+    offered = exhibits.views_of(results)
+    charts = {_VIEWS[view]: view for view in (sorted(offered, reverse=True) if in_training else offered)}
+    names = [*charts, "Table", "Critic"]
+    tabs = st.tabs(names, key="view", on_change="rerun", bind="query-params")
+    for name, tab in zip(names, tabs, strict=True):
+        if tab.open:
+            with tab, errors_shown():
+                if name == "Table":
+                    _show_table(results)
+                elif name == "Critic":
+                    _show_critic(current.rollouts[0])
+                else:
+                    exhibit = partial(exhibits.returns_chart, results, charts[name], current.marks)
+                    show_chart(results.plot(charts[name], marked=current.marks), CHART, exhibit, tallest=TALL)
+
+
+def show_proofs(results: Rollouts, watched: Rollout) -> None:
+    """The verdict on the policy that is playing, and on any other whose score differs from its log."""
+    _show_proof(watched)
+    others = [rollout for rollout in results if rollout is not watched]
+    differing = [rollout for rollout in others if rollout.proof.verdict == "differs"]
+    if differing:
+        title = f"{counted(len(differing), 'other score differs', 'other scores differ')} from the log"
+        with st.expander(title, icon=":material/warning:"):
+            for rollout in differing[:_MOST_LISTED]:
+                _show_proof(rollout)
+            if len(differing) > _MOST_LISTED:
+                st.caption("The table has the rest. Click a policy's dot to see its causes.")
+    notes = results.notes
+    show_notes(notes[: 2 * _MOST_LISTED])
+    if len(notes) > 2 * _MOST_LISTED:
+        st.caption("The table's CSV file has more notes.")
+
+
+def _show_proof(rollout: Rollout) -> None:
+    proof = rollout.proof
+    if not rollout._record.proof:
+        return
+    badge = _VERDICT_BADGES.get(str(proof.verdict), ":gray-badge[nothing logged]")
+    causes = "".join(f"\n- {plain(cause)}" for cause in proof.causes)
+    st.markdown(f"{badge} **{plain(rollout.name)}**: {plain(proof.evidence)}{causes}")
+    if proof.retries and can_launch():
+        with st.container(horizontal=True, gap="xsmall"):
+            tried = [
+                retry
+                for index, retry in enumerate(proof.retries)
+                if st.button(f"Try: {plain(retry.label)}", key=f"retry.{rollout.id}.{index}")
+            ]
+        with errors_shown():
+            for retry in tried:
+                show_job(start_rollout(rollout.policy, **retry.arguments).id)
+                st.rerun()
+
+
+def _show_table(results: Rollouts) -> None:
+    frame = results.to_frame("policies")
+    show_grid(frame[list(exhibits.TABLE_COLUMNS)], "scores", partial(exhibits.policy_table, results))
+    csv_button(frame, "rollouts.csv")
+
+
+def _show_critic(rollout: Rollout) -> None:
+    try:
+        st.markdown(plain(rollout.headline("critic")))
+    except UsageError as error:
+        st.info(plain(error))
+        return
+    show_chart(rollout.plot("critic"), CHART, partial(exhibits.critic_chart, rollout))
+    show_notes(rollout._critic.notes)

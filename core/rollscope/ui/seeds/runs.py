@@ -1,0 +1,137 @@
+"""Single runs on the Seeds page: the table that corrects their names, and the dialog that plays one."""
+
+from functools import partial
+
+import streamlit as st
+
+from rollscope.api.exhibits import seeds as exhibits
+from rollscope.api.seeds.comparison import Comparison
+from rollscope.api.seeds.evaluation import PREVIEW, checkpoints_of, start_evaluation
+from rollscope.api.seeds.run_sets import correct_run
+from rollscope.figures.numbers import number_text
+from rollscope.files import short_path
+from rollscope.formats.names import printable
+from rollscope.formats.scan import natural_order
+from rollscope.stats.comparison.scoring import ScoredRun
+from rollscope.ui.access import can_launch
+from rollscope.ui.pins import pinnable
+from rollscope.ui.player import show_player
+from rollscope.ui.read_only import advice
+from rollscope.ui.tables import grid_height, show_grid
+from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.workspace.home import open_workspace
+
+_OPEN = "run"
+
+
+def show_runs_table(comparison: Comparison) -> None:
+    # By path, so that a row stays where it is when its name is corrected.
+    runs = sorted(comparison._analysis.runs, key=lambda run: natural_order(run.log.id))
+    rows = [
+        {
+            "Run": printable(short_path(run.log.id)),
+            "algorithm": printable(run.log.algorithm or ""),
+            "task": printable(run.log.task or ""),
+            "seed": "" if run.log.seed is None else str(run.log.seed),
+            "Score": run.score,
+            "Guessed": ", ".join(sorted(run.log.guessed)),
+            "Notes": printable(" ".join(_remarks(run))),
+        }
+        for run in runs
+    ]
+    key = f"seeds.runs.{st.session_state.get('seeds.edits', 0)}"
+    with pinnable("runs", partial(exhibits.table, comparison, "runs")):
+        st.data_editor(
+            rows,
+            key=key,
+            on_change=keep_edits,
+            args=(key, [run.log.id for run in runs]),
+            disabled=["Run", "Score", "Guessed", "Notes"] if can_launch() else True,
+            column_config={
+                **{name: name.title() for name in ("algorithm", "task", "seed")},
+                "Score": st.column_config.NumberColumn(format="%.4g", width=70),
+                "Run": st.column_config.TextColumn(width=260),
+                "Notes": st.column_config.TextColumn(width="large"),
+            },
+            placeholder="",
+            height=grid_height(len(rows), 480),
+        )
+    if can_launch():
+        st.caption(
+            "Double-click an algorithm, task or seed to correct it, or empty it to undo. Edits are kept."
+        )
+
+
+def keep_edits(key: str, run_ids: list[str]) -> None:
+    with errors_shown():
+        for row, names in st.session_state[key]["edited_rows"].items():
+            correct_run(run_ids[int(row)], **names)
+    st.session_state["seeds.edits"] = st.session_state.get("seeds.edits", 0) + 1
+
+
+def _remarks(run: ScoredRun) -> list[str]:
+    corrected = f"You corrected its {' and '.join(sorted(run.log.corrected))}." if run.log.corrected else ""
+    return list(filter(None, [run.left_out and f"Left out ({run.left_out}).", corrected, *run.log.notes]))
+
+
+def open_run(comparison: Comparison, place: int) -> None:
+    if place < len(comparison._analysis.runs):
+        st.query_params[_OPEN] = _address(comparison._analysis.runs[place])
+
+
+def show_open_run(comparison: Comparison) -> None:
+    wanted = st.query_params.get(_OPEN)
+    for place, run in enumerate(comparison._analysis.runs if wanted else ()):
+        if _address(run) == wanted:
+            dialog = st.dialog(plain(exhibits.run_title(run)), width="large", on_dismiss=_close)
+            dialog(_show_run)(comparison, place)
+            break
+
+
+def _address(run: ScoredRun) -> str:
+    return printable(short_path(run.log.id))
+
+
+def _close() -> None:
+    st.query_params.pop(_OPEN, None)
+    st.session_state.pop("seeds.preview", None)
+
+
+def _show_run(comparison: Comparison, place: int) -> None:
+    run = comparison._analysis.runs[place]
+    facts, film = st.columns([2, 3], gap="medium")
+    with facts:
+        st.metric("Score", "left out" if run.score is None else number_text(run.score))
+        st.caption(plain(f"{short_path(run.log.path)}\nRead from: {run.log.format.replace('+', ', ')}"))
+        show_notes(_remarks(run))
+        if run.log.config:
+            settings = comparison.to_frame("settings", run=place)
+            show_grid(settings, "settings", partial(exhibits.settings_table, comparison, place), tallest=320)
+    with film, errors_shown():
+        if (played := comparison._played(place)) is None:
+            _roll_out(run)
+        elif played.error:
+            show_error(played.error)
+        else:
+            show_player(
+                comparison.watch(place)._tracks, "seeds.player", partial(exhibits.run_film, comparison, place)
+            )
+            show_notes([f"The median of {len(played.returns)} fresh episodes.", *played.notes])
+
+
+def _roll_out(run: ScoredRun) -> None:
+    """The page's job panel redraws the dialog when the episodes are ready."""
+    if not (checkpoints := checkpoints_of(run.log)):
+        st.info("This run has no checkpoint to play.")
+        return
+    if not can_launch():
+        st.info(f"This run has not been rolled out. {advice()}")
+        return
+    if st.session_state.get("seeds.preview", (None,))[0] != run.log.id:
+        st.session_state["seeds.preview"] = (run.log.id, start_evaluation([checkpoints], PREVIEW))
+        st.rerun()
+    job = open_workspace().jobs.get(st.session_state["seeds.preview"][1])
+    if job.state in ("running", "done"):
+        st.info("Rolling out its final checkpoint…", icon="spinner")
+    else:
+        show_error(job.error or "The rollout was stopped. Close this, and click the seed again.")

@@ -1,0 +1,160 @@
+import ast
+import html
+import json
+import re
+
+import pytest
+
+import rollscope
+from rollscope.api.boards import current_board
+from rollscope.api.catalog import add_demo
+from rollscope.api.rollouts import recent_jobs
+from rollscope.api.sweeps import start_sweep
+from rollscope.files import APP_FOLDER
+from rollscope.ui.library import rescan
+from rollscope.workspace.read_only import READ_ONLY_VARIABLE
+from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
+
+PENDULUM_SET = "Pendulum-v1_ppo.pkl"
+VIEWS = [
+    ("rollouts", {}),
+    ("rollouts", {"view": "By policy", "episode": "3", "step": "7"}),
+    ("rollouts", {"view": "Table"}),
+    ("rollouts", {"view": "Critic"}),
+    ("rewards", {"colour": "Training step", "transform": "Sigmoid"}),
+    ("rewards", {"view": "Only length?"}),
+    ("rewards", {"view": "Disagreements", "reward": "pendulum-trex"}),
+    ("rewards", {"view": "Disagreements", "show": "Lowest-paid moments"}),
+    ("rewards", {"view": "How sure?", "alpha": "0.1", "pooled": "true"}),
+    ("rewards", {"view": "How sure?", "tab": "Ranking as α changes"}),
+    ("rewards", {"view": "How sure?", "tab": "Table", "relative": "true", "map": "true"}),
+    ("rewards", {"view": "Against others"}),
+    ("rewards", {"view": "Gamed?"}),
+    ("rewards", {"view": "Its training"}),
+    ("rewards", {"view": "Its training", "reward": "pendulum-brex"}),
+    ("hierarchy", {"metric": "Mean return"}),
+    ("seeds", {"smoothing": "10", "each_seed": "true", "statistic": "Median"}),
+    *(
+        ("seeds", {"view": view})
+        for view in ("Bars", "Across tasks", "Head to head", "Runs", "Hyperparameters")
+    ),
+    ("demos", {"mission": "red", "against": "BabyAI-PutNextLocal-v0_agent_valid.pkl"}),
+    ("demos", {"set": PENDULUM_SET, "chart": "Return", "demo": "2"}),
+    ("demos", {"set": PENDULUM_SET, "chart": "Actions"}),
+    ("demos", {"set": PENDULUM_SET, "view": "Learn"}),
+]
+# Their snippets play the episodes whose steps the demo leaves out.
+SLOW_VIEWS = [
+    ("hierarchy", {}),
+    ("hierarchy", {"view": "Transfer"}),
+    ("demos", {"view": "Learn"}),
+    ("library", {}),
+    ("teams", {}),
+    ("train", {}),
+]
+# The Report page shows what is pinned already.
+PAGES = sorted({path.stem for path in (APP_FOLDER / "pages").glob("*.py")} - {"report"})
+
+
+def names(views):
+    return [" ".join([page, *query.values()]) for page, query in views]
+
+
+@pytest.fixture(autouse=True)
+def demo():
+    add_demo()
+    rescan()
+    with without_films():
+        yield
+
+
+def on_demo(name, **query):
+    """Other tests leave newer jobs and folders in the workspace."""
+    kind = {"rollouts": "rollout", "hierarchy": query.get("view", "sweep").lower()}.get(name)
+    jobs = [job.id for job in recent_jobs(kind, limit=10**6) if job.from_demo] if kind else []
+    start = {"job": jobs[0]} if jobs else {"runs_from": "demo"} if name == "seeds" else {}
+    return open_page(name, **start | query)
+
+
+def check_snippets(page):
+    assert page.exhibits and not page.app.error
+    assert not [one for one in page.drawn if one.key is None and one.kind != "verdict"]
+    for key, build in page.exhibits.items():
+        exhibit = build()
+        python = exhibit.provenance.python
+        assert exhibit.title and python.count("\n") < 25, python
+        attributes = [node for node in ast.walk(ast.parse(python)) if isinstance(node, ast.Attribute)]
+        assert not [node.attr for node in attributes if node.attr.startswith("_")]
+        assert set(re.findall(r"\brollscope\.(\w+)\(", python)) <= set(rollscope.__all__)
+
+        made = content_of(run_snippet(python))
+        assert made == pinned_content(exhibit), python
+        for kind, element, _ in (one for one in page.drawn if one.key == key):
+            if kind == "chart":
+                assert unmarked(json.loads(element.proto.spec)) == made, python
+            elif kind == "player":
+                assert json.loads(element.proto.json)["tracks"] == json.loads(json.dumps(made["tracks"])), (
+                    python
+                )
+            elif kind == "verdict":
+                assert made in html.unescape(re.sub("<[^>]*>", "", element.proto.body)), python
+            else:
+                rows = element.proto.body.count("<tr>") - 1 if element.type == "html" else len(element.value)
+                assert rows == len(made.rows), python
+
+
+@pytest.mark.parametrize(("name", "query"), VIEWS, ids=names(VIEWS))
+def test_each_views_python_gives_what_the_page_shows(name, query):
+    if name == "hierarchy":
+        levels = ("demo/hierarchy/low/car-low_s0", "demo/hierarchy/high/point-maze-high_s0")
+        job = start_sweep(*levels, episodes=2, seed=5, k=15, diagnose=True)
+        job.wait()
+        query = {**query, "job": job.id}
+    check_snippets(on_demo(name, **query))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize(("name", "query"), SLOW_VIEWS, ids=names(SLOW_VIEWS))
+def test_the_python_of_the_demos_long_evaluations(name, query):
+    page = on_demo(name, **query)
+    if page.drawn[1:]:
+        check_snippets(page)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_no_page_draws_a_chart_table_or_player_without_a_pin(name):
+    page = on_demo(name)
+    buttons = {button.key for button in page.app.button}
+    assert not [one for one in page.drawn if one.kind != "verdict" and f"pin.{one.key}" not in buttons]
+
+
+def test_a_redraw_builds_no_exhibit_and_a_click_pins_one(home, monkeypatch):
+    from rollscope.api.exhibits import rollouts
+
+    add_demo()
+    built, subject = [], rollouts._subject
+    monkeypatch.setattr(rollouts, "_subject", lambda results: built.append(1) or subject(results))
+    page = open_page("rollouts", view="Table").app
+    assert not built
+    page.button(key="pin.scores").click().run()
+    assert [pin.title for pin in current_board().pins] == ["Scores on Pendulum-v1"]
+    assert "Pinned" in page.toast[0].value
+
+
+READ_ONLY_VIEWS = [
+    *((name, {}) for name in ("rollouts", "rewards", "hierarchy", "seeds", "demos")),
+    ("hierarchy", {"episode": "41"}),
+    ("seeds", {"metric": "Fresh episodes", "episodes": "7"}),
+    ("seeds", {"run": "demo/runs/trpo/CartPole-v1_3"}),
+    ("demos", {"set": PENDULUM_SET, "view": "Learn"}),
+]
+
+
+@pytest.mark.parametrize(("name", "query"), READ_ONLY_VIEWS, ids=names(READ_ONLY_VIEWS))
+def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, query, monkeypatch):
+    monkeypatch.setenv(READ_ONLY_VARIABLE, "1")
+    page = on_demo(name, **query)
+    assert not page.app.error
+    assert {button.label for button in page.app.button} <= {"Best", "Median", "Worst"}
+    assert page.exhibits or "read-only" in page.lead
