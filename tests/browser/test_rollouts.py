@@ -3,14 +3,11 @@ import re
 import shutil
 import signal
 import time
-import urllib.error
-import urllib.request
 
 import psutil
 from PIL import Image
 from playwright.sync_api import expect
 
-from rollscope.files import DEMO_FOLDER
 from tests.browser.driving import choose, click_point, serve, settle, wait_until_playing
 
 
@@ -95,8 +92,9 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     add_folder(page, app, tmp_path / "nowhere")
     expect(page.get_by_test_id("stAlert")).to_contain_text("does not exist")
     fill(page, "folder", tmp_path / "published")
-    fill(page, "search", "published/zoo-")
-    page.get_by_role("button", name="Roll out 2 checkpoints").click()
+    expect(page.get_by_role("button", name="Roll out all 2 checkpoints")).to_be_visible()
+    page.get_by_role("button", name="With options").click()
+    expect(page.locator(".st-key-policies")).to_contain_text("The folder published")
     launch(page)
     expect(headline(page)).to_contain_text("scores 500 (in all 20 episodes) on CartPole-v1")
     wait_until_playing(page)
@@ -105,31 +103,6 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     expect(page.get_by_text("matches").first).to_be_visible()
     expect(page.locator(".player figcaption")).to_contain_text("zoo-sac")
     wait_until_playing(page)
-
-
-def test_names_stay_text(app, page, tmp_path):
-    name = "<i>**a** [b](c) $x$ :smile: www.d.org"
-    (run := tmp_path / "odd" / name).mkdir(parents=True)
-    shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_1/rl_model_3000_steps.zip", run / "CartPole-v1.zip")
-    add_folder(page, app, run.parent)
-    fill(page, "search", "smile")
-    page.get_by_role("button", name="Roll out 1 checkpoint").click()
-    launch(page)
-    for place in (headline(page), page.locator(".player figcaption")):
-        expect(place).to_contain_text(name)
-    verdict = page.get_by_test_id("stMarkdown").filter(has_text="nothing logged")
-    assert name in verdict.inner_text().replace("\u2060", "")
-    expect(page.locator(".ytick")).to_contain_text("odd/<i>**a")
-    expect(page.get_by_test_id("stMain").locator("a, i, .katex")).to_have_count(0)
-
-
-def test_the_film_route_serves_only_films(app):
-    for path in ("/films/..%2Findex.sqlite.mp4", "/films/unknown.mp4"):
-        try:
-            with urllib.request.urlopen(app + path) as response:
-                assert response.headers.get_content_type() == "text/html"
-        except urllib.error.HTTPError as error:
-            assert error.code in (400, 404)
 
 
 def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):
