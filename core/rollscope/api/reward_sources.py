@@ -169,6 +169,7 @@ def rollout_set(rollout: Rollout) -> EpisodeSet:
         step=record.step,
         noise=noise,
         notes=tuple(rollout.notes),
+        spec=record.spec,
     )
 
 

@@ -207,12 +207,13 @@ class Audit:
         return max(returns, default=self.reward.record.best_demonstration if self.reward.record else None)
 
     @cached_property
-    def _fingerprints(self) -> frozenset[str]:
-        return frozenset(self.reward.record.demonstrations if self.reward.record else ())
+    def _learned_from(self) -> frozenset[str]:
+        record = self.reward.record
+        return frozenset((*record.demonstrations, *record.origins) if record else ())
 
     def _group(self, one: ScoredSet, episode: Episode) -> str:
         if one.episodes.source in self.demonstration_sources or (
-            self._fingerprints and fingerprint(episode) in self._fingerprints
+            self._learned_from and self._learned_from & {one.episodes.origin(episode), fingerprint(episode)}
         ):
             return DEMONSTRATION
         if self.best_demonstration is None or episode.true_return is None:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from rollscope.episode import Array, Episode
 from rollscope.errors import MismatchError
 from rollscope.formats.reward_files.params import FRAME_SHAPE
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, RolloutSpec, digest
 
 _FRAMES_AT_ONCE = 128
 
@@ -29,6 +30,16 @@ class EpisodeSet:
     noise: float | None = None
     has_actions: bool = True
     notes: tuple[str, ...] = ()
+    spec: RolloutSpec | None = None
+
+    def origin(self, episode: Episode) -> str | None:
+        """Names a rolled-out episode by who played it from which seed. Unlike its `fingerprint`, that
+        outlasts a change of rounding: another CPU, simulator version or release."""
+        return self._players and digest([self._players, episode.seed])[:16]
+
+    @cached_property
+    def _players(self) -> str | None:
+        return self.spec and replace(self.spec, code={}).key
 
     @property
     def true_returns(self) -> Array:

@@ -87,6 +87,7 @@ def fit_episodes(
         options=asdict(replace(options, labels=options.labels and Path(options.labels).name)),
         sources=sources,
         demonstrations=[fingerprint(episode) for one in sets for episode in one.episodes],
+        origins=[origin for one in sets for episode in one.episodes if (origin := one.origin(episode))],
         best_demonstration=max(_known_returns(sets), default=None),
         history=dict(history.curves),
         held_out_accuracy=float(np.mean([net.held_out_accuracy for net in nets])),

@@ -45,6 +45,8 @@ class FitRecord:
     """The name of each source, by its rollout id or its file's name."""
     demonstrations: list[str] = field(default_factory=list)
     """A fingerprint of each episode that it learned from."""
+    origins: list[str] = field(default_factory=list)
+    """The origin of each of those that was rolled out."""
     best_demonstration: float | None = None
     """The highest true return among the demonstrations, where known."""
     history: dict[str, list[float]] = field(default_factory=dict)
