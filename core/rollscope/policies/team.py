@@ -78,4 +78,5 @@ class TeamPolicy:
 
 def _softmax(logits: Array) -> Array:
     powers: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return powers / np.sum(powers, axis=1, keepdims=True)
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers

@@ -87,10 +87,12 @@ class TeamConfig(TrainingConfig):
         "individual_reward", "chase: pay only the predator that touches", "off", "Individual reward"
     )
     by_stander: bool | None = _option("by_stander", "intersection: agent 0 has no exit", "off", "Bystander")
-    staged: bool | None = _option("staged", "imitation: close the demonstrator's wrong end", "off", "Staged")
+    staged: bool | None = _option(
+        "staged", "imitation: close one end of the demonstrator's channel", "off", "Staged"
+    )
     set_trap: bool | None = _option("set_trap", "imitation: the imitator cannot turn back", "on", "Trap")
     representation: str | None = _option(
-        "representation", "football: simple115, simple37 or extracted", "simple115", "Representation"
+        "representation", "football: simple115, simple37 or extracted", "simple37", "Representation"
     )
     dump_freq: int | None = _option("dump_freq", "football: dump every Nth episode", "never", "Dump every")
     env_kwargs: Mapping[str, Any] = setting(
@@ -114,6 +116,7 @@ class TeamConfig(TrainingConfig):
     grad_clip_value: float = setting(
         0.5, "each network's largest gradient norm", low=1e-9, label="Gradient clip"
     )
+    output_penalty: float = setting(0.0, "a cost on actors' squared outputs, against saturating tanh")
     n_worlds: int = setting(10, "worlds that play at once", low=1, high=4096, label="Parallel worlds")
 
     init_noise_scale: float = setting(1.6, "the first scale of the action noise", label="First noise scale")

@@ -44,12 +44,19 @@ def critic_losses(team: Team, batch: Batch, seen: Tensor, gamma: float) -> Tenso
     return (values - targets).square().mean(dim=1)
 
 
-def actor_losses(team: Team, seen: Tensor) -> Tensor:
-    """[N]: minus the mean of Q_i, when i's actor acts and the others' current actions are held fixed."""
+def actor_losses(team: Team, seen: Tensor, penalty: float = 0.0) -> Tensor:
+    """[N]: minus the mean of Q_i, when i's actor acts and the others' current actions are held fixed.
+
+    `penalty` weighs the mean square of the actor's outputs before tanh or softmax.
+    """
     own = _own(team, _outputs(team, team.policy.weights, seen))
     tried = _greedy(team, _with_gumbel_noise(own, team.discrete) if any(team.is_discrete) else own)
     actions = _read(team, _greedy(team, own.detach()), own=tried)
-    return -_values(team, team.critic.weights.detach(), _read(team, seen), actions).mean(dim=1)
+    values = _values(team, team.critic.weights.detach(), _read(team, seen), actions).mean(dim=1)
+    if not penalty:
+        return -values
+    squares = (own.square() * team.real).sum(dim=2).mean(dim=1) / team.real.sum(dim=(1, 2))
+    return penalty * squares - values
 
 
 def prediction_losses(team: Team, seen: Tensor, lambda_1: float, lambda_2: float) -> Tensor:

@@ -65,10 +65,7 @@ class RunFolder:
                 torch.save(content, file)
 
     def keep_only(self, kept: Mapping[layout.Role, int]) -> None:
-        """Delete the models that these replace, and what a killed run left half written."""
+        """Delete the models that these replace."""
         for path in self.path.iterdir():
             if (found := layout.parse_model_name(path.name)) and kept[found[1]] != found[0]:
-                path.unlink()
-        for pattern in ("*", f"{layout.INCREMENTALS}/*", "recorders/*"):
-            for path in self.path.glob(pattern.replace("*", ".*.partial.*")):
                 path.unlink()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Layers = dict[str, Tensor]
+_ADAM_SETTINGS = ("lr", "betas", "eps", "weight_decay", "amsgrad")
 
 
 class Member(NamedTuple):
@@ -83,9 +84,9 @@ class Stack:
 
     def optimizer_dicts(self) -> list[dict[str, Any]]:
         """Each network's own, as an Adam over that module would give it."""
-        whole = self.optimizer.state_dict()
-        groups = [{**whole["param_groups"][0], "params": list(range(len(self._shapes))), "fused": None}]
-        if not (state := whole["state"].get(0)):
+        settings = {name: self.optimizer.defaults[name] for name in _ADAM_SETTINGS}
+        groups = [{**settings, "params": list(range(len(self._shapes)))}]
+        if not (state := self.optimizer.state.get(self.weights)):
             return [{"state": {}, "param_groups": groups} for _ in self._members]
         return [
             {

@@ -111,7 +111,7 @@ class _Training:
         before, scale = buffer.steps, config.noise_scale(buffer.steps)
         returns = play_round(self.worlds, self.team.actors(), buffer, count, scale, rng)
         if not np.isfinite(returns).all():
-            raise DivergedError("The env's reward", buffer.steps)
+            raise DivergedError("An episode's return", buffer.steps)
         self.recorder.extend("total_reward", returns)
         self.episodes += count
 

@@ -20,7 +20,7 @@ def update(team: Team, batch: losses.Batch, config: TeamConfig) -> dict[str, Ten
         """Each network steps on the loss's gradient times its scale, clipped to a norm of its own."""
         found[name] = loss.detach()
         # A network that all agents share descends on the mean of their losses.
-        (loss.mean() if team.algorithm.shared else loss.sum()).backward()  # type: ignore[no-untyped-call]
+        (loss.mean() if team.algorithm.shared else loss.sum()).backward()
         for stack, scale in scales.items():
             gradient = stack.weights.grad
             assert gradient is not None
@@ -37,7 +37,7 @@ def update(team: Team, batch: losses.Batch, config: TeamConfig) -> dict[str, Ten
         team.encoder_optimizer.step()
         team.encoder_optimizer.zero_grad()
     seen = seen.detach()
-    descend("actor_loss", losses.actor_losses(team, seen), {team.policy: 1})
+    descend("actor_loss", losses.actor_losses(team, seen, config.output_penalty), {team.policy: 1})
 
     if isinstance(config, TeamRegConfig):
         errors = losses.prediction_losses(team, seen, config.lambdat_1, config.lambdat_2)
