@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
+from stable_baselines3 import PPO
 
 from rollscope.errors import UsageError
 from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
 from rollscope.policies import devices
 from rollscope.policies.layered import LayeredPolicy
 from rollscope.policies.layers import Layer, Network
+from rollscope.policies.protocol import CRITIC_INPUTS
 from rollscope.specs import FileRef, PolicySpec
-from tests.formats.checkpoints.agents import act, edit_zip, load_for
+from tests.formats.checkpoints.agents import SpacesOnly, act, edit_zip, load_for
 from tests.policies.test_sb3_policy import CASES, CHOICE, IMAGE, as_saved, make, sample
 
 STOCK = {
@@ -39,6 +42,8 @@ def assert_acts_alike(policy, reference, observations):
     for greedy in (True, False):
         ours, theirs = (act(one, observations, greedy=greedy) for one in (policy, reference))
         np.testing.assert_allclose(ours.actions, theirs.actions, atol=1e-4)
+        if CRITIC_INPUTS in ours.signals:
+            ours.signals["value"] = policy.values(0, ours.signals.pop(CRITIC_INPUTS))
         assert ours.signals.keys() == theirs.signals.keys()
         for name, values in theirs.signals.items():
             np.testing.assert_allclose(ours.signals[name], values, atol=1e-4, err_msg=name, strict=True)
@@ -73,12 +78,23 @@ def test_weights_that_do_not_match_the_metadata_are_left_to_torch(change, tmp_pa
     assert load_in_numpy(spec_of(path), CHOICE) is None
 
 
-def test_an_images_output_does_not_depend_on_the_other_rows(tmp_path):
-    _, _, images = make("PPO CNN", path := tmp_path / "agent.zip")
-    policy = load_in_numpy(spec_of(path), CHOICE)
-    alone = act(policy, images[:8], live=np.arange(8) == 5).signals["probabilities"]
-    act(policy, images[8:16])
-    np.testing.assert_array_equal(act(policy, images[:8]).signals["probabilities"][5], alone[5])
+@pytest.mark.parametrize("channels", [2, 4])
+def test_a_cnn_that_redoes_only_what_changed_agrees_with_torch_whatever_runs_beside_it(channels, tmp_path):
+    space = spaces.Box(0, 255, (52, 60, channels), np.uint8)
+    PPO("CnnPolicy", SpacesOnly(space, CHOICE), seed=0, n_steps=64).save(path := tmp_path / "agent.zip")
+    policy, reference = load_in_numpy(spec_of(path), CHOICE), load_for(path, space, CHOICE)
+    rng, images, together, alone = np.random.default_rng(0), sample(space, 8), None, None
+    for step, side in enumerate([0, 9, 0, 1, 60, 20, 5]):
+        for image in images:
+            top, left = rng.integers(53 - min(side, 52)), rng.integers(61 - side)
+            image[top : top + side, left : left + side, rng.integers(channels)] += 128
+        starts = step in (0, 5)
+        together = act(policy, images, starts=starts, state=together and together.state)
+        alone = act(policy, images, starts=starts, state=alone and alone.state, live=np.arange(8) == 5)
+        np.testing.assert_allclose(
+            together.signals["value"], act(reference, images).signals["value"], atol=1e-5
+        )
+        assert alone.signals["value"][5] == together.signals["value"][5]
 
 
 # With no GPU to hand, float64 plays the other device: torch refuses to mix it with float32 too.

@@ -85,8 +85,10 @@ def test_mujoco_as_a_batch(body, version, count, limit):
 
 @pytest.mark.parametrize(
     ("env", "cap"),
-    [(sb3_game("BreakoutNoFrameskip-v4"), 400), (baselines_atari("ALE/Breakout-v5"), 30)],
-    ids=["whole games", "sticky actions"],
+    [
+        pytest.param(sb3_game("BreakoutNoFrameskip-v4"), 400, id="whole games"),
+        pytest.param(baselines_atari("ALE/Breakout-v5"), 90, id="sticky actions", marks=pytest.mark.slow),
+    ],
 )
 def test_atari_driven_directly(env, cap):
     episodes = both_ways(Checksums(view_of(env).actions), env, [0, 2], "ale-direct", max_steps=cap)

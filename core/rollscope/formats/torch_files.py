@@ -33,6 +33,7 @@ _TYPES = (
     ("Byte", "U8", "u1"), ("Bool", "BOOL", "?"),
 )  # fmt: skip
 _CODES = {name: code for storage, short, code in _TYPES for name in (f"{storage}Storage", short)}
+_latest_index: dict[bytes, tuple[Any, list["_Storage"]]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,8 +199,7 @@ def _read_zip_content(
     if f"{root}constants.pkl" in archive.namelist():
         raise _whole_module(source, "a TorchScript program", "torch.jit.load(PATH)")
     data = limits.read_entry(archive, index, limits.MAX_METADATA_BYTES, source=source)
-    unpickler = _TorchUnpickler(io.BytesIO(data), len(data), source)
-    content = unpickler.load()
+    content, storages = _unpickle_index(data, source)
 
     def read_storages() -> dict[str, Array]:
         unpacked = sum(entry.file_size for entry in archive.infolist())
@@ -208,10 +208,20 @@ def _read_zip_content(
             storage.key: _numbers(
                 limits.read_entry(archive, f"{root}data/{storage.key}", unpacked, source=source), storage.code
             )
-            for storage in unpickler.storages.values()
+            for storage in storages
         }
 
     return content, read_storages
+
+
+def _unpickle_index(data: bytes, source: str | Path) -> tuple[Any, list[_Storage]]:
+    """A run's checkpoints all have the same index, and unpickling it is most of the work of loading one."""
+    if (found := _latest_index.get(data)) is None:
+        unpickler = _TorchUnpickler(io.BytesIO(data), len(data), source)
+        found = unpickler.load(), list(unpickler.storages.values())
+        _latest_index.clear()
+        _latest_index[data] = found
+    return found
 
 
 def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:

@@ -12,7 +12,7 @@ from rollscope.episode import Array
 from rollscope.policies import distributions
 from rollscope.policies.distributions import Choice
 from rollscope.policies.normalised import Moments
-from rollscope.policies.protocol import PolicyInput, PolicyOutput
+from rollscope.policies.protocol import CRITIC_INPUTS, PolicyInput, PolicyOutput
 from rollscope.policies.sb3_weights import LOG_DEVIATION_RANGE
 
 BLOCK_ROWS = 20
@@ -21,6 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Array], object]] = {
     "Tanh": lambda values: np.tanh(values, out=values),
     "ReLU": lambda values: np.maximum(values, 0, out=values),
 }
+_EVERY_BLOCK = slice(None)
 Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "action_values"]
 
 
@@ -59,7 +60,7 @@ class MlpPolicy:
             chain: [(arrays[f"{chain}.{i}.weight"], arrays[f"{chain}.{i}.bias"]) for i in range(depth)]
             for chain, depth in design.depths.items()
         }
-        self._critics = [chain for chain in design.depths if chain.startswith("q")]
+        self._critics = [chain for chain in design.depths if chain == "value" or chain.startswith("q")]
         self._live_part: tuple[bytes, MlpPolicy] | None = None
 
     @classmethod
@@ -81,6 +82,16 @@ class MlpPolicy:
             signals={name: _spread(part, rows, len(observations)) for name, part in signals.items()},
         )
 
+    def values(self, row: int, inputs: Array) -> Array:
+        """[T], from the `CRITIC_INPUTS` of one row's episode. A Q network values the policy's own action."""
+        block = row // self.batch_size % len(self._arrays["output.0.bias"])
+        with np.errstate(all="ignore"):
+            estimates = np.concatenate([self._run(chain, inputs, block) for chain in self._critics], axis=1)
+            # TQC's actor maximises the mean of its quantiles; the others' targets take the lower critic.
+            has_quantiles = estimates.shape[1] > len(self._critics)
+            values: Array = estimates.mean(axis=1) if has_quantiles else estimates.min(axis=1)
+        return values
+
     def _only(self, blocks: Array) -> "MlpPolicy":
         if self._live_part is None or self._live_part[0] != blocks.tobytes():
             arrays = {name: one if len(one) == 1 else one[blocks] for name, one in self._arrays.items()}
@@ -99,10 +110,9 @@ class MlpPolicy:
                 inputs = moments.normalise(inputs)
             inputs = np.ascontiguousarray(inputs, np.float32)
             actions, signals = self._choose(self._run("hidden", inputs), step)
-            if "value" in design.depths:
-                signals["value"] = self._run("value", inputs).reshape(-1)
-            elif self._critics:
-                signals["value"] = self._action_value(inputs, actions)
+            if self._critics:
+                parts = [_as_rows(inputs)] if "value" in self._critics else [_as_rows(inputs), actions]
+                signals[CRITIC_INPUTS] = np.concatenate(parts, axis=1)
             if design.head in ("squashed_gaussian", "tanh"):
                 assert isinstance(design.trained_actions, spaces.Box)
                 actions = distributions.from_unit_box(actions, design.trained_actions)
@@ -110,11 +120,11 @@ class MlpPolicy:
                 actions = distributions.inside(actions, design.trained_actions)
             return distributions.inside(actions, design.env_actions), signals
 
-    def _run(self, chain: str, values: Array) -> Array:
+    def _run(self, chain: str, values: Array, blocks: int | slice = _EVERY_BLOCK) -> Array:
         layers = self._chains[chain]
         for done, (weight, bias) in enumerate(layers, 1):
-            values = values @ weight
-            values += bias
+            values = values @ weight[blocks]
+            values += bias[blocks]
             if done < len(layers) or chain == "hidden":
                 self._activate(values)
         return values
@@ -141,14 +151,6 @@ class MlpPolicy:
             deviation = np.exp(self._run("log_deviation", hidden).clip(*LOG_DEVIATION_RANGE))
         squash = head == "squashed_gaussian"
         return distributions.gaussian(_as_rows(outputs), _as_rows(deviation), step, squash=squash)
-
-    def _action_value(self, inputs: Array, actions: Array) -> Array:
-        pairs = np.concatenate([inputs, actions.reshape(*inputs.shape[:2], -1)], axis=2)
-        estimates = np.concatenate([self._run(chain, pairs) for chain in self._critics], axis=2)
-        # TQC's actor maximises the mean of its quantiles; the others' targets take the lower critic.
-        has_quantiles = estimates.shape[2] > len(self._critics)
-        values: Array = estimates.mean(axis=2) if has_quantiles else estimates.min(axis=2)
-        return values.reshape(-1)
 
 
 def _as_rows(blocks: Array) -> Array:

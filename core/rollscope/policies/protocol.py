@@ -9,6 +9,9 @@ import numpy as np
 from rollscope.episode import Array
 
 Observations = Array | dict[str, Array]
+CRITIC_INPUTS = "critic_inputs"
+"""A signal to give in place of `value`, by a policy with a method `values(row, inputs)`. The engine calls
+that when an episode ends: one large product is cheaper than a small one at every step."""
 
 
 class RunningEnv(NamedTuple):

@@ -2,15 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, MismatchError, RollscopeError, describe_error
 from rollscope.policies.baselines import random_action
-from rollscope.policies.protocol import Policy, PolicyInput
+from rollscope.policies.protocol import CRITIC_INPUTS, Policy, PolicyInput
 from rollscope.rollout.env_rows import EnvRows, RowError
 from rollscope.rollout.pulse import beat
 from rollscope.rollout.tape import Tape
@@ -75,7 +75,7 @@ class Lockstep:
         actions, signals = self._decide(masks)
         while self._to_value:
             row, capped = self._to_value.popitem()
-            yield row, self._finish(row, terminated=False, capped=capped, value=float(signals["value"][row]))
+            yield row, self._finish(row, terminated=False, capped=capped, afterwards=signals)
         if not self._seeds:
             return
         if self._spec.epsilon:
@@ -93,10 +93,10 @@ class Lockstep:
         for row in ended.nonzero()[0].tolist():
             self._is_stepping[row] = False
             capped = not (terminated[row] or truncated[row])
-            if "value" in signals and not terminated[row]:
+            if ("value" in signals or CRITIC_INPUTS in signals) and not terminated[row]:
                 self._to_value[row] = capped
             else:
-                yield row, self._finish(row, terminated=bool(terminated[row]), capped=capped, value=None)
+                yield row, self._finish(row, terminated=bool(terminated[row]), capped=capped, afterwards={})
 
     def _stepping(self) -> list[int]:
         rows: list[int] = self._is_stepping.nonzero()[0].tolist()
@@ -172,9 +172,20 @@ class Lockstep:
                 if not np.isfinite(values[row]).all():
                     raise RowError(row, f"{what} {values[row]} at step {self._steps[row]}")
 
-    def _finish(self, row: int, *, terminated: bool, capped: bool, value: float | None) -> Episode:
+    def _finish(
+        self, row: int, *, terminated: bool, capped: bool, afterwards: Mapping[str, Array]
+    ) -> Episode:
+        """`afterwards` are the batch's signals at the row's last observation, if that is to be valued."""
         length = int(self._steps[row])
         states, moves = self._states.cut(row, length + 1), self._moves.cut(row, length)
+        signals, value = self._signals.cut(row, length), None
+        if (inputs := signals.pop(CRITIC_INPUTS, None)) is not None:
+            if afterwards:
+                inputs = np.vstack([inputs, afterwards[CRITIC_INPUTS][row]])
+            values = cast("Any", self._policy).values(row, inputs)
+            signals["value"], value = values[:length], float(values[-1]) if afterwards else None
+        elif afterwards:
+            value = float(afterwards["value"][row])
         ending = self._envs.end(row)
         self._policy_rngs[row], self._is_live[row] = None, False
         self._free.append(row)
@@ -185,7 +196,7 @@ class Lockstep:
             rewards=moves["rewards"],
             observations=observations,
             poses=poses,
-            signals=self._signals.cut(row, length) | {name: part[:-1] for name, part in states.items()},
+            signals=signals | {name: part[:-1] for name, part in states.items()},
             terminated=terminated,
             truncated=not terminated,
             capped=capped,

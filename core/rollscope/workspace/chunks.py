@@ -61,10 +61,15 @@ def loaded_policy(spec: RolloutSpec) -> Policy:
     from rollscope.workspace.policy_loaders import load_policy
 
     key = spec.key
-    _loaded[key] = _loaded.pop(key) if key in _loaded else load_policy(spec)
+    if (policy := _loaded.pop(key, None)) is None:
+        policy = load_policy(spec)
+        # A file that was overwritten while it was read must not pass for the one that was planned.
+        for file in spec.policy.files.values():
+            file.verified_path()
+    _loaded[key] = policy
     if len(_loaded) > _POLICIES_KEPT:
         _loaded.popitem(last=False)
-    return _loaded[key]
+    return policy
 
 
 def _stacks(specs: Sequence[RolloutSpec]) -> list[dict[int, "MlpPolicy"]]:
