@@ -25,7 +25,7 @@ def episode_track(rollout: "Rollout", seed: int, *, curves: Sequence[Curve] = ()
         curves: more curves, such as a predicted reward. They are shown right after the true reward.
         step: where the cursor starts. Past 0, the player starts paused.
     """
-    record, episode = rollout.record, rollout.episode(seed)
+    record, episode = rollout._record, rollout.episode(seed)
     assert record.spec is not None and episode.true_return is not None
     reward, *others = episode_curves(episode, Critic(**record.critic) if record.critic else None)
     ending = "capped" if episode.capped else {True: "success", False: "no success", None: ""}[episode.success]
