@@ -7,7 +7,7 @@ from typing import Any
 from data.recipe.scratch import scratch_workspace
 from rollscope.api.demo_generation import generate_demos
 from rollscope.api.imitation_trials import PAGE_EPISODES, TrialOptions
-from rollscope.api.imitators import Imitator, load_imitator
+from rollscope.api.imitators import Imitator, load_imitator, start_trial
 from rollscope.api.training.launching import train
 from rollscope.files import DEMO_FOLDER
 from rollscope.workspace.bundles import export_bundle
@@ -54,7 +54,7 @@ def main() -> None:
             load_imitator(clone) if clone.exists() else clone_bot(LEVEL, FOLDER),
             load_imitator(airl) if airl.exists() else pendulum_airl(FOLDER),
         ]
-        jobs = [run.start_trial(TrialOptions(episodes=PAGE_EPISODES)) for run in runs]
+        jobs = [start_trial(run, TrialOptions(episodes=PAGE_EPISODES)) for run in runs]
         for job in jobs:
             job.wait()
         export_bundle(workspace, bundle, [job.id for job in jobs])

@@ -28,10 +28,10 @@ def metric_title(name: str) -> str:
 
 
 def seed_curves(
-    curves: Sequence[SeedCurve], *, x: str, y: str, until: float = 0, height: int = 360
+    curves: Sequence[SeedCurve], *, x: str, y: str, until: float = 0, height: int = 400
 ) -> go.Figure:
     """Colour tells the groups apart, or the seeds of a lone group. `until` is where the runs will end."""
-    names = [curve.group or f"Seed {curve.seed}" for curve in curves]
+    names = [curve.group[:1].upper() + curve.group[1:] or f"Seed {curve.seed}" for curve in curves]
     places = {name: place for place, name in enumerate(dict.fromkeys(names))}
     figure, listed = go.Figure(), set()
     for curve, name in zip(curves, names, strict=True):

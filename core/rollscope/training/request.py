@@ -32,6 +32,8 @@ class TrainingRequest:
     grid: Mapping[str, Sequence[Any]]
     """The values to try, by the name of a setting or of an entry in one, as in `hyperparameters.tau`."""
     out: str | None
+    imports: Sequence[str]
+    """The user's modules that were loaded when it was made."""
 
     @classmethod
     def checked(
@@ -52,7 +54,9 @@ class TrainingRequest:
                 raise UsageError(f"{found.title} needs {one.flag}: {one.summary}.")
             if value != one.default and one.name not in axes:
                 kept[one.name] = json.loads(json.dumps(value))
-        request = cls(method_name=found.name, settings=kept, seeds=_seeds(seeds), grid=axes, out=out)
+        request = cls(
+            method_name=found.name, settings=kept, seeds=_seeds(seeds), grid=axes, out=out, imports=_imports()
+        )
         if request.count > MOST_RUNS:
             raise UsageError(
                 f"That is {request.count:,} runs, and a launch takes {MOST_RUNS}. Try fewer values or seeds."
@@ -97,7 +101,7 @@ class TrainingRequest:
         for name, values in self.grid.items():
             words += ["--grid", f"{name}={grid_text(values)}"]
         words += _with_value("--out", self.out) if self.out else []
-        return words + [word for module in _imports() for word in _with_value("--import", module)]
+        return words + [word for module in self.imports for word in _with_value("--import", module)]
 
 
 def setting_named(method: Method, name: str) -> Setting:

@@ -17,7 +17,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack, VecNormalize
 
 from rollscope.envs.atari import is_atari, sb3_atari_wrappers
 from rollscope.envs.factory import make_base_env, wrap_env
@@ -79,6 +79,8 @@ def train(config: AgentConfig, run: Run, out: Path, progress: Progress = no_prog
             stack.enter_context(closing(paid))
             saved.keep(reward=running_moments(paid.shaper.moments))
             logs.append(out / LOG_NAME)
+            # Statistics are copied between the two envs layer by layer, so each needs as many layers.
+            evaluation_env = VecCheckNan(evaluation_env, check_inf=False)
         if config.normalize:
             env = VecNormalize(env, gamma=config.model_arguments.get("gamma", 0.99))
             evaluation_env = VecNormalize(evaluation_env, training=False, norm_reward=False)

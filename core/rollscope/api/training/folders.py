@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from rollscope.api.training.results import RunState, Training, TrainingRun
@@ -43,7 +44,7 @@ def load_training(*paths: PathLike) -> Training:
         id=digest(list(map(short_path, ordered)))[:8],
         path=Path(os.path.commonpath(roots)),
         _runs=tuple(_run(folder, records[folder]) for folder in ordered),
-        _request=request,
+        _request=replace(request, imports=()),
         _started=0,
     )
 

@@ -40,7 +40,8 @@ class TrainingJob:
 
     def cancel(self) -> None:
         """Stop every run. Their checkpoints stay, and `resume` carries on from their last saves."""
-        for run in self.results():
+        # The queue goes first, or it would move up into the workers that are freed.
+        for run in sorted(self.results(), key=lambda run: run.state != "queued"):
             open_workspace().jobs.cancel(run._job)
 
     def resume(self) -> None:
@@ -121,14 +122,25 @@ def wait_until_stopped(job: TrainingJob, progress: Progress | None) -> Training:
     try:
         with shown(progress, job.results().title) as report:
             while (training := job.results()).is_active:
-                # A queued run does not know its length yet.
-                longest = max(run.total for run in training)
-                report(sum(run.done for run in training), sum(run.total or longest for run in training))
-                time.sleep(POLL_SECONDS * (1 + len(training) / 20))
+                _follow([run._job for run in training], report)
     except BaseException:
         job.cancel()
         raise
     return training
+
+
+def _follow(job_ids: Sequence[str], report: Progress) -> None:
+    while True:
+        jobs = [open_workspace().jobs.get(job_id) for job_id in job_ids]
+        if not any(job.state == "running" for job in jobs):
+            return
+        # A queued run does not know its length yet.
+        longest = max(job.total for job in jobs)
+        report(
+            sum(job.done for job in jobs),
+            sum(longest if job.state == "running" else job.done for job in jobs),
+        )
+        time.sleep(POLL_SECONDS * (1 + len(jobs) / 20))
 
 
 def own_training_folder() -> Path:

@@ -116,7 +116,8 @@ class Training(Displayed):
             return f"{self.title}: {self._progress_text(states)}."
         endings = [f"{count} {state}" for state, count in states.items() if state != "finished"]
         if not states["finished"] or not self.metrics:
-            return f"{self.title}: {', '.join(f'{count} {state}' for state, count in states.items())}."
+            told = [f"{counted(count, 'run')} {state}" for state, count in states.items()]
+            return f"{self.title}: {', '.join(told)}."
         return f"{self.title} {self._score_text()}" + f"; {', '.join(endings)}" * bool(endings) + "."
 
     def to_frame(self) -> "pd.DataFrame":
@@ -148,6 +149,9 @@ class Training(Displayed):
         unit = "Gradient steps" if self._request.method_name == "bc" else "Env steps"
         return seed_curves(lines, x=unit, y=metric_title(metric), until=longest)
 
+    def _last_values(self, metric: str | None) -> list[float | None]:
+        return [curves[metric][-1][1] if metric and metric in curves else None for curves in self._curves]
+
     def _shown_notes(self) -> list[str]:
         return [f"Seed {run.seed}: {run.error}" for run in self if run.error]
 
@@ -158,7 +162,7 @@ class Training(Displayed):
     def _progress_text(self, states: Counter[RunState]) -> str:
         running = [run for run in self if run.state == "training"]
         if not running:
-            return "starting" if states["starting"] else "queued behind other training"
+            return "starting" if states["starting"] else "queued"
         counts = [f"{states[state]} {state}" for state in ("finished", "queued", "crashed") if states[state]]
         text = ", ".join([f"{counted(len(running) + states['starting'], 'run')} training", *counts])
         timed = [(run, run.seconds_left) for run in running if run.seconds_left and run.done < run.total]
@@ -173,9 +177,9 @@ class Training(Displayed):
 
     def _score_text(self) -> str:
         metric, finals = self.metrics[0], dict[str, list[float]]()
-        for run, curves in zip(self, self._curves, strict=True):
-            if run.state == "finished" and metric in curves:
-                finals.setdefault(values_text(run.values), []).append(curves[metric][-1][1])
+        for run, value in zip(self, self._last_values(metric), strict=True):
+            if run.state == "finished" and value is not None:
+                finals.setdefault(values_text(run.values), []).append(value)
         if not finals:
             return "has finished"
         pick = min if metric.endswith("loss") else max
@@ -191,7 +195,11 @@ def values_text(values: Mapping[str, Any]) -> str:
     >>> values_text({"learning_rate": 0.001, "hyperparameters.n_steps": 64})
     'learning rate 0.001, n steps 64'
     """
-    return ", ".join(f"{name.rpartition('.')[2].replace('_', ' ')} {value}" for name, value in values.items())
+    return ", ".join(f"{axis_name(name)} {value}" for name, value in values.items())
+
+
+def axis_name(name: str) -> str:
+    return name.rpartition(".")[2].replace("_", " ")
 
 
 def training_jobs() -> list[JobStatus]:

@@ -13,6 +13,7 @@ from rollscope.figures.imitation import training_curves
 from rollscope.files import short_path
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
+from rollscope.ui.access import typed_env
 from rollscope.ui.charts import show_chart
 from rollscope.ui.text import plain
 from rollscope.ui.train.links import train_button
@@ -52,7 +53,7 @@ def training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
         key=f"learn.method.{sight}",
         width="stretch",
     )
-    env = found.env or st.text_input("Env", placeholder="Such as Hopper-v4", key="learn.env").strip()
+    env = found.env or typed_env(st.text_input("Env", placeholder="Such as Hopper-v4", key="learn.env"))
     usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[sight]["steps"]
     label = "Gradient steps" if method == "bc" else "Env steps"
     options: dict[str, Any] = {

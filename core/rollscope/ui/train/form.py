@@ -8,6 +8,7 @@ from typing import Any
 import streamlit as st
 
 from rollscope.api.training.launching import launch
+from rollscope.api.training.results import axis_name
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures.numbers import counted
 from rollscope.training.protocol import FAMILY_TITLES, Method
@@ -34,6 +35,11 @@ def training_form(example: TrainingRequest) -> str | None:
     except RollscopeError as error:
         show_error(error)
         request = None
+    if request and request.grid:
+        axes = [
+            f"{counted(len(values), 'value')} of {axis_name(name)}" for name, values in request.grid.items()
+        ]
+        st.caption(plain(" × ".join([*axes, counted(len(request.seeds), "seed")])))
     label = f"Train {counted(request.count, 'run')}" if request else "Train"
     pressed = st.button(
         label,
@@ -50,8 +56,8 @@ def training_form(example: TrainingRequest) -> str | None:
             job = launch(request)
             fill_form(request)
             return job.id
-    with st.container(key="train-command"):
-        st.code(shlex.join(request.command()), "bash", wrap_lines=True)
+    st.caption("The same from a terminal:")
+    st.code(command_lines(request.command()), "bash")
     return None
 
 
@@ -119,6 +125,13 @@ def _suggested(path: str, fields: Fields, settings: Sequence[Setting]) -> list[A
         return list(one.choices) or [False, True]
     value = (value or {}).get(entry) if entry else value
     return [] if value is None else [value]
+
+
+def command_lines(words: Sequence[str]) -> str:
+    """A line for each flag, which fits the sidebar and can still be pasted."""
+    return "".join(
+        (" \\\n  " if word.startswith("--") else " ") + shlex.quote(word) for word in words
+    ).lstrip()
 
 
 def read_seeds(text: str) -> list[int]:

@@ -8,7 +8,7 @@ import streamlit as st
 from rollscope.api.training.launching import TrainingJob, resume_runs
 from rollscope.api.training.results import Training, TrainingRun, recent_trainings, values_text
 from rollscope.errors import RollscopeError
-from rollscope.figures.numbers import counted, duration_text
+from rollscope.figures.numbers import counted, duration_text, number_text
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import plain
 from rollscope.workspace.home import open_workspace
@@ -38,15 +38,16 @@ def follow(drawn: Sequence[Training], draw: Callable[[Sequence[Training]], None]
     poll()
 
 
-def show_runs(training: Training, *, with_logs: bool = True) -> None:
+def show_runs(training: Training, metric: str | None = None, *, with_logs: bool = True) -> None:
+    """A finished run shows its last value of `metric`."""
     # Of a large grid, those that need attention.
     urgent = sorted(
         training, key=lambda run: (run.state not in ("training", "crashed"), run.state == "finished")
     )
     listed = {run.path for run in urgent[:_MOST_ROWS]}
-    for place, run in enumerate(training):
+    for place, (run, value) in enumerate(zip(training, training._last_values(metric), strict=True)):
         if run.path in listed:
-            _show_run(training, run, f"{training.id}.{place}", with_logs)
+            _show_run(training, run, value, f"{training.id}.{place}", with_logs)
     if len(training) > len(listed):
         st.caption(f"And {counted(len(training) - len(listed), 'more run')}.")
 
@@ -55,10 +56,10 @@ def launch_buttons(training: Training) -> None:
     """Cancel and resume, for all its runs at once."""
     if can_launch() and training.is_active:
         cancel = TrainingJob(training.id).cancel
-        st.button("Cancel", key=f"train.cancel.{training.id}", icon=":material/stop:", on_click=cancel)
+        st.button("Cancel", key=f"train.cancel.{training.id}", icon=":material/stop_circle:", on_click=cancel)
     if can_launch() and any(run.can_resume for run in training):
         how = f"From the last save. This method resumes {training._request.method.resumes}."
-        if st.button("Resume", key=f"train.resume.{training.id}", icon=":material/resume:", help=how):
+        if st.button("Resume", key=f"train.resume.{training.id}", icon=":material/play_arrow:", help=how):
             _resume(training, None)
 
 
@@ -67,17 +68,26 @@ def run_name(run: TrainingRun) -> str:
     return name[0].upper() + name[1:]
 
 
-def _show_run(training: Training, run: TrainingRun, key: str, with_logs: bool) -> None:
+def _show_run(training: Training, run: TrainingRun, value: float | None, key: str, with_logs: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         label = f"{_ICONS.get(run.state, '')}{plain(run_name(run))} :gray[· {_standing(run)}]"
         if run.state == "finished":
-            st.caption(label, width="stretch")
+            ending = "" if value is None else f" :gray[at] **{number_text(value)}**"
+            st.markdown(f":small[{label}{ending}]", width="stretch")
         else:
             st.progress(min(1.0, run.done / run.total) if run.total else 0.0, label)
-        if can_launch() and run.is_active and _icon_button("stop", "Cancel this run", f"train.stop.{key}"):
+        if (
+            can_launch()
+            and run.is_active
+            and _icon_button("stop_circle", "Cancel this run", f"train.stop.{key}")
+        ):
             open_workspace().jobs.cancel(run._job)
             st.rerun()
-        if can_launch() and run.can_resume and _icon_button("resume", "Resume this run", f"train.go.{key}"):
+        if (
+            can_launch()
+            and run.can_resume
+            and _icon_button("play_arrow", "Resume this run", f"train.go.{key}")
+        ):
             _resume(training, [run.path])
         if with_logs and _icon_button("article", "Show its log", f"train.log.{key}"):
             st.session_state[OPEN_LOG] = run.path

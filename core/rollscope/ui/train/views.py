@@ -6,21 +6,19 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.catalog import add_folder, library_folders, scan
 from rollscope.api.exhibits import training as exhibits
 from rollscope.api.training.folders import EXAMPLE
 from rollscope.api.training.results import TRAINING_JOB, Training
 from rollscope.figures.numbers import counted
 from rollscope.figures.training import metric_title
-from rollscope.files import APP_FOLDER
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.job_choice import job_picker
-from rollscope.ui.library import rescan
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.style import growing_frame
-from rollscope.ui.text import errors_shown, plain, show_error
+from rollscope.ui.text import plain, show_error
 from rollscope.ui.train.links import fill_form
+from rollscope.ui.train.onward import listed_folder, onward_buttons
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
 from rollscope.workspace.job_store import JobStatus
 
@@ -62,14 +60,14 @@ def show_training(trainings: Sequence[Training]) -> None:
         metric = _choose_metric(training)
         st.space("stretch")
         launch_buttons(training)
-        _links(training)
+        onward_buttons(training)
     chart, runs = st.columns([3, 2], gap="medium")
     with chart:
         _show_curves_or_log(training, metric)
-    with runs, st.container(height=380, border=False, gap="xsmall", key="train-runs"):
-        show_runs(training)
+    with runs, st.container(height=420, border=False, gap="xxsmall", key="train-runs"):
+        show_runs(training, metric)
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.code(shlex.join(training.command), "bash", wrap_lines=True)
+        st.code(shlex.join(training.command), "bash")
         if can_launch() and st.button("Copy to the form", key="train.edit", icon=":material/edit:"):
             fill_form(training._request)
             st.rerun()
@@ -89,7 +87,7 @@ def _detail(training: Training) -> str:
     if training.is_active:
         return (
             "Checkpoints join the Library as they are saved."
-            if _is_listed(training)
+            if listed_folder(training)
             else f"In {training.path}"
         )
     if any(run.state in ("cancelled", "interrupted") for run in training):
@@ -120,13 +118,13 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
             st.button(
                 "Curves", key="train.curves", icon=":material/close:", type="tertiary", on_click=_close_log
             )
-        with growing_frame("train.log", 320):
+        with growing_frame("train.log", 360):
             lines = run.log().splitlines()[-_LOG_LINES:]
             st.code(
                 "\n".join(lines) or "Nothing has been printed yet.", None, height="stretch", wrap_lines=True
             )
     elif metric is None:
-        with st.container(height=360, vertical_alignment="center", horizontal_alignment="center"):
+        with st.container(height=400, vertical_alignment="center", horizontal_alignment="center"):
             waiting = (
                 "The curves begin with the first report." if training.is_active else "Nothing was logged."
             )
@@ -141,46 +139,3 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
 
 def _close_log() -> None:
     st.session_state.pop(OPEN_LOG, None)
-
-
-def _is_listed(training: Training) -> bool:
-    return any(training.path.is_relative_to(folder) for folder in library_folders())
-
-
-def _links(training: Training) -> None:
-    if training.path == EXAMPLE or not training.metrics or not (can_launch() or _is_listed(training)):
-        return
-    family = training._request.method.family
-    pages = {"library": "folder_open"}
-    if can_launch():
-        pages |= {"hierarchy": "account_tree"} if family == "hierarchy" else {"rollouts": "play_circle"}
-    # A clone's curves are in its policy's file, which the Seeds page does not read.
-    pages |= {} if family == "imitation" else {"seeds": "leaderboard"}
-    for page, icon in pages.items():
-        if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:"):
-            with errors_shown():
-                _go_to(page, training)
-
-
-def _go_to(page: str, training: Training) -> None:
-    if not _is_listed(training):
-        add_folder(training.path)
-    rescan()
-    query = {}
-    if page == "library":
-        query = {"search": training.path.name}
-    elif page == "rollouts":
-        from rollscope.ui.launch_form import preselect
-
-        preselect(
-            [
-                item
-                for item in scan(*(run.path for run in training if run.path.exists()))
-                if item.kind == "checkpoint"
-            ]
-        )
-    elif page == "seeds":
-        from rollscope.ui.seeds.controls import preselect as preselect_runs
-
-        preselect_runs(training.path)
-    st.switch_page(APP_FOLDER / "pages" / f"{page}.py", query_params=query)

@@ -1,6 +1,7 @@
 """One widget for each kind of setting. Envs and files are only ever picked from lists, never typed."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from rollscope.api.training.launching import training_envs
 from rollscope.files import short_path
 from rollscope.formats.names import item_name, printable
 from rollscope.training.protocol import Method
-from rollscope.training.settings import REQUIRED, Setting
+from rollscope.training.settings import REQUIRED, Setting, read_number
 from rollscope.ui.library import library
 from rollscope.ui.text import plain
 
@@ -62,11 +63,8 @@ class Fields:
             )
             return self._json_object(one, text)
         if one.kind in (int, float):
-            # A field that starts empty can be emptied again.
-            manner = {"step": 1} if one.kind is int else {"step": 0.001, "format": "%g"}
-            if start is not None and not is_varied:
-                st.session_state.setdefault(shared["key"], start)
-            return st.number_input(one.title, value=None, placeholder=hint, **manner, **shared)
+            shown = "" if start is None or is_varied else f"{start:,}" if one.kind is int else str(start)
+            return _number(st.text_input(one.title, shown, placeholder=hint, **shared), one)
         names = self._options(one)
         if names is None:
             return st.text_input(one.title, start or "", placeholder=hint, **shared).strip() or None
@@ -75,13 +73,15 @@ class Fields:
         options = list(names)
         if one.kind is tuple:
             picked = st.multiselect(one.title, options, chosen or options[:1], names.__getitem__, **shared)
-            return picked or None
-        if not one.optional:
-            place = options.index(start) if chosen else 0
-            return st.selectbox(one.title, options, place, names.__getitem__, **shared)
-        if chosen:
+            return [value for value in picked if value in names] or None
+        place = options.index(start) if chosen else 0
+        if one.optional:
+            # Only a box that starts empty can be emptied again.
             st.session_state.setdefault(shared["key"], start)
-        return st.selectbox(one.title, options, None, names.__getitem__, placeholder=hint, **shared)
+        value = st.selectbox(
+            one.title, options, None if one.optional else place, names.__getitem__, placeholder=hint, **shared
+        )
+        return value if value in names else None
 
     def _options(self, one: Setting) -> dict[Any, str] | None:
         """Each value with its name; None where any text will do."""
@@ -104,6 +104,13 @@ class Fields:
             f'{one.title} must be a JSON object, as in {{"name": 1}}. It is under More settings.'
         )
         return None
+
+
+def _number(text: str, one: Setting) -> Any:
+    """A box for text, since a number's box cannot show 1,500,000 or take 3e-4."""
+    if one.kind is int and re.fullmatch(r"\s*\d{1,3}(,\d{3})+\s*", text):
+        text = text.replace(",", "")
+    return read_number(text) if text.strip() else None
 
 
 def sentence(phrase: str) -> str:

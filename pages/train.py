@@ -1,0 +1,20 @@
+"""Launch any method, and follow its runs."""
+
+import streamlit as st
+
+from rollscope.api.training.folders import EXAMPLE, load_training
+from rollscope.api.training.results import recent_trainings
+from rollscope.ui.access import can_launch
+from rollscope.ui.train import views
+from rollscope.ui.train.form import training_form
+from rollscope.ui.train.runs import follow
+
+own, example = recent_trainings(), load_training(EXAMPLE)
+follow(own, lambda now: views.show_training([*now, example]))
+
+with st.sidebar:
+    if own:
+        views.training_picker([*own, example])
+    if can_launch() and (launched := training_form(example._request)):
+        views.select(launched)
+        st.rerun()
