@@ -1,6 +1,7 @@
 """What a folder supports, part by part. Each part evaluates what is missing, and gives the same exhibits
 as the dashboard's pin buttons."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from rollscope.api.exhibits import rollouts as rollout_exhibits
 from rollscope.api.exhibits import seeds as seed_exhibits
 from rollscope.api.exhibits import teams as team_exhibits
 from rollscope.api.reward_audits import audit_reward
-from rollscope.api.reward_library import episode_groups, known_rewards, suggested_groups
+from rollscope.api.reward_library import episode_groups, known_rewards, learned_groups
 from rollscope.api.reward_sources import load_reward
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import check_workers, recent_jobs
@@ -39,16 +40,16 @@ from rollscope.formats.teams.recognition import TEAM
 from rollscope.progress import Progress
 from rollscope.report.exhibit import Exhibit
 from rollscope.rewards.audit import same_task
-from rollscope.rewards.model import Reward
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import RolloutOptions
 
 Part = Callable[[Progress], Iterator[Exhibit]]
 
+_LEVELS = ("low", "high", "flat")
 _CANDIDATES = 4
 _AUDITED_CHECKPOINTS = 10
 # Films are nearly all of a report's size and time.
-_CLIPS, _CLIPS_IF_LONG, _LONG_EPISODE = 4, 2, 600
+_CLIPS, _FEWER_CLIPS, _LONG_EPISODE = 4, 2, 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +75,7 @@ class Survey:
 
     def parts(self) -> list[tuple[str, Part]]:
         """Each with the name under which its failure is reported."""
-        broken = [item for item in self.items if item.problem and item.kind not in ("log", "low", "high")]
+        broken = [item for item in self.items if item.problem and item.kind not in ("log", *_LEVELS)]
         self.failures += [f"{item_name(item)}: {item.problem}" for item in broken]
         parts: list[tuple[str, Part]] = [("The seed comparison", self._seeds)]
         for env, runs in self._runs_by_env().items():
@@ -107,13 +108,24 @@ class Survey:
         return dict(sorted(by_env.items(), key=lambda entry: -sum(map(len, entry[1]))))
 
     def _seeds(self, progress: Progress) -> Iterator[Exhibit]:
-        logs = load_runs([self.folder])
+        logs = load_runs([folder := self._folder_of_agents_logs()])
         self.failures += logs.problems
         if any(run.series for run in logs.runs):
-            yield from seed_exhibits.overview(compare(self.folder))
+            yield from seed_exhibits.overview(compare(folder))
         elif any(len(runs) > 1 for runs in self._runs_by_env().values()):
             fresh = compare(self.folder, metric="evaluation_runs", **vars(self.how), progress=progress)
             yield from seed_exhibits.overview(fresh)
+
+    def _folder_of_agents_logs(self) -> Path:
+        """Levels and teams have parts of their own, so their logs are left out where they lie apart."""
+        others = {item.run for item in self.items if item.kind in _LEVELS or item.format == TEAM} - {None}
+        logs = [
+            Path(item.path).parent
+            for item in self.items
+            if item.kind == "log" and others.isdisjoint([item.path, *map(str, Path(item.path).parents)])
+        ]
+        shared = Path(os.path.commonpath(logs)) if others and logs else self.folder
+        return shared if shared.is_relative_to(self.folder) else self.folder
 
     def _checkpoints(self, runs: Sequence[Sequence[Item]], progress: Progress) -> Iterator[Exhibit]:
         """Each run's best checkpoint, chosen on one set of episodes and scored on another."""
@@ -128,7 +140,11 @@ class Survey:
 
     def _audit(self, item: Item, progress: Progress) -> Iterator[Exhibit]:
         reward = load_reward(item.path)
-        if not (sources := _learned_from(reward, self.items) or self._sources_in(reward.env)):
+        learned_from = learned_groups(reward, episode_groups(self.items))
+        sources = [source for group in learned_from for source in group.sources] or self._sources_in(
+            reward.env
+        )
+        if not sources:
             self.skipped.append(
                 f"{reward.label} was not audited: there is no checkpoint or demonstration of "
                 f"{reward.env or 'its env'} here to score."
@@ -136,7 +152,7 @@ class Survey:
             return
         audit = audit_reward(reward, *sources, rollout=vars(self.how), progress=progress)
         self.failures += [f"The audit of {reward.label}: {error}" for error in audit.errors]
-        yield from _with_few_clips(reward_exhibits.overview(audit), _CLIPS_IF_LONG)
+        yield from _with_few_clips(reward_exhibits.overview(audit), _FEWER_CLIPS)
 
     def _sources_in(self, env: str | None) -> list[Any]:
         """Policies of all levels of skill, since a ranking of equals says little."""
@@ -158,11 +174,13 @@ class Survey:
             sweeps = [compose(lows, self.folder, **vars(self.how), progress=progress)]
         for sweep in sweeps:
             self.failures += [cell.error for cell in sweep.cells if cell.error]
-            yield from _with_few_clips(hierarchy_exhibits.overview(sweep), _CLIPS)
+            most = _FEWER_CLIPS if sweep._compares_methods else _CLIPS
+            yield from _with_few_clips(hierarchy_exhibits.overview(sweep), most)
 
     def _teams(self, progress: Progress) -> Iterator[Exhibit]:
         exhibits = team_exhibits.overview_of_folder(self.folder, **vars(self.how), progress=progress)
-        yield from _with_few_clips(exhibits, _CLIPS)
+        # Each task's chart plays its best team already.
+        yield from _with_few_clips([one for one in exhibits if one.figure is not None], _FEWER_CLIPS)
 
 
 def _spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -184,12 +202,12 @@ def _how_chosen(found: Sequence[Evaluation]) -> str:
 def _returns_and_films(group: Rollouts) -> Iterator[Exhibit]:
     best = group.best()
     seed = best.seed_of("median")
-    most = _CLIPS_IF_LONG if np.mean(best.lengths) > _LONG_EPISODE else _CLIPS
+    most = _FEWER_CLIPS if np.mean(best.lengths) > _LONG_EPISODE else _CLIPS
     shown = [best, *_rival(group, best, seed)]
     chart = rollout_exhibits.returns_chart(group, "policy", [(one.id, seed) for one in shown])
     yield replace(chart, title=f"Best checkpoints on {best.env}", clips=chart.clips[:most])
     if len(group) > 1:
-        yield rollout_exhibits.episode_film(shown, seed)
+        yield replace(rollout_exhibits.episode_film(shown, seed), title=f"Side by side on {best.env}")
         yield rollout_exhibits.policy_table(group)
 
 
@@ -198,17 +216,6 @@ def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
     others = [one for one in group if one is not best and seed in one.seeds]
     unlike = [one for one in others if one._record.algorithm != best._record.algorithm]
     return [Rollouts(tuple(unlike or others)).best()] if others else []
-
-
-def _learned_from(reward: Reward, items: Sequence[Item]) -> list[Any]:
-    """The runs that a reward was fitted on, with their other checkpoints, if the workspace has them."""
-    known = reward.record.sources if reward.record else {}
-    return [
-        source
-        for group in suggested_groups(reward, episode_groups(items))
-        if any(one.id in known for one in group.rollouts)
-        for source in group.sources
-    ]
 
 
 def _with_note(exhibits: Iterator[Exhibit], note: str) -> Iterator[Exhibit]:

@@ -103,7 +103,12 @@ class Document:
 
     @property
     def byline(self) -> str:
-        return f"{_day(time.time())} · Rollscope {version('rollscope')}"
+        contents = contents_text([section.kind for section in self.sections])
+        return f"{_day(time.time())} · {contents} · Rollscope {version('rollscope')}"
+
+    def is_news(self, place: int) -> bool:
+        """Whether a section's headline has yet to be said. Views of one result share theirs."""
+        return all(self.sections[place].headline != other.headline for other in self.sections[:place])
 
 
 def read_board(

@@ -14,7 +14,7 @@ from rollscope.files import file_sha256
 from rollscope.player.assets import player_script
 from rollscope.player.embedding import script_json
 from rollscope.report.chart_look import chart_template, without_webgl
-from rollscope.report.document import Document, Section, cell_text, contents_text, numeric_columns
+from rollscope.report.document import Document, Section, cell_text, numeric_columns
 from rollscope.specs import Json
 
 PLOTLY_FILE = Path(str(files("plotly").joinpath("package_data", "plotly.min.js")))
@@ -57,7 +57,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = (cell_text, contents_text, counted, numeric_columns)
+    helpers = (cell_text, counted, numeric_columns)
     environment.globals.update({helper.__name__: helper for helper in helpers}, asset=_asset)
     return environment
 

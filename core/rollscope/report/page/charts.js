@@ -30,7 +30,7 @@ function scaled(value, scale, key = "") {
   }));
 }
 
-// One place for each clip that the chart has a point for. On a line, it is the last one.
+// A mark for each trace that has a point of a clip. On a line, it is the last point.
 function findMarks(traces, clips) {
   return clips.flatMap((clip, index) => {
     if (clip.seeks || !clip.tracks.length) return [];
@@ -38,7 +38,7 @@ function findMarks(traces, clips) {
       const at = trace.x && trace.y ? (trace.customdata ?? []).findLastIndex((data) => isPointOf(clip, data)) : -1;
       if (at < 0) return [];
       const mark = { clip: index, x: trace.x[at], y: trace.y[at], xref: trace.xaxis ?? "x", yref: trace.yaxis ?? "y" };
-      // A heat map takes its clicks through unseen markers, and a ring there would cross the cell's number.
+      // A heat map takes its clicks through unseen markers. Its cells get a badge in the corner.
       return [{ ...mark, beside: trace.marker?.color === "rgba(0,0,0,0)" }];
     });
   });
@@ -91,8 +91,8 @@ class Chart {
 
   badges(playing, scale, { font, paper_bgcolor }) {
     return this.marks.filter((mark) => mark.beside).map(({ clip, x, y, xref, yref }) => ({
-      x, y, xref, yref, name: String(clip), text: "▶\uFE0E", showarrow: false, captureevents: true,
-      xshift: 36 * scale, borderpad: 2,
+      x: x + 0.45, y: y - 0.44, xref, yref, xanchor: "right", yanchor: "top", borderpad: 3 * scale,
+      name: String(clip), text: "▶\uFE0E", showarrow: false, captureevents: true,
       font: { size: 10 * scale, color: clip === playing ? "#fff" : font.color },
       bgcolor: clip === playing ? PLAYING_COLOUR : paper_bgcolor,
     }));

@@ -72,7 +72,9 @@ class Exhibit {
       firstStep: this.step ?? track.firstStep,
       film: track.film?.embedded ? { src: filmAddress(track.film.embedded), fps: track.film.fps } : track.film,
     }));
-    this.unmount = RollscopePlayer.mount(this.stage, { tracks }, { theme: root.dataset.theme, fill: true });
+    // On a slide the film comes first, except where the point is how two rewards differ.
+    const panels = isSlides() && !tracks[0].panels[1]?.curves.some((curve) => curve.spikes) ? 1 : 2;
+    this.unmount = RollscopePlayer.mount(this.stage, { tracks }, { theme: root.dataset.theme, fill: true, panels });
   }
 }
 

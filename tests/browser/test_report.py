@@ -1,0 +1,155 @@
+"""The exported file, opened from disk; and the Report page, from pinning to presenting."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from rollscope.api.boards import boards
+from rollscope.api.reports import write_report
+from rollscope.files import DEMO_FOLDER
+from rollscope.report.exhibit import Exhibit
+from tests.browser.driving import click_point, serve, settle, wait_until_playing
+from tests.report.exhibits import board_of, chart, clip, film_file, table, track, verdict
+
+MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7 * 7 }}'
+
+
+@pytest.fixture
+def offline(page):
+    """Opens a file. The test fails on any request beyond that file, and on any console error."""
+    faults = []
+    page.context.set_offline(True)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+
+    def open_file(path, place=""):
+        own = (path.as_uri(), "blob:", "data:")
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.goto(path.as_uri() + place)
+
+    yield open_file
+    assert not faults
+
+
+def click_ring_and_watch(page, section):
+    """The last ring is not the one that plays at first."""
+    section.scroll_into_view_if_needed()
+    ring = section.locator("[class*=tracefilmed] .point").last
+    expect(section.locator(".clips button").last).to_have_attribute("aria-pressed", "false")
+    click_point(page, ring)
+    expect(section.locator(".clips button").last).to_have_attribute("aria-pressed", "true")
+    clicked = ring.evaluate(
+        """ring => {
+            const { x, y } = ring.__data__;
+            for (const trace of ring.closest(".chart").data.filter((one) => one.customdata)) {
+                const at = trace.x.findIndex((value, place) => value === x && trace.y[place] === y);
+                if (at >= 0) return trace.customdata[at];
+            }
+        }"""
+    )
+    expect(section.locator(".player figcaption")).to_contain_text(f"seed {clicked[1]} ·")
+    expect(section.locator(".player")).to_have_attribute("data-step", re.compile(r"^[1-9]"))
+    assert section.locator("video").evaluate("video => !video.paused && video.videoWidth > 0")
+
+
+def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, page, offline, tmp_path):
+    out = tmp_path / "demo.html"
+    code, output, _ = command(
+        "report", "demo/runs/ppo/Pendulum-v1_1", "--episodes", 5, "--out", out, "--json"
+    )
+    assert code == 0 and "Best checkpoints on Pendulum-v1" in output["pins"]
+    assert str(DEMO_FOLDER) not in out.read_text()
+    offline(out)
+    section = page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1")
+    click_ring_and_watch(page, section)
+
+    section.locator("summary").click()
+    expect(section.locator("dl")).to_contain_text(
+        re.compile(r"Pendulum-v1 \(gymnasium .*0 to 4.*greedy", re.S)
+    )
+    # The command beneath the figure gives the figure's returns.
+    drawn = section.locator(".chart").evaluate("chart => chart.data.find((trace) => trace.customdata).x")
+    words = section.locator(".command").inner_text().split()
+    assert command(*words[1:], "--json")[1]["rollouts"][0]["returns"] == pytest.approx(drawn)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_the_whole_demos_report_is_small_and_every_pin_shows(home, page, offline, tmp_path):
+    report = write_report("demo", out=tmp_path / "demo.html")
+    assert not report.errors and report.size < 15_000_000
+    assert str(home) not in report.path.read_text()
+    offline(report.path)
+    click_ring_and_watch(page, page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1"))
+    page.keyboard.press("s")
+    page.keyboard.press("Home")
+    for title in report.titles:
+        page.keyboard.press("ArrowRight")
+        slide = page.locator(".current")
+        expect(slide.locator("h2")).to_contain_text(title)
+        expect(slide.locator(".main-svg").first).to_have_count(slide.locator(".chart").count())
+        if slide.locator(".watch").count():
+            expect(slide.locator(".player")).to_have_attribute("data-step", re.compile(r"^[1-9]"))
+            expect(slide.locator(".player .message")).to_have_count(0)
+
+
+def test_slides_turn_and_markup_stays_text(home, page, offline, tmp_path):
+    clips = [clip(track(film_file(tmp_path), MARKUP), label=MARKUP), clip(track(None), point=("ppo", 2))]
+    exhibit = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)
+    board = board_of(exhibit, table([[MARKUP, 1]]), Exhibit(title="Last", headline=MARKUP), title=MARKUP)
+    boards().edit_pin(board.id, board.pins[0].id, note=MARKUP)
+    offline(write_report(out=tmp_path / "r.html").path)
+    assert page.title() == page.locator("h1").inner_text() == MARKUP
+
+    page.get_by_role("button", name="Slides").click()
+    page.keyboard.press("ArrowRight")
+    slide = page.locator("section:visible")
+    expect(slide.locator(".note")).to_have_text(MARKUP)
+    wait_until_playing(page)
+    expect(slide.locator("figcaption")).to_contain_text(MARKUP)
+    dots = slide.locator(".trace:not([class*=filmed]) .point")
+    click_point(page, dots.first)
+    expect(slide.locator(".hint")).to_contain_text("no film here")
+    click_point(page, dots.last)
+    expect(slide.locator(".player")).to_contain_text("The env cannot draw.")
+
+    page.keyboard.press("d")
+    expect(slide.locator(".xtick text").first).to_have_css("fill", "rgb(232, 236, 243)")
+    slide.locator(".player .stage").click()
+    page.keyboard.press("ArrowRight")
+    expect(slide.locator("td").first).to_have_text(MARKUP)
+    expect(page.locator(".player")).to_have_count(0)
+    page.keyboard.press("End")
+    page.reload()
+    expect(slide.locator(".answer")).to_have_text(MARKUP)
+    page.keyboard.press("Escape")
+    expect(slide).to_have_count(4)
+    assert page.evaluate("window.ran") is None
+
+
+@pytest.mark.slow
+def test_the_page_previews_presents_and_exports_a_board(home, page, tmp_path):
+    board_of(chart(clips=[clip(track(film_file(tmp_path)))]), verdict())
+    with serve(home) as server:
+        page.goto(f"{server.address}/report")
+        preview = page.frame_locator("iframe")
+        expect(preview.locator(".player")).to_have_attribute("data-step", re.compile(r"^[1-9]"))
+        page.get_by_label("Title", exact=True).fill("For Friday")
+        page.keyboard.press("Enter")
+        expect(preview.locator("h2")).to_contain_text("For Friday")
+        settle(page)
+
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Present").click()
+        opened.value.wait_for_load_state()
+        opened.value.keyboard.press("ArrowRight")
+        wait_until_playing(opened.value)
+        opened.value.keyboard.press("f")
+        expect(opened.value.locator(":root:fullscreen")).to_have_count(1)
+        opened.value.close()
+
+        page.get_by_role("button", name="Export").click()
+        button = page.get_by_role("button", name=re.compile(r"Download \(\d"))
+        with page.expect_download() as download:
+            button.click()
+        assert f"{download.value.path().stat().st_size / 1e6:.1f} MB" in button.inner_text()
