@@ -92,7 +92,7 @@ def test_busy_training_queues_lets_rollouts_and_films_pass_and_resumes_after_a_c
     (resumed,) = rollscope.train("ppo", env="TrainHeld-v0", seeds=[begun.seed], **TINY)
     remove_folder(own_training_folder())
     assert resumed.path == begun.path and "Resuming" in resumed.log()
-    assert resumed.log().count("step 32 of 64") == 1 and resumed.curves()["true_return"][-1][0] == 64
+    assert resumed.log().count("step 32 of 64") == 1 and resumed.curves()["training_return"][-1][0] == 64
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a machine without CUDA")

@@ -8,7 +8,6 @@ import plotly.graph_objects as go
 from rollscope.figures.theme import PALETTE, chart_text, style
 
 _TITLES = {
-    "true_return": "Training return",
     "clone_loss": "Training loss",
     "clone_validation_loss": "Held-out loss",
 }

@@ -148,7 +148,7 @@ AGENT_METHODS = tuple(
         envs=partial(
             single_agent_envs, "Pendulum-v1" if algorithm.actions == "continuous" else "CartPole-v1"
         ),
-        score="true_return",
+        score="training_return",
     )
     for name, algorithm in ALGORITHMS.items()
 )

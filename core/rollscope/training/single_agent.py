@@ -119,7 +119,7 @@ class _Report(BaseCallback):
         self._episodes += [info["episode"] for info in self.locals.get("infos", ()) if "episode" in info]
         metrics = {}
         if self._episodes and self.num_timesteps - self._reported >= self._total / _REPORTS:
-            for key, name in (("r", "true_return"), ("predicted", "predicted_return")):
+            for key, name in (("r", "training_return"), ("predicted", "predicted_return")):
                 if key in self._episodes[0]:
                     metrics[name] = float(np.mean([episode[key] for episode in self._episodes]))
             self._episodes, self._reported = [], self.num_timesteps
