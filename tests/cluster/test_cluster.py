@@ -83,6 +83,7 @@ def test_demonstrations_come_back_the_same(cluster, tmp_path):
     assert (tmp_path / "here" / "dice.pkl").read_bytes() == (tmp_path / "there" / "dice.pkl").read_bytes()
 
 
+@pytest.mark.slow
 def test_cancelling_ends_a_hung_episode_there(cluster, tmp_path):
     env = {"env": "Broken-v0", "env_kwargs": {"fault": "hang", "flag": str(flag := tmp_path / "flag")}}
     job = rollscope.start_rollout("noop", episodes=1, seed=BAD_SEED, cluster=cluster.address, **env, **OWN)

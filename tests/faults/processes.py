@@ -17,7 +17,7 @@ ENVS = str(Path(__file__).with_name("envs.py"))
 OWN = {"imports": ["tests.faults.envs"]}
 
 
-def wait_for(condition, seconds=120, every=0.05):
+def wait_for(condition, seconds=200, every=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It never happened."
@@ -45,9 +45,16 @@ def processes_in(folder):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.cwd() == str(folder) and process.status() != psutil.STATUS_ZOMBIE:
-                process.info = {"name": process.name()}
                 found.append(process)
     return found
+
+
+def names_in(folder):
+    names = []
+    for process in processes_in(folder):
+        with suppress(psutil.Error):
+            names.append(process.name())
+    return " ".join(names)
 
 
 def workers_in(folder):

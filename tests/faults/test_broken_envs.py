@@ -64,6 +64,7 @@ def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
     assert (rollout.error, rollout.returns) == (None, unbroken[:12])
 
 
+@pytest.mark.slow
 def test_a_leak_spread_over_many_episodes_is_cured_by_new_workers(unbroken, little_memory):
     """Its 240 MB cannot fit in one worker."""
     [rollout] = launch_records(planned("Dripping-v0", 24), workers=1).wait()

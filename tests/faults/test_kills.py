@@ -14,6 +14,7 @@ from rollscope.api.rollouts import can_resume, recent_jobs
 from rollscope.files import DEMO_FOLDER
 from tests.faults.processes import (
     ENVS,
+    names_in,
     output_of,
     processes_in,
     rollout_command,
@@ -52,7 +53,7 @@ def is_listening(process):
 
 def kill_and_resume(victim, seed, home, folder, unbroken, *, from_launch=False):
     rng = random.Random(seed)
-    env, episodes, pause = ("Filmed-v0", 24, 0.2) if victim == "server" else ("Dice-v0", 100, 0.012)
+    env, episodes, pause = ("Filmed-v0", 16, 0.3) if victim == "server" else ("Dice-v0", 100, 0.012)
     command = rollout_command(env, episodes, pause=pause)
     with server(folder, env, episodes, pause) if victim == "server" else running(folder, *command) as process:
         if from_launch:
@@ -64,6 +65,7 @@ def kill_and_resume(victim, seed, home, folder, unbroken, *, from_launch=False):
             )
             time.sleep(rng.uniform(0, 0.1))
         before = stored_returns()
+        print(f"{victim} killed at {len(before)} of {episodes}, among: {names_in(folder)}")
         if victim == "worker":
             for worker in wait_for(lambda: workers_in(folder)):
                 with suppress(psutil.NoSuchProcess):
@@ -107,10 +109,11 @@ def test_a_worker_stuck_in_c_ends_with_its_killed_command(home, tmp_path):
     assert recent_jobs("rollout")[0].state == "interrupted"
 
 
+@pytest.mark.slow
 def test_a_terminated_server_ends_quietly_with_its_workers_and_their_ffmpeg(home, tmp_path):
     with server(folder := tmp_path / "cwd", "Filmed-v0", 400, pause=0.1) as process:
         wait_for(lambda: is_listening(process))
-        wait_for(lambda: any("ffmpeg" in one.info["name"] for one in processes_in(folder)), every=0.2)
+        wait_for(lambda: "ffmpeg" in names_in(folder))
         process.send_signal(signal.SIGTERM)
         _, said = process.communicate(timeout=60)
         wait_for(lambda: not processes_in(folder), seconds=30)

@@ -14,7 +14,8 @@ from rollscope.stats.intervals import Estimate
 
 Marked = Sequence[tuple[str, int]]
 TALL = 520
-_MOST_DOTS = 6000
+_MOST_DOTS = 4000
+_FEWEST_PER_POLICY, _MOST_PER_POLICY = 20, 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,7 @@ def _add_dots(
 ) -> None:
     """`place` spreads a policy's dots along one axis, given jitter in ±0.5; returns take the other."""
     across = "y" if along == "x" else "x"
-    most = max(20, _MOST_DOTS // max(1, len(policies)))
+    most = min(max(_MOST_DOTS // max(1, len(policies)), _FEWEST_PER_POLICY), _MOST_PER_POLICY)
     ringed: list[tuple[float, float]] = []
     for series in dict.fromkeys(policy.series for policy in policies):
         columns: dict[str, list[Any]] = {name: [] for name in ("x", "y", "customdata", "text", "symbol")}
@@ -148,11 +149,8 @@ def _add_dots(
                 columns["text"].append(
                     f"<b>{chart_text(policy.name)}</b><br>seed {seed}: {number_text(value)}{ending}<br>{mean}"
                 )
-            ringed += [
-                (places[index], policy.returns[index])
-                for index, seed in enumerate(policy.seeds)
-                if (policy.id, seed) in marked
-            ]
+            playing = [seed for rollout, seed in marked if rollout == policy.id and seed in policy.seeds]
+            ringed += [(places[index], policy.returns[index]) for index in map(policy.seeds.index, playing)]
         figure.add_scatter(
             mode="markers",
             name=chart_text(_shortened(series)),
@@ -168,6 +166,13 @@ def _add_dots(
         hoverinfo="skip",
         **{along: [point[0] for point in ringed], across: [point[1] for point in ringed]},
     )
+    counts = [len(policy.seeds) for policy in policies]
+    if max(counts, default=0) > most:
+        drawn = sum(min(count, most) for count in counts)
+        name = f"Dots: {drawn:,} of {sum(counts):,}, evenly by rank"
+        figure.add_scatter(
+            x=[None], y=[None], mode="markers", marker={"opacity": 0}, name=name, legendrank=2000
+        )
 
 
 def _thinned(returns: Sequence[float], most: int) -> list[int]:

@@ -40,7 +40,7 @@ def export_bundle(
                 temporary.write_bytes(encode_episodes(record.spec, episodes, compress=True))
     content = {
         "format": FORMAT_VERSION,
-        # Tiny times sort below every job of the user's own.
+        # See `JobStatus.from_demo`.
         "jobs": [asdict(replace(job, created=order, finished=order)) for order, job in enumerate(jobs)],
         "rollouts": [asdict(record) for record in records],
         "episodes": summaries,

@@ -21,6 +21,7 @@ from rollscope.workspace.payloads import DamagedPayloadError, read_episodes
 ADD_EPISODE = "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _IN_RANGE = "FROM episodes WHERE key = ? AND seed >= ? AND seed < ?"
 _ABANDONED_SECONDS = 3600
+_MOST_REMEMBERED = 500_000
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -55,6 +56,8 @@ class EpisodeStore:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
         self._folder = folder
+        self._remembered: dict[tuple[str, int, int], tuple[object, list[EpisodeSummary]]] = {}
+        self._read = 0
 
     def add(self, key: str, payload: bytes, summaries: Sequence[EpisodeSummary]) -> None:
         self.add_many([(key, payload, summaries)])
@@ -109,20 +112,18 @@ class EpisodeStore:
 
     def summaries(self, key: str, seeds: range) -> list[EpisodeSummary]:
         """Those of the seeds that are stored, in order."""
-        return [
-            EpisodeSummary(
-                seed=seed,
-                true_return=true_return,
-                length=length,
-                capped=bool(capped),
-                success=None if success is None else bool(success),
-                filmed_live=bool(filmed_live),
-                fingerprint=fingerprint,
-            )
-            for _, seed, true_return, length, capped, success, filmed_live, fingerprint, _ in (
-                self._database.query(f"SELECT * {_IN_RANGE} ORDER BY seed", key, seeds.start, seeds.stop)
-            )
-        ]
+        span = (key, seeds.start, seeds.stop)
+        # Pages ask at every click, and adding up rows is far quicker than reading them.
+        [stamp] = map(tuple, self._database.query(f"SELECT count(*), total(true_return) {_IN_RANGE}", *span))
+        known_stamp, summaries = self._remembered.get(span, (None, []))
+        if known_stamp != stamp:
+            rows = self._database.query(f"SELECT * {_IN_RANGE} ORDER BY seed", *span)
+            summaries = [_summary(*row[1:-1]) for row in rows]
+            self._read += len(rows) + 1
+            if self._read > _MOST_REMEMBERED:
+                self._remembered, self._read = {}, 0
+            self._remembered[span] = (stamp, summaries)
+        return list(summaries)
 
     def episodes(self, key: str, seeds: range) -> list[Episode]:
         rows = self._database.query(f"SELECT seed, payload {_IN_RANGE}", key, seeds.start, seeds.stop)
@@ -175,6 +176,26 @@ def index_rows(path: Path) -> list[tuple[Any, ...]]:
 
 
 _columns = attrgetter(*(field.name for field in fields(EpisodeSummary)))
+
+
+def _summary(
+    seed: int,
+    true_return: float,
+    length: int,
+    capped: int,
+    success: int | None,
+    filmed: int,
+    fingerprint: str,
+) -> EpisodeSummary:
+    return EpisodeSummary(
+        seed=seed,
+        true_return=true_return,
+        length=length,
+        capped=bool(capped),
+        success=None if success is None else bool(success),
+        filmed_live=bool(filmed),
+        fingerprint=fingerprint,
+    )
 
 
 def _rows(path: Path, summaries: Iterable[EpisodeSummary]) -> list[tuple[Any, ...]]:

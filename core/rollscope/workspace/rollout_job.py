@@ -79,8 +79,10 @@ class _RolloutJob:
             while self._dealer or self._again or self._in_flight:
                 self._hand_out()
                 finished, _ = wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
-                arrived = [pair for future in finished for pair in self._receive(future)]
+                arrived = []
                 try:
+                    for future in finished:
+                        arrived += self._receive(future)
                     self._hand_out()  # No worker waits while we write.
                 finally:
                     self._store(arrived)
@@ -101,6 +103,8 @@ class _RolloutJob:
 
     def _receive(self, future: Future[list[ChunkResult]]) -> list[tuple[Chunk, ChunkResult]]:
         hand = self._in_flight.pop(future)
+        if future.cancelled():
+            raise CancelledError("The job was stopped.")
         try:
             arrived = list(zip(hand, future.result(), strict=True))
         except (CancelledError, ClusterError, WorkspaceError):
@@ -159,7 +163,7 @@ class _RolloutJob:
         self._here.shutdown(wait=False, cancel_futures=True)
         for future in finished:
             with suppress(RollscopeError):
-                self._store([] if future.cancelled() else self._receive(future))
+                self._store(self._receive(future))
 
 
 def _smaller_parts(chunk: Chunk, death: Death) -> Hand:

@@ -159,8 +159,9 @@ def _kill_tree(process: psutil.Process) -> None:
         for doomed in (*process.children(recursive=True), process):
             with suppress(psutil.Error):
                 doomed.kill()
-    if hasattr(os, "killpg"):
-        with suppress(OSError):  # The children of a worker that has crashed are found only by their group.
+    # The children of a worker that has crashed are found only by their group. Its id may be another's by now.
+    if hasattr(os, "killpg") and (process.is_running() or not psutil.pid_exists(process.pid)):
+        with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
 
 
