@@ -12,7 +12,7 @@ const KEYS = "Space plays · ← → step · Shift: ten steps · Home, End · �
 const preferences = { speed: 1, shown: new Map() };
 
 class Player {
-  constructor({ tracks, signature }, parent) {
+  constructor({ tracks, signature }, parent, panelsAtFirst = PANELS_AT_FIRST) {
     this.signature = signature;
     this.steps = Math.max(...tracks.map((track) => track.steps));
     this.node = element("div", "player", parent);
@@ -28,7 +28,7 @@ class Player {
     this.screens = tracks.map((track) => new Screen(track, screens, () => this.showArrived()));
     element("p", "keys", screens, KEYS).ariaHidden = true;
     this.buildControls();
-    this.buildPanels(tracks);
+    this.buildPanels(tracks, panelsAtFirst);
     this.buildSpikeTools();
     this.seek(tracks[0].firstStep);
     this.setPlaying(tracks[0].firstStep === 0 && !matchMedia("(prefers-reduced-motion)").matches);
@@ -84,19 +84,19 @@ class Player {
     this.filmed.style.setProperty("--filmed", `${percent}%`);
   }
 
-  buildPanels(tracks) {
+  buildPanels(tracks, panelsAtFirst) {
     const all = tracks.flatMap((track) => track.panels);
     const names = [...new Set(all.map((panel) => panel.name))];
     const stack = element("div", "panels", this.node);
     const toggles = element("div", "toggles", this.node);
     Object.assign(toggles, { role: "group", ariaLabel: "Curves to show" });
-    toggles.hidden = names.length <= PANELS_AT_FIRST;
+    toggles.hidden = names.length <= panelsAtFirst;
     this.panels = names.flatMap((name, index) => {
       const row = element("div", "row", stack);
       const range = rangeOf(all.filter((panel) => panel.name === name).flatMap((panel) => panel.curves));
       const toggle = element("button", "chip", toggles, name);
       const setShown = (shown) => ([row.hidden, toggle.ariaPressed] = [!shown, shown]);
-      setShown(toggles.hidden || (preferences.shown.get(name) ?? index < PANELS_AT_FIRST));
+      setShown(toggles.hidden || (preferences.shown.get(name) ?? index < panelsAtFirst));
       toggle.onclick = () => (preferences.shown.set(name, row.hidden), setShown(row.hidden));
       return tracks.flatMap((track) => {
         const panel = track.panels.find((candidate) => candidate.name === name);
