@@ -1,4 +1,4 @@
-# Google Research Football, for the 3v2football task. It is built from source, which takes about five
+# Google Research Football, for the 3v2football task. It is built from source, which takes about ten
 # minutes, and needs an old gym. So it gets a venv of its own, which sees the packages of .venv.
 # docs/teams.md lists the Debian packages that the build needs.
 FOOTBALL := build/football

@@ -64,6 +64,22 @@ def team_env(name: str, options: Mapping[str, Any] = _NO_OPTIONS) -> EnvSpec:
     return EnvSpec(id=env_id, kwargs=dict(options))
 
 
+def describe_task(spec: EnvSpec) -> str:
+    """What the agents are to do, and the options that are not at their defaults."""
+    task = PARTICLE_TASKS.get(task_name(spec))
+    options = [
+        key.removeprefix("use_").replace("_", " ") if value is True else f"{key}={value}"
+        for key, value in spec.kwargs.items()
+    ]
+    sentences = [task and task.goal, options and f"Played with {', '.join(options)}."]
+    return " ".join(filter(None, sentences))
+
+
+def describe_success(spec: EnvSpec) -> str:
+    task = PARTICLE_TASKS.get(task_name(spec))
+    return "" if task is None else f"An episode is a success if {task.succeeds}."
+
+
 def env_notes(spec: EnvSpec) -> tuple[str, ...]:
     task = PARTICLE_TASKS.get(task_name(spec))
     if task is not None and spec.kwargs.get("use_dense_rewards") and not task.has_dense_term:

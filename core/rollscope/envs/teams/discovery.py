@@ -5,6 +5,7 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rollscope import user_code
@@ -31,7 +32,11 @@ def parallel_env_creator(name: str) -> Callable[..., Any] | None:
 
 def parallel_env_names() -> list[str]:
     """Those worth offering in a list. PettingZoo's own families need further packages, so are left out."""
-    return [*_modules_of("mpe2"), *filter(_users_creator, user_code.imported_modules())]
+    return [
+        *_modules_of("mpe2"),
+        *filter(_users_creator, user_code.imported_modules()),
+        *_users_registrations(),
+    ]
 
 
 def _is_listed(name: str) -> bool:
@@ -46,8 +51,22 @@ def _modules_of(package: str) -> list[str]:
     return [name for name in names if is_allowed_module(name)]
 
 
+def _users_registrations() -> list[str]:
+    def home(entry_point: Any) -> str:
+        return (
+            entry_point.partition(":")[0]
+            if isinstance(entry_point, str)
+            else getattr(entry_point, "__module__", "")
+        )
+
+    registry = getattr(sys.modules.get("pettingzoo"), "parallel_registry", {})
+    return [name for name, spec in registry.items() if user_code.is_trusted(home(spec.entry_point))]
+
+
 def _users_creator(name: str) -> Callable[..., Any] | None:
-    """`module`, for its `parallel_env`; or `module:Class`, for a subclass of `ParallelEnv`."""
+    """`module`, for its `parallel_env`; `module:Class`, for a `ParallelEnv`; or an id that it registered."""
+    if name in _users_registrations():
+        return partial(sys.modules["pettingzoo"].make, "parallel", name)
     module, _, attribute = name.partition(":")
     if not user_code.is_trusted(module) or module not in sys.modules:
         return None

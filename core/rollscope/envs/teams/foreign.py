@@ -121,7 +121,7 @@ def _flat_actions(agent: str, space: spaces.Space[Any]) -> AgentActions:
     if isinstance(space, spaces.MultiDiscrete):  # One choice among all of the combinations.
         return spaces.Discrete(math.prod(space.nvec.ravel().tolist()))
     if isinstance(space, spaces.Box):
-        return spaces.Box(*(bound.ravel().astype(np.float32) for bound in (space.low, space.high)))
+        return spaces.Box(space.low.ravel().astype(np.float32), space.high.ravel().astype(np.float32))
     raise MismatchError(
         f"The agent {agent} acts in {space}. Wrap the env so that it takes Box, Discrete or MultiDiscrete."
     )

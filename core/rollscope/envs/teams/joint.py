@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -56,9 +57,9 @@ def _as_box(space: AgentActions) -> spaces.Box:
 
 
 def _joined_box(boxes: Sequence[spaces.Box]) -> spaces.Box:
-    dtype = np.uint8 if all(box.dtype == np.uint8 for box in boxes) else np.float32
-    low = np.concatenate([box.low.ravel() for box in boxes]).astype(dtype)
-    high = np.concatenate([box.high.ravel() for box in boxes]).astype(dtype)
+    dtype: Any = np.uint8 if all(box.dtype == np.uint8 for box in boxes) else np.float32
+    low: Array = np.concatenate([box.low.ravel() for box in boxes]).astype(dtype)
+    high: Array = np.concatenate([box.high.ravel() for box in boxes]).astype(dtype)
     return spaces.Box(low, high, dtype=dtype)
 
 

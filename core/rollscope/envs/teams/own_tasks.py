@@ -34,7 +34,7 @@ class FootballOptions:
     """While training, write every this-many-th episode as a replay dump. 0 writes none."""
 
 
-OPTIONS: dict[str, type[Any]] = {name: task.Options for name, task in PARTICLE_TASKS.items()}
+OPTIONS: dict[str, type[Any]] = {name: task.option_type for name, task in PARTICLE_TASKS.items()}
 OPTIONS[FOOTBALL] = FootballOptions
 
 

@@ -36,11 +36,11 @@ class Particles(Generic[Options]):
         success: bool [B], kept up to date by `_pay`.
     """
 
-    Options: ClassVar[type[ParticleOptions]]
+    option_type: ClassVar[type[ParticleOptions]]
     goal: ClassVar[str]
     """One sentence on what the agents are to do."""
     succeeds: ClassVar[str]
-    """Completes "An episode succeeds when"."""
+    """When an episode counts as a success."""
     has_dense_term: ClassVar[bool] = True
     collide: ClassVar[bool] = True
 
@@ -147,7 +147,8 @@ class Particles(Generic[Options]):
         if self.options.use_discrete_action:
             moves: Array = self._moves[np.stack(actions, axis=1)]
             return moves
-        pushes: Array = np.concatenate(actions, axis=1, dtype=float).clip(-1, 1).view(complex)
+        pairs = np.concatenate(actions, axis=1, out=np.empty((self.count, 2 * self.size)))
+        pushes: Array = pairs.clip(-1, 1).view(complex)
         return pushes / np.maximum(np.abs(pushes), TINY) if self.options.use_max_speed else pushes
 
     def _to(self, points: Array) -> Array:

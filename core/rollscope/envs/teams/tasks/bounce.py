@@ -29,7 +29,7 @@ class BounceOptions(ParticleOptions):
 class Bounce(Particles[BounceOptions]):
     """`landmarks` are the ball and the target. `marks` has whether the ball has bounced."""
 
-    Options = BounceOptions
+    option_type = BounceOptions
     goal = "Angle the line between two agents so that the falling ball bounces to the target."
     succeeds = "the ball bounces towards the target"
     has_dense_term = False

@@ -30,7 +30,7 @@ class ChaseOptions(ParticleOptions):
 
 
 class Chase(Particles[ChaseOptions]):
-    Options = ChaseOptions
+    option_type = ChaseOptions
     goal = "Corner and touch a prey that is quicker than any predator."
     succeeds = "a predator has touched a prey"
 

@@ -28,7 +28,7 @@ class CompromiseOptions(ParticleOptions):
 class Compromise(Particles[CompromiseOptions]):
     """`marks` counts the landmarks that each agent has reached."""
 
-    Options = CompromiseOptions
+    option_type = CompromiseOptions
     goal = "Tied together by a spring, take turns to reach each agent's own landmark."
     succeeds = "both agents have reached a landmark"
     collide = False

@@ -21,7 +21,7 @@ class GatherOptions(ParticleOptions):
 
 
 class Gather(Particles[GatherOptions]):
-    Options = GatherOptions
+    option_type = GatherOptions
     goal = "Crowd into one landmark without colliding."
     succeeds = "every agent is inside at the end"
 

@@ -34,7 +34,7 @@ class ImitationOptions(ParticleOptions):
 class Imitation(Particles[ImitationOptions]):
     """`marks` has the active side (0 is left), and whether the trap has closed."""
 
-    Options = ImitationOptions
+    option_type = ImitationOptions
     goal = "Only the demonstrator sees which side pays. The imitator has to read that from its moves."
     succeeds = "both agents end in their landmark on the active side"
     collide = False

@@ -33,7 +33,7 @@ class IntersectionOptions(ParticleOptions):
 class Intersection(Particles[IntersectionOptions]):
     """`marks` has each agent's exit."""
 
-    Options = IntersectionOptions
+    option_type = IntersectionOptions
     goal = "Drive each agent to its own exit of a narrow crossing without colliding."
     succeeds = "every agent ends within 0.3 of its exit, touching no other"
     has_dense_term = False

@@ -27,7 +27,7 @@ class SpreadOptions(ParticleOptions):
 
 
 class Spread(Particles[SpreadOptions]):
-    Options = SpreadOptions
+    option_type = SpreadOptions
     goal = "Cover every landmark without colliding."
     succeeds = "every landmark is covered at the end"
 

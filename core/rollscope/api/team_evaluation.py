@@ -1,0 +1,78 @@
+"""Scores trained teams against a random team and a no-op team."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rollscope.api.catalog import source_path
+from rollscope.api.jobs import Job
+from rollscope.api.team_lineups import launch_lineups, read_lineups
+from rollscope.api.team_planning import plan_baselines, plan_teams
+from rollscope.api.team_scores import TeamScores
+from rollscope.figures.numbers import counted
+from rollscope.files import PathLike, short_path
+from rollscope.progress import Progress
+from rollscope.user_code import import_modules
+from rollscope.workspace.planning import RolloutOptions
+
+TEAMS_JOB = "teams"
+
+
+class TeamsJob(Job):
+    def results(self) -> TeamScores:
+        """Of the episodes that have finished so far."""
+        job = self.status()
+        return TeamScores(tuple(read_lineups(job)), job.request["call"])
+
+    def wait(self, progress: Progress | None = None) -> TeamScores:
+        self._result(progress)
+        return self.results()
+
+
+def start_team_evaluation(
+    *paths: PathLike, task: str | None = None, episodes: int = 20, seed: int = 0, **where: Any
+) -> TeamsJob:
+    """As `evaluate_teams`, in the background."""
+    options = RolloutOptions(episodes=episodes, seed=seed)
+    teams = plan_teams(paths, task, options)
+    envs = {lineup.task: record.spec.env for lineup, record in teams if record.spec is not None}
+    planned = teams + [
+        baseline for label, env in envs.items() for baseline in plan_baselines(label, env, options)
+    ]
+    title = f"{counted(len(teams), 'team')} on {next(iter(envs)) if len(envs) == 1 else f'{len(envs)} tasks'}"
+    lineups, records = zip(*planned, strict=True)
+    return TeamsJob(
+        launch_lineups(TEAMS_JOB, title, lineups, records, stored_call(paths, task, options), **where)
+    )
+
+
+def evaluate_teams(
+    *paths: PathLike,
+    task: str | None = None,
+    episodes: int = 20,
+    seed: int = 0,
+    imports: Sequence[str] = (),
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> TeamScores:
+    """Play trained teams, a random team and a no-op team from the same start states, task by task.
+
+    Args:
+        paths: model files, or folders. A folder gives each run's best model without noise.
+        task: only the teams that were trained on this one.
+        episodes: for each team. Episode i starts from `reset(seed=seed + i)`.
+        imports: your modules that define PettingZoo envs.
+
+    Raises:
+        UsageError: for a bad argument, or if no team at all can be run.
+    """
+    import_modules([imports] if isinstance(imports, str) else imports)
+    job = start_team_evaluation(
+        *paths, task=task, episodes=episodes, seed=seed, workers=workers, cluster=cluster
+    )
+    return job.wait(progress)
+
+
+def stored_call(paths: Sequence[PathLike], task: str | None, options: RolloutOptions) -> dict[str, Any]:
+    named = [short_path(source_path(path)) for path in paths]
+    return {"paths": named, "task": task, "episodes": int(options.episodes), "seed": int(options.seed)}

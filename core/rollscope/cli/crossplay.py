@@ -1,0 +1,78 @@
+"""`rollscope crossplay`: mix agents from different teams, and print the matrix of returns."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from string import ascii_uppercase
+from typing import TYPE_CHECKING
+
+from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.output import emit, progress_bar, table_text, warn
+from rollscope.errors import RollscopeError
+
+if TYPE_CHECKING:
+    from rollscope.api.team_matrix import CrossPlay
+
+
+def add_parser(commands: Commands) -> None:
+    parser = add_command(commands, "crossplay", "mix agents from different seeds or algorithms", run)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
+    parser.add_argument("--task", metavar="T", help="only the teams that were trained on this task")
+    add_episode_options(parser)
+    parser.add_argument(
+        "--video",
+        type=Path,
+        metavar="FILE",
+        help="a .gif or .mp4 of the worst mix beside its host's own team",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from rollscope.api.team_crossplay import start_crossplay
+    from rollscope.media.video import check_video_path
+
+    if arguments.video is not None:
+        check_video_path(arguments.video)
+    options = {name: getattr(arguments, name) for name in ("task", "episodes", "seed", "workers")}
+    job = start_crossplay(*arguments.paths, **options)
+    with progress_bar("episodes") as progress:
+        result = job.wait(progress)
+    video, failed = None, any(lineup.error for lineup in result._lineups)
+    try:
+        video = arguments.video and result.watch().save(arguments.video)
+    except RollscopeError as error:
+        failed = True
+        warn(f"rollscope: {arguments.video} was not written, but the scores stand. {error}")
+    document = {
+        "task": result.task,
+        "teams": [
+            {"name": one.name, "path": one.path, "error": one.error} for one in result._lineups if one.path
+        ],
+        "cells": result._cell_rows(),
+        "summary": result._summary_rows(),
+        "kept": result.kept and asdict(result.kept),
+        "verdict": result.verdict,
+        "notes": result.notes,
+        "video": video,
+    }
+    emit(arguments, document, "\n".join([_as_text(result), *([f"Wrote {video}"] if video else [])]))
+    return int(failed)
+
+
+def _as_text(result: "CrossPlay") -> str:
+    from rollscope.figures.numbers import number_text
+
+    def score(host: str, guest: str) -> str:
+        mean = result._cell(host, guest).mean
+        if mean is None or mean.high is None:
+            return "–" if mean is None else number_text(mean.value)
+        return f"{number_text(mean.value)} ± {number_text(float(f'{mean.high - mean.value:.2g}'))}"
+
+    letters = ascii_uppercase[: len(result.teams)]
+    rows = [
+        [f"{letter} {host}", *(score(host, guest) for guest in result.teams)]
+        for letter, host in zip(letters, result.teams, strict=True)
+    ]
+    table = table_text(["host", *(f"guest {letter}" for letter in letters)], rows)
+    legend = "Each row's team plays with one agent of the column's. ± is the 95% interval over episodes."
+    return "\n".join([table, "", legend, result.headline(), *result.notes])

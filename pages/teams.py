@@ -1,0 +1,62 @@
+"""Set trained teams against random and no-op teams, watch them, and mix their agents."""
+
+import streamlit as st
+
+from rollscope.api.team_crossplay import CROSSPLAY_JOB, CrossPlayJob
+from rollscope.api.team_evaluation import TEAMS_JOB, TeamsJob
+from rollscope.ui.access import can_launch
+from rollscope.ui.job_choice import chosen_job, job_picker
+from rollscope.ui.jobs import job_panel
+from rollscope.ui.read_only import advice
+from rollscope.ui.teams import forms
+from rollscope.ui.teams.crossplay import show_crossplay
+from rollscope.ui.teams.scores import show_scores
+from rollscope.ui.teams.selection import select
+from rollscope.ui.text import headline, show_error
+
+with st.sidebar:
+    view = st.segmented_control(
+        "View",
+        ["Scores", "Cross-play"],
+        default="Scores",
+        required=True,
+        key="view",
+        label_visibility="collapsed",
+        width="stretch",
+        bind="query-params",
+        on_change=select,
+        kwargs={"job": None},
+    )
+
+mixing = view == "Cross-play"
+top = st.container()
+jobs = job_panel(CROSSPLAY_JOB if mixing else TEAMS_JOB, live=True)
+teams = forms.library_teams() if can_launch() else {}
+
+if not jobs:
+    with top:
+        (forms.mix_unasked if mixing else forms.evaluate_unasked)(teams)
+        wanted = "two teams on one task" if mixing else "a team"
+        headline(
+            "No teams have been mixed yet." if mixing else "No teams have been evaluated yet.",
+            advice(f"Train {wanted} on the Train page, or add a folder of runs in the Library."),
+        )
+else:
+    job = chosen_job(jobs)
+    with st.sidebar:
+        job_picker(jobs, job, lambda chosen: select(job=chosen))
+    if mixing:
+        show_crossplay(CrossPlayJob(job.id).results(), top, arriving=job.state == "running")
+    else:
+        show_scores(TeamsJob(job.id).results(), top, arriving=job.state == "running")
+    with top:
+        if job.error:
+            show_error(job.error)
+        if job.state in ("cancelled", "interrupted"):
+            st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
+        if not mixing:
+            forms.offer_new_teams(teams, jobs)
+
+if teams:
+    with st.sidebar:
+        (forms.crossplay_form if mixing else forms.evaluation_form)(teams)

@@ -1,0 +1,94 @@
+"""Google Research Football. `make test-football` builds it and runs these."""
+
+import numpy as np
+import pytest
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+
+from rollscope.api.team_envs import parallel_env
+from rollscope.envs.packages import GFOOTBALL
+from rollscope.envs.teams.catalog import make_team_batch, team_env
+from rollscope.media.video import read_frames
+
+pytestmark = [
+    pytest.mark.football,
+    pytest.mark.skipif(not GFOOTBALL.installed, reason="run make test-football"),
+]
+RIGHT, SHOT = 5, 12
+TINY = [
+    "--steps",
+    300,
+    "--n-worlds",
+    2,
+    "--batch-size",
+    16,
+    "--warmup",
+    2,
+    "--buffer-length",
+    400,
+    "--n-evaluation-episodes",
+    1,
+]
+
+
+def play(env, seed, plan):
+    views, _ = env.reset(seed=seed)
+    history = [views["attacker_0"]]
+    while env.agents:
+        views, rewards, ended, late, infos = env.step(dict.fromkeys(env.agents, plan(len(history))))
+        history.append(views["attacker_0"])
+    return np.array(history), rewards, ended, late, infos
+
+
+def test_pettingzoos_api_and_seed_tests_pass():
+    parallel_api_test(parallel_env("3v2football"), num_cycles=400)
+    parallel_seed_test(lambda: parallel_env("3v2football"))
+
+
+def test_the_three_representations():
+    names = ("simple115", "simple37", "extracted")
+    envs = [parallel_env("3v2football", representation=name) for name in names]
+    long, short, minimaps = views = [env.reset(seed=0)[0]["attacker_1"] for env in envs]
+    assert all(
+        env.observation_space("attacker_1").contains(view) for env, view in zip(envs, views, strict=True)
+    )
+    np.testing.assert_array_equal(short, np.delete(long, [*range(24, 88), *range(101, 115)]))
+    assert (long[24:88] == -1).all()
+    assert minimaps.shape == (72, 96, 16)
+    assert np.count_nonzero(minimaps, axis=(0, 1)).tolist() == [4, 2, 1, 1] * 4
+
+
+def test_an_episode_depends_on_its_seed_alone_and_a_goal_is_a_success():
+    env = parallel_env("3v2football")
+    episodes = [play(env, seed, lambda step: RIGHT if step < 6 else SHOT) for seed in [*range(12), 0]]
+    np.testing.assert_array_equal(episodes[0][0], episodes[-1][0])
+    assert len({episode[0].tobytes() for episode in episodes}) > 2
+    outcomes = {
+        (rewards["attacker_2"], infos["attacker_2"]["is_success"]) for _, rewards, _, _, infos in episodes
+    }
+    assert outcomes == {(0, False), (1, True)}
+
+
+def test_every_nth_episode_of_the_first_world_is_dumped(tmp_path):
+    batch = make_team_batch(team_env("3v2football", {"dump_freq": 2}), 2, tmp_path)
+    for episode in range(3):
+        active = np.ones(2, dtype=bool)
+        for row in range(2):
+            batch.reset(row, np.random.default_rng([episode, row]))
+        while active.any():
+            step = batch.step([np.full(2, RIGHT)] * 3, active)
+            active &= ~(step.terminated | step.truncated)
+    batch.close()
+    assert len(list(tmp_path.glob("*.dump"))) == 2
+
+
+@pytest.mark.parametrize("representation", ["simple37", "extracted"])
+def test_a_team_is_trained_rolled_out_and_filmed(representation, command, tmp_path):
+    runs, film = tmp_path / "runs", tmp_path / "film.mp4"
+    task = ["--env", "3v2football", "--representation", representation, "--dump-freq", 2]
+    code, _, error = command("train", "MADDPG", *task, *TINY, "--out", runs)
+    assert code == 0, error
+    assert list(runs.rglob("*.dump"))
+    model = next(runs.rglob("*exploit_best.pt"))
+    code, result, error = command("rollout", model, "--episodes", 2, "--video", film, "--json")
+    assert code == 0, error
+    assert len(list(read_frames(film))) - 1 in result["rollouts"][0]["lengths"]
