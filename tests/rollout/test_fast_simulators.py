@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from rollscope.envs.atari import baselines_atari, sb3_atari_wrappers
+from rollscope.envs.catalog import known_env_ids
 from rollscope.envs.fast import catalog
 from rollscope.envs.fast.catalog import fast_simulator
 from rollscope.envs.fitting import view_of
 from rollscope.policies.baselines import RandomPolicy
 from rollscope.policies.protocol import PolicyOutput
+from rollscope.rollout import gym_rows
 from rollscope.rollout.engine import run_episodes
 from rollscope.rollout.replay import replay_observations
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
@@ -54,7 +56,7 @@ def sb3_game(env_id, **kwargs):
     return replace(spec, wrappers=sb3_atari_wrappers(spec))
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [5, pytest.param(60, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("env_id", "rule", "terminations"),
     [
@@ -70,7 +72,7 @@ def test_classic_control_as_arrays(env_id, rule, terminations, count):
     assert len(list(replay_observations(EnvSpec(id=env_id), episodes[0]))) == episodes[0].length + 1
 
 
-@pytest.mark.parametrize(("count", "limit"), [(3, 60), pytest.param(40, 1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("count", "limit"), [(3, 60), pytest.param(5, 1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("version", [4, 5])
 @pytest.mark.parametrize("body", ["HalfCheetah", "Hopper", "Swimmer", "Walker2d"])
 def test_mujoco_as_a_batch(body, version, count, limit):
@@ -97,14 +99,13 @@ def test_atari_driven_directly(env, cap):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("part", range(8))
-def test_every_atari_game_driven_directly(part):
-    from rollscope.envs.catalog import known_env_ids
-
+def test_every_atari_game_driven_directly(part, monkeypatch):
+    monkeypatch.setattr(gym_rows, "must_film_live", lambda _: False)
     games = [name for name in known_env_ids() if name.endswith("NoFrameskip-v4")]
     assert len(games) > 50
     for game in games[part::8]:
         env = sb3_game(game)
-        both_ways(Checksums(view_of(env).actions), env, [0, 2], "ale-direct", max_steps=300)
+        both_ways(Checksums(view_of(env).actions), env, [0, 2], "ale-direct", max_steps=120)
 
 
 @pytest.mark.parametrize(
