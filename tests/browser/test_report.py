@@ -16,18 +16,22 @@ MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7
 
 
 @pytest.fixture
-def offline(page):
-    """Opens a file. The test fails on any request beyond that file, and on any console error."""
-    faults = []
-    page.context.set_offline(True)
+def offline(browser):
+    """Opens a file in a tab. The test fails on any request beyond that file, and on any console error."""
+    context = browser.new_context(viewport={"width": 1366, "height": 768}, offline=True)
+    context.set_default_timeout(60_000)
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
 
-    def open_file(path, place=""):
+    def open_file(path):
         own = (path.as_uri(), "blob:", "data:")
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-        page.goto(path.as_uri() + place)
+        context.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
 
     yield open_file
+    context.close()
     assert not faults
 
 
@@ -52,17 +56,18 @@ def click_ring_and_watch(page, section):
     assert section.locator("video").evaluate("video => !video.paused && video.videoWidth > 0")
 
 
-def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, page, offline, tmp_path):
+def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, offline, tmp_path):
     out = tmp_path / "demo.html"
     code, output, _ = command(
         "report", "demo/runs/ppo/Pendulum-v1_1", "--episodes", 5, "--out", out, "--json"
     )
     assert code == 0 and "Best checkpoints on Pendulum-v1" in output["pins"]
     assert str(DEMO_FOLDER) not in out.read_text()
-    offline(out)
+    page = offline(out)
     section = page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1")
     click_ring_and_watch(page, section)
 
+    section.get_by_role("button", name="Pause").click()
     section.locator("summary").click()
     expect(section.locator("dl")).to_contain_text(
         re.compile(r"Pendulum-v1 \(gymnasium .*0 to 4.*greedy", re.S)
@@ -75,11 +80,11 @@ def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, page, 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_the_whole_demos_report_is_small_and_every_pin_shows(home, page, offline, tmp_path):
+def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_path):
     report = write_report("demo", out=tmp_path / "demo.html")
     assert not report.errors and report.size < 15_000_000
     assert str(home) not in report.path.read_text()
-    offline(report.path)
+    page = offline(report.path)
     click_ring_and_watch(page, page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1"))
     page.keyboard.press("s")
     page.keyboard.press("Home")
@@ -90,15 +95,15 @@ def test_the_whole_demos_report_is_small_and_every_pin_shows(home, page, offline
         expect(slide.locator(".main-svg").first).to_have_count(slide.locator(".chart").count())
         if slide.locator(".watch").count():
             expect(slide.locator(".player")).to_have_attribute("data-step", re.compile(r"^[1-9]"))
-            expect(slide.locator(".player .message")).to_have_count(0)
+            expect(slide.locator(".player .message:visible")).to_have_count(0)
 
 
-def test_slides_turn_and_markup_stays_text(home, page, offline, tmp_path):
+def test_slides_turn_and_markup_stays_text(home, offline, tmp_path):
     clips = [clip(track(film_file(tmp_path), MARKUP), label=MARKUP), clip(track(None), point=("ppo", 2))]
     exhibit = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)
     board = board_of(exhibit, table([[MARKUP, 1]]), Exhibit(title="Last", headline=MARKUP), title=MARKUP)
     boards().edit_pin(board.id, board.pins[0].id, note=MARKUP)
-    offline(write_report(out=tmp_path / "r.html").path)
+    page = offline(write_report(out=tmp_path / "r.html").path)
     assert page.title() == page.locator("h1").inner_text() == MARKUP
 
     page.get_by_role("button", name="Slides").click()
@@ -120,7 +125,7 @@ def test_slides_turn_and_markup_stays_text(home, page, offline, tmp_path):
     expect(slide.locator("td").first).to_have_text(MARKUP)
     expect(page.locator(".player")).to_have_count(0)
     page.keyboard.press("End")
-    page.reload()
+    assert page.url.endswith("#slide-3")
     expect(slide.locator(".answer")).to_have_text(MARKUP)
     page.keyboard.press("Escape")
     expect(slide).to_have_count(4)

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import zipfile
+from contextlib import nullcontext
 
 import pptx
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 
 from rollscope.api.boards import boards
 from rollscope.api.reports import write_report
-from rollscope.report import browser, export
+from rollscope.report import browser, export, studio
 from rollscope.report.exhibit import Clip, Exhibit
 from tests.report.exhibits import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
 
@@ -20,6 +21,18 @@ pytestmark = pytest.mark.usefixtures("home")
 @pytest.fixture
 def film(tmp_path):
     return film_file(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def warm_studio():
+    with studio.open_studio(browser.find_browser()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def one_browser(warm_studio, monkeypatch):
+    """Starting a browser is most of what these formats cost."""
+    monkeypatch.setattr(studio, "open_studio", lambda _path: nullcontext(warm_studio))
 
 
 @pytest.fixture
@@ -151,6 +164,7 @@ def test_a_program_that_is_no_browser_is_named(command, tmp_path, monkeypatch):
     assert code == 2 and "did not start as a browser" in errors and not (tmp_path / "r.zip").exists()
 
 
+@pytest.mark.usefixtures("one_browser")
 def test_the_deck_holds_charts_films_tables_and_protocols(full_board, film, tmp_path):
     report = write_report(out=tmp_path / "r.pptx")
     assert len(report.errors) == 1
@@ -170,6 +184,7 @@ def test_the_deck_holds_charts_films_tables_and_protocols(full_board, film, tmp_
     assert len(films) == 2 and film.read_bytes() in films
 
 
+@pytest.mark.usefixtures("one_browser")
 def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(full_board, tmp_path):
     (full_board.pin_folder(full_board.pins[1].id) / "clip-0-1.mp4").write_bytes(b"cut")
     report = write_report(out=tmp_path / "r.zip")
@@ -187,6 +202,7 @@ def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(
     assert HASH.encode() in files["01-returns/protocol.txt"]
 
 
+@pytest.mark.usefixtures("one_browser")
 def test_the_pdf_has_its_pins_and_frames(full_board, tmp_path):
     content = write_report(out=tmp_path / "r.pdf").path.read_bytes()
     assert content.startswith(b"%PDF") and b"/Title (Meeting)" in content and b"Side by side)" in content

@@ -19,7 +19,7 @@ from rollscope.api.exhibits import seeds as seed_exhibits
 from rollscope.api.exhibits import teams as team_exhibits
 from rollscope.api.reward_audits import audit_reward
 from rollscope.api.reward_library import episode_groups, known_rewards, learned_groups
-from rollscope.api.reward_sources import load_reward
+from rollscope.api.reward_sources import reward_of
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import check_workers, recent_jobs
 from rollscope.api.seeds.evaluation import (
@@ -139,7 +139,7 @@ class Survey:
             yield from _with_note(_returns_and_films(group), _how_chosen(found))
 
     def _audit(self, item: Item, progress: Progress) -> Iterator[Exhibit]:
-        reward = load_reward(item.path)
+        reward = reward_of(item.path)
         learned_from = learned_groups(reward, episode_groups(self.items))
         sources = [source for group in learned_from for source in group.sources] or self._sources_in(
             reward.env

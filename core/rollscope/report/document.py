@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -74,8 +75,8 @@ class Section:
 
     @property
     def protocol_line(self) -> str:
-        facts = dict(self.protocol)
-        return " · ".join(f"{name}: {facts[name]}" for name in _PROTOCOL.values() if name in facts)
+        brief = {name: textwrap.shorten(fact, 70, placeholder="…") for name, fact in self.protocol}
+        return " · ".join(f"{name}: {brief[name]}" for name in _PROTOCOL.values() if name in brief)
 
     def protocol_text(self) -> str:
         lines = [f"{label}: {fact}" for label, fact in self.protocol]

@@ -28,7 +28,9 @@ _WIDTH, _HEIGHT, _MARGIN = 40 / 3, 7.5, 0.55
 _INK, _FAINT, _ACCENT, _WELL, _PAPER = "1C2230", "656A73", "1F6FC5", "F2F5F9", "FFFFFF"
 _TITLE_ONLY = 5
 _CHART_PIXELS_PER_INCH = 84
-_ROW_HEIGHT = 0.36
+_ROW_HEIGHTS = (0.25, 0.42)
+# Of the type's size, on average. It allows for a viewer that swaps in a wider font.
+_LETTER_WIDTH = 0.55
 # XML cannot hold these.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
@@ -129,13 +131,16 @@ def _add_film(slide: Any, section: Section, clip: StoredClip, stills: Stills, bo
 
 
 def _add_table(slide: Any, table: Table, box: _Box) -> None:
-    most = int(box.height / _ROW_HEIGHT) - 2
+    lowest, highest = _ROW_HEIGHTS
+    room = int(box.height / lowest) - 1
+    most = room if len(table.rows) <= room else room - 1
     texts = [list(table.columns), *([cell_text(cell) for cell in row] for row in table.rows[:most])]
     texts = [[text if len(text) <= 60 else f"{text[:59]}…" for text in row] for row in texts]
     letters = [max(len(row[place]) for row in texts) + 3 for place in range(len(table.columns))]
-    size = max(7, min(16, int(box.width * 72 / (0.55 * sum(letters)))))
+    row_height = min(highest, box.height / (len(texts) + (len(table.rows) > most)))
+    size = max(7, int(72 * min(row_height * 0.55, box.width / (1.15 * _LETTER_WIDTH * sum(letters)))))
     grid = slide.shapes.add_table(
-        len(texts), len(letters), *replace(box, height=len(texts) * _ROW_HEIGHT).lengths
+        len(texts), len(letters), *replace(box, height=len(texts) * row_height).lengths
     ).table
     for column, count in zip(grid.columns, letters, strict=True):
         column.width = Inches(box.width * count / sum(letters))
@@ -146,9 +151,10 @@ def _add_table(slide: Any, table: Table, box: _Box) -> None:
             cell.fill.fore_color.rgb = _colour(_PAPER if number % 2 else _WELL)
             cell.vertical_anchor = MSO_ANCHOR.MIDDLE
             cell.margin_left = cell.margin_right = Pt(size / 2)
+            cell.margin_top = cell.margin_bottom = 0
             _write(cell.text_frame, text, size, _INK, align, bold=number == 0)
     if len(table.rows) > most:
-        below = replace(box, top=box.top + len(texts) * _ROW_HEIGHT + 0.06, height=0.3)
+        below = replace(box, top=box.top + len(texts) * row_height + 0.06, height=0.3)
         _text(
             slide,
             f"The first {most} of {len(table.rows):,} rows. The zip export has them all.",
@@ -209,8 +215,7 @@ def _write(frame: Any, text: str, size: int, colour: str, align: PP_ALIGN, *, bo
 
 
 def _lines(text: str, width: float, size: int) -> int:
-    """An estimate: a letter is about half as wide as its type is high."""
-    return sum(max(1, math.ceil(len(line) * size * 0.5 / 72 / width)) for line in text.split("\n"))
+    return sum(max(1, math.ceil(len(line) * size * _LETTER_WIDTH / 72 / width)) for line in text.split("\n"))
 
 
 def _line_height(size: int) -> float:

@@ -50,22 +50,21 @@ def chosen_board() -> Board | None:
         return None
     titles = {one.id: one.title for one in (*known, board)}
     key = f"board.{digest([board.id, titles])[:8]}"
-    with st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall", wrap=False, key="boards"):
-        st.selectbox(
-            "Board",
-            list(titles),
-            list(titles).index(board.id),
-            format_func=titles.__getitem__,
-            key=key,
-            on_change=lambda: attempt(_open, st.session_state[key]),
-        )
-        if can_launch():
-            with st.popover("Edit", key="edit-board"):
+    st.container(key="boards").selectbox(
+        "Board",
+        list(titles),
+        list(titles).index(board.id),
+        format_func=titles.__getitem__,
+        key=key,
+        on_change=lambda: attempt(_open, st.session_state[key]),
+    )
+    if can_launch():
+        # Keyed by the board, so that they close when another one opens.
+        with st.container(horizontal=True, gap="xsmall", wrap=False):
+            with st.popover("Edit", icon=":material/edit:", width="stretch", key=f"edit.{board.id}"):
                 _board_editor(board)
-            with st.popover("New", key="new-board"):
-                st.button(
-                    "Empty board", icon=":material/add:", on_click=attempt, args=(_create,), width="stretch"
-                )
+            with st.popover("New", icon=":material/add:", width="stretch", key=f"new.{board.id}"):
+                st.button("Start an empty board", on_click=attempt, args=(_create,))
                 _folder_form("another")
     return board
 
@@ -79,7 +78,7 @@ def show_empty(board: Board | None, filling: JobStatus | None) -> None:
         )
     else:
         headline(
-            f"Nothing is pinned to {board.title} yet." if board else "Nothing is pinned yet.",
+            "This board has no pins yet." if board else "Nothing is pinned yet.",
             "Click the pin beside any chart, table, film or verdict, to present or send it from here.",
         )
         with st.container(border=True, width=520):
@@ -108,7 +107,7 @@ def _board_editor(board: Board) -> None:
 
     saved_text(st.text_input, "Title", board.title, f"board-title.{board.id}", save("title"), width=360)
     saved_text(st.text_area, "Introduction", board.note, f"board-note.{board.id}", save("note"), width=360)
-    sure = not board.pins or st.checkbox("Its pins and their films can go", key=f"sure.{board.id}")
+    sure = not board.pins or st.checkbox("I no longer need its pins and films", key=f"sure.{board.id}")
     st.button(
         "Delete this board",
         icon=":material/delete:",

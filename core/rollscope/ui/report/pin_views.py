@@ -126,7 +126,7 @@ def follow_films(board: Board) -> None:
 
 def show_left_out(board: Board) -> None:
     if board.remarks:
-        with st.expander(f"{counted(len(board.remarks), 'thing')} not included", icon=":material/info:"):
+        with st.expander(f"Not included ({len(board.remarks)})", icon=":material/info:"):
             show_notes(read_board(board, only="", keep_paths=can_launch()).remarks)
 
 
