@@ -14,6 +14,8 @@ _BACKGROUND, _INK = (24, 27, 36), (240, 242, 246)
 _GAP = 4
 # A GIF wider than about 1,400 pixels is unwieldy, and Streamlit would cut it to one frame.
 _WIDEST = 1400
+# Pillow's own font has none of these.
+_SPELLED = str.maketrans({"−": "-", "–": "-", "×": "x", "→": "->", "ε": "eps", "γ": "gamma", "δ": "delta"})
 
 
 def film_grid(
@@ -26,7 +28,7 @@ def film_grid(
     height, width = latest[0].shape[:2]
     scale = min(max(1.0, 320 / width), (_WIDEST / columns - _GAP) / width)
     cell = (round(height * scale), round(width * scale))
-    banners = [_banner(caption, cell[1]) for caption in captions]
+    banners = [_banner(caption.translate(_SPELLED), cell[1]) for caption in captions]
     tile_height, tile_width = len(banners[0]) + cell[0] + _GAP, cell[1] + _GAP
     shape = (math.ceil(len(films) / columns) * tile_height - _GAP, columns * tile_width - _GAP, 3)
 
