@@ -40,35 +40,28 @@ QUICK = {
     "evaluation_seed": 1_000_000,
 }
 SPREAD = {"env": "spread", "use_dense_rewards": True, "steps": 1_000_000}
-OTHER_TASKS: list[tuple[str, dict[str, Any]]] = [
-    ("coachmaddpg", {"env": "gather", "use_dense_rewards": True, "steps": 300_000}),
-    (
-        "teammaddpg",
-        {
-            "env": "imitation",
-            "use_dense_rewards": True,
-            "steps": 250_000,
-            "gamma": 0.97,
-            "output_penalty": 0.005,
-        },
-    ),
-    ("maddpg", {"env": "bounce", "steps": 400_000, "gamma": 0.98, "n_step": 10, "init_noise_scale": 1.0}),
-    ("maddpg", {"env": "chase", "use_dense_rewards": True, "steps": 600_000, "init_noise_scale": 1.0}),
-    (
-        "independent-ddpg",
-        {"env": "compromise", "use_dense_rewards": True, "steps": 1_000_000, "init_noise_scale": 1.0},
-    ),
-    (
-        "independent-ddpg",
-        {"env": "intersection", "steps": 800_000, "output_penalty": 0.2, "init_noise_scale": 1.0},
-    ),
+_DENSE = {"use_dense_rewards": True}
+_CALMER = {"init_noise_scale": 1.0}
+_PATIENT = _CALMER | {
+    "lr": 1e-3,
+    "lr_critic_coef": 4.0,
+    "output_penalty": 0.0,
+    "begin_exploration_decay": 0.5,
+}
+OTHER_TASKS: list[tuple[str, str, int, dict[str, Any]]] = [
+    ("gather", "coachmaddpg", 300_000, _DENSE),
+    ("imitation", "teammaddpg", 250_000, _DENSE | {"gamma": 0.97, "output_penalty": 0.005}),
+    ("bounce", "maddpg", 500_000, _PATIENT | {"gamma": 0.98, "n_step": 10}),
+    ("chase", "maddpg", 600_000, _DENSE | _PATIENT),
+    ("compromise", "independent-ddpg", 1_000_000, _DENSE | _CALMER),
+    ("intersection", "sharedmaddpg", 1_000_000, {"init_noise_scale": 0.6, "output_penalty": 0.1}),
 ]
 _KEPT = ("COMPLETED", layout.CONFIG, "config_unique.json", layout.WORLD_PARAMS, layout.ENV_PARAMS)
 
 
 def runs() -> list[tuple[TeamConfig, Run]]:
     wanted = [(method.name, SPREAD, seed) for seed in SEEDS for method in METHODS]
-    wanted += [(method, settings, 0) for method, settings in OTHER_TASKS]
+    wanted += [(name, {"env": env, "steps": steps, **more}, 0) for env, name, steps, more in OTHER_TASKS]
     kinds: dict[str, Any] = {method.name: method.config for method in METHODS}
     return [(kinds[name](**QUICK | settings), Run(method=name, seed=seed)) for name, settings, seed in wanted]
 
