@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -49,3 +50,27 @@ def test_stored_predictions_keep_reward_doubt_apart_from_episode_noise(tmp_path)
     assert (good["mean"], good["var"], good["cvar"], good["reward_sd"]) == (7, 9, 5, 2)
     assert good["episode_sd"] == pytest.approx(8**0.5)
     assert len(bounds.errors) == 1
+
+
+def test_an_opened_reward_pays_an_env_what_it_predicts():
+    reward = rollscope.load_reward("demo/rewards/pendulum-trex.reward", transform="sigmoid")
+    env = rollscope.LearnedReward(gym.make("Pendulum-v1"), reward)
+    state, action = env.reset(seed=0)[0], np.zeros(1, dtype=np.float32)
+    after, *_, info = env.step(action)
+    assert info["predicted_reward"] == pytest.approx(reward(state[None], action[None], after[None])[0])
+    assert 0 < info["predicted_reward"] < 1
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda audit: audit.plot("scatter"), "no view 'scatter'. Choose from: agreement, length"),
+        (lambda audit: audit.plot("against"), "Give the other one as `rival`"),
+        (lambda audit: audit.plot("attention", step=200), "no step 200. Give 0 to 199"),
+        (lambda audit: audit.watch(-1), "no episode -1. Give 0 to 19"),
+        (lambda audit: audit.bounds(), "a single reward"),
+    ],
+)
+def test_a_view_that_does_not_exist_names_those_that_do(misuse, message):
+    with pytest.raises(rollscope.RollscopeError, match=message):
+        misuse(rollscope.audit_reward(upright, rollscope.roll_out(f"{RUN}/Pendulum-v1.zip")))

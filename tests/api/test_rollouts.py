@@ -39,7 +39,7 @@ def test_missing_statistics_are_named_as_the_cause_and_the_offered_retry_runs(co
     [rollout] = rollscope.roll_out(run)
     assert rollout.proof.verdict == "differs"
     assert any("statistics were not found" in cause for cause in rollout.proof.causes)
-    [again] = rollscope.roll_out(rollout.policy, **rollout.proof.retries[0].arguments)
+    [again] = rollscope.roll_out(rollout.policy, **rollout.proof._retries[0].arguments)
     assert (rollout.actions, again.actions) == ("greedy", "sampled")
 
 

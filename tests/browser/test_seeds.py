@@ -23,3 +23,10 @@ def test_the_verdict_leads_and_a_clicked_seed_plays(app, page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Markdown table").click()
     assert "highest value of eval" in download.value.path().read_text()
+
+    page.keyboard.press("Escape")
+    beside = page.locator(".st-key-tools-verdict")
+    beside.get_by_role("button", name="Pin").click()
+    expect(page.get_by_test_id("stToast")).to_contain_text("Pinned Which algorithm wins")
+    beside.get_by_role("button", name="Show the Python").click()
+    expect(page.get_by_test_id("stCode")).to_contain_text('rollscope.compare("demo", aggregate="max"')

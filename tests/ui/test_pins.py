@@ -158,3 +158,16 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     assert not page.app.error
     assert {button.label for button in page.app.button} <= {"Best", "Median", "Worst"}
     assert page.exhibits or "read-only" in page.lead
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "sentence"),
+    [
+        ("hierarchy", "rollscope.api.sweep_films", "the car succeeds"),
+        ("demos", "rollscope.ui.demos.choices", "demonstrations of Pendulum-v1"),
+    ],
+)
+def test_without_extras_a_page_opens_on_what_it_can_draw(name, module, sentence, monkeypatch):
+    assert sentence not in on_demo(name).lead
+    monkeypatch.setattr(f"{module}.find_spec", lambda package: None)
+    assert sentence in on_demo(name).lead

@@ -7,6 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 from rollscope.api.catalog import add_demo, add_folder, remove_folder
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from tests.own_code import own_module  # noqa: F401
 
 
 def opened(**query):
@@ -38,6 +39,13 @@ def test_each_view_opens_on_a_result(query, sentence):
     assert sentence in lead(page)
     assert json.loads(page.get("plotly_chart")[0].proto.spec)["data"]
     assert not page.error
+
+
+def test_only_an_imported_modules_functions_of_three_arguments_are_offered(own_module):  # noqa: F811
+    module = own_module("def upright(s, a, s2):\n    return s[0]\n\ndef main():\n    raise SystemExit\n")
+    offered = opened(view="Its training", reward=f"{module}:main").selectbox("reward")
+    assert [name for name in offered.options if ":" in name] == [f"{module}:upright"]
+    assert offered.value is None
 
 
 def test_a_users_files_open_and_their_names_stay_text(tmp_path):

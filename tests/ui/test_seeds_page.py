@@ -55,6 +55,12 @@ def test_a_new_run_and_a_changed_option_show_at_the_next_redraw(runs):
     assert "cannot tell" in lead(run(page))
 
 
+def test_a_link_may_name_a_folder_inside_the_librarys_and_no_other(runs):
+    monitor(runs.parent / "elsewhere" / "td3" / "seed0", [0, 1])
+    inside, outside = str(runs / "ppo"), str(runs / ".." / "elsewhere")
+    assert open_page(runs, runs_from=[inside, outside]).multiselect("runs_from").value == [inside]
+
+
 def test_an_edit_in_the_table_of_runs_is_kept(runs, monkeypatch):
     state = {"table": {"edited_rows": {0: {"algorithm": "a2c", "seed": "9"}}}}
     monkeypatch.setattr(seed_runs.st, "session_state", state)

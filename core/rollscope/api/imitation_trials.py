@@ -109,10 +109,6 @@ class Trial(Displayed):
     """By role: `learner` and `random`, and where there are any, `demonstrator` and `wrong mission`."""
 
     @property
-    def record(self) -> PolicyRecord:  # TRANSITIONAL
-        return self._record
-
-    @property
     def target(self) -> Estimate | None:
         """The demonstrator's mean return, or failing that the demonstrations' own."""
         if DEMONSTRATOR in self.rollouts and (mean := self.rollouts[DEMONSTRATOR].mean):

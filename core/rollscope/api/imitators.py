@@ -43,13 +43,6 @@ class Imitator(Displayed):
         return str(self.path)
 
     @property
-    def record(self) -> PolicyRecord:  # TRANSITIONAL
-        return self._record
-
-    def start_trial(self, options: TrialOptions) -> RolloutJob:  # TRANSITIONAL
-        return start_trial(self, options)
-
-    @property
     def name(self) -> str:
         return printable("/".join(self.path.parent.parts[-3:]))
 

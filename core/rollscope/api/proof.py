@@ -38,7 +38,7 @@ class Proof:
     logged: Estimate | None = None
     causes: tuple[str, ...] = ()
     """For a score that differs: the likely causes that apply to this rollout."""
-    retries: tuple[Retry, ...] = ()
+    _retries: tuple[Retry, ...] = ()
 
 
 def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
@@ -69,7 +69,7 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
         evidence=scores,
         logged=logged,
         causes=tuple(_causes(record, summaries)) or (fallback,),
-        retries=tuple(_retries(record)),
+        _retries=tuple(_retries(record)),
     )
 
 

@@ -13,7 +13,7 @@ from rollscope.api.reward_bounds import ALPHA, Bounds, bounds_of
 from rollscope.api.reward_counts import write_count_files
 from rollscope.api.reward_distances import RewardDistances, distances_on
 from rollscope.api.reward_scoring import masked_for, score_sets
-from rollscope.api.reward_sources import EpisodeSource, RewardSource, gather_episodes, load_reward
+from rollscope.api.reward_sources import EpisodeSource, RewardSource, gather_episodes, load_reward, reward_of
 from rollscope.api.reward_watching import audited_track
 from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
@@ -157,7 +157,7 @@ class RewardAudit(Displayed):
 
     def distances(self, *rivals: RewardSource, gamma: float = epic.GAMMA, seed: int = 0) -> RewardDistances:
         """EPIC distances between this reward, its rivals and the true one, where that has a formula."""
-        rewards = sorted([self._audit.reward, *map(load_reward, rivals)], key=lambda reward: reward.name)
+        rewards = sorted([self._audit.reward, *map(reward_of, rivals)], key=lambda reward: reward.name)
         return distances_on(rewards, [one.episodes for one in self._audit.sets], gamma=gamma, seed=seed)
 
     def export_counts(
@@ -182,7 +182,7 @@ class RewardAudit(Displayed):
             ]:
                 return rival._audit
             rival = rival._audit.reward
-        reward = masked_for(load_reward(rival), sets)
+        reward = masked_for(reward_of(rival), sets)
         return replace(self._audit, reward=reward, sets=score_sets(reward, sets), demonstration_sources=())
 
     def _shown_notes(self) -> list[str]:
@@ -210,7 +210,7 @@ def audit_reward(
     """
     if truth not in get_args(Truth):
         raise UsageError(f"The truth must be score or clipped, not {truth!r}.")
-    opened = load_reward(reward, transform=transform, env=env)
+    opened = load_reward(reward, transform=transform, env=env)._reward
     gather = partial(gather_episodes, rollout={"env": env, **(rollout or {})}, default_env=opened.env)
     gathered = gather([*sources, *demonstrations], progress=progress).keeping(opened.check_fits)
     shown = gather(demonstrations).sets if demonstrations else ()

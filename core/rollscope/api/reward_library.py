@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rollscope.api.catalog import scan
 from rollscope.api.reward_fits import own_rewards_folder
+from rollscope.api.reward_sources import set_name
 from rollscope.api.rollout_results import Rollout
 from rollscope.api.rollouts import recent_rollouts
 from rollscope.errors import RollscopeError
@@ -108,17 +109,26 @@ def groups_for(reward: Reward, groups: Iterable[EpisodeGroup]) -> list[EpisodeGr
     return [group for group in groups if not (reward.env and group.env) or same_task(group.env, reward.env)]
 
 
-def suggested_groups(reward: Reward, groups: Sequence[EpisodeGroup]) -> list[EpisodeGroup]:
-    """The runs that the reward learned from, with their other checkpoints; else the newest that may fit."""
+def learned_groups(reward: Reward, groups: Sequence[EpisodeGroup]) -> list[EpisodeGroup]:
+    """The runs and files that the reward learned from, with their other checkpoints."""
     sources = reward.record.sources if reward.record else {}
-    by_id = [
+    found = [
         group
         for group in groups
         if any(one.id in sources for one in group.rollouts) or Path(group.file or "").name in sources
     ]
-    named = [group for group in groups if any(one.name in sources.values() for one in group.rollouts)]
-    if by_id or named:
-        return by_id or named[:1]
+    # An id changes with a simulator's version. The newest rollouts of the same name then stand in.
+    missing = set(sources.values()) - {set_name(one) for group in found for one in group.rollouts}
+    for group in groups_for(reward, groups):
+        if missing & (names := set(map(set_name, group.rollouts))):
+            found, missing = [*found, group], missing - names
+    return found
+
+
+def suggested_groups(reward: Reward, groups: Sequence[EpisodeGroup]) -> list[EpisodeGroup]:
+    """Those that the reward learned from, or else the newest that may fit."""
+    if learned := learned_groups(reward, groups):
+        return learned
     if reward.inputs is not None and reward.inputs.on_frames and reward.env is None:
         groups = [group for group in groups if group.file or _has_frames(group)]
     rolled_out = [group for group in groups if group.env]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.api.catalog import scan, source_path
-from rollscope.api.reward_training import OpenedReward, opened
+from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import find_rollout, start_rollout
 from rollscope.api.sources import BASELINES
@@ -33,7 +33,7 @@ from rollscope.workspace.home import open_workspace
 
 EpisodeSource = PathLike | Rollout | Rollouts
 """A rollout or its id, a demonstration file, or a policy to roll out: a checkpoint, a folder, `noop`."""
-RewardSource = PathLike | Reward | RewardFunction
+RewardSource = PathLike | OpenedReward | Reward | RewardFunction
 _ROLLOUT_ID = re.compile("[0-9a-f]{12}")
 
 
@@ -58,15 +58,13 @@ def load_reward(
         estimator: the single reward that stands for a posterior, its `mean` or its `map`.
         env: the Atari game whose score is masked, where the file's name does not say.
     """
-    if isinstance(source, Reward):
-        if (transform, dropout, chain, estimator) not in (
-            (source.transform, False, None, "mean"),
-            ("raw", False, None, "mean"),
-        ):
+    if isinstance(source, Reward | OpenedReward):
+        reward = reward_of(source)
+        if transform not in (reward.transform, "raw") or (dropout, chain, estimator) != (False, None, "mean"):
             raise UsageError(
-                f"{source.label} is open already. Give these options to load_reward, with its path."
+                f"{reward.label} is open already. Give these options to load_reward, with its path."
             )
-        return opened(source)
+        return OpenedReward(reward)
     spec = RewardSpec(
         source="" if callable(source) else _text(source),
         transform=transform,
@@ -76,7 +74,16 @@ def load_reward(
         estimator=estimator,
         env=env,
     )
-    return opened(callable_reward(source, transform=transform) if callable(source) else open_reward(spec))
+    return OpenedReward(
+        callable_reward(source, transform=transform) if callable(source) else open_reward(spec)
+    )
+
+
+def reward_of(source: RewardSource) -> Reward:
+    """What the methods work on, from anything that stands for a reward."""
+    if isinstance(source, Reward):
+        return source
+    return (source if isinstance(source, OpenedReward) else load_reward(source))._reward
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +168,7 @@ def rollout_set(rollout: Rollout) -> EpisodeSet:
     assert record.spec is not None
     noise = 1.0 if record.spec.policy.kind == "random" else record.spec.epsilon
     return EpisodeSet(
-        name=record.name + (f", ε = {record.spec.epsilon:g}" if record.spec.epsilon else ""),
+        name=set_name(rollout),
         source=record.id,
         episodes=rollout.episodes(),
         env=record.spec.env,
@@ -171,6 +178,11 @@ def rollout_set(rollout: Rollout) -> EpisodeSet:
         notes=tuple(rollout.notes),
         spec=record.spec,
     )
+
+
+def set_name(rollout: Rollout) -> str:
+    spec = rollout._record.spec
+    return rollout.name + (f", ε = {spec.epsilon:g}" if spec and spec.epsilon else "")
 
 
 def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:

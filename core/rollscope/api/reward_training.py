@@ -5,24 +5,48 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
 from rollscope.api.views import chosen_view
+from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.figures.reward_training import learning_curves, return_against_noise
 from rollscope.files import PathLike, existing_path
 from rollscope.formats.reward_files.fitted import METHOD_NAMES, FitRecord
 from rollscope.formats.reward_files.noise_tables import read_noise_table
 from rollscope.rewards.model import Reward
+from rollscope.rewards.spec import Transform
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OpenedReward(Displayed, Reward):
+@dataclass(frozen=True, eq=False, repr=False)
+class OpenedReward(Displayed):
     """Call it with batches of states, actions and next states to get a reward for each."""
 
+    _reward: Reward
+
+    def __call__(self, states: Array, actions: Array, next_states: Array) -> Array:
+        return self._reward(states, actions, next_states)
+
+    @property
+    def name(self) -> str:
+        return self._reward.name
+
+    @property
+    def env(self) -> str | None:
+        """The env that it was made for, where that is known."""
+        return self._reward.env
+
+    @property
+    def transform(self) -> Transform:
+        return self._reward.transform
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._reward.notes)
+
     def headline(self) -> str:
-        if (record := self.record) is None or record.held_out_accuracy is None:
+        if (record := self._reward.record) is None or record.held_out_accuracy is None:
             origin = "was not fitted here" if record is None else "was not fitted to rankings"
             return f"{self.name} {origin}, so it has no training record."
         ranked = "noisy clones of " * (record.method == "drex")
@@ -56,13 +80,9 @@ class OpenedReward(Displayed, Reward):
         return chosen_view(view, views)
 
     def _fit(self) -> FitRecord:
-        if self.record is None:
+        if self._reward.record is None:
             raise UsageError(self.headline())
-        return self.record
+        return self._reward.record
 
     def _shown_parts(self) -> list[Any]:
-        return [self.plot()] if self.record and self.record.history else []
-
-
-def opened(reward: Reward) -> OpenedReward:
-    return reward if isinstance(reward, OpenedReward) else OpenedReward(**vars(reward))
+        return [self.plot()] if self._reward.record and self._reward.record.history else []

@@ -15,12 +15,12 @@ def agreement(audit: Audit) -> str:
             f"{name} has scored {counted(len(audit.episodes), 'episode')}, "
             "but its agreement with the truth is undefined."
         )
-    sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found.text}"
+    sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found._brief}"
     beyond = audit.by_group[BEYOND].spearman if BEYOND in audit.by_group else None
     if audit.length_warning:
         return f"{sentence}, but length may be why."
     if beyond is not None and beyond.value is not None:
-        return f"{sentence}, and {beyond.text} on the {beyond.n} that beat every demonstration."
+        return f"{sentence}, and {beyond._brief} on the {beyond.n} that beat every demonstration."
     return f"{sentence}."
 
 
@@ -33,10 +33,12 @@ def length(audit: Audit) -> str:
     if own.value is None or rival.value is None:
         return f"The Spearman correlation of {name} with episode length is {audit.predicted_length_spearman}."
     if audit.length_warning:
-        return f"It may be only length: {name} has Spearman {own.text}, and length alone has {rival.text}."
+        return (
+            f"It may be only length: {name} has Spearman {own._brief}, and length alone has {rival._brief}."
+        )
     return (
-        f"It is more than length: {name} reaches Spearman {own.text}, "
-        f"where episode length alone reaches {rival.text}."
+        f"It is more than length: {name} reaches Spearman {own._brief}, "
+        f"where episode length alone reaches {rival._brief}."
     )
 
 

@@ -43,14 +43,6 @@ class Rollout(Displayed):
     _summaries: tuple[EpisodeSummary, ...]
 
     @property
-    def record(self) -> RolloutRecord:  # TRANSITIONAL
-        return self._record
-
-    @property
-    def summaries(self) -> tuple[EpisodeSummary, ...]:  # TRANSITIONAL
-        return self._summaries
-
-    @property
     def id(self) -> str:
         return self._record.id
 

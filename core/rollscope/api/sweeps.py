@@ -203,7 +203,9 @@ def _cell(entry: Json, scores: Json) -> Cell:
 def _pair(planned: Json, scores: Json) -> Pair:
     real, ideal = (scores.get(str(planned.get(name)), {}) for name in ("rollout", "ideal"))
     return Pair(
-        **{name: planned.get(name) for name in ("low", "high", "low_seed", "high_seed", "body", "rollout")},
+        **{name: planned[name] for name in ("low", "high", "low_seed", "high_seed")},
+        body=planned.get("body"),
+        rollout=planned.get("rollout"),
         notes=planned.get("notes", ()),
         error=planned.get("error") or real.get("error"),
         _high_body=planned.get("high_body"),

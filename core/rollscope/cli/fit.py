@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     for error in job.errors:
         warn(f"rollscope: left out. {error}")
     with progress_bar("steps") as progress:
-        record = job.wait(progress).record
+        record = job.wait(progress)._reward.record
     assert record is not None and record.held_out_accuracy is not None
     document = {
         "path": job.path,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rollscope.cli.options import add_episode_options
 
 if TYPE_CHECKING:
-    from rollscope.rewards.model import Reward
+    from rollscope.api.reward_training import OpenedReward
 
 REWARD_HELP = "a fitted reward, a .params net, an ensemble folder, or MODULE:FUNCTION with --import"
 
@@ -45,7 +45,7 @@ def add_reward_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def opened_reward(arguments: argparse.Namespace) -> "Reward":
+def opened_reward(arguments: argparse.Namespace) -> "OpenedReward":
     from rollscope.api.reward_sources import load_reward
 
     names = ("transform", "dropout", "chain", "burn_in", "estimator", "env")

@@ -152,21 +152,23 @@ class Audit:
         if own.value is not None and abs(rival.value or 0) >= _STRONG:
             if abs(own.value) < _STRONG:
                 return (
-                    f"Episode length alone (Spearman {rival.text}) says more about the true return than the "
-                    f"reward does ({own.text})."
+                    f"Episode length alone (Spearman {rival._brief}) says more about the true return than "
+                    f"the reward does ({own._brief})."
                 )
             if (
                 abs(rival.value or 0) >= abs(own.value) - _ABOUT_AS_GOOD
                 or abs(left.value or 0) < _LITTLE_LEFT
             ):
-                rest = "nothing is left to compare" if left.value is None else f"the reward's is {left.text}"
+                rest = (
+                    "nothing is left to compare" if left.value is None else f"the reward's is {left._brief}"
+                )
                 return (
                     "Episode length can explain this correlation. The reward's Spearman with the true "
-                    f"return is {own.text}, but length alone reaches {rival.text}; with length controlled "
-                    f"for, {rest}. {advice}"
+                    f"return is {own._brief}, but length alone reaches {rival._brief}; with length "
+                    f"controlled for, {rest}. {advice}"
                 )
         if abs((tie := self.predicted_length_spearman).value or 0) >= _MOSTLY_LENGTH:
-            return f"The predicted return mostly follows episode length (Spearman {tie.text}). {advice}"
+            return f"The predicted return mostly follows episode length (Spearman {tie._brief}). {advice}"
         return None
 
     @property

@@ -1,6 +1,6 @@
 """Envs that pay a learned reward. `info` keeps `true_reward`, and `predicted_reward` before shaping."""
 
-from typing import Any, SupportsFloat
+from typing import Any, Protocol, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -15,12 +15,21 @@ from rollscope.rewards.shaping import Shaping
 _RunningMoments: Any = utils.RunningMeanStd
 
 
+class HoldsReward(Protocol):
+    """What `load_reward` and `fit_reward` give."""
+
+    @property
+    def _reward(self) -> Reward: ...
+
+
 class RewardShaper:
     """Turns a reward's output into what an agent is paid. Each member of an ensemble is normalised
     and clipped by itself before they are averaged, so that none outweighs the rest."""
 
-    def __init__(self, reward: Reward, shaping: Shaping, observation_space: gym.Space[Any]) -> None:
-        self._reward = reward
+    def __init__(
+        self, reward: Reward | HoldsReward, shaping: Shaping, observation_space: gym.Space[Any]
+    ) -> None:
+        self._reward = reward = reward if isinstance(reward, Reward) else reward._reward
         self._shaping = shaping
         members = reward.sample_heads if reward.uncertainty == "ensemble" else None
         self._heads = reward.head[None] if members is None else members
@@ -59,7 +68,9 @@ class RewardShaper:
 class LearnedReward(gym.Wrapper[Any, Any, Any, Any]):
     """Put it around the bare env for vectors, and around the frame stack for Atari."""
 
-    def __init__(self, env: gym.Env[Any, Any], reward: Reward, shaping: Shaping | None = None) -> None:
+    def __init__(
+        self, env: gym.Env[Any, Any], reward: Reward | HoldsReward, shaping: Shaping | None = None
+    ) -> None:
         super().__init__(env)
         self._shaper = RewardShaper(reward, shaping or Shaping(), env.observation_space)
         self._state = np.empty(0)
@@ -82,7 +93,9 @@ class LearnedReward(gym.Wrapper[Any, Any, Any, Any]):
 class VectorLearnedReward(VectorWrapper):
     """Scores all envs in one batch. In no autoreset mode does a transition span two episodes."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], reward: Reward, shaping: Shaping | None = None) -> None:
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], reward: Reward | HoldsReward, shaping: Shaping | None = None
+    ) -> None:
         super().__init__(env)
         self._shaper = RewardShaper(reward, shaping or Shaping(), env.single_observation_space)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))

@@ -22,16 +22,18 @@ class Correlation:
     n: int
 
     def __str__(self) -> str:
-        interval = "" if self.low is None else f" [{_text(self.low)}, {_text(self.high)}]"
-        return _text(self.value) + interval
+        interval = (
+            "" if self.low is None else f" [{correlation_text(self.low)}, {correlation_text(self.high)}]"
+        )
+        return correlation_text(self.value) + interval
 
     @property
-    def text(self) -> str:
+    def _brief(self) -> str:
         """The value alone."""
-        return _text(self.value)
+        return correlation_text(self.value)
 
 
-def _text(value: float | None) -> str:
+def correlation_text(value: float | None) -> str:
     """Only a perfect correlation is written as 1.00."""
     if value is None:
         return "undefined"

@@ -20,7 +20,7 @@ _CONFIG = {
 def show_chart(
     figure: Figure,
     key: str,
-    exhibit: MakeExhibit | None = None,
+    exhibit: MakeExhibit | None,
     *,
     clickable: bool = True,
     tallest: int | None = None,

@@ -16,9 +16,7 @@ from rollscope.ui.pins import MakeExhibit, pinnable
 _FORMATS = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
-def show_player(
-    tracks: Sequence[Track], key: str, exhibit: MakeExhibit | None = None, *, downloads: bool = True
-) -> None:
+def show_player(tracks: Sequence[Track], key: str, exhibit: MakeExhibit, *, downloads: bool = True) -> None:
     """Up to four episodes side by side. It returns at once: the browser waits for the films."""
     component = st.components.v2.component("player", js=component_script(), css=player_style())
     with pinnable(key, exhibit):

@@ -15,6 +15,8 @@ from rollscope.workspace.rollout_records import RolloutRecord
 STUDENT = "Student's t over episodes, 95%"
 _MOST_IN_A_FOLDER = 16
 _MODULE_HASH = re.compile("[0-9a-f]{16}")
+_PATHS = ("simulator", "network", "device")
+"""What a spec says of the fast paths that computed it."""
 _ACTIONS = {"greedy": "greedy", "sample": "sampled", "noop": "no-op", "random": "uniform random"}
 
 
@@ -27,6 +29,9 @@ def episode_protocol(records: Iterable[RolloutRecord], each: str = "policy") -> 
         "Env arguments": either(json.dumps(spec.env.kwargs) for spec in specs if spec.env.kwargs),
         "Wrappers": either(", ".join(wrapper.name for wrapper in spec.env.wrappers) for spec in specs),
         "Step limit": either(f"{spec.max_steps:,}" for spec in specs),
+        "Computed with": either(
+            f"{name} {spec.code[name]}" for name in _PATHS for spec in specs if name in spec.code
+        ),
         "Your modules": either(f"{name} {spec.code[name]}" for spec in specs for name in user_modules(spec)),
     }
     return Provenance(
@@ -80,7 +85,7 @@ def seed_range(seeds: Sequence[int]) -> str:
 
 
 def _env_text(spec: RolloutSpec) -> str:
-    hidden = ("engine", *user_modules(spec))
+    hidden = ("engine", *_PATHS, *user_modules(spec))
     versions = ", ".join(f"{name} {version}" for name, version in spec.code.items() if name not in hidden)
     return f"{spec.env.id} ({versions})" if versions else spec.env.id
 

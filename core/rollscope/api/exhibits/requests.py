@@ -101,7 +101,7 @@ def _options(rollout: Rollout, as_it_is: bool) -> Options | None:
     if spec is None or (as_it_is and len(rollout._summaries) < record.episodes):
         return None
     if spec.policy.kind in BASELINES:
-        own = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
+        own: Options = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
     elif "overrides" in record.proof and _is_unchanged(rollout):
         own = {**record.proof["overrides"], "mode": spec.mode}
     else:

@@ -16,17 +16,17 @@ _TITLES = {"noise": "Return against noise, for {}", "chains": "How the chains of
 
 def training(reward: OpenedReward, view: View, table: Path | None = None) -> Exhibit:
     """`table` is a published table of returns by noise."""
-    argument, more = reward_argument(reward), {"Reward": reward_text(reward)}
+    argument, more = reward_argument(reward._reward), {"Reward": reward_text(reward._reward)}
     is_opened = argument.name.startswith("rollscope.")
     opening = argument.name if is_opened else call("rollscope.load_reward", Code(argument.name))
-    if record := reward.record:
+    if record := reward._reward.record:
         more["Learned from"] = ", ".join(record.sources.values())
         given = (
             (name.replace("_", " "), value) for name, value in record.options.items() if value is not None
         )
         more["Options"] = ", ".join(f"{name} {value}" for name, value in given)
     provenance = Provenance(
-        files=[*reward_files(reward), *(hashed(table.name, table) if table else [])],
+        files=[*reward_files(reward._reward), *(hashed(table.name, table) if table else [])],
         env=reward.env or "",
         more=more,
         notes=reward.notes,

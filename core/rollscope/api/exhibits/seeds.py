@@ -1,6 +1,6 @@
 """Exhibits of a comparison over training seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -60,7 +60,7 @@ def overview(comparison: Comparison) -> list[Exhibit]:
 
 
 def verdict(comparison: Comparison) -> Exhibit:
-    return _subject(comparison).about("Which algorithm wins").verdict()
+    return _subject(comparison, comparison._analysis.panel.arenas).about("Which algorithm wins").verdict()
 
 
 def chart(
@@ -76,7 +76,9 @@ def chart(
     if tasks and not frame.empty:
         frame = frame[frame["task"].isin(tasks)]
     has_dots = view in ("bars", "scores") or (view == "curves" and seeds)
-    subject = _subject(comparison).about(_TITLES[view].format(*tasks), comparison.headline())
+    subject = _subject(comparison, tasks or comparison._analysis.panel.arenas).about(
+        _TITLES[view].format(*tasks), comparison.headline()
+    )
     return subject.chart(
         view,
         task=(task if isinstance(task, str) else tasks) or None,
@@ -113,7 +115,7 @@ def run_title(run: ScoredRun) -> str:
 
 def _median_runs(comparison: Comparison, tasks: Sequence[str]) -> list[Clip]:
     """For each algorithm on each task, the seed with the median score, if it has a checkpoint."""
-    analysis, clips = comparison._analysis, []
+    analysis, clips = comparison._analysis, list[Clip]()
     for cell in analysis.cells.values():
         run = sorted(cell.runs, key=lambda run: run.score or 0)[(len(cell.runs) - 1) // 2]
         if len(clips) < _MOST_CLIPS and (not tasks or cell.arena in tasks) and checkpoints_of(run.log):
@@ -122,8 +124,10 @@ def _median_runs(comparison: Comparison, tasks: Sequence[str]) -> list[Clip]:
     return clips
 
 
-def _subject(comparison: Comparison) -> Subject:
+def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> Subject:
+    """Its protocol tells of the runs on these tasks, or on all."""
     analysis, found = comparison._analysis, comparison._found
+    logs = [run.log for run in analysis.runs if not tasks or run.arena in tasks]
     options = _chosen_options(analysis.options, comparison._plan)
     # A DataFrame is there under the name that its owner gave it.
     sources = [*found.paths, *([Code("rollouts")] if found.rollouts else []), *[Code("frame")] * found.frames]
@@ -136,14 +140,19 @@ def _subject(comparison: Comparison) -> Subject:
         more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], analysis.options.reference).strip()
         options["reference"] = _REFERENCE_FILE
     words = [*map(short_path, found.paths), *(one.id for one in found.rollouts), *flags(**options)]
-    rollouts = [*found.rollouts, *(one.reported for one in comparison._evaluations.values())]
+    rollouts = [
+        *found.rollouts,
+        *(comparison._evaluations[log.id].reported for log in logs if log.id in comparison._evaluations),
+    ]
     played = episode_protocol((one._record for one in rollouts), each="checkpoint")
-    sizes = sorted({len(cell.runs) for cell in analysis.cells.values()}) or [0]
+    sizes = sorted(
+        {len(cell.runs) for cell in analysis.cells.values() if not tasks or cell.arena in tasks}
+    ) or [0]
     each = counted(sizes[-1], "training seed") + " for each"
     provenance = replace(
         played,
-        files=distinct_files([*played.files, *_log_files(found.paths)]),
-        env=played.env or listed(dict.fromkeys(run.log.task or "" for run in analysis.runs), 8),
+        files=distinct_files([*played.files, *_log_files(found.paths, {log.path for log in logs})]),
+        env=played.env or listed(dict.fromkeys(log.task for log in logs if log.task), 8),
         seeds=either(
             [f"{sizes[0]} to {each}" if len(sizes) > 1 else each, played.seeds and f"episodes {played.seeds}"]
         ),
@@ -166,11 +175,12 @@ def _chosen_options(options: Options, plan: EvaluationPlan) -> dict[str, Any]:
     return chosen
 
 
-def _log_files(paths: Sequence[Path]) -> list[HashedFile]:
+def _log_files(paths: Sequence[Path], shown: Collection[str]) -> list[HashedFile]:
     """The logs and tables that were read, unless they are too large to hash on a click."""
     files = {
         Path(source.path, name) if source.kind == "run" else Path(source.path): size
         for source in find_sources(paths)
+        if source.path in shown
         for name, size, *_ in source.files
         if (log_format(Path(name).name) if source.kind == "run" else name == Path(source.path).name)
     }

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.figures.numbers import number_text
 from rollscope.report.exhibit import Table
-from rollscope.stats.correlation import Correlation
+from rollscope.stats.correlation import correlation_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +60,5 @@ def _with_interval(value: float | None, low: float | None, high: float | None) -
     if value is None or low is None or high is None:
         return number_text(value)
     like_a_share = 0.1 <= max(abs(low), abs(high)) <= 1
-    texts = [
-        Correlation(value=end, n=0).text if like_a_share else number_text(end) for end in (value, low, high)
-    ]
+    texts = [correlation_text(end) if like_a_share else number_text(end) for end in (value, low, high)]
     return "{} ({} to {})".format(*texts)

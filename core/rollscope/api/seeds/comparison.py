@@ -230,7 +230,7 @@ class Comparison(Displayed):
         """The rollout that scored the run, or else the stored preview of its final checkpoint."""
         log = self._log(run)
         found = self._evaluations.get(log.id) or find_evaluation(checkpoints_of(log), PREVIEW)
-        return found and found.reported
+        return found.reported if found else None
 
     def _shown_parts(self) -> list[Any]:
         return [self.plot() if self.cells else self.to_frame()]

@@ -116,8 +116,10 @@ def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
 
 def selection(whole: DemoSet, filters: dict[str, Any]) -> Selection:
     """An overlap is slow to find, so a set to leave out is given as the indices that are kept here."""
-    shared = {"without": overlap_of(whole, filters["without"])[0]} if "without" in filters else {}
-    return Selection(demos=whole.select(**filters | shared), filters=filters)
+    given = dict(filters)
+    if "without" in given:
+        given["without"] = overlap_of(whole, given["without"])[0]
+    return Selection(demos=whole.select(**given), filters=filters)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False, hash_funcs={DemoSet: id})

@@ -170,10 +170,8 @@ def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
 def _show_tracking(pair: Pair, exhibit: Callable[[], Exhibit]) -> None:
     with pinnable("tracking", exhibit):
         st.markdown(f"**{plain(pair.headline())}**")
-        for column, row in zip(
-            st.columns(4), pair.to_frame("tracking").itertuples(index=False), strict=False
-        ):
-            column.metric(*row, delta_color="off", delta_arrow="off")
+        for column, row in zip(st.columns(4), pair._tracking_rows(), strict=False):
+            column.metric(row["measure"], row["value"], row["context"], delta_color="off", delta_arrow="off")
     st.caption(
         "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed. "
         "The ideal low level glides straight to each one, in the same episodes."

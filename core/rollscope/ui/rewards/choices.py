@@ -17,11 +17,11 @@ from rollscope.api.reward_library import (
     suggested_groups,
 )
 from rollscope.api.reward_sources import load_reward
-from rollscope.api.reward_training import OpenedReward
 from rollscope.errors import FormatError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.rewards.audit import Truth
+from rollscope.rewards.model import Reward
 from rollscope.ui.library import library
 
 REWARD = "reward"
@@ -29,7 +29,7 @@ REWARD = "reward"
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    reward: OpenedReward
+    reward: Reward
     rewards: Mapping[str, Item]
     groups: Sequence[EpisodeGroup]
     """All that may fit the reward."""
@@ -42,7 +42,7 @@ class Choices:
     def episodes(self) -> Sequence[EpisodeGroup]:
         return self.picked or suggested_groups(self.reward, self.groups)
 
-    def siblings(self) -> list[OpenedReward]:
+    def siblings(self) -> list[Reward]:
         """The other rewards for the same env that open."""
         own = self.reward.spec and self.reward.spec.source
         others = [item for item in self.rewards.values() if item.path != own and not item.problem]
@@ -139,11 +139,11 @@ def burn_in_input(key: str) -> int | None:
     return st.number_input("Burn-in", min_value=0, value=None, step=500, placeholder="5000", key=key)
 
 
-def _opened(source: str, **options: Any) -> OpenedReward:
+def _opened(source: str, **options: Any) -> Reward:
     files = [Path(name) for name in (source, options.get("chain")) if name and Path(name).exists()]
     return _opened_at(source, options, [file.stat().st_mtime_ns for file in files])
 
 
 @st.cache_resource(max_entries=32, show_spinner="Opening the reward…")
-def _opened_at(source: str, options: dict[str, Any], modified: list[int]) -> OpenedReward:
-    return load_reward(source, **options)
+def _opened_at(source: str, options: dict[str, Any], modified: list[int]) -> Reward:
+    return load_reward(source, **options)._reward

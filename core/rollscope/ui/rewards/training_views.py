@@ -9,6 +9,7 @@ import streamlit as st
 from rollscope.api.exhibits import rewards as exhibits
 from rollscope.api.exhibits.reward_training import training
 from rollscope.api.reward_episodes import before_and_after
+from rollscope.api.reward_training import OpenedReward
 from rollscope.files import short_path
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
@@ -65,7 +66,7 @@ def gamed(choices: Choices) -> None:
 
 
 def how_it_learned(choices: Choices) -> None:
-    reward, record = choices.reward, choices.reward.record
+    reward, record = OpenedReward(choices.reward), choices.reward.record
     if record is None or not record.history:
         tables = [Path(item.path) for item in library("noise-table") if item.env == reward.env][:1]
         lead(reward.headline(), "This is the published return against noise for its game." * bool(tables))

@@ -65,6 +65,10 @@ def show_views(results: Rollouts, current: Watching, *, in_training: bool) -> No
     offered = exhibits.views_of(results)
     charts = {_VIEWS[view]: view for view in (sorted(offered, reverse=True) if in_training else offered)}
     names = [*charts, "Table", "Critic"]
+    # As checkpoints arrive another chart may come to lead, and whoever has not left the first follows.
+    if st.session_state.get("view.leading", names[0]) == st.session_state.get("view") != names[0]:
+        st.session_state["view"] = names[0]
+    st.session_state["view.leading"] = names[0]
     tabs = st.tabs(names, key="view", on_change="rerun", bind="query-params")
     for name, tab in zip(names, tabs, strict=True):
         if tab.open:
@@ -103,11 +107,11 @@ def _show_proof(rollout: Rollout) -> None:
     badge = _VERDICT_BADGES.get(str(proof.verdict), ":gray-badge[nothing logged]")
     causes = "".join(f"\n- {plain(cause)}" for cause in proof.causes)
     st.markdown(f"{badge} **{plain(rollout.name)}**: {plain(proof.evidence)}{causes}")
-    if proof.retries and can_launch():
+    if proof._retries and can_launch():
         with st.container(horizontal=True, gap="xsmall"):
             tried = [
                 retry
-                for index, retry in enumerate(proof.retries)
+                for index, retry in enumerate(proof._retries)
                 if st.button(f"Try: {plain(retry.label)}", key=f"retry.{rollout.id}.{index}")
             ]
         with errors_shown():

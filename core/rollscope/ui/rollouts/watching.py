@@ -60,8 +60,8 @@ def forget_watching() -> None:
 
 def show_watching(results: Rollouts, current: Watching) -> None:
     with errors_shown():
-        names = [rollout.name for rollout in current.rollouts]
-        tracks = results.watch(*names, episode=current.seed, step=current.step)._tracks
+        shown = Rollouts(current.rollouts)
+        tracks = shown.watch(*range(len(shown)), episode=current.seed, step=current.step)._tracks
         exhibit = partial(episode_film, current.rollouts, current.seed, current.step)
         show_player(tracks, "player", exhibit, downloads=False)
         with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
