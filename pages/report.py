@@ -20,11 +20,12 @@ else:
     pin = pin_views.chosen_pin(board)
     with st.sidebar:
         pin_views.pin_list(board, pin)
-    with lead, errors_shown():
-        exporting.show_lead(board)
     pin_views.preview(board, pin)
     pin_views.pin_editor(board, pin)
     pin_views.follow_films(board)
     pin_views.show_left_out(board)
+    # Last, because an export may wait for films.
+    with lead, errors_shown():
+        exporting.show_lead(board)
 if filling is not None and filling.error:
     show_error(filling.error)

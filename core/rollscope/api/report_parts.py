@@ -75,7 +75,7 @@ class Survey:
 
     def parts(self) -> list[tuple[str, Part]]:
         """Each with the name under which its failure is reported."""
-        broken = [item for item in self.items if item.problem and item.kind not in ("log", *_LEVELS)]
+        broken = [item for item in self.items if item.problem and item.kind != "log"]
         self.failures += [f"{item_name(item)}: {item.problem}" for item in broken]
         parts: list[tuple[str, Part]] = [("The seed comparison", self._seeds)]
         for env, runs in self._runs_by_env().items():
@@ -95,7 +95,7 @@ class Survey:
         return [item for item in self.items if item.kind == kind and not item.problem and item.format != TEAM]
 
     def _runs_by_env(self) -> dict[str | None, list[list[Item]]]:
-        """Each run's checkpoints in training order. The env with the most runs comes first."""
+        """Each run's checkpoints in training order. The env with the most comes first."""
         checkpoints = self._usable("checkpoint")
         runs: dict[tuple[str | None, str], list[Item]] = defaultdict(list)
         for item in sorted(checkpoints, key=checkpoint_order(checkpoints)):
@@ -140,11 +140,9 @@ class Survey:
 
     def _audit(self, item: Item, progress: Progress) -> Iterator[Exhibit]:
         reward = reward_of(item.path)
-        learned_from = learned_groups(reward, episode_groups(self.items))
-        sources = [source for group in learned_from for source in group.sources] or self._sources_in(
-            reward.env
-        )
-        if not sources:
+        groups = learned_groups(reward, episode_groups(self.items))
+        learned_from = [source for group in groups for source in group.sources]
+        if not (sources := learned_from or self._sources_in(reward.env)):
             self.skipped.append(
                 f"{reward.label} was not audited: there is no checkpoint or demonstration of "
                 f"{reward.env or 'its env'} here to score."

@@ -151,6 +151,7 @@ def _fill(store: BoardStore, board_id: str, survey: Survey, progress: Progress) 
             progress(done, len(parts))
 
         still_at()
+        store.get(board_id)  # Stop if the user has deleted it.
         try:
             for exhibit in make(still_at):
                 add_exhibit(store, board_id, exhibit)

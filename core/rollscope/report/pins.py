@@ -1,6 +1,6 @@
 """One pin on disk: a folder with a copy of everything that it shows, so it outlives its sources.
 
-pin.json      the figure, table and protocol, and the list of clips; never changed
+pin.json      the figure, table and protocol, and the list of clips
 clip-N.json   the curves of clip N, written once its films are made or have failed
 clip-N-T.mp4  the film of its track T
 """

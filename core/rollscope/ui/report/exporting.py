@@ -39,11 +39,17 @@ def show_lead(board: Board) -> None:
         address = f"{BOARD_ROUTE}/{board.id}?theme={st.context.theme.type or 'light'}#slide-0"
         st.link_button("Present", address, type="primary", icon=":material/slideshow:")
         if st.button("Export", icon=":material/download:", key="export"):
-            st.session_state.pop(_WRITTEN, None)
-            _export_dialog(board)
+            st.session_state[_WRITTEN] = {}
+    # It stays open through the redraw that each finished film causes.
+    if _WRITTEN in st.session_state:
+        _export_dialog(board)
 
 
-@st.dialog("Export")
+def _close() -> None:
+    st.session_state.pop(_WRITTEN, None)
+
+
+@st.dialog("Export", on_dismiss=_close)
 def _export_dialog(board: Board) -> None:
     # The other formats start a browser on the server, which a viewer may not do.
     suffixes = list(FORMATS) if can_launch() else [".html"]
@@ -78,8 +84,8 @@ def _export_dialog(board: Board) -> None:
 
 def _written(board: Board, suffix: str, keep_paths: bool) -> tuple[bytes, list[str]]:
     """Made before it is offered, so that its size is known. The dialog keeps each one that it has made."""
-    made: dict[tuple[str, bool], tuple[bytes, list[str]]] = st.session_state.setdefault(_WRITTEN, {})
-    if (suffix, keep_paths) not in made:
+    made: dict[tuple[Board, str, bool], tuple[bytes, list[str]]] = st.session_state.setdefault(_WRITTEN, {})
+    if (board, suffix, keep_paths) not in made:
         check_format(suffix, charts=any(pin.kind == "chart" for pin in board.pins))
         bar = st.empty()
 
@@ -94,6 +100,6 @@ def _written(board: Board, suffix: str, keep_paths: bool) -> tuple[bytes, list[s
                 keep_paths,
                 lambda done, total, **_: show(f"Writing the {FORMATS[suffix]} file…", done, total),
             )
-            made[suffix, keep_paths] = report.path.read_bytes(), report.errors
+            made[board, suffix, keep_paths] = report.path.read_bytes(), report.errors
         bar.empty()
-    return made[suffix, keep_paths]
+    return made[board, suffix, keep_paths]

@@ -1,6 +1,7 @@
 """A board's pins: their list, the preview of one, and its title, note and place."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from urllib.parse import urlencode
 
 import streamlit as st
@@ -127,7 +128,7 @@ def follow_films(board: Board) -> None:
 def show_left_out(board: Board) -> None:
     if board.remarks:
         with st.expander(f"Not included ({len(board.remarks)})", icon=":material/info:"):
-            show_notes(read_board(board, only="", keep_paths=can_launch()).remarks)
+            show_notes(read_board(replace(board, pins=()), keep_paths=can_launch()).remarks)
 
 
 def _choose(pin_id: str) -> None:
