@@ -169,9 +169,14 @@ def _add_dots(
     counts = [len(policy.seeds) for policy in policies]
     if max(counts, default=0) > most:
         drawn = sum(min(count, most) for count in counts)
-        name = f"Dots: {drawn:,} of {sum(counts):,}, evenly by rank"
+        name = f"{drawn:,} of {sum(counts):,} drawn"
         figure.add_scatter(
-            x=[None], y=[None], mode="markers", marker={"opacity": 0}, name=name, legendrank=2000
+            x=[None],
+            y=[None],
+            mode="markers",
+            marker={"color": translucent(NEUTRAL, 0)},
+            name=name,
+            legendrank=2000,
         )
 
 
