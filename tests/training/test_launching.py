@@ -10,6 +10,7 @@ from stable_baselines3 import PPO
 
 import rollscope
 from rollscope.api.catalog import library_folders, library_items, remove_folder
+from rollscope.api.seeds.run_sets import load_runs
 from rollscope.api.training.launching import own_training_folder
 from rollscope.errors import UsageError
 from rollscope.training.registry import METHODS
@@ -66,6 +67,7 @@ def test_a_run_that_turns_nan_crashes_alone_and_keeps_its_checkpoint(command, tm
     assert (good.state, bad.state) == ("finished", "crashed") and "1 crashed" in training.headline()
     assert f"stopped being finite at step {HELD_AT + 1}" in bad.error and "Crashed." in bad.log()
     assert json.loads((bad.path / "training.json").read_text())["state"] == "crashed"
+    assert [run.status for run in load_runs([tmp_path]).runs if run.seed == 1] == ["crashed"]
     assert [file.name for file in bad.path.glob("*.zip")] == ["rl_model_32_steps.zip"]
 
 

@@ -125,7 +125,7 @@ def test_every_method_has_help_and_the_flags_of_the_contract(command, method):
         ({"reward_clip": 1}, {}, "Add --reward"),
         ({"hyperparameters": {"tensorboard_log": "elsewhere"}}, {}, "set by Rollscope"),
         ({"gamma": 0.9, "hyperparameters": {"gamma": 0.8}}, {}, "given twice"),
-        ({}, {"seeds": []}, "A seed is None"),
+        ({}, {"seeds": []}, "No seed was given"),
         ({}, {"seeds": [-1]}, "A seed is -1"),
         ({}, {"grid": {"env": ["a", "b"]}}, "cannot vary env"),
         ({}, {"grid": {"gamma": [0.9, 2]}}, "gamma is 2"),

@@ -71,7 +71,7 @@ class _ParseMethod(argparse.Action):
         values: str | Sequence[Any] | None,
         option_string: str | None = None,
     ) -> None:
-        name, *flags = values or ()
+        name, *flags = list(values or ())
         ahead = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
         ahead.add_argument("--env")
         try:

@@ -32,7 +32,7 @@ class TrainingRequest:
     grid: Mapping[str, Sequence[Any]]
     """The values to try, by the name of a setting or of an entry in one, as in `hyperparameters.tau`."""
     out: str | None
-    imports: Sequence[str]
+    imports: Sequence[str] = ()
     """The user's modules that were loaded when it was made."""
 
     @classmethod
@@ -162,7 +162,9 @@ def _axis(method: Method, path: str, tried: Iterable[Any]) -> tuple[str, list[An
 
 def _seeds(given: Iterable[int]) -> list[int]:
     seeds = list(given) if isinstance(given, Iterable) else [given]
-    for seed in seeds or [None]:
+    if not seeds:
+        raise UsageError("No seed was given. Give one for each run.")
+    for seed in seeds:
         if not isinstance(seed, Integral) or not 0 <= int(seed) <= _MOST_SEED:
             raise UsageError(f"A seed is {seed!r}. Give whole numbers from 0 to {_MOST_SEED:,}.")
     return list(dict.fromkeys(map(int, seeds)))

@@ -25,6 +25,8 @@ from rollscope.training.settings import TrainingConfig
 
 STARTING = (0, 1)
 """The progress of a run that has its worker, and does not know its length yet. A queued run has none."""
+# Beside a run's logs, it tells the Seeds page to leave the run out.
+_CRASH_FLAG = "CRASH"
 _LOCK_FILE = ".training.lock"
 # A run that was just cancelled holds its lock until its worker has been killed.
 _LOCK_SECONDS = 5
@@ -81,8 +83,8 @@ def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) ->
         if (found := check_folder(folder, record)) and found.state == "finished":
             return
         record.write(folder)
-        for partial in folder.rglob(".*.partial*"):
-            partial.unlink()
+        for stale in (folder / _CRASH_FLAG, *folder.rglob(".*.partial*")):
+            stale.unlink(missing_ok=True)
         log, curves = (stack.enter_context(_appending(folder / name)) for name in (LOG_FILE, CURVES_FILE))
         stack.enter_context(redirect_stdout(log))
         stack.enter_context(redirect_stderr(log))
@@ -96,6 +98,8 @@ def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) ->
             traceback.print_exc(file=log)
             journal.say(f"Crashed. {describe_error(error)}")
             replace(record, state="crashed", error=describe_error(error)).write(folder)
+            if any(folder.glob("*monitor.csv")):
+                (folder / _CRASH_FLAG).touch()
             raise
         replace(record, state="finished").write(folder)
         journal.say("Finished")

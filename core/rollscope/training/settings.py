@@ -3,12 +3,12 @@
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 
 from rollscope.errors import UsageError
 
@@ -103,8 +103,8 @@ class Setting:
             return bool(value)
         if self.kind is int and isinstance(value, float) and value.is_integer():
             value = int(value)
-        number = {int: Integral, float: Real}.get(self.kind)
-        if number and isinstance(value, number) and math.isfinite(value) and self.low <= value <= self.high:
+        is_number = isinstance(value, {int: Integral, float: Real}.get(self.kind, ()))
+        if is_number and math.isfinite(value) and self.low <= value <= self.high:
             return self.kind(value)
         raise ValueError
 
@@ -131,9 +131,13 @@ class TrainingConfig:
             object.__setattr__(self, one.name, one.checked(getattr(self, one.name)))
 
 
-@cache
 def settings_of(config: type[TrainingConfig]) -> Sequence[Setting]:
     """In the order of the form and the help."""
+    return _settings_of(cast(Hashable, config))
+
+
+@cache
+def _settings_of(config: Any) -> Sequence[Setting]:
     hints, found = get_type_hints(config), []
     for one in fields(config):
         hint = hints[one.name]

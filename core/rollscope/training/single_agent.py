@@ -59,7 +59,7 @@ def plan(config: AgentConfig, run: Run, /) -> RunPlan:
         if config.reward_spec:
             reward = open_reward(config.reward_spec)
             RewardShaper(reward, config.shaping, env.observation_space)
-            inputs = {name: reward.content for name in ("reward", "chain") if getattr(config, name)}
+            inputs = {name: str(reward.content) for name in ("reward", "chain") if getattr(config, name)}
     return RunPlan(folder=run.zoo_folder(config.env), inputs=inputs)
 
 

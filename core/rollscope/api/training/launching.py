@@ -193,7 +193,7 @@ def _start(
             out.mkdir(parents=True, exist_ok=True)
             workspace.catalog.add_folder(own_training_folder())
         for one, record in zip(planned, found, strict=True):
-            about = {"training": training_id, "request": asdict(request), "out": str(out)}
+            about: dict[str, Any] = {"training": training_id, "request": asdict(request), "out": str(out)}
             about |= {"path": str(out / one.folder), "seed": one.run.seed, "variant": one.run.variant.number}
             about["values"] = one.run.variant.values
             is_finished = record is not None and record.state == "finished"
