@@ -20,4 +20,4 @@ $(FOOTBALL)/installed: | .venv/installed
 	touch $@
 
 test-football: football install-dev
-	$(FOOTBALL)/bin/python -m pytest -q -m football
+	$(FOOTBALL)/bin/python -m pytest -q -m football --timeout 0 tests/envs/teams

@@ -18,6 +18,7 @@ from rollscope.figures.numbers import number_text
 from rollscope.player.tracks import MOST_TRACKS, Track
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.workspace.chunks import run_chunk
+from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
 from rollscope.workspace.rollout_records import RolloutRecord
@@ -70,8 +71,8 @@ class Lineup:
 
     def track(self, seed: int) -> Track:
         record = next(record for record in self.records() if seed in record.seeds)
-        track = episode_track(Rollout(record, ()), _stored(record, seed))
-        fresh = open_workspace().episodes.summaries(record.key, range(seed, seed + 1))[0].true_return
+        fresh = _run_if_missing(record, seed).true_return
+        track = episode_track(Rollout(record, ()), seed)
         if not math.isclose(fresh, self.returns[seed], rel_tol=1e-3, abs_tol=0.05):
             differs = f"run again here; it had scored {number_text(self.returns[seed])}"
             track = replace(track, subtitle=f"{track.subtitle} · {differs}")
@@ -151,13 +152,14 @@ def success_rate(lineups: Iterable[Lineup]) -> float | None:
     return float(np.mean(flags)) if flags else None
 
 
-def _stored(record: RolloutRecord, seed: int) -> int:
-    """Runs the episode if only its score is here. That is part of drawing a film, and not a job."""
+def _run_if_missing(record: RolloutRecord, seed: int) -> EpisodeSummary:
+    """Where only an episode's score is here, running it is part of drawing its film, and not a job."""
     workspace = open_workspace()
-    if not workspace.episodes.summaries(record.key, range(seed, seed + 1)):
-        assert record.spec is not None
-        result = workspace.runner.quick.submit(run_chunk, record.spec, [seed]).result()
-        if result.error is not None:
-            raise EpisodeError(result.error)
-        workspace.episodes.add(record.key, result.payload, result.summaries)
-    return seed
+    if stored := workspace.episodes.summaries(record.key, range(seed, seed + 1)):
+        return stored[0]
+    assert record.spec is not None
+    result = workspace.runner.quick.submit(run_chunk, record.spec, [seed]).result()
+    if result.error is not None:
+        raise EpisodeError(result.error)
+    workspace.episodes.add(record.key, result.payload, result.summaries)
+    return result.summaries[0]

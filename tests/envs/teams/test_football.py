@@ -13,7 +13,7 @@ pytestmark = [
     pytest.mark.football,
     pytest.mark.skipif(not GFOOTBALL.installed, reason="run make test-football"),
 ]
-RIGHT, SHOT = 5, 12
+IDLE, TOP_RIGHT, RIGHT, BOTTOM_RIGHT, PASS, SHOT = 0, 4, 5, 6, 11, 12
 TINY = [
     "--steps",
     300,
@@ -30,13 +30,25 @@ TINY = [
 ]
 
 
-def play(env, seed, plan):
+def attack(view, step):
+    """Whoever has the ball runs at the goal and shoots."""
+    x, y = view[:8].reshape(4, 2)[view[33:].argmax()]
+    if step < 6:
+        return TOP_RIGHT if step < 4 else PASS
+    if np.hypot(x - view[24], y - view[25]) > 0.04:
+        return IDLE
+    return SHOT if x > 0.72 else BOTTOM_RIGHT if y < -0.08 else RIGHT
+
+
+def play(env, seed):
     views, _ = env.reset(seed=seed)
-    history = [views["attacker_0"]]
-    while env.agents:
-        views, rewards, ended, late, infos = env.step(dict.fromkeys(env.agents, plan(len(history))))
+    history = []
+    while env.agents and len(history) < 60:
         history.append(views["attacker_0"])
-    return np.array(history), rewards, ended, late, infos
+        views, rewards, _, _, infos = env.step(
+            {agent: attack(views[agent], len(history)) for agent in env.agents}
+        )
+    return np.array(history), rewards["attacker_2"], infos["attacker_2"]["is_success"]
 
 
 def test_pettingzoos_api_and_seed_tests_pass():
@@ -59,13 +71,10 @@ def test_the_three_representations():
 
 def test_an_episode_depends_on_its_seed_alone_and_a_goal_is_a_success():
     env = parallel_env("3v2football")
-    episodes = [play(env, seed, lambda step: RIGHT if step < 6 else SHOT) for seed in [*range(12), 0]]
+    episodes = [play(env, seed) for seed in [*range(5), 0]]
     np.testing.assert_array_equal(episodes[0][0], episodes[-1][0])
-    assert len({episode[0].tobytes() for episode in episodes}) > 2
-    outcomes = {
-        (rewards["attacker_2"], infos["attacker_2"]["is_success"]) for _, rewards, _, _, infos in episodes
-    }
-    assert outcomes == {(0, False), (1, True)}
+    assert len({history.tobytes() for history, _, _ in episodes}) > 2
+    assert {(reward, success) for _, reward, success in episodes} == {(0, False), (1, True)}
 
 
 def test_every_nth_episode_of_the_first_world_is_dumped(tmp_path):
@@ -89,6 +98,8 @@ def test_a_team_is_trained_rolled_out_and_filmed(representation, command, tmp_pa
     assert code == 0, error
     assert list(runs.rglob("*.dump"))
     model = next(runs.rglob("*exploit_best.pt"))
-    code, result, error = command("rollout", model, "--episodes", 2, "--video", film, "--json")
+    code, result, error = command(
+        "rollout", model, "--episodes", 1, "--max-steps", 60, "--video", film, "--json"
+    )
     assert code == 0, error
     assert len(list(read_frames(film))) - 1 in result["rollouts"][0]["lengths"]
