@@ -86,15 +86,15 @@ def test_mujoco_as_a_batch(body, version, count, limit):
 
 
 @pytest.mark.parametrize(
-    ("env", "cap"),
+    "env",
     [
-        pytest.param(sb3_game("BreakoutNoFrameskip-v4"), 400, id="whole games"),
-        pytest.param(baselines_atari("ALE/Breakout-v5"), 90, id="sticky actions", marks=pytest.mark.slow),
+        pytest.param(sb3_game("BreakoutNoFrameskip-v4"), id="no sticky actions"),
+        pytest.param(baselines_atari("ALE/Breakout-v5"), id="sticky actions", marks=pytest.mark.slow),
     ],
 )
-def test_atari_driven_directly(env, cap):
-    episodes = both_ways(Checksums(view_of(env).actions), env, [0, 2], "ale-direct", max_steps=cap)
-    assert [episode.terminated for episode in episodes] == [cap > 100] * 2
+def test_whole_atari_games_driven_directly(env):
+    episodes = both_ways(Checksums(view_of(env).actions), env, [0, 2], "ale-direct", max_steps=400)
+    assert all(episode.terminated for episode in episodes)
 
 
 @pytest.mark.slow

@@ -25,8 +25,8 @@ def play(dealer, *, seconds_each=0.01, bytes_each=100, batch_size=16):
     return hands
 
 
-def sizes(episodes, **costs):
-    dealer = Dealer({"a": range(episodes)}, {"a": spec("a")}, 2)
+def sizes(episodes, code=None, **costs):
+    dealer = Dealer({"a": range(episodes)}, {"a": spec("a", code=code)}, 2)
     return [len(chunk.seeds) for (chunk,) in play(dealer, **costs)]
 
 
@@ -53,10 +53,14 @@ def test_a_few_episodes_of_every_policy_come_first():
 
 
 def test_chunks_follow_what_episodes_cost_in_time_and_in_bytes():
-    assert max(sizes(2000, seconds_each=0.01)) == 96
+    assert max(sizes(2000, seconds_each=0.01)) == 192
     assert max(sizes(2000, seconds_each=0.2)) == 16
     assert max(sizes(100, seconds_each=60)) == 4
     assert max(sizes(40, seconds_each=0.01, bytes_each=2_000_000)) == 5
+
+
+def test_chunks_on_arrays_stay_large_on_a_busy_machine():
+    assert sizes(2000, FAST, seconds_each=1)[:3] == [20, 400, 400]
 
 
 def test_the_default_request_is_shared_between_the_workers():

@@ -10,7 +10,7 @@ from rollscope.specs import PolicySpec, RolloutSpec
 from rollscope.workspace.chunks import ChunkResult
 
 FIRST_CHUNK, UNMEASURED_CHUNK, LARGEST_CHUNK = 4, 20, 1000
-_AIM_SECONDS = 1.0
+_AIM_SECONDS = 2.0
 _FULL_BATCH_SECONDS = 8.0
 """A chunk may last this long if that fills the policy's batch, whose padding would be computed anyway."""
 _MOST_BYTES = 10_000_000
@@ -36,7 +36,7 @@ class _Pile:
 
 
 class Dealer:
-    """A few episodes of every policy first, then the rest in turns, in chunks of about a second."""
+    """A few episodes of every policy first, then the rest in turns, in chunks of a couple of seconds."""
 
     def __init__(
         self, missing: Mapping[str, Sequence[int]], specs: Mapping[str, RolloutSpec], workers: int
@@ -75,7 +75,7 @@ class Dealer:
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
         """Sizes the policy's next chunks by what this one cost."""
-        if (pile := self._piles.get(chunk.key)) is None or result.error or not result.seconds:
+        if (pile := self._piles.get(chunk.key)) is None or pile.stack or result.error or not result.seconds:
             return
         per_second, batch = len(chunk.seeds) / result.seconds, result.batch_size
         size = max(_AIM_SECONDS * per_second, min(batch, _FULL_BATCH_SECONDS * per_second))
@@ -107,7 +107,9 @@ class Dealer:
         size = min(pile.size, limit)
         seeds = pile.seeds[pile.dealt : pile.dealt + (size - size % pile.batch_size or size)]
         if not pile.dealt:
-            pile.size = UNMEASURED_CHUNK
+            # On arrays a step costs nearly the same for few rows as for many, so a clock would mislead.
+            on_arrays = min(max(_MOST_STACKED_STEPS // pile.steps, UNMEASURED_CHUNK), LARGEST_CHUNK)
+            pile.size = on_arrays if pile.stack else UNMEASURED_CHUNK
         pile.dealt += len(seeds)
         self._left -= len(seeds)
         if pile.dealt < len(pile.seeds):
