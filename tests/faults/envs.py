@@ -48,15 +48,16 @@ class Filmed(Dice):
 
 
 class Broken(Dice):
-    """Goes wrong in the episode with `BAD_SEED`, after writing its process id to `flag`."""
+    """Goes wrong in the episode with `bad_seed`, after writing its process id to `flag`."""
 
-    def __init__(self, fault, flag=None):
+    def __init__(self, fault, flag=None, bad_seed=BAD_SEED):
         super().__init__()
+        self.bad_seed = bad_seed
         self.fault, self.flag = fault, flag and Path(flag)
 
     def step(self, action):
         observation, reward, *rest = super().step(action)
-        if self.seed == BAD_SEED:
+        if self.seed == self.bad_seed:
             first_time = self.flag is not None and not self.flag.exists()
             if first_time:
                 self.flag.write_text(str(os.getpid()))

@@ -12,6 +12,7 @@ from rollscope.episode import Episode
 from rollscope.errors import EpisodeError
 from rollscope.policies.baselines import random_action
 from rollscope.rollout.poses import poser_of
+from rollscope.rollout.pulse import beat
 from rollscope.rollout.tapped_env import TappedEnv
 from rollscope.specs import EnvSpec, digest
 
@@ -61,18 +62,24 @@ def _can_be_restored(spec: EnvSpec) -> bool:
     with closing(first.env), closing(second.env):
         if poser_of(first.env) is not None:
             return True
-        first.env.reset(seed=0)
-        second.env.reset(seed=0)
+        for tapped in (first, second):
+            beat(0)
+            tapped.env.reset(seed=0)
         rng = np.random.default_rng(0)
         for _ in range(_PROBE_STEPS):
             action = random_action(first.env.action_space, rng)
-            outcomes = first.step(action)[1:4], second.step(action)[1:4]
+            outcomes = _probe_step(first, action), _probe_step(second, action)
             same = data_equivalence(first.bare_observation, second.bare_observation, exact=True)
             if not same or outcomes[0] != outcomes[1]:
                 return False
             if any(outcomes[0][1:]):
                 break
         return True
+
+
+def _probe_step(tapped: TappedEnv, action: Any) -> tuple[float, bool, bool]:
+    beat(0)
+    return tapped.step(action)[1:4]
 
 
 def _draws_frames(spec: EnvSpec) -> bool:

@@ -142,7 +142,7 @@ class _RolloutJob:
         if not isinstance(error, WorkerDiedError):
             return f"{describe_error(error)} (while running seeds {chunk.seeds[0]} to {chunk.seeds[-1]})"
         death = error.death
-        seed = death.seed if death.seed in chunk.seeds else chunk.seeds[0]
+        seed = chunk.seeds[0] if death.seed is None else death.seed
         return f"The episode with seed {seed} on {self._specs[chunk.key].env.id} {death.what}. {death.advice}"
 
     def _fail(self, key: str, error: str) -> None:
@@ -172,7 +172,7 @@ def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
     A crash or a leak may be the sum of many episodes, so the suspect is tried alone. A hang is its own.
     """
     suspects = [seed for seed in chunk.seeds if seed == death.seed]
-    if len(chunk.seeds) == 1 or (suspects and death.cause == "hang"):
+    if len(chunk.seeds) == 1 or (death.seed is not None and death.cause == "hang"):
         return []
     others = [seed for seed in chunk.seeds if seed != death.seed]
     middle = len(others) // 2
