@@ -12,7 +12,7 @@ from rollscope.specs import PolicySpec, RolloutSpec
 from tests.own_code import own_module  # noqa: F401
 
 PAGE = Path(__file__).parents[1] / "docs" / "own-policy-and-env.md"
-CORRIDOR, *POLICIES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+CORRIDOR, *POLICIES, _ = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("env_id", ["Corridor-v0", "{}:Corridor"])

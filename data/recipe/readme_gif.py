@@ -45,7 +45,7 @@ def tour(page: Page, address: str) -> Iterator[Array]:
         page.wait_for_timeout(1500)
     page.locator("h1").click()
     yield from play(page, 4, 22, videos=4)
-    for name, stride in (("Rewards", 4), ("Hierarchy", 8)):
+    for name, stride in (("Rewards", 4), ("Hierarchy", 8), ("Teams", 2)):
         page.get_by_role("link", name=name).click()
         yield from play(page, stride, 22)
     page.get_by_role("link", name="Seeds").click()
