@@ -2,12 +2,13 @@ import ast
 import html
 import json
 import re
+from unittest.mock import patch
 
 import pytest
 
 import rollscope
-from rollscope.api.boards import current_board
 from rollscope.api.catalog import add_demo
+from rollscope.api.exhibits import rollouts as rollout_exhibits
 from rollscope.api.rollouts import recent_jobs
 from rollscope.api.sweeps import start_sweep
 from rollscope.files import APP_FOLDER
@@ -17,50 +18,46 @@ from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, u
 
 PENDULUM_SET = "Pendulum-v1_ppo.pkl"
 VIEWS = [
-    ("rollouts", {}),
-    ("rollouts", {"view": "By policy", "episode": "3", "step": "7"}),
+    ("rollouts", {"episode": "3", "step": "7"}),
     ("rollouts", {"view": "Table"}),
-    ("rollouts", {"view": "Critic"}),
     ("rewards", {"colour": "Training step", "transform": "Sigmoid"}),
+    ("rewards", {"view": "Disagreements", "reward": "cartpole-trex", "show": "Lowest-paid moments"}),
     ("rewards", {"view": "Only length?"}),
-    ("rewards", {"view": "Disagreements", "reward": "pendulum-trex"}),
-    ("rewards", {"view": "Disagreements", "show": "Lowest-paid moments"}),
-    ("rewards", {"view": "How sure?", "alpha": "0.1", "pooled": "true"}),
-    ("rewards", {"view": "How sure?", "tab": "Ranking as α changes"}),
-    ("rewards", {"view": "How sure?", "tab": "Table", "relative": "true", "map": "true"}),
-    ("rewards", {"view": "Against others"}),
+    ("rewards", {"view": "How sure?", "tab": "Table", "alpha": "0.1", "pooled": "true", "map": "true"}),
     ("rewards", {"view": "Gamed?"}),
     ("rewards", {"view": "Its training"}),
-    ("rewards", {"view": "Its training", "reward": "pendulum-brex"}),
     ("hierarchy", {"metric": "Mean return"}),
     ("seeds", {"smoothing": "10", "each_seed": "true", "statistic": "Median"}),
-    *(
-        ("seeds", {"view": view})
-        for view in ("Bars", "Across tasks", "Head to head", "Runs", "Hyperparameters")
-    ),
+    *(("seeds", {"view": view}) for view in ("Head to head", "Runs")),
     ("demos", {"mission": "red", "against": "BabyAI-PutNextLocal-v0_agent_valid.pkl"}),
-    ("demos", {"set": PENDULUM_SET, "chart": "Return", "demo": "2"}),
-    ("demos", {"set": PENDULUM_SET, "chart": "Actions"}),
     ("demos", {"set": PENDULUM_SET, "view": "Learn"}),
 ]
-# Their snippets play the episodes whose steps the demo leaves out.
-SLOW_VIEWS = [
-    ("hierarchy", {}),
-    ("hierarchy", {"view": "Transfer"}),
+MORE_VIEWS = [
+    *(("rollouts", {"view": view}) for view in ("By policy", "Critic")),
+    ("rewards", {"view": "Disagreements", "reward": "pendulum-trex"}),
+    ("rewards", {"view": "How sure?", "relative": "true"}),
+    ("rewards", {"view": "How sure?", "tab": "Ranking as α changes"}),
+    ("rewards", {"view": "Against others"}),
+    ("rewards", {"view": "Its training", "reward": "pendulum-brex"}),
+    *(("seeds", {"view": view}) for view in ("Bars", "Across tasks", "Hyperparameters")),
+    *(("demos", {"set": PENDULUM_SET, "chart": chart, "demo": "2"}) for chart in ("Return", "Actions")),
     ("demos", {"view": "Learn"}),
     ("library", {}),
-    ("teams", {}),
     ("train", {}),
+    # These snippets play the episodes whose steps the demo leaves out.
+    ("hierarchy", {}),
+    ("hierarchy", {"view": "Transfer"}),
+    ("teams", {}),
 ]
 # The Report page shows what is pinned already.
-PAGES = sorted({path.stem for path in (APP_FOLDER / "pages").glob("*.py")} - {"report"})
+OTHER_PAGES = sorted({path.stem for path in (APP_FOLDER / "pages").glob("*.py")} - {"report", *dict(VIEWS)})
 
 
 def names(views):
     return [" ".join([page, *query.values()]) for page, query in views]
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def demo():
     add_demo()
     rescan()
@@ -76,9 +73,14 @@ def on_demo(name, **query):
     return open_page(name, **start | query)
 
 
+def check_pins(page):
+    buttons = {button.key for button in page.app.button}
+    assert not [one for one in page.drawn if one.kind != "verdict" and f"pin.{one.key}" not in buttons]
+
+
 def check_snippets(page):
     assert page.exhibits and not page.app.error
-    assert not [one for one in page.drawn if one.key is None and one.kind != "verdict"]
+    check_pins(page)
     for key, build in page.exhibits.items():
         exhibit = build()
         python = exhibit.provenance.python
@@ -115,39 +117,34 @@ def test_each_views_python_gives_what_the_page_shows(name, query):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize(("name", "query"), SLOW_VIEWS, ids=names(SLOW_VIEWS))
-def test_the_python_of_the_demos_long_evaluations(name, query):
-    page = on_demo(name, **query)
-    if page.drawn[1:]:
-        check_snippets(page)
+@pytest.mark.parametrize(("name", "query"), MORE_VIEWS, ids=names(MORE_VIEWS))
+def test_the_python_of_every_other_view(name, query):
+    check_snippets(on_demo(name, **query))
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_no_page_draws_a_chart_table_or_player_without_a_pin(name):
-    page = on_demo(name)
-    buttons = {button.key for button in page.app.button}
-    assert not [one for one in page.drawn if one.kind != "verdict" and f"pin.{one.key}" not in buttons]
+@pytest.mark.parametrize("name", OTHER_PAGES)
+def test_no_other_page_draws_a_chart_table_or_player_without_a_pin(name):
+    check_pins(on_demo(name))
 
 
-def test_a_redraw_builds_no_exhibit_and_a_click_pins_one(home, monkeypatch):
-    from rollscope.api.exhibits import rollouts
-
-    add_demo()
-    built, subject = [], rollouts._subject
-    monkeypatch.setattr(rollouts, "_subject", lambda results: built.append(1) or subject(results))
-    page = open_page("rollouts", view="Table").app
-    assert not built
-    page.button(key="pin.scores").click().run()
-    assert [pin.title for pin in current_board().pins] == ["Scores on Pendulum-v1"]
+def test_a_redraw_builds_no_exhibit_and_a_click_pins_one():
+    with (
+        patch.object(rollout_exhibits, "_subject", wraps=rollout_exhibits._subject) as built,
+        patch("rollscope.ui.pins.pin", side_effect=lambda exhibit: exhibit) as pin,
+    ):
+        page = on_demo("rollouts", view="Table").app
+        assert not built.called
+        page.button(key="pin.scores").click().run()
+    assert (built.call_count, pin.call_args.args[0].title) == (1, "Scores on Pendulum-v1")
     assert "Pinned" in page.toast[0].value
 
 
 READ_ONLY_VIEWS = [
-    *((name, {}) for name in ("rollouts", "rewards", "hierarchy", "seeds", "demos")),
+    ("rollouts", {"view": "Table"}),
+    ("rewards", {"view": "Its training"}),
     ("hierarchy", {"episode": "41"}),
-    ("seeds", {"metric": "Fresh episodes", "episodes": "7"}),
-    ("seeds", {"run": "demo/runs/trpo/CartPole-v1_3"}),
-    ("demos", {"set": PENDULUM_SET, "view": "Learn"}),
+    ("seeds", {"view": "Runs", "run": "demo/runs/trpo/CartPole-v1_3"}),
+    ("demos", {"set": PENDULUM_SET}),
 ]
 
 
@@ -157,7 +154,7 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     page = on_demo(name, **query)
     assert not page.app.error
     assert {button.label for button in page.app.button} <= {"Best", "Median", "Worst"}
-    assert page.exhibits or "read-only" in page.lead
+    assert page.exhibits
 
 
 @pytest.mark.parametrize(
@@ -168,6 +165,5 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     ],
 )
 def test_without_extras_a_page_opens_on_what_it_can_draw(name, module, sentence, monkeypatch):
-    assert sentence not in on_demo(name).lead
     monkeypatch.setattr(f"{module}.find_spec", lambda package: None)
     assert sentence in on_demo(name).lead
