@@ -145,7 +145,7 @@ class Training(Displayed):
             SeedCurve(group=values_text(run.values), seed=run.seed, points=curves.get(metric, ()))
             for run, curves in zip(self, self._curves, strict=True)
         ]
-        longest = max(run.total for run in self) if self.is_active else 0
+        longest = max((run.total for run in self if run.state != "finished"), default=0)
         unit = "Gradient steps" if self._request.method_name == "bc" else "Env steps"
         return seed_curves(lines, x=unit, y=metric_title(metric), until=longest)
 

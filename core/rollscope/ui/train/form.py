@@ -19,6 +19,8 @@ from rollscope.ui.text import errors_shown, plain, show_error
 from rollscope.ui.train.links import FILLED, fill_form
 from rollscope.ui.train.widgets import Fields, sentence
 
+# With more, the Train button is off a laptop's screen.
+_MOST_UNFOLDED = 3
 _BY_LABEL = {f"{method.title} · {FAMILY_TITLES[method.family].lower()}": method for method in METHODS}
 
 
@@ -68,9 +70,9 @@ def _ask(
     settings = settings_of(method.config)
     fields.varied = st.session_state.get(fields.key("vary"), list(grid))
     steps = next(one for one in settings if one.name == "steps")
-    for one in settings:
-        if one.basic and one is not steps:
-            fields.ask(one)
+    first = [one for one in settings if one.basic and one is not steps][:_MOST_UNFOLDED]
+    for one in first:
+        fields.ask(one)
     left, right = st.columns(2)
     with left:
         fields.ask(steps)
@@ -80,7 +82,7 @@ def _ask(
     grid_box = st.expander("Try several values", key="train.grid")
     with st.expander("More settings", key="train.more"):
         for one in settings:
-            if not one.basic:
+            if one is not steps and one not in first:
                 fields.ask(one)
     with grid_box:
         axes = _ask_grid(fields, settings, grid)

@@ -15,7 +15,6 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.job_choice import job_picker
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.style import growing_frame
 from rollscope.ui.text import plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.onward import listed_folder, onward_buttons
@@ -67,7 +66,7 @@ def show_training(trainings: Sequence[Training]) -> None:
     with runs, st.container(height=420, border=False, gap="xxsmall", key="train-runs"):
         show_runs(training, metric)
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.code(shlex.join(training.command), "bash")
+        st.code(shlex.join(training.command), "bash", wrap_lines=True)
         if can_launch() and st.button("Copy to the form", key="train.edit", icon=":material/edit:"):
             fill_form(training._request)
             st.rerun()
@@ -94,7 +93,7 @@ def _detail(training: Training) -> str:
         return "Its checkpoints are kept, and Resume carries on from the last save."
     if not any(run.state == "finished" for run in training):
         return "Its log has the details."
-    return "These values were logged in training. Rollouts scores the checkpoints afresh."
+    return "These values were logged during training; they are not a fresh evaluation."
 
 
 def _choose_metric(training: Training) -> str | None:
@@ -114,15 +113,13 @@ def _choose_metric(training: Training) -> str | None:
 def _show_curves_or_log(training: Training, metric: str | None) -> None:
     if run := next((run for run in training if run.path == st.session_state.get(OPEN_LOG)), None):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(f"The log of: {plain(run_name(run))}.", width="stretch")
+            st.caption(f"{plain(run_name(run))}: the end of its log", width="stretch")
             st.button(
                 "Curves", key="train.curves", icon=":material/close:", type="tertiary", on_click=_close_log
             )
-        with growing_frame("train.log", 360):
+        with st.container(height=360, border=False, autoscroll=True):
             lines = run.log().splitlines()[-_LOG_LINES:]
-            st.code(
-                "\n".join(lines) or "Nothing has been printed yet.", None, height="stretch", wrap_lines=True
-            )
+            st.code("\n".join(lines) or "Nothing has been printed yet.", None, wrap_lines=True)
     elif metric is None:
         with st.container(height=400, vertical_alignment="center", horizontal_alignment="center"):
             waiting = (

@@ -129,7 +129,8 @@ def _envs(method: str) -> list[str]:
 def _in_library(what: str) -> dict[str, str]:
     names = {}
     for kind in _LIBRARY_KINDS[what]:
-        for item in library(kind):
+        # The first is chosen to begin with, and AIRL cannot learn from BabyAI.
+        for item in sorted(library(kind), key=lambda item: "BabyAI" in f"{item.env} {item.path}"):
             if not item.problem:
                 is_level = kind in ("low", "high") and item.run
                 path = Path(str(item.run) if is_level else item.path)
