@@ -27,7 +27,8 @@ def opened(browser: Browser, script: Path) -> Iterator[tuple[Page, subprocess.Po
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = [f"--server.port={port}", "--server.address=127.0.0.1", "--browser.gatherUsageStats=false"]
-    with tempfile.TemporaryDirectory() as home, browser.new_context() as context:
+    laptop = browser.new_context(viewport={"width": 1366, "height": 768})
+    with tempfile.TemporaryDirectory() as home, laptop as context:
         page, launched = context.new_page(), time.perf_counter()
         server = subprocess.Popen(
             [sys.executable, "-m", "streamlit", "run", script, "--server.headless=true", *flags],

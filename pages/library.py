@@ -31,7 +31,7 @@ filters = st.container(horizontal=True, vertical_alignment="center")
 with filters:
     folders = shown_folders()
 everything = with_scores(table_within(items, folders))
-checkpoint_count = (everything["kind"] == "checkpoint").sum()
+checkpoint_count = int((everything["kind"] == "checkpoint").sum())
 with lead:
     headline(
         library_headline([items[place] for place in everything.index]),

@@ -48,7 +48,7 @@ def _film_controls() -> None:
             min_value=1,
             value=max(1, round(cap)),
             step=500,
-            key="film_cap",
+            key=f"film_cap.{cap}",  # Or a cap set elsewhere meanwhile would be set back.
             width=220,
             help="The films that were watched longest ago go first. Any film can be made again.",
         )
