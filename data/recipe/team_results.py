@@ -50,6 +50,8 @@ def main() -> None:
         for job in jobs:
             workspace.jobs.save(job)
         export_bundle(workspace, BUNDLE, [job.id for job in jobs])
+    for empty in {record.id for record in records} - {record.id for record, _ in kept}:
+        (BUNDLE / f"{empty}.npz").unlink()
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def test_an_algorithms_interval_is_over_its_seeds_and_must_clear_both_baselines(
         A=[[99] * 3, [100] * 3, [101] * 3], B=[[20] * 3, [30] * 3, [100] * 3], C=[[49, 50, 51]]
     )
     table = scores.to_frame().set_index("algorithm")
-    assert table.loc["A", "mean_low"] == table.loc["C", "mean_low"] + 50 == approx(100 - T_OF_3 / 3**0.5)
+    assert table.loc[["A", "C"], "mean_low"].tolist() == approx(np.array([100, 50]) - T_OF_3 / 3**0.5)
     assert table["interval_over"].tolist() == ["3 seeds", "3 seeds", *["3 episodes"] * 3]
     assert table["beats_baselines"].tolist() == [True, False, True, None, None]
     assert scores.headline().startswith("2 of 3 algorithms clearly beat") and "leads" not in scores.headline()
