@@ -59,7 +59,7 @@ def training_form(example: TrainingRequest) -> str | None:
             fill_form(request)
             return job.id
     st.caption("The same from a terminal:")
-    st.code(command_lines(request.command()), "bash")
+    st.code(command_lines(request.command()), "bash", wrap_lines=True)
     return None
 
 
