@@ -168,7 +168,7 @@ class Survey:
             jobs = [job for job in recent_jobs(SWEEP_JOB, TRANSFER_JOB, limit=-1) if job.from_demo]
             sweeps = [SweepJob(job.id).results() for job in jobs]
         else:
-            lows = self.folder if self._usable("low") else []
+            lows = [self.folder] if self._usable("low") else []
             sweeps = [compose(lows, self.folder, **vars(self.how), progress=progress)]
         for sweep in sweeps:
             self.failures += [cell.error for cell in sweep.cells if cell.error]

@@ -41,7 +41,7 @@ def _files(section: Section, stills: Stills) -> Iterator[tuple[str, bytes | str 
         # A GIF is tens of times larger than its MP4, so each pin gets one.
         for suffix in ("mp4", "gif") if number == 1 else ("mp4",):
             film = stills.film(section, clip, suffix)
-            yield f"film-{number}-{file_stem(clip.label)}.{suffix}", film and film.read_bytes()
+            yield f"film-{number}-{file_stem(clip.label)}.{suffix}", film.read_bytes() if film else None
 
 
 def _points(figure: Json) -> Table:

@@ -223,4 +223,4 @@ def _line_height(size: int) -> float:
 
 
 def _colour(code: str) -> RGBColor:
-    return RGBColor(*bytes.fromhex(code))
+    return RGBColor(*bytes.fromhex(code))  # type: ignore[no-untyped-call]

@@ -22,7 +22,7 @@ _MOST_SECONDS = 180
 _TALLEST_SQUEEZED = 620
 
 
-class _OfflineChromium(Chromium):
+class _OfflineChromium(Chromium):  # type: ignore[misc]
     def get_cli(self) -> Sequence[str]:
         return [
             *super().get_cli(),
