@@ -1,6 +1,6 @@
 """Trains the demo's teams: five algorithms with three seeds each on spread, and one team on each other task.
 
-It takes about 45 minutes of one core, and carries on from where it was stopped.
+It takes about 40 minutes of one core, and carries on from where it was stopped.
 """
 
 import pickle

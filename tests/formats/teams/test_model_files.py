@@ -108,6 +108,14 @@ def test_actors_alone_under_any_name_open_once_the_task_is_given(tmp_path):
     assert play_file(path, env="spread")[0].length == 12
 
 
+def test_a_published_team_can_be_given_a_pettingzoo_env(tmp_path):
+    pytest.importorskip("mpe2")
+    path = write_published_run(tmp_path, published_model(inputs=18, actions=5, discrete=True))
+    plan = plan_agent(listed(path), Overrides(env="mpe2.simple_spread_v4"))
+    assert plan.env.kwargs == {}
+    assert plan.notes == ("It was trained on spread, not on mpe2.simple_spread_v4.",)
+
+
 def test_an_incremental_belongs_to_the_run_above_it(tmp_path):
     path = write_published_run(tmp_path, published_model())
     (path.parent / "incrementals").mkdir()

@@ -1,6 +1,5 @@
 """Works out how a team is to be run, and refuses before launch one that does not fit. Imports no torch."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from rollscope.envs.teams.catalog import (
@@ -17,11 +16,13 @@ from rollscope.errors import RollscopeError, UsageError
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact, Overrides
 from rollscope.formats.teams.model_files import TeamModel, read_team_model
-from rollscope.formats.teams.origin import Origin, find_origin
+from rollscope.formats.teams.origin import find_origin
 from rollscope.formats.teams.recognition import no_env
 from rollscope.formats.teams.seats import Seat, check_seat, team_spec
 from rollscope.specs import EnvSpec
 
+# The research code records these even for a task that does not take them.
+_WRITTEN_FOR_ANY_TASK = {"use_dense_rewards", "use_discrete_action", "use_max_speed", "episode_length"}
 _REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where it may score differently."
 
 
@@ -65,7 +66,7 @@ def team_facts(item: Item) -> list[Fact]:
         facts.append(
             Fact(section="Network", name=f"Agent {index}", value=" → ".join(layers), source=path.name)
         )
-    trained = {"Trained on": origin.env or "not recorded", **_options(origin)}
+    trained = {"Trained on": origin.env or "not recorded", **origin.options}
     facts += [
         Fact(section="Env", name=name, value=str(value), source=origin.source)
         for name, value in trained.items()
@@ -83,21 +84,14 @@ def _choose_env(path: Path, model: TeamModel, overrides: Overrides) -> tuple[Env
     if not name:
         raise UsageError(no_env(path))
     is_own = origin.env is None or _env_id(origin.env) == _env_id(name)
-    options = _options(replace(origin, env=name))
-    if not is_own:
-        options = {key: value for key, value in options.items() if key == "use_discrete_action"}
+    options = dict(origin.options) if is_own else {"use_discrete_action": model.discrete}
+    if not (is_own and model.own):
+        kind = task_options(name)
+        unused = _WRITTEN_FOR_ANY_TASK - set(option_names(kind) if kind else ())
+        options = {key: value for key, value in options.items() if key not in unused}
     env = team_env(name, {**options, **overrides.env_kwargs})
     moved = () if is_own else (f"It was trained on {origin.env}, not on {env.id}.",)
     return env, (*moved, *env_notes(env))
-
-
-def _options(origin: Origin) -> dict[str, object]:
-    """The research code writes these for every task, so they are dropped where they mean nothing."""
-    general = {"use_dense_rewards", "use_discrete_action", "use_max_speed", "episode_length"}
-    if (kind := task_options(origin.env or "")) is None:
-        return dict(origin.options)
-    dropped = general - set(option_names(kind))
-    return {name: value for name, value in origin.options.items() if name not in dropped}
 
 
 def _env_id(name: str) -> str:
