@@ -167,7 +167,7 @@ class CrossPlay(Displayed):
                 kept = self._kept_by(played)
                 scores = _mean_columns(mean_interval(self._by_start(played)))
                 rest = {"success_rate": success_rate(played), "gain_kept": kept and kept.value}
-                rows.append({"line_up": kind, **scores, **rest})
+                rows.append({"lineup": kind, **scores, **rest})
         return rows
 
 

@@ -50,7 +50,7 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
         )
         table = scores.to_frame(task=task)[list(exhibits.SCORE_COLUMNS)]
         show_table(table, "team_table", partial(exhibits.scores_table, scores, task))
-        played = f"Every team played the same {counted(scores._call['episodes'], 'start state')}."
+        played = f"Every team played the same {counted(scores._call['episodes'], 'episode')}."
         st.caption(f"{played} {describe_success(env) if env else ''}")
         show_notes(notes)
 
