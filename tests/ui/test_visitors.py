@@ -76,7 +76,8 @@ def test_no_text_and_no_link_runs_code(traces, name):
         opened(name, **dict.fromkeys(keys, text))
         page = opened(name)
         for box in [*page.text_input, *page.text_area]:
-            box.set_value(text)
+            if not box.disabled:
+                box.set_value(text)
         ran(page)
     assert list(traces.iterdir()) == []
 

@@ -12,6 +12,7 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.workspace import deletion
 from rollscope.workspace.bundles import adopt_demo
+from rollscope.workspace.database import Database
 from rollscope.workspace.film_files import trim_films
 from rollscope.workspace.films import CAP_SETTING
 from rollscope.workspace.home import open_workspace
@@ -148,6 +149,8 @@ def _delete(job_ids: Sequence[str], rollout_ids: Sequence[str] = ()) -> None:
     workspace.settings.set("demo", None)
     if DEMO_FOLDER in workspace.catalog.folders():
         adopt_demo(workspace)
+    # Deleting lengthens SQLite's log, and the workspace must not grow by it.
+    Database(workspace.root / "index.sqlite").query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _size_of(path: Path) -> int:

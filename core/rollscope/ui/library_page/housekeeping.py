@@ -75,7 +75,7 @@ def _result_controls() -> None:
     state = st.dataframe(
         table,
         hide_index=True,
-        height=min(250, 38 + 35 * len(results)),
+        height="content" if len(results) <= 6 else 260,
         on_select="rerun",
         key=f"stored.{digest([one.id for one in results])}",
         column_config={"MB": st.column_config.NumberColumn(format="%,.2f")},
