@@ -12,17 +12,18 @@ from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 _KINDS_ON_CUDA = ("sb3", "sb2", "baselines", "state-dict")
 
 
-def choose_paths(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
-    """Entries for `RolloutSpec.code`. Without them it is Gymnasium's env, and torch on the CPU."""
-    paths: dict[str, str] = {}
+def simulator_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
+    """An entry for `RolloutSpec.code`. Without one, the env is Gymnasium's."""
     # A Python policy may ask to read its env, which a fast simulator does not have.
-    if policy.kind != "python" and (simulator := fast_simulator(env)) is not None:
-        paths["simulator"] = simulator
+    simulator = None if policy.kind == "python" else fast_simulator(env)
+    return {} if simulator is None else {"simulator": simulator}
+
+
+def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
+    """An entry for `RolloutSpec.code`. Without one, a network runs in torch, on the CPU."""
     if policy.kind in _KINDS_ON_CUDA and chosen_device() == "cuda" and _shows_images(env):
-        paths["device"] = "cuda"
-    elif runs_in_numpy(policy):
-        paths["network"] = "numpy"
-    return paths
+        return {"device": "cuda"}
+    return {"network": "numpy"} if runs_in_numpy(policy) else {}
 
 
 def load_for_paths(spec: RolloutSpec, load_plainly: Callable[[RolloutSpec], Policy]) -> Policy:

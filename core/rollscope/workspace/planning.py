@@ -1,7 +1,7 @@
 """From a checkpoint and the user's options to the record of a rollout. It makes envs: use a worker."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,10 @@ def plan_checkpoint(item: Item, overrides: Overrides, options: RolloutOptions) -
 def record_plan(
     plan: AgentPlan, options: RolloutOptions, overrides: Overrides | None = None
 ) -> RolloutRecord:
+    from rollscope.workspace.fast_paths import network_path
+
     item = plan.item
+    spec = _spec(plan.policy, plan.env, options.mode or plan.default_mode, options)
     critic = {
         "gamma": plan.gamma,
         "reward_scale": plan.reward_scale,
@@ -70,7 +73,7 @@ def record_plan(
     return RolloutRecord(
         name=item_name(item),
         policy=short_path(item.path),
-        spec=_spec(plan.policy, plan.env, options.mode or plan.default_mode, options),
+        spec=replace(spec, code={**spec.code, **network_path(plan.policy, plan.env)}),
         first_seed=int(options.seed),
         episodes=int(options.episodes),
         run=item.run and short_path(item.run),
@@ -122,7 +125,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     from rollscope.envs.atari import is_atari
     from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
-    from rollscope.workspace.fast_paths import choose_paths
+    from rollscope.workspace.fast_paths import simulator_path
 
     limit = time_limit(env)
     if limit and limit > 0:
@@ -140,7 +143,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
             "engine": ENGINE_VERSION,
             **simulator_versions(env),
             **imported_modules(),
-            **choose_paths(policy, env),
+            **simulator_path(policy, env),
         },
     )
 
