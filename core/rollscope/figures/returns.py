@@ -151,11 +151,13 @@ def _add_dots(
                 )
             playing = [seed for rollout, seed in marked if rollout == policy.id and seed in policy.seeds]
             ringed += [(places[index], policy.returns[index]) for index in map(policy.seeds.index, playing)]
+        symbols = columns.pop("symbol")
+        symbol = symbols if "x" in symbols else "circle"  # Plotly checks a list one by one.
         figure.add_scatter(
             mode="markers",
             name=chart_text(_shortened(series)),
             legendgroup=series,
-            marker={"color": colours[series], "size": 8, "opacity": 0.6, "symbol": columns.pop("symbol")},
+            marker={"color": colours[series], "size": 8, "opacity": 0.6, "symbol": symbol},
             hoverinfo="text",
             **columns,
         )
