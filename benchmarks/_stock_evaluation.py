@@ -90,6 +90,7 @@ def _stock_envs(spec: RolloutSpec, count: int, processes: bool) -> VecEnv:
     moments = read_statistics(Path(spec.policy.files["statistics"].path)).observations
     assert isinstance(moments, Moments)
     normalised = VecNormalize(envs, training=False, norm_reward=False)
-    normalised.obs_rms = running = RunningMeanStd(shape=moments.mean.shape)
+    running = normalised.obs_rms
+    assert isinstance(running, RunningMeanStd)
     running.mean, running.var = moments.mean, np.square(moments.deviation)
     return normalised

@@ -25,6 +25,7 @@ from rollscope.api.rollouts import roll_out
 from rollscope.envs.atari import is_atari
 from rollscope.envs.factory import make_base_env
 from rollscope.episode import Episode
+from rollscope.progress import no_progress
 from rollscope.specs import RolloutSpec
 
 WORKERS = 2
@@ -69,7 +70,7 @@ def our_rate(agent: Path, seconds: float) -> Ours:
             seed=seed,
             max_steps=max_steps,
             workers=WORKERS,
-            progress=lambda *_: None,
+            progress=no_progress,
         )
         assert rollout.error is None and len(rollout.lengths) == episodes, rollout.error
         return rollout, time.perf_counter() - start

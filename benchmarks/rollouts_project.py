@@ -16,6 +16,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from data.recipe.scratch import scratch_workspace
 from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
+from rollscope.progress import no_progress
 from rollscope.training.run_folder import RunFolder
 
 ENV_ID = "Pendulum-v1"
@@ -47,7 +48,7 @@ def stock_seconds(root: Path, envs: int, stride: int) -> float:
 
 def our_seconds(folder: Path, seed: int) -> tuple[float, int]:
     start = time.perf_counter()
-    rollouts = roll_out(folder, episodes=EPISODES, seed=seed, workers=WORKERS, progress=lambda *_: None)
+    rollouts = roll_out(folder, episodes=EPISODES, seed=seed, workers=WORKERS, progress=no_progress)
     took = time.perf_counter() - start
     assert all(len(rollout.lengths) == EPISODES for rollout in rollouts)
     return took, len(rollouts)

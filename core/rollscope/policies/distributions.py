@@ -28,7 +28,7 @@ def categorical(logits: Array, step: PolicyInput, legal: Array | None = None) ->
     return _unless_broken(indices, logits), signals
 
 
-def epsilon_greedy(values: Array, rate: float, step: PolicyInput) -> Choice:
+def epsilon_greedy(values: Array, rate: float | Array, step: PolicyInput) -> Choice:
     """For action values [B, n]. Sampling takes a uniform random action with probability `rate`."""
     indices = best_index(values)
     if not step.greedy:

@@ -76,7 +76,7 @@ class MlpPolicy:
             return PolicyOutput(actions=actions, signals=signals)
         rows = np.flatnonzero(live.repeat(self.batch_size))
         rngs = () if step.greedy else [step.rngs[row] for row in rows.tolist()]
-        actions, signals = self._only(live)._decide(observations[rows], replace(step, rngs=rngs))
+        actions, signals = self._only(np.asarray(live))._decide(observations[rows], replace(step, rngs=rngs))
         return PolicyOutput(
             actions=_spread(actions, rows, len(observations)),
             signals={name: _spread(part, rows, len(observations)) for name, part in signals.items()},

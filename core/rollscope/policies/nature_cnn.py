@@ -122,7 +122,7 @@ class _FeatureMaps:
         # Four channels' flags read as one number, which is far quicker than `any`.
         changed = differs.view(np.uint32)[..., 0] > 0 if image.shape[2] == 4 else differs.any(axis=2)
         self._image[:] = image
-        self._spread(changed)
+        self._spread(np.asarray(changed))
 
     def _spread(self, changed: Array) -> None:
         for convolution, patches, dtype, outputs in self._layers:

@@ -15,7 +15,7 @@ class Moments:
     mean: Array
     deviation: Array
     """sqrt(variance + epsilon)"""
-    clip: float
+    clip: float | Array
 
     def normalise(self, values: Array) -> Array:
         normalised: Array = ((values - self.mean) / self.deviation).clip(-self.clip, self.clip)

@@ -48,7 +48,7 @@ class ArrayRows:
         rewards, terminated, success = self._batch.step(actions, active)
         self._elapsed += active
         self._success, self._observations = np.where(active, success, self._success), None
-        signals = getattr(self._batch, "get_signals", dict)()
+        signals: dict[str, Array] = getattr(self._batch, "get_signals", dict)()
         return Transition(rewards, terminated, self._elapsed >= self._time_limit, signals)
 
     def end(self, row: int) -> Ending:
