@@ -17,6 +17,7 @@ from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.stats.intervals import Estimate
 
 _LONGEST_LABEL = 32
+_WIDEST_LABELS = 14
 
 
 def label(name: str) -> str:
@@ -82,6 +83,8 @@ def task_scores(analysis: Analysis, arena: str) -> go.Figure:
         tickvals=list(range(len(cells))),
         ticktext=[label(cell.name) for cell in cells],
         range=[-0.6, len(cells) - 0.4],
+        # The chart is narrow, and Plotly drops slanted labels that would leave it.
+        tickangle=-90 if sum(len(cell.name) for cell in cells) > _WIDEST_LABELS else 0,
     )
     statistic = STATISTIC_NAMES[analysis.options.statistic_within_task]
     title = {"text": f"Each seed, and the {statistic}", "font": {"size": 15, "weight": 400}, "x": 0}

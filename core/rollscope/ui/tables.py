@@ -67,8 +67,8 @@ def grid_height(rows: int, tallest: int) -> int:
 def _column(name: Any, values: "pd.Series[Any]") -> Any:
     if values.dtype.kind != "f":
         return st.column_config.Column(heading(name))
-    largest = values.abs().max()
-    form = "%,.0f" if largest >= 100 else "%.1f" if largest >= 10 else "%.2f" if largest >= 0.1 else "%.2g"
+    typical = values.abs().median()
+    form = "%,.0f" if typical >= 100 else "%.1f" if typical >= 10 else "%.2f" if typical >= 0.1 else "%.2g"
     return st.column_config.NumberColumn(heading(name), format=form)
 
 
