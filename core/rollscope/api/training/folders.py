@@ -19,6 +19,8 @@ _STATES: dict[str, RunState] = {"finished": "finished", "crashed": "crashed"}
 def load_training(*paths: PathLike) -> Training:
     """Open the runs that `train` wrote at or below these folders, with their curves. Nothing is trained.
 
+    A run that has neither finished nor crashed reads as interrupted, even if it is training elsewhere.
+
     Raises:
         UsageError: if there are none, or if they differ in more than their seeds and their grid.
     """
