@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from rollscope.api.forwarding import options_of
 from rollscope.api.sources import RolloutPlanner
 from rollscope.demos.env_facts import env_facts
 from rollscope.demos.plan import GenerationPlan, Keep, OnException, Source
@@ -59,24 +60,6 @@ class GeneratedDemos:
     """Demonstrations that an interrupted run had made already."""
     demos_per_second: float
     notes: Sequence[str]
-
-
-def generate_demos(
-    *,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    save_interval: int = 10_000,
-    progress: Progress | None = None,
-    **options: Any,
-) -> GeneratedDemos:
-    """Record demonstrations to a file. The options are those of `plan_generation`.
-
-    The output is the same for any number of `jobs` and on a `cluster`, and an interrupted run resumes.
-    """
-    job_id = start_generation(
-        plan_generation(**options), jobs=jobs, cluster=cluster, save_interval=save_interval
-    )
-    return GeneratedDemos(**open_workspace().runner.result(job_id, progress))
 
 
 def plan_generation(
@@ -160,6 +143,25 @@ def plan_generation(
     )
     _check_output(plan, overwrite)
     return plan
+
+
+@options_of(plan_generation)
+def generate_demos(
+    *,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    save_interval: int = 10_000,
+    progress: Progress | None = None,
+    **options: Any,
+) -> GeneratedDemos:
+    """Record demonstrations to a file. docs/demos.md has the defaults.
+
+    The output is the same for any number of `jobs` and on a `cluster`, and an interrupted run resumes.
+    """
+    job_id = start_generation(
+        plan_generation(**options), jobs=jobs, cluster=cluster, save_interval=save_interval
+    )
+    return GeneratedDemos(**open_workspace().runner.result(job_id, progress))
 
 
 def start_generation(

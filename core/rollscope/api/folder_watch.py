@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.api.catalog import library_items
+from rollscope.api.forwarding import options_of
 from rollscope.api.rollout_results import Rollouts
 from rollscope.api.rollouts import (
     ROLLOUT_JOB,
@@ -17,6 +18,7 @@ from rollscope.api.rollouts import (
     find_rollout,
     recent_jobs,
     rollout_planner,
+    start_rollout,
 )
 from rollscope.api.sources import RolloutPlanner, checkpoint_order
 from rollscope.errors import RollscopeError, UsageError
@@ -63,6 +65,7 @@ class FolderWatch(RolloutJob):
         return self.results()
 
 
+@options_of(start_rollout)
 def watch_folder(
     folder: PathLike,
     *,
@@ -73,7 +76,7 @@ def watch_folder(
 ) -> FolderWatch:
     """Evaluate the folder's checkpoints in the background: those there now, then each as it is written.
 
-    A file that is still being written waits. The other options are those of `start_rollout`.
+    A file that is still being written waits.
 
     Args:
         stop_after_idle: end once no checkpoint has appeared or changed for this many seconds. By default

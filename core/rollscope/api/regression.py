@@ -6,6 +6,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
+from rollscope.api.forwarding import options_of
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import roll_out, start_rollout
 from rollscope.api.sources import BASELINES, PolicySource
@@ -106,6 +107,7 @@ class Check(Displayed):
         )
 
 
+@options_of(start_rollout)
 def check(
     *policies: PolicySource,
     reference: PolicySource,
@@ -120,7 +122,6 @@ def check(
         reference: one checkpoint, `noop` or `random`.
         tolerance: a drop in mean return of up to this much is accepted.
         confidence: of the two-sided interval, so equal policies fail half of `1 - confidence` of the time.
-        options: those of `start_rollout`.
     """
     if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
         raise UsageError(f"The tolerance is {tolerance}. Give a drop in return of 0 or more.")

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
 from rollscope.api.reward_sources import EpisodeSource, gather_episodes, load_reward
 from rollscope.api.reward_training import OpenedReward
@@ -35,6 +36,7 @@ class FitJob(Job):
         return load_reward(self.path)
 
 
+@options_of(FitOptions)
 def start_fit(
     method: Method,
     *sources: EpisodeSource,
@@ -53,7 +55,6 @@ def start_fit(
         env: the env of demonstration files, which D-REX rolls its clone out in.
         steps: use only checkpoints whose training step lies in this range.
         rollout: options for `start_rollout`, for sources that have to be rolled out first.
-        options: the fields of `FitOptions`.
     """
     fit = FitOptions(method=method, **options)
     if fit.labels is not None:
@@ -70,10 +71,11 @@ def start_fit(
     return FitJob(job_id, path, gathered.errors)
 
 
+@options_of(start_fit)
 def fit_reward(
     method: Method, *sources: EpisodeSource, progress: Progress | None = None, **options: Any
 ) -> OpenedReward:
-    """Fit a reward and wait for it. The options are those of `start_fit`."""
+    """Fit a reward and wait for it. The other options are the flags of `rollscope fit`."""
     return start_fit(method, *sources, **options).wait(progress)
 
 

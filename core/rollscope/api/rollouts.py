@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.sources import PolicySource, RolloutPlanner
@@ -102,8 +103,9 @@ def start_rollout(
     return launch_records(records, workers=workers, cluster=cluster, objects=planner.objects)
 
 
+@options_of(start_rollout)
 def roll_out(*policies: PolicySource, progress: Progress | None = None, **options: Any) -> Rollouts:
-    """Roll policies out and wait for the results. The options are those of `start_rollout`."""
+    """Roll policies out and wait for the results."""
     return start_rollout(*policies, **options).wait(progress)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
 from rollscope.api.sweep_pairs import Pair, Scores
 from rollscope.api.sweep_results import Cell, Sweep
@@ -98,8 +99,9 @@ def start_sweep(
     return _launch(SWEEP_JOB, title, named, lineups, choices, options, diagnose, workers, cluster)
 
 
+@options_of(start_sweep)
 def compose(low: Paths, high: Paths, *, progress: Progress | None = None, **options: Any) -> Sweep:
-    """Compose levels and wait for the results. The options are those of `start_sweep`."""
+    """Compose levels and wait for the results."""
     return start_sweep(low, high, **options).wait(progress)
 
 
@@ -130,6 +132,7 @@ def start_transfer_comparison(
     return _launch(TRANSFER_JOB, title, named, lineups, choices, options, diagnose, workers, cluster)
 
 
+@options_of(start_transfer_comparison)
 def compare_transfer(folders: Paths, *, progress: Progress | None = None, **options: Any) -> Sweep:
     """Compare the ways to put a new `body` on a `task`, and wait for the results.
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.api.forwarding import options_of
 from rollscope.api.training.inputs import gather_demos, plain_settings
 from rollscope.api.training.results import TRAINING_JOB, Training, find_training, training_jobs
 from rollscope.errors import CancelledError, RollscopeError, UsageError
@@ -99,8 +100,9 @@ def start_training(
     return launch(request, workers=workers)
 
 
+@options_of(start_training)
 def train(method: str, *, progress: Progress | None = None, **options: Any) -> Training:
-    """Train, and wait for every run. The options are those of `start_training`."""
+    """Train, and wait for every run."""
     return start_training(method, **options).wait(progress)
 
 
