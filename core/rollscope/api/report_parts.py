@@ -178,7 +178,7 @@ class Survey:
     def _teams(self, progress: Progress) -> Iterator[Exhibit]:
         exhibits = team_exhibits.overview_of_folder(self.folder, **vars(self.how), progress=progress)
         # Each task's chart plays its best team already.
-        yield from _with_few_clips([one for one in exhibits if one.figure is not None], _FEWER_CLIPS)
+        yield from _with_few_clips([one for one in exhibits if one.figure is not None], 1)
 
 
 def _spread(items: Sequence[Item], most: int) -> list[Item]:
