@@ -131,7 +131,8 @@ def duel_rows(analysis: Analysis) -> list[Row]:
             "p": f"{duel.p_value:.2g}",
             "Outcome": outcome(duel),
         }
-        for duel in analysis.duels
+        # The verdict's own tests come first.
+        for duel in sorted(analysis.duels, key=lambda duel: duel.arena not in (None, *analysis.panel.arenas))
     ]
 
 
