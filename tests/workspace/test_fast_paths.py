@@ -42,7 +42,11 @@ def episodes_of(tmp_path):
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
-@pytest.mark.parametrize("options", [{}, {"mode": "sample", "epsilon": 0.3}], ids=["greedy", "noisy"])
+@pytest.mark.parametrize(
+    "options",
+    [pytest.param({}, marks=pytest.mark.slow), {"mode": "sample", "epsilon": 0.3}],
+    ids=["greedy", "noisy"],
+)
 def test_stacked_alone_or_refilled_an_episode_is_bit_identical(
     env, options, episodes_of, tmp_path, monkeypatch
 ):
