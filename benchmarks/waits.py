@@ -67,6 +67,7 @@ def rest(page: Page) -> None:
     """Until no script, job or film is under way. A paused player leaves the cores to the next wait."""
     page.wait_for_timeout(300)
     page.locator("[data-testid=stApp][data-test-script-state=notRunning]").wait_for()
+    page.locator(".player").wait_for()
     for busy in (page.get_by_test_id("stProgress"), page.locator(".player .filmed")):
         busy.first.wait_for(state="hidden", timeout=90_000)
     for pause in page.get_by_role("button", name="Pause", exact=True).all():

@@ -5,6 +5,7 @@ import signal
 import time
 
 import psutil
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -86,6 +87,7 @@ def test_a_job_survives_a_reload_shows_in_a_second_tab_and_can_be_cancelled(app,
     expect(page.get_by_text("This job was cancelled")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, tmp_path):
     for name in ("ppo/CartPole-v1_1", "sac/Pendulum-v1_1"):
         shutil.copytree(corpus / "zoo" / name, tmp_path / "published" / f"zoo-{name}")
@@ -97,6 +99,9 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     expect(page.locator(".st-key-policies")).to_contain_text("The folder published")
     launch(page)
     expect(headline(page)).to_contain_text("scores 500 (in all 20 episodes) on CartPole-v1")
+    # The player moves to the median episode when the job ends.
+    expect(page.get_by_test_id("stProgress")).to_have_count(0)
+    settle(page)
     wait_until_playing(page)
     page.locator(".st-key-shown_env").get_by_text("Pendulum-v1").click()
     expect(headline(page)).to_contain_text(re.compile(r"scores −143 .* 20 episodes\) on Pendulum-v1"))
