@@ -76,6 +76,7 @@ def test_the_command_sends_a_module_and_a_crash_fails_only_its_rollout(cluster, 
     assert all(worker.poll() is None for worker in cluster.workers)
 
 
+@pytest.mark.slow
 def test_demonstrations_come_back_the_same(cluster, tmp_path):
     options = {"env": "Dice-v0", "model": "random", "episodes": 30, **OWN}
     for name, address in (("here", None), ("there", cluster.address)):

@@ -55,6 +55,7 @@ def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monke
     assert job.status().done == job.status().total == 32
 
 
+@pytest.mark.slow
 def test_a_hang_in_the_probe_of_repeatability_is_caught_as_soon(monkeypatch):
     monkeypatch.setenv(STEP_VARIABLE, "2")
     [rollout] = launch_records(planned("Broken-v0", 4, fault="hang", bad_seed=0)).wait()
