@@ -147,6 +147,7 @@ def test_agents_may_differ_in_what_they_see_and_do(tmp_path, lopsided, method):
     assert ((painter >= 3 * 2) & (painter <= 3 * 4)).all() and len(set(painter)) > 1
 
 
+@pytest.mark.slow
 def test_a_pettingzoo_env_trains(tmp_path):
     pytest.importorskip("mpe2")
     settings = {"env": "mpe2.simple_speaker_listener_v4", "env_kwargs": {"max_cycles": 10}, **NO_TASK}
