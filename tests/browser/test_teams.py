@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import click_point, settle, wait_until_playing
 
 
+@pytest.mark.slow
 def test_click_an_episode_change_task_and_click_a_mix(app, page):
     page.goto(f"{app}/teams")
     headline, caption = page.locator(".rollscope-headline h1"), page.locator(".player figcaption")
