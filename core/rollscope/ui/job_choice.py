@@ -24,13 +24,18 @@ def job_picker(jobs: Sequence[JobStatus], current: JobStatus, show: Callable[[st
     labels = {job.id: _label(job) for job in (*jobs, current)}
     # A new key for each job: a poll may still carry the old widget's value, which would count as a change.
     key = f"shown_job.{current.id}"
+
+    def picked() -> None:
+        if st.session_state[key] != current.id:
+            show(st.session_state[key])
+
     st.container(key="shown_job").selectbox(
         "Results on screen",
         list(labels),
         index=list(labels).index(current.id),
         format_func=labels.__getitem__,
         key=key,
-        on_change=lambda: show(st.session_state[key]),
+        on_change=picked,
     )
 
 

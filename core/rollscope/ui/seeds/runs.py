@@ -50,7 +50,7 @@ def show_runs_table(comparison: Comparison) -> None:
             column_config={
                 **{name: name.title() for name in ("algorithm", "task", "seed")},
                 "Score": st.column_config.NumberColumn(format="%.4g", width=70),
-                "Run": st.column_config.TextColumn(width=260),
+                "Run": st.column_config.TextColumn(width=330),
                 "Notes": st.column_config.TextColumn(width="large"),
             },
             placeholder="",
