@@ -48,4 +48,4 @@ breakout: install
 readme-gif: install-dev
 	$(BIN)/python -m data.recipe.readme_gif
 
--include football.mk
+include football.mk

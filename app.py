@@ -26,7 +26,6 @@ def main() -> None:
     pages = {
         name: st.Page(FOLDER / "pages" / f"{name}.py", title=name.title(), icon=icon, url_path=name)
         for name, icon in PAGES.items()
-        if (FOLDER / "pages" / f"{name}.py").exists()
     }
     # Streamlit's default page has no address of its own, so the default only forwards.
     home = st.Page(

@@ -3,7 +3,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.driving import launch_chromium, serve
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=40_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -30,7 +30,7 @@ def browser():
 def page(browser):
     """A fresh tab. The test fails if it shows a traceback, throws, or reaches beyond this machine."""
     context = browser.new_context(viewport={"width": 1366, "height": 768})
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(40_000)
     tab = context.new_page()
     faults = []
     tab.on("pageerror", lambda error: faults.append(error))

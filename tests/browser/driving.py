@@ -51,7 +51,9 @@ def _listening(port):
 def launch_chromium(playwright):
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     assert path, "Browser tests need Chromium on PATH, or its path in CHROMIUM."
-    return playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+    # Compositing on an emulated GPU takes most of a core while a film plays.
+    flags = ["--disable-background-networking", "--disable-gpu-compositing"]
+    return playwright.chromium.launch(executable_path=path, args=flags)
 
 
 def settle(page):
@@ -72,13 +74,17 @@ def click_point(page, point):
 
 def wait_until_playing(page, videos=1):
     expect(page.locator(".player video")).to_have_count(videos)
-    page.locator(".player video").last.evaluate(
-        """video => new Promise((resolve, reject) => {
-            setTimeout(() => reject(new Error("The video did not play.")), 50000);
-            const start = video.currentTime;
-            setInterval(() => !video.paused && video.currentTime > start + 0.05 && resolve(), 20);
-        })"""
-    )
+    # Looked up each time, since a redraw may replace the player.
+    deadline, start = time.monotonic() + 50, None
+    while True:
+        paused, now = page.locator(".player video").last.evaluate(
+            "video => [video.paused, video.currentTime]"
+        )
+        start = now if start is None else min(start, now)
+        if not paused and now > start + 0.05:
+            return
+        assert time.monotonic() < deadline, "The video did not play."
+        page.wait_for_timeout(100)
 
 
 def choose(page, key, text):

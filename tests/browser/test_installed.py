@@ -62,6 +62,7 @@ def test_the_wheel_opens_the_demo_without_gl(installed, page, tmp_path, monkeypa
         assert not page.get_by_test_id("stAlertContentError").count()
 
 
+@pytest.mark.slow
 def test_a_git_url_gives_the_same_demo(tmp_path):
     if not (APP_FOLDER / ".git").exists():
         pytest.skip("This copy is not a git checkout.")

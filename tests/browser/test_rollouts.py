@@ -110,6 +110,7 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     wait_until_playing(page)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):
     with serve(tmp_path, "--import", "tests.tiny_envs") as server:
         page.goto(server.address)

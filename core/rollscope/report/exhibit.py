@@ -5,7 +5,7 @@ All text here is plain: whatever shows it escapes it.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from rollscope.player.tracks import Track
 
@@ -48,11 +48,6 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
     """Text, numbers, booleans or None. Numbers stay numbers: whatever shows them formats them."""
-
-    @classmethod
-    def from_records(cls, records: Sequence[Mapping[str, Any]]) -> Self:
-        columns = list(dict.fromkeys(name for record in records for name in record))
-        return cls(columns=columns, rows=[[record.get(name) for name in columns] for record in records])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

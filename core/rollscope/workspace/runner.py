@@ -106,10 +106,6 @@ class Runner:
         self._threads.submit(self._run, job_id, body, address)
         return job_id
 
-    def start_task(self, kind: str, title: str, function: Callable[..., Any], arguments: Json) -> str:
-        """A job that is one call of `function(**arguments, progress=...)` in a worker."""
-        return self.start(kind, title, arguments, lambda job: self.run_task(job, function, **arguments))
-
     def run_task(self, job: JobContext, function: Callable[..., T], /, **arguments: Any) -> T:
         """From a job's body: call `function(**arguments, progress=...)` in a worker, and wait."""
         return self.run_task_in(self.tasks, job, function, **arguments)

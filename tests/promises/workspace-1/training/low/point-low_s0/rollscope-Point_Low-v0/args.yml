@@ -1,0 +1,3 @@
+algo: ppo
+env: rollscope/Point_Low-v0
+seed: 0
