@@ -98,6 +98,7 @@ def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_
             expect(slide.locator(".player .message:visible")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_slides_turn_and_markup_stays_text(home, offline, tmp_path):
     clips = [clip(track(film_file(tmp_path), MARKUP), label=MARKUP), clip(track(None), point=("ppo", 2))]
     exhibit = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)

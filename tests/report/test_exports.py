@@ -90,6 +90,14 @@ def test_a_film_that_failed_exits_1_and_the_rest_is_written(command, full_board,
     assert HASH in page and "1,234" in page
 
 
+def test_a_title_cannot_end_a_script(tmp_path):
+    title = "</script><b>x"
+    board_of(Exhibit(title=title, clips=[clip(track(None, title), label=title)]), title=title)
+    page = write_report(out=tmp_path / "r.html").path.read_text()
+    assert title not in page
+    assert "<h1>&lt;/script&gt;&lt;b&gt;x</h1>" in page and r"\u003c/script>\u003cb>x" in page
+
+
 def test_a_board_without_charts_needs_neither_plotly_nor_a_browser(tmp_path, monkeypatch):
     board_of(table([[f"policy {number}", number] for number in range(40)]), verdict())
     monkeypatch.setenv("BROWSER_PATH", str(tmp_path / "none"))
@@ -184,6 +192,7 @@ def test_the_deck_holds_charts_films_tables_and_protocols(full_board, film, tmp_
     assert len(films) == 2 and film.read_bytes() in films
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_browser")
 def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(full_board, tmp_path):
     (full_board.pin_folder(full_board.pins[1].id) / "clip-0-1.mp4").write_bytes(b"cut")
@@ -202,6 +211,7 @@ def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(
     assert HASH.encode() in files["01-returns/protocol.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_browser")
 def test_the_pdf_has_its_pins_and_frames(full_board, tmp_path):
     content = write_report(out=tmp_path / "r.pdf").path.read_bytes()
