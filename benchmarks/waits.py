@@ -149,7 +149,11 @@ def measure(page: Page) -> Iterator[tuple[str, float | None, list[float]]]:
 
 def main() -> None:
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            # With no GPU, Chromium would composite on an emulated one, which takes most of a core.
+            executable_path=shutil.which("chromium"),
+            args=["--disable-gpu-compositing"],
+        )
         (script := Path(folder) / "empty.py").write_text(EMPTY_APP)
         with opened(browser, script) as (page, _, _):
             page.locator("h1").wait_for()

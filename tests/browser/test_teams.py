@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -14,9 +16,9 @@ def test_click_an_episode_change_task_and_click_a_mix(app, page):
 
     dots = page.locator(".st-key-team_returns .scatterlayer .trace").first.locator(".point")
     click_point(page, dots.nth(150))
+    expect(page).to_have_url(re.compile("episode="))
     expect(caption).to_contain_text("CoachMADDPG")
     expect(page.locator(".player .panel .name", has_text="Masks")).to_be_visible()
-    assert "episode=" in page.url
     settle(page)
 
     page.locator(".st-key-choose_task").get_by_text("chase").click()

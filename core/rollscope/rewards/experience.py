@@ -39,7 +39,7 @@ class EpisodeSet:
 
     @cached_property
     def _players(self) -> str | None:
-        return self.spec and replace(self.spec, code={}).key
+        return None if self.spec is None else replace(self.spec, code={}).key
 
     @property
     def true_returns(self) -> Array:

@@ -103,7 +103,8 @@ class Setting:
             return bool(value)
         if self.kind is int and isinstance(value, float) and value.is_integer():
             value = int(value)
-        is_number = isinstance(value, {int: Integral, float: Real}.get(self.kind, ()))
+        kinds: dict[type, type] = {int: Integral, float: Real}
+        is_number = isinstance(value, kinds.get(self.kind, ()))
         if is_number and math.isfinite(value) and self.low <= value <= self.high:
             return self.kind(value)
         raise ValueError

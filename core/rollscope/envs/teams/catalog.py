@@ -71,7 +71,7 @@ def describe_task(spec: EnvSpec) -> str:
         key.removeprefix("use_").replace("_", " ") if value is True else f"{key}={value}"
         for key, value in spec.kwargs.items()
     ]
-    sentences = [task and task.goal, options and f"Played with {', '.join(options)}."]
+    sentences = [task.goal if task else "", f"Played with {', '.join(options)}." if options else ""]
     return " ".join(filter(None, sentences))
 
 
