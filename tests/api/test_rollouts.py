@@ -107,3 +107,10 @@ def test_the_library_groups_runs_and_searches_by_plain_words():
         ["trpo/Pendulum-v1_2", 10, 40_000, 1]
     ]
     assert filtered(table, ".*(", [], []).empty
+
+
+def test_checkpoints_of_one_step_are_told_apart_by_their_files(tmp_path):
+    for name in ("final.zip", "latest.zip"):
+        shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_2/CartPole-v1.zip", tmp_path / name)
+    first, second = rollscope.roll_out(tmp_path, env="CartPole-v1", episodes=1)
+    assert first.name != second.name and "latest" in second.name

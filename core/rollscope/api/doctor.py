@@ -92,12 +92,16 @@ def _extra(extra: str) -> str:
 
 
 def _film() -> str:
-    import gymnasium as gym
     import numpy as np
 
+    from rollscope.envs.factory import make_base_env
     from rollscope.media.video import read_frames, write_video
+    from rollscope.specs import EnvSpec
 
-    with gym.make("CartPole-v1", render_mode="rgb_array") as env, tempfile.TemporaryDirectory() as folder:
+    with (
+        make_base_env(EnvSpec(id="CartPole-v1"), render=True) as env,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         env.reset(seed=0)
         write_video([np.asarray(env.render())] * 2, path := Path(folder) / "film.mp4", fps=10)
         if (frames := sum(1 for _ in read_frames(path))) != 2:

@@ -12,7 +12,7 @@ from rollscope.api.catalog import nothing_found, scan, source_path
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
-from rollscope.formats.names import item_name
+from rollscope.formats.names import item_name, printable
 from rollscope.formats.plan import Overrides
 from rollscope.policies.protocol import Policy
 from rollscope.specs import EnvSpec, PolicySpec
@@ -132,10 +132,14 @@ def _as_policy(source: Any) -> Policy:
 
 
 def _named_apart(records: list[RolloutRecord]) -> list[RolloutRecord]:
-    seen: dict[tuple[str, str | None], int] = {}
-    named = []
+    """Namesakes, such as a last checkpoint and the final model, go by their files or else by number."""
+    namesakes: dict[tuple[str, str | None], list[RolloutRecord]] = {}
     for record in records:
-        label = (record.name, record.spec.env.id if record.spec else None)
-        seen[label] = seen.get(label, 0) + 1
-        named.append(record if seen[label] == 1 else replace(record, name=f"{record.name} ({seen[label]})"))
-    return named
+        namesakes.setdefault((record.name, record.spec.env.id if record.spec else None), []).append(record)
+    names = {}
+    for first, *others in namesakes.values():
+        stems = [printable(Path(record.policy).stem) for record in (first, *others)]
+        by_file = len(set(stems)) == len(stems)
+        for place, record in enumerate(others, 1):
+            names[record.id] = f"{record.name} ({stems[place] if by_file else place + 1})"
+    return [replace(record, name=names.get(record.id, record.name)) for record in records]

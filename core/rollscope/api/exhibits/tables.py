@@ -22,6 +22,7 @@ _HEADINGS = {
     "reward_sd": "Sd between rewards",
     "episode_sd": "Sd between episodes",
 }
+_SHARES = ("success_rate", "gain_kept")
 
 
 def heading(column: Any) -> str:
@@ -51,6 +52,10 @@ def readable(frame: "pd.DataFrame") -> Table:
                 columns[name], columns.pop(f"{name}_low"), columns.pop(f"{name}_high"), strict=True
             )
             columns[name] = [_with_interval(*estimate) for estimate in estimates]
+        elif name in _SHARES:
+            columns[name] = [
+                None if share is None else f"{share:.0%}".replace("-", "−") for share in columns[name]
+            ]
     return Table(
         columns=list(map(heading, columns)), rows=list(map(list, zip(*columns.values(), strict=True)))
     )
