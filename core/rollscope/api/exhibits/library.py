@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rollscope.api.catalog import folder_names
-from rollscope.api.exhibits.snippets import call
+from rollscope.api.exhibits.snippets import call, literal
 from rollscope.api.exhibits.tables import readable
 from rollscope.api.library_table import Show, scan_table
 from rollscope.figures.numbers import counted
@@ -29,6 +29,6 @@ def listing(
         provenance=Provenance(
             notes=["Each return is the mean of that checkpoint's latest rollout."] if scored else [],
             command=["rollscope", "scan", *paths],
-            python=f"import rollscope\n\n{code}",
+            python=f"import rollscope\n\n{code}.drop(columns={literal('path')})",
         ),
     )
