@@ -7,6 +7,7 @@ import streamlit as st
 from rollscope.api.compare import checkpoints_to_evaluate, compare_runs
 from rollscope.api.exhibits.seeds import verdict
 from rollscope.api.seeds.evaluation import EVALUATION_JOB, start_evaluation
+from rollscope.figures.numbers import counted
 from rollscope.stats.comparison.options import EVALUATION_RUNS
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_panel
@@ -47,7 +48,7 @@ else:
                     show_error(jobs[0].error)
                 wanted = checkpoints_to_evaluate(run_set, options)
                 missing = len(wanted) > len(comparison._evaluations)
-                label = f"Roll out {len(wanted)} runs" if missing else "Roll out again"
+                label = f"Roll out {counted(len(wanted), 'run')}" if missing else "Roll out again"
                 if (lead if missing else st.sidebar).button(label, key="evaluate", type="primary"):
                     start_evaluation(wanted, plan)
                     st.rerun()

@@ -33,6 +33,11 @@ def existing_path(path: PathLike) -> Path:
     return Path(os.path.abspath(given))  # noqa: PTH100
 
 
+def output_path(path: PathLike) -> Path:
+    """The absolute form of a path that a user wants written."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  As above.
+
+
 def short_path(path: PathLike) -> str:
     """The path as a user would type it: files of the demo are `demo/...`."""
     given = Path(path)

@@ -11,6 +11,8 @@ from typing import Any
 
 from rollscope.errors import UsageError, describe_error
 
+# A spec's `code` holds these beside the hashes of the user's modules.
+_RESERVED = ("engine", "simulator", "network", "device")
 _source_hashes: dict[str, str] = {}
 
 
@@ -20,13 +22,13 @@ def import_modules(names: Iterable[str]) -> None:
     Only call this with what the user typed at a command line or in Python, never with text from a
     file, a URL or the browser.
     """
-    for given in names:
+    for given in [names] if isinstance(names, str) else names:
         name, folder = given, Path.cwd()
         if given.endswith(".py"):
             name, folder = Path(given).stem, Path(given).resolve().parent
-        if name in _source_hashes:
-            continue
-        if str(folder) not in sys.path:
+        if name in _RESERVED:
+            raise UsageError(f"--import {given}: Rollscope uses the name '{name}' itself. Rename the module.")
+        if name not in _source_hashes and str(folder) not in sys.path:
             sys.path.append(str(folder))
         try:
             module = importlib.import_module(name)
@@ -35,7 +37,11 @@ def import_modules(names: Iterable[str]) -> None:
                 f"--import {given} failed: {describe_error(error)}. "
                 "Give a module that Python can import from here, or the path of a .py file."
             ) from error
-        _source_hashes[name] = _hash_source(module)
+        found = Path(getattr(module, "__file__", None) or name).resolve()
+        if given.endswith(".py") and found != Path(given).resolve():
+            raise UsageError(f"--import {given}: Python finds another '{name}' first, {found}. Rename yours.")
+        if name not in _source_hashes:
+            _source_hashes[name] = _hash_source(module)
 
 
 def imported_modules() -> dict[str, str]:

@@ -13,7 +13,7 @@ from rollscope.api import demo_views
 from rollscope.api.catalog import source_path
 from rollscope.api.display import Displayed
 from rollscope.api.inline import InlinePlayer
-from rollscope.api.views import chosen_view
+from rollscope.api.views import checked_place, chosen_view
 from rollscope.demos import inspection
 from rollscope.demos.env_facts import env_facts, within_actions
 from rollscope.demos.pairs import with_pairs
@@ -154,6 +154,7 @@ class DemoSet(Displayed):
             if limits is not None:
                 kept &= (limits[0] <= values) & (values <= limits[1])
         without = self.overlap(without).identical if isinstance(without, DemoSet) else without
+        without = [checked_place("demonstration", place, len(kept)) for place in without]
         kept[[*without, *(self.duplicates if unique else ())]] = False
         if not kept.any():
             raise UsageError(f"No demonstration in {self.name} fits these filters. Loosen them.")

@@ -165,7 +165,8 @@ class Trial(Displayed):
         score = f"{subject} scores {number_text(learner.mean.value)} {interval_text(learner.mean, 'episode')}"
         if self.gap_closed is None or self.target is None:
             return f"{score}."
-        whose = "demonstrator's" if DEMONSTRATOR in self.rollouts else "demonstrations'"
+        played = DEMONSTRATOR in self.rollouts and self.rollouts[DEMONSTRATOR].mean is not None
+        whose = "demonstrator's" if played else "demonstrations'"
         goal = f"its {whose} {number_text(self.target.value)}"
         if self.gap_closed <= 0:
             return f"{score}. That is no better than random, against {goal}."

@@ -88,7 +88,7 @@ def write_report(
         if folder is None:
             store, chosen, failures = boards(), _board_to_write(board), []
         else:
-            import_modules([imports] if isinstance(imports, str) else imports)
+            import_modules(imports)
             how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
             survey, store = _survey(folder, how), BoardStore(Path(scratch))
             chosen = store.create(_title(survey.folder))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rollscope.errors import UsageError
-from rollscope.files import PathLike, existing_path
+from rollscope.files import PathLike, existing_path, output_path
 from rollscope.formats.reward_files.chains import write_chain
 from rollscope.formats.reward_files.counts import FeatureCounts, write_counts
 from rollscope.rewards.audit import Audit
@@ -18,7 +18,7 @@ def count_files(audit: Audit, kind: CountKind, horizon: int | None) -> dict[str,
 
 
 def write_count_files(audit: Audit, folder: PathLike, kind: CountKind, horizon: int | None) -> list[Path]:
-    place = Path(folder).expanduser()
+    place = output_path(folder)
     files = {place / name: counts for name, counts in count_files(audit, kind, horizon).items()}
     try:
         for path, counts in files.items():
@@ -30,7 +30,7 @@ def write_count_files(audit: Audit, folder: PathLike, kind: CountKind, horizon: 
 
 def export_chain(reward: PathLike, out: PathLike) -> Path:
     """Write a fitted posterior's samples."""
-    chain, path = open_chain(existing_path(reward)), Path(out).expanduser()
+    chain, path = open_chain(existing_path(reward)), output_path(out)
     try:
         write_chain(path, chain)
     except OSError as error:

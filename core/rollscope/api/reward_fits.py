@@ -12,7 +12,7 @@ from rollscope.api.reward_sources import EpisodeSource, gather_episodes, load_re
 from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import recent_jobs
 from rollscope.errors import UsageError
-from rollscope.files import DEMO_FOLDER, PathLike, existing_path
+from rollscope.files import DEMO_FOLDER, PathLike, existing_path, output_path
 from rollscope.formats.reward_files.fitted import METHOD_NAMES, SUFFIX, is_fitted_reward, write_fitted
 from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
@@ -59,7 +59,7 @@ def start_fit(
     fit = FitOptions(method=method, **options)
     if fit.labels is not None:
         fit = replace(fit, labels=str(existing_path(fit.labels)))
-    target = None if out is None else _target(Path(out).expanduser().absolute(), method)
+    target = None if out is None else _target(output_path(out), method)
     gathered = gather_episodes(sources, steps=steps, rollout={"env": env, **(rollout or {})})
     task = next((one.env.id for one in gathered.sets if one.env), env) or "reward"
     path = target or unused_reward_path(f"{task.rpartition('-v')[0] or task}-{method}".lower())

@@ -16,7 +16,7 @@ from rollscope.api.rollouts import find_rollout, start_rollout
 from rollscope.api.sources import BASELINES
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, RollscopeError, UsageError
-from rollscope.files import PathLike
+from rollscope.files import PathLike, output_path
 from rollscope.formats import demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.items import Item
@@ -220,7 +220,7 @@ def _caveats(found: Demonstrations) -> Iterable[str]:
 
 def _text(path: PathLike) -> str:
     """A `Path` is made absolute, so that a folder of one's own named demo is not the bundled one."""
-    return path if isinstance(path, str) else str(Path(path).expanduser().absolute())
+    return path if isinstance(path, str) else str(output_path(path))
 
 
 def _stored_rollout(rollout_id: str) -> Rollout:

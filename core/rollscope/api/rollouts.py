@@ -128,7 +128,7 @@ def rollout_planner(
         network=network,
         activation=activation,
     )
-    import_modules([imports] if isinstance(imports, str) else imports)
+    import_modules(imports)
     return RolloutPlanner(overrides, episodes)
 
 

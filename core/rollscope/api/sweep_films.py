@@ -20,10 +20,11 @@ from rollscope.envs.hierarchy.parts import BODIES
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.figures.theme import PALETTE
-from rollscope.files import PathLike
+from rollscope.files import PathLike, output_path
 from rollscope.player.tracks import Curve, Track
 from rollscope.specs import EnvSpec
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.planning import RolloutOptions
 from rollscope.workspace.read_only import require_writable
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def save_film(
         raise UsageError(f"A film shows 1 to {MOST_FILMS} pairs, each with a finished episode.")
     _check_camera(camera, pairs)
     seed = pairs[0]._median_seed() if seed is None else seed
-    target = Path(path).expanduser().absolute()
+    target = output_path(path)
     target = target / f"{film_name(pairs, seed)}.gif" if target.is_dir() else target
     check_video_path(target)
     rollouts = [_with_episode(pair.rollout, seed) for pair in pairs]
@@ -115,6 +116,7 @@ def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
         raise UsageError("This pair was not run, so it has no episode to show.")
     rollout = find_rollout(rollout_id)
     if seed not in rollout.seeds:
+        RolloutOptions(seed=seed)
         require_writable("run an episode whose steps are not stored")
         record = replace(rollout._record, first_seed=seed, episodes=1)
         rollout = launch_records([record], kind="episode").wait()[0]

@@ -76,7 +76,7 @@ def crossplay(
     Raises:
         UsageError: if the teams are too few or too many, or play different tasks.
     """
-    import_modules([imports] if isinstance(imports, str) else imports)
+    import_modules(imports)
     job = start_crossplay(*paths, task=task, episodes=episodes, seed=seed, workers=workers, cluster=cluster)
     return job.wait(progress)
 

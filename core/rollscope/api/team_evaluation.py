@@ -66,7 +66,7 @@ def evaluate_teams(
     Raises:
         UsageError: for a bad argument, or if no team at all can be run.
     """
-    import_modules([imports] if isinstance(imports, str) else imports)
+    import_modules(imports)
     job = start_team_evaluation(
         *paths, task=task, episodes=episodes, seed=seed, workers=workers, cluster=cluster
     )

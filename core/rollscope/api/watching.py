@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import number_text
-from rollscope.files import PathLike, atomic_write
+from rollscope.files import PathLike, atomic_write, output_path
 from rollscope.player.curves import episode_curves
-from rollscope.player.tracks import Curve, Track
+from rollscope.player.tracks import Track
 from rollscope.stats.calibration import Critic
 from rollscope.workspace.films import Film
 from rollscope.workspace.home import open_workspace
@@ -18,16 +18,15 @@ if TYPE_CHECKING:
     from rollscope.api.rollout_results import Rollout
 
 
-def episode_track(rollout: "Rollout", seed: int, *, curves: Sequence[Curve] = (), step: int = 0) -> Track:
+def episode_track(rollout: "Rollout", seed: int, *, step: int = 0) -> Track:
     """One scored episode, ready for the player. Its film starts rendering now, in the background.
 
     Args:
-        curves: more curves, such as a predicted reward. They are shown right after the true reward.
         step: where the cursor starts. Past 0, the player starts paused.
     """
     record, episode = rollout._record, rollout.episode(seed)
     assert record.spec is not None and episode.true_return is not None
-    reward, *others = episode_curves(episode, Critic(**record.critic) if record.critic else None)
+    curves = episode_curves(episode, Critic(**record.critic) if record.critic else None)
     ending = "capped" if episode.capped else {True: "success", False: "no success", None: ""}[episode.success]
     facts = [f"seed {seed}", f"return {number_text(episode.true_return)}", ending]
     return Track(
@@ -35,7 +34,7 @@ def episode_track(rollout: "Rollout", seed: int, *, curves: Sequence[Curve] = ()
         subtitle=" · ".join(filter(None, facts)),
         steps=episode.length,
         film=open_workspace().films.of_episode(record.key, record.spec.env, episode),
-        curves=(reward, *curves, *others),
+        curves=curves,
         first_step=step,
     )
 
@@ -44,7 +43,7 @@ def save_tracks(tracks: Sequence[Track], path: PathLike) -> Path:
     """Write the tracks' films as one GIF or MP4, by suffix. Several go side by side under captions."""
     from rollscope.media.video import check_video_path
 
-    target = Path(path).expanduser().absolute()
+    target = output_path(path)
     check_video_path(target)
     films = [track.film.future.result() for track in tracks if track.film is not None]
     if not films:

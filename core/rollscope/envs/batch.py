@@ -39,7 +39,7 @@ class Simulations(Protocol):
         """Start an episode that depends on `rng` alone. The row keeps drawing from it."""
 
     def observe(self) -> Array:
-        """float32 [B, ...], a new array."""
+        """[B, ...], a new array."""
 
     def step(self, actions: Array, active: Array) -> Outcome:
         """Advance the rows where `active` is true, and leave the others as they are."""

@@ -42,7 +42,7 @@ class OldApiEnv(gym.Env[Any, Any]):
             # Many such envs draw their start state from the global generators.
             random.seed(seed)
             np.random.seed(seed % 2**32)  # noqa: NPY002
-        if "seed" in inspect.signature(self.old_env.reset).parameters:
+        if "seed" in inspect.signature(getattr(self.old_env, "unwrapped", self.old_env).reset).parameters:
             result = self.old_env.reset(seed=seed)
         else:
             if seed is not None and hasattr(self.old_env, "seed"):

@@ -19,8 +19,12 @@ def distance_matrix(found: Distances) -> go.Figure:
     texts = [["–" if np.isnan(value) else f"{value:.2f}" for value in row] for row in found.values]
     hovers = [
         [
-            f"{names[a]} and {names[b]}<br>{texts[a][b]} (95% interval {found.low[a, b]:.2f} to "
-            f"{found.high[a, b]:.2f})"
+            f"{names[a]} and {names[b]}<br>{texts[a][b]}"
+            + (
+                ""
+                if np.isnan(found.low[a, b])
+                else f" (95% interval {found.low[a, b]:.2f} to {found.high[a, b]:.2f})"
+            )
             for b in places
         ]
         for a in places

@@ -22,7 +22,8 @@ _MOST_PAIRS = 12
 
 def interval_plot(analysis: Analysis) -> go.Figure:
     # The gap is measured from a score of 1, which only normalised scores give a meaning.
-    shown = [name for name in _TITLES if name != "optimality_gap" or analysis.options.normalise != "none"]
+    has_gap = analysis.options.normalise != "none" and not analysis.options.lower_is_better
+    shown = [name for name in _TITLES if name != "optimality_gap" or has_gap]
     titles = [_TITLES[statistic] for statistic in shown]
     figure = make_subplots(cols=len(shown), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.04)
     names, colours = analysis.panel.names, series_colours(analysis, ())

@@ -82,4 +82,7 @@ def track_data(track: Track) -> dict[str, Any]:
 
 def _rounded(values: Array) -> list[float | None]:
     numbers = np.asarray(values, dtype=float).tolist()
-    return [float(f"{number:.5g}") if math.isfinite(number) else None for number in numbers]
+    return [
+        float(f"{number:.5g}" if abs(number) < 1e5 else f"{number:.0f}") if math.isfinite(number) else None
+        for number in numbers
+    ]

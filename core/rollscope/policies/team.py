@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.episode import Array
+from rollscope.errors import EpisodeError
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
 from rollscope.policies.team_actors import Actor, Move, Weights, action_size, explore, forward, in_bounds
 
@@ -43,6 +44,9 @@ class TeamPolicy:
         else:
             drift = None if step.state is None else step.state * ~step.starts[:, None]
             moves, drift = explore(self._actors, observations, step, drift, self._noise)
+        if any(np.isnan(move.outputs).any() for move in moves):
+            # A discrete choice among NaNs would pass for action 0.
+            raise EpisodeError("An agent's network gives NaN, so it has diverged. Use an earlier model.")
         actions = self._joint.join_actions([move.action for move in moves])
         return PolicyOutput(actions=actions, signals=self._signals(moves), state=drift)
 

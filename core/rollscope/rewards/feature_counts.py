@@ -65,6 +65,5 @@ def file_names(counts: Sequence[FeatureCounts], kind: CountKind) -> list[str]:
         for one in counts
     ]
     ending = "_fcounts.txt" if kind in ("learned", "bias") else "_fcounts_onehot.txt"
-    return [
-        stem + (f"_{place}" if stems.count(stem) > 1 else "") + ending for place, stem in enumerate(stems)
-    ]
+    numbered = len(set(stems)) < len(stems)
+    return [stem + f"_{place}" * numbered + ending for place, stem in enumerate(stems)]

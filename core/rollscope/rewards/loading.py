@@ -70,8 +70,8 @@ def open_reward(spec: RewardSpec) -> Reward:
             raise UsageError(f"{path} is an AIRL reward, which has no dropout or posterior. Open it plainly.")
         return airl_rewards.as_airl_reward(reward, fitted, path)
     if len(members) > 1:
-        if spec.dropout or spec.chain:
-            raise UsageError(f"{path} is an ensemble. Dropout and chains apply to a single network.")
+        if spec.dropout or spec.chain or spec.estimator == "map":
+            raise UsageError(f"{path} is an ensemble. Dropout, chains and `map` apply to a single network.")
         heads = _side_by_side([head_of(weights) for weights in members])
         return replace(reward, head=heads.mean(axis=0), uncertainty="ensemble", sample_heads=heads)
     if chain_path:

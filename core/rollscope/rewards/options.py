@@ -58,6 +58,8 @@ class FitOptions:
             self._require(
                 name, getattr(self, name) in (None, *get_args(literal)), " or ".join(get_args(literal))
             )
+        if self.method == "drex" and self.labels is not None:
+            raise UsageError("D-REX ranks episodes by their noise, and reads no labels. Use trex for those.")
         counts = (
             "updates",
             "pairs_per_update",

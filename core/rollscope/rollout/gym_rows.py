@@ -144,11 +144,7 @@ class GymRows:
             self._state["poses"] = np.zeros((self._size, len(poser.get_pose())), dtype=np.float32)
 
     def _keep(self, row: int, observation: Any) -> None:
-        if isinstance(self._observations, dict):
-            for name, values in self._observations.items():
-                values[row] = observation[name]
-        else:
-            self._observations[row] = observation
+        _put(self._observations, row, observation)
         tapped = self._envs[row]
         for name, values in self._parts.items():
             values[row] = tapped.bare_observation[name]
@@ -158,6 +154,14 @@ class GymRows:
             self._state["poses"][row] = poser.get_pose()
         if self._films:
             self._films[row].add(tapped.frame())
+
+
+def _put(batch: Any, row: int, observation: Any) -> None:
+    if isinstance(batch, dict):
+        for name, part in batch.items():
+            _put(part, row, observation[name])
+    else:
+        batch[row] = observation
 
 
 def _empty_batch(space: Space[Any], example: Any, size: int) -> Any:

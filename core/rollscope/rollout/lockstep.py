@@ -147,8 +147,9 @@ class Lockstep:
             converted.dtype.kind == "f" or actions.dtype.kind != "f" or (converted == actions).all()
         )
         if converted is None or not whole or actions.size != self._size * math.prod(space.shape or ()):
+            first = np.atleast_1d(actions)[0]
             raise MismatchError(
-                f"The policy gave the action {actions[0]!r}, but {self._spec.env.id} takes {space}. "
+                f"The policy gave the action {first!r}, but {self._spec.env.id} takes {space}. "
                 "Choose the env that the policy was made for, or change what it returns."
             )
         return converted.reshape(self._size, *(space.shape or ()))

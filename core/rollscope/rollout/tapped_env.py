@@ -32,7 +32,7 @@ class _Tap(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class TappedEnv:
-    """One episode's env. Each episode gets a new one, so nothing can leak from the one before."""
+    """One episode's env. Each gets a new or a renewed one, so nothing can leak from the one before."""
 
     def __init__(self, spec: EnvSpec, *, render: bool = False) -> None:
         self._tap = _Tap(make_base_env(spec, render=render))

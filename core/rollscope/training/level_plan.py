@@ -84,7 +84,9 @@ def plan_level(config: LevelConfig, seed: int = 0) -> LevelPlan:
         if task == "maze" and view != "LowFinetune":
             kwargs["sample_starts"] = True
     kwargs |= {**_view_options(config), **config.env_kwargs}
-    handover, _ = choose_handover(body, low, high, k=config.k, delta_max=kwargs.get("delta_max"))
+    handover, _ = choose_handover(
+        body, low, high, k=config.k or kwargs.get("k"), delta_max=kwargs.get("delta_max")
+    )
     if view == "High":
         kwargs |= {"k": handover.k, "delta_max": handover.delta_max}
     if frozen := {"High": "low", "LowFinetune": "high", "Discriminator": "expert"}.get(view):

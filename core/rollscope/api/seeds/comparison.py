@@ -23,7 +23,7 @@ from rollscope.api.seeds.exports import export_files, write_files
 from rollscope.api.seeds.run_sets import RunSet
 from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
-from rollscope.files import PathLike, short_path
+from rollscope.files import PathLike, output_path, short_path
 from rollscope.formats.logs.run import RunLog
 from rollscope.progress import Progress
 from rollscope.stats.comparison.analysis import Analysis
@@ -194,7 +194,7 @@ class Comparison(Displayed):
 
     def save(self, path: PathLike) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
-        files = export_files(self, Path(path).expanduser().absolute())
+        files = export_files(self, output_path(path))
         write_files(files)
         return list(files)
 

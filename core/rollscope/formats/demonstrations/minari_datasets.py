@@ -158,7 +158,9 @@ def _last_direction(episode: Demonstration) -> int:
 def _spaces(demos: Demonstrations) -> tuple[Any, Any]:
     from gymnasium import spaces
 
-    def unbounded(example: Any) -> spaces.Box:
+    def unbounded(example: Any) -> spaces.Space[Any]:
+        if example.dtype.kind == "b":
+            return spaces.Box(0, 1, example.shape[1:], example.dtype)
         limits = None if example.dtype.kind == "f" else np.iinfo(example.dtype)
         low, high = (-np.inf, np.inf) if limits is None else (limits.min, limits.max)
         return spaces.Box(low, high, example.shape[1:], example.dtype)

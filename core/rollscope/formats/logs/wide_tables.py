@@ -25,6 +25,8 @@ def make_tidy(frame: pd.DataFrame, source: str) -> pd.DataFrame:
             for name, found in charts.items()
             if not name.endswith(("__MIN", "__MAX")) and not found["metric"].startswith("_step")
         ]
+        if not parts:
+            raise FormatError(f"{source} has only steps and bands, and no metric. Export the chart again.")
         return pd.concat(parts, ignore_index=True)
 
     seeds = {name: found[1] for name in numeric if (found := SEED_COLUMN.fullmatch(column_key(name)))}

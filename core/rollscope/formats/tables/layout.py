@@ -29,8 +29,6 @@ _MARKS = (
 class Layout:
     encoding: str
     separator: str
-    preamble: tuple[str, ...]
-    """The lines above the header, such as a title."""
     header: tuple[str, ...]
     first_line: int
     """How many lines come before the first row of data."""
@@ -70,7 +68,6 @@ def find_layout(path: Path, *, expect: Collection[str] = (), header: bool = True
     return Layout(
         encoding=encoding,
         separator=separator,
-        preamble=tuple(line.strip() for line in lines[:start]),
         header=tuple(unicodedata.normalize("NFC", name).strip("\ufeff").strip() for name in names),
         first_line=first_line,
     )

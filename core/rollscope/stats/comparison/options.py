@@ -47,6 +47,10 @@ class Options:
                 raise UsageError(f"There is no {what} '{value}'. Choose from: {', '.join(allowed)}.")
         if not 0 < self.confidence < 1:
             raise UsageError(f"The confidence is {self.confidence}. Give a number between 0 and 1.")
+        if self.statistic == "optimality_gap" and self.lower_is_better:
+            raise UsageError(
+                "The optimality gap needs scores where higher is better. Choose iqm, mean or median."
+            )
         if self.bar == self.group:
             raise UsageError(f"Bars and groups are both by '{self.bar}'. Choose two different keys.")
         if self.normalise == "reference" and not self.reference:

@@ -113,13 +113,15 @@ def _from_counts() -> None:
         )
     files = [counts[name] for name in picked] or [item for item in counts.values() if item.env == chain.env]
     paths, options = [Path(item.path) for item in files], _bound_options()
-    unadjusted = _bound_counts(Path(chain.path), paths, burn_in)
+    modified = [path.stat().st_mtime_ns for path in (Path(chain.path), *paths) if path.exists()]
+    unadjusted = _bound_counts(Path(chain.path), paths, burn_in, modified)
     bounds = bounds_of(unadjusted._columns, unadjusted.errors, **options)
     _show(bounds, partial(stored_bounds, bounds, Path(chain.path), paths, burn_in=burn_in, **options))
 
 
 @st.cache_resource(ttl=300, max_entries=4, show_spinner="Reading the chain…")
-def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None) -> Bounds:
+def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None, modified: list[int]) -> Bounds:
+    """`modified` only keys the cache."""
     return bound_counts(chain, *counts, burn_in=burn_in)
 
 
