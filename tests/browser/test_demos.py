@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import click_point, settle, wait_until_playing
 
 
+@pytest.mark.slow
 def test_a_set_is_searched_watched_and_saved_and_another_is_generated(app, page):
     page.goto(f"{app}/demos")
     expect(page.locator("h1")).to_contain_text("500 demonstrations of BabyAI-PutNextLocal-v0")

@@ -1,9 +1,11 @@
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from tests.browser.driving import choose, click_point, settle, wait_until_playing
 
 
+@pytest.mark.slow
 def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
     page.goto(f"{app}/hierarchy")
     headline = page.locator(".rollscope-headline h1")

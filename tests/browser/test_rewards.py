@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import click_point, settle, wait_until_playing
 
 
+@pytest.mark.slow
 def test_learn_a_reward_then_click_a_demonstration_and_watch_both_rewards(app, page):
     page.goto(f"{app}/rewards")
     headline = page.locator(".rollscope-headline h1")

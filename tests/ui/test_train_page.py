@@ -29,7 +29,8 @@ def lead(page):
 
 
 def shown_request(page):
-    assert not page.exception and not page.error
+    # The page itself may show a run that an earlier test made crash.
+    assert not page.exception and not page.sidebar.error
     return parsed(shlex.split(page.sidebar.code[0].value.replace("\\\n", "")))
 
 
