@@ -68,6 +68,7 @@ def test_the_demo_opens_on_results_and_a_click_plays_that_episode(app, page):
         assert gif.n_frames == 201 and gif.width > gif.height
 
 
+@pytest.mark.slow
 def test_a_job_survives_a_reload_shows_in_a_second_tab_and_can_be_cancelled(app, page):
     page.goto(f"{app}/rollouts")
     choose(page, "policies", "noop")
