@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -72,7 +73,7 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
     """The demo's runs stand in for `~/runs`. A block that opens with `# name.py` is saved as that file."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "runs").symlink_to(DEMO_FOLDER / "runs")
+    shutil.copytree(DEMO_FOLDER / "runs", tmp_path / "runs")
     names = {"__name__": "example"}
     for language, text in blocks(page, "sh", "python"):
         if text.startswith("# With your own"):
