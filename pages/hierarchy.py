@@ -9,11 +9,11 @@ from rollscope.api.sweeps import SWEEP_JOB, TRANSFER_JOB, SweepJob
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.hierarchy import forms, views
-from rollscope.ui.job_choice import chosen_job, job_picker
+from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.read_only import advice
-from rollscope.ui.text import headline, show_error
+from rollscope.ui.text import headline
 from rollscope.ui.train.links import train_button
 
 with st.sidebar:
@@ -59,10 +59,7 @@ else:
     with top:
         exhibit = partial(verdict, sweep, index) if pair else None
         show_verdict(sweep.headline(index), sweep._sample_text(cell) if pair else "", exhibit)
-        if job.error:
-            show_error(job.error)
-        if job.state in ("cancelled", "interrupted"):
-            st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
+        show_why_incomplete(job)
     scores, player = st.columns([11, 9], gap="medium")
     with scores:
         views.show_scores(sweep, index)

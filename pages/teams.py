@@ -5,14 +5,14 @@ import streamlit as st
 from rollscope.api.team_crossplay import CROSSPLAY_JOB, CrossPlayJob
 from rollscope.api.team_evaluation import TEAMS_JOB, TeamsJob
 from rollscope.ui.access import can_launch
-from rollscope.ui.job_choice import chosen_job, job_picker
+from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.read_only import advice
 from rollscope.ui.teams import forms
 from rollscope.ui.teams.crossplay import show_crossplay
 from rollscope.ui.teams.scores import show_scores
 from rollscope.ui.teams.selection import select
-from rollscope.ui.text import headline, show_error
+from rollscope.ui.text import headline
 
 with st.sidebar:
     view = st.segmented_control(
@@ -50,10 +50,7 @@ else:
     else:
         show_scores(TeamsJob(job.id).results(), top, arriving=job.state == "running")
     with top:
-        if job.error:
-            show_error(job.error)
-        if job.state in ("cancelled", "interrupted"):
-            st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
+        show_why_incomplete(job)
         if not mixing:
             forms.offer_new_teams(teams, jobs)
 

@@ -20,6 +20,15 @@ def digest(content: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
+def json_object(text: str) -> dict[str, Any] | None:
+    """What a user typed, or None if it is not a JSON object. A blank is an empty one."""
+    try:
+        parsed = json.loads(text.strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileRef:
     """A file named by its content. The path only says where to find it."""

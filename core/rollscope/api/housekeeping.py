@@ -122,18 +122,6 @@ def set_film_cap(megabytes: float) -> None:
     trim_films(workspace.films.folder, workspace.films.cap, spare_recent=False)
 
 
-def size_text(size: float) -> str:
-    """
-    >>> [size_text(size) for size in (0, 950, 48_200, 999_999, 34_560_000, 2e9)]
-    ['0 kB', '1 kB', '48 kB', '1 MB', '34.6 MB', '2 GB']
-    """
-    rounded = float(f"{size:.3g}")
-    for unit, suffix in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB")):
-        if rounded >= unit:
-            return f"{rounded / unit:g} {suffix}"
-    return f"{size / 1e3:.0f} kB"
-
-
 def _jobs() -> list[JobStatus]:
     return [job for job in open_workspace().jobs.newest(limit=_ALL) if "rollouts" in job.request]
 

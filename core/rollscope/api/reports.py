@@ -18,7 +18,7 @@ from rollscope.api.boards import (
 from rollscope.api.catalog import nothing_found, scan, source_path
 from rollscope.api.report_parts import Evaluating, Survey
 from rollscope.errors import CancelledError, UsageError, describe_error
-from rollscope.files import DEMO_FOLDER, PathLike
+from rollscope.files import DEMO_FOLDER, PathLike, output_path
 from rollscope.formats.names import printable
 from rollscope.progress import Progress, shown
 from rollscope.report.board_store import Board, BoardStore
@@ -76,7 +76,7 @@ def write_report(
     """
     if not os.fspath(out).strip() or "\0" in os.fspath(out):
         raise UsageError("The report's path is empty or not valid. Name a file, such as report.html.")
-    target = Path(os.path.expanduser(out)).absolute()  # noqa: PTH111  Path.expanduser raises on an unknown user.
+    target = output_path(out)
     check_target(target)
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")

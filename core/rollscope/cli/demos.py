@@ -123,7 +123,7 @@ def _log(job_id: str, interval: int) -> Progress:
         if origin is None or interval <= 0 or done - logged < interval:
             return
         logged, speed = done, (done - origin[1]) / (time.monotonic() - origin[0])
-        latest = {name: points[-1][1] for name, points in open_workspace().jobs.metrics(job_id).items()}
+        latest = open_workspace().jobs.latest_metrics(job_id)
         warn(
             f"{done:,} of {total:,}: {speed:.3g} demos/s, {duration_text((total - done) / speed)} left; "
             "mean length {mean_length:.1f}, longest {longest:.0f}; {dropped:.0f} dropped".format(**latest)

@@ -1,9 +1,10 @@
 """Flags that several commands share."""
 
 import argparse
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from rollscope import specs
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -78,9 +79,6 @@ def rollout_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def json_object(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(parsed := json.loads(text), dict):
-            return parsed
-    except ValueError:
-        pass
+    if (parsed := specs.json_object(text)) is not None:
+        return parsed
     raise argparse.ArgumentTypeError(f"""{text} is not a JSON object. Write it as '{{"name": value}}'.""")

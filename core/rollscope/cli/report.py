@@ -20,8 +20,7 @@ def add_parser(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.reports import write_report
-    from rollscope.figures.numbers import counted
-    from rollscope.report.document import size_text
+    from rollscope.figures.numbers import counted, size_text
 
     names = ("out", "board", "title", "keep_paths", "episodes", "seed", "workers")
     with progress_bar("parts") as progress:

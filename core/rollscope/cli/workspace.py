@@ -25,7 +25,8 @@ def add_parser(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api import housekeeping
-    from rollscope.api.housekeeping import PARTS, size_text
+    from rollscope.api.housekeeping import PARTS
+    from rollscope.figures.numbers import size_text
 
     if arguments.film_cap is not None:
         housekeeping.set_film_cap(arguments.film_cap)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from rollscope.figures.heat_map import ink_on, shaded_cells
 from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, PALETTE, chart_text, style, translucent
 
-_SCALE = [[0, "#EAF2FB"], [0.5, "#8DBBEA"], [1, "#17569B"]]
-_DARK_INK, _LIGHT_INK = "#14202E", "#FFFFFF"
 _SUBGOAL, _TARGET = PALETTE[4], PALETTE[2]
 _ARROW_SHARE = 0.06
 
@@ -41,15 +40,11 @@ def sweep_heat_map(cells: Sequence[CellScore], is_rate: bool, marked: int | None
             ]
             shades[y, x] = cell.mean if is_rate else (cell.mean - min(column)) / (np.ptp(column) or 1)
     xs, ys = zip(*places, strict=True)
-    inks = [
-        NEUTRAL if np.isnan(shade) else _LIGHT_INK if shade > 0.7 else _DARK_INK for shade in shades[ys, xs]
-    ]
+    inks = [ink_on(shade) for shade in shades[ys, xs]]
     height = min(900, max(250, 110 + 105 * len(rows)))
     figure = go.Figure(
         [
-            go.Heatmap(
-                z=shades, zmin=0, zmax=1, colorscale=_SCALE, showscale=False, xgap=6, ygap=6, hoverinfo="skip"
-            ),
+            shaded_cells(shades, gap=6),
             # A heat map's own cells cannot be selected, so clear markers over them take the clicks.
             go.Scatter(
                 x=xs,

@@ -39,3 +39,15 @@ def duration_text(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size_text(size: float) -> str:
+    """
+    >>> [size_text(size) for size in (0, 950, 48_200, 999_999, 34_560_000, 2e9)]
+    ['0 kB', '1 kB', '48 kB', '1 MB', '34.6 MB', '2 GB']
+    """
+    rounded = float(f"{size:.3g}")
+    for unit, suffix in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB")):
+        if rounded >= unit:
+            return f"{rounded / unit:g} {suffix}"
+    return f"{size / 1e3:.0f} kB"

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from rollscope.episode import Array
 from rollscope.figures.numbers import interval_text, number_text
-from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, style, translucent
+from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, jitter, style, translucent
 from rollscope.stats.intervals import Estimate
 
 Marked = Sequence[tuple[str, int]]
@@ -36,7 +36,7 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
     figure = go.Figure()
     rows = {policy.id: row for row, policy in enumerate(policies)}
     colours = colours_for(policy.series for policy in policies)
-    _add_dots(figure, policies, colours, marked, lambda policy, jitter: rows[policy.id] + 0.5 * jitter, "y")
+    _add_dots(figure, policies, colours, marked, lambda policy, offsets: rows[policy.id] + 0.5 * offsets, "y")
     reach = [(policy.mean.high or policy.mean.value) - policy.mean.value for policy in policies]
     figure.add_scatter(
         x=[policy.mean.value for policy in policies],
@@ -87,8 +87,8 @@ def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ())
     spacing = np.ptp(steps) / max(len(steps), 8) if len(steps) > 1 else 0.0
     lanes = {series: lane for lane, series in enumerate(dict.fromkeys(series for series, _ in runs))}
 
-    def place(policy: PolicyReturns, jitter: Array) -> Array:
-        offset = (lanes[policy.series] + 0.5 + 0.8 * jitter) / len(lanes) - 0.5
+    def place(policy: PolicyReturns, offsets: Array) -> Array:
+        offset = (lanes[policy.series] + 0.5 + 0.8 * offsets) / len(lanes) - 0.5
         return np.asarray((policy.step or 0) + 0.5 * spacing * offset)
 
     _add_dots(figure, trained, colours, marked, place, "x")
@@ -129,15 +129,14 @@ def _add_dots(
     place: Callable[[PolicyReturns, Array], Array],
     along: str,
 ) -> None:
-    """`place` spreads a policy's dots along one axis, given jitter in ±0.5; returns take the other."""
+    """`place` spreads a policy's dots along one axis, given offsets in ±0.5; returns take the other."""
     across = "y" if along == "x" else "x"
     most = min(max(_MOST_DOTS // max(1, len(policies)), _FEWEST_PER_POLICY), _MOST_PER_POLICY)
     ringed: list[tuple[float, float]] = []
     for series in dict.fromkeys(policy.series for policy in policies):
         columns: dict[str, list[Any]] = {name: [] for name in ("x", "y", "customdata", "text", "symbol")}
         for policy in (policy for policy in policies if policy.series == series):
-            # The golden ratio spreads seeds evenly, and an episode stays put as others arrive.
-            places = place(policy, np.asarray(policy.seeds) * 0.6180339887 % 1 - 0.5).tolist()
+            places = place(policy, jitter(policy.seeds)).tolist()
             mean = f"mean {number_text(policy.mean.value)} {interval_text(policy.mean, 'episode')}"
             for index in _thinned(policy.returns, most):
                 seed, value = policy.seeds[index], policy.returns[index]

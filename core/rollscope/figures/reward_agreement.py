@@ -9,7 +9,7 @@ from plotly.subplots import make_subplots
 
 from rollscope.episode import Array
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, PALETTE, chart_text, colours_for, style
+from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, PALETTE, chart_text, colours_for, jitter, style
 from rollscope.rewards.audit import BEYOND, DEMONSTRATION, UNSEEN, WITHIN, Audit
 from rollscope.stats.correlation import is_constant
 
@@ -29,9 +29,7 @@ def predicted_against_true(
 ) -> go.Figure:
     figure, predicted = go.Figure(), predicted_title(audit)
     if np.isnan(audit.true).all():
-        rows = np.array(
-            [audit.sets.index(one.of) + 0.5 * (one.index * 0.618 % 1 - 0.5) for one in audit.episodes]
-        )
+        rows = np.array([audit.sets.index(one.of) + 0.5 * jitter(one.index) for one in audit.episodes])
         add_episodes(figure, audit, audit.predicted, rows, colour_by, marked)
         names = [chart_text(one.episodes.name) for one in audit.sets]
         figure.update_yaxes(

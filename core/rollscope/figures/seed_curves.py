@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import plotly.graph_objects as go
 
-from rollscope.figures.seed_scores import label, room_around, score_title, seed_label, series_colours
+from rollscope.figures.seed_marks import label, room_around, score_title, seed_label, series_colours
 from rollscope.figures.theme import NEUTRAL, chart_text, style, translucent
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN
 from rollscope.stats.bands import Band

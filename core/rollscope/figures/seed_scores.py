@@ -1,64 +1,27 @@
 """Final scores with every seed as a dot. A dot's customdata is its run's place in the analysis."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import PALETTE, chart_text, colours_for, style, translucent
-from rollscope.formats.logs.names import spoken
-from rollscope.formats.names import run_name
+from rollscope.figures.seed_marks import (
+    error_bars,
+    estimate_label,
+    label,
+    room_around,
+    score_title,
+    seed_label,
+    series_colours,
+)
+from rollscope.figures.theme import chart_text, colours_for, style, translucent
 from rollscope.stats.comparison.analysis import Analysis, Cell
 from rollscope.stats.comparison.options import STATISTIC_NAMES
 from rollscope.stats.comparison.panel import Scale
 from rollscope.stats.comparison.scoring import ScoredRun
-from rollscope.stats.intervals import Estimate
 
-_LONGEST_LABEL = 32
 _WIDEST_LABELS = 14
-
-
-def label(name: str) -> str:
-    text = spoken(name)
-    return chart_text(text if len(text) <= _LONGEST_LABEL else f"{text[:14]}…{text[15 - _LONGEST_LABEL :]}")
-
-
-def series_colours(analysis: Analysis, names: Sequence[str]) -> dict[str, str]:
-    """The panel's colours are settled first, so that they are the same in every chart."""
-    colours = colours_for(analysis.panel.names)
-    others = colours_for(name for name in names if name not in colours)
-    spare = [colour for colour in PALETTE if colour not in (*colours.values(), *others.values())]
-    taken = set(colours.values())
-    return colours | {name: spare.pop() if own in taken and spare else own for name, own in others.items()}
-
-
-def score_title(analysis: Analysis) -> str:
-    normalise = analysis.options.normalise
-    return "Score" if normalise == "none" else f"Score ({normalise} scale)"
-
-
-def seed_label(run: ScoredRun) -> str:
-    seed = run_name(run.log.path) if run.log.seed is None else f"seed {run.log.seed}"
-    return f"<b>{label(run.name)}</b>, {chart_text(seed)}"
-
-
-def estimate_label(found: Estimate) -> str:
-    interval = "" if found.low is None else f" ({number_text(found.low)} to {number_text(found.high)})"
-    return f"{number_text(found.value)}{interval}, n={found.n}"
-
-
-def error_bars(estimates: Sequence[Estimate], colour: str, unit: Any = 1.0) -> dict[str, Any]:
-    value, low, high = np.array([(each.value, each.low, each.high) for each in estimates], dtype=float).T
-    reach = {"array": ((high - value) / unit).tolist(), "arrayminus": ((value - low) / unit).tolist()}
-    return {**reach, "color": colour, "thickness": 2.5, "width": 0}
-
-
-def room_around(heights: Any) -> list[float] | None:
-    """An axis range. The interval of two seeds is so wide that it would flatten everything else."""
-    low, high = float(np.nanmin(heights)), float(np.nanmax(heights))
-    return [low - 0.3 * (high - low), high + 0.3 * (high - low)] if high > low else None
 
 
 def task_scores(analysis: Analysis, arena: str) -> go.Figure:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import plotly.graph_objects as go
 
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, style, translucent
+from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, jitter, style, translucent
 from rollscope.stats.intervals import Estimate
 
 _MOST_DOTS_A_TEAM = 200
@@ -60,8 +60,7 @@ def _add_dots(
     figure: go.Figure, group: GroupReturns, row: int, colour: str, marked: tuple[str, int] | None
 ) -> None:
     dots = [
-        # The golden ratio spreads seeds evenly across a lane.
-        (team, seed, value, (lane + 0.15 + 0.7 * (seed * 0.618034 % 1)) / len(group.teams))
+        (team, seed, value, (lane + 0.5 + 0.7 * float(jitter(seed))) / len(group.teams))
         for lane, (team, returns) in enumerate(group.teams.items())
         for place, (seed, value) in enumerate(returns.items())
         if place < _MOST_DOTS_A_TEAM or (team, seed) == marked

@@ -6,12 +6,11 @@ from string import ascii_uppercase
 import numpy as np
 import plotly.graph_objects as go
 
+from rollscope.figures.heat_map import ink_on, shaded_cells
 from rollscope.figures.numbers import interval_text, number_text
 from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, style
 from rollscope.stats.intervals import Estimate
 
-_SCALE = [[0, "#EAF2FB"], [0.5, "#8DBBEA"], [1, "#17569B"]]
-_DARK_INK, _LIGHT_INK = "#14202E", "#FFFFFF"
 _MOST_WITH_INTERVALS = 8
 
 
@@ -28,11 +27,7 @@ def crossplay_matrix(
     cells = [(row, column) for row in range(len(teams)) for column in range(len(teams))]
     roomy = len(teams) <= _MOST_WITH_INTERVALS
     side = 88 if len(teams) <= 3 else 54 if roomy else 34
-    figure = go.Figure(
-        go.Heatmap(
-            z=shades, zmin=0, zmax=1, colorscale=_SCALE, showscale=False, xgap=3, ygap=3, hoverinfo="skip"
-        )
-    )
+    figure = go.Figure(shaded_cells(shades, gap=3))
     # A heat map's own cells cannot be selected, so clear markers over them take the clicks.
     figure.add_scatter(
         x=[column for _, column in cells],
@@ -40,7 +35,7 @@ def crossplay_matrix(
         mode="markers+text",
         marker={"symbol": "square", "size": side - 6, "color": "rgba(0,0,0,0)"},
         text=[_cell_text(means[row][column], row == column, roomy) for row, column in cells],
-        textfont={"size": 16 if roomy else 11, "color": [_ink(shades[cell]) for cell in cells]},
+        textfont={"size": 16 if roomy else 11, "color": [ink_on(shades[cell]) for cell in cells]},
         unselected={"textfont": {"color": None}},
         customdata=[[teams[row], teams[column]] for row, column in cells],
         hovertext=[_hover(teams[row], teams[column], means[row][column]) for row, column in cells],
@@ -75,10 +70,6 @@ def _hover(host: str, guest: str, mean: Estimate | None) -> str:
     who = "with its own agents" if host == guest else f"with one agent of {chart_text(guest)}"
     score = "no episodes" if mean is None else f"{number_text(mean.value)} {interval_text(mean, 'episode')}"
     return f"<b>{chart_text(host)}</b><br>{who}<br>{score}"
-
-
-def _ink(shade: float) -> str:
-    return NEUTRAL if np.isnan(shade) else _LIGHT_INK if shade > 0.7 else _DARK_INK
 
 
 def _outline(figure: go.Figure, row: int, column: int, colour: str, width: int) -> None:

@@ -4,7 +4,11 @@ import html
 import zlib
 from collections.abc import Iterable
 
+import numpy as np
 import plotly.graph_objects as go
+from numpy.typing import ArrayLike
+
+from rollscope.episode import Array
 
 # After Okabe and Ito, with the darkest and lightest moved towards the middle to suit both themes.
 PALETTE = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
@@ -39,6 +43,11 @@ def colours_for(names: Iterable[str]) -> dict[str, str]:
 def translucent(colour: str, opacity: float) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
+
+
+def jitter(seeds: ArrayLike) -> Array:
+    """Offsets in ±0.5. The golden ratio spreads them evenly, and a dot stays put as others arrive."""
+    return np.asarray(np.asarray(seeds) * 0.6180339887 % 1 - 0.5)
 
 
 def chart_text(text: object) -> str:

@@ -23,7 +23,7 @@ def player_script() -> str:
     """A plain script, styles included, that defines `RollscopePlayer.mount(parent, data, options)`.
 
     `mount` returns the function that unmounts. Its options are `theme`, "light" or "dark" (by default
-    the colours follow the surrounding text), `autoplay`, `fill` to take the parent's height, and `panels`,
+    the colours follow the surrounding text), `fill` to take the parent's height, and `panels`,
     how many panels of curves are open at first.
     """
     return f"(() => {{\nconst STYLE = {json.dumps(player_style())};\n{_joined(*_PARTS, 'standalone')}}})();"

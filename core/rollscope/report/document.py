@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import Any
 
 from rollscope.errors import WorkspaceError
-from rollscope.figures.numbers import counted, number_text
+from rollscope.figures.numbers import counted
 from rollscope.report.board_store import Board, Pin
 from rollscope.report.exhibit import HashedFile, Table
 from rollscope.report.local_paths import PathHider
@@ -142,31 +142,6 @@ def contents_text(kinds: Sequence[str]) -> str:
     """
     *first, last = [counted(count, kind) for kind, count in Counter(kinds).items()] or ["nothing"]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def size_text(size: int) -> str:
-    """
-    >>> size_text(48_300), size_text(6_240_000)
-    ('48 kB', '6.2 MB')
-    """
-    return f"{size / 1e6:,.1f} MB" if size >= 999_500 else f"{max(1, round(size / 1e3))} kB"
-
-
-def cell_text(cell: object) -> str:
-    if cell is None:
-        return "–"
-    if isinstance(cell, bool):
-        return "yes" if cell else "no"
-    if isinstance(cell, int):
-        return (f"{cell:,}" if abs(cell) >= 10_000 else str(cell)).replace("-", "−")
-    return number_text(cell) if isinstance(cell, float) else str(cell)
-
-
-def numeric_columns(table: Table) -> list[bool]:
-    def is_number(cell: object) -> bool:
-        return not isinstance(cell, bool) and bool(re.fullmatch(r"[−–\d][−+\d,.e%]*", cell_text(cell)))
-
-    return [all(is_number(row[place]) for row in table.rows) for place in range(len(table.columns))]
 
 
 def file_stem(title: str) -> str:

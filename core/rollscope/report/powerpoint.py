@@ -20,7 +20,8 @@ from pptx.util import Inches, Length, Pt
 
 from rollscope.figures.numbers import counted
 from rollscope.progress import Progress
-from rollscope.report.document import Document, Section, StoredClip, cell_text, numeric_columns
+from rollscope.report.cells import cell_text, numeric_columns
+from rollscope.report.document import Document, Section, StoredClip
 from rollscope.report.exhibit import Table
 from rollscope.report.stills import Stills, track_caption
 

@@ -10,14 +10,8 @@ from matplotlib.figure import Figure
 from rollscope.envs.teams.colours import agent_colour
 from rollscope.episode import Array
 from rollscope.files import atomic_write
+from rollscope.teams.update import LOSS_NAMES
 
-_LOSSES = {
-    "critic_loss": "Critic loss",
-    "actor_loss": "Actor loss",
-    "ts_loss": "Prediction loss",
-    "JE_loss": "Mask loss",
-    "JPGE_loss": "Coached value loss",
-}
 _MOST_POINTS = 200
 
 
@@ -38,10 +32,12 @@ def save_graphs(history: Mapping[str, Array], folder: Path) -> None:
         )
     _save(figure, folder / "returns.png")
 
-    if names := [name for name in _LOSSES if name in history]:
+    if names := [name for name in LOSS_NAMES if name in history]:
         figure, panels = _panels(len(names), share_y=False)
         for axes, name in zip(panels, names, strict=True):
-            _draw(axes, _LOSSES[name], "Updates", *_averaged(history[name].reshape(len(history[name]), -1)))
+            _draw(
+                axes, LOSS_NAMES[name], "Updates", *_averaged(history[name].reshape(len(history[name]), -1))
+            )
         _save(figure, folder / "losses.png")
 
 

@@ -29,7 +29,7 @@ from rollscope.teams.networks import Team
 from rollscope.teams.recorder import Recorder
 from rollscope.teams.refusals import buffer_capacity, check_trainable
 from rollscope.teams.run_folder import RunFolder
-from rollscope.teams.update import update
+from rollscope.teams.update import LOSS_NAMES, update
 from rollscope.training.protocol import DivergedError, Run, RunPlan
 from rollscope.training.saved_state import load_state, save_state
 
@@ -40,7 +40,6 @@ _EVALUATIONS: dict[layout.Role, str] = {
     "best": "eval_total_reward_exploit",
     "best_explore": "eval_total_reward_explore",
 }
-_LOSS_NAMES = {"ts_loss": "prediction loss", "JE_loss": "mask loss", "JPGE_loss": "coached value loss"}
 
 
 def plan(config: TeamConfig, run: Run, /) -> RunPlan:
@@ -121,7 +120,7 @@ class _Training:
             for name, loss in found.items():
                 values = loss.cpu().numpy()
                 if not np.isfinite(values).all():
-                    raise DivergedError(f"The {_LOSS_NAMES.get(name, name.replace('_', ' '))}", buffer.steps)
+                    raise DivergedError(f"The {LOSS_NAMES[name].lower()}", buffer.steps)
                 self.recorder.append(name, values[None] if values.ndim else values)
 
     def _checkpoint(self) -> None:

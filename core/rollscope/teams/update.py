@@ -11,6 +11,14 @@ from rollscope.teams.config import CoachRegConfig, TeamConfig, TeamRegConfig
 from rollscope.teams.networks import Team
 from rollscope.teams.stacks import Stack
 
+LOSS_NAMES = {
+    "critic_loss": "Critic loss",
+    "actor_loss": "Actor loss",
+    "ts_loss": "Prediction loss",
+    "JE_loss": "Mask loss",
+    "JPGE_loss": "Coached value loss",
+}
+
 
 def update(team: Team, batch: losses.Batch, config: TeamConfig) -> dict[str, Tensor]:
     """The losses, under the names that the recorder gives them."""

@@ -7,6 +7,7 @@ import streamlit as st
 
 from rollscope.api.jobs import Job
 from rollscope.errors import UsageError
+from rollscope.ui.text import show_error
 from rollscope.workspace.job_store import JobStatus
 
 
@@ -37,6 +38,13 @@ def job_picker(jobs: Sequence[JobStatus], current: JobStatus, show: Callable[[st
         key=key,
         on_change=picked,
     )
+
+
+def show_why_incomplete(job: JobStatus) -> None:
+    if job.error:
+        show_error(job.error)
+    if job.state in ("cancelled", "interrupted"):
+        st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
 
 
 def _label(job: JobStatus) -> str:

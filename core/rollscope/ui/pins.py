@@ -6,10 +6,9 @@ from contextlib import contextmanager
 import streamlit as st
 
 from rollscope.api.boards import pin
-from rollscope.errors import RollscopeError
 from rollscope.report.exhibit import Exhibit
 from rollscope.ui.access import can_launch
-from rollscope.ui.text import errors_shown, headline, plain
+from rollscope.ui.text import errors_shown, errors_toasted, headline, plain
 
 MakeExhibit = Callable[[], Exhibit]
 """Called only on a click, so that a redraw pays nothing for it."""
@@ -54,9 +53,6 @@ def _buttons(key: str, exhibit: MakeExhibit) -> None:
 
 
 def _pin(exhibit: MakeExhibit) -> None:
-    try:
+    with errors_toasted():
         kept = pin(exhibit())
-    except RollscopeError as error:
-        st.toast(plain(error), icon=":material/error:", duration="long")
-    else:
         st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")

@@ -13,7 +13,7 @@ from rollscope.player.assets import component_script, player_style
 from rollscope.player.tracks import Track, player_data
 from rollscope.ui.pins import MakeExhibit, pinnable
 
-_FORMATS = {"gif": "image/gif", "mp4": "video/mp4"}
+FILM_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
 def show_player(tracks: Sequence[Track], key: str, exhibit: MakeExhibit, *, downloads: bool = True) -> None:
@@ -31,7 +31,7 @@ def download_buttons(tracks: Sequence[Track], key: str) -> None:
     failed = any(film.done() and (film.cancelled() or film.exception() is not None) for film in films)
     words = " vs ".join(track.title for track in tracks) + " " + tracks[0].subtitle.partition(" · ")[0]
     name = re.sub(r"[^A-Za-z0-9.]+", "-", words).strip("-.")[:120] or "episode"
-    for suffix, mime in _FORMATS.items():
+    for suffix, mime in FILM_TYPES.items():
         st.download_button(
             suffix.upper(),
             partial(_film_bytes, tracks, suffix),

@@ -46,3 +46,12 @@ def errors_shown() -> Iterator[None]:
         yield
     except RollscopeError as error:
         show_error(error)
+
+
+@contextmanager
+def errors_toasted() -> Iterator[None]:
+    """The same for a button or a callback, which has no room for a message."""
+    try:
+        yield
+    except RollscopeError as error:
+        st.toast(plain(error), icon=":material/error:", duration="long")

@@ -121,6 +121,9 @@ class JobStore:
                         curves[name].append((done, value))
         return dict(curves)
 
+    def latest_metrics(self, job_id: str) -> dict[str, float]:
+        return {name: points[-1][1] for name, points in self.metrics(job_id).items()}
+
     def add_metrics(self, job_id: str, done: int, metrics: dict[str, float]) -> None:
         path = self._metrics_file(job_id)
         with suppress(OSError):  # A gap in a live curve is no reason to stop the work.

@@ -68,7 +68,11 @@ def test_what_no_request_can_repeat_is_found_by_its_id(tmp_path):
     results = rollscope.roll_out(gone, lambda _: np.zeros(1), env="Pendulum-v1", episodes=2, max_steps=5)
     gone.unlink()
     for group in (results, Rollouts((results[0],))):
-        for exhibit in rollouts.overview(group):
+        for exhibit in (
+            rollouts.returns_chart(group),
+            rollouts.episode_film([group[0]], 0),
+            rollouts.policy_table(group),
+        ):
             assert content_of(run_snippet(exhibit.provenance.python)) == pinned_content(exhibit)
             assert not exhibit.provenance.command
 

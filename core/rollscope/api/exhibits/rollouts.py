@@ -27,13 +27,6 @@ _FEWEST_FOR_A_CURVE = 3
 _PICKS: tuple[Pick, ...] = ("median", "best", "worst")
 
 
-def overview(rollouts: Rollouts) -> list[Exhibit]:
-    """The returns, the best policy's median episode, and the table."""
-    best = rollouts.best()
-    film = episode_film([best], best.seed_of("median"))
-    return [returns_chart(rollouts, views_of(rollouts)[0]), film, policy_table(rollouts)]
-
-
 def views_of(rollouts: Rollouts) -> list[View]:
     """The charts that make sense, the more telling one first."""
     stepped = [one._record for one in rollouts if one._record.step is not None]

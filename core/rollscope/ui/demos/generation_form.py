@@ -10,7 +10,7 @@ from rollscope.api.demo_generation import BOT, file_name_for, plan_generation, s
 from rollscope.api.demo_library import new_set_path
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
-from rollscope.ui.rollouts.launch_form import policy_choices
+from rollscope.ui.policy_choices import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
@@ -41,7 +41,7 @@ def finished_here(jobs: Sequence[JobStatus]) -> Path | None:
 
 
 def show_rate(job: JobStatus) -> None:
-    latest = {name: points[-1][1] for name, points in open_workspace().jobs.metrics(job.id).items()}
+    latest = open_workspace().jobs.latest_metrics(job.id)
     if latest and job.seconds_left:
         speed = (job.total - job.done) / job.seconds_left
         lengths = "mean length {mean_length:.1f}, longest {longest:.0f} · {dropped:.0f} dropped"

@@ -11,6 +11,7 @@ from rollscope.envs.hierarchy.maze import U_MAZE
 from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.files import short_path
 from rollscope.hierarchy.families import group_runs, read_run
+from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.library import library
 from rollscope.ui.text import errors_shown
 
@@ -21,7 +22,7 @@ def compose_form() -> str | None:
     """Returns the id of the job that was launched in this run, if one was."""
     st.subheader("Compose", anchor=False)
     lows, highs = _pick_levels("low"), _pick_levels("high")
-    options = _episode_options()
+    options = episode_inputs("sweep_")
     with st.expander("More options"):
         task = st.selectbox("Task", [_OWN_TASK, *TASKS], key="sweep_task")
         task_options: dict[str, Any] = {}
@@ -49,6 +50,7 @@ def compose_form() -> str | None:
                 task_options=task_options,
                 k=k,
                 pairing="all" if everyone else "seed",
+                diagnose=True,
                 **options,
             ).id
     return None
@@ -59,21 +61,12 @@ def transfer_form() -> str | None:
     st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
     body = st.selectbox("New body", list(BODIES), index=1, key="transfer_body")
     task = st.selectbox("Task", list(TASKS), key="transfer_task")
-    options = _episode_options()
+    options = episode_inputs("sweep_")
     if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
         with errors_shown(), st.spinner("Checking the levels…"):
             folders = dict.fromkeys(Path(item.run) for item in library("low", "high", "flat") if item.run)
-            return start_transfer_comparison(list(folders), body=body, task=task, **options).id
+            return start_transfer_comparison(list(folders), body=body, task=task, diagnose=True, **options).id
     return None
-
-
-def _episode_options() -> dict[str, Any]:
-    left, right = st.columns(2)
-    return {
-        "episodes": left.number_input("Episodes", value=20, step=10, key="sweep_episodes"),
-        "seed": right.number_input("Seed", value=0, key="sweep_seed", help="Episode i starts from seed + i."),
-        "diagnose": True,
-    }
 
 
 def _pick_levels(role: str) -> list[Path]:

@@ -18,7 +18,7 @@ from rollscope.report.exhibit import Exhibit
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.pins import pinnable
-from rollscope.ui.player import show_player
+from rollscope.ui.player import FILM_TYPES, show_player
 from rollscope.ui.read_only import advice
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
@@ -27,7 +27,6 @@ CHART = "sweep_chart"
 _SELECTION = ("job", "cell", "pair", "episode")
 _METRICS: dict[str, Metric] = {"Success rate": "success_rate", "Mean return": "mean_return"}
 _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
-_FILM_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
 def select(name: str, value: object) -> None:
@@ -144,7 +143,7 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
         show_player(tracks, "hierarchy_player", exhibit, downloads=ideal)
         if not ideal:
             with st.container(horizontal=True):
-                for suffix in _FILM_TYPES:
+                for suffix in FILM_TYPES:
                     _download(suffix.upper(), [pair], seed, camera, suffix)
 
 
@@ -183,7 +182,7 @@ def _download(label: str, pairs: Sequence[Pair], seed: int, camera: Camera, suff
         label,
         partial(_film_bytes, pairs, seed, camera, suffix),
         file_name=f"{film_name(pairs, seed)}.{suffix}",
-        mime=_FILM_TYPES[suffix],
+        mime=FILM_TYPES[suffix],
         icon=":material/download:",
         on_click="ignore",
         key=f"film.{len(pairs)}.{suffix}",

@@ -6,8 +6,8 @@ import pandas as pd
 import streamlit as st
 
 from rollscope.api import housekeeping
-from rollscope.api.housekeeping import PARTS, size_text
-from rollscope.figures.numbers import counted
+from rollscope.api.housekeeping import PARTS
+from rollscope.figures.numbers import counted, size_text
 from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch

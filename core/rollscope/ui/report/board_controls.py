@@ -8,22 +8,19 @@ import streamlit as st
 from rollscope.api.boards import boards, current_board, editable_boards, make_current
 from rollscope.api.catalog import library_folders
 from rollscope.api.reports import start_folder_board
-from rollscope.errors import RollscopeError
 from rollscope.files import short_path
 from rollscope.formats.names import printable
 from rollscope.report.board_store import Board
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
-from rollscope.ui.text import headline, plain, show_error
+from rollscope.ui.text import errors_toasted, headline, show_error
 from rollscope.workspace.job_store import JobStatus
 
 
 def attempt(change: Callable[..., object], *arguments: Any, **options: Any) -> None:
     """For a widget's callback. Another tab may have removed what it is about to change."""
-    try:
+    with errors_toasted():
         change(*arguments, **options)
-    except RollscopeError as error:
-        st.toast(plain(error), icon=":material/error:", duration="long")
 
 
 def saved_text(

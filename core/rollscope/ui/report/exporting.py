@@ -7,8 +7,9 @@ import streamlit as st
 
 from rollscope.api.boards import current_board, wait_for_films
 from rollscope.api.reports import export_board
+from rollscope.figures.numbers import size_text
 from rollscope.report.board_store import Board
-from rollscope.report.document import contents_text, file_stem, size_text
+from rollscope.report.document import contents_text, file_stem
 from rollscope.report.export import FORMATS, check_format
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.routes import BOARD_ROUTE

@@ -1,29 +1,25 @@
 """The form that launches a rollout."""
 
-import json
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from rollscope.api.catalog import env_choices, folder_names, library_folders, lies_within
+from rollscope.api.catalog import env_choices
 from rollscope.api.folder_watch import watch_folder
 from rollscope.api.rollouts import start_rollout
-from rollscope.api.sources import BASELINES, checkpoint_order
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
-from rollscope.formats.names import item_name, run_name
+from rollscope.specs import json_object
 from rollscope.ui.access import typed_env
 from rollscope.ui.cluster import cluster_switch
+from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.jobs import let_results_arrive
-from rollscope.ui.library import library
+from rollscope.ui.policy_choices import policy_and_folder_choices
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.home import open_workspace
 
-Choices = dict[str, Sequence[Item | str]]
 _POLICIES = "policies"
 _AS_TRAINED = "The one it was trained on"
 _ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy": "greedy"}
@@ -32,7 +28,7 @@ _ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy
 def preselect(items: Sequence[Item]) -> None:
     """Fill the form with these checkpoints, from another page. A whole folder or run is one entry."""
     remaining, labels = {item.path for item in items}, []
-    for label, sources in _with_folders(policy_choices())[0].items():
+    for label, sources in policy_and_folder_choices()[0].items():
         paths = {source.path for source in sources if isinstance(source, Item)}
         if paths and paths <= remaining:
             remaining -= paths
@@ -43,7 +39,7 @@ def preselect(items: Sequence[Item]) -> None:
 @st.fragment
 def launch_form(show_job: Callable[[str], None]) -> None:
     """Filling it in redraws nothing else. `show_job` is given the id of a job that it launches."""
-    choices, folders = _with_folders(policy_choices())
+    choices, folders = policy_and_folder_choices()
     st.subheader("New rollout", anchor=False)
     labels = st.multiselect(
         "Policies",
@@ -59,9 +55,7 @@ def launch_form(show_job: Callable[[str], None]) -> None:
         open_workspace().runner.warm_up()
     sources = [source for label in labels for source in choices.get(label, ())]
     env = _env_picker(next((source for source in sources if isinstance(source, Item)), None), bool(labels))
-    left, right = st.columns(2)
-    episodes = left.number_input("Episodes", value=20, step=10, key="episodes")
-    seed = right.number_input("Seed", value=0, key="seed", help="Episode i starts from seed + i.")
+    sample = episode_inputs()
     actions = st.selectbox(
         "Actions", list(_ACTIONS), key="actions", help="The default is greedy, and sampled on Atari."
     )
@@ -80,8 +74,7 @@ def launch_form(show_job: Callable[[str], None]) -> None:
             options: dict[str, Any] = {
                 "env": typed_env(env),
                 "env_kwargs": _parse_kwargs(env_kwargs),
-                "episodes": episodes,
-                "seed": seed,
+                **sample,
                 "mode": _ACTIONS[actions],
                 "epsilon": epsilon,
                 "max_steps": max_steps,
@@ -90,38 +83,6 @@ def launch_form(show_job: Callable[[str], None]) -> None:
             let_results_arrive(job.id)
             show_job(job.id)
             st.rerun()
-
-
-def policy_choices() -> Choices:
-    """Labels of the baselines, then of each run followed by its checkpoints."""
-    items = library("checkpoint")
-    runs: dict[str, list[Item]] = defaultdict(list)
-    for item in sorted(items, key=checkpoint_order(items)):
-        runs[item.run or item.path].append(item)
-    entries: list[tuple[str, Sequence[Item | str]]] = [(name, [name]) for name in BASELINES]
-    for run, members in runs.items():
-        if len(members) > 1:
-            entries.append((f"{run_name(run)} · all {len(members)}", members))
-        entries += [(item_name(item), [item]) for item in members]
-    seen: Counter[str] = Counter()
-    choices: Choices = {}
-    for label, sources in entries:
-        seen[label] += 1
-        choices[label if seen[label] == 1 else f"{label} ({seen[label]})"] = sources
-    return choices
-
-
-def _with_folders(choices: Choices) -> tuple[Choices, dict[str, Path]]:
-    """With an entry for each whole folder, after the baselines; and those folders, by label."""
-    items = library("checkpoint")
-    ordered = sorted(items, key=checkpoint_order(items))
-    whole: Choices = {}
-    folders = {}
-    for name, folder in folder_names(library_folders()).items():
-        if members := [item for item in ordered if lies_within(item, [folder])]:
-            label = f"The folder {name}"
-            whole[label], folders[label] = members, folder
-    return {name: choices[name] for name in BASELINES} | whole | choices, folders
 
 
 def _env_picker(item: Item | None, wanted: bool) -> str | None:
@@ -138,9 +99,6 @@ def _envs_for(path: str | None, _item: Item | None) -> tuple[list[str], list[str
 
 
 def _parse_kwargs(text: str) -> dict[str, Any]:
-    try:
-        if isinstance(parsed := json.loads(text.strip() or "{}"), dict):
-            return parsed
-    except ValueError:
-        pass
+    if (parsed := json_object(text)) is not None:
+        return parsed
     raise UsageError(f'The env arguments, {text}, are not a JSON object. Write them as {{"name": value}}.')

@@ -12,6 +12,7 @@ from rollscope.api.team_planning import best_of_each_run, source_of, task_of, te
 from rollscope.figures.numbers import counted
 from rollscope.files import short_path
 from rollscope.formats.items import Item
+from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import library
 from rollscope.ui.teams.selection import select
@@ -36,7 +37,7 @@ def evaluation_form(teams: dict[str, list[Item]]) -> None:
     }
     # A wrapping box shrinks when it loses focus, which moves the button from under a click.
     labels = st.multiselect("Teams", list(choices), key="teams", placeholder="All in the Library", wrap=False)
-    options = _episode_options()
+    options = episode_inputs("team_")
     if st.button("Evaluate", type="primary", icon=":material/groups:", width="stretch", key="evaluate"):
         _launch(
             start_team_evaluation, [item for label in labels or choices for item in choices[label]], options
@@ -54,7 +55,7 @@ def crossplay_form(teams: dict[str, list[Item]]) -> None:
     }
     hint = "All of them" if len(items) <= _TEAMS_MIXED_AT_FIRST else f"The first {_TEAMS_MIXED_AT_FIRST}"
     labels = st.multiselect("Teams", list(choices), key=f"mixed.{task}", placeholder=hint, wrap=False)
-    options = _episode_options()
+    options = episode_inputs("team_")
     if st.button("Mix", type="primary", icon=":material/shuffle:", width="stretch", key="mix"):
         chosen = [item for label in labels for item in choices[label]]
         _launch(start_crossplay, chosen or items[:_TEAMS_MIXED_AT_FIRST], options)
@@ -94,14 +95,6 @@ def _is_first_try(what: str) -> bool:
     first = f"teams.tried.{what}" not in st.session_state
     st.session_state[f"teams.tried.{what}"] = True
     return first
-
-
-def _episode_options() -> dict[str, Any]:
-    left, right = st.columns(2)
-    return {
-        "episodes": left.number_input("Episodes", value=20, step=10, key="team_episodes"),
-        "seed": right.number_input("Seed", value=0, key="team_seed", help="Episode i starts from seed + i."),
-    }
 
 
 def _launch(start: Callable[..., Job], items: Sequence[Item], options: dict[str, Any]) -> None:

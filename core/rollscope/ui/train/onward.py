@@ -8,13 +8,12 @@ from rollscope.api.catalog import add_folder, folder_names, library_folders
 from rollscope.api.rollouts import start_rollout
 from rollscope.api.training.folders import EXAMPLE
 from rollscope.api.training.results import Training
-from rollscope.errors import RollscopeError
 from rollscope.files import APP_FOLDER
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import rescan
 from rollscope.ui.seeds.controls import preselect
-from rollscope.ui.text import plain
+from rollscope.ui.text import errors_toasted
 
 _PAGES = {
     "library": ("folder_open", "See its checkpoints."),
@@ -38,10 +37,8 @@ def onward_buttons(training: Training) -> None:
     for page in ("library", *playing, *["seeds"] * (family != "imitation")):
         icon, meaning = _PAGES[page]
         if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:", help=meaning):
-            try:
+            with errors_toasted():
                 st.switch_page(APP_FOLDER / "pages" / f"{page}.py", query_params=_prepare(page, training))
-            except RollscopeError as error:
-                st.toast(plain(error), icon=":material/error:", duration="long")
 
 
 def _prepare(page: str, training: Training) -> dict[str, str]:

@@ -7,10 +7,9 @@ import streamlit as st
 
 from rollscope.api.training.launching import TrainingJob, resume_runs
 from rollscope.api.training.results import Training, TrainingRun, recent_trainings, values_text
-from rollscope.errors import RollscopeError
 from rollscope.figures.numbers import counted, duration_text, number_text
 from rollscope.ui.access import can_launch
-from rollscope.ui.text import plain
+from rollscope.ui.text import errors_toasted, plain
 from rollscope.workspace.home import open_workspace
 
 OPEN_LOG = "train.log"
@@ -106,11 +105,8 @@ def _icon_button(icon: str, meaning: str, key: str) -> bool:
 
 
 def _resume(training: Training, paths: Sequence[Path] | None) -> None:
-    try:
+    with errors_toasted():
         resume_runs(training, paths)
-    except RollscopeError as error:
-        st.toast(plain(error), icon=":material/error:", duration="long")
-    else:
         st.rerun()
 
 

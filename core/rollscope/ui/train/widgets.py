@@ -12,6 +12,7 @@ import streamlit as st
 from rollscope.api.training.launching import training_envs
 from rollscope.files import short_path
 from rollscope.formats.names import item_name, printable
+from rollscope.specs import json_object
 from rollscope.training.protocol import Method
 from rollscope.training.settings import REQUIRED, Setting, read_number
 from rollscope.ui.library import library
@@ -95,11 +96,8 @@ class Fields:
         return {value: value for value in values} or None
 
     def _json_object(self, one: Setting, text: str) -> dict[str, Any] | None:
-        try:
-            if isinstance(parsed := json.loads(text.strip() or "{}"), dict):
-                return parsed
-        except (ValueError, RecursionError):
-            pass
+        if (parsed := json_object(text)) is not None:
+            return parsed
         self.problems.append(
             f'{one.title} must be a JSON object, as in {{"name": 1}}. It is under More settings.'
         )
