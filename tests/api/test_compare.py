@@ -193,9 +193,19 @@ def test_exports_read_back_and_carry_the_notes(tmp_path):
         ({"baseline": "dqn"}, "Choose from: ppo, sac"),
         ({"normalise": "reference"}, "needs a table"),
         ({"confidence": 95}, "between 0 and 1"),
+        ({"statistic": "optimality_gap", "lower_is_better": True}, "where higher is better"),
         ({"metric": "evaluation_runs"}, "no checkpoints"),
     ],
 )
 def test_a_bad_option_names_the_fix(options, message):
     with pytest.raises(RollscopeError, match=message):
         compare(spread(Ant=WIN), **options)
+
+
+def test_a_tilde_that_names_no_user_is_a_folder_to_save_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    comparison = compare(spread(Ant=WIN))
+    written = [*comparison.save("~no-such-user/runs.csv"), *comparison.save("~/runs.csv")]
+    assert written == [tmp_path / "~no-such-user" / "runs.csv", tmp_path / "me" / "runs.csv"]
+    assert all(path.is_file() for path in written)

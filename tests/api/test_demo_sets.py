@@ -50,6 +50,12 @@ def test_filters_combine_and_keep_each_number():
         DEMOS.select(mission="key")
 
 
+@pytest.mark.parametrize("place", [4, -1, 1.5])
+def test_leaving_out_a_demonstration_that_is_not_there_is_refused(place):
+    with pytest.raises(UsageError, match=f"no demonstration {place}. Give 0 to 3"):
+        DEMOS.select(without=[place])
+
+
 def test_overlap_tells_a_copy_from_a_shared_start():
     shared = DEMOS.overlap(grid_set(("red box", [2, 2]), ("red ball", [1]), ("blue key", [2, 2])))
     assert (shared.identical, shared.same_start, shared.same_seed) == ([1], [0, 1, 2], [])

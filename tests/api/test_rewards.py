@@ -1,9 +1,14 @@
+import shutil
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import rollscope
 from rollscope.api.reward_bounds import bound_predictions
+from rollscope.api.reward_counts import export_chain
+from rollscope.files import DEMO_FOLDER
 
 RUN = "demo/runs/ppo/Pendulum-v1_1"
 
@@ -74,3 +79,29 @@ def test_an_opened_reward_pays_an_env_what_it_predicts():
 def test_a_view_that_does_not_exist_names_those_that_do(misuse, message):
     with pytest.raises(rollscope.RollscopeError, match=message):
         misuse(rollscope.audit_reward(upright, rollscope.roll_out(f"{RUN}/Pendulum-v1.zip")))
+
+
+@pytest.fixture
+def tilde(tmp_path, monkeypatch):
+    """A folder in the current one, whose name looks like the home of a user who does not exist."""
+    monkeypatch.chdir(tmp_path)
+    (folder := Path("~no-such-user")).mkdir()
+    return folder
+
+
+def test_a_reward_opens_from_a_folder_with_a_tilde(tilde):
+    shutil.copy(DEMO_FOLDER / "rewards/pendulum-trex.reward", tilde / "mine.reward")
+    assert rollscope.load_reward(tilde / "mine.reward").env == "Pendulum-v1"
+
+
+def test_counts_and_chains_are_written_to_a_folder_with_a_tilde(tilde):
+    brex = "demo/rewards/pendulum-brex.reward"
+    audit = rollscope.audit_reward(brex, "demo/imitation/Pendulum-v1_ppo.pkl")
+    written = [*audit.export_counts(tilde), export_chain(brex, tilde / "chain.txt")]
+    assert sorted(written) == sorted(tilde.absolute().iterdir())
+
+
+def test_a_fit_looks_for_its_file_in_a_folder_with_a_tilde(tilde):
+    (tilde / "thesis.tex").write_text("mine")
+    with pytest.raises(rollscope.RollscopeError, match=r"/~no-such-user/thesis\.tex exists and is not"):
+        rollscope.fit_reward("trex", RUN, out=tilde / "thesis.tex")

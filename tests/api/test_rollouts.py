@@ -6,8 +6,9 @@ import pytest
 import rollscope
 from rollscope.api.catalog import checkpoint_facts
 from rollscope.api.library_table import filtered, item_table, library_headline, run_table
-from rollscope.api.watching import episode_track
+from rollscope.api.watching import episode_track, save_tracks
 from rollscope.files import DEMO_FOLDER
+from rollscope.player.tracks import Curve, Track, track_data
 
 NORMALISED = "demo/runs/trpo/Pendulum-v1_1/Pendulum-v1.zip"
 TRAINED = "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip"
@@ -79,6 +80,17 @@ def test_best_median_and_worst_and_what_the_player_is_given():
     assert picked == sorted(rollout.returns)[::2]
     panels = [curve.panel for curve in episode_track(rollout, 0).curves]
     assert sorted(set(panels)) == ["Action", "Entropy", "Probabilities", "Reward", "Value"]
+
+
+def test_the_player_is_given_five_digits_and_every_whole_one():
+    curve = Curve(panel="Return", values=np.array([0.1234567, 99_998.7, 123_456.7, -7_654_321, np.inf]))
+    (panel,) = track_data(Track(title="", steps=5, film=None, curves=[curve]))["panels"]
+    assert panel["curves"][0]["values"] == [0.12346, 99_999, 123_457, -7_654_321, None]
+
+
+def test_a_films_name_is_checked_in_a_folder_with_a_tilde():
+    with pytest.raises(rollscope.RollscopeError, match=r"/~no-such-user/film\.avi is not a film's name"):
+        save_tracks([], "~no-such-user/film.avi")
 
 
 def test_every_dot_names_its_episode():

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
+import rollscope
 from rollscope import find_rollout
+from rollscope.errors import UsageError
 from rollscope.media.video import read_frames, video_fps
 from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW, RAIL, WAYPOINT_HIGH, bot_transfer_run, copy_run
 
@@ -243,3 +245,17 @@ def test_train_gives_one_run_a_seed_that_composes(command, compose, tmp_path):
     assert '"discrim_online": false' in (tmp_path / "car-dsac_s1/level.json").read_text()
     assert compose("--low", tmp_path, "--high", WAYPOINT_HIGH)[1]["cells"][0]["low"] == "car-dsac"
     assert "different run: its discrim_decay is False, not True" in command(*arguments, "--discrim-decay")[2]
+
+
+@pytest.mark.parametrize(
+    ("path", "episode", "message"),
+    [
+        ("film.gif", -1, "seed is -1"),
+        ("~no-such-user/film.avi", 0, r"/~no-such-user/film\.avi is not a film's name"),
+    ],
+)
+def test_a_film_with_a_bad_seed_or_name_is_refused(path, episode, message, tmp_path, monkeypatch):
+    sweep = rollscope.compose(POINT_LOW, MAZE_HIGH, episodes=2, workers=1)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match=message):
+        sweep.cells[0].pairs[0].save_film(path, episode)

@@ -10,6 +10,7 @@ import pytest
 
 from rollscope.envs import gl, packages
 from rollscope.envs.factory import make_base_env, simulator_versions, wrap_env
+from rollscope.envs.old_api import OldApiEnv
 from rollscope.envs.resolve import known_env_ids, resolve_env
 from rollscope.errors import MismatchError, MissingExtraError, UsageError
 from rollscope.specs import EnvSpec, WrapperSpec
@@ -191,3 +192,14 @@ def test_an_env_with_the_old_api(env_id, own_module, monkeypatch):  # noqa: F811
         env.reset()
         assert [env.step(1)[1:4] for _ in range(2)] == [(1, False, False), (1, False, True)]
         assert env.render().shape == (2, 2, 3) and env.action_space.n == 2
+
+
+def test_the_seed_reaches_an_env_beneath_an_old_gym_wrapper():
+    inner = gym.make("CartPole-v1").unwrapped
+    wrapper = SimpleNamespace(
+        unwrapped=inner,
+        observation_space=inner.observation_space,
+        action_space=inner.action_space,
+        reset=lambda **kwargs: inner.reset(**kwargs),
+    )
+    assert OldApiEnv(wrapper).reset(seed=3)[0].tolist() == inner.reset(seed=3)[0].tolist()

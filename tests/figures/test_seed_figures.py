@@ -39,6 +39,15 @@ def test_every_seed_is_a_dot_that_names_its_run():
     assert [list(trace.y) for trace in figure.select_traces({"type": "bar"})] == [[3, 7], [4, 9]]
 
 
+@pytest.mark.parametrize("lower_is_better", [False, True])
+def test_the_optimality_gap_is_drawn_only_where_higher_is_better(lower_is_better):
+    frame = score_frame({("a", "x"): [1, 2], ("b", "x"): [3, 5], ("a", "y"): [6, 7], ("b", "y"): [8, 9]})
+    comparison = compare(frame, normalise="min-max", lower_is_better=lower_is_better)
+    titles = [title.text for title in comparison.plot("intervals").layout.annotations]
+    assert "IQM" in titles
+    assert ("Optimality gap (lower is better)" in titles) != lower_is_better
+
+
 def test_a_curve_shows_the_seed_count_where_a_run_ends_early(tmp_path):
     for seed, episodes in enumerate([10, 10, 4]):
         monitor(tmp_path / "ppo" / f"seed{seed}", [seed] * episodes)

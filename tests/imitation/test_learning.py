@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rollscope import load_imitator, load_reward, scan
+from rollscope.api.imitation_trials import Trial
 from rollscope.envs.resolve import resolve_env
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, FormatError, MismatchError, UsageError
@@ -29,6 +31,7 @@ from rollscope.progress import no_progress
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, RolloutSpec
+from rollscope.stats.intervals import mean_interval
 from rollscope.training.protocol import DivergedError, Run
 from rollscope.training.saved_state import load_state
 from rollscope.workspace.policy_loaders import load_policy
@@ -384,3 +387,14 @@ def test_a_damaged_policy_file_is_named(airl, tmp_path, damage, message):
     (tmp_path / "airl.policy").write_bytes(damage(airl.path.read_bytes()))
     with pytest.raises(FormatError, match=message):
         plan_agent(scan(tmp_path)[0], Overrides())
+
+
+@pytest.mark.parametrize(("played", "goal"), [([19, 21], "demonstrator's 20"), ([], "demonstrations' 10")])
+def test_a_trial_says_whose_score_it_is_measured_against(played, goal):
+    record = load_imitator("demo/imitation/airl/Pendulum-v1_0")._record
+    record = replace(record, teacher=replace(record.teacher, returns=[9, 11]))
+    rollouts = {
+        role: SimpleNamespace(mean=mean_interval(returns) if returns else None, _summaries=returns)
+        for role, returns in {"learner": [4, 6], "random": [-1, 1], "demonstrator": played}.items()
+    }
+    assert Trial(record, rollouts).headline().endswith(f"from random to its {goal}.")

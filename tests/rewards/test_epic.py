@@ -4,8 +4,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rollscope.figures.reward_distances import distance_matrix
 from rollscope.policies.baselines import RandomPolicy
-from rollscope.rewards.epic import epic_distances, sample_transitions
+from rollscope.rewards.epic import Distances, epic_distances, sample_transitions
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.model import Reward
 from rollscope.rewards.true_rewards import true_reward
@@ -64,3 +65,14 @@ def test_a_true_reward_is_offered_only_where_it_gives_the_stored_rewards(env_id)
     assert true_reward([played]).of(steps).sum() == pytest.approx(played.true_returns[0], rel=1e-4)
     altered = replace(played.episodes[0], rewards=played.episodes[0].rewards + 1)
     assert true_reward([replace(played, episodes=[altered])]) is None
+
+
+def test_a_distance_that_is_undefined_is_drawn_with_no_interval():
+    values = np.array([[0.5, np.nan], [np.nan, np.nan]])
+    found = Distances(
+        names=["a", "b"], values=values, low=values - 0.1, high=values + 0.1, transitions=9, gamma=0.99
+    )
+    assert list(distance_matrix(found).data[0].hovertext[0]) == [
+        "a and a<br>0.50 (95% interval 0.40 to 0.60)",
+        "a and b<br>–",
+    ]

@@ -163,6 +163,7 @@ def test_ties_make_no_pair_and_held_out_episodes_are_never_trained_on():
         ([[1], [2], [3]], {"rank_by": "step"}, "no training step"),
         ([[1], [2], [3]], {"updates": 0}, "updates must be at least 1"),
         ([[1], [2], [3]], {"method": "ensemble", "members": 1}, "members must be 2 or more"),
+        ([[1], [2], [3]], {"method": "drex", "labels": "labels.csv"}, "reads no labels"),
     ],
 )
 def test_what_cannot_be_fitted_is_named(tmp_path, rewards, options, message):

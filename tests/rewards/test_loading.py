@@ -87,6 +87,11 @@ def test_an_ensemble_gives_each_members_own_return_in_numeric_order(tmp_path, ga
     assert together.rewards == pytest.approx(np.mean(alone, axis=0))
 
 
+def test_an_ensemble_has_no_map_reward():
+    with pytest.raises(UsageError, match=r"is an ensemble.*`map`"):
+        opened("demo/rewards/pendulum-ensemble.reward", estimator="map")
+
+
 def test_a_dropout_mask_holds_for_the_whole_episode_and_scoring_repeats(tmp_path, game):
     weights = published_weights()
     path = save_params(tmp_path / "net.params", weights)

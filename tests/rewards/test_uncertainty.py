@@ -4,7 +4,7 @@ import pytest
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.reward_files.chains import Chain
 from rollscope.formats.reward_files.counts import FeatureCounts
-from rollscope.rewards.feature_counts import count_features
+from rollscope.rewards.feature_counts import count_features, file_names
 from rollscope.rewards.model import Reward
 from rollscope.rewards.scoring import score_set
 from rollscope.rewards.uncertainty import under_chain, under_reward
@@ -69,3 +69,12 @@ def test_feature_counts(kind, horizon, expected):
 def test_a_fixed_horizon_must_be_given():
     with pytest.raises(UsageError, match="horizon"):
         count_features(score_set(first_number(), episode_set([episode([1], [1])])), "onehot-padded")
+
+
+@pytest.mark.parametrize(
+    ("names", "stems"),
+    [(["ppo", "sac"], ["ppo", "sac"]), (["ppo", "ppo", "ppo 1"], ["ppo_0", "ppo_1", "ppo_1_2"])],
+)
+def test_no_two_policies_share_a_count_file(names, stems):
+    counts = [FeatureCounts(name=name, mean=np.zeros(1)) for name in names]
+    assert file_names(counts, "learned") == [f"{stem}_fcounts.txt" for stem in stems]

@@ -8,6 +8,7 @@ from rollscope.policies.protocol import PolicyOutput
 from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
 from rollscope.user_code import import_modules
+from tests.tiny_envs import Count
 
 BINARY = gym.spaces.Discrete(2)
 
@@ -116,6 +117,28 @@ def test_an_envs_failure_names_the_seed(fault, cause):
 def test_an_action_that_does_not_fit_is_refused_not_rounded(action):
     with pytest.raises(MismatchError, match=r"takes Discrete\(2\)"):
         run_episodes(FunctionPolicy(lambda _: action), spec(), [0])
+
+
+def test_one_action_for_a_whole_batch_is_refused():
+    class Unbatched:
+        batch_size = 2
+
+        def act(self, step):
+            return PolicyOutput(actions=np.array(1))
+
+    with pytest.raises(MismatchError, match=r"gave the action .*1.*takes Discrete\(2\)"):
+        run_episodes(Unbatched(), spec(), [0, 1])
+
+
+def test_a_policy_sees_each_step_of_a_nested_dict_observation(monkeypatch):
+    def nested():
+        space = gym.spaces.Dict(arm=gym.spaces.Dict(count=Count.observation_space))
+        return gym.wrappers.TransformObservation(Count(), lambda count: {"arm": {"count": count}}, space)
+
+    monkeypatch.setitem(gym.registry, "Nested-v0", gym.envs.registration.EnvSpec("Nested-v0", nested))
+    policy = FunctionPolicy(lambda observation: int(observation["arm"]["count"][0] == 1))
+    [episode] = run_episodes(policy, spec("Nested-v0"), [0])
+    assert episode.actions.tolist() == [0, 1, 0]
 
 
 def test_a_nan_action_is_refused():

@@ -11,6 +11,7 @@ from stable_baselines3 import PPO
 import rollscope
 from rollscope.api.catalog import library_folders, library_items, remove_folder
 from rollscope.api.seeds.run_sets import load_runs
+from rollscope.api.training import launching
 from rollscope.api.training.launching import own_training_folder
 from rollscope.errors import UsageError
 from rollscope.training.registry import METHODS
@@ -134,3 +135,10 @@ def test_no_setting_imports_a_module(tmp_path, monkeypatch, method, settings):
     with pytest.raises(rollscope.RollscopeError):
         rollscope.start_training(method, **json.loads(json.dumps(settings).replace("{}", "not_named")))
     assert not (tmp_path / "imported").exists() and "not_named" not in sys.modules
+
+
+def test_a_tilde_that_names_no_user_is_a_folder_to_train_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(launching, "launch", lambda request, workers: request)
+    request = launching.start_training("ppo", env="CartPole-v1", out="~no-such-user/runs")
+    assert request.out == str(tmp_path / "~no-such-user" / "runs")

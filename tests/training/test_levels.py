@@ -99,6 +99,11 @@ def test_a_folder_of_seeds_gives_each_run_its_own_partner():
     }
 
 
+def test_a_k_among_the_envs_options_is_used_in_place_of_the_low_levels():
+    plan = plan_level(config_of("high", env="point-maze", low=POINT_LOW, env_kwargs={"k": 7}))
+    assert (plan.env_kwargs["k"], plan.handover["k"]) == (7, 7)
+
+
 @pytest.mark.parametrize(
     ("options", "error", "cause"),
     [

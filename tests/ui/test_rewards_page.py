@@ -59,5 +59,9 @@ def test_a_users_files_open_and_their_names_stay_text(tmp_path):
         assert "damaged reward file" in opened(reward="cut").error[0].value
         bounds = opened(view="How sure?", **{"from": "Chain and count files"})
         assert "agent_fcounts has a 95% lower bound of 10." in lead(bounds)
+        (tmp_path / "agent_fcounts.txt").write_text("20,5\n1,2")
+        assert "lower bound of 16." in lead(bounds.run())
+        np.savetxt(tmp_path / "chain.txt", np.tile([1, 0, -1], (5100, 1)), delimiter=",")
+        assert "lower bound of 20." in lead(bounds.run())
     finally:
         remove_folder(tmp_path)

@@ -1,8 +1,10 @@
+import shutil
+
 import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope import compare
-from rollscope.files import APP_FOLDER
+from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.ui.seeds import runs as seed_runs
 from rollscope.workspace.home import open_workspace
 from tests.logged_runs import monitor, scores_of, write
@@ -53,6 +55,12 @@ def test_a_new_run_and_a_changed_option_show_at_the_next_redraw(runs):
     assert "TD3 beats PPO and SAC" in lead(run(page))
     page.selectbox("aggregate").select("min")
     assert "cannot tell" in lead(run(page))
+
+
+def test_a_single_run_is_offered_in_the_singular(tmp_path, home):
+    run = monitor(tmp_path / "ppo" / "seed0", [0, 1], env="CartPole-v1").parent
+    shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_1/CartPole-v1.zip", run)
+    assert open_page(run.parent, metric="Fresh episodes").button("evaluate").label == "Roll out 1 run"
 
 
 def test_a_link_may_name_a_folder_inside_the_librarys_and_no_other(runs):

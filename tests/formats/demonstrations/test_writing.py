@@ -147,6 +147,15 @@ def test_a_full_disk_leaves_the_old_file_as_it_was(tmp_path, monkeypatch):
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])
 
 
+def test_boolean_observations_go_through_minari_and_back(tmp_path):
+    demos = made_up("vectors", [3])
+    seen = demos.episodes[0].observations > 18
+    demos = replace(demos, episodes=(replace(demos.episodes[0], observations=seen),))
+    write_demonstrations(demos, tmp_path / "switches-v0", "minari")
+    (read,) = open_demonstrations(tmp_path / "switches-v0").episodes
+    assert np.array_equal(read.observations, seen)
+
+
 def test_what_cannot_be_held_or_replaced_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"cannot hold episodes with BabyAI views.*babyai or minari"):
         choose_format(Path("a.lmdb"), "grids", asked=None, ladder=False)

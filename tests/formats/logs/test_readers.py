@@ -113,6 +113,13 @@ def test_the_logged_score_is_the_nearest_evaluation_or_else_training(tmp_path):
     assert [logged_score(tmp_path, step).returns.tolist() for step in (120, None)] == [[1, 2], [3, 4]]
 
 
+def test_an_evaluation_envs_monitor_is_not_logged_training(tmp_path):
+    monitor(tmp_path, [100, 200], name="eval.monitor.csv")
+    assert logged_score(tmp_path, None) is None
+    monitor(tmp_path, [1, 2, 3])
+    assert logged_score(tmp_path, None).returns.tolist() == [1, 2, 3]
+
+
 def test_events_from_real_writers():
     simple = read_events([EVENTS / "simple_values.bin"])
     assert set(simple.series) == {"charts/episodic_return", "losses/value_loss"}

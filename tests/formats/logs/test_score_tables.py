@@ -93,6 +93,12 @@ def test_a_weights_and_biases_chart(tmp_path):
     assert comparison.runs[0]["guessed"] == ["algorithm", "seed", "task"]
 
 
+def test_a_weights_and_biases_chart_of_bands_alone_is_refused(tmp_path):
+    text = "Step,ppo - _step,ppo - reward__MIN,ppo - reward__MAX\n10,10,0,9\n20,20,1,9\n"
+    with pytest.raises(RollscopeError, match=r"chart\.csv has only steps and bands"):
+        compare(write(tmp_path / "chart.csv", text))
+
+
 def test_a_stray_cell_is_skipped_and_named(tmp_path):
     comparison = compare(write(tmp_path / "t.csv", FRAME.to_csv(index=False).replace("1.5", "died")))
     assert scores_of(comparison) == EXPECTED | {("ppo", "Ant", 0): None}

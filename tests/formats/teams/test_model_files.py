@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollscope.envs.teams.catalog import joint_spaces, team_env
-from rollscope.errors import FormatError, MismatchError, RollscopeError, UsageError
+from rollscope.errors import EpisodeError, FormatError, MismatchError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.planning import agent_facts, fitting_envs, plan_agent
 from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.names import item_name
@@ -84,6 +84,13 @@ def test_discrete_actions_are_the_largest_logit_or_drawn_from_the_episodes_own_s
     plan = plan_agent(listed(path), Overrides())
     alone, beside = (play(plan.policy, plan.env, seeds, "sample")[-1] for seeds in ([0], [5, 0]))
     assert alone.actions.tolist() == beside.actions.tolist() != episode.actions.tolist()
+
+
+def test_a_discrete_agent_that_has_diverged_does_not_pass_for_action_0(tmp_path):
+    content = published_model(actions=5, discrete=True)
+    content["agent_params"][1]["policy"]["fc3.bias"][:] = np.nan
+    with pytest.raises(EpisodeError, match="gives NaN"):
+        play_file(write_published_run(tmp_path, content))
 
 
 def test_a_mixed_team_has_each_seats_own_signals_and_no_coach(tmp_path):
