@@ -6,13 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
-import safetensors.numpy
 
 from rollscope.episode import Array
-from rollscope.errors import FormatError, UsageError
-from rollscope.files import atomic_write
+from rollscope.errors import FormatError
+from rollscope.formats.described_tensors import is_described, write_described
 from rollscope.policies.layers import Network
 from rollscope.specs import EnvSpec
 
@@ -59,22 +57,11 @@ class PolicyRecord:
 
 
 def write_policy(path: Path, record: PolicyRecord, weights: Mapping[str, Array]) -> None:
-    tensors = {name: np.ascontiguousarray(array, dtype=np.float32) for name, array in weights.items()}
-    description = json.dumps({"version": VERSION, "record": asdict(record)})
-    try:
-        with atomic_write(path) as temporary:
-            temporary.write_bytes(safetensors.numpy.save(tensors, metadata={_KEY: description}))
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+    write_described(path, _KEY, {"version": VERSION, "record": asdict(record)}, weights)
 
 
 def is_policy_file(path: Path) -> bool:
-    magic = f'{{"__metadata__":{{"{_KEY}"'.encode()
-    try:
-        with path.open("rb") as file:
-            return file.read(8 + len(magic))[8:] == magic
-    except OSError:
-        return False
+    return is_described(path, _KEY)
 
 
 def read_policy_record(path: Path) -> PolicyRecord:

@@ -6,13 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors
-import safetensors.numpy
 
 from rollscope.episode import Array
-from rollscope.errors import FormatError, UsageError
-from rollscope.files import atomic_write
+from rollscope.errors import FormatError
+from rollscope.formats.described_tensors import is_described, write_described
 
 VERSION = 1
 SUFFIX = ".reward"
@@ -24,7 +22,6 @@ METHOD_NAMES = {
     "brex": "Bayesian REX",
 }
 _KEY = "rollscope_reward"
-_MAGIC = f'{{"__metadata__":{{"{_KEY}"'.encode()
 
 Weights = Mapping[str, Array]
 
@@ -69,11 +66,7 @@ class FittedReward:
 
 
 def is_fitted_reward(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(8 + len(_MAGIC))[8:] == _MAGIC
-    except OSError:
-        return False
+    return is_described(path, _KEY)
 
 
 def write_fitted(path: Path, reward: FittedReward) -> None:
@@ -82,16 +75,10 @@ def write_fitted(path: Path, reward: FittedReward) -> None:
         "posterior": reward.posterior,
     }
     tensors = {
-        f"{group}/{name}": np.ascontiguousarray(array, dtype=np.float32)
-        for group, weights in groups.items()
-        for name, array in weights.items()
+        f"{group}/{name}": array for group, weights in groups.items() for name, array in weights.items()
     }
     description = {"version": VERSION, "members": len(reward.members), "record": asdict(reward.record)}
-    try:
-        with atomic_write(path) as temporary:
-            temporary.write_bytes(safetensors.numpy.save(tensors, metadata={_KEY: json.dumps(description)}))
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+    write_described(path, _KEY, description, tensors)
 
 
 def read_record(path: Path) -> FitRecord:
