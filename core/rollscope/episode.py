@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+FRAME_SHAPE = (84, 84, 4)
+"""An Atari observation as rewards and demonstrations hold it: four grey frames, the newest last."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,10 +8,9 @@ import numpy as np
 
 from rollscope.api.rollouts import find_rollout
 from rollscope.api.watching import episode_track
-from rollscope.episode import Episode
+from rollscope.episode import FRAME_SHAPE, Episode
 from rollscope.figures.numbers import number_text
 from rollscope.figures.theme import PREDICTED_COLOUR, TRUE_COLOUR
-from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.player.tracks import Curve, Track
 from rollscope.rewards.audit import Audit, AuditedEpisode
 from rollscope.rewards.scoring import EpisodeScore

@@ -11,10 +11,9 @@ import numpy as np
 from rollscope.demos.pieces import Attempts, reasons_text, succeeded
 from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import ATTEMPTS, attempt_seed, position_of
-from rollscope.episode import Array, Episode
+from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
-from rollscope.formats.demonstrations.recording import FRAME_SHAPE
 from rollscope.policies.protocol import Policy
 from rollscope.rollout.engine import stream_episodes
 from rollscope.rollout.replay import replay_observations

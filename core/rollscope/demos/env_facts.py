@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
 from rollscope.formats.demonstrations.entries import left_out, shortened
-from rollscope.formats.demonstrations.recording import FRAME_SHAPE, Demonstrations, ObservationKind
+from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind
 from rollscope.specs import EnvSpec
 
 

@@ -9,10 +9,9 @@ from gymnasium import spaces
 
 from rollscope.envs.fitting import view_of
 from rollscope.envs.spaces import describe_space
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
-from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.imitation.options import Sight
 from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet, channels_last

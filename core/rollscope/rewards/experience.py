@@ -8,9 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from rollscope.episode import Array, Episode
+from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import MismatchError
-from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.specs import EnvSpec, RolloutSpec, digest
 
 _FRAMES_AT_ONCE = 128

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
-from rollscope.formats.reward_files.params import FRAME_SHAPE
 from rollscope.rewards.experience import Transitions
 
 

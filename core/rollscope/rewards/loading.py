@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rollscope import user_code
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import existing_path, file_sha256
 from rollscope.formats.reward_files import params
@@ -124,7 +124,7 @@ def _fitted_inputs(record: FitRecord) -> tuple[NetworkInputs, str | None, tuple[
 def _published_inputs(path: Path, spec: RewardSpec) -> tuple[NetworkInputs, str | None, tuple[str, ...]]:
     named = env_in_name(path)
     rows, notes = score_mask(spec.env or named)
-    return NetworkInputs(observation_shape=params.FRAME_SHAPE, masked_rows=rows), named or spec.env, notes
+    return NetworkInputs(observation_shape=FRAME_SHAPE, masked_rows=rows), named or spec.env, notes
 
 
 def score_mask(env: str | None) -> tuple[list[list[int]], tuple[str, ...]]:

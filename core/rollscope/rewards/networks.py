@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rollscope.episode import Array
-from rollscope.formats.reward_files.params import CONVOLUTIONS, FRAME_SHAPE, LAST_MAP_CELLS
+from rollscope.episode import FRAME_SHAPE, Array
+from rollscope.formats.reward_files.params import CONVOLUTIONS, LAST_MAP_CELLS
 
 
 class RewardNet(nn.Module):

@@ -13,8 +13,9 @@ from rollscope.api.reward_audits import RewardAudit
 from rollscope.api.rollout_results import Rollout
 from rollscope.api.rollouts import find_rollout
 from rollscope.api.sources import BASELINES
+from rollscope.episode import FRAME_SHAPE
 from rollscope.files import short_path
-from rollscope.formats.reward_files.params import FRAME_SHAPE, ensemble_members
+from rollscope.formats.reward_files.params import ensemble_members
 from rollscope.report.exhibit import HashedFile, Provenance
 from rollscope.rewards.audit import Audit
 from rollscope.rewards.model import Reward

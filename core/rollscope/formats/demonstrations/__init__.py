@@ -1,5 +1,6 @@
 """Recorded episodes in other people's formats. A new one is a module, a line here and one in `writing`."""
 
+import math
 import pickletools
 import re
 from collections import Counter
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.episode import FRAME_SHAPE
 from rollscope.errors import FormatError, UsageError
 from rollscope.formats.demonstrations import babyai_pickles, drex_pickles
 from rollscope.formats.demonstrations.companion import SUFFIX, companion_of, with_companion
@@ -27,7 +29,7 @@ KIND = "demonstrations"
 _Reader = Callable[[Path], Demonstrations]
 _NAMED = {"dataset.pkl": "drex", "prebuilt.pkl": "drex-prebuilt", "trajectories.pkl": "atari-irl"}
 _BABYAI_NAME = re.compile(r"(BabyAI|MiniGrid)-.*\.pkl")
-_FRAME_BYTES = 84 * 84 * 4
+_FRAME_BYTES = math.prod(FRAME_SHAPE)
 _OPENING_BYTES = 4096
 
 

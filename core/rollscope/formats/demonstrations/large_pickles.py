@@ -12,11 +12,10 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError
 from rollscope.formats import pickled_arrays
 from rollscope.formats.demonstrations.lazy_arrays import LazyArray
-from rollscope.formats.demonstrations.recording import FRAME_SHAPE
 from rollscope.formats.limits import open_limited
 from rollscope.formats.restricted_pickle import RestrictedUnpickler, StandIns
 

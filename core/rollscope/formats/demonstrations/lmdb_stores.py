@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.episode import FRAME_SHAPE
 from rollscope.errors import FormatError
 from rollscope.formats.demonstrations.entries import (
     action_column,
@@ -21,13 +22,7 @@ from rollscope.formats.demonstrations.entries import (
 from rollscope.formats.demonstrations.games import env_of_game, game_of, masked
 from rollscope.formats.demonstrations.lazy_arrays import with_first_repeated
 from rollscope.formats.demonstrations.lmdb_access import DATA_FILE, list_keys, load_values, write_values
-from rollscope.formats.demonstrations.recording import (
-    FRAME_SHAPE,
-    Demonstration,
-    Demonstrations,
-    Pair,
-    Snippet,
-)
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, Pair, Snippet
 
 _KEYS, _DEMO_PATH = b"__keys__", b"__demo_path__"
 _USUAL_KEY = re.compile(r"[a-z]+_\w{1,40}_\d{1,9}", re.ASCII)

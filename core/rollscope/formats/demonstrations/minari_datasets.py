@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, describe_error, missing_extra
 from rollscope.formats.demonstrations.entries import (
     action_column,
@@ -20,7 +20,7 @@ from rollscope.formats.demonstrations.entries import (
     rewards_or_nan,
 )
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
-from rollscope.formats.demonstrations.recording import FRAME_SHAPE, Demonstration, Demonstrations
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 
 _METADATA = Path("data", "metadata.json")

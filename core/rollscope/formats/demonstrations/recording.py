@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rollscope.episode import Array, Episode
+from rollscope.episode import FRAME_SHAPE, Array, Episode
 
-FRAME_SHAPE = (84, 84, 4)
 GRID_ACTIONS = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
 
 ObservationKind = Literal["grids", "frames", "vectors", "other", "none"]

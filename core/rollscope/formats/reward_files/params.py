@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from rollscope.episode import Array
+from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError
 from rollscope.formats.torch_files import read_tensors
 
 SUFFIX = ".params"
 MEMBER_FILE = "reward.params"
-FRAME_SHAPE = (84, 84, 4)
 CONVOLUTIONS = {"conv1": (7, 3), "conv2": (5, 2), "conv3": (3, 1), "conv4": (3, 1)}
 """Kernel size and stride of each layer. They take a side of 84 down to 7."""
 LAST_MAP_CELLS = 7 * 7
