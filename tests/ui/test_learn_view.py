@@ -14,7 +14,7 @@ from rollscope.workspace.home import open_workspace
 
 
 def view(path):
-    from rollscope.formats.demonstrations import open_demonstrations
+    from rollscope.formats.demonstrations.reading import open_demonstrations
     from rollscope.ui.demos.learning import show_learning
 
     show_learning(path, open_demonstrations(path))

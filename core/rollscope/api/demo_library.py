@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rollscope.api.catalog import library_items
 from rollscope.errors import UsageError
-from rollscope.formats.demonstrations import KIND
+from rollscope.formats.demonstrations.recognition import KIND
 from rollscope.formats.demonstrations.writing import TARGETS
 from rollscope.formats.items import Item
 from rollscope.workspace.home import open_workspace

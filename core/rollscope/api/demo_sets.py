@@ -21,7 +21,7 @@ from rollscope.episode import Array
 from rollscope.errors import MismatchError, MissingExtraError, UsageError
 from rollscope.figures.numbers import counted, number_text
 from rollscope.files import PathLike
-from rollscope.formats.demonstrations import open_demonstrations
+from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import choose_format, write_demonstrations
 from rollscope.formats.names import printable

@@ -17,7 +17,7 @@ from rollscope.api.sources import BASELINES
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, output_path
-from rollscope.formats import demonstrations
+from rollscope.formats.demonstrations.reading import may_hold_demonstrations, open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
@@ -136,7 +136,7 @@ def gather_episodes(
                 rollouts.append(_stored_rollout(source))
             elif checkpoints := _checkpoints(path := source_path(source)):
                 policies += [item for item in checkpoints if _in_range(item.step, steps)] if steps else [path]
-            elif demonstrations.may_hold_demonstrations(path):
+            elif may_hold_demonstrations(path):
                 sets += demonstration_sets(path)
             else:
                 raise _not_a_source(path)
@@ -186,7 +186,7 @@ def set_name(rollout: Rollout) -> str:
 
 
 def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:
-    whole = demonstrations.open_demonstrations(path)
+    whole = open_demonstrations(path)
     if whole.kind == "none":
         raise UsageError(f"{path} holds lengths and returns, but no observations for a reward to read.")
     is_ladder = any(episode.noise for episode in whole.episodes)

@@ -12,7 +12,7 @@ from rollscope.envs.fitting import view_of
 from rollscope.envs.resolve import resolve_env
 from rollscope.envs.spaces import describe_space
 from rollscope.errors import MismatchError, UsageError
-from rollscope.formats.demonstrations import open_demonstrations
+from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.imitation.policy_files import Teacher
 from rollscope.formats.names import printable

@@ -13,7 +13,7 @@ from rollscope.api.rollouts import find_rollout
 from rollscope.api.sources import BASELINES
 from rollscope.errors import UsageError
 from rollscope.files import existing_path, short_path
-from rollscope.formats.demonstrations import may_hold_demonstrations
+from rollscope.formats.demonstrations.reading import may_hold_demonstrations
 from rollscope.imitation.options import ImitationOptions
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.model import Reward

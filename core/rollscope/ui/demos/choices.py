@@ -17,7 +17,7 @@ from rollscope.api.exhibits.demos import Selection
 from rollscope.episode import Array
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, short_path
-from rollscope.formats.demonstrations import KIND
+from rollscope.formats.demonstrations.recognition import KIND
 from rollscope.formats.demonstrations.writing import formats_for
 from rollscope.formats.names import printable
 from rollscope.specs import digest
