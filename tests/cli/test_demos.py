@@ -10,7 +10,7 @@ from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from rollscope import audit_reward, open_demos
 from rollscope.api.demo_generation import plan_generation
-from rollscope.api.reward_sources import gather_episodes
+from rollscope.api.episode_sources import gather_episodes
 from rollscope.workspace.demo_job import make_piece
 
 LEVEL = "BabyAI-GoToObjS4-v0"

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from rollscope.api import reward_episodes, reward_tables, reward_wording
 from rollscope.api.display import Displayed
+from rollscope.api.episode_sources import EpisodeSource, gather_episodes
 from rollscope.api.inline import InlinePlayer
 from rollscope.api.reward_bounds import ALPHA, Bounds, bounds_of
 from rollscope.api.reward_counts import write_count_files
 from rollscope.api.reward_distances import RewardDistances, distances_on
 from rollscope.api.reward_scoring import masked_for, score_sets
-from rollscope.api.reward_sources import EpisodeSource, RewardSource, gather_episodes, load_reward, reward_of
+from rollscope.api.reward_sources import RewardSource, load_reward, reward_of
 from rollscope.api.reward_watching import audited_track
 from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.api.episode_sources import EpisodeSource, gather_episodes
 from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
-from rollscope.api.reward_sources import EpisodeSource, gather_episodes, load_reward
+from rollscope.api.reward_sources import load_reward
 from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import recent_jobs
 from rollscope.errors import UsageError

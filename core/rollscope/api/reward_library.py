@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rollscope.api.catalog import scan
+from rollscope.api.episode_sources import set_name
 from rollscope.api.reward_fits import own_rewards_folder
-from rollscope.api.reward_sources import set_name
 from rollscope.api.rollout_results import Rollout
 from rollscope.api.rollouts import recent_rollouts
 from rollscope.errors import RollscopeError

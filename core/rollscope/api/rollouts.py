@@ -1,6 +1,8 @@
 """Launching rollouts, and finding the ones that have run."""
 
 import json
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -175,6 +177,11 @@ def resume_job(job: JobStatus) -> RolloutJob:
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     retried = [record if record.spec is None else replace(record, error=None) for record in records]
     return launch_records(retried, kind=job.kind, title=job.title, request=job.request)
+
+
+def is_rollout_id(text: str) -> bool:
+    """A word is a rollout's id if it looks like one and names no file."""
+    return re.fullmatch("[0-9a-f]{12}", text) is not None and not os.path.lexists(text)
 
 
 def find_rollout(rollout_id: str) -> Rollout:

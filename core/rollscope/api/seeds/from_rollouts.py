@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from rollscope.api.rollout_results import Rollout
-from rollscope.api.rollouts import find_rollout
+from rollscope.api.rollouts import find_rollout, is_rollout_id
 from rollscope.errors import UsageError
 from rollscope.files import existing_path
 from rollscope.formats.logs.identity import describe_folder
@@ -20,8 +18,7 @@ from rollscope.formats.logs.series import ENV_STEPS, EVAL_RETURN, Reading
 
 
 def rollout_or_path(text: str) -> Rollout | str:
-    """A word on the command line is a rollout's id if it looks like one and names no file."""
-    return find_rollout(text) if re.fullmatch("[0-9a-f]{12}", text) and not Path(text).exists() else text
+    return find_rollout(text) if is_rollout_id(text) else text
 
 
 def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int | None) -> RunLog:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.api.catalog import scan
-from rollscope.api.reward_sources import gather_episodes
+from rollscope.api.episode_sources import gather_episodes
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import find_rollout
 from rollscope.api.sources import BASELINES

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import streamlit as st
 
+from rollscope.api.episode_sources import Gathered, gather_episodes
 from rollscope.api.reward_audits import RewardAudit
 from rollscope.api.reward_library import EpisodeGroup
 from rollscope.api.reward_scoring import masked_for, ready_scores, scoring_job, start_scoring
-from rollscope.api.reward_sources import Gathered, gather_episodes
 from rollscope.errors import UsageError
 from rollscope.rewards.audit import Audit, Truth
 from rollscope.rewards.model import Reward
