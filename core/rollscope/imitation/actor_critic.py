@@ -14,7 +14,7 @@ from rollscope.imitation.batches import (
 )
 from rollscope.imitation.options import AirlOptions
 from rollscope.policies.layers import Network
-from rollscope.training.cloning import CloneNet
+from rollscope.training.clone_net import CloneNet
 
 ActionSpace = spaces.Box | spaces.Discrete[np.int64]
 _VALUE_WEIGHT = 0.5

@@ -17,7 +17,9 @@ from rollscope.policies.layers import Network
 from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of
 from rollscope.progress import Progress
 from rollscope.rewards.training_steps import TrainingSteps
-from rollscope.training.cloning import CloneNet, Keeping, action_targets, clone_behaviour, train_keeping_best
+from rollscope.training.clone_net import CloneNet
+from rollscope.training.cloning import action_targets, clone_behaviour
+from rollscope.training.keeping_best import Keeping, train_keeping_best
 from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_VALIDATION_EPISODES = 1024
