@@ -3,8 +3,6 @@
 import contextlib
 import difflib
 import importlib
-import importlib.util
-import os
 import re
 import sys
 from dataclasses import dataclass
@@ -14,7 +12,9 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rollscope import user_code
+from rollscope.envs.entry_points import entry_point_home
 from rollscope.envs.packages import PACKAGES, Package, package_for
+from rollscope.envs.pygame_setup import prepare_pygame
 from rollscope.envs.teams import catalog as teams
 from rollscope.envs.teams.discovery import is_parallel_env, parallel_env_names
 from rollscope.envs.teams.joint_envs import ParallelTeamEnv
@@ -23,13 +23,6 @@ from rollscope.specs import EnvSpec
 
 # Their keyword arguments name a module to import, and those can come from a run's config.
 _BRIDGES = re.compile(r"GymV\d+Environment")
-
-
-def prepare_process() -> None:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 
 def find_registration(env_id: str) -> Registration:
@@ -63,7 +56,7 @@ def time_limit(spec: EnvSpec) -> int | None:
 
 
 def lookup(env_id: str) -> Registration | None:
-    prepare_process()
+    prepare_pygame()
     if is_parallel_env(env_id):
         return Registration(id=env_id, entry_point=partial(ParallelTeamEnv, env_id))
     module, _, name = env_id.rpartition(":")
@@ -82,7 +75,7 @@ def lookup(env_id: str) -> Registration | None:
 
 def known_env_ids() -> list[str]:
     """Every id that can be made here, retired ones left out."""
-    prepare_process()
+    prepare_pygame()
     _register_own_envs()
     for package in PACKAGES:
         if package.always_listed:
@@ -93,15 +86,14 @@ def known_env_ids() -> list[str]:
 
 
 def is_usable(registration: Registration) -> bool:
-    entry_point = registration.entry_point
-    home = entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
+    home = entry_point_home(registration.entry_point)
     # Gymnasium keeps retired ids registered as functions that raise; phys2d and tabular need JAX.
-    if re.match(r"gymnasium\.envs($|\.phys2d|\.tabular)", home or "") or registration.id == "Pusher-v4":
+    if re.match(r"gymnasium\.envs($|\.phys2d|\.tabular)", home) or registration.id == "Pusher-v4":
         return False
-    if ":MujocoPy" in (home or ""):  # Gymnasium-Robotics keeps its ids for the abandoned mujoco-py.
+    if ":MujocoPy" in home:  # Gymnasium-Robotics keeps its ids for the abandoned mujoco-py.
         return False
     package = package_for(registration.id)
-    return package is None or package.installed or not str(home).startswith("gymnasium.")
+    return package is None or package.installed or not home.startswith("gymnasium.")
 
 
 def _lookup_in_module(module: str, name: str) -> Registration | None:
@@ -119,8 +111,7 @@ def _lookup_in_module(module: str, name: str) -> Registration | None:
 
 @cache
 def _register_own_envs() -> None:
-    if importlib.util.find_spec("rollscope.envs.registration"):
-        importlib.import_module("rollscope.envs.registration")
+    importlib.import_module("rollscope.envs.registration")
 
 
 @cache
@@ -138,12 +129,7 @@ def _old_gym_registrations() -> dict[str, Registration]:
     registry = getattr(sys.modules.get("gym.envs.registration"), "registry", {})
     found: dict[str, Registration] = {}
     for name, old in getattr(registry, "env_specs", registry).items():
-        home = (
-            old.entry_point
-            if isinstance(old.entry_point, str)
-            else getattr(old.entry_point, "__module__", "")
-        )
-        if not home.startswith("gym."):
+        if not entry_point_home(old.entry_point).startswith("gym."):
             kwargs = getattr(old, "kwargs", None) or getattr(old, "_kwargs", {})
             found[name] = OldGymRegistration(
                 id=name, entry_point=old.entry_point, kwargs=kwargs, max_episode_steps=old.max_episode_steps

@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import load_env_creator
 
 from rollscope.envs.allowed_wrappers import find_wrapper
+from rollscope.envs.atari import is_atari
 from rollscope.envs.catalog import OldGymRegistration, find_registration
 from rollscope.envs.gl import select_gl_backend
 from rollscope.envs.old_api import OldApiEnv, needs_adapter
@@ -78,8 +79,7 @@ def wrap_env(env: Env, spec: EnvSpec) -> Env:
 
 def simulator_versions(spec: EnvSpec) -> dict[str, str]:
     """The versions that an episode depends on, by distribution. Results are cached under them."""
-    is_atari = str(find_registration(spec.id).entry_point).startswith(ATARI.module)
-    package = ATARI if is_atari else package_for(spec.id)
+    package = ATARI if is_atari(spec.id) else package_for(spec.id)
     names = ["gymnasium", *([package.distribution] if package else [])]
     return {name: version for name in names if (version := _version(name))}
 

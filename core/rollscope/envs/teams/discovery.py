@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from rollscope import user_code
+from rollscope.envs.entry_points import entry_point_home
 from rollscope.envs.teams.names import is_allowed_module
 from rollscope.errors import MissingExtraError
 
@@ -52,15 +53,9 @@ def _modules_of(package: str) -> list[str]:
 
 
 def _users_registrations() -> list[str]:
-    def home(entry_point: Any) -> str:
-        return (
-            entry_point.partition(":")[0]
-            if isinstance(entry_point, str)
-            else getattr(entry_point, "__module__", "")
-        )
-
     registry = getattr(sys.modules.get("pettingzoo"), "parallel_registry", {})
-    return [name for name, spec in registry.items() if user_code.is_trusted(home(spec.entry_point))]
+    homes = {name: entry_point_home(spec.entry_point) for name, spec in registry.items()}
+    return [name for name, home in homes.items() if user_code.is_trusted(home.partition(":")[0])]
 
 
 def _users_creator(name: str) -> Callable[..., Any] | None:
