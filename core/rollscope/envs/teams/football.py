@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.utils import seeding
-from pettingzoo import ParallelEnv
 
 from rollscope.envs.batch import unbounded_box
 from rollscope.envs.packages import GFOOTBALL
@@ -18,7 +16,7 @@ from rollscope.envs.teams.camera import FRAMES_PER_SECOND
 from rollscope.envs.teams.joint_envs import ParallelTeamEnv
 from rollscope.envs.teams.names import FOOTBALL
 from rollscope.envs.teams.own_tasks import FootballOptions
-from rollscope.envs.teams.parallel import Step
+from rollscope.envs.teams.parallel_base import SeededParallelEnv, Step
 from rollscope.envs.teams.pitch import draw_pitch, pitch_pose
 from rollscope.envs.teams.score_bar import with_score_bar
 from rollscope.episode import Array, Episode
@@ -34,7 +32,7 @@ _OBSERVATIONS: dict[str, spaces.Box] = {
 }
 
 
-class FootballEnv(ParallelEnv):  # type: ignore[misc]
+class FootballEnv(SeededParallelEnv):
     """Each attacker is paid 1 for a goal. A goal, a lost ball or a ball out of play ends the episode."""
 
     metadata = {"name": FOOTBALL, "render_modes": ["rgb_array"], "render_fps": FRAMES_PER_SECOND}  # noqa: RUF012
@@ -48,23 +46,14 @@ class FootballEnv(ParallelEnv):  # type: ignore[misc]
         self.action_spaces = {agent: spaces.Discrete(_ACTIONS) for agent in _ATTACKERS}
         self.poses: list[Array] = []
         self._game: Any = None
-        self._rng: np.random.Generator | None = None
         self._episodes = 0
-
-    def observation_space(self, agent: str) -> Any:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Any:
-        return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: Any = None
     ) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
-        if seed is not None or self._rng is None:
-            self._rng = seeding.np_random(seed)[0]
         if self._game is None:  # An engine is slow to start, and many envs are made only for their spaces.
             self._game = _start_game(self._options.representation)
-        every, game_seed = self._options.dump_freq, int(self._rng.integers(2**31))
+        every, game_seed = self._options.dump_freq, int(self._episode_rng(seed).integers(2**31))
         dumps = self._dump_folder is not None and every > 0 and self._episodes % every == 0
         self._episodes += 1
         self._game.unwrapped._config.update(

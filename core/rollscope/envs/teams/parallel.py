@@ -4,19 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.utils import seeding
-from pettingzoo import ParallelEnv
 
 from rollscope.envs.batch import unbounded_box
 from rollscope.envs.teams.camera import FRAMES_PER_SECOND, draw_particles
 from rollscope.envs.teams.own_tasks import make_particles
+from rollscope.envs.teams.parallel_base import SeededParallelEnv, Step
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 
-Step = tuple[dict[str, Array], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]
 
-
-class ParticleParallelEnv(ParallelEnv):  # type: ignore[misc]
+class ParticleParallelEnv(SeededParallelEnv):
     """A seed gives the same world as it does in a rollout. Each agent's info has `is_success`."""
 
     def __init__(self, task: str, options: Mapping[str, Any], render_mode: str | None = None) -> None:
@@ -30,21 +27,12 @@ class ParticleParallelEnv(ParallelEnv):  # type: ignore[misc]
         )
         self.action_spaces = dict(zip(self.possible_agents, self._worlds.action_spaces, strict=True))
         self.state_space = unbounded_box(len(self.state()))
-        self._rng: np.random.Generator | None = None
         self._poses = [self._worlds.get_poses()[0]]
-
-    def observation_space(self, agent: str) -> Any:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Any:
-        return self.action_spaces[agent]
 
     def reset(
         self, seed: int | None = None, options: Any = None
     ) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
-        if seed is not None or self._rng is None:
-            self._rng = seeding.np_random(seed)[0]
-        self._worlds.reset(0, self._rng)
+        self._worlds.reset(0, self._episode_rng(seed))
         self.agents, self._poses = self.possible_agents[:], [self._worlds.get_poses()[0]]
         return self._observe(), {agent: {} for agent in self.agents}
 
