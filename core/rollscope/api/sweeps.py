@@ -7,6 +7,7 @@ from typing import Any
 
 from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
+from rollscope.api.rollouts import check_workers
 from rollscope.api.sweep_pairs import Pair, Scores
 from rollscope.api.sweep_results import Cell, Sweep
 from rollscope.errors import UsageError, WorkspaceError
@@ -155,8 +156,7 @@ def _launch(
 ) -> SweepJob:
     """`named` holds the arguments that chose the levels."""
     require_writable("launch a job")
-    if workers is not None:
-        check_whole_number("The number of workers", workers, 1, 256)
+    check_workers(workers)
     workspace = open_workspace()
     cells, records = workspace.runner.quick.submit(plan_sweep, lineups, choices, options, diagnose).result()
     if not records:

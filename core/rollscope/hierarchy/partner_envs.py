@@ -46,6 +46,14 @@ def partner_level(
     return runs[0].level
 
 
+def partner_low(path: PathLike | None, body: str, seed: int = 0) -> Level:
+    """As `partner_level`, but a low level of another body is refused."""
+    low = partner_level(path, "low", body, seed=seed)
+    if low.body != body:
+        raise MismatchError(f"{low.name} drives the {low.body}, not the {body}. Give another.")
+    return low
+
+
 class HighEnv(SingleEnv[HighBatch]):
     """`low` is the run folder of the frozen low level. Other keyword arguments go to the task."""
 
@@ -61,11 +69,7 @@ class HighEnv(SingleEnv[HighBatch]):
         render_mode: str | None = None,
         **task_options: Any,
     ) -> None:
-        self._low = partner_level(low, "low", body)
-        if self._low.body != body:
-            raise MismatchError(
-                f"{self._low.name} drives the {self._low.body}, not the {body}. Give another."
-            )
+        self._low = partner_low(low, body)
         self._task, self._task_options = task, task_options
         self._skill_penalty = task_class(task).skill_penalty if skill_penalty is None else skill_penalty
         self.handover, _ = choose_handover(body, self._low, None, k=k, delta_max=delta_max)

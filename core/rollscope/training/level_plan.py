@@ -13,7 +13,7 @@ from rollscope.envs.hierarchy.parts import BODIES, TASKS, env_id, task_class
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.hierarchy_runs.level import Level, Role
 from rollscope.hierarchy.handover import choose_handover
-from rollscope.hierarchy.partner_envs import partner_level
+from rollscope.hierarchy.partner_envs import partner_level, partner_low
 from rollscope.hierarchy.task_options import task_options
 from rollscope.training.level_config import DsacConfig, LevelConfig, TaskConfig
 
@@ -153,9 +153,7 @@ def _partners(config: LevelConfig, body: str, task: str | None, seed: int) -> di
         task = task or (None if paths["high"] else "waypoints")
         partners["high"] = partner_level(paths["high"], "high", "point", task, seed)
     if "low" in paths:
-        partners["low"] = low = partner_level(paths["low"], "low", body, seed=seed)
-        if low.body != body:
-            raise MismatchError(f"{low.name} drives the {low.body}, not the {body}. Give another.")
+        partners["low"] = partner_low(paths["low"], body, seed)
     if "expert" in paths:
         partners["expert"] = partner_level(paths["expert"], "low", "point", seed=seed)
     return partners

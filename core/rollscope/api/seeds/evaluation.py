@@ -10,7 +10,7 @@ import numpy as np
 
 from rollscope.api.catalog import scan
 from rollscope.api.rollout_results import Rollout
-from rollscope.api.rollouts import find_rollout
+from rollscope.api.rollouts import check_workers, find_rollout
 from rollscope.api.seeds.from_rollouts import unlogged_run
 from rollscope.api.seeds.run_sets import RunSet
 from rollscope.api.sources import RolloutPlanner
@@ -24,7 +24,7 @@ from rollscope.stats.comparison.options import EVALUATION_RUNS
 from rollscope.stats.comparison.repeats import one_spelling
 from rollscope.stats.comparison.wording import counted
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.planning import MOST_EPISODES, RolloutOptions, check_whole_number
+from rollscope.workspace.planning import MOST_EPISODES, RolloutOptions
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -88,8 +88,7 @@ def start_evaluation(
     cluster: str | None = None,
 ) -> str:
     """Roll out one checkpoint of each run, and return the job's id. Stored episodes are not run again."""
-    if workers is not None:
-        check_whole_number("The number of workers", workers, 1, 256)
+    check_workers(workers)
     title = f"{plan.checkpoint.capitalize()} checkpoint of {counted(len(checkpoints), 'run')}"
     candidates = [_candidates(own, plan) for own in checkpoints]
     return open_workspace().runner.start(
