@@ -1,6 +1,5 @@
 import math
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -51,12 +50,6 @@ def test_a_title_is_skipped_without_expected_names(tmp_path):
     assert table.columns == ("a", "b", "c")
     assert table.numbers("A").tolist() == [1.5, 4]
     assert table.lines.tolist() == [4, 5]
-
-
-def test_a_table_without_a_header_is_read_by_position(tmp_path):
-    table = read_table(saved(tmp_path, "demos, 1.0, 2.0\n0.5, 3.0, N/A\n"), header=False)
-    assert table.text(0) == ["demos", "0.5"]
-    np.testing.assert_array_equal(table.numbers(2), [2, math.nan])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
-from rollscope.api.boards import boards, current_board, filming, is_pinned, pin, wait_for_films
+from rollscope.api.boards import boards, current_board, filming, pin, wait_for_films
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.report.document import UNFINISHED, read_board
 from rollscope.report.exhibit import Clip
@@ -20,12 +20,10 @@ def titles():
 
 
 def test_the_first_pin_makes_a_board_and_the_same_exhibit_is_pinned_once():
-    assert not is_pinned(chart())
     assert pin(chart()).board == "Results"
     boards().edit_pin(current_board().id, current_board().pins[0].id, title="Renamed")
     for exhibit in (chart(), table(), verdict()):
         pin(exhibit)
-    assert is_pinned(chart()) and not is_pinned(chart(seeds="3 to 5"))
     assert titles() == ["Renamed", "Scores", "Verdict"]
     assert [one.kind for one in current_board().pins] == ["chart", "table", "verdict"]
 

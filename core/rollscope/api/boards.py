@@ -10,7 +10,6 @@ from rollscope.progress import Progress, no_progress
 from rollscope.report.board_store import Board, BoardStore, Pin
 from rollscope.report.exhibit import MOST_CLIPS, Clip, Exhibit
 from rollscope.report.pins import clip_errors, exhibit_content, read_clip, store_clip
-from rollscope.specs import digest
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobStatus
 from rollscope.workspace.read_only import require_writable
@@ -36,11 +35,6 @@ def pin(exhibit: Exhibit) -> Pinned:
     store = editable_boards()
     board = current_board() or store.create(FIRST_TITLE, unless_any=True)
     return Pinned(title=add_exhibit(store, board.id, exhibit).title, board=board.title)
-
-
-def is_pinned(exhibit: Exhibit) -> bool:
-    board = current_board()
-    return board is not None and digest(exhibit_content(exhibit)) in (one.id for one in board.pins)
 
 
 def boards() -> BoardStore:

@@ -44,27 +44,27 @@ def read_header(path: Path, expect: Collection[str] = ()) -> tuple[str, ...]:
     return find_layout(path, expect=expect).header
 
 
-def find_layout(path: Path, *, expect: Collection[str] = (), header: bool = True) -> Layout:
+def find_layout(path: Path, *, expect: Collection[str] = ()) -> Layout:
     encoding, text = _read_head(path)
     lines = io.StringIO(text, newline="").readlines()
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
     wanted = {column_key(name) for name in expect}
-    best: tuple[tuple[int, ...], str, int, list[str], int] | None = None
+    best: tuple[tuple[int, ...], str, list[str], int] | None = None
     for separator in (declared[1],) if declared else _SEPARATORS:
         rows = _leading_rows(lines, separator, skip=1 if declared else 0)
         if not rows:
             continue
-        width, agreeing = _usual_width([cells for _, _, cells in rows])
-        known = [len(wanted & set(map(column_key, cells))) for _, _, cells in rows]
-        chosen = _header_row([cells for _, _, cells in rows], known, width) if header else 0
+        width, agreeing = _usual_width([cells for _, cells in rows])
+        known = [len(wanted & set(map(column_key, cells))) for _, cells in rows]
+        chosen = _header_row([cells for _, cells in rows], known, width)
         # Among equals the earlier separator wins, so "1,5;2,5" is two numbers with decimal commas.
         merit = (known[chosen], agreeing if width > 1 else 0, separator == "," and width == 1)
         if best is None or merit > best[0]:
-            start, end, cells = rows[chosen]
-            best = (merit, separator, start, cells if header else [""] * width, end if header else start)
+            end, cells = rows[chosen]
+            best = (merit, separator, cells, end)
     if best is None:
         raise FormatError(f"{path} is empty. Give a table with a header row and at least one row of values.")
-    _, separator, start, names, first_line = best
+    _, separator, names, first_line = best
     return Layout(
         encoding=encoding,
         separator=separator,
@@ -103,15 +103,14 @@ def _encoding_of(head: bytes) -> str:
     return "utf-8"
 
 
-def _leading_rows(lines: list[str], separator: str, skip: int) -> list[tuple[int, int, list[str]]]:
-    """The first rows that are neither empty nor comments, each with the lines that it spans."""
+def _leading_rows(lines: list[str], separator: str, skip: int) -> list[tuple[int, list[str]]]:
+    """The first rows that are neither empty nor comments, each with the line on which it ends."""
     reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True)
-    rows, start = [], skip
+    rows = []
     try:
         for cells in islice(reader, 20 * _HEAD_ROWS):
             if any(cell.strip() for cell in cells) and not is_comment(cells):
-                rows.append((start, skip + reader.line_num, cells))
-            start = skip + reader.line_num
+                rows.append((skip + reader.line_num, cells))
             if len(rows) == _HEAD_ROWS:
                 break
     except csv.Error:

@@ -130,17 +130,14 @@ def clean_text(cell: str) -> str:
     return text[1:] if text[:1] == "'" and text[1:2] in ("=", "+", "-", "@") else text
 
 
-def read_table(
-    path: Path, *, expect: Collection[str] = (), header: bool = True, tolerant: bool = False
-) -> Table:
+def read_table(path: Path, *, expect: Collection[str] = (), tolerant: bool = False) -> Table:
     """Read a CSV or TSV file in any common encoding, skipping titles, comments and empty rows.
 
     Args:
         expect: Names that the header may hold. They tell it from a title of several cells.
-        header: False for a file with no header row. Its columns are then read by position.
         tolerant: Leave out rows with too many cells, and list them, in place of raising `FormatError`.
     """
-    layout = find_layout(path, expect=expect, header=header)
+    layout = find_layout(path, expect=expect)
     large = _read_regular(path, layout) if path.stat().st_size > _LARGE_BYTES else None
     table = large if large is not None else _read_any(path, layout)
     if table.long_lines and not tolerant:
