@@ -38,11 +38,9 @@ class RolloutBatch:
     @classmethod
     def stacked(cls, steps: Sequence[Self]) -> Self:
         """From one entry for each time, whose fields are [env, ...]."""
-        return cls._joined(steps, np.stack)
-
-    @classmethod
-    def from_episodes(cls, episodes: Sequence[Self], envs: int) -> Self:
-        return cls._joined(episodes, lambda parts: from_training_order(np.concatenate(parts), envs))
+        return cls(
+            **{field.name: np.stack([getattr(step, field.name) for step in steps]) for field in fields(cls)}
+        )
 
     def in_training_order(self) -> Self:
         return self._each(to_training_order)
@@ -60,12 +58,6 @@ class RolloutBatch:
 
     def _each(self, change: Callable[[Array], Array]) -> Self:
         return type(self)(**{field.name: change(getattr(self, field.name)) for field in fields(self)})
-
-    @classmethod
-    def _joined(cls, parts: Sequence[Self], join: Callable[[list[Array]], Array]) -> Self:
-        return cls(
-            **{field.name: join([getattr(part, field.name) for part in parts]) for field in fields(cls)}
-        )
 
 
 def generalised_advantages(
