@@ -8,21 +8,39 @@ import numpy as np
 import pytest
 
 import rollscope
-from rollscope.api.boards import board_titled
+from rollscope.api.boards import board_titled, boards
+from rollscope.api.folder_watch import FolderWatch
+from rollscope.api.imitation_trials import TrialOptions
+from rollscope.api.imitators import latest_trial, trial_of
+from rollscope.api.reward_sources import gather_episodes
 from rollscope.api.rollouts import recent_jobs
+from rollscope.api.seeds.run_sets import _CORRECTIONS
+from rollscope.api.sweeps import SweepJob
+from rollscope.api.team_crossplay import CrossPlayJob
+from rollscope.api.team_evaluation import TeamsJob
+from rollscope.report.document import read_board
+from rollscope.rewards.loading import open_reward
+from rollscope.rewards.scoring import score_set
+from rollscope.rewards.spec import RewardSpec
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.reward_scores import read_scores
 
 FIXTURE = Path(__file__).with_name("workspace-1")
 RECORDED = FIXTURE.with_suffix(".json")
+EVALUATION = "seeds.evaluation.v1.bdd59fae7e61be1e7c6f77f9"
 UNFINISHED = {"env": "gather", "steps": 1200, "n_worlds": 2, "episodes_per_save": 2, "batch_size": 16}
 UNFINISHED |= {"hidden_dim": 8, "warmup": 1, "n_evaluation_episodes": 1}
+
+
+def rows(frame, *columns):
+    return frame[list(columns)].round(3).to_numpy().tolist()
 
 
 def results(root):
     """Everything in the index, and the episodes that it names."""
     workspace, found = open_workspace(), {}
-    for job in recent_jobs("rollout"):
-        for rollout in map(rollscope.find_rollout, job.request["rollouts"]):
+    for job in recent_jobs():
+        for rollout in map(rollscope.find_rollout, job.request.get("rollouts", ())):
             episodes = rollout.episodes()
             found[rollout.id] = {
                 "about": [job.title, job.state, rollout.name, rollout.env, rollout.actions, rollout.seeds],
@@ -35,6 +53,82 @@ def results(root):
         "folders": list(map(str, workspace.catalog.folders())),
         "film cap": workspace.films.cap,
     }
+
+
+def jobs(root):
+    return [
+        [job.kind, job.title, job.state, sorted(open_workspace().jobs.metrics(job.id))]
+        for job in recent_jobs()
+    ]
+
+
+def sweeps(root):
+    found = {job.kind: SweepJob(job.id).results() for job in recent_jobs("sweep", "transfer")}
+    [pair] = found["sweep"].cells[0].pairs
+    return {
+        "cells": {
+            kind: [
+                [one.label, one.low, one.high, one.task, one.success_rate, one.error] for one in sweep.cells
+            ]
+            for kind, sweep in found.items()
+        },
+        "episodes": rows(pair.to_frame(), "seed", "return", "success"),
+        "tracking": pair.to_frame("tracking").iloc[:, 1].tolist(),
+        "settings": pair.to_frame("settings")["value"].tolist(),
+        "culprit": pair.culprit,
+        "has a field of subgoals": bool(pair.plot().data),
+    }
+
+
+def teams(root):
+    mixed = CrossPlayJob(recent_jobs("crossplay")[0].id).results()
+    scored = TeamsJob(recent_jobs("teams")[0].id).results()
+    return {
+        "cells": rows(mixed.to_frame(), "host", "guest", "mean", "episodes"),
+        "scores": rows(scored.to_frame(), "algorithm", "mean"),
+        "notes": [*mixed.notes, *scored.notes],
+    }
+
+
+def watch(root):
+    [job] = [job for job in recent_jobs("rollout") if "watch" in job.request]
+    updates = [[[one.name, one.returns] for one in update] for update in FolderWatch(job.id).updates()]
+    return {"folder": job.request["watch"]["folder"], "updates": updates}
+
+
+def trial(root):
+    clone = rollscope.load_imitator(root / "training" / "bc" / "bc" / "Pendulum-v1_0")
+    played = trial_of(clone, latest_trial(clone, TrialOptions(episodes=2, max_steps=5)))
+    return {role: rollout.returns for role, rollout in played.rollouts.items()}
+
+
+def seeds(root):
+    """A run's fresh episodes, and the names that the user corrected."""
+    settings = open_workspace().settings
+    return {
+        "evaluated": [rollscope.find_rollout(one).returns for one in settings.get(EVALUATION)],
+        "corrections": settings.get(_CORRECTIONS),
+    }
+
+
+def rewards(root):
+    """The returns that each kind of reward predicts, its heads, and the scores that were kept."""
+    episodes, found = gather_episodes([root / "demos" / "pendulum.pkl"]).sets[0], {}
+    for path in root.rglob("*.reward"):
+        reward = open_reward(RewardSpec(source=str(path)))
+        kept = read_scores(root, reward, episodes)
+        found[path.name] = {
+            "predicted": [round(float(one.rewards.sum()), 1) for one in score_set(reward, episodes).scores],
+            "kept": kept and [round(float(one.rewards.sum()), 1) for one in kept.scores],
+            "heads": [reward.uncertainty, 0 if reward.sample_heads is None else len(reward.sample_heads)],
+        }
+    return found
+
+
+def folder_board(root):
+    [job] = recent_jobs("report")
+    document = read_board(boards().get(job.request["board"]))
+    return {"pins": [[one.kind, one.title] for one in document.sections], "problems": document.problems}
 
 
 def board(root):
@@ -61,13 +155,14 @@ def files(root):
 
 def scores(root):
     """Short episodes of each kind of policy that Rollscope trains."""
-    policies = [root / "training" / name for name in ("bc", "team")]
+    policies = [root / "training" / name for name in ("bc", "team", "airl")]
     played = [rollscope.roll_out(one, episodes=1, max_steps=5)[0] for one in policies]
     sweep = rollscope.compose(root / "training" / "low", "demo/hierarchy/high/point-maze-high_s0", episodes=1)
     return {"returns": [round(one.returns[0], 2) for one in played], "composed": sweep.cells[0].seeds}
 
 
-READINGS = {reading.__name__: reading for reading in (results, board, files, scores)}
+# `scores` adds jobs of its own, so it comes last.
+READINGS = (results, jobs, sweeps, teams, watch, trial, seeds, rewards, folder_board, board, files, scores)
 
 
 @pytest.fixture
@@ -81,12 +176,13 @@ def recorded(name):
 
 
 def test_everything_reads_as_it_did(stored):
-    for name, reading in READINGS.items():
-        assert reading(stored) == recorded(name), name
+    for reading in READINGS:
+        assert reading(stored) == recorded(reading.__name__), reading.__name__
     [run] = rollscope.train("maddpg", out=stored / "training" / "unfinished", **UNFINISHED)
     assert run.error is None and "Carrying on from episode" in (Path(run.path) / "logger.out").read_text()
 
 
 def test_the_index_is_rebuilt_from_its_files(stored):
     (stored / "index.sqlite").unlink()
-    assert results(stored) == recorded("results")
+    for reading in (results, jobs, sweeps, teams, watch, trial, seeds):
+        assert reading(stored) == recorded(reading.__name__), reading.__name__
