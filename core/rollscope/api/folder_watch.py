@@ -47,7 +47,7 @@ class FolderWatch(RolloutJob):
         """All the results, each time that more checkpoints have been evaluated, until the watch ends."""
         reported: list[str] = []
         while True:
-            job = self.status()
+            job = self._record()
             if job.request["rollouts"] != reported and not job.request["watch"]["evaluating"]:
                 reported = job.request["rollouts"]
                 yield _results_of(job)

@@ -103,7 +103,7 @@ def latest_trial(imitator: Imitator, options: TrialOptions) -> RolloutJob | None
 
 
 def trial_of(imitator: Imitator, job: RolloutJob) -> Trial:
-    return Trial(imitator._record, dict(zip(job.status().request["roles"], job.results(), strict=True)))
+    return Trial(imitator._record, dict(zip(job._record().request["roles"], job.results(), strict=True)))
 
 
 def _request(imitator: Imitator, options: TrialOptions) -> Mapping[str, Any]:

@@ -15,11 +15,15 @@ class Job:
     id: str
 
     def status(self) -> JobStatus:
-        return open_workspace().jobs.get(self.id)
+        return self._record()
 
     def cancel(self) -> None:
         """Stop. What has finished is kept."""
         open_workspace().jobs.cancel(self.id)
+
+    def _record(self) -> JobStatus:
+        """As it is stored, with its request and its result."""
+        return open_workspace().jobs.get(self.id)
 
     def _result(self, progress: Progress | None) -> Any:
         """Wait for the job's JSON result, or raise what stopped it."""

@@ -42,7 +42,7 @@ class RolloutJob(Job):
 
     def results(self) -> Rollouts:
         """The episodes that have finished so far."""
-        return Rollouts(tuple(map(find_rollout, self.status().request["rollouts"])))
+        return Rollouts(tuple(map(find_rollout, self._record().request["rollouts"])))
 
     def wait(self, progress: Progress | None = None) -> Rollouts:
         self._result(progress)

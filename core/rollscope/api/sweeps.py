@@ -36,7 +36,7 @@ class SweepJob(Job):
 
     def results(self) -> Sweep:
         """What has finished so far. Pairs that were refused have their errors from the start."""
-        job, workspace = self.status(), open_workspace()
+        job, workspace = self._record(), open_workspace()
         if job.request["format"] > _FORMAT_VERSION:
             raise WorkspaceError("This sweep was made by a newer Rollscope. Upgrade Rollscope to read it.")
         scores = (job.result or {}).get("scores") or {

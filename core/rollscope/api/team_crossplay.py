@@ -25,7 +25,7 @@ MOST_TEAMS = 16
 class CrossPlayJob(Job):
     def results(self) -> CrossPlay:
         """Of the episodes that have finished so far."""
-        job = self.status()
+        job = self._record()
         return CrossPlay(tuple(read_lineups(job)), job.request["call"])
 
     def wait(self, progress: Progress | None = None) -> CrossPlay:

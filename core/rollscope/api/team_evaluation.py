@@ -20,7 +20,7 @@ TEAMS_JOB = "teams"
 class TeamsJob(Job):
     def results(self) -> TeamScores:
         """Of the episodes that have finished so far."""
-        job = self.status()
+        job = self._record()
         return TeamScores(tuple(read_lineups(job)), job.request["call"])
 
     def wait(self, progress: Progress | None = None) -> TeamScores:
