@@ -1,12 +1,9 @@
 """Trains the demo's levels, composes them for the Hierarchy page, and films the README's Ant."""
 
 from data.recipe import hierarchy_levels
-from data.recipe.scratch import scratch_workspace
+from data.recipe.scratch import export_with_steps, scratch_workspace
 from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
-from rollscope.workspace.bundles import export_bundle
-from rollscope.workspace.episode_store import EpisodeSummary
-from rollscope.workspace.payloads import encode_episodes
 
 BUNDLE = DEMO_FOLDER / "results" / "hierarchy"
 FILM = APP_FOLDER / "docs" / "images" / "ant-maze.gif"
@@ -24,20 +21,12 @@ def make_bundle() -> None:
             start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=EPISODES, diagnose=True),
         ]
         opening = {cell._scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
-        jobs = [sweep.status() for sweep in sweeps]
+        jobs = [sweep._record() for sweep in sweeps]
         records = {name: workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]}
-        kept = {name: workspace.episodes.episodes(records[str(name)].key, range(1)) for name in opening}
+        opened = [records[str(name)] for name in opening]
+        kept = [(record, workspace.episodes.episodes(record.key, range(1))) for record in opened]
 
-    with scratch_workspace() as workspace:
-        workspace.rollouts.save(records.values())
-        for name, episodes in kept.items():
-            record = records[str(name)]
-            assert record.spec is not None
-            payload = encode_episodes(record.spec, episodes)
-            workspace.episodes.add(record.key, payload, [EpisodeSummary.of(episode) for episode in episodes])
-        for job in jobs:
-            workspace.jobs.save(job)
-        export_bundle(workspace, BUNDLE, [job.id for job in jobs])
+    export_with_steps(BUNDLE, jobs, records.values(), kept)
 
 
 def make_film() -> None:

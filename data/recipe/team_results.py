@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-from data.recipe.scratch import scratch_workspace
+from data.recipe.scratch import export_with_steps, scratch_workspace
 from rollscope.api.team_crossplay import start_crossplay
 from rollscope.api.team_evaluation import start_team_evaluation
 from rollscope.api.team_lineups import stored_scores
 from rollscope.files import DEMO_FOLDER
-from rollscope.workspace.bundles import export_bundle
-from rollscope.workspace.episode_store import EpisodeSummary
-from rollscope.workspace.payloads import encode_episodes
 
 BUNDLE = DEMO_FOLDER / "results" / "teams"
 EPISODES = 100
@@ -38,18 +35,10 @@ def main() -> None:
         ]
         jobs = [
             replace(job, result={"scores": {name: stored_scores(name) for name in job.request["rollouts"]}})
-            for job in (mixing.status(), scoring.status())
+            for job in (mixing._record(), scoring._record())
         ]
         records = [workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]]
-    with scratch_workspace() as workspace:
-        workspace.rollouts.save(records)
-        for record, episodes in kept:
-            assert record.spec is not None
-            summaries = [EpisodeSummary.of(episode) for episode in episodes]
-            workspace.episodes.add(record.key, encode_episodes(record.spec, episodes), summaries)
-        for job in jobs:
-            workspace.jobs.save(job)
-        export_bundle(workspace, BUNDLE, [job.id for job in jobs])
+    export_with_steps(BUNDLE, jobs, records, kept)
     for empty in {record.id for record in records} - {record.id for record, _ in kept}:
         (BUNDLE / f"{empty}.npz").unlink()
 

@@ -40,6 +40,8 @@ QUICK = {
     "evaluation_seed": 1_000_000,
 }
 SPREAD = {"env": "spread", "use_dense_rewards": True, "steps": 1_000_000}
+# Agents with one policy and no ids cover two landmarks and leave the third.
+_ON_SPREAD = {"sharedmaddpg": {"agent_ids": True}}
 _DENSE = {"use_dense_rewards": True}
 _CALMER = {"init_noise_scale": 1.0}
 _PATIENT = _CALMER | {
@@ -60,7 +62,7 @@ _KEPT = ("COMPLETED", layout.CONFIG, "config_unique.json", layout.WORLD_PARAMS, 
 
 
 def runs() -> list[tuple[TeamConfig, Run]]:
-    wanted = [(method.name, SPREAD, seed) for seed in SEEDS for method in METHODS]
+    wanted = [(one.name, SPREAD | _ON_SPREAD.get(one.name, {}), seed) for seed in SEEDS for one in METHODS]
     wanted += [(name, {"env": env, "steps": steps, **more}, 0) for env, name, steps, more in OTHER_TASKS]
     kinds: dict[str, Any] = {method.name: method.config for method in METHODS}
     return [(kinds[name](**QUICK | settings), Run(method=name, seed=seed)) for name, settings, seed in wanted]

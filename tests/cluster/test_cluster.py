@@ -33,7 +33,7 @@ def cluster(tmp_path_factory):
 def summaries_then_forget(job):
     """Returns, lengths and a hash of every action, reward and observation."""
     found = [(rollout.error, rollout._summaries) for rollout in job.wait()]
-    assert job.status().result["cached"] == 0
+    assert job._record().result["cached"] == 0
     delete_results(open_workspace(), [job.id])
     return found
 
@@ -103,7 +103,7 @@ def test_killing_a_worker_mid_job_changes_nothing(cluster):
     victim.kill()
     assert job.status().state == "running"
     [rollout] = job.wait()
-    assert (rollout.error, rollout.returns, job.status().result["ran"]) == (None, expected, 200)
+    assert (rollout.error, rollout.returns, job._record().result["ran"]) == (None, expected, 200)
     wait_for(lambda: not set(orphans) & set(processes_in(cluster.folder)), seconds=30)
 
 
@@ -126,7 +126,7 @@ def test_a_sweep_on_a_nannys_workers_is_identical(tmp_path):
         for address in (cluster.address, None):
             job = start_sweep(*levels, episodes=3, seed=4242, diagnose=True, cluster=address)
             job.wait()
-            results.append(job.status().result)
+            results.append(job._record().result)
             delete_results(open_workspace(), [job.id])
     assert results[0] == results[1] and results[0]["ran"] > 0
     assert not any(score["error"] for score in results[0]["scores"].values())
@@ -144,8 +144,8 @@ def test_a_job_waits_for_workers_and_outlives_its_scheduler(tmp_path, caplog):
         with pytest.raises(RollscopeError, match=r"scheduler .* was lost"):
             job.wait()
     assert can_resume(recent_jobs("rollout")[0])
-    resumed = resume_job(job.status())
-    assert len(resumed.wait()[0].returns) == 300 and resumed.status().result["cached"] > 0
+    resumed = resume_job(job._record())
+    assert len(resumed.wait()[0].returns) == 300 and resumed._record().result["cached"] > 0
 
 
 @pytest.mark.slow

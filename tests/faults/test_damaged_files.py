@@ -44,7 +44,7 @@ def test_a_full_disk_stops_the_job_with_a_reason_and_loses_nothing(unbroken, hom
 def test_a_launch_remakes_only_what_a_payload_lost(damage, unbroken):
     def launch():
         job = rollscope.start_rollout("random", env="Dice-v0", env_kwargs={"pause": pause}, **OWN)
-        return job.wait()[0], job.status().result["ran"]
+        return job.wait()[0], job._record().result["ran"]
 
     pause = 1e-9 * len(damage) + 1e-12 * ord(damage[0])  # Each case has a key of its own.
     workspace, (rollout, _) = open_workspace(), launch()

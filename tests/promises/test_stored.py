@@ -9,10 +9,10 @@ import pytest
 
 import rollscope
 from rollscope.api.boards import board_titled, boards
+from rollscope.api.episode_sources import gather_episodes
 from rollscope.api.folder_watch import FolderWatch
 from rollscope.api.imitation_trials import TrialOptions
 from rollscope.api.imitators import latest_trial, trial_of
-from rollscope.api.reward_sources import gather_episodes
 from rollscope.api.rollouts import recent_jobs
 from rollscope.api.seeds.run_sets import _CORRECTIONS
 from rollscope.api.sweeps import SweepJob

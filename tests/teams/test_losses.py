@@ -143,6 +143,20 @@ def test_the_shared_critic_reads_each_agents_own_inputs_first():
     assert last_bias(steps[1][1]) == close([[-2 * 0.64]])
 
 
+def test_with_ids_the_shared_critic_reads_agents_in_their_order_and_is_told_whose_value_to_give():
+    team, config = make("sharedmaddpg", agent_ids=True)
+    set_team(team, CRITICS[:1])
+    team.critic.layers(team.critic.weights.detach())["ids"][0, 1, 2:4] = torch.tensor([3.0, -3.0])
+    found, steps = steps_of(team, config)
+    # Q = o0 + 2·a0 + a1, and 3 more for agent 1: (1, 4). Q' = 9 for both, so the targets are (5.5, 2.5).
+    assert found["critic_loss"] == pytest.approx([4.5**2, 1.5**2], abs=0.02)
+    assert found["actor_loss"] == close([-(1 + 1.8), -(1 + 1.8 + 3)])
+    # Each id learns from its own agent's error alone.
+    ids = steps[0][1]["ids"][0]
+    assert ((ids[:, 2] - ids[:, 3]).numpy()) == pytest.approx([2 * -4.5 / 2, 2 * 1.5 / 2], abs=0.02)
+    assert last_bias(steps[1][1]) == close([[-(2 + 1) / 2 * 0.64]])
+
+
 def test_teamreg_scales_the_predictor_by_lambda_1_and_the_predicted_by_lambda_2():
     team, config = make("teammaddpg", lambdat_1=0.1, lambdat_2=3.0)
     # Agent 0 does 0.6 and expects 0 of agent 1, who does -0.8 and expects 0.8 of agent 0.

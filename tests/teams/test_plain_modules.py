@@ -10,7 +10,7 @@ from torch import nn
 
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.teams import losses
-from rollscope.teams.config import ALGORITHMS, CoachRegConfig, TeamConfig, TeamRegConfig
+from rollscope.teams.config import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 from rollscope.teams.experience import ReplayBuffer
 from rollscope.teams.networks import Team
 from rollscope.teams.saved_model import model_content
@@ -88,6 +88,20 @@ def test_masked_actors_agree_in_training_in_play_and_as_modules():
         plain = PlainNetwork.of(saved[i]["policy"])(observations[i]).detach()
         assert move.action == pytest.approx(plain.tanh().numpy(), abs=1e-4)
         assert stacked[i, :, : ACTIONS[i], 0].numpy() == pytest.approx(plain.numpy(), abs=1e-4)
+
+
+def test_agents_with_ids_differ_and_agree_in_training_in_play_and_as_modules():
+    torch.manual_seed(0)
+    config = SharedConfig(env="spread", hidden_dim=8, agent_ids=True)
+    team = Team(ALGORITHMS["sharedmaddpg"], config, JointSpaces([ONE] * 3, [ONE] * 3))
+    team.policy.weights.detach().normal_()
+    seen = torch.randn(7, 1)
+    stacked = losses._outputs(team, team.policy.weights, torch.stack([seen] * 3)).detach()[..., 0]
+    assert not torch.allclose(stacked[0], stacked[1]) and not torch.allclose(stacked[1], stacked[2])
+    saved = model_content(team, config)["agent_params"]
+    for own, actor, agent in zip(stacked, team.actors(), saved, strict=True):
+        torch.testing.assert_close(PlainNetwork.of(agent["policy"])(seen).detach(), own, atol=1e-4, rtol=0)
+        assert actor.move(seen.numpy()).action == pytest.approx(own.tanh().numpy(), abs=1e-4)
 
 
 def test_an_encoder_learns_from_its_own_agents_critic_alone():

@@ -21,7 +21,7 @@ def wait_for(condition):
 def test_a_repeat_runs_nothing_and_more_episodes_run_only_the_rest():
     def run(episodes, seed=5000):
         job = rollscope.start_rollout("random", env="CartPole-v1", episodes=episodes, seed=seed)
-        return job.wait()[0].returns, job.status().result["ran"]
+        return job.wait()[0].returns, job._record().result["ran"]
 
     twenty, ran = run(20)
     assert ran == 20
@@ -38,10 +38,10 @@ def test_a_cancelled_job_keeps_its_episodes_and_resumes():
     with pytest.raises(rollscope.RollscopeError, match="cancelled"):
         job.wait()
     assert any("of 200 episodes have finished" in note for note in job.results()[0].notes)
-    assert can_resume(job.status())
-    resumed = resume_job(job.status())
+    assert can_resume(job._record())
+    resumed = resume_job(job._record())
     assert resumed.wait()[0].returns == [5] * 200
-    assert resumed.status().result["ran"] < 200
+    assert resumed._record().result["ran"] < 200
 
 
 def test_time_left_ignores_work_that_was_already_cached(monkeypatch):

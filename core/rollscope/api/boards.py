@@ -11,7 +11,7 @@ from rollscope.report.board_store import Board, BoardStore, Pin
 from rollscope.report.exhibit import MOST_CLIPS, Clip, Exhibit
 from rollscope.report.pins import clip_errors, exhibit_content, read_clip, store_clip
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.runner import JobContext
 
@@ -89,7 +89,7 @@ def add_exhibit(store: BoardStore, board_id: str, exhibit: Exhibit) -> Pin:
     return added
 
 
-def filming(pins: Sequence[Pin]) -> list[JobStatus]:
+def filming(pins: Sequence[Pin]) -> list[JobRecord]:
     """The jobs that are still making these pins' films."""
     jobs = []
     for job_id in filter(None, (one.job for one in pins)):

@@ -29,7 +29,7 @@ from rollscope.progress import Progress
 from rollscope.specs import Json
 from rollscope.workspace.arrivals import Arrivals
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
@@ -110,7 +110,7 @@ def running_watch(folder: Path) -> FolderWatch | None:
     return None
 
 
-def _results_of(job: JobStatus) -> Rollouts:
+def _results_of(job: JobRecord) -> Rollouts:
     return Rollouts(tuple(map(find_rollout, job.request["rollouts"])))
 
 

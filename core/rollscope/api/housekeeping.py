@@ -16,7 +16,7 @@ from rollscope.workspace.database import Database
 from rollscope.workspace.film_files import trim_films
 from rollscope.workspace.films import CAP_SETTING
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.read_only import require_writable
 
 PARTS = {
@@ -122,11 +122,11 @@ def set_film_cap(megabytes: float) -> None:
     trim_films(workspace.films.folder, workspace.films.cap, spare_recent=False)
 
 
-def _jobs() -> list[JobStatus]:
+def _jobs() -> list[JobRecord]:
     return [job for job in open_workspace().jobs.newest(limit=_ALL) if "rollouts" in job.request]
 
 
-def _can_go(job: JobStatus) -> bool:
+def _can_go(job: JobRecord) -> bool:
     return job.state != "running" and not job.from_demo
 
 

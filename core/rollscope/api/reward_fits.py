@@ -19,7 +19,7 @@ from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.options import FitOptions, Method
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 FIT_JOB = "reward-fit"
 
@@ -96,7 +96,7 @@ def unused_reward_path(name: str) -> Path:
         number += 1
 
 
-def fit_curves(job: JobStatus) -> dict[str, list[float]]:
+def fit_curves(job: JobRecord) -> dict[str, list[float]]:
     """A running fit's history so far, in the form that a fitted reward records."""
     metrics = open_workspace().jobs.metrics(job.id)
     points = list(zip(metrics.get("loss", ()), metrics.get("held_out_accuracy", ()), strict=False))

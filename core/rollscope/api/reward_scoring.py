@@ -15,7 +15,7 @@ from rollscope.rewards.scoring import ScoredSet, score_set
 from rollscope.rewards.spec import RewardSpec
 from rollscope.specs import digest
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.reward_scores import read_scores, store_scores
 
 SCORING_JOB = "reward-scoring"
@@ -45,7 +45,7 @@ def ready_scores(reward: Reward, sets: Sequence[EpisodeSet]) -> list[ScoredSet] 
     return found if len(found) == len(sets) else None
 
 
-def scoring_job(reward: Reward, sets: Sequence[EpisodeSet]) -> JobStatus | None:
+def scoring_job(reward: Reward, sets: Sequence[EpisodeSet]) -> JobRecord | None:
     """The latest job that was started for just this."""
     wanted = _request(reward, sets)
     return next((job for job in recent_jobs(SCORING_JOB) if job.request == wanted), None)

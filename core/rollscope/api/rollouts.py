@@ -19,7 +19,7 @@ from rollscope.progress import Progress
 from rollscope.specs import ActionMode
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.planning import RolloutOptions, check_whole_number
 from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
@@ -165,14 +165,14 @@ def launch_records(
     return RolloutJob(job_id)
 
 
-def can_resume(job: JobStatus) -> bool:
+def can_resume(job: JobRecord) -> bool:
     if job.state in ("running", "done") or "rollouts" not in job.request or "watch" in job.request:
         return False
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     return all(record.spec is None or record.spec.policy.kind != "python" for record in records)
 
 
-def resume_job(job: JobStatus) -> RolloutJob:
+def resume_job(job: JobRecord) -> RolloutJob:
     """Run the episodes that a cancelled, interrupted or failed job still lacks."""
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     retried = [record if record.spec is None else replace(record, error=None) for record in records]
@@ -195,7 +195,7 @@ def recent_rollouts(limit: int = 400) -> list[Rollout]:
     return [found for found in rollouts if found._summaries]
 
 
-def recent_jobs(*kinds: str, limit: int = 50) -> list[JobStatus]:
+def recent_jobs(*kinds: str, limit: int = 50) -> list[JobRecord]:
     return open_workspace().jobs.newest(*kinds, limit=limit)
 
 

@@ -20,7 +20,7 @@ from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.workspace.chunks import run_chunk
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.rollout_records import RolloutRecord
 
 BASELINE_NAMES = {"random": "Random", "noop": "No-op"}
@@ -99,7 +99,7 @@ def launch_lineups(
     ).id
 
 
-def read_lineups(job: JobStatus) -> list[Lineup]:
+def read_lineups(job: JobRecord) -> list[Lineup]:
     """With the scores so far. The demo's jobs carry theirs, and ship the steps of only a few episodes."""
     shipped = (job.result or {}).get("scores", {})
     lineups = []

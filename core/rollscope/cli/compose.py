@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     document = {
         "cells": [_cell_json(cell) for cell in sweep.cells],
         "notes": sweep.notes,
-        "episodes_run": job.status().result["ran"],
+        "episodes_run": job._record().result["ran"],
         "files": written,
         "output_errors": output_errors,
     }

@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             warn(f"rollscope: no video, but the scores stand. {error}")
     document = {
         "rollouts": list(map(rollout_json, results)),
-        "episodes_run": job.status().result["ran"],
+        "episodes_run": job._record().result["ran"],
         "video": video,
         "video_error": video_error,
     }

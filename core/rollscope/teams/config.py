@@ -163,6 +163,13 @@ TASK_OPTIONS = tuple(one.name for one in fields(TeamConfig) if one.metadata["whe
 
 
 @dataclass(frozen=True, kw_only=True)
+class SharedConfig(TeamConfig):
+    agent_ids: bool = setting(
+        False, "tell the shared networks which agent they serve, so that agents can take roles", basic=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class TeamRegConfig(TeamConfig):
     lambdat_1: float = setting(0.01, "the weight of predicting teammates", label="λ1, predicting", basic=True)
     lambdat_2: float = setting(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rollscope.teams.config import ALGORITHMS, CoachRegConfig, TeamConfig, TeamRegConfig
+from rollscope.teams.config import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 from rollscope.training.protocol import Method, Trainer
 
 
@@ -38,7 +38,7 @@ METHODS = (
         title="Independent DDPG",
         shared_name=("ddpg", _is_team_env),
     ),
-    _method("sharedmaddpg", "MADDPG with one actor and one critic for all agents."),
+    _method("sharedmaddpg", "MADDPG with one actor and one critic for all agents.", SharedConfig),
     _method(
         "teammaddpg",
         "TeamReg: agents learn to predict their teammates, and to be predictable.",

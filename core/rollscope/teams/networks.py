@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.policies.image_encoder import ImageEncoder, frozen_encoder
 from rollscope.policies.team_actors import Actor, Weights, action_size
-from rollscope.teams.config import Algorithm, CoachRegConfig, TeamConfig, TeamRegConfig
+from rollscope.teams.config import Algorithm, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 from rollscope.teams.stacks import Member, Stack
 
 
@@ -43,7 +43,8 @@ class Team:
             encoder.size if (encoder := self.encoder(i)) else math.prod(seen[i].shape) for i in everyone
         ]
 
-        reads = [self._read_by(i) for i in everyone]
+        ids = self.size if isinstance(config, SharedConfig) and config.agent_ids else 0
+        reads = [self._read_by(i, own_first=algorithm.shared and not ids) for i in everyone]
         self.reads = torch.tensor(reads, device=device)
         features, actions = max(self.feature_sizes), max(self.action_sizes)
         self.real = (torch.arange(actions) < torch.tensor(self.action_sizes)[:, None, None]).to(device)
@@ -58,7 +59,7 @@ class Team:
             )
             for i in learners
         ]
-        self.policy = Stack(actors, features, width, config.lr, device, masks)
+        self.policy = Stack(actors, features, width, config.lr, device, masks=masks, agents=ids)
         read = len(reads[0])
         critics = [
             Member(
@@ -69,18 +70,18 @@ class Team:
             for i in learners
         ]
         self.critic = Stack(
-            critics, read * (features + actions), width, config.lr * config.lr_critic_coef, device
+            critics, read * (features + actions), width, config.lr * config.lr_critic_coef, device, agents=ids
         )
         self.coach = None
         if masks:
             coach = Member(_columns(self.feature_sizes, list(everyone)), masks)
             self.coach = Stack([coach], self.size * features, width, config.lr, device)
 
-    def _read_by(self, i: int) -> list[int]:
+    def _read_by(self, i: int, own_first: bool) -> list[int]:
         if not self.algorithm.centralised:
             return [i]
         everyone = list(range(self.size))
-        return [i, *everyone[:i], *everyone[i + 1 :]] if self.algorithm.shared else everyone
+        return [i, *everyone[:i], *everyone[i + 1 :]] if own_first else everyone
 
     def learner(self, agent: int) -> int:
         """The row of the stacks that holds this agent's networks."""
@@ -92,10 +93,13 @@ class Team:
 
     def actors(self) -> list[Actor]:
         """Copies on the CPU, to play with."""
-        policies, shapes = self.policy.state_dicts(self.policy.weights), self.joint.observation_spaces
+        policies, shapes = (
+            self.policy.agent_dicts(self.policy.weights, self.size),
+            self.joint.observation_spaces,
+        )
         return [
             Actor(
-                weights=_arrays(policies[self.learner(i)]),
+                weights=_arrays(policies[i]),
                 space=space,
                 heads=self.heads,
                 own_head=i if self.heads > 1 else 0,

@@ -9,10 +9,11 @@ from rollscope.teams.networks import Team
 def model_content(team: Team, config: TeamConfig) -> dict[str, Any]:
     parts: dict[str, list[Any]] = {}
     for name, stack in (("policy", team.policy), ("critic", team.critic)):
-        parts[name] = stack.state_dicts(stack.weights)
-        parts[f"target_{name}"] = stack.state_dicts(stack.targets)
-        parts[f"{name}_optimizer"] = stack.optimizer_dicts()
-    agents = [{name: rows[team.learner(i)] for name, rows in parts.items()} for i in range(team.size)]
+        parts[name] = stack.agent_dicts(stack.weights, team.size)
+        parts[f"target_{name}"] = stack.agent_dicts(stack.targets, team.size)
+        optimizers = stack.optimizer_dicts()
+        parts[f"{name}_optimizer"] = [optimizers[team.learner(i)] for i in range(team.size)]
+    agents = [{name: rows[i] for name, rows in parts.items()} for i in range(team.size)]
     for i, agent in enumerate(agents):
         if encoder := team.encoder(i):
             agent["f_e"] = {name: weight.cpu() for name, weight in encoder.state_dict().items()}

@@ -24,13 +24,24 @@ class Member(NamedTuple):
 class Stack:
     """G networks: fc1, ln1, ReLU, fc2, ln2, ReLU, fc3, and with `masks` a linear head `emb` on the inputs.
 
+    With `agents`, the one network has a row of `ids` for each agent that it serves, which is added to fc1's
+    outputs. That is the same as reading a one-hot of the agent.
+
     Attributes:
         weights: [G, P], one network in each row.
         targets: their slowly moving copies.
     """
 
     def __init__(
-        self, members: Sequence[Member], inputs: int, width: int, rate: float, device: str, masks: int = 0
+        self,
+        members: Sequence[Member],
+        inputs: int,
+        width: int,
+        rate: float,
+        device: str,
+        *,
+        masks: int = 0,
+        agents: int = 0,
     ) -> None:
         self._members = members
         outputs = max(member.outputs for member in members)
@@ -40,6 +51,9 @@ class Stack:
         for layer, shape in sizes.items():
             self._shapes[f"{layer}.weight"] = shape
             self._shapes[f"{layer}.bias"] = (1, width if layer.startswith("ln") else shape[0])
+        self._stored = tuple(self._shapes)
+        if agents:
+            self._shapes["ids"] = (agents, width)
         self._sizes = [math.prod(shape) for shape in self._shapes.values()]
         # Drawn on the CPU, so that every device starts alike.
         self.weights = self._initial(width).to(device).requires_grad_()
@@ -51,7 +65,7 @@ class Stack:
         rows = torch.zeros(len(self._members), sum(self._sizes))
         for name, block in self.layers(rows).items():
             for member, values in zip(self._members, block, strict=True):
-                bound = (len(member.inputs) if name.startswith(("fc1", "emb")) else width) ** -0.5
+                bound = (len(member.inputs) if name.startswith(("fc1", "emb", "ids")) else width) ** -0.5
                 bound = 3e-3 if name == "fc3.weight" and member.small_outputs else bound
                 if name.startswith("ln"):
                     values.fill_(name.endswith("weight"))
@@ -71,7 +85,7 @@ class Stack:
         """Each network's own, on the CPU, as a torch module with these layers would give it."""
         layers, found = self.layers(rows.detach().cpu()), []
         for index, member in enumerate(self._members):
-            own = {name: block[index] for name, block in layers.items()}
+            own = {name: layers[name][index] for name in self._stored}
             own |= {
                 name: values[0]
                 for name, values in own.items()
@@ -82,17 +96,25 @@ class Stack:
             found.append({name: values.clone() for name, values in own.items()})
         return found
 
+    def agent_dicts(self, rows: Tensor, agents: int) -> list[Layers]:
+        """What each agent computes with. Its id goes into fc1's bias, so it needs no further input."""
+        found = self.state_dicts(rows)
+        if "ids" not in self._shapes:
+            return found * (agents // len(found))
+        ids = self.layers(rows.detach().cpu())["ids"][0]
+        return [{**found[0], "fc1.bias": found[0]["fc1.bias"] + own} for own in ids]
+
     def optimizer_dicts(self) -> list[dict[str, Any]]:
         """Each network's own, as an Adam over that module would give it."""
         settings = {name: self.optimizer.defaults[name] for name in _ADAM_SETTINGS}
-        groups = [{**settings, "params": list(range(len(self._shapes)))}]
+        groups = [{**settings, "params": list(range(len(self._stored)))}]
         if not (state := self.optimizer.state.get(self.weights)):
             return [{"state": {}, "param_groups": groups} for _ in self._members]
         return [
             {
                 "state": {
                     index: {"step": int(state["step"]), "exp_avg": means[name], "exp_avg_sq": squares[name]}
-                    for index, name in enumerate(self._shapes)
+                    for index, name in enumerate(self._stored)
                 },
                 "param_groups": groups,
             }
@@ -113,6 +135,8 @@ class Stack:
 def forward(layers: Layers, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
     """[N, B, in] to [N, B, out]. A one-hot `mask` [N, B, K] is tiled over the first layer's outputs."""
     hidden = linear(layers, "fc1", inputs)
+    if "ids" in layers:
+        hidden = hidden + layers["ids"].transpose(0, 1)
     if mask is not None:
         hidden = hidden * mask.repeat(1, 1, hidden.shape[2] // mask.shape[2])
     hidden = _normalised_relu(layers, "ln1", hidden)

@@ -8,19 +8,19 @@ import streamlit as st
 from rollscope.api.jobs import Job
 from rollscope.errors import UsageError
 from rollscope.ui.text import show_error
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 
-def chosen_job(jobs: Sequence[JobStatus]) -> JobStatus:
+def chosen_job(jobs: Sequence[JobRecord]) -> JobRecord:
     """The job of this kind that the URL names, however old, or else the first."""
     try:
-        named = Job(st.query_params.get("job", "")).status()
+        named = Job(st.query_params.get("job", ""))._record()
     except UsageError:
         return jobs[0]
     return named if named.kind == jobs[0].kind else jobs[0]
 
 
-def job_picker(jobs: Sequence[JobStatus], current: JobStatus, show: Callable[[str], None]) -> None:
+def job_picker(jobs: Sequence[JobRecord], current: JobRecord, show: Callable[[str], None]) -> None:
     """`show` is given the id of the job that the user picks."""
     labels = {job.id: _label(job) for job in (*jobs, current)}
     # A new key for each job: a poll may still carry the old widget's value, which would count as a change.
@@ -40,14 +40,14 @@ def job_picker(jobs: Sequence[JobStatus], current: JobStatus, show: Callable[[st
     )
 
 
-def show_why_incomplete(job: JobStatus) -> None:
+def show_why_incomplete(job: JobRecord) -> None:
     if job.error:
         show_error(job.error)
     if job.state in ("cancelled", "interrupted"):
         st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
 
 
-def _label(job: JobStatus) -> str:
+def _label(job: JobRecord) -> str:
     if job.from_demo:
         return f"{job.title} · demo"
     return f"{job.title} · {time.strftime('%d %b %H:%M:%S', time.localtime(job.created))}"

@@ -10,7 +10,7 @@ from rollscope.figures.numbers import counted, duration_text
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import plain
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 _POLL_BUSY_SECONDS, _POLL_IDLE_SECONDS = 0.5, 3.0
 _REDRAW_SECONDS = 1.5
@@ -18,8 +18,8 @@ _WAIT_FOR_ALL_SECONDS, _WAIT_FOR_SOME_SECONDS = 0.25, 0.8
 
 
 def job_panel(
-    *kinds: str, live: bool = False, extra: Callable[[JobStatus], None] | None = None
-) -> list[JobStatus]:
+    *kinds: str, live: bool = False, extra: Callable[[JobRecord], None] | None = None
+) -> list[JobRecord]:
     """Show the running jobs of these kinds, and redraw the page when one starts or ends.
 
     Args:
@@ -61,19 +61,19 @@ def let_results_arrive(job_id: str) -> None:
         time.sleep(0.01)
 
 
-def _states(jobs: Sequence[JobStatus]) -> list[tuple[str, str]]:
+def _states(jobs: Sequence[JobRecord]) -> list[tuple[str, str]]:
     return [(job.id, job.state) for job in jobs]
 
 
-def _work(job: JobStatus) -> object:
+def _work(job: JobRecord) -> object:
     return job.done, "watch" in job.request and (job.request["rollouts"], _is_idle_watch(job))
 
 
-def _is_idle_watch(job: JobStatus) -> bool:
+def _is_idle_watch(job: JobRecord) -> bool:
     return "watch" in job.request and not job.request["watch"]["evaluating"]
 
 
-def _show_progress(job: JobStatus) -> None:
+def _show_progress(job: JobRecord) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         if _is_idle_watch(job):
             waiting = job.request["watch"]["waiting"]

@@ -10,7 +10,7 @@ from rollscope.errors import WorkspaceError
 from rollscope.files import DEMO_FOLDER, atomic_write, file_sha256
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import Workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.payloads import encode_episodes
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -40,7 +40,7 @@ def export_bundle(
                 temporary.write_bytes(encode_episodes(record.spec, episodes, compress=True))
     content = {
         "format": FORMAT_VERSION,
-        # See `JobStatus.from_demo`.
+        # See `JobRecord.from_demo`.
         "jobs": [asdict(replace(job, created=order, finished=order)) for order, job in enumerate(jobs)],
         "rollouts": [asdict(record) for record in records],
         "episodes": summaries,
@@ -71,4 +71,4 @@ def adopt_bundle(workspace: Workspace, folder: Path) -> None:
             workspace.episodes.add(record.key, (folder / f"{record.id}.npz").read_bytes(), summaries)
     workspace.rollouts.save(records, created=0)
     for entry in content["jobs"]:
-        workspace.jobs.save(JobStatus(**entry))
+        workspace.jobs.save(JobRecord(**entry))

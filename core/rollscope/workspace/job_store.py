@@ -24,7 +24,7 @@ _REPORT_EVERY_SECONDS = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobStatus:
+class JobRecord:
     id: str
     kind: str
     title: str
@@ -51,7 +51,7 @@ class JobStore:
         self._unsaved: dict[str, dict[str, Any]] = {}
 
     def create(self, kind: str, title: str, request: Json) -> str:
-        job = JobStatus(
+        job = JobRecord(
             id=uuid.uuid4().hex[:8],
             kind=kind,
             title=title,
@@ -62,7 +62,7 @@ class JobStore:
         self.save(job)
         return job.id
 
-    def save(self, job: JobStatus) -> None:
+    def save(self, job: JobRecord) -> None:
         row = (
             *(job.id, job.kind, json.dumps(job.title), json.dumps(job.request), job.state, _this_process()),
             *(job.created, job.finished, job.done, job.total, job.seconds_left),
@@ -98,12 +98,12 @@ class JobStore:
         statement = "SELECT 1 FROM jobs WHERE id = ? AND state = 'running'"
         return job_id not in self._unsaved and bool(self._database.query(statement, job_id))
 
-    def get(self, job_id: str) -> JobStatus:
+    def get(self, job_id: str) -> JobRecord:
         if not (found := self._select("WHERE id = ?", job_id)):
             raise UsageError(f"This workspace has no job '{job_id}'. Pick another one.")
         return found[0]
 
-    def newest(self, *kinds: str, limit: int = 50) -> list[JobStatus]:
+    def newest(self, *kinds: str, limit: int = 50) -> list[JobRecord]:
         """Of these kinds, or of any if none is given. A negative limit is none."""
         of_kinds = "? = '[]' OR kind IN (SELECT value FROM json_each(?))"
         return self._select(
@@ -137,7 +137,7 @@ class JobStore:
             *(done, total, seconds_left, job_id),
         )
 
-    def _select(self, which: str, *parameters: Any) -> list[JobStatus]:
+    def _select(self, which: str, *parameters: Any) -> list[JobRecord]:
         self._save_endings()
         unsaved = dict(self._unsaved)
         rows = map(dict, self._database.query(f"SELECT * FROM jobs {which}", *parameters))
@@ -183,9 +183,9 @@ class JobProgress:
             raise CancelledError("The job was cancelled.")
 
 
-def _status(row: dict[str, Any]) -> JobStatus:
+def _status(row: dict[str, Any]) -> JobRecord:
     owner = row.pop("owner")
-    job = JobStatus(**row | {name: json.loads(row[name]) for name in ("title", "request", "result", "error")})
+    job = JobRecord(**row | {name: json.loads(row[name]) for name in ("title", "request", "result", "error")})
     return replace(job, state="interrupted") if job.state == "running" and _is_gone(owner) else job
 
 

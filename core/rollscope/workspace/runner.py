@@ -17,7 +17,7 @@ from rollscope.specs import Json
 from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.database import Database
-from rollscope.workspace.job_store import JobProgress, JobStatus, JobStore
+from rollscope.workspace.job_store import JobProgress, JobRecord, JobStore
 from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.worker_pool import REPEATABLE, WorkerPool
 
@@ -128,7 +128,7 @@ class Runner:
             with pool.in_use():
                 yield EpisodeWorkers(pool, lambda: min(pool.capacity(), workers or pool.capacity()))
 
-    def wait(self, job_id: str, progress: Progress | None = None) -> JobStatus:
+    def wait(self, job_id: str, progress: Progress | None = None) -> JobRecord:
         """Block until the job ends. Ctrl-C cancels it; finished work is kept."""
         try:
             with shown(progress, self._jobs.get(job_id).title) as report:

@@ -17,7 +17,7 @@ from rollscope.training.request import TrainingRequest
 from rollscope.training.run_record import Curves, read_curves, read_log
 from rollscope.training.runs import STARTING
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -202,13 +202,13 @@ def axis_name(name: str) -> str:
     return name.rpartition(".")[2].replace("_", " ")
 
 
-def training_jobs() -> list[JobStatus]:
+def training_jobs() -> list[JobRecord]:
     return open_workspace().jobs.newest(TRAINING_JOB, limit=_REMEMBERED_JOBS)
 
 
 def recent_trainings() -> list[Training]:
     """The newest first."""
-    launches: dict[str, dict[str, JobStatus]] = {}
+    launches: dict[str, dict[str, JobRecord]] = {}
     for job in training_jobs():
         # A run that was resumed has several jobs, and the newest speaks for it.
         launches.setdefault(job.request["training"], {}).setdefault(job.request["path"], job)
@@ -224,7 +224,7 @@ def find_training(training_id: str) -> Training:
     )
 
 
-def _training(training_id: str, jobs: Sequence[JobStatus]) -> Training:
+def _training(training_id: str, jobs: Sequence[JobRecord]) -> Training:
     about = jobs[0].request
     ordered = sorted(jobs, key=lambda job: (job.request["variant"], job.request["seed"]))
     return Training(
@@ -236,7 +236,7 @@ def _training(training_id: str, jobs: Sequence[JobStatus]) -> Training:
     )
 
 
-def _run(job: JobStatus) -> TrainingRun:
+def _run(job: JobRecord) -> TrainingRun:
     is_starting = (job.done, job.total) == STARTING
     active: RunState = "starting" if is_starting else "training" if job.total else "queued"
     return TrainingRun(

@@ -13,7 +13,7 @@ from rollscope.formats.items import Item
 from rollscope.ui.policy_choices import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 _JOB = "demos.job"
 _THE_BOT, _AS_TRAINED, _FIRST_LEVEL = "The BabyAI bot", "The one it was trained on", "BabyAI-GoToObj-v0"
@@ -28,7 +28,7 @@ def generation_form() -> None:
             _show_form()
 
 
-def finished_here(jobs: Sequence[JobStatus]) -> Path | None:
+def finished_here(jobs: Sequence[JobRecord]) -> Path | None:
     """The set that this tab asked for, once, when it is ready. A failure is shown until the next try."""
     job = next((job for job in jobs if job.id == st.session_state.get(_JOB)), None)
     if job is None or job.state == "running":
@@ -40,7 +40,7 @@ def finished_here(jobs: Sequence[JobStatus]) -> Path | None:
     return Path(job.result["path"])
 
 
-def show_rate(job: JobStatus) -> None:
+def show_rate(job: JobRecord) -> None:
     latest = open_workspace().jobs.latest_metrics(job.id)
     if latest and job.seconds_left:
         speed = (job.total - job.done) / job.seconds_left

@@ -125,7 +125,7 @@ def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -
 
 
 def _follow_trial(imitator: Imitator, options: TrialOptions, job: RolloutJob, lead: DeltaGenerator) -> None:
-    status, trial = job.status(), trial_of(imitator, job)
+    status, trial = job._record(), trial_of(imitator, job)
     if status.state not in ("running", "done"):
         show_error(status.error or f"The trial was {status.state}.")
         if can_launch() and st.button("Play it again", key="learn.again"):

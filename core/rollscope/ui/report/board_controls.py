@@ -14,7 +14,7 @@ from rollscope.report.board_store import Board
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_toasted, headline, show_error
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 
 def attempt(change: Callable[..., object], *arguments: Any, **options: Any) -> None:
@@ -66,7 +66,7 @@ def chosen_board() -> Board | None:
     return board
 
 
-def show_empty(board: Board | None, filling: JobStatus | None) -> None:
+def show_empty(board: Board | None, filling: JobRecord | None) -> None:
     if filling is not None and filling.state == "running":
         headline("The report is being made.", "Each part appears here as it is ready.")
     elif not can_launch():

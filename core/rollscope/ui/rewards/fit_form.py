@@ -17,7 +17,7 @@ from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
 from rollscope.ui.rewards.choices import REWARD
 from rollscope.ui.text import errors_shown, show_error
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 _AWAITED = "awaited_fit"
 _ABOUT = {
@@ -35,12 +35,12 @@ def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
         _fit_dialog([group.label for group in suggested])
 
 
-def show_live_curves(job: JobStatus) -> None:
+def show_live_curves(job: JobRecord) -> None:
     if job.kind == FIT_JOB and (history := fit_curves(job))["update"]:
         show_chart(learning_curves(history, height=190), f"live.{job.id}", None, clickable=False)
 
 
-def follow_fit(jobs: Sequence[JobStatus]) -> None:
+def follow_fit(jobs: Sequence[JobRecord]) -> None:
     """Switch to the reward that this tab started, once it is ready. Call it before the reward is chosen."""
     job = next((job for job in jobs if job.id == st.session_state.get(_AWAITED)), None)
     if job is None or job.state == "running":

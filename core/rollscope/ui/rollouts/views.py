@@ -16,7 +16,7 @@ from rollscope.ui.charts import show_chart
 from rollscope.ui.rollouts.watching import Watching, forget_watching
 from rollscope.ui.tables import csv_button, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 CHART = "returns"
 _MOST_LISTED = 8
@@ -32,7 +32,7 @@ def show_job(job_id: str) -> None:
     st.query_params["job"] = job_id
 
 
-def show_job_trouble(job: JobStatus, results: Rollouts) -> None:
+def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
     if job.error:
         show_error(job.error)
     if job.state in ("cancelled", "interrupted"):

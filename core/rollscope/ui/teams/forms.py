@@ -17,7 +17,7 @@ from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import library
 from rollscope.ui.teams.selection import select
 from rollscope.ui.text import errors_shown
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 _TEAMS_MIXED_AT_FIRST = 4
 
@@ -72,7 +72,7 @@ def mix_unasked(teams: dict[str, list[Item]]) -> None:
         _launch(start_crossplay, most[:_TEAMS_MIXED_AT_FIRST], {})
 
 
-def offer_new_teams(teams: dict[str, list[Item]], jobs: Sequence[JobStatus]) -> None:
+def offer_new_teams(teams: dict[str, list[Item]], jobs: Sequence[JobRecord]) -> None:
     """Teams that have been trained, or added to the Library, since these jobs."""
     known = {entry.get("path") for job in jobs for entry in job.request["lineups"]}
     new = [item for items in teams.values() for item in items if short_path(item.path) not in known]

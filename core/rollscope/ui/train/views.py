@@ -19,7 +19,7 @@ from rollscope.ui.text import plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.onward import listed_folder, onward_buttons
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
-from rollscope.workspace.job_store import JobStatus
+from rollscope.workspace.job_store import JobRecord
 
 _SHOWN = "training"
 _LOG_LINES = 200
@@ -37,7 +37,7 @@ def select(training_id: str) -> None:
 
 def training_picker(trainings: Sequence[Training]) -> None:
     listed = {
-        one.id: JobStatus(
+        one.id: JobRecord(
             id=one.id, kind=TRAINING_JOB, title=one.title, request={}, state="done", created=one._started
         )
         for one in trainings
