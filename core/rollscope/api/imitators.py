@@ -131,5 +131,7 @@ def imitators_among(items: Iterable[Item], env: str | None, source: str) -> dict
     found: dict[str, Imitator] = {}
     for imitator in map(load_imitator, ordered):
         if imitator._record.env.id == env or printable(source) in imitator._record.teacher.sources:
-            found[printable(str(imitator.path)) if imitator.name in found else imitator.name] = imitator
+            # The shortest name that is still free, since a sidebar has little room.
+            names = ("/".join(imitator.path.parent.parts[-2:]), imitator.name, str(imitator.path))
+            found[next(name for name in map(printable, names) if name not in found)] = imitator
     return found

@@ -7,13 +7,12 @@ import plotly.graph_objects as go
 
 from rollscope.figures.seed_marks import label, room_around, score_title, seed_label, series_colours
 from rollscope.figures.theme import NEUTRAL, chart_text, style, translucent
-from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN
+from rollscope.formats.logs.names import spoken_metric
 from rollscope.stats.bands import Band
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.curves import LearningCurve, learning_curves, profiles, sample_efficiency
 from rollscope.stats.comparison.options import STATISTIC_NAMES
 
-_METRIC_NAMES = {EVAL_RETURN: "Evaluation return", TRAIN_RETURN: "Training return"}
 _MOST_SEED_LINES = 30
 _MOST_COUNT_MARKS = 4
 
@@ -47,7 +46,8 @@ def task_curves(analysis: Analysis, arena: str, *, smoothing: float, each_seed: 
             )
     figure.update_yaxes(range=room_around(np.concatenate([curve.seeds.ravel() for curve in curves])))
     metric = str(curves[0].runs[0].metric)
-    style(figure, x=curves[0].unit.capitalize(), y=chart_text(_METRIC_NAMES.get(metric, metric)))
+    said = spoken_metric(metric)
+    style(figure, x=curves[0].unit.capitalize(), y=chart_text(said if said == metric else said.capitalize()))
     title = {"text": f"<b>{chart_text(arena)}</b>", "font": {"size": 17}, "x": 0}
     return figure.update_layout(showlegend=True, title=title, legend={"x": 1, "xanchor": "right"})
 

@@ -23,7 +23,7 @@ class Correlation:
 
     def __str__(self) -> str:
         interval = (
-            "" if self.low is None else f" [{correlation_text(self.low)}, {correlation_text(self.high)}]"
+            "" if self.low is None else f" ({correlation_text(self.low)} to {correlation_text(self.high)})"
         )
         return correlation_text(self.value) + interval
 

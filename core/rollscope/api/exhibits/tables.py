@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rollscope.figures.numbers import number_text
+from rollscope.formats.logs.names import spoken
 from rollscope.report.exhibit import Table
 from rollscope.stats.correlation import correlation_text
 
@@ -19,9 +20,10 @@ _HEADINGS = {
     "effective_samples": "Fewest effective samples",
     "mean_low": "95% low",
     "mean_high": "95% high",
-    "reward_sd": "Sd between rewards",
-    "episode_sd": "Sd between episodes",
+    "reward_sd": "SD between rewards",
+    "episode_sd": "SD between episodes",
 }
+_ALGORITHMS = ("algorithm", "name")
 _SHARES = ("success_rate", "gain_kept")
 
 
@@ -52,6 +54,8 @@ def readable(frame: "pd.DataFrame") -> Table:
                 columns[name], columns.pop(f"{name}_low"), columns.pop(f"{name}_high"), strict=True
             )
             columns[name] = [_with_interval(*estimate) for estimate in estimates]
+        elif name in _ALGORITHMS:
+            columns[name] = [spoken(one) if isinstance(one, str) else one for one in columns[name]]
         elif name in _SHARES:
             columns[name] = [
                 None if share is None else f"{share:.0%}".replace("-", "−") for share in columns[name]

@@ -24,6 +24,7 @@ from rollscope.api.seeds.run_sets import RunSet
 from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, output_path, short_path
+from rollscope.formats.logs.names import spoken_metric
 from rollscope.formats.logs.run import RunLog
 from rollscope.progress import Progress
 from rollscope.stats.comparison.analysis import Analysis
@@ -66,21 +67,20 @@ class Comparison(Displayed):
     def metric(self) -> str:
         if self._analysis.options.metric == EVALUATION_RUNS:
             return EVALUATION_RUNS
-        runs, panel = self._analysis.runs, self._analysis.panel
-        counted_runs = [run for run in runs if run.arena in panel.arenas] or runs
-        return listed(dict.fromkeys(run.metric for run in counted_runs if run.metric)) or "nothing"
+        return listed(self._metrics) or "nothing"
 
     @cached_property
     def method(self) -> str:
         """How the numbers were made, in one line."""
         options = self._analysis.options
-        score = f"{AGGREGATE_NAMES[options.aggregate]} of {self.metric}"
+        metric = listed(map(spoken_metric, self._metrics)) or "nothing"
+        score = f"{AGGREGATE_NAMES[options.aggregate]} of {metric}"
         if options.metric == EVALUATION_RUNS:
             how = {"min": "lowest", "max": "highest"}.get(options.aggregate, "mean")
             episodes = counted(self._plan.episodes, "fresh episode")
             score = f"{how} return of its {self._plan.checkpoint} checkpoint over {episodes}"
         elif not self._has_history:
-            score = f"{self.metric} as given"
+            score = f"{metric} as given"
         statistic = STATISTIC_NAMES[options.statistic]
         return f"Each seed scores the {score}. Shown: {statistic} over seeds, with {self._error_bars}."
 
@@ -208,6 +208,12 @@ class Comparison(Displayed):
             f"{self._plan.episodes:,} others that share no seed with them. "
             f"{sum(gap > 0 for gap in fell)} of {len(rows)} scored lower on the new ones."
         ]
+
+    @property
+    def _metrics(self) -> list[str]:
+        runs, panel = self._analysis.runs, self._analysis.panel
+        counted_runs = [run for run in runs if run.arena in panel.arenas] or runs
+        return list(dict.fromkeys(run.metric for run in counted_runs if run.metric))
 
     @property
     def _has_history(self) -> bool:

@@ -36,6 +36,7 @@ KNOWN_ALGORITHMS = frozenset(
 )
 
 _PAPER_NAMES = {"qrdqn": "QR-DQN", "crossq": "CrossQ", "droq": "DroQ", "drq": "DrQ"}
+_METRIC_NAMES = {EVAL_RETURN: "evaluation return", TRAIN_RETURN: "training return"}
 _ALIASES = {
     EVAL_RETURN: _names(
         "eval_return eval/mean_reward eval_total_reward_exploit eval_total_reward eval/return "
@@ -84,3 +85,8 @@ def spoken(name: str) -> str:
     if first not in KNOWN_ALGORITHMS:
         return name
     return _PAPER_NAMES.get(first, first.upper() if len(first) <= 6 else first) + space + rest
+
+
+def spoken_metric(metric: str) -> str:
+    """Our two common names in words; any other as its log has it."""
+    return _METRIC_NAMES.get(metric, metric)

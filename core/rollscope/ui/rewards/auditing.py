@@ -9,7 +9,6 @@ from rollscope.api.episode_sources import Gathered, gather_episodes
 from rollscope.api.reward_audits import RewardAudit
 from rollscope.api.reward_library import EpisodeGroup
 from rollscope.api.reward_scoring import masked_for, ready_scores, scoring_job, start_scoring
-from rollscope.errors import UsageError
 from rollscope.rewards.audit import Audit, Truth
 from rollscope.rewards.model import Reward
 from rollscope.ui.access import can_launch
@@ -20,7 +19,7 @@ from rollscope.ui.text import plain, show_error, show_notes
 
 
 class NotScoredError(Exception):
-    """A worker has yet to score these episodes. The page has said so already."""
+    """There are no episodes, or a worker has yet to score them. The page has said so already."""
 
 
 class _PendingError(Exception):
@@ -33,10 +32,12 @@ def audit_of(
     groups = choices.episodes if groups is None else groups
     reward = reward or choices.reward
     if not groups:
-        raise UsageError(
-            f"There are no episodes{f' of {reward.env}' if reward.env else ''} to score with {reward.name} "
-            f"yet. {advice('Launch some on the Rollouts page, where noop and random need no checkpoint.')}"
+        of_env = f" of {reward.env}" if reward.env else ""
+        lead(
+            f"There are no episodes{of_env} for {reward.name} to score yet.",
+            advice("Launch some on the Rollouts page, where noop and random need no checkpoint."),
         )
+        raise NotScoredError
     # Every reward scores the same episodes, but only the chosen one was trained on the demonstrations.
     groups = [*groups, *(group for group in choices.demonstrations if group not in groups)]
     shown = choices.demonstrations if reward is choices.reward else ()
