@@ -8,6 +8,7 @@ from rollscope.api.catalog import checkpoint_facts
 from rollscope.api.library_table import filtered, item_table, library_headline, run_table
 from rollscope.api.watching import episode_track, save_tracks
 from rollscope.files import DEMO_FOLDER
+from rollscope.formats.items import Item
 from rollscope.player.tracks import Curve, Track, track_data
 
 NORMALISED = "demo/runs/trpo/Pendulum-v1_1/Pendulum-v1.zip"
@@ -119,6 +120,19 @@ def test_the_library_groups_runs_and_searches_by_plain_words():
         ["trpo/Pendulum-v1_2", 10, 40_000, 1]
     ]
     assert filtered(table, ".*(", [], []).empty
+
+
+def test_a_run_borrows_what_its_files_know_unless_they_are_unrelated():
+    def checkpoint(run, step, env, algorithm):
+        path = f"/{run}/{step}.zip"
+        return Item(
+            path=path, kind="checkpoint", format="sb3", run=run, env=env, algorithm=algorithm, step=step
+        )
+
+    one_run = [checkpoint("one", 1, "Ant-v5", "SAC"), checkpoint("one", 2, None, "SAC")]
+    unrelated = [checkpoint("two", 1, "Ant-v5", "SAC"), checkpoint("two", 2, None, "PPO")]
+    runs = run_table(item_table([*one_run, *unrelated]))
+    assert runs[["env", "algorithm"]].fillna("").to_numpy().tolist() == [["Ant-v5", "SAC"], ["", "PPO"]]
 
 
 def test_checkpoints_of_one_step_are_told_apart_by_their_files(tmp_path):

@@ -93,6 +93,10 @@ def run_table(table: pd.DataFrame) -> pd.DataFrame:
     groups = in_runs.sort_values(["is_checkpoint", "step"], na_position="first", kind="stable").groupby("run")
     runs = groups.tail(1).sort_index().set_index("run", drop=False)
     known = groups[["env", "algorithm", "seed", "problem"]].last()
+    # A folder of unrelated checkpoints must not lend one's env to another.
+    checkpoints = in_runs[in_runs["is_checkpoint"]].groupby("run")[["env", "algorithm"]]
+    mixed = (checkpoints.nunique() > 1).any(axis=1).reindex(known.index, fill_value=False)
+    known.loc[mixed] = runs.loc[known.index[mixed], known.columns]
     runs = runs.assign(
         **{name: known[name] for name in known.columns}, checkpoints=groups["is_checkpoint"].sum()
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import PALETTE, chart_text, colours_for
+from rollscope.figures.theme import chart_text, colours_for
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.names import run_name
 from rollscope.stats.comparison.analysis import Analysis
@@ -24,10 +24,7 @@ def label(name: str) -> str:
 def series_colours(analysis: Analysis, names: Sequence[str]) -> dict[str, str]:
     """The panel's colours are settled first, so that they are the same in every chart."""
     colours = colours_for(analysis.panel.names)
-    others = colours_for(name for name in names if name not in colours)
-    spare = [colour for colour in PALETTE if colour not in (*colours.values(), *others.values())]
-    taken = set(colours.values())
-    return colours | {name: spare.pop() if own in taken and spare else own for name, own in others.items()}
+    return colours | colours_for((name for name in names if name not in colours), colours.values())
 
 
 def score_title(analysis: Analysis) -> str:

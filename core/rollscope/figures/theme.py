@@ -2,7 +2,7 @@
 
 import html
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import plotly.graph_objects as go
@@ -12,6 +12,8 @@ from rollscope.episode import Array
 
 # After Okabe and Ito, with the darkest and lightest moved towards the middle to suit both themes.
 PALETTE = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
+# Only for a chart with more series than the palette has colours.
+_RESERVE = ("#9C5F3A", "#7DB83A", "#B04AC9", "#1B8A9B")
 NEUTRAL = "#8A92A3"
 TRUE_COLOUR, PREDICTED_COLOUR = PALETTE[0], PALETTE[1]
 HIGHLIGHT = "#E5386D"
@@ -29,15 +31,13 @@ def colour_for(name: str) -> str:
     return PALETTE[place % len(PALETTE)]
 
 
-def colours_for(names: Iterable[str]) -> dict[str, str]:
-    """Each series' own colour, unless another series in the same chart has a better claim to it."""
+def colours_for(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """Each series' own colour, unless it is `taken` or another series has a better claim to it."""
     ordered = sorted(set(names), key=lambda name: (name.casefold() not in _ALGORITHMS, name))
     owners = {colour_for(name): name for name in reversed(ordered)}
-    spare = [colour for colour in PALETTE if colour not in owners]
-    return {
-        name: colour_for(name) if owners[colour_for(name)] == name or not spare else spare.pop(0)
-        for name in ordered
-    }
+    keeping = {name for colour, name in owners.items() if colour not in taken}
+    spare = [colour for colour in (*PALETTE, *_RESERVE) if colour not in (*owners, *taken)]
+    return {name: colour_for(name) if name in keeping or not spare else spare.pop(0) for name in ordered}
 
 
 def translucent(colour: str, opacity: float) -> str:
