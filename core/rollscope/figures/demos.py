@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from rollscope.episode import Array
 from rollscope.figures.theme import PALETTE, chart_text, style, translucent
 
-_MOST_BINS, _MOST_DIMENSIONS, _HEIGHT = 30, 24, 250
+_FEWEST_BINS, _MOST_BINS, _MOST_DIMENSIONS, _HEIGHT = 8, 30, 24, 250
 
 
 def distribution_figure(values: Mapping[str, Array], measure: str) -> go.Figure:
@@ -31,6 +31,8 @@ def distribution_figure(values: Mapping[str, Array], measure: str) -> go.Figure:
             customdata=[[place, int(one), int(n)] for one, n in zip(known[firsts], counts, strict=True)],
             hovertemplate="%{customdata[2]:,} near %{x:,.4~g}<br>Click to watch one<extra></extra>",
         )
+    if len(edges) == 2:
+        figure.update_xaxes(range=[edges[0] - 3, edges[1] + 3], tickvals=[edges.mean()])
     return _styled(figure, measure, "Demonstrations")
 
 
@@ -74,7 +76,7 @@ def _edges(values: Array) -> Array:
     if (values == values.round()).all() or low == high:
         width = max(1, np.ceil((high - low + 1) / _MOST_BINS))
         return np.asarray(low - 0.5 + width * np.arange((high - low) // width + 2))
-    return np.linspace(low, high, _MOST_BINS + 1)
+    return np.linspace(low, high, min(_MOST_BINS, max(_FEWEST_BINS, len(values) // 4)) + 1)
 
 
 def _styled(figure: go.Figure, x: str, y: str) -> go.Figure:

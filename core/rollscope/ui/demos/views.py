@@ -52,6 +52,8 @@ def show_charts(shown: Selection, other: DemoSet | None) -> None:
         "actions": any(one._contents.has_actions for one in sets),
     }
     views = [view for view in _CHARTS if offered.get(view, True)]
+    if len({length for one in sets for length in one.lengths.tolist()}) == 1:
+        views.sort(key=lambda view: view == "length")
     tabs = st.tabs([view.title() for view in views], key="chart", on_change="rerun", bind="query-params")
     for view, tab in zip(views, tabs, strict=True):
         if tab.open:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 import streamlit as st
 
@@ -23,6 +24,7 @@ from rollscope.workspace.job_store import JobRecord
 
 _SHOWN = "training"
 _LOG_LINES = 200
+_RUNS_UNSCROLLED = 10
 _MOST_OTHERS = 5
 
 
@@ -63,7 +65,8 @@ def show_training(trainings: Sequence[Training]) -> None:
     chart, runs = st.columns([3, 2], gap="medium")
     with chart:
         _show_curves_or_log(training, metric)
-    with runs, st.container(height=420, border=False, gap="xxsmall", key="train-runs"):
+    height: int | Literal["content"] = "content" if len(training) <= _RUNS_UNSCROLLED else 420
+    with runs, st.container(height=height, border=False, gap="xxsmall", key="train-runs"):
         show_runs(training, metric)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.code(shlex.join(training.command), "bash", wrap_lines=True)
