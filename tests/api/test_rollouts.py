@@ -45,6 +45,14 @@ def test_missing_statistics_are_named_as_the_cause_and_the_offered_retry_runs(co
     assert (rollout.actions, again.actions) == ("greedy", "sampled")
 
 
+def test_a_final_model_is_known_to_be_one_update_past_its_last_evaluation():
+    run = "demo/runs/ppo/CartPole-v1_4"
+    [final] = rollscope.roll_out(f"{run}/CartPole-v1.zip")
+    assert final.proof.verdict == "differs" and "last update" in final.proof.causes[0]
+    [earlier] = rollscope.roll_out(f"{run}/rl_model_12000_steps.zip", episodes=1)
+    assert not earlier._record.proof["saved_after_training"]
+
+
 def test_noise_does_not_excuse_a_capped_score():
     [rollout] = rollscope.roll_out(TRAINED, episodes=1, max_steps=3)
     assert rollout.proof.verdict == "differs"

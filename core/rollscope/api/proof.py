@@ -63,12 +63,11 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     if abs(fresh.value - logged.value) <= gap:
         weak = f" With so few episodes, a gap of {number_text(gap)} would pass." * (fresh.n < _FEW_EPISODES)
         return Proof(verdict="matches", evidence=scores + weak, logged=logged)
-    fallback = "None of the usual causes applies. Check the env's arguments and wrappers in the Library."
     return Proof(
         verdict="differs",
         evidence=scores,
         logged=logged,
-        causes=tuple(_causes(record, summaries)) or (fallback,),
+        causes=tuple(_causes(record, summaries)) or (_remaining_cause(record),),
         _retries=tuple(_retries(record)),
     )
 
@@ -92,6 +91,15 @@ def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Itera
         yield "Evaluations are usually logged with greedy actions; these were sampled."
     if None not in (log["step"], record.step) and log["step"] != record.step:
         yield f"The score was logged at step {log['step']:,}; this checkpoint is from step {record.step:,}."
+
+
+def _remaining_cause(record: RolloutRecord) -> str:
+    if record.proof.get("saved_after_training"):
+        return (
+            "It was saved when training ended, after a last update that the logged score did not see. "
+            "If earlier checkpoints differ too, check the env's arguments and wrappers in the Library."
+        )
+    return "None of the usual causes applies. Check the env's arguments and wrappers in the Library."
 
 
 def _retries(record: RolloutRecord) -> Iterator[Retry]:

@@ -61,3 +61,5 @@ class AgentPlan:
     reward_clip: float | Literal["sign"] | None = None
     value_caveat: str | None = None
     """Why the value estimate is not a plain discounted return: an entropy bonus, lives as episodes."""
+    saved_after_training: bool = False
+    """So it has had one update more than any evaluation during training saw."""

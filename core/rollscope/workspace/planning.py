@@ -85,6 +85,7 @@ def record_plan(
             "logged": _logged(item),
             "trained_on": item.env,
             "statistics": plan.statistics,
+            "saved_after_training": plan.saved_after_training,
             "overrides": asdict(overrides or Overrides()),
             "alternatives": [asdict(alternative) for alternative in plan.alternatives],
         },

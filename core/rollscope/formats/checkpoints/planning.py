@@ -89,6 +89,7 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
         reward_scale=statistics.reward_scale if statistics else 1.0,
         reward_clip="sign" if clips else statistics.reward_clip if statistics else None,
         value_caveat=" ".join(filter(None, caveats)) or None,
+        saved_after_training=agent.saved_after_training,
     )
 
 

@@ -32,6 +32,7 @@ class SavedAgent:
     """Whether it was trained on normalised observations, where the file gives that away."""
     gamma: float | None = None
     value_caveat: str | None = None
+    saved_after_training: bool = False
     goal_keys: tuple[str, ...] = ()
     """The parts of a dict observation that were joined into its input."""
     needs_action_masks: bool = False

@@ -70,6 +70,7 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         Fact(section="Network", name=name, value=_shown(value), source=path.name)
         for name, value in {**network, "Saved by": f"Stable-Baselines3 {version}"}.items()
     ]
+    left = data.get("_current_progress_remaining")
     return SavedAgent(
         kind="sb3",
         files={"weights": path},
@@ -78,6 +79,7 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         normalised=_was_normalised(data, algorithm, observation_space, path),
         gamma=discount(data),
         value_caveat=ENTROPY_BONUS if algorithm in ("SAC", "TQC", "CrossQ") else None,
+        saved_after_training=isinstance(left, float) and left <= 0,
         # Up to version 1.0, HER was an algorithm that flattened the goal dict for another.
         goal_keys=("observation", "desired_goal") if "n_sampled_goal" in data else (),
         needs_action_masks=algorithm == "MaskablePPO",
