@@ -90,6 +90,23 @@ def test_each_checkpoint_prefers_its_own_statistics_and_borrowing_is_labelled(tm
     assert chosen(folder / "best_model.zip") == ("borrowed", "rl_model_vecnormalize_100_steps.pkl")
 
 
+@pytest.mark.parametrize("place", ["best_model", "best/best_model"])
+def test_a_best_model_takes_the_snapshot_of_its_step_from_another_folder(place, tmp_path):
+    env = normalised()
+    model = save_ppo(tmp_path / "final.zip", env)
+    (tmp_path / "checkpoints").mkdir()
+    for step in (4000, 8000, 12000):
+        env.obs_rms.count = step + 1
+        env.save(tmp_path / f"checkpoints/rl_model_vecnormalize_{step}_steps.pkl")
+    env.save(tmp_path / "vecnormalize.pkl")
+    configure(tmp_path, "Pendulum-v1", normalize=True)
+    model.num_timesteps = 8000
+    model.save(tmp_path / place)
+    planned = plan(tmp_path / f"{place}.zip")
+    assert planned.statistics == "matched"
+    assert planned.policy.files["statistics"].path.endswith("_8000_steps.pkl")
+
+
 def test_agents_in_one_folder_take_the_statistics_named_after_them(tmp_path):
     env = normalised()
     for name in ("seed1", "seed2", "seed3"):

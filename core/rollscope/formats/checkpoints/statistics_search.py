@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rollscope.formats.checkpoints.runs import Run, list_folder
+from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run, list_folder
 from rollscope.formats.items import Item
 
 _NAMED_LIKE_STATISTICS = re.compile(
@@ -51,6 +51,8 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
         for name in names
         if _NAMED_LIKE_STATISTICS.fullmatch(name) or name == f"{checkpoint.stem}.pkl" != checkpoint.name
     }
+    if role == "best":
+        found |= _snapshots_below(run.root)
     rivals = [
         _Name.of(name)
         for name in listings[checkpoint.parent]
@@ -87,3 +89,13 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
         Candidate(path, is_own(path, found[path]), is_same_run(found[path]))
         for path in sorted(found, key=rank)
     ]
+
+
+def _snapshots_below(root: Path) -> dict[Path, _Name]:
+    """`EvalCallback` saves no statistics, but `CheckpointCallback` may have, in a folder of its own."""
+    named = {
+        root / folder / name: _Name.of(name)
+        for folder in filter(CHECKPOINT_FOLDER.fullmatch, list_folder(root)[1])
+        for name in filter(_NAMED_LIKE_STATISTICS.fullmatch, list_folder(root / folder)[0])
+    }
+    return {path: name for path, name in named.items() if (name.number or 0) >= _FIRST_STEP}
