@@ -94,7 +94,8 @@ def test_each_checkpoint_prefers_its_own_statistics_and_borrowing_is_labelled(tm
 def test_a_best_model_takes_the_snapshot_of_its_step_from_another_folder(place, tmp_path):
     env = normalised()
     model = save_ppo(tmp_path / "final.zip", env)
-    (tmp_path / "checkpoints").mkdir()
+    for folder in ("checkpoints", "best"):
+        (tmp_path / folder).mkdir()
     for step in (4000, 8000, 12000):
         env.obs_rms.count = step + 1
         env.save(tmp_path / f"checkpoints/rl_model_vecnormalize_{step}_steps.pkl")
