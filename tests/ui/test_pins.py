@@ -119,6 +119,11 @@ def test_each_views_python_gives_what_the_page_shows(name, query):
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize(("name", "query"), MORE_VIEWS, ids=names(MORE_VIEWS))
 def test_the_python_of_every_other_view(name, query):
+    if (name, query) == ("hierarchy", {}):
+        # The Ant amplifies rounding, so the demo's scores of it hold only on the CPU that made them.
+        job = start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=10, diagnose=True)
+        job.wait()
+        query = {"job": job.id}
     check_snippets(on_demo(name, **query))
 
 
