@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from rollscope.api.boards import boards
 from rollscope.api.reports import write_report
+from rollscope.figures.numbers import size_text
 from rollscope.files import DEMO_FOLDER
 from rollscope.report.exhibit import Exhibit
 from tests.browser.driving import click_point, serve, settle, wait_until_playing
@@ -158,4 +159,4 @@ def test_the_page_previews_presents_and_exports_a_board(home, page, tmp_path):
         button = page.get_by_role("button", name=re.compile(r"Download \(\d"))
         with page.expect_download() as download:
             button.click()
-        assert f"{download.value.path().stat().st_size / 1e6:.1f} MB" in button.inner_text()
+        assert size_text(download.value.path().stat().st_size) in button.inner_text()

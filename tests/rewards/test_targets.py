@@ -1,4 +1,4 @@
-"""How well the rewards extrapolate on the demo's Pendulum runs. `-s` prints the rows of docs/rewards.md."""
+"""How well the rewards extrapolate on the demo's Pendulum runs. `-s` prints the rows of docs/reward-methods.md."""
 
 import numpy as np
 import pytest

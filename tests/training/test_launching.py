@@ -62,6 +62,15 @@ def test_a_grid_trains_and_its_command_trains_the_very_same_weights(command, tmp
     assert not list(tmp_path.rglob("*_2"))
 
 
+def test_an_opened_reward_is_trained_on_as_it_was_opened_and_a_function_is_refused(tmp_path):
+    reward = rollscope.load_reward("demo/rewards/pendulum-trex.reward", transform="sigmoid")
+    options = {"env": "Pendulum-v1", "steps": 10, "checkpoints": 1, "out": tmp_path}
+    command = " ".join(rollscope.train("a2c", reward=reward, **options).command)
+    assert "--reward demo/rewards/pendulum-trex.reward" in command and "--transform sigmoid" in command
+    with pytest.raises(UsageError, match="module:function"):
+        rollscope.train("a2c", reward=lambda state, action, after: 0.0, **options)
+
+
 def test_a_run_that_turns_nan_crashes_alone_and_keeps_its_checkpoint(command, tmp_path):
     job = rollscope.start_training("ppo", env="TrainPoisoned-v0", seeds=[0, 1], out=tmp_path, **TINY)
     good, bad = training = job.wait()

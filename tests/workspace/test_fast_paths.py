@@ -138,5 +138,5 @@ def test_the_zoo_scores_as_under_stock_stable_baselines3(classic, corpus):
         if classic:
             assert np.isclose(ours, theirs, rtol=1e-3, atol=1e-4).sum() >= 19, folder
         else:
-            assert abs(ours.mean() - theirs.mean()) < 3 * theirs.std() * np.sqrt(2 / 20), folder
+            assert abs(ours.mean() - theirs.mean()) < 3 * np.sqrt((ours.var() + theirs.var()) / 20), folder
     assert in_numpy >= (12 if classic else 5)

@@ -8,6 +8,7 @@ from typing import Any
 
 from rollscope.api.catalog import scan
 from rollscope.api.episode_sources import gather_episodes
+from rollscope.api.reward_sources import reward_of
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import find_rollout
 from rollscope.api.sources import BASELINES
@@ -25,8 +26,9 @@ from rollscope.training.settings import TrainingConfig, settings_of
 def plain_settings(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Objects become their names, and paths absolute: a warm worker may have another working directory."""
     settings, env = dict(given), given.get("env")
-    if isinstance(reward := settings.get("reward"), Reward):
-        settings = _reward_settings(reward) | {key: settings[key] for key in settings if key != "reward"}
+    if callable(settings.get("reward")):
+        reward = reward_of(settings.pop("reward"))
+        settings = _reward_settings(reward) | settings
     for one in settings_of(find_method(method, env if isinstance(env, str) else None).config):
         if one.opens and (value := settings.get(one.name)) is not None:
             settings[one.name] = list(_names(value)) if one.kind is tuple else _located(value, one.opens)
