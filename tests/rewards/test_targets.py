@@ -1,4 +1,4 @@
-"""How well the rewards extrapolate on the demo's Pendulum runs. `-s` prints the rows of docs/reward-methods.md."""
+"""How well the rewards extrapolate on the demo's Pendulum runs. `-s` prints the rows for the docs."""
 
 import numpy as np
 import pytest
