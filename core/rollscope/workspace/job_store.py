@@ -142,7 +142,7 @@ class JobStore:
         unsaved = dict(self._unsaved)
         rows = map(dict, self._database.query(f"SELECT * FROM jobs {which}", *parameters))
         return [
-            _status(row | unsaved.get(row["id"], {}) if row["state"] == "running" else row) for row in rows
+            _record(row | unsaved.get(row["id"], {}) if row["state"] == "running" else row) for row in rows
         ]
 
     def _save_endings(self) -> None:
@@ -183,7 +183,7 @@ class JobProgress:
             raise CancelledError("The job was cancelled.")
 
 
-def _status(row: dict[str, Any]) -> JobRecord:
+def _record(row: dict[str, Any]) -> JobRecord:
     owner = row.pop("owner")
     job = JobRecord(**row | {name: json.loads(row[name]) for name in ("title", "request", "result", "error")})
     return replace(job, state="interrupted") if job.state == "running" and _is_gone(owner) else job

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import streamlit as st
 
 from rollscope.api.demo_sets import DemoSet
 from rollscope.api.exhibits import demos as exhibits
 from rollscope.api.exhibits.demos import Selection
+from rollscope.stats.correlation import is_constant
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.player import show_player
 from rollscope.ui.tables import show_grid
@@ -52,7 +54,7 @@ def show_charts(shown: Selection, other: DemoSet | None) -> None:
         "actions": any(one._contents.has_actions for one in sets),
     }
     views = [view for view in _CHARTS if offered.get(view, True)]
-    if len({length for one in sets for length in one.lengths.tolist()}) == 1:
+    if is_constant(np.concatenate([one.lengths for one in sets])):
         views.sort(key=lambda view: view == "length")
     tabs = st.tabs([view.title() for view in views], key="chart", on_change="rerun", bind="query-params")
     for view, tab in zip(views, tabs, strict=True):
