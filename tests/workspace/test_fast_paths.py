@@ -139,4 +139,7 @@ def test_the_zoo_scores_as_under_stock_stable_baselines3(classic, corpus):
             assert np.isclose(ours, theirs, rtol=1e-3, atol=1e-4).sum() >= 19, folder
         else:
             assert abs(ours.mean() - theirs.mean()) < 3 * np.sqrt((ours.var() + theirs.var()) / 20), folder
+            # Our own falls would widen that bound. One may be rounding; the rest must meet the reference's.
+            gap = np.sort(ours)[1:].mean() - np.sort(theirs)[1:].mean()
+            assert abs(gap) < 3 * theirs.std() * np.sqrt(2 / 20), folder
     assert in_numpy >= (12 if classic else 5)
