@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -54,13 +55,17 @@ def test_training_order_is_env_major_and_reversible(batch):
 
 
 @given(batches())
-def test_episodes_end_where_they_should(batch):
-    times = len(batch.actions)
+def test_episodes_end_where_they_should_and_join_up_again(batch):
+    times, envs = batch.actions.shape
     episodes = batch.episodes()
     for episode in episodes:
         ended = episode.terminated | episode.truncated
         assert len(set(episode.observations[:, 0])) == 1 and not ended[:-1].any()
         assert ended[-1] or episode.observations[-1, 1] == times - 1
+    again = RolloutBatch.from_episodes(episodes, envs)
+    for field in fields(batch):
+        original, rebuilt = getattr(batch, field.name), getattr(again, field.name)
+        assert rebuilt.dtype == original.dtype and np.array_equal(rebuilt, original)
 
 
 @pytest.mark.parametrize(

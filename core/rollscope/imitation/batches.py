@@ -38,9 +38,11 @@ class RolloutBatch:
     @classmethod
     def stacked(cls, steps: Sequence[Self]) -> Self:
         """From one entry for each time, whose fields are [env, ...]."""
-        return cls(
-            **{field.name: np.stack([getattr(step, field.name) for step in steps]) for field in fields(cls)}
-        )
+        return cls._joined(steps, np.stack)
+
+    @classmethod
+    def from_episodes(cls, episodes: Sequence[Self], envs: int) -> Self:
+        return cls._joined(episodes, lambda parts: from_training_order(np.concatenate(parts), envs))
 
     def in_training_order(self) -> Self:
         return self._each(to_training_order)
@@ -58,6 +60,12 @@ class RolloutBatch:
 
     def _each(self, change: Callable[[Array], Array]) -> Self:
         return type(self)(**{field.name: change(getattr(self, field.name)) for field in fields(self)})
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Self], join: Callable[[list[Array]], Array]) -> Self:
+        return cls(
+            **{field.name: join([getattr(part, field.name) for part in parts]) for field in fields(cls)}
+        )
 
 
 def generalised_advantages(
