@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import save_file
 
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.rewards.callables import callable_reward
@@ -85,6 +86,12 @@ def test_an_ensemble_gives_each_members_own_return_in_numeric_order(tmp_path, ga
     together = score_episode(opened(tmp_path, transform=transform), game, None)
     assert together.sampled_returns == pytest.approx(np.sum(alone, axis=1))
     assert together.rewards == pytest.approx(np.mean(alone, axis=0))
+
+
+def test_a_description_nested_too_deeply_is_damage(tmp_path):
+    save_file({"0/weight": np.zeros(1)}, tmp_path / "deep.reward", {"rollscope_reward": "[" * 100_000})
+    with pytest.raises(FormatError, match=r"deep\.reward is a damaged reward file"):
+        opened(tmp_path / "deep.reward")
 
 
 def test_an_ensemble_has_no_map_reward():

@@ -1,16 +1,12 @@
 """Clones and AIRL policies trained here: a safetensors file whose header also holds a JSON description."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from rollscope.episode import Array
-from rollscope.errors import FormatError
-from rollscope.formats.described_tensors import is_described, write_described
+from rollscope.formats.described_tensors import is_described, open_described, write_described
 from rollscope.policies.layers import Network
 from rollscope.specs import EnvSpec
 
@@ -66,19 +62,8 @@ def is_policy_file(path: Path) -> bool:
 
 def read_policy_record(path: Path) -> PolicyRecord:
     """Reads the header only."""
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            description = json.loads(file.metadata()[_KEY])
-        if description["version"] != VERSION:
-            raise FormatError(
-                f"{path} has policy format {description['version']}, and this Rollscope reads format "
-                f"{VERSION}. Upgrade Rollscope."
-            )
+    with open_described(path, _KEY, VERSION, kind="policy", remake="train") as (description, _):
         return _record(description["record"])
-    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise FormatError(
-            f"{path} is a damaged policy file ({error}). Copy it again, or train it again."
-        ) from error
 
 
 def _record(content: dict[str, Any]) -> PolicyRecord:

@@ -1,16 +1,12 @@
 """Rewards fitted here: one safetensors file whose header also holds a JSON description."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from rollscope.episode import Array
-from rollscope.errors import FormatError
-from rollscope.formats.described_tensors import is_described, write_described
+from rollscope.formats.described_tensors import is_described, open_described, write_described
 
 VERSION = 1
 SUFFIX = ".reward"
@@ -92,21 +88,10 @@ def read_fitted(path: Path) -> FittedReward:
 
 def _read(path: Path, *, with_tensors: bool) -> FittedReward:
     groups: dict[str, dict[str, Array]] = {}
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            description = json.loads(file.metadata()[_KEY])
-            if description["version"] != VERSION:
-                raise FormatError(
-                    f"{path} has reward format {description['version']}, and this Rollscope reads "
-                    f"format {VERSION}. Upgrade Rollscope."
-                )
-            record = FitRecord(**description["record"])
-            for key in file.keys() if with_tensors else ():
-                group, _, name = key.partition("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key)
-            members = tuple(groups[str(index)] for index in range(description["members"] * with_tensors))
-    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-        raise FormatError(
-            f"{path} is a damaged reward file ({error}). Copy it again, or fit it again."
-        ) from error
+    with open_described(path, _KEY, VERSION, kind="reward", remake="fit") as (description, file):
+        record = FitRecord(**description["record"])
+        for key in file.keys() if with_tensors else ():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = file.get_tensor(key)
+        members = tuple(groups[str(index)] for index in range(description["members"] * with_tensors))
     return FittedReward(record=record, members=members, posterior=groups.get("posterior", {}))
