@@ -1,9 +1,10 @@
 """How a checkpoint is to be run, worked out from its files without loading its weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rollscope.errors import UsageError
 from rollscope.formats.items import Item
 from rollscope.specs import ActionMode, EnvSpec, PolicySpec
 
@@ -42,6 +43,14 @@ class Alternative:
 
     label: str
     overrides: Overrides
+
+
+class QuestionError(UsageError):
+    """The files do not settle how to run a checkpoint. The message names the flags that do."""
+
+    def __init__(self, message: str, answers: Sequence[Alternative] = ()) -> None:
+        super().__init__(message)
+        self.answers = tuple(answers)
 
 
 @dataclass(frozen=True, kw_only=True)
