@@ -21,6 +21,7 @@ from rollscope.api.demo_generation import generate_demos
 from rollscope.episode import FRAME_SHAPE
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import write_demonstrations
+from rollscope.outputs import Output
 
 LEVEL = "BabyAI-GoToLocal-v0"
 _EPISODE_STEPS = 2000
@@ -74,7 +75,7 @@ def browsing_megabytes(folder: Path, episodes: int) -> tuple[float, float]:
     steps = np.zeros(_EPISODE_STEPS, dtype=np.int64)
     episode = Demonstration(observations=frames, actions=steps, rewards=steps.astype(float))
     demos = Demonstrations(episodes=(episode,) * episodes, env="BreakoutNoFrameskip-v4", timing="both")
-    write_demonstrations(demos, store := folder / "breakout.lmdb", "lmdb")
+    write_demonstrations(demos, Output.at(store := folder / "breakout.lmdb"), "lmdb")
     done = subprocess.run([sys.executable, "-c", _BROWSE, store], check=True, capture_output=True)
     return (store / "data.mdb").stat().st_size / 1e6, float(done.stdout)
 

@@ -9,6 +9,10 @@ class UsageError(RollscopeError):
     """The request itself is wrong: a missing path, an unknown env id, a bad number."""
 
 
+class OverwriteError(UsageError):
+    """Writing would replace an input, or a file that Rollscope did not write."""
+
+
 class FormatError(RollscopeError):
     """A file is damaged, unsafe, over a limit, or not what it should be."""
 
@@ -42,6 +46,12 @@ def describe_error(error: BaseException) -> str:
     if isinstance(error, RollscopeError):
         return str(error)
     return f"{type(error).__name__}: {error}"
+
+
+def not_utf8(path: object) -> FormatError:
+    return FormatError(
+        f"{path} is not UTF-8 text. Save it again as UTF-8: in Excel, that is the type 'CSV UTF-8'."
+    )
 
 
 def missing_extra(what: str, extra: str) -> MissingExtraError:

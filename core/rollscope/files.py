@@ -1,4 +1,4 @@
-"""Hashing, atomic writes, and where the bundled app and demo lie."""
+"""Hashing, atomic writes, and where the workspace, the bundled app and the demo lie."""
 
 import hashlib
 import os
@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+
+import platformdirs
 
 from rollscope.errors import FormatError, UsageError
 
@@ -36,6 +38,16 @@ def existing_path(path: PathLike) -> Path:
 def output_path(path: PathLike) -> Path:
     """The absolute form of a path that a user wants written."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  As above.
+
+
+def absolute_path(path: PathLike) -> Path:
+    """With `~` expanded, and links left as they are."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  As above.
+
+
+def workspace_root() -> Path:
+    chosen = os.environ.get("ROLLSCOPE_HOME") or platformdirs.user_data_dir("rollscope", appauthor=False)
+    return absolute_path(chosen)
 
 
 def short_path(path: PathLike) -> str:

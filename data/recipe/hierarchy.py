@@ -32,7 +32,7 @@ def make_bundle() -> None:
 def make_film() -> None:
     with scratch_workspace():
         sweep = compose("demo/hierarchy/low/ant-low_s0", "demo/hierarchy/high/point-maze-high_s0", episodes=1)
-        sweep.save_film(FILM)
+        sweep.save_film(FILM, overwrite=True)
 
 
 def main() -> None:

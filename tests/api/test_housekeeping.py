@@ -43,7 +43,10 @@ def test_deleting_frees_only_what_nothing_else_uses(home, command, tmp_path):
     with pytest.raises(UsageError, match="no rollout"):
         rollscope.find_rollout(gone.id)
 
-    emptied = command("workspace", "--delete-all", "--json")[1]
+    before = housekeeping.stored_results()
+    code, _, err = command("workspace", "--delete-all")
+    assert code == 2 and "--yes" in err and housekeeping.stored_results() == before != []
+    emptied = command("workspace", "--delete-all", "--yes", "--json")[1]
     assert emptied["results"] == [] and emptied["parts"]["episodes"] == before
     assert all(one.episodes() for one in demo.results())
     assert trained.exists() and emptied["parts"]["pins"] == listed["parts"]["pins"] and pin.title == "Kept"

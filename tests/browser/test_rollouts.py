@@ -105,7 +105,7 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     settle(page)
     wait_until_playing(page)
     page.locator(".st-key-shown_env").get_by_text("Pendulum-v1").click()
-    expect(headline(page)).to_contain_text(re.compile(r"scores −143 .* 20 episodes\) on Pendulum-v1"))
+    expect(headline(page)).to_contain_text(re.compile(r"scores -143 .* 20 episodes\) on Pendulum-v1"))
     expect(page.get_by_text("matches").first).to_be_visible()
     expect(page.locator(".player figcaption")).to_contain_text("zoo-sac")
     wait_until_playing(page)

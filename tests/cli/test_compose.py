@@ -163,6 +163,9 @@ def test_bad_input_is_named(compose, arguments, cause):
 def test_a_maze_drawn_in_a_file(compose, tmp_path):
     maze = tmp_path / "maze.txt"
     maze.write_text("S.G\r\n", encoding="utf-16")
+    code, _, err = compose(*PAIR, "--maze", maze)
+    assert code == 2 and "maze.txt" in err and "UTF-8" in err
+    maze.write_text("S.G\r\n", encoding="utf-8-sig")
     out = compose("--low", POINT_LOW, "--high", WAYPOINT_HIGH, "--maze", maze)[1]
     assert find_rollout(out["cells"][0]["pairs"][0]["rollout"]).episode(0).poses[0, 2:4].tolist() == [16, 0]
     maze.write_text("S#G")

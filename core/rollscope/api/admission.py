@@ -53,7 +53,7 @@ class Admission:
 
     def accepts(self, offered: str) -> bool:
         return self.token is not None and secrets.compare_digest(
-            offered.encode(errors="replace"), self.token.encode()
+            offered.encode(errors="backslashreplace"), self.token.encode()
         )
 
     def links(self, port: int, scheme: str = "http") -> list[str]:

@@ -16,7 +16,6 @@ from rollscope.demos.plan import GenerationPlan, Keep, OnException, Source
 from rollscope.demos.seeds import POSITIONS, SEEDS
 from rollscope.errors import MismatchError, UsageError
 from rollscope.files import PathLike
-from rollscope.formats.demonstrations.companion import companion_of
 from rollscope.formats.demonstrations.writing import TARGETS, check_extra, check_replaceable, choose_format
 from rollscope.formats.items import Item
 from rollscope.formats.plan import Overrides
@@ -138,10 +137,11 @@ def plan_generation(
             on_exception=on_exception,
         ),
         path=target,
+        overwrite=overwrite,
         format=choose_format(target, facts.kind, asked=format, ladder=ladder),
         notes=tuple(dict.fromkeys(note for record in records for note in record.notes)),
     )
-    _check_output(plan, overwrite)
+    _check_output(plan)
     return plan
 
 
@@ -243,7 +243,7 @@ def _target(path: PathLike | None, env: str, form: str | None) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111  These never raise.
 
 
-def _check_output(plan: GenerationPlan, overwrite: bool) -> None:
+def _check_output(plan: GenerationPlan) -> None:
     """Before any work is done, not after hours of it."""
     several = len(plan.sources) * max(plan.episodes, plan.valid_episodes) > 1
     if plan.format == "lmdb-pairs" or (plan.path.suffix.lower() == ".npy" and several):
@@ -251,9 +251,6 @@ def _check_output(plan: GenerationPlan, overwrite: bool) -> None:
             f"These cannot be generated straight into {plan.path.name}. Convert them afterwards."
         )
     check_extra(plan.format)
-    for path in map(plan.path_with, ("", PARTIAL, *([VALID] if plan.valid_episodes else []))):
-        check_replaceable(path)
-        if os.path.lexists(path) and not overwrite and not companion_of(path).exists():
-            raise UsageError(
-                f"{path} exists, and Rollscope did not write it. Rename it, or give --overwrite."
-            )
+    for ending in ("", PARTIAL, *([VALID] if plan.valid_episodes else [])):
+        check_replaceable(plan.path_with(ending))
+        plan.output(ending)

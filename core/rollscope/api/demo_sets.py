@@ -1,6 +1,5 @@
 """Opening, inspecting, filtering and converting a set of demonstrations."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +24,7 @@ from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import choose_format, write_demonstrations
 from rollscope.formats.names import printable
+from rollscope.outputs import Output
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import MOST_EPISODES, check_whole_number
 
@@ -186,11 +186,9 @@ class DemoSet(Displayed):
 
     def save(self, path: PathLike, format: str | None = None, *, overwrite: bool = False) -> list[str]:
         """Write the set, in the format that the name implies by default. Returns what it could not hold."""
-        target = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111  These never raise.
-        form = self._format_for(target, format)
-        if os.path.lexists(target) and not overwrite:
-            raise UsageError(f"{target} exists. Choose another name, or ask to overwrite it.")
-        return write_demonstrations(self._contents, target, form)
+        inputs = filter(None, [self.path, self._contents.store])
+        output = Output.at(path, overwrite=overwrite, inputs=inputs)
+        return write_demonstrations(self._contents, output, self._format_for(output.path, format))
 
     @property
     def _typical(self) -> int:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Literal
 
 from rollscope.errors import MissingExtraError, RollscopeError, describe_error, missing_extra
-from rollscope.workspace.home import open_workspace, workspace_root
+from rollscope.files import workspace_root
+from rollscope.workspace.home import open_workspace
 from rollscope.workspace.worker_pool import WorkerPool
 
 _EXTRAS = {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
+from rollscope.outputs import RECEIPTS
 from rollscope.workspace import deletion
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.database import Database
@@ -32,7 +33,7 @@ _PART_BY_PREFIX = {
     "films": "films",
     "reward-scores": "scores",
     "boards": "pins",
-    **dict.fromkeys(("index", "records"), "index"),
+    **dict.fromkeys(("index", "records", RECEIPTS), "index"),
 }
 _ALL = -1
 

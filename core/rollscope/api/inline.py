@@ -15,9 +15,9 @@ class InlinePlayer:
     def __init__(self, tracks: Sequence[Track]) -> None:
         self._tracks = tuple(tracks)
 
-    def save(self, path: PathLike) -> Path:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write the films as one GIF or MP4, by suffix."""
-        return save_tracks(self._tracks, path)
+        return save_tracks(self._tracks, path, overwrite=overwrite)
 
     def _repr_html_(self) -> str:
         return player_html(self._tracks)

@@ -1,6 +1,5 @@
 """Reports: a pinboard, or everything that a folder supports, written as one file."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,12 +17,13 @@ from rollscope.api.boards import (
 from rollscope.api.catalog import nothing_found, scan, source_path
 from rollscope.api.report_parts import Evaluating, Survey
 from rollscope.errors import CancelledError, UsageError, describe_error
-from rollscope.files import DEMO_FOLDER, PathLike, output_path
+from rollscope.files import DEMO_FOLDER, PathLike, absolute_path
 from rollscope.formats.names import printable
+from rollscope.outputs import Output
 from rollscope.progress import Progress, shown
 from rollscope.report.board_store import Board, BoardStore
 from rollscope.report.document import read_board
-from rollscope.report.export import check_format, check_target, export
+from rollscope.report.export import check_format, check_name, export
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 
@@ -52,6 +52,7 @@ def write_report(
     board: str | None = None,
     title: str | None = None,
     keep_paths: bool = False,
+    overwrite: bool = False,
     episodes: int = 20,
     seed: int = 0,
     imports: Sequence[str] = (),
@@ -68,36 +69,38 @@ def write_report(
         out: its suffix picks the format: `.html`, `.pptx`, `.pdf` or `.zip`.
         board: the title of the board to write. By default, the one last opened in the dashboard.
         keep_paths: leave this machine's paths in commands, notes and labels.
+        overwrite: replace a file that Rollscope did not write. An input is never replaced.
         episodes: for each policy of a folder. It and the arguments after it are those of `roll_out`.
 
     Raises:
         UsageError: if there is nothing to report, or `out` cannot be written. An existing file is kept.
         MissingExtraError: if the format needs the `report` extra or a browser, and there is none.
     """
-    if not os.fspath(out).strip() or "\0" in os.fspath(out):
-        raise UsageError("The report's path is empty or not valid. Name a file, such as report.html.")
-    target = output_path(out)
-    check_target(target)
+    check_name(absolute_path(out))
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")
-    check_format(target.suffix.lower(), charts=folder is not None)
+    import_modules(imports)
+    how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
+    survey = None if folder is None else _survey(folder, how)
+    inputs = [] if survey is None else [survey.folder, *(item.path for item in survey.items)]
+    output = Output.at(out, overwrite=overwrite, inputs=inputs)
+    check_format(output.path.suffix.lower(), charts=folder is not None)
     with (
         shown(progress, "Report") as report,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
     ):
-        if folder is None:
+        if survey is None:
             store, chosen, failures = boards(), _board_to_write(board), []
         else:
-            import_modules(imports)
-            how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
-            survey, store = _survey(folder, how), BoardStore(Path(scratch))
+            store = BoardStore(Path(scratch))
             chosen = store.create(_title(survey.folder))
             failures = _fill(store, chosen.id, survey, report)
         wait_for_films(store.get(chosen.id), report)
         chosen = store.get(chosen.id)
-        written = export_board(replace(chosen, title=title or chosen.title), target, keep_paths, report)
+        with output.writing() as draft:
+            written = export_board(replace(chosen, title=title or chosen.title), draft, keep_paths, report)
     notes = [remark for remark in chosen.remarks if remark not in failures]
-    return replace(written, errors=[*failures, *written.errors], notes=notes)
+    return replace(written, path=output.path, errors=[*failures, *written.errors], notes=notes)
 
 
 def export_board(board: Board, target: Path, keep_paths: bool, progress: Progress) -> Report:

@@ -162,10 +162,15 @@ class RewardAudit(Displayed):
         return distances_on(rewards, [one.episodes for one in self._audit.sets], gamma=gamma, seed=seed)
 
     def export_counts(
-        self, folder: PathLike, kind: CountKind = "learned", horizon: int | None = None
+        self,
+        folder: PathLike,
+        kind: CountKind = "learned",
+        horizon: int | None = None,
+        *,
+        overwrite: bool = False,
     ) -> list[Path]:
         """Write each policy's feature counts in the published layout, for `bound_counts`."""
-        return write_count_files(self._audit, folder, kind, horizon)
+        return write_count_files(self._audit, folder, kind, horizon, overwrite=overwrite)
 
     @cached_property
     def _gaming(self) -> Gaming:

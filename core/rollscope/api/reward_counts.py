@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rollscope.errors import UsageError
-from rollscope.files import PathLike, existing_path, output_path
+from rollscope.files import PathLike, absolute_path, existing_path
 from rollscope.formats.reward_files.chains import write_chain
-from rollscope.formats.reward_files.counts import FeatureCounts, write_counts
+from rollscope.formats.reward_files.counts import FeatureCounts, counts_text
+from rollscope.outputs import Output
 from rollscope.rewards.audit import Audit
 from rollscope.rewards.feature_counts import CountKind, count_features, file_names
 from rollscope.rewards.loading import open_chain
@@ -17,22 +17,21 @@ def count_files(audit: Audit, kind: CountKind, horizon: int | None) -> dict[str,
     return dict(zip(file_names(counts, kind), counts, strict=True))
 
 
-def write_count_files(audit: Audit, folder: PathLike, kind: CountKind, horizon: int | None) -> list[Path]:
-    place = output_path(folder)
-    files = {place / name: counts for name, counts in count_files(audit, kind, horizon).items()}
-    try:
-        for path, counts in files.items():
-            write_counts(path, counts)
-    except OSError as error:
-        raise UsageError(f"{folder} cannot be written ({error.strerror}). Choose another folder.") from error
-    return list(files)
+def write_count_files(
+    audit: Audit, folder: PathLike, kind: CountKind, horizon: int | None, *, overwrite: bool
+) -> list[Path]:
+    inputs = [path for scored in audit.sets for path in scored.episodes.files]
+    files = {
+        Output.at(absolute_path(folder) / name, overwrite=overwrite, inputs=inputs): counts
+        for name, counts in count_files(audit, kind, horizon).items()
+    }
+    return [output.write(counts_text(counts)) for output, counts in files.items()]
 
 
-def export_chain(reward: PathLike, out: PathLike) -> Path:
+def export_chain(reward: PathLike, out: PathLike, *, overwrite: bool = False) -> Path:
     """Write a fitted posterior's samples."""
-    chain, path = open_chain(existing_path(reward)), output_path(out)
-    try:
-        write_chain(path, chain)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
-    return path
+    source = existing_path(reward)
+    output = Output.at(out, overwrite=overwrite, inputs=[source])
+    with output.writing() as draft:
+        write_chain(draft, open_chain(source))
+    return output.path

@@ -12,9 +12,9 @@ from rollscope.api.jobs import Job
 from rollscope.api.reward_sources import load_reward
 from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import recent_jobs
-from rollscope.errors import UsageError
-from rollscope.files import DEMO_FOLDER, PathLike, existing_path, output_path
-from rollscope.formats.reward_files.fitted import METHOD_NAMES, SUFFIX, is_fitted_reward, write_fitted
+from rollscope.files import DEMO_FOLDER, PathLike, absolute_path, existing_path
+from rollscope.formats.reward_files.fitted import METHOD_NAMES, SUFFIX, write_fitted
+from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
 from rollscope.rewards.options import FitOptions, Method
@@ -42,6 +42,7 @@ def start_fit(
     method: Method,
     *sources: EpisodeSource,
     out: PathLike | None = None,
+    overwrite: bool = False,
     env: str | None = None,
     steps: tuple[int, int] | None = None,
     rollout: Mapping[str, Any] | None = None,
@@ -53,6 +54,7 @@ def start_fit(
         method: `trex`, `drex`, `ensemble`, `dropout` or `brex`.
         sources: rollouts, their ids, demonstration files, or checkpoints and folders to roll out.
         out: the file to write, or a folder to write it in. By default it goes in the workspace.
+        overwrite: replace a file that Rollscope did not write. An input is never replaced.
         env: the env of demonstration files, which D-REX rolls its clone out in.
         steps: use only checkpoints whose training step lies in this range.
         rollout: options for `start_rollout`, for sources that have to be rolled out first.
@@ -60,12 +62,16 @@ def start_fit(
     fit = FitOptions(method=method, **options)
     if fit.labels is not None:
         fit = replace(fit, labels=str(existing_path(fit.labels)))
-    target = None if out is None else _target(output_path(out), method)
+    target = None if out is None else absolute_path(out)
+    if target is not None:
+        target = target / f"{method}{SUFFIX}" if target.is_dir() else target
+        Output.at(target, overwrite=overwrite, inputs=[one for one in sources if isinstance(one, str | Path)])
     gathered = gather_episodes(sources, steps=steps, rollout={"env": env, **(rollout or {})})
     task = next((one.env.id for one in gathered.sets if one.env), env) or "reward"
     path = target or unused_reward_path(f"{task.rpartition('-v')[0] or task}-{method}".lower())
-    runner = open_workspace().runner
-    work = {"sets": gathered.sets, "options": fit, "env": env, "path": path, "left_out": gathered.errors}
+    inputs = [*filter(None, [fit.labels]), *(file for one in gathered.sets for file in one.files)]
+    output, runner = Output.at(path, overwrite=overwrite, inputs=inputs), open_workspace().runner
+    work = {"sets": gathered.sets, "options": fit, "env": env, "output": output, "left_out": gathered.errors}
     request = {"path": str(path), "sources": [one.source for one in gathered.sets], "options": asdict(fit)}
     title = f"Fitting {path.stem} ({METHOD_NAMES[method]})"
     job_id = runner.start(FIT_JOB, title, request, lambda job: runner.run_task(job, _fit, **work))
@@ -107,23 +113,11 @@ def fit_curves(job: JobRecord) -> dict[str, list[float]]:
     }
 
 
-def _target(path: Path, method: str) -> Path:
-    path = path / f"{method}{SUFFIX}" if path.is_dir() else path
-    if path.exists() and path.stat().st_size and not is_fitted_reward(path):
-        raise UsageError(
-            f"{path} exists and is not a fitted reward, so it is not replaced. Choose another name."
-        )
-    # Found out now, not after the fit.
-    if not next(parent for parent in path.parents if parent.exists()).is_dir():
-        raise UsageError(f"{path} cannot be written: one of its folders is a file. Choose another place.")
-    return path
-
-
 def _fit(
     sets: Sequence[EpisodeSet],
     options: FitOptions,
     env: str | None,
-    path: Path,
+    output: Output,
     left_out: Sequence[str],
     progress: Progress,
 ) -> dict[str, str]:
@@ -135,5 +129,6 @@ def _fit(
     fitted.record.notes.extend(
         [*notes, *(f"A source was left out of the fit. {error}" for error in left_out)]
     )
-    write_fitted(path, fitted)
-    return {"path": str(path)}
+    with output.writing() as draft:
+        write_fitted(draft, fitted)
+    return {"path": str(output.path)}

@@ -2,7 +2,7 @@
 
 from rollscope.api.reward_training import OpenedReward
 from rollscope.errors import UsageError
-from rollscope.files import PathLike, output_path
+from rollscope.files import PathLike, absolute_path
 from rollscope.rewards.callables import RewardFunction, callable_reward
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
@@ -62,4 +62,4 @@ def reward_of(source: RewardSource) -> Reward:
 
 def _text(path: PathLike) -> str:
     """A `Path` is made absolute, so that a folder of one's own named demo is not the bundled one."""
-    return path if isinstance(path, str) else str(output_path(path))
+    return path if isinstance(path, str) else str(absolute_path(path))

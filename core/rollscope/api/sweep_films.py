@@ -20,7 +20,7 @@ from rollscope.envs.hierarchy.parts import BODIES
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.figures.theme import PALETTE
-from rollscope.files import PathLike, output_path
+from rollscope.files import PathLike, absolute_path
 from rollscope.player.tracks import Curve, Track
 from rollscope.specs import EnvSpec
 from rollscope.workspace.home import open_workspace
@@ -68,7 +68,12 @@ def pair_track(pair: "Pair", seed: int, *, camera: Camera = "top", ideal: bool =
 
 
 def save_film(
-    pairs: Sequence["Pair"], path: PathLike, *, seed: int | None = None, camera: Camera = "top"
+    pairs: Sequence["Pair"],
+    path: PathLike,
+    *,
+    seed: int | None = None,
+    camera: Camera = "top",
+    overwrite: bool = False,
 ) -> Path:
     """Film pairs from one start, in real time, as a GIF or an MP4. Several make a captioned grid.
 
@@ -77,21 +82,22 @@ def save_film(
         seed: by default, that of the first pair's median episode.
         camera: `top`, which needs no GL, or `3d`. Only MuJoCo bodies leave the top view.
     """
-    from rollscope.media.video import check_video_path
+    from rollscope.media.video import film_output
 
     if not 1 <= len(pairs) <= MOST_FILMS or not all(pair._scores.seeds for pair in pairs):
         raise UsageError(f"A film shows 1 to {MOST_FILMS} pairs, each with a finished episode.")
     _check_camera(camera, pairs)
     seed = pairs[0]._median_seed() if seed is None else seed
-    target = output_path(path)
+    target = absolute_path(path)
     target = target / f"{film_name(pairs, seed)}.gif" if target.is_dir() else target
-    check_video_path(target)
+    output = film_output(target, overwrite)
     rollouts = [_with_episode(pair.rollout, seed) for pair in pairs]
     shots = [
         (_filmed_env(rollout, camera if has_3d_view(pair) else "top"), rollout.episode(seed), pair.name)
         for pair, rollout in zip(pairs, rollouts, strict=True)
     ]
-    open_workspace().runner.quick.submit(_write, shots, target).result()
+    with output.writing() as draft:
+        open_workspace().runner.quick.submit(_write, shots, draft).result()
     return target
 
 

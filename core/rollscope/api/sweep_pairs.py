@@ -130,9 +130,11 @@ class Pair(Displayed):
         seed = self._median_seed() if episode is None else episode
         return InlinePlayer([pair_track(self, seed, camera=camera, ideal=ideal)])
 
-    def save_film(self, path: PathLike, episode: int | None = None, *, camera: Camera = "top") -> Path:
+    def save_film(
+        self, path: PathLike, episode: int | None = None, *, camera: Camera = "top", overwrite: bool = False
+    ) -> Path:
         """A captioned GIF or MP4 in real time. In a folder, it writes a GIF named for both levels."""
-        return save_film([self], path, seed=episode, camera=camera)
+        return save_film([self], path, seed=episode, camera=camera, overwrite=overwrite)
 
     @property
     def _crosses_bodies(self) -> bool:

@@ -139,11 +139,22 @@ class Sweep(Displayed):
         return InlinePlayer([pair_track(pair, seed, camera=camera) for pair in pairs])
 
     def save_film(
-        self, path: PathLike, *cells: int, episode: int | None = None, camera: Camera = "top"
+        self,
+        path: PathLike,
+        *cells: int,
+        episode: int | None = None,
+        camera: Camera = "top",
+        overwrite: bool = False,
     ) -> Path:
         """As `watch`, but a captioned grid of up to nine cells, as a GIF or an MP4. By default, the first."""
         scored = [place for place, cell in enumerate(self.cells) if cell._scored]
-        return save_film(self._first_pairs(cells or scored[:MOST_FILMS]), path, seed=episode, camera=camera)
+        return save_film(
+            self._first_pairs(cells or scored[:MOST_FILMS]),
+            path,
+            seed=episode,
+            camera=camera,
+            overwrite=overwrite,
+        )
 
     @property
     def _compares_methods(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError
 from rollscope.figures.numbers import number_text
-from rollscope.files import PathLike, atomic_write, output_path
+from rollscope.files import PathLike
 from rollscope.player.curves import episode_curves
 from rollscope.player.tracks import Track
 from rollscope.stats.calibration import Critic
@@ -39,12 +39,17 @@ def episode_track(rollout: "Rollout", seed: int, *, step: int = 0) -> Track:
     )
 
 
-def save_tracks(tracks: Sequence[Track], path: PathLike) -> Path:
+def save_tracks(tracks: Sequence[Track], path: PathLike, *, overwrite: bool = False) -> Path:
     """Write the tracks' films as one GIF or MP4, by suffix. Several go side by side under captions."""
-    from rollscope.media.video import check_video_path
+    from rollscope.media.video import film_output
 
-    target = output_path(path)
-    check_video_path(target)
+    output = film_output(path, overwrite)
+    with output.writing() as draft:
+        write_tracks(tracks, draft)
+    return output.path
+
+
+def write_tracks(tracks: Sequence[Track], target: Path) -> Path:
     films = [track.film.future.result() for track in tracks if track.film is not None]
     if not films:
         raise UsageError("These episodes have no film to save.")
@@ -58,11 +63,7 @@ def _write(films: Sequence[Film], captions: Sequence[str], target: Path) -> None
     from rollscope.media.video import read_frames, write_video
 
     if len(films) == 1 and target.suffix.lower() == ".mp4":
-        try:
-            with atomic_write(target) as temporary:
-                shutil.copyfile(films[0].path, temporary)
-        except OSError as error:
-            raise UsageError(f"{target} cannot be written ({error}). Choose another place.") from error
+        shutil.copyfile(films[0].path, target)
         return
     streams = [read_frames(film.path) for film in films]
     write_video(streams[0] if len(films) == 1 else film_grid(streams, captions), target, fps=films[0].fps)

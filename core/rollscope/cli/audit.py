@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import asdict
 
-from rollscope.cli.options import Commands, add_command
+from rollscope.cli.options import Commands, add_command, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text
 from rollscope.cli.reward_options import (
     REWARD_HELP,
@@ -32,6 +32,7 @@ def add_parser(commands: Commands) -> None:
         help="what a published reward was trained on",
     )
     add_reward_options(parser)
+    add_overwrite_option(parser)
     group = parser.add_argument_group("feature counts, for `rollscope bound`")
     group.add_argument("--export-counts", metavar="FOLDER", help="write a count file for each source")
     group.add_argument("--export-chain", metavar="FILE", help="write a fitted posterior as a chain file")
@@ -56,9 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
             rollout=rollout_options(arguments),
             progress=progress,
         )
-    audit, folder = result._audit, arguments.export_counts
-    exported = result.export_counts(folder, arguments.counts, arguments.horizon) if folder else []
-    chain = [export_chain(arguments.reward, arguments.export_chain)] if arguments.export_chain else []
+    audit, exported, chain = result._audit, [], []
+    if arguments.export_counts:
+        exported = result.export_counts(
+            arguments.export_counts, arguments.counts, arguments.horizon, overwrite=arguments.overwrite
+        )
+    if arguments.export_chain:
+        chain = [export_chain(arguments.reward, arguments.export_chain, overwrite=arguments.overwrite)]
     correlations = {
         **vars(audit.overall),
         "length_spearman": audit.length_spearman,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_worker_options
+from rollscope.cli.options import Commands, add_command, add_overwrite_option, add_worker_options
 from rollscope.cli.output import emit, progress_bar, table_text
 
 if TYPE_CHECKING:
@@ -58,20 +58,23 @@ def add_parser(commands: Commands) -> None:
     )
     add("--episodes", type=int, metavar="N", help="for evaluation_runs (default: 100)")
     add("--seed", type=int, metavar="S", help="episode i starts from seed S+i (default: 0)")
+    add_overwrite_option(parser)
     add_worker_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.compare import compare
-    from rollscope.api.seeds.exports import check_export_path
+    from rollscope.api.seeds.exports import export_outputs
     from rollscope.api.seeds.from_rollouts import rollout_or_path
 
     if arguments.out is not None:
-        check_export_path(arguments.out)
+        export_outputs(
+            arguments.out, arguments.overwrite, [*arguments.paths, *filter(None, [arguments.reference])]
+        )
     given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
     with progress_bar("episodes") as progress:
         comparison = compare(*map(rollout_or_path, arguments.paths), progress=progress, **given)
-    written = [] if arguments.out is None else comparison.save(arguments.out)
+    written = [] if arguments.out is None else comparison.save(arguments.out, overwrite=arguments.overwrite)
     parts = (
         "advice",
         "method",

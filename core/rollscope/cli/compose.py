@@ -2,13 +2,15 @@
 
 import argparse
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
-from rollscope.files import DEMO_FOLDER, atomic_write, existing_path
+from rollscope.files import DEMO_FOLDER, existing_path
+from rollscope.outputs import Output
 
 if TYPE_CHECKING:
     from rollscope.api.sweep_pairs import Pair
@@ -48,13 +50,16 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--camera", choices=("top", "3d"), default="top", help="3d is for MuJoCo bodies")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the table here")
+    add_overwrite_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.media.video import check_video_path
+    from rollscope.media.video import film_output
 
     if arguments.video is not None and not arguments.video.is_dir():
-        check_video_path(arguments.video)
+        film_output(arguments.video, arguments.overwrite)
+    if arguments.csv is not None:
+        _table_output(arguments)
     job = _start(arguments)
     refused = list(dict.fromkeys(cell.error for cell in job.results().cells if cell.error))
     for error in refused:
@@ -105,27 +110,25 @@ def _start(arguments: argparse.Namespace) -> "SweepJob":
     return start_sweep(low, high, task=task, pairing=arguments.pair, **options)
 
 
+def _table_output(arguments: argparse.Namespace) -> Output:
+    inputs = [*arguments.folders, *arguments.low, *arguments.high, *filter(None, [arguments.maze])]
+    return Output.at(arguments.csv, overwrite=arguments.overwrite, inputs=inputs)
+
+
 def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
-    try:
-        with atomic_write(arguments.csv) as temporary:
-            temporary.write_text(sweep._csv(), encoding="utf-8", errors="replace", newline="")
-    except OSError as error:
-        raise UsageError(f"It cannot be written ({error.strerror}). Choose another place.") from error
-    return [arguments.csv]
+    return [_table_output(arguments).write(sweep._csv())]
 
 
 def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
     from rollscope.api.sweep_films import MOST_FILMS, has_3d_view, save_film
 
     pairs = [cell._scored[0] for cell in sweep.cells if cell._scored]
+    film = partial(save_film, path=arguments.video, overwrite=arguments.overwrite)
     if arguments.video.is_dir():
-        return [
-            save_film([pair], arguments.video, camera=arguments.camera if has_3d_view(pair) else "top")
-            for pair in pairs
-        ]
+        return [film([pair], camera=arguments.camera if has_3d_view(pair) else "top") for pair in pairs]
     if len(pairs) > MOST_FILMS:
         warn(f"rollscope: the video shows the first {MOST_FILMS} of {len(pairs)} cells.")
-    return [save_film(pairs[:MOST_FILMS], arguments.video, camera=arguments.camera)]
+    return [film(pairs[:MOST_FILMS], camera=arguments.camera)]
 
 
 def _cell_json(cell: "Cell") -> dict[str, Any]:

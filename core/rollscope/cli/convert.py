@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rollscope.cli.demos import FORMAT_HELP
-from rollscope.cli.options import Commands, add_command, add_import_option
+from rollscope.cli.options import Commands, add_command, add_import_option, add_overwrite_option
 from rollscope.cli.output import emit
 
 
@@ -20,7 +20,7 @@ def add_parser(commands: Commands) -> None:
     add("--pairs", type=int, default=0, metavar="N", help="draw N snippet pairs, and write a pair set")
     add("--whole-pairs", type=int, default=0, metavar="N", help="draw N pairs of whole episodes")
     add("--seed", type=int, default=0, metavar="S", help="for drawing pairs (default: 0)")
-    add("--overwrite", action="store_true", help="replace the target if it exists")
+    add_overwrite_option(parser)
     add_import_option(parser)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError
 
@@ -19,6 +19,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
     parser.add_argument("--task", metavar="T", help="only the teams that were trained on this task")
     add_episode_options(parser)
+    add_overwrite_option(parser)
     parser.add_argument(
         "--video",
         type=Path,
@@ -29,17 +30,17 @@ def add_parser(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.team_crossplay import start_crossplay
-    from rollscope.media.video import check_video_path
+    from rollscope.media.video import film_output
 
     if arguments.video is not None:
-        check_video_path(arguments.video)
+        film_output(arguments.video, arguments.overwrite)
     options = {name: getattr(arguments, name) for name in ("task", "episodes", "seed", "workers")}
     job = start_crossplay(*arguments.paths, **options)
     with progress_bar("episodes") as progress:
         result = job.wait(progress)
     video, failed = None, any(lineup.error for lineup in result._lineups)
     try:
-        video = arguments.video and result.watch().save(arguments.video)
+        video = arguments.video and result.watch().save(arguments.video, overwrite=arguments.overwrite)
     except RollscopeError as error:
         failed = True
         warn(f"rollscope: {arguments.video} was not written, but the scores stand. {error}")

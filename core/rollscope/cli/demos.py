@@ -7,7 +7,13 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from rollscope.cli.options import Commands, add_cluster_option, add_command, add_import_option
+from rollscope.cli.options import (
+    Commands,
+    add_cluster_option,
+    add_command,
+    add_import_option,
+    add_overwrite_option,
+)
 from rollscope.cli.output import emit, warn
 from rollscope.errors import UsageError
 from rollscope.progress import Progress
@@ -24,7 +30,7 @@ def add_parser(commands: Commands) -> None:
         "--demos", metavar="FILE", help="a path, or a name under $BABYAI_STORAGE/demos (default: <env>_agent)"
     )
     add("--format", help=f"{FORMAT_HELP} (default: by the name and the observations)")
-    add("--overwrite", action="store_true", help="replace a file that Rollscope did not write")
+    add_overwrite_option(parser)
     add("--episodes", type=int, metavar="N", help="per policy and ε (default: 1000 on BabyAI, else 20)")
     add("--valid-episodes", type=int, metavar="N", help="for <name>_valid (default: 512 on BabyAI, else 0)")
     add("--seed", type=int, metavar="S", help="default: 1 on BabyAI, else 0")

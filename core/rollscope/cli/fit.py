@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 
-from rollscope.cli.options import Commands, add_command
+from rollscope.cli.options import Commands, add_command, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, warn
 from rollscope.cli.reward_options import add_source_options, rollout_options
 
@@ -15,6 +15,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("method", type=lambda name: name.lower().replace("-", ""), choices=_METHODS)
     add_source_options(parser)
     parser.add_argument("--out", required=True, metavar="PATH", help="the reward file to write")
+    add_overwrite_option(parser)
 
     add = parser.add_argument_group("what it learns from").add_argument
     add("--checkpoints", type=int, nargs=2, metavar=("FIRST", "LAST"), help="a range of training steps")
@@ -57,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.method,
         *arguments.sources,
         out=arguments.out,
+        overwrite=arguments.overwrite,
         env=arguments.env,
         steps=arguments.checkpoints and tuple(arguments.checkpoints),
         rollout=rollout_options(arguments),

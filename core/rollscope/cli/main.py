@@ -1,6 +1,7 @@
 """Parses the command line, and turns errors into messages and exit codes."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -78,6 +79,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_and_exit() -> int:
     """The console command. Python would otherwise wait for unfinished jobs on its way out."""
+    # A code page such as cp1252 lacks most letters, and a name in a result must not stop the printing.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main()
     finally:

@@ -35,6 +35,12 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a file that Rollscope did not write; never an input"
+    )
+
+
 def add_worker_options(parser: argparse.ArgumentParser) -> None:
     """For every command that runs episodes."""
     parser.add_argument("--workers", type=int, metavar="N", help="processes to use (default: one per core)")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_command, add_episode_options
+from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, warn
 
 
@@ -15,6 +15,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("--board", metavar="TITLE", help="which pinboard (default: the one last opened)")
     parser.add_argument("--title", metavar="TEXT", help="the report's title")
     parser.add_argument("--keep-paths", action="store_true", help="leave this machine's paths in")
+    add_overwrite_option(parser)
     add_episode_options(parser)
 
 
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.reports import write_report
     from rollscope.figures.numbers import counted, size_text
 
-    names = ("out", "board", "title", "keep_paths", "episodes", "seed", "workers")
+    names = ("out", "board", "title", "keep_paths", "overwrite", "episodes", "seed", "workers")
     with progress_bar("parts") as progress:
         report = write_report(
             arguments.folder, **{name: getattr(arguments, name) for name in names}, progress=progress

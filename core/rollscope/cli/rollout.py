@@ -4,7 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_rollout_options, rollout_options
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_overwrite_option,
+    add_rollout_options,
+    rollout_options,
+)
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 
@@ -18,6 +24,7 @@ def add_parser(commands: Commands) -> None:
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
     add_rollout_options(parser)
+    add_overwrite_option(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
     )
@@ -25,10 +32,10 @@ def add_parser(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api.rollouts import NothingToRunError, start_rollout
-    from rollscope.media.video import check_video_path
+    from rollscope.media.video import film_output
 
     if arguments.video is not None:
-        check_video_path(arguments.video)
+        film_output(arguments.video, arguments.overwrite)
     try:
         job = start_rollout(*arguments.policies, **rollout_options(arguments))
     except NothingToRunError as error:
@@ -42,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     video, video_error = None, None
     if arguments.video is not None:
         try:
-            video = _film(results, arguments.video)
+            video = _film(results, arguments.video, arguments.overwrite)
         except RollscopeError as error:
             video_error = str(error)
             warn(f"rollscope: no video, but the scores stand. {error}")
@@ -56,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(video_error is not None or any(rollout.error for rollout in results))
 
 
-def _film(results: "Rollouts", path: Path) -> Path:
+def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
     """The first policy's median episode, beside the next policies' episodes from the same seed."""
     from rollscope.api.watching import episode_track, save_tracks
     from rollscope.player.tracks import MOST_TRACKS
@@ -67,7 +74,7 @@ def _film(results: "Rollouts", path: Path) -> Path:
     shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
     if len(shown) < len(scored):
         warn(f"rollscope: the video shows the first {len(shown)} of {len(scored)} policies.")
-    return save_tracks([episode_track(rollout, seed) for rollout in shown], path)
+    return save_tracks([episode_track(rollout, seed) for rollout in shown], path, overwrite=overwrite)
 
 
 def rollout_json(rollout: "Rollout") -> dict[str, Any]:

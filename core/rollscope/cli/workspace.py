@@ -1,11 +1,13 @@
 """`rollscope workspace`: show its size, cap its films, delete results."""
 
 import argparse
+import sys
 import time
 from dataclasses import asdict
 
 from rollscope.cli.options import Commands, add_command
-from rollscope.cli.output import emit, table_text
+from rollscope.cli.output import emit, table_text, warn
+from rollscope.errors import UsageError
 
 _MOST_LISTED = 20
 
@@ -17,6 +19,7 @@ def add_parser(commands: Commands) -> None:
     deleting.add_argument(
         "--delete-all", action="store_true", help="delete every result; pins and trained files stay"
     )
+    parser.add_argument("--yes", action="store_true", help="with --delete-all, do not ask first")
     parser.add_argument("--clear-films", action="store_true", help="they are made again when watched")
     parser.add_argument(
         "--film-cap", type=float, metavar="MB", help="keep at most this much film from now on"
@@ -26,8 +29,10 @@ def add_parser(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.api import housekeeping
     from rollscope.api.housekeeping import PARTS
-    from rollscope.figures.numbers import size_text
+    from rollscope.figures.numbers import counted, size_text
 
+    if arguments.delete_all and not arguments.yes:
+        _confirm(counted(len(housekeeping.stored_results()), "result"))
     if arguments.film_cap is not None:
         housekeeping.set_film_cap(arguments.film_cap)
     if arguments.delete:
@@ -58,3 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
         blocks.append(f"--json lists the {len(results) - len(rows):,} older results too.")
     emit(arguments, document, "\n\n".join(blocks))
     return 0
+
+
+def _confirm(results: str) -> None:
+    if not sys.stdin.isatty():
+        raise UsageError(f"--delete-all would delete {results}, and there is no terminal to ask. Add --yes.")
+    warn(f"Delete {results}, and all films and reward scores? Type yes to go on.")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UsageError("Nothing was deleted.")

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from rollscope.demos.seeds import Split
 from rollscope.formats.demonstrations.recording import ObservationKind
+from rollscope.outputs import Output
 from rollscope.specs import Json, RolloutSpec, digest
 
 FORMAT_VERSION = 1
@@ -57,6 +58,7 @@ class GenerationPlan:
     keep: Keep
     path: Path
     format: str
+    overwrite: bool = False
     notes: tuple[str, ...] = ()
 
     @property
@@ -69,6 +71,10 @@ class GenerationPlan:
     def path_with(self, ending: str) -> Path:
         """`<name>_valid.pkl`, say."""
         return self.path.with_name(f"{self.path.stem}{ending}{self.path.suffix}")
+
+    def output(self, ending: str) -> Output:
+        inputs = [ref.path for source in self.sources for ref in source.spec.policy.files.values()]
+        return Output.at(self.path_with(ending), overwrite=self.overwrite, inputs=inputs)
 
     def pieces(self) -> Iterator[Piece]:
         """In the order of the output."""

@@ -10,12 +10,11 @@ def number_text(value: float | None) -> str:
     """Three significant digits, or the whole number where that has more.
 
     >>> [number_text(value) for value in (9535.45, -156.99, 12.345, 0.01234, 0.0, None)]
-    ['9,535', '−157', '12.3', '0.0123', '0', 'undefined']
+    ['9,535', '-157', '12.3', '0.0123', '0', 'undefined']
     """
     if value is None or not math.isfinite(value):
         return "undefined"
-    text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
-    return text.replace("-", "−")
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value + 0.0:.3g}"
 
 
 def interval_text(estimate: Estimate, unit: str) -> str:

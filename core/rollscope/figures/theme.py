@@ -27,7 +27,9 @@ def colour_for(name: str) -> str:
     key = name.casefold()
     if key in _BASELINES:
         return _BASELINES[key]
-    place = _ALGORITHMS.index(key) if key in _ALGORITHMS else zlib.crc32(key.encode(errors="replace"))
+    place = (
+        _ALGORITHMS.index(key) if key in _ALGORITHMS else zlib.crc32(key.encode(errors="backslashreplace"))
+    )
     return PALETTE[place % len(PALETTE)]
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class FileStamp(NamedTuple):
     size: int
     modified_ns: int
+    changed_ns: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,8 +17,12 @@ class Folder:
     """One directory listing, made once and shown to every recogniser."""
 
     path: Path
-    files: Mapping[str, FileStamp]
-    subfolders: tuple[str, ...]
+    files: Mapping[str, FileStamp] = field(default_factory=dict)
+    subfolders: tuple[str, ...] = ()
+    links: frozenset[str] = frozenset()
+    """The subfolders that are symbolic links."""
+    problems: Mapping[Path, str] = field(default_factory=dict)
+    """What could not be listed, each with a message that gives the fix."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -46,4 +46,4 @@ def step_name(step: float) -> str:
 
 def printable(text: str) -> str:
     """A file name that is not valid UTF-8 cannot be sent to a browser or printed as it is."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -1,6 +1,5 @@
 """Finds levels under the paths that a user gave, and groups the seeds of each experiment."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from rollscope.files import PathLike, existing_path, short_path
 from rollscope.formats.hierarchy_runs import is_level_folder, read_level
 from rollscope.formats.hierarchy_runs.bot_transfer import NotBotTransferError
 from rollscope.formats.hierarchy_runs.level import Level, Role, split_seed
+from rollscope.formats.walk import walk
 from rollscope.hierarchy.handover import require_role
 
 
@@ -64,12 +64,10 @@ def find_runs(path: Path) -> Iterator[Run]:
     if not path.is_dir():
         yield read_run(path)
         return
-    for folder, subfolders, files in os.walk(path):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if is_level_folder(files):
-            subfolders.clear()
+    for folder in walk([path], is_leaf=lambda folder: is_level_folder(folder.files)):
+        if is_level_folder(folder.files):
             try:
-                yield read_run(Path(folder))
+                yield read_run(folder.path)
             except NotBotTransferError:
                 continue
 

@@ -14,7 +14,8 @@ from PIL import Image, ImageOps
 
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, UsageError
-from rollscope.files import atomic_write
+from rollscope.files import PathLike, atomic_write
+from rollscope.outputs import Output
 
 # Browsers slow a GIF down when its frames are under 20 ms apart.
 _FASTEST_GIF = 50
@@ -25,6 +26,12 @@ _FRAGMENT = 5
 def check_video_path(path: Path) -> None:
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise UsageError(f"{path} is not a film's name. End it in .gif or .mp4.")
+
+
+def film_output(path: PathLike, overwrite: bool) -> Output:
+    output = Output.at(path, overwrite=overwrite)
+    check_video_path(output.path)
+    return output
 
 
 def write_video(frames: Iterable[Array], path: Path, *, fps: float) -> None:

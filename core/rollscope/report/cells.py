@@ -12,12 +12,12 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, int):
-        return (f"{cell:,}" if abs(cell) >= 10_000 else str(cell)).replace("-", "−")
+        return f"{cell:,}" if abs(cell) >= 10_000 else str(cell)
     return number_text(cell) if isinstance(cell, float) else str(cell)
 
 
 def numeric_columns(table: Table) -> list[bool]:
     def is_number(cell: object) -> bool:
-        return not isinstance(cell, bool) and bool(re.fullmatch(r"[−–\d][−+\d,.e%]*", cell_text(cell)))
+        return not isinstance(cell, bool) and bool(re.fullmatch(r"[-−–\d][-−+\d,.e%]*", cell_text(cell)))
 
     return [all(is_number(row[place]) for row in table.rows) for place in range(len(table.columns))]

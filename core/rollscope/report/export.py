@@ -1,4 +1,4 @@
-"""Writes a report in the format that its file's suffix names. The file is replaced whole or not at all."""
+"""Writes a report in the format that its file's suffix names."""
 
 import os
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError, missing_extra
-from rollscope.files import atomic_write
+from rollscope.outputs import utf8
 from rollscope.progress import Progress
 from rollscope.report.browser import find_browser
 from rollscope.report.document import Document
@@ -30,35 +30,25 @@ def check_format(suffix: str, *, charts: bool = True) -> None:
         find_browser(f"A {FORMATS[suffix].replace('Zip', 'zip')} report")
 
 
-def check_target(path: Path) -> None:
-    """Refuse a bad name or place before any work is done."""
-    if os.path.isdir(path):  # noqa: PTH112  These never raise.
+def check_name(path: Path) -> None:
+    if os.path.isdir(path):  # noqa: PTH112  This one never raises.
         raise UsageError(f"{path} is a folder. Name the file, such as {path / 'report.html'}.")
     if path.suffix.lower() not in FORMATS:
         raise UsageError(f"{path} does not name a report format. End it in {', '.join(FORMATS)}.")
-    folder = next(parent for parent in path.parents if os.path.lexists(parent))
-    if not os.path.isdir(folder):  # noqa: PTH112
-        raise _unwritable(path, f"{folder} is not a folder")
-    if not all(os.access(place, os.W_OK) for place in (folder, path) if os.path.exists(place)):  # noqa: PTH110
-        raise _unwritable(path, "Permission denied")
 
 
 def export(document: Document, path: Path, progress: Progress) -> list[str]:
     """Gives a message for each chart or film that could not be drawn. The rest is written."""
     suffix = path.suffix.lower()
     check_format(suffix, charts=any(section.figure for section in document.sections))
-    try:
-        with atomic_write(path) as temporary:
-            if suffix == ".html":
-                temporary.write_bytes(standalone_html(document).encode(errors="replace"))
-                return []
-            from rollscope.report.stills import Stills
+    if suffix == ".html":
+        path.write_bytes(utf8(standalone_html(document)))
+        return []
+    from rollscope.report.stills import Stills
 
-            with Stills() as stills:
-                _writer(suffix)(document, temporary, stills, progress)
-                return list(dict.fromkeys(stills.problems))
-    except OSError as error:
-        raise _unwritable(path, error.strerror or str(error)) from error
+    with Stills() as stills:
+        _writer(suffix)(document, path, stills, progress)
+        return list(dict.fromkeys(stills.problems))
 
 
 def _writer(suffix: str) -> Callable[[Document, Path, "Stills", Progress], None]:
@@ -70,7 +60,3 @@ def _writer(suffix: str) -> Callable[[Document, Path, "Stills", Progress], None]
     from rollscope.report.pdf import write_pdf
 
     return write_pdf if suffix == ".pdf" else write_archive
-
-
-def _unwritable(path: Path, cause: str) -> UsageError:
-    return UsageError(f"{path} cannot be written ({cause}). Choose another place.")

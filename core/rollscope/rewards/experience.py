@@ -31,6 +31,11 @@ class EpisodeSet:
     notes: tuple[str, ...] = ()
     spec: RolloutSpec | None = None
 
+    @property
+    def files(self) -> list[str]:
+        """What the episodes were read from, or what their policy was."""
+        return [self.source] if self.spec is None else [ref.path for ref in self.spec.policy.files.values()]
+
     def origin(self, episode: Episode) -> str | None:
         """Names a rolled-out episode by who played it from which seed. Unlike its `fingerprint`, that
         outlasts a change of rounding: another CPU, simulator version or release."""

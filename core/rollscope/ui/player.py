@@ -8,7 +8,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.watching import save_tracks
+from rollscope.api.watching import write_tracks
 from rollscope.player.assets import component_script, player_style
 from rollscope.player.tracks import Track, player_data
 from rollscope.ui.pins import MakeExhibit, pinnable
@@ -46,4 +46,4 @@ def download_buttons(tracks: Sequence[Track], key: str) -> None:
 
 def _film_bytes(tracks: Sequence[Track], suffix: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        return save_tracks(tracks, Path(folder) / f"film.{suffix}").read_bytes()
+        return write_tracks(tracks, Path(folder) / f"film.{suffix}").read_bytes()

@@ -18,7 +18,7 @@ from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import Split
 from rollscope.errors import CancelledError, EpisodeError, RollscopeError, UsageError
 from rollscope.files import atomic_write
-from rollscope.formats.demonstrations.companion import companion_of
+from rollscope.formats.demonstrations.companion import companion_output
 from rollscope.formats.demonstrations.writing import write_demonstrations
 from rollscope.rollout.pulse import watched
 from rollscope.workspace.chunks import loaded_policy
@@ -160,15 +160,16 @@ class _Generation:
         if not pieces:
             return tally, []
         demos = merge_pieces(self._plan, pieces, tally)
-        losses = write_demonstrations(demos, self._plan.path_with(ending), self._plan.format)
+        losses = write_demonstrations(demos, self._plan.output(ending), self._plan.format)
         return tally, [*demos.notes, *losses]
 
     def _write(self) -> dict[str, Any]:
         valid, _ = self._write_split("valid", VALID)
         train, notes = self._write_split("train", "")
-        partial = self._plan.path_with(PARTIAL)
-        for leftover in (self._folder, partial, companion_of(partial)):
-            shutil.rmtree(leftover, ignore_errors=True) if leftover.is_dir() else leftover.unlink(True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        with suppress(UsageError):
+            for leftover in (partial := self._plan.output(PARTIAL), companion_output(partial)):
+                leftover.remove_if_ours()
         lengths = np.array(train.lengths)
         return {
             "path": str(self._plan.path),

@@ -16,6 +16,7 @@ from rollscope.demos.plan import FORMAT_VERSION, GenerationPlan, Piece
 from rollscope.errors import EpisodeError, FormatError, UsageError, describe_error
 from rollscope.files import atomic_write
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
+from rollscope.outputs import utf8
 from rollscope.workspace.demo_job import make_piece
 from rollscope.workspace.runner import POLL_SECONDS
 
@@ -56,7 +57,7 @@ def run_shard(file: Path) -> int:
             make_piece(plan, piece)
     except Exception as error:
         with suppress(OSError), atomic_write(file.with_suffix(".error")) as temporary:
-            temporary.write_text(describe_error(error), encoding="utf-8", errors="replace")
+            temporary.write_bytes(utf8(describe_error(error)))
         raise
     finally:
         stopped.set()
@@ -109,7 +110,7 @@ class _Shard:
 
     def _trouble(self, code: int | None, timeout: float) -> str | None:
         with suppress(OSError):
-            return self._file.with_suffix(".error").read_text(encoding="utf-8", errors="replace")
+            return self._file.with_suffix(".error").read_text(encoding="utf-8")
         if code:
             return f"its launcher exited with code {code}. See what it printed, then run this again."
         # A change of time stamp, not its age: another machine's clock may differ.

@@ -1,11 +1,9 @@
 """The workspace: the one folder where Rollscope keeps what it makes."""
 
-import os
 import threading
 from pathlib import Path
 
-import platformdirs
-
+from rollscope.files import workspace_root
 from rollscope.workspace.catalog import Catalog
 from rollscope.workspace.database import Database
 from rollscope.workspace.episode_store import EpisodeStore
@@ -32,11 +30,6 @@ class Workspace:
 
 _open: dict[Path, Workspace] = {}
 _lock = threading.Lock()
-
-
-def workspace_root() -> Path:
-    chosen = os.environ.get("ROLLSCOPE_HOME") or platformdirs.user_data_dir("rollscope", appauthor=False)
-    return Path(chosen).expanduser().absolute()
 
 
 def open_workspace(root: Path | None = None) -> Workspace:

@@ -20,9 +20,14 @@ from rollscope.formats.demonstrations.grid_codes import to_old_codes
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import TARGETS, choose_format, write_demonstrations
+from rollscope.outputs import Output
 
 SHAPES = {"grids": (7, 7, 3), "frames": (84, 84, 4), "vectors": (3,)}
 CASES = [(form, kind) for form, target in TARGETS.items() for kind in SHAPES if kind in target.holds]
+
+
+def write(demos, path, form):
+    return write_demonstrations(demos, Output.at(path, overwrite=True), form)
 
 
 def made_up(kind, lengths, seed=0, env=None):
@@ -51,7 +56,7 @@ def test_every_format_gives_back_what_it_can_hold(form, kind, lengths, seed):
     demos = made_up(kind, lengths, seed)
     rows = {"before": slice(-1), "after": slice(1, None), "both": slice(None)}[TARGETS[form].timing]
     with tempfile.TemporaryDirectory() as folder:
-        write_demonstrations(demos, path := Path(folder, f"set{TARGETS[form].suffix}"), form)
+        write(demos, path := Path(folder, f"set{TARGETS[form].suffix}"), form)
         found = open_demonstrations(path)
         assert (found.format, found.problems, found.has_actions) == (form, (), form != "npy")
         for ours, read in zip(demos.episodes, found.episodes, strict=True):
@@ -66,7 +71,7 @@ def test_every_format_gives_back_what_it_can_hold(form, kind, lengths, seed):
 
 def test_a_babyai_file_unpacks_with_plain_pickle_and_blosc(corpus, tmp_path):
     demos = open_demonstrations(corpus / "babyai/BabyAI-GoToLocal-v0_agent.pkl")
-    assert write_demonstrations(demos, tmp_path / "copy.pkl", "babyai") == []
+    assert write(demos, tmp_path / "copy.pkl", "babyai") == []
     entries = pickle.loads((tmp_path / "copy.pkl").read_bytes())
     assert type(entries) is list
     for (mission, images, directions, actions), ours in zip(entries, demos.episodes, strict=True):
@@ -74,18 +79,18 @@ def test_a_babyai_file_unpacks_with_plain_pickle_and_blosc(corpus, tmp_path):
         assert np.array_equal(blosc.unpack_array(images), to_old_codes(ours.observations))
     # One episode may be too few to tell the codes by.
     for index in range(8):
-        write_demonstrations(demos.take([index]), tmp_path / "one.pkl", "babyai")
+        write(demos.take([index]), tmp_path / "one.pkl", "babyai")
         (read,) = open_demonstrations(tmp_path / "one.pkl").episodes
         assert np.array_equal(read.observations, demos.episodes[index].observations)
 
 
 def test_the_hopper_set_goes_through_minari_and_back(corpus, tmp_path, monkeypatch):
     original = corpus / "drex/hopper/dataset.pkl"
-    losses = write_demonstrations(open_demonstrations(original), tmp_path / "hopper-v0", "minari")
+    losses = write(open_demonstrations(original), tmp_path / "hopper-v0", "minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     assert minari.load_dataset("hopper-v0").total_steps == 295 + 337 + 299 + 393
     assert "stands in" in losses[0]
-    write_demonstrations(open_demonstrations(tmp_path / "hopper-v0"), tmp_path / "dataset.pkl", "drex")
+    write(open_demonstrations(tmp_path / "hopper-v0"), tmp_path / "dataset.pkl", "drex")
     before, after = (pickle.loads(path.read_bytes()) for path in (original, tmp_path / "dataset.pkl"))
     for theirs, ours in zip(before, after, strict=True):
         assert all(np.array_equal(a, b) and a.dtype == b.dtype for a, b in zip(theirs, ours, strict=True))
@@ -94,14 +99,14 @@ def test_the_hopper_set_goes_through_minari_and_back(corpus, tmp_path, monkeypat
 def test_masking_and_clipping_are_reported_and_tracked(tmp_path):
     demos = made_up("frames", [5], env="BreakoutNoFrameskip-v4")
     demos = replace(demos, episodes=(replace(demos.episodes[0], rewards=np.array([0, 4, 0, 7, -2.0])),))
-    said = write_demonstrations(demos, tmp_path / "a.lmdb", "lmdb")
+    said = write(demos, tmp_path / "a.lmdb", "lmdb")
     with lmdb.open(str(tmp_path / "a.lmdb"), readonly=True) as env, env.begin() as transaction:
         assert pickle.loads(transaction.get(b"__keys__")) == [b"breakout_00000_0"]
         value = pickle.loads(transaction.get(b"breakout_00000_0"))
     assert (value["return"], value["length"], value["actions"].shape) == (9, 5, (5, 1))
     assert (value["states"][:, :10].any(), value["states"][:, 10:].all()) == (False, True)
-    said += write_demonstrations(open_demonstrations(tmp_path / "a.lmdb"), tmp_path / "b.pkl", "atari-irl")
-    said += write_demonstrations(open_demonstrations(tmp_path / "b.pkl"), tmp_path / "c", "minari")
+    said += write(open_demonstrations(tmp_path / "a.lmdb"), tmp_path / "b.pkl", "atari-irl")
+    said += write(open_demonstrations(tmp_path / "b.pkl"), tmp_path / "c", "minari")
     found = open_demonstrations(tmp_path / "c")
     assert (found.masked, found.rewards, found.episodes[0].true_return) == (True, "clipped", 1)
     assert pickle.loads((tmp_path / "b.pkl").read_bytes())[0]["actions"].shape == (5, 7)
@@ -112,14 +117,14 @@ def test_masking_and_clipping_are_reported_and_tracked(tmp_path):
 def test_absent_rewards_stay_absent_without_the_companion(tmp_path):
     demos = made_up("vectors", [3])
     demos = replace(demos, episodes=(replace(demos.episodes[0], rewards=None),), rewards="absent")
-    assert "NaN" in write_demonstrations(demos, tmp_path / "a.pkl", "drex")[-1]
+    assert "NaN" in write(demos, tmp_path / "a.pkl", "drex")[-1]
     companion_of(tmp_path / "a.pkl").unlink()
     assert open_demonstrations(tmp_path / "a.pkl").rewards == "absent"
 
 
 def test_a_companion_of_other_episodes_is_ignored(tmp_path):
-    write_demonstrations(made_up("vectors", [3], seed=1), tmp_path / "a.pkl", "drex")
-    write_demonstrations(made_up("vectors", [3], seed=2), tmp_path / "b.pkl", "drex")
+    write(made_up("vectors", [3], seed=1), tmp_path / "a.pkl", "drex")
+    write(made_up("vectors", [3], seed=2), tmp_path / "b.pkl", "drex")
     (tmp_path / "b.pkl").replace(tmp_path / "a.pkl")
     found = open_demonstrations(tmp_path / "a.pkl")
     assert (found.episodes[0].seed, "was ignored" in found.notes[0]) == (None, True)
@@ -127,7 +132,7 @@ def test_a_companion_of_other_episodes_is_ignored(tmp_path):
 
 def test_drawn_pairs_prefer_the_higher_return_and_survive_a_pair_set(tmp_path):
     demos = with_pairs(made_up("frames", [60, 70, 9], seed=1), 20, 5, np.random.default_rng(0))
-    write_demonstrations(demos, tmp_path / "pairs.lmdb", "lmdb-pairs")
+    write(demos, tmp_path / "pairs.lmdb", "lmdb-pairs")
     found = open_demonstrations(tmp_path / "pairs.lmdb")
     assert (found.pairs, len(found.pairs)) == (demos.pairs, 25)
     for index, (*sides, label) in enumerate(found.pairs):
@@ -144,7 +149,7 @@ def test_a_full_disk_leaves_the_old_file_as_it_was(tmp_path, monkeypatch):
     (path := tmp_path / "dataset.pkl").write_bytes(b"old")
     monkeypatch.setattr(drex_pickles, "dump_list", fill_up)
     with pytest.raises(UsageError, match=r"dataset\.pkl cannot be written \(No space left"):
-        write_demonstrations(made_up("vectors", [3]), path, "drex")
+        write(made_up("vectors", [3]), path, "drex")
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])
 
 
@@ -152,7 +157,7 @@ def test_boolean_observations_go_through_minari_and_back(tmp_path):
     demos = made_up("vectors", [3])
     seen = demos.episodes[0].observations > 18
     demos = replace(demos, episodes=(replace(demos.episodes[0], observations=seen),))
-    write_demonstrations(demos, tmp_path / "switches-v0", "minari")
+    write(demos, tmp_path / "switches-v0", "minari")
     (read,) = open_demonstrations(tmp_path / "switches-v0").episodes
     assert np.array_equal(read.observations, seen)
 
@@ -162,4 +167,4 @@ def test_what_cannot_be_held_or_replaced_is_refused(tmp_path):
         choose_format(Path("a.lmdb"), "grids", asked=None, ladder=False)
     (tmp_path / "thesis.tex").touch()
     with pytest.raises(UsageError, match="other things in it"):
-        write_demonstrations(made_up("vectors", [3]), tmp_path, "minari")
+        write(made_up("vectors", [3]), tmp_path, "minari")

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from rollscope.errors import FormatError
 from rollscope.formats.reward_files.chains import Chain, read_chain, write_chain
-from rollscope.formats.reward_files.counts import FeatureCounts, read_counts, write_counts
+from rollscope.formats.reward_files.counts import FeatureCounts, counts_text, read_counts
 from rollscope.formats.reward_files.noise_tables import read_noise_table
 from rollscope.formats.reward_files.predictions import read_predictions
 from rollscope.formats.reward_files.preferences import read_preferences
@@ -73,9 +73,8 @@ def test_exported_chains_and_counts_read_back_exactly(tmp_path_factory, table):
     assert np.array_equal(np.loadtxt(path, delimiter=",", ndmin=2)[:, :-1], table)
 
     column = table[:, 0]
-    write_counts(
-        path, FeatureCounts(name="", mean=table[0], episodes=table, true_returns=column, lengths=column)
-    )
+    written = FeatureCounts(name="", mean=table[0], episodes=table, true_returns=column, lengths=column)
+    path.write_text(counts_text(written))
     (counts,) = read_counts(path)
     assert np.array_equal(counts.episodes, table)
     assert np.array_equal(counts.true_returns, column)

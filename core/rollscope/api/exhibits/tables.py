@@ -57,9 +57,7 @@ def readable(frame: "pd.DataFrame") -> Table:
         elif name in _ALGORITHMS:
             columns[name] = [spoken(one) if isinstance(one, str) else one for one in columns[name]]
         elif name in _SHARES:
-            columns[name] = [
-                None if share is None else f"{share:.0%}".replace("-", "−") for share in columns[name]
-            ]
+            columns[name] = [None if share is None else f"{share:.0%}" for share in columns[name]]
     return Table(
         columns=list(map(heading, columns)), rows=list(map(list, zip(*columns.values(), strict=True)))
     )

@@ -19,11 +19,11 @@ from rollscope.api.seeds.evaluation import (
     find_evaluation,
     start_evaluation,
 )
-from rollscope.api.seeds.exports import export_files, write_files
+from rollscope.api.seeds.exports import export_files, export_outputs
 from rollscope.api.seeds.run_sets import RunSet
 from rollscope.api.views import checked_place, chosen_view
 from rollscope.errors import UsageError
-from rollscope.files import PathLike, output_path, short_path
+from rollscope.files import PathLike, short_path
 from rollscope.formats.logs.names import spoken_metric
 from rollscope.formats.logs.run import RunLog
 from rollscope.progress import Progress
@@ -192,11 +192,11 @@ class Comparison(Displayed):
             raise UsageError("The run's checkpoint changed while it was rolled out. Try again.")
         return played.watch()
 
-    def save(self, path: PathLike) -> list[Path]:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
-        files = export_files(self, output_path(path))
-        write_files(files)
-        return list(files)
+        outputs = export_outputs(path, overwrite, [run.log.path for run in self._analysis.runs])
+        files = export_files(self, outputs[0].path)
+        return [output.write(files[output.path]) for output in outputs]
 
     def _selection_note(self) -> list[str]:
         rows = tables.selection_rows(self._analysis, self._evaluations)

@@ -2,14 +2,16 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rollscope.api.seeds.tables import summary_table
 from rollscope.errors import UsageError
-from rollscope.files import atomic_write
+from rollscope.files import PathLike, absolute_path
 from rollscope.formats.logs.seed_scores import info_path, seed_scores_bytes
 from rollscope.formats.tables import to_csv, to_latex, to_markdown
+from rollscope.outputs import Output, utf8
 from rollscope.stats.comparison.options import EVALUATION_RUNS
 
 if TYPE_CHECKING:
@@ -18,14 +20,16 @@ if TYPE_CHECKING:
 SUFFIXES = (".csv", ".md", ".tex", ".pkl")
 
 
-def check_export_path(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
+def export_outputs(path: PathLike, overwrite: bool, inputs: Iterable[PathLike]) -> list[Output]:
+    """Where an export goes. alfred's pickle comes with its info file."""
+    if (suffix := absolute_path(path).suffix.lower()) not in SUFFIXES:
         raise UsageError(f"{path} cannot be written. End its name in one of: {', '.join(SUFFIXES)}.")
+    output = Output.at(path, overwrite=overwrite, inputs=inputs)
+    return [output, output.beside(info_path(output.path))] if suffix == ".pkl" else [output]
 
 
 def export_files(comparison: "Comparison", path: Path) -> dict[Path, bytes]:
-    """The content for each file. alfred's pickle comes with its info file."""
-    check_export_path(path)
+    """The content for each file."""
     notes = [comparison.headline(), comparison.method, *comparison.notes]
     match path.suffix.lower():
         case ".pkl":
@@ -35,16 +39,7 @@ def export_files(comparison: "Comparison", path: Path) -> dict[Path, bytes]:
         case suffix:
             write = to_markdown if suffix == ".md" else to_latex
             text = write(*summary_table(comparison._analysis), notes=notes)
-    return {path: text.encode(errors="replace")}
-
-
-def write_files(files: dict[Path, bytes]) -> None:
-    for path, content in files.items():
-        try:
-            with atomic_write(path) as temporary:
-                temporary.write_bytes(content)
-        except OSError as error:
-            raise UsageError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+    return {path: utf8(text)}
 
 
 def _runs_csv(comparison: "Comparison", notes: list[str]) -> str:

@@ -10,10 +10,10 @@ from typing import Any, get_args
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.files import atomic_write
 from rollscope.formats.demonstrations.grid_codes import read_as
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, Rewards
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
+from rollscope.outputs import Output
 
 FORMAT_VERSION = 1
 SUFFIX = ".rollscope"
@@ -33,7 +33,12 @@ def companion_of(path: Path) -> Path:
     return path.with_name(path.name + SUFFIX)
 
 
-def write_companion(demos: Demonstrations, path: Path, *, with_returns: bool) -> None:
+def companion_output(output: Output) -> Output:
+    """Its suffix is ours, and it is of use only with the set that it was written for."""
+    return replace(output, path=companion_of(output.path), overwrite=True, inputs=())
+
+
+def write_companion(demos: Demonstrations, output: Output, *, with_returns: bool) -> None:
     content = {
         "format": FORMAT_VERSION,
         "checksum": _checksum(demos),
@@ -44,8 +49,7 @@ def write_companion(demos: Demonstrations, path: Path, *, with_returns: bool) ->
         "episodes": {name: [getattr(episode, name) for episode in demos.episodes] for name in _COLUMNS},
         "returns": [episode.true_return for episode in demos.episodes] if with_returns else None,
     }
-    with atomic_write(companion_of(path)) as temporary:
-        temporary.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
+    companion_output(output).write(json.dumps(content, separators=(",", ":")))
 
 
 def with_companion(demos: Demonstrations, path: Path) -> Demonstrations:

@@ -74,8 +74,10 @@ def _select(games: list[_Game], name: str) -> list[_Game]:
 
 
 def _read_table(file: Path) -> _Game:
-    data = read_limited(file, MAX_METADATA_BYTES)
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    try:
+        text = read_limited(file, MAX_METADATA_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError("it is not UTF-8 text, so save it again as that") from error
     rows = [[cell.strip(' \t"').lower() for cell in line.split(",")] for line in text.splitlines()]
     if _COLUMNS not in rows[:3]:
         raise ValueError(f"it has no header line {','.join(_COLUMNS)}")

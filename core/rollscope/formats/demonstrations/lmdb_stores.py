@@ -1,5 +1,6 @@
 """The LMDB store of Atari episodes (masked, after the action), and the pair sets that refer to one."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -90,7 +91,7 @@ def _listed_keys(path: Path, present: list[bytes]) -> tuple[list[bytes], tuple[s
 
 def _read_store(path: Path, present: list[bytes]) -> Demonstrations:
     keys, problems = _listed_keys(path, present)
-    names = [key.decode(errors="replace") for key in keys]
+    names = [key.decode(errors="backslashreplace") for key in keys]
     entries = zip(names, zip(names, load_values(path, keys), strict=True), strict=True)
     found = collect(path, entries, _demonstration, format="lmdb", masked=True, timing="after", store=path)
     return replace(found, env=env_of_game(names[0].partition("_")[0]), problems=problems + found.problems)
@@ -122,7 +123,7 @@ def _read_pairs(path: Path, present: list[bytes]) -> Demonstrations:
             pairs.append(_pair(value, places))
         except (KeyError, TypeError, ValueError):
             problems.append(
-                f"Pair {key.decode(errors='replace')} of {path.name} was left out: it is not two snippets "
+                f"Pair {os.fsdecode(key)} of {path.name} was left out: it is not two snippets "
                 f"of episodes in {store.name} with a label of 0 or 1."
             )
     if not pairs:
@@ -144,7 +145,7 @@ def _pair(value: Any, places: dict[bytes, int]) -> Pair:
 def _find_store(path: Path) -> Path:
     """The stored path is relative to wherever the pair set was built, or is that of another machine."""
     (named,) = load_values(path, [_DEMO_PATH])
-    named = named.decode(errors="replace") if isinstance(named, bytes) else named
+    named = os.fsdecode(named) if isinstance(named, bytes) else named
     if not isinstance(named, str) or "\0" in named or len(named) > 1000:
         raise FormatError(f"{path} does not say which store its pairs refer to. Build it again.")
     root, name = path.parent.parent, Path(named).name

@@ -47,15 +47,15 @@ def read_minari(path: Path) -> Demonstrations:
     )
 
 
-def write_minari(demos: Demonstrations, path: Path, *, name: str) -> None:
-    """The folder of one dataset. Minari finds it by `name` once it lies under MINARI_DATASETS_PATH."""
+def write_minari(demos: Demonstrations, path: Path) -> None:
+    """The folder of one dataset. Minari finds it by its name once it lies under MINARI_DATASETS_PATH."""
     minari = _minari()
     path.mkdir()
     observations, actions = _spaces(demos)
     storage = minari.dataset.minari_storage.MinariStorage.new(
         path / "data", observations, actions, jpeg_encoding=False
     )
-    dataset_id = re.sub(r"[^-\w]", "-", name)
+    dataset_id = re.sub(r"[^-\w]", "-", path.name)
     dataset_id += "" if re.search(r"-v\d+$", dataset_id) else "-v0"
     storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__})
     storage.update_episodes(_buffers(demos, minari.data_collector.EpisodeBuffer))

@@ -1,9 +1,6 @@
 """Writes a set in any format, all or nothing, and says what that format cannot hold."""
 
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -13,7 +10,7 @@ import numpy as np
 
 from rollscope.errors import UsageError, missing_extra
 from rollscope.formats.demonstrations.babyai_pickles import write_babyai
-from rollscope.formats.demonstrations.companion import companion_of, write_companion
+from rollscope.formats.demonstrations.companion import companion_of, companion_output, write_companion
 from rollscope.formats.demonstrations.drex_pickles import write_dataset, write_prebuilt
 from rollscope.formats.demonstrations.frame_stacks import write_frame_stacks
 from rollscope.formats.demonstrations.games import game_of
@@ -21,6 +18,7 @@ from rollscope.formats.demonstrations.irl_trajectories import write_trajectories
 from rollscope.formats.demonstrations.lmdb_stores import is_lmdb, store_keys, write_pairs, write_store
 from rollscope.formats.demonstrations.minari_datasets import is_minari, write_minari
 from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind, Timing
+from rollscope.outputs import Output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,7 @@ class Target:
     suffix: str
     holds: tuple[ObservationKind, ...]
     timing: Timing
-    write: Callable[..., None]
+    write: Callable[[Demonstrations, Path], None]
 
 
 _IRL = partial(
@@ -108,29 +106,25 @@ def check_replaceable(path: Path) -> None:
             raise UsageError(f"{path} is a folder with other things in it. Choose a new name.")
 
 
-def write_demonstrations(demos: Demonstrations, path: Path, form: str) -> list[str]:
-    """Replace `path` once the set is whole. Returns what the format could not hold."""
+def write_demonstrations(demos: Demonstrations, output: Output, form: str) -> list[str]:
+    """Returns what the format could not hold."""
+    path = output.path
     _check(demos, path, form)
     if form == "lmdb-pairs" and demos.store is None:
         store = path.with_name(f"{path.stem}_demos.lmdb")
         if store.exists():
             raise UsageError(f"{store} exists, and the pairs' episodes would go there. Choose a new name.")
-        losses = write_demonstrations(replace(demos, pairs=()), store, "lmdb")
-        write_demonstrations(replace(_as_stored(demos, "lmdb"), store=store), path, form)
+        losses = write_demonstrations(replace(demos, pairs=()), output.beside(store), "lmdb")
+        write_demonstrations(replace(_as_stored(demos, "lmdb"), store=store), output, form)
         return [*losses, f"A pair set holds no frames, so the episodes went to {store.name}."]
     changes = [] if form == "lmdb-pairs" else list(_changes(demos, form))
     stored = replace(_as_stored(demos, form), notes=(*demos.notes, *changes))
-    try:
-        with _replacing(path) as temporary:
-            TARGETS[form].write(demos, temporary, **({"name": path.name} if form == "minari" else {}))
-        if form == "lmdb-pairs":
-            companion_of(path).unlink(missing_ok=True)
-            return []
-        write_companion(stored, path, with_returns=form in ("babyai", "npy"))
-    except OSError as error:
-        raise UsageError(
-            f"{path} cannot be written ({error.strerror or error}). Free some space or choose another place."
-        ) from error
+    with output.writing(folder=True) as draft:
+        TARGETS[form].write(demos, draft)
+    if form == "lmdb-pairs":
+        companion_output(output).remove_if_ours()
+        return []
+    write_companion(stored, output, with_returns=form in ("babyai", "npy"))
     return [*changes, *_omissions(demos, form, companion_of(path).name)]
 
 
@@ -209,23 +203,3 @@ def _omissions(demos: Demonstrations, form: str, companion: str) -> Iterator[str
         yield f"{title} cannot hold noise levels. They are kept in {companion}, for Rollscope."
     if form == "minari" and not all(one.terminated or one.truncated for one in demos.episodes):
         yield "How the episodes ended is unknown, so they are marked as truncated."
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """As `atomic_write`, for a folder too. What was there is removed only when the new set is in place."""
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
-    scratch.mkdir(parents=True)
-    try:
-        yield (new := scratch / f"new{target.suffix}")
-        if target.exists() and (target.is_dir() or new.is_dir()):
-            target.rename(old := scratch / "old")
-            try:
-                new.rename(target)
-            except BaseException:
-                old.rename(target)
-                raise
-        else:
-            new.replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

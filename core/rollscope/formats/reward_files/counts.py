@@ -7,7 +7,6 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import FormatError
-from rollscope.files import atomic_write
 from rollscope.formats.reward_files.number_rows import format_row, read_rows
 
 
@@ -54,11 +53,6 @@ def counts_text(counts: FeatureCounts) -> str:
         else:
             rows.append(counts.true_returns)
     return "\n".join(map(format_row, rows))
-
-
-def write_counts(path: Path, counts: FeatureCounts) -> None:
-    with atomic_write(path) as temporary:
-        temporary.write_text(counts_text(counts), encoding="utf-8")
 
 
 def _check_widths(rows: list[Array], path: Path) -> None:

@@ -1,6 +1,5 @@
 """Lines of comma-separated numbers, as the Bayesian REX scripts write them, plain or zipped."""
 
-import codecs
 import io
 import zipfile
 import zlib
@@ -12,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.errors import FormatError
+from rollscope.errors import FormatError, not_utf8
 
 _LONGEST_LINE = 16 * 2**20
 
@@ -22,9 +21,7 @@ def numbered_lines(path: Path) -> Generator[tuple[int, str], None, None]:
     try:
         with ExitStack() as stack:
             file = stack.enter_context(_open(path, stack))
-            is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            file.seek(0)
-            text = io.TextIOWrapper(file, encoding="utf-16" if is_wide else "utf-8-sig")
+            text = io.TextIOWrapper(file, encoding="utf-8-sig")
             separator = ""
             for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
                 if len(line) == _LONGEST_LINE:
@@ -35,7 +32,7 @@ def numbered_lines(path: Path) -> Generator[tuple[int, str], None, None]:
                     separator = separator or _separator(line)
                     yield number, line if separator == "," else line.replace(",", ".").replace(separator, ",")
     except UnicodeError as error:
-        raise FormatError(f"{path} is not text. Give a file of comma-separated numbers.") from error
+        raise not_utf8(path) from error
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise FormatError(f"{path} cannot be read ({error}). Check that it is a whole file.") from error
 

@@ -8,11 +8,12 @@ import streamlit as st
 from rollscope.api import housekeeping
 from rollscope.api.housekeeping import PARTS
 from rollscope.figures.numbers import counted, size_text
+from rollscope.files import workspace_root
 from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown, plain
-from rollscope.workspace.home import open_workspace, workspace_root
+from rollscope.workspace.home import open_workspace
 
 
 def workspace_summary() -> None:

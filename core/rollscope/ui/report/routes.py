@@ -16,6 +16,7 @@ _FILM_NAME = re.compile(r"clip-\d+-\d+\.mp4")
 
 def _page(request: Request) -> Response:
     from rollscope.api.boards import boards, filming
+    from rollscope.outputs import utf8
     from rollscope.report.document import UNFINISHED, read_board
     from rollscope.report.html import served_html
 
@@ -30,7 +31,7 @@ def _page(request: Request) -> Response:
     unfinished = "It is still being made." if filming(board.pins) else UNFINISHED
     document = read_board(board, only=request.query_params.get("pin"), unfinished=unfinished)
     page = served_html(document, plotly_address=_PLOTLY_ADDRESS, film_address=film_address)
-    return HTMLResponse(page.encode(errors="replace"), headers={"Cache-Control": "no-store"})
+    return HTMLResponse(utf8(page), headers={"Cache-Control": "no-store"})
 
 
 def _film(request: Request) -> Response:

@@ -1,0 +1,91 @@
+"""The one folder walker. Whatever looks for a user's files goes through it, and so finds the same ones."""
+
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from rollscope.formats.items import FileStamp, Folder
+
+DEEPEST = 40
+SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+_DIGITS = re.compile(r"\d+")
+
+
+def natural_order(text: str) -> str:
+    """A sort key under which seed2 comes before seed10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), text)
+
+
+def list_folder(path: Path) -> Folder:
+    files, subfolders, links, problems = {}, [], set(), {}
+    try:
+        with os.scandir(path) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(".")]
+    except OSError as error:
+        return Folder(path=path, problems={path: _unreadable(path, error)})
+    for entry in entries:
+        try:
+            status = entry.stat()
+        except OSError as error:
+            # A job may remove a file while it is being listed.
+            if os.path.lexists(entry.path):
+                problems[Path(entry.path)] = _unreadable(Path(entry.path), error)
+            continue
+        # Anything else, such as a pipe, would block whoever opened it.
+        if stat.S_ISREG(status.st_mode):
+            files[entry.name] = FileStamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        elif stat.S_ISDIR(status.st_mode) and entry.name not in SKIPPED_FOLDERS:
+            subfolders.append(entry.name)
+            if entry.is_symlink():
+                links.add(entry.name)
+    ordered = tuple(sorted(subfolders, key=natural_order))
+    return Folder(path=path, files=files, subfolders=ordered, links=frozenset(links), problems=problems)
+
+
+def walk(
+    roots: Iterable[Path],
+    *,
+    is_leaf: Callable[[Folder], bool] | None = None,
+    listing: Callable[[Path], Folder] = list_folder,
+) -> Iterator[Folder]:
+    """Each folder at or below the roots, once, parents first and in natural order.
+
+    Links are followed last, so that a `latest` link neither repeats a run nor lends it its name.
+
+    Args:
+        is_leaf: says which folders not to look inside.
+        listing: `list_folder`, or a cached form of it.
+    """
+    seen: set[str] = set()
+    starts = deque((root, 0) for root in roots)
+    while starts:
+        start, depth = starts.popleft()
+        real = os.path.realpath(start)
+        if depth and start.parent.resolve().is_relative_to(real):
+            yield _skipped(start, "links back to a folder above it, so it was skipped. Remove the link.")
+            continue
+        pending = [(start, real, depth)]
+        while pending:
+            path, real, depth = pending.pop()
+            if real in seen:
+                continue
+            seen.add(real)
+            if depth > DEEPEST:
+                yield _skipped(path, f"is more than {DEEPEST} folders deep. Add it as a folder of its own.")
+                continue
+            yield (folder := listing(path))
+            if is_leaf is None or not is_leaf(folder):
+                starts += [(path / name, depth + 1) for name in folder.subfolders if name in folder.links]
+                inner = [name for name in reversed(folder.subfolders) if name not in folder.links]
+                pending += [(path / name, f"{real}{os.sep}{name}", depth + 1) for name in inner]
+
+
+def _skipped(path: Path, cause: str) -> Folder:
+    return Folder(path=path, problems={path: f"{path} {cause}"})
+
+
+def _unreadable(path: Path, error: OSError) -> str:
+    return f"{path} cannot be read ({error.strerror}). Check its permissions, or where it links to."
