@@ -13,6 +13,7 @@ from rollscope.api.catalog import source_path
 from rollscope.api.display import Displayed
 from rollscope.api.inline import InlinePlayer
 from rollscope.api.views import checked_place, chosen_view
+from rollscope.checking import checked_arguments
 from rollscope.demos import inspection
 from rollscope.demos.env_facts import env_facts, within_actions
 from rollscope.demos.pairs import with_pairs
@@ -124,6 +125,7 @@ class DemoSet(Displayed):
         }
         return chosen_view(view, views, [self] if against is None else [self, against])
 
+    @checked_arguments
     def watch(self, number: int | None = None) -> InlinePlayer:
         """A demonstration by its `number` in `to_frame()`, which is its place in the file."""
         found = np.flatnonzero(self._numbers == (self._typical if number is None else number))
@@ -131,6 +133,7 @@ class DemoSet(Displayed):
             raise UsageError(f"These demonstrations have no number {number!r}. `to_frame()` lists them.")
         return InlinePlayer([demo_views.demonstration_track(self, int(found[0]))])
 
+    @checked_arguments
     def select(
         self,
         *,
@@ -169,6 +172,7 @@ class DemoSet(Displayed):
     def overlap(self, other: "DemoSet") -> inspection.Overlap:
         return inspection.overlap(self._contents, other._contents)
 
+    @checked_arguments
     def with_pairs(self, snippets: int, whole: int = 0, *, seed: int = 0) -> "DemoSet":
         """With preference pairs drawn as T-REX draws them, ready to be saved as `lmdb-pairs`."""
         for what, number in (("snippet pairs", snippets), ("whole pairs", whole)):
@@ -184,6 +188,7 @@ class DemoSet(Displayed):
         levels = {episode.noise for episode in self.episodes}
         return choose_format(path, self._contents.kind, asked=format, ladder=len(levels - {None}) > 1)
 
+    @checked_arguments
     def save(self, path: PathLike, format: str | None = None, *, overwrite: bool = False) -> list[str]:
         """Write the set, in the format that the name implies by default. Returns what it could not hold."""
         inputs = filter(None, [self.path, self._contents.store])
@@ -196,6 +201,7 @@ class DemoSet(Displayed):
         return int(self._numbers[np.argsort(self.lengths, kind="stable")[len(self) * 3 // 4]])
 
 
+@checked_arguments
 def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
     """Open demonstrations in any format that docs/demos.md lists. A bad episode is left out, with a note.
 

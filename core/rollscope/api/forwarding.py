@@ -3,7 +3,9 @@
 import inspect
 import re
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from rollscope.checking import checked_arguments
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ARGS = re.compile(r"\n\nArgs:((?:\n    .*)+)")
@@ -11,7 +13,10 @@ _ENTRY = re.compile(r"\n    (\w+):.*(?:\n        .*)*")
 
 
 def options_of(target: Callable[..., Any]) -> Callable[[Function], Function]:
-    """The decorated function hands its `**options` to `target`, whose keywords and `Args` become its own."""
+    """The decorated function hands its `**options` to `target`, whose keywords and `Args` become its own.
+
+    The types of all its arguments are checked.
+    """
 
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)
@@ -24,7 +29,7 @@ def options_of(target: Callable[..., Any]) -> Callable[[Function], Function]:
         ]
         vars(function)["__signature__"] = signature.replace(parameters=parameters)
         function.__doc__ = _joined(function, target, [one.name for one in parameters])
-        return function
+        return cast(Function, checked_arguments(function))
 
     return decorate
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
 from rollscope.api.inline import InlinePlayer
 from rollscope.api.rollout_results import Pick, Rollout, Rollouts
+from rollscope.checking import check_fields
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures.imitation import trial_returns
 from rollscope.figures.numbers import counted, interval_text, number_text
@@ -50,9 +50,10 @@ class TrialOptions:
     """A checkpoint. By default, the one that played the demonstrations, or on BabyAI the bot."""
 
     def __post_init__(self) -> None:
+        check_fields(self)
         replace(self.shared, epsilon=self.epsilon)
         given = self.temperature
-        if given is not None and not (isinstance(given, Real) and (given == 0 or 1e-3 <= given <= 1e3)):
+        if given is not None and not (given == 0 or 1e-3 <= given <= 1e3):
             raise UsageError(f"The temperature is {given}. Give 0 for greedy actions, or 0.001 to 1000.")
 
     @property

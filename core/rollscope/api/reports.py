@@ -16,6 +16,7 @@ from rollscope.api.boards import (
 )
 from rollscope.api.catalog import nothing_found, scan, source_path
 from rollscope.api.report_parts import Evaluating, Survey
+from rollscope.checking import checked_arguments
 from rollscope.errors import CancelledError, UsageError, describe_error
 from rollscope.files import DEMO_FOLDER, PathLike, absolute_path
 from rollscope.formats.names import printable
@@ -45,6 +46,7 @@ class Report:
     """What was left out without failing, such as a reward with no episodes to score."""
 
 
+@checked_arguments
 def write_report(
     folder: PathLike | None = None,
     *,

@@ -17,6 +17,7 @@ from rollscope.api.reward_scoring import masked_for, score_sets
 from rollscope.api.reward_sources import RewardSource, load_reward, reward_of
 from rollscope.api.reward_watching import audited_track
 from rollscope.api.views import checked_place, chosen_view
+from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.figures import reward_agreement
 from rollscope.figures.reward_attention import attention_figure
@@ -133,6 +134,7 @@ class RewardAudit(Displayed):
         }
         return chosen_view(view, views, self._audit)
 
+    @checked_arguments
     def watch(self, *episodes: int, step: int = 0, rival: "Rival | None" = None) -> InlinePlayer:
         """Up to four episodes, over their true and predicted rewards. By default, a typical unseen one."""
         if len(episodes) > MOST_TRACKS:
@@ -142,6 +144,7 @@ class RewardAudit(Displayed):
         shown = places or [reward_episodes.showpiece(audit)]
         return InlinePlayer([audited_track(audit, place, step, other) for place in shown])
 
+    @checked_arguments
     def bounds(
         self, *rivals: Rival, alpha: float = ALPHA, pooled: bool = False, relative: bool = False
     ) -> Bounds:
@@ -156,11 +159,13 @@ class RewardAudit(Displayed):
         columns = [uncertainty.under_reward(audit.reward, audit.sets) for audit in audits]
         return bounds_of(columns, self.errors, alpha=alpha, pooled=pooled, relative=relative)
 
+    @checked_arguments
     def distances(self, *rivals: RewardSource, gamma: float = epic.GAMMA, seed: int = 0) -> RewardDistances:
         """EPIC distances between this reward, its rivals and the true one, where that has a formula."""
         rewards = sorted([self._audit.reward, *map(reward_of, rivals)], key=lambda reward: reward.name)
         return distances_on(rewards, [one.episodes for one in self._audit.sets], gamma=gamma, seed=seed)
 
+    @checked_arguments
     def export_counts(
         self,
         folder: PathLike,
@@ -195,6 +200,7 @@ class RewardAudit(Displayed):
         return [*self.warnings, *(f"Left out: {error}" for error in self.errors), *self.notes]
 
 
+@checked_arguments
 def audit_reward(
     reward: RewardSource,
     *sources: EpisodeSource,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
 from rollscope.api.views import chosen_view
+from rollscope.checking import checked_arguments
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures import reward_risk
 from rollscope.figures.numbers import number_text
@@ -99,6 +100,7 @@ def bounds_of(
     return Bounds(adjusted, alpha, errors)
 
 
+@checked_arguments
 def bound_counts(
     chain: PathLike,
     *counts: PathLike,
@@ -134,6 +136,7 @@ def bound_counts(
     return bounds_of([column], errors, alpha=alpha, pooled=pooled, relative=relative)
 
 
+@checked_arguments
 def bound_predictions(
     *files: PathLike, alpha: float = ALPHA, pooled: bool = False, relative: bool = False
 ) -> Bounds:

@@ -1,6 +1,7 @@
 """Turns what the user named into a reward."""
 
 from rollscope.api.reward_training import OpenedReward
+from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, absolute_path
 from rollscope.rewards.callables import RewardFunction, callable_reward
@@ -11,6 +12,7 @@ from rollscope.rewards.spec import Estimator, RewardSpec, Transform
 RewardSource = PathLike | OpenedReward | Reward | RewardFunction
 
 
+@checked_arguments
 def load_reward(
     source: RewardSource,
     *,

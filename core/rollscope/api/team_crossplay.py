@@ -10,6 +10,7 @@ from rollscope.api.team_evaluation import stored_call
 from rollscope.api.team_lineups import Lineup, launch_lineups, read_lineups
 from rollscope.api.team_matrix import CrossPlay
 from rollscope.api.team_planning import Planned, plan_baselines, plan_teams
+from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.files import PathLike
 from rollscope.progress import Progress
@@ -55,6 +56,7 @@ def start_crossplay(
     return CrossPlayJob(launch_lineups(CROSSPLAY_JOB, title, lineups, records, call, **where))
 
 
+@checked_arguments
 def crossplay(
     *paths: PathLike,
     task: str | None = None,

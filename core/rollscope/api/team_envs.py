@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from rollscope.checking import checked_arguments
 from rollscope.envs.teams.catalog import make_parallel_env, team_env
 
 
+@checked_arguments
 def parallel_env(task: str, *, render_mode: str | None = None, **options: Any) -> Any:
     """One of Rollscope's team tasks as a PettingZoo parallel env.
 

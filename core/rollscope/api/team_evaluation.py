@@ -8,6 +8,7 @@ from rollscope.api.jobs import Job
 from rollscope.api.team_lineups import launch_lineups, read_lineups
 from rollscope.api.team_planning import plan_baselines, plan_teams
 from rollscope.api.team_scores import TeamScores
+from rollscope.checking import checked_arguments
 from rollscope.figures.numbers import counted
 from rollscope.files import PathLike, short_path
 from rollscope.progress import Progress
@@ -45,6 +46,7 @@ def start_team_evaluation(
     )
 
 
+@checked_arguments
 def evaluate_teams(
     *paths: PathLike,
     task: str | None = None,

@@ -7,6 +7,7 @@ Every body has `rollscope/<Body>_Low-v0` and `_Discriminator-v0`. With every tas
 
 import gymnasium as gym
 
+from rollscope.checking import checked_arguments
 from rollscope.envs.hierarchy import parts
 from rollscope.envs.hierarchy.body import Body
 from rollscope.envs.hierarchy.task import Task
@@ -27,12 +28,14 @@ _TASK_VIEWS = {
 }
 
 
+@checked_arguments
 def register_body(name: str, body: type[Body]) -> None:
     """Make a body available to every task, view and command. Call it in a module given with `--import`."""
     parts.add_body(name, body)
     _register_views()
 
 
+@checked_arguments
 def register_task(name: str, task: type[Task]) -> None:
     """Make a task available to every body, view and command. Call it in a module given with `--import`."""
     parts.add_task(name, task)

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
+from rollscope.checking import check_fields
 from rollscope.errors import UsageError
 
 Method = Literal["trex", "drex", "ensemble", "dropout", "brex"]
@@ -53,11 +54,7 @@ class FitOptions:
     """Steps of each chain; the first half is burn-in."""
 
     def __post_init__(self) -> None:
-        choices = {"method": Method, "rank_by": Ranking, "pieces": Pieces, "pretraining": Pretraining}
-        for name, literal in choices.items():
-            self._require(
-                name, getattr(self, name) in (None, *get_args(literal)), " or ".join(get_args(literal))
-            )
+        check_fields(self)
         if self.method == "drex" and self.labels is not None:
             raise UsageError("D-REX ranks episodes by their noise, and reads no labels. Use trex for those.")
         counts = (

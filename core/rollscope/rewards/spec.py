@@ -1,8 +1,9 @@
 """Which reward to open, and how, in a form that can be sent to a worker."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from rollscope.checking import check_fields
 from rollscope.errors import UsageError
 
 Transform = Literal["raw", "sigmoid"]
@@ -25,8 +26,6 @@ class RewardSpec:
     """The game whose score is masked, where the file's name does not say."""
 
     def __post_init__(self) -> None:
-        for name, literal in (("transform", Transform), ("estimator", Estimator)):
-            if (value := getattr(self, name)) not in get_args(literal):
-                raise UsageError(f"The {name} must be {' or '.join(get_args(literal))}, not {value!r}.")
+        check_fields(self)
         if self.dropout and self.chain:
             raise UsageError("A reward is either a dropout net or has a chain. Give one of the two.")
