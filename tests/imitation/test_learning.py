@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec as GymSpec
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rollscope import load_imitator, load_reward, scan
@@ -20,6 +21,7 @@ from rollscope.formats.checkpoints.planning import agent_facts, plan_agent
 from rollscope.formats.imitation.policy_files import FILE_NAMES
 from rollscope.formats.plan import Overrides
 from rollscope.formats.reward_files.fitted import read_fitted
+from rollscope.imitation import airl as airl_training
 from rollscope.imitation import options as configs
 from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward
 from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
@@ -219,6 +221,33 @@ def test_airl_learns_the_rule_and_a_reward_that_prefers_it(airl):
     states = np.float32([[0.8, 0], [0.8, 0], [-0.8, 0], [-0.8, 0]])
     paid = airl.reward()(states, np.array([1, 0, 0, 1]), states)
     assert paid[0] > paid[1] and paid[2] > paid[3]
+
+
+class StayOrLeave(FollowTheSign):
+    """Action 1 may end the episode."""
+
+    def step(self, action):
+        ended = action == 1 and self.shown[0] > 0.6
+        return self.show(), 1.0, ended, False, {}
+
+
+@pytest.mark.parametrize("sign", [-1, 1], ids=["stays", "leaves"])
+def test_airl_pays_for_ending_an_episode_as_the_demonstrator_does(tmp_path, monkeypatch, sign):
+    monkeypatch.setitem(gym.registry, "Stay-v0", GymSpec("Stay-v0", StayOrLeave, max_episode_steps=STEPS))
+    counts = [STEPS if sign < 0 else 2] * 20
+    episodes = [
+        Episode(observations=np.zeros((n + 1, 2), np.float32), actions=np.zeros(n, int), rewards=None)
+        for n in counts
+    ]
+    lessons = Lessons(sets=[EpisodeSet(name="s", source="s", episodes=episodes)], env=EnvSpec(id="Stay-v0"))
+    paid = []
+    monkeypatch.setattr(
+        airl_training, "ppo_update", lambda _, __, batch, pay, *___: paid.append((batch, pay))
+    )
+    train(lessons, AirlOptions(**{**SMALL, "n_steps": 32, "steps": 128, "max_steps": STEPS}), tmp_path)
+    ((batch, rewards),) = paid
+    # One step is paid 3 at most, either way. An end is paid for all the time after it.
+    assert (sign * rewards[batch.terminated] > 3).all() and (abs(rewards[~batch.terminated]) <= 3).all()
 
 
 def test_the_shaped_reward_is_the_discriminators_f(airl):

@@ -77,3 +77,35 @@ def test_every_member_counts_equally_whatever_its_scale(normalise, offset):
     assert shaper(states, np.zeros(400, int), states)[0][:4] == pytest.approx(
         np.array([-1, 0, 0, 1]) + offset, abs=1e-2
     )
+
+
+class StayOrLeave(gym.Env):
+    """Action 1 ends the episode, which otherwise lasts ten steps."""
+
+    observation_space, action_space = gym.spaces.Box(0, 10, (1,), np.float64), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.count = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.count += 1
+        return np.full(1, float(self.count)), 0.0, action == 1 or self.count == 10, False, {}
+
+
+@pytest.mark.parametrize(
+    ("shaping", "best"),
+    [(None, "stay"), (Shaping(normalise="standardise"), "leave")],
+    ids=["default", "centred"],
+)
+def test_the_default_normalisation_keeps_the_best_policy(shaping, best):
+    # Staying earns 10 × 1 and leaving earns 3. Less their mean of 13/11, that is -1.8 against +1.8.
+    env = LearnedReward(StayOrLeave(), callable_reward(lambda state, action, after: 1 + 2 * action), shaping)
+    returns = {}
+    for name, action in [("stay", 0), ("leave", 1)] * 20:
+        env.reset()
+        returns[name], ended = 0, False
+        while not ended:
+            _, paid, ended, _, _ = env.step(action)
+            returns[name] += paid
+    assert max(returns, key=returns.get) == best

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 import torch
@@ -151,3 +152,14 @@ def test_a_tilde_that_names_no_user_is_a_folder_to_train_in(tmp_path, monkeypatc
     monkeypatch.setattr(launching, "launch", lambda request, workers: request)
     request = launching.start_training("ppo", env="CartPole-v1", out="~no-such-user/runs")
     assert request.out == str(tmp_path / "~no-such-user" / "runs")
+
+
+@pytest.mark.parametrize("reward", [None, "demo/rewards/cartpole-trex.reward"])
+def test_a_run_that_was_begun_under_an_earlier_default_is_resumed_under_it(tmp_path, reward):
+    (run,) = training = rollscope.train("ppo", env="CartPole-v1", reward=reward, out=tmp_path, **TINY)
+    record = json.loads((run.path / "training.json").read_text())
+    record["settings"]["reward_normalise"] = "standardise"
+    (run.path / "training.json").write_text(json.dumps(record))
+    for found in (rollscope.load_training(tmp_path), launching.TrainingJob(training.id).results()):
+        assert ("standardise" in found.command) == bool(reward)
+        assert launching.launch(replace(found._request, out=str(tmp_path))).wait()[0].state == "finished"

@@ -16,7 +16,7 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.imitation.actor_critic import ActorCritic, ppo_update
-from rollscope.imitation.batches import from_training_order
+from rollscope.imitation.batches import from_training_order, to_training_order
 from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward, policy_rewards
 from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
 from rollscope.imitation.lessons import Lessons
@@ -34,6 +34,7 @@ from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_MEASURED_STEPS = 512
 _RANDOM_STEPS = 2048
+_LONGEST_REST = 10_000
 _FIRST_CHECK_SEED = 2**29
 
 
@@ -64,6 +65,11 @@ class _Expert:
         )
         if not (len(self.training) and len(self.held_out)):
             raise UsageError("AIRL needs episodes of two steps or more. Give longer demonstrations.")
+        self._end_rate = (lessons.count_terminated() + 0.5) / steps.lengths.sum()
+
+    def end_logit(self, ended: Array) -> Array:
+        """The best discriminator's logit for the state after an end: the log ratio of how often it comes."""
+        return np.log([self._end_rate / ((ended.sum() + 0.5) / len(ended))])
 
     def take(self, rows: Array) -> Moves:
         before, after = (torch.from_numpy(self.inputs[rows + later]) for later in (0, 1))
@@ -107,6 +113,9 @@ def train_airl(
         def logits(moves: Moves) -> Tensor:
             return judge.shaped(moves) - policy.score(moves.states, moves.actions)
 
+        # An ended episode rests in one state for good (Kostrikov et al., 2019). That state is paid like any
+        # other, so the mean that is taken off every reward cannot make ending early pay more or less.
+        after_end = float(np.sum(options.gamma ** np.arange(1, min(options.max_steps, _LONGEST_REST) + 1)))
         size = options.n_envs * options.n_steps
         iterations = -(-options.steps // size)
         progress(saved.step, iterations * size)
@@ -118,11 +127,12 @@ def train_airl(
                 own_logits = _evaluate(logits, own)
                 accuracy = (np.mean(own_logits < 0) + np.mean(_evaluate(logits, unseen) > 0)) / 2
                 metrics["discriminator_accuracy"] = float(accuracy)
-                paid = (
-                    policy_rewards(own_logits, last.logits)
-                    if options.score_discrim
-                    else _evaluate(judge.unshaped, own)
-                )
+                if options.score_discrim:
+                    ended = to_training_order(batch.terminated)
+                    paid = policy_rewards(own_logits, last.logits)
+                    paid += ended * after_end * policy_rewards(expert.end_logit(ended), last.logits)
+                else:
+                    paid = _evaluate(judge.unshaped, own)
                 optimiser.param_groups[0]["lr"] = options.learning_rate * (1 - (iteration - 2) / iterations)
                 ppo_update(policy, optimiser, batch, from_training_order(paid, options.n_envs), options, rng)
             metrics["discriminator_loss"], last.logits = _fit(judge, policy, own, expert, options, rng)

@@ -1,5 +1,6 @@
 """Demonstrations as a learner reads them, checked against the env that it will play in."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.envs.catalog import time_limit
 from rollscope.envs.fitting import view_of
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import FRAME_SHAPE, Array
@@ -59,6 +61,12 @@ class Lessons:
 
     def steps(self, progress: Progress) -> AbstractContextManager[TrainingSteps]:
         return gather_steps(self.sets, lambda steps: self.prepare(steps.states), progress)
+
+    def count_terminated(self) -> int:
+        """Many files do not say how an episode ended. One that is shorter than the time limit terminated."""
+        limit = time_limit(self.env) or math.inf
+        episodes = [episode for one in self.sets for episode in one.episodes]
+        return sum(one.terminated or (not one.truncated and one.length < limit) for one in episodes)
 
     def held_out_episodes(self, share: float, rng: np.random.Generator) -> Array:
         """bool [episodes]. Whole episodes, since a step is nearly a copy of its neighbours."""

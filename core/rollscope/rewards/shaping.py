@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from rollscope.checking import check_fields
 from rollscope.errors import UsageError
 
-Normalisation = Literal["standardise", "scale", "none"]
+Normalisation = Literal["scale", "standardise", "none"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shaping:
     """Applied in this order, after the reward's own transform."""
 
-    normalise: Normalisation = "standardise"
+    normalise: Normalisation = "scale"
     """`scale` divides by the running standard deviation; `standardise` subtracts the running mean
     first. Where episodes can end early, that shift changes whether it pays to stay alive."""
     clip: float | None = 10.0
@@ -21,8 +22,7 @@ class Shaping:
     """Times the squared size of a continuous action."""
 
     def __post_init__(self) -> None:
-        if self.normalise not in get_args(Normalisation):
-            raise UsageError(f"Normalise by {' or '.join(get_args(Normalisation))}, not {self.normalise!r}.")
+        check_fields(self)
         if self.clip is not None and not self.clip > 0:
             raise UsageError(f"Rewards must be clipped at a size above 0, not {self.clip}.")
         if not 0 <= self.control_cost < math.inf:

@@ -90,7 +90,10 @@ class AgentConfig(ModelConfig):
         opens="reward",
     )
     reward_normalise: Normalisation = _of_reward(
-        "standardise", "by running statistics; scale leaves the mean alone", label="Reward normalisation"
+        "scale",
+        "divide by the running standard deviation; standardise also subtracts the mean, which changes the "
+        "best policy where episodes can end early",
+        label="Reward normalisation",
     )
     reward_clip: float = _of_reward(10.0, "clip the reward to ± this; 0 for none")
     control_cost: float = _of_reward(0.0, "subtract this × |action|² from the reward")

@@ -4,7 +4,7 @@ import difflib
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from numbers import Integral
@@ -63,6 +63,16 @@ class TrainingRequest:
             )
         request.variants()
         return request
+
+    def as_recorded(self, recorded: Mapping[str, Any]) -> Self:
+        """With the choices that its runs were trained under, where the default has changed since."""
+        changed = {
+            one.name: recorded[one.name]
+            for one in settings_of(self.method.config)
+            if one.choices and one.applies(self.settings) and one.name not in self.grid
+            if recorded.get(one.name) in one.choices and recorded[one.name] != one.default
+        }
+        return replace(self, settings={**changed, **self.settings})
 
     @property
     def method(self) -> Method:
@@ -165,7 +175,7 @@ def _seeds(given: Iterable[int]) -> list[int]:
     if not seeds:
         raise UsageError("No seed was given. Give one for each run.")
     for seed in seeds:
-        if not isinstance(seed, Integral) or not 0 <= int(seed) <= _MOST_SEED:
+        if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= int(seed) <= _MOST_SEED:
             raise UsageError(f"A seed is {seed!r}. Give whole numbers from 0 to {_MOST_SEED:,}.")
     return list(dict.fromkeys(map(int, seeds)))
 

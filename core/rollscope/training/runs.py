@@ -21,7 +21,7 @@ from rollscope.training.run_record import (
     check_folder,
     curve_line,
 )
-from rollscope.training.settings import TrainingConfig
+from rollscope.training.settings import TrainingConfig, settings_of
 
 STARTING = (0, 1)
 """The progress of a run that has its worker, and does not know its length yet. A queued run has none."""
@@ -46,7 +46,7 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
     for config, run in wanted:
         check_device(config.device)
         plan = find_method(run.method).trainer().plan(config, run)
-        settings = {name: value for name, value in asdict(config).items() if name != "device"}
+        settings = _deciding(config)
         settings |= {name: f"content {digest[:16]}" for name, digest in plan.inputs.items()}
         record = RunRecord(
             method=run.method,
@@ -60,6 +60,13 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
     if len({one.folder for one in planned}) < len(planned):
         raise UsageError("Two points of the grid would share a folder. Launch them separately.")
     return planned
+
+
+def _deciding(config: TrainingConfig) -> dict[str, Any]:
+    """The settings that can change the result: how a reward is shaped cannot, where there is no reward."""
+    values = asdict(config)
+    idle = {one.name for one in settings_of(type(config)) if not one.applies(values)} | {"device"}
+    return {name: value for name, value in values.items() if value is None or name not in idle}
 
 
 def check_device(device: str) -> None:

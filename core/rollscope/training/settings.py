@@ -83,6 +83,9 @@ class Setting:
             return "on" if self.default else "off"
         return f"{self.default:,}" if self.kind is int else str(self.default)
 
+    def applies(self, values: Mapping[str, Any]) -> bool:
+        return self.when is None or self.when(values)
+
     def checked(self, value: Any) -> Any:
         """The value as plain JSON, so that NumPy's numbers and paths can be given too."""
         if value is None and self.optional:
@@ -104,7 +107,7 @@ class Setting:
         if self.kind is int and isinstance(value, float) and value.is_integer():
             value = int(value)
         kinds: dict[type, type] = {int: Integral, float: Real}
-        is_number = isinstance(value, kinds.get(self.kind, ()))
+        is_number = isinstance(value, kinds.get(self.kind, ())) and not isinstance(value, bool)
         if is_number and math.isfinite(value) and self.low <= value <= self.high:
             return self.kind(value)
         raise ValueError

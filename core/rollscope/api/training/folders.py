@@ -46,7 +46,7 @@ def load_training(*paths: PathLike) -> Training:
         id=digest(list(map(short_path, ordered)))[:8],
         path=Path(os.path.commonpath(roots)),
         _runs=tuple(_run(folder, records[folder]) for folder in ordered),
-        _request=replace(request, imports=()),
+        _request=replace(request.as_recorded(records[first].settings), imports=()),
         _started=0,
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 from rollscope.api.forwarding import options_of
 from rollscope.api.training.inputs import gather_demos, plain_settings
 from rollscope.api.training.results import TRAINING_JOB, Training, find_training, training_jobs
+from rollscope.checking import checked_arguments
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, output_path
 from rollscope.progress import Progress, shown
@@ -63,6 +64,7 @@ class TrainingJob:
         return training
 
 
+@checked_arguments
 def start_training(
     method: str,
     *,

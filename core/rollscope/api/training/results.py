@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +10,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
-from rollscope.errors import UsageError
+from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures.numbers import counted, duration_text, interval_text, number_text
 from rollscope.figures.training import SeedCurve, metric_title, seed_curves
 from rollscope.stats.intervals import mean_interval
 from rollscope.training.request import TrainingRequest
-from rollscope.training.run_record import Curves, read_curves, read_log
+from rollscope.training.run_record import Curves, read_curves, read_log, read_record
 from rollscope.training.runs import STARTING
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
@@ -227,11 +228,15 @@ def find_training(training_id: str) -> Training:
 def _training(training_id: str, jobs: Sequence[JobRecord]) -> Training:
     about = jobs[0].request
     ordered = sorted(jobs, key=lambda job: (job.request["variant"], job.request["seed"]))
+    request = TrainingRequest(**about["request"])
+    with suppress(RollscopeError):
+        if record := read_record(Path(ordered[0].request["path"])):
+            request = request.as_recorded(record.settings)
     return Training(
         id=training_id,
         path=Path(about["out"]),
         _runs=tuple(map(_run, ordered)),
-        _request=TrainingRequest(**about["request"]),
+        _request=request,
         _started=jobs[0].created,
     )
 

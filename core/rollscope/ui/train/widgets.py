@@ -40,7 +40,7 @@ class Fields:
         return f"{self._prefix}.{name}"
 
     def offers(self, one: Setting) -> bool:
-        return one.when is None or one.when(self.values)
+        return one.applies(self.values)
 
     def ask(self, one: Setting) -> None:
         if not self.offers(one):
