@@ -6,9 +6,9 @@ from typing import Literal
 import pandas as pd
 
 from rollscope.api.catalog import scan
-from rollscope.api.rollouts import recent_rollouts
+from rollscope.api.fair_scores import fair_rollouts
 from rollscope.api.sources import checkpoint_order
-from rollscope.errors import UsageError
+from rollscope.checking import checked_arguments
 from rollscope.figures.numbers import counted
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
@@ -24,8 +24,12 @@ _SHOWN = {
     "other": ["name", "kind", "format", "env", "algorithm", "problem", "path"],
 }
 Show = Literal["checkpoints", "runs", "other"]
+RETURN_MEANING = (
+    "A return is the mean of that file's fullest finished rollout in its own env, with no noise or step cap."
+)
 
 
+@checked_arguments
 def scan_table(
     *paths: PathLike,
     show: Show = "checkpoints",
@@ -33,14 +37,12 @@ def scan_table(
     envs: Sequence[str] = (),
     algorithms: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """What `scan` finds, as the Library shows it, with each checkpoint's latest mean return.
+    """What `scan` finds, as the Library shows it, with the mean return of each that was rolled out.
 
     Args:
         show: a row for each checkpoint, for each run at its last checkpoint, or for each other file.
         search: words that a row must all hold, in any case.
     """
-    if show not in _SHOWN:
-        raise UsageError(f"There is no table of {show!r}. Show checkpoints, runs or other.")
     envs, algorithms = ([given] if isinstance(given, str) else given for given in (envs, algorithms))
     rows = filtered(rows_of(with_scores(item_table(scan(*paths))), show), search, envs, algorithms)
     return shown_columns(rows, show).reset_index(drop=True)
@@ -73,13 +75,9 @@ def item_table(items: Sequence[Item]) -> pd.DataFrame:
 
 
 def with_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Adds each checkpoint's latest mean return without added noise, and the verdict on it."""
-    latest = {
-        printable(rollout.policy): rollout
-        for rollout in reversed(recent_rollouts())
-        if rollout._record.spec is not None and not rollout._record.spec.epsilon
-    }
-    shown = {path: latest[path] for path in latest.keys() & set(table["path"])}
+    """Adds each checkpoint's mean return, where it has a fair one, and the verdict on it."""
+    checkpoints = table[table["kind"] == "checkpoint"]
+    shown = fair_rollouts(checkpoints["path"])
     scores = {path: rollout.mean and rollout.mean.value for path, rollout in shown.items()}
     verdicts = {path: rollout.proof.verdict for path, rollout in shown.items()}
     return table.assign(

@@ -6,7 +6,7 @@ from pathlib import Path
 from rollscope.api.catalog import folder_names
 from rollscope.api.exhibits.snippets import call, literal
 from rollscope.api.exhibits.tables import readable
-from rollscope.api.library_table import Show, scan_table
+from rollscope.api.library_table import RETURN_MEANING, Show, scan_table
 from rollscope.figures.numbers import counted
 from rollscope.files import short_path
 from rollscope.report.exhibit import Exhibit, Provenance
@@ -27,7 +27,7 @@ def listing(
         headline=f"{counted(len(table), _NOUNS[show])}.",
         table=readable(table.drop(columns="path")),
         provenance=Provenance(
-            notes=["Each return is the mean of that checkpoint's latest rollout."] if scored else [],
+            notes=[RETURN_MEANING] if scored else [],
             command=["rollscope", "scan", *paths],
             python=f"import rollscope\n\n{code}.drop(columns={literal('path')})",
         ),
