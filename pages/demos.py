@@ -22,13 +22,8 @@ if (generated := finished_here(job_panel(DEMOS_JOB, extra=show_rate))) is not No
 known = choices.known_sets()
 with st.sidebar:
     path = choices.choose_set(known)
-    learning = choose_view(path, choices.show_next)
+    learning = choose_view()
     other_path = None if learning else choices.choose_other(known, path)
-
-if learning:
-    with errors_shown():
-        show_learning(path, choices.opened(path)._contents)
-    st.stop()
 
 with errors_shown():
     whole = choices.opened(path)
@@ -38,6 +33,9 @@ with errors_shown():
         neighbour = other or choices.partner(whole)
         wanted = choices.filters(whole, neighbour)
     shown = choices.selection(whole, wanted)
+    if learning:
+        show_learning(shown.demos, whole)
+        st.stop()
     demos = shown.demos
     with lead:
         show_verdict(demos.headline(), " · ".join(facts(demos)), partial(verdict, shown))
@@ -54,6 +52,6 @@ with errors_shown():
     with st.sidebar:
         choices.save_form(demos)
 
-if can_launch():
+if can_launch() and not learning:
     with st.sidebar:
         generation_form()

@@ -13,6 +13,7 @@ from rollscope.ui.library_page.housekeeping import workspace_summary
 from rollscope.ui.library_page.launching import launch_buttons
 from rollscope.ui.library_page.table import VIEWS, selectable_table, show_details, table_within
 from rollscope.ui.read_only import advice
+from rollscope.ui.selection import tied
 from rollscope.ui.text import headline
 
 with st.sidebar:
@@ -33,19 +34,20 @@ with filters:
 everything = with_scores(table_within(items, folders))
 checkpoint_count = int((everything["kind"] == "checkpoint").sum())
 with lead:
+    fewer = "Select or filter rows to roll out fewer. " if can_launch() else ""
     headline(
         library_headline([items[place] for place in everything.index]),
-        "Select or filter rows to roll out fewer. " * can_launch()
-        + "Select one row to see what is inside it.",
+        f"{fewer}Select one row to see what is inside it.",
     )
 
 with filters:
+    usual = "Checkpoints" if checkpoint_count else "Other files"
     view = st.segmented_control(
         "Show",
         list(VIEWS),
-        default="Checkpoints" if checkpoint_count else "Other files",
+        default=usual,
         required=True,
-        key="show",
+        key=tied("show", folders, usual),
         label_visibility="collapsed",
         bind="query-params",
     )
@@ -53,7 +55,7 @@ with filters:
         "Search",
         placeholder="Search",
         icon=":material/search:",
-        key="search",
+        key=tied("search", folders, ""),
         label_visibility="collapsed",
         bind="query-params",
     )
@@ -62,7 +64,7 @@ with filters:
             column.title(),
             sorted(everything[column].dropna().unique()),
             placeholder=f"Any {column}",
-            key=f"{column}s",
+            key=tied(f"{column}s", folders, []),
             label_visibility="collapsed",
             bind="query-params",
         )

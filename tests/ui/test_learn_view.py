@@ -1,59 +1,77 @@
 import json
 
-from streamlit.testing.v1 import AppTest
+import pytest
 
-from rollscope.api.catalog import add_demo, remove_folder
+from rollscope import load_imitator
+from rollscope.api.catalog import add_demo, add_folder, remove_folder
 from rollscope.api.demo_generation import generate_demos
 from rollscope.api.imitation_trials import TRIAL_JOB
 from rollscope.api.rollouts import recent_jobs
 from rollscope.api.training.launching import own_training_folder
 from rollscope.api.training.results import TRAINING_JOB
-from rollscope.files import APP_FOLDER
 from rollscope.ui.library import rescan
 from rollscope.workspace.home import open_workspace
+from tests.ui.shown import open_page
+
+GO_TO, PUT_NEXT = "BabyAI-GoToLocal-v0_agent.pkl", "BabyAI-PutNextLocal-v0_agent.pkl"
 
 
-def view(path):
-    from rollscope.formats.demonstrations.reading import open_demonstrations
-    from rollscope.ui.demos.learning import show_learning
-
-    show_learning(path, open_demonstrations(path))
-
-
-def opened(path):
+def opened(**query):
     add_demo()
     rescan()
-    page = AppTest.from_function(view, args=(path,), default_timeout=120).run()
-    assert not page.exception and not page.error
-    return page
+    return open_page("demos", **query).app
 
 
 def lead(page):
+    assert not page.exception and not page.error
     return next(one.proto.body for one in page.get("html") if "rollscope-headline" in one.proto.body)
 
 
-def test_the_demos_page_opens_its_learn_view_on_the_demos_clone():
-    add_demo()
-    rescan()
-    page = AppTest.from_file(str(APP_FOLDER / "pages/demos.py"), default_timeout=120)
-    page.query_params["view"] = "Learn"
-    assert not page.run().exception
-    assert "of 50 missions, and" in lead(page)
+def test_learn_stays_on_the_chosen_set_and_shows_another_sets_clone_only_when_asked():
+    page = opened(view="Learn")
+    assert page.selectbox("set").value == PUT_NEXT and "Nothing has been trained on this set" in lead(page)
+    page.button("learn.other.bc/BabyAI-GoToLocal-v0_0").click().run()
+    assert "of 50 missions, and" in lead(page) and "other demonstrations" in page.info[0].value
     rows = json.loads(page.get("plotly_chart")[0].proto.spec)["layout"]["yaxis"]["ticktext"]
     assert rows == ["Clone", "Bot", "Clone, wrong mission", "random"]
     assert page.markdown[0].value.startswith("Mission: **go to ")
+    # This set has the name and the env of the one that the clone learned from, and other episodes.
+    assert "Nothing has been trained" in lead(page.selectbox("set").select(GO_TO).run())
 
 
-def test_a_clone_is_trained_from_the_form_and_then_tried(tmp_path):
+def test_a_filter_lasts_across_views_and_not_across_sets():
+    page = opened(mission="red", demo="0")
+    whole = lead(page.text_input("mission").set_value("").run())
+    assert lead(page.text_input("mission").set_value("red").run()) != whole
+    page.session_state["view"] = "Learn"
+    assert "trained on these " in lead(page.run())
+    page.session_state["view"] = "Inspect"
+    page.selectbox("set").select(GO_TO).run()
+    assert page.text_input("mission").value == "" and "demo" not in page.query_params
+
+
+@pytest.fixture
+def poles(tmp_path):
     generate_demos(
-        env="CartPole-v1", model="random", path=tmp_path / "poles.pkl", episodes=6, valid_episodes=0
+        env="CartPole-v1", model="random", path=tmp_path / "poles.pkl", episodes=8, valid_episodes=0
     )
-    page = opened(tmp_path / "poles.pkl")
-    assert "Nothing has been trained" in lead(page)
+    add_folder(tmp_path)
+    yield "poles.pkl"
+    remove_folder(tmp_path)
+    remove_folder(own_training_folder())
+
+
+def test_a_clone_is_trained_on_what_the_filter_leaves_and_then_tried(poles):
+    page = opened(set=poles, view="Learn")
+    lengths = page.slider[0]
+    shortest, longest = lengths.value
+    lengths.set_value((shortest, longest - 1)).run()
+    assert "Nothing has been trained on these 6 of 8" in lead(page)
     page.number_input(key="learn.steps.bc.vectors").set_value(5)
     page.button(key="learn.train").click().run()
     for kind in (TRAINING_JOB, TRIAL_JOB):
         open_workspace().runner.result(recent_jobs(kind)[0].id)
         page.run()
-    remove_folder(own_training_folder())
-    assert "The clone scores" in lead(page) and "6 episodes of poles.pkl" in lead(page)
+    assert "The clone scores" in lead(page) and not page.info
+    assert load_imitator(recent_jobs(TRAINING_JOB)[0].request["path"])._record.teacher.episodes == 6
+    assert "Nothing has been trained on this set" in lead(page.slider[0].set_value((shortest, longest)).run())

@@ -13,6 +13,7 @@ from rollscope.api.imitation_trials import TRIAL_JOB, Trial, TrialOptions, plan_
 from rollscope.api.reward_sources import load_reward
 from rollscope.api.reward_training import OpenedReward
 from rollscope.api.rollouts import RolloutJob, launch_records, recent_jobs
+from rollscope.checking import checked_arguments
 from rollscope.errors import FormatError, UsageError
 from rollscope.figures.imitation import training_curves
 from rollscope.figures.numbers import counted
@@ -46,6 +47,7 @@ class Imitator(Displayed):
     def name(self) -> str:
         return printable("/".join(self.path.parent.parts[-3:]))
 
+    @checked_arguments
     def reward(self, *, shaped: bool = False) -> OpenedReward:
         """AIRL's g, or with `shaped` its f = g + γ·h(s') - h(s)."""
         if self._record.method != "airl":
@@ -110,6 +112,7 @@ def _request(imitator: Imitator, options: TrialOptions) -> Mapping[str, Any]:
     return {"content": file_sha256(imitator.path), "options": asdict(options)}
 
 
+@checked_arguments
 def load_imitator(path: PathLike) -> Imitator:
     """Open a run that training by `bc` or `airl` wrote, by its folder or its `.policy` file."""
     found = existing_path(path)
@@ -121,8 +124,8 @@ def load_imitator(path: PathLike) -> Imitator:
     return Imitator(found, read_policy_record(found))
 
 
-def imitators_among(items: Iterable[Item], env: str | None, source: str) -> dict[str, Imitator]:
-    """Those of this env or of a file of this name, by name: the newest first, and the demo's last."""
+def imitators_among(items: Iterable[Item]) -> dict[str, Imitator]:
+    """By name: the newest first, and the demo's last."""
     paths = {Path(item.path) for item in items if item.format == OWN and not item.problem}
     ordered = sorted(
         filter(os.path.isfile, sorted(paths)),
@@ -130,8 +133,7 @@ def imitators_among(items: Iterable[Item], env: str | None, source: str) -> dict
     )
     found: dict[str, Imitator] = {}
     for imitator in map(load_imitator, ordered):
-        if imitator._record.env.id == env or printable(source) in imitator._record.teacher.sources:
-            # The shortest name that is still free, since a sidebar has little room.
-            names = ("/".join(imitator.path.parent.parts[-2:]), imitator.name, str(imitator.path))
-            found[next(name for name in map(printable, names) if name not in found)] = imitator
+        # The shortest name that is still free, since a sidebar has little room.
+        names = ("/".join(imitator.path.parent.parts[-2:]), imitator.name, str(imitator.path))
+        found[next(name for name in map(printable, names) if name not in found)] = imitator
     return found

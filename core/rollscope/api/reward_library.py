@@ -23,6 +23,7 @@ from rollscope.formats.reward_files.trained_runs import trained_on
 from rollscope.rewards.audit import same_task
 from rollscope.rewards.model import Reward
 from rollscope.user_code import imported_modules
+from rollscope.workspace.planning import ATARI_CAP
 
 _MOST_SUGGESTED = 8
 
@@ -93,7 +94,8 @@ def episode_groups(library: Iterable[Item]) -> list[EpisodeGroup]:
     alike: dict[tuple[object, ...], dict[str, Rollout]] = defaultdict(dict)
     for found in recent_rollouts():
         record = found._record
-        key = (record.run or record.policy, found.env, found.actions, record.first_seed, record.episodes)
+        manner = (found.env, found.actions, _conditions(found), record.first_seed, record.episodes)
+        key = (record.run or record.policy, *manner)
         alike[key].setdefault(record.policy, found)
     groups = [
         _group_of(sorted(members.values(), key=lambda one: one._record.step or 0))
@@ -144,6 +146,15 @@ def _has_frames(group: EpisodeGroup) -> bool:
     return spec is not None and any("atari" in wrapper.name for wrapper in spec.env.wrappers)
 
 
+def _conditions(rollout: Rollout) -> str:
+    """What was asked for that makes its episodes unlike the run's usual ones."""
+    spec, asked = rollout._record.spec, rollout._record.proof.get("overrides", {})
+    words = [f"{name}={value}" for name, value in asked.get("env_kwargs", {}).items()]
+    if spec and spec.max_steps != ATARI_CAP and any(summary.capped for summary in rollout._summaries):
+        words.append(f"cut at {spec.max_steps:,}")
+    return ", ".join(words)
+
+
 def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
     first, record = rollouts[0], rollouts[0]._record
     several = len(rollouts) > 1 and record.run is not None
@@ -151,6 +162,7 @@ def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
         counted(len(rollouts), "checkpoint") if several else "",
         "" if first.actions in ("greedy", record.policy) else first.actions.removeprefix("greedy, "),
         "" if record.run else first.env,
+        _conditions(first),
         f"from seed {record.first_seed}" if record.first_seed else "",
     ]
     try:

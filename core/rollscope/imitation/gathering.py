@@ -11,6 +11,7 @@ from rollscope.envs.atari import baselines_atari, is_atari
 from rollscope.envs.fitting import view_of
 from rollscope.envs.resolve import resolve_env
 from rollscope.envs.spaces import describe_space
+from rollscope.episode import Episode
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
@@ -43,10 +44,7 @@ def gather_lessons(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: s
         stand_ins += range(first, first + len(found.episodes)) if found.timing == "after" else []
         missions += [episode.mission or "" for episode in found.episodes] if sight == "missions" else []
         notes += [*found.notes, *found.problems]
-        episodes = found.episodes
-        if found.rewards not in ("true", "returns"):
-            episodes = tuple(replace(episode, rewards=None) for episode in episodes)
-        sets.append(EpisodeSet(name=printable(path.name), source=str(path), episodes=episodes))
+        sets.append(EpisodeSet(name=printable(path.name), source=str(path), episodes=_as_taught(found)))
     for one in sets:
         _check_observations(one, spec)
     is_masked = sight == "frames" and any(found.masked for found in opened.values())
@@ -66,12 +64,29 @@ def describe_teacher(lessons: Lessons, policy: str | None) -> Teacher:
     returns = [episodes[index].true_return for index in some]
     return Teacher(
         sources=[one.name for one in lessons.sets],
-        content=digest([*map(fingerprint, episodes), *lessons.missions]),
+        content=_content(episodes, lessons.missions),
         episodes=len(episodes),
         steps=sum(episode.length for episode in episodes),
         returns=[] if None in returns else [float(f"{value:.6g}") for value in returns],
         policy=policy,
     )
+
+
+def content_of(found: Demonstrations) -> str:
+    """The `Teacher.content` of a policy that learned from just these demonstrations."""
+    missions = [episode.mission or "" for episode in found.episodes] if found.kind == "grids" else []
+    return _content(_as_taught(found), missions)
+
+
+def _content(episodes: Sequence[Episode], missions: Sequence[str]) -> str:
+    return digest([*map(fingerprint, episodes), *missions])
+
+
+def _as_taught(found: Demonstrations) -> Sequence[Episode]:
+    """Clipped rewards do not add up to returns."""
+    if found.rewards in ("true", "returns"):
+        return found.episodes
+    return tuple(replace(episode, rewards=None) for episode in found.episodes)
 
 
 def _choose_env(

@@ -2,22 +2,25 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import streamlit as st
 
 from rollscope.api.jobs import Job
 from rollscope.errors import UsageError
+from rollscope.ui.selection import named_among
 from rollscope.ui.text import show_error
 from rollscope.workspace.job_store import JobRecord
 
 
 def chosen_job(jobs: Sequence[JobRecord]) -> JobRecord:
     """The job of this kind that the URL names, however old, or else the first."""
-    try:
-        named = Job(st.query_params.get("job", ""))._record()
-    except UsageError:
-        return jobs[0]
-    return named if named.kind == jobs[0].kind else jobs[0]
+    found = {}
+    with suppress(UsageError):
+        if (job := Job(st.query_params.get("job", ""))._record()).kind == jobs[0].kind:
+            found[job.id] = job
+    named = named_among("job", found, "job")
+    return jobs[0] if named is None else found[named]
 
 
 def job_picker(jobs: Sequence[JobRecord], current: JobRecord, show: Callable[[str], None]) -> None:

@@ -1,9 +1,11 @@
 """A result's tables. Both kinds take what `to_frame` gives, and head its columns in words."""
 
 import html
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import streamlit as st
 
 from rollscope.api.exhibits.tables import as_table, heading, readable
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _HEADER_HEIGHT, _ROW_HEIGHT = 38, 35
+_MOST_DECIMALS = 5
 
 
 def show_table(frame: "pd.DataFrame", key: str, exhibit: MakeExhibit) -> None:
@@ -64,12 +67,28 @@ def grid_height(rows: int, tallest: int) -> int:
     return min(tallest, _HEADER_HEIGHT + _ROW_HEIGHT * rows)
 
 
+def number_format(values: Iterable[float | None]) -> str:
+    """A grid column's format. It keeps every whole digit, two of the smallest number, and a setting exact.
+
+    >>> columns = ([12345.6, 99.1], [0.512, -0.0712], [0.99, 0.9999], [12345.6, 1e-7])
+    >>> [number_format(column) for column in columns]
+    ['%,.0f', '%,.3f', '%,.4f', '%.5g']
+    """
+    sizes = np.abs(np.array(list(values), dtype=float))
+    if not len(sizes := sizes[np.isfinite(sizes) & (sizes > 0)]):
+        return "%,.0f"
+    least, typical, most = np.floor(np.log10([sizes.min(), np.median(sizes), sizes.max()])).astype(int)
+    decimals = max(0, 2 - typical, 1 - least)
+    if most < 1:
+        exact = (places for places in range(_MOST_DECIMALS + 1) if (sizes.round(places) == sizes).all())
+        decimals = max(decimals, next(exact, 0))
+    return f"%,.{decimals}f" if decimals <= _MOST_DECIMALS else f"%.{max(3, most + 1)}g"
+
+
 def _column(name: Any, values: "pd.Series[Any]") -> Any:
     if values.dtype.kind != "f":
         return st.column_config.Column(heading(name))
-    typical = values.abs().median()
-    form = "%,.0f" if typical >= 100 else "%.1f" if typical >= 10 else "%.2f" if typical >= 0.1 else "%.2g"
-    return st.column_config.NumberColumn(heading(name), format=form)
+    return st.column_config.NumberColumn(heading(name), format=number_format(values))
 
 
 def _is_number(cell: object) -> bool:

@@ -23,6 +23,7 @@ from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.library import library
+from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, plain, show_notes
 
 SET = "set"
@@ -51,6 +52,7 @@ def known_sets() -> dict[str, Path]:
 def choose_set(sets: dict[str, Path]) -> Path:
     if (wanted := st.session_state.pop("demos.wanted", None)) is not None:
         st.session_state[SET] = next((label for label, path in sets.items() if path == wanted), None)
+    say_if_gone(SET, sets, "set")
     label = st.selectbox("Demonstrations", list(sets), key=SET, bind="query-params")
     return sets.get(label) or next(iter(sets.values()))
 
@@ -62,7 +64,8 @@ def show_next(path: Path) -> None:
 
 def choose_other(sets: dict[str, Path], path: Path) -> Path | None:
     others = {label: other for label, other in sets.items() if other != path}
-    label = st.selectbox("Compare with", [_NOTHING, *others], key="against", bind="query-params")
+    say_if_gone(key := tied("compared", path, _NOTHING), [_NOTHING, *others], "set")
+    label = st.selectbox("Compare with", [_NOTHING, *others], key=key, bind="query-params")
     return others.get(label)
 
 
@@ -80,7 +83,7 @@ def with_named_env(demos: DemoSet) -> DemoSet:
     env = st.text_input(
         "Env",
         placeholder=demos._contents.env or "Hopper-v4, say",
-        help="Checks the actions, and draws a set of vectors.",
+        help="Checks the actions, draws a set of vectors, and is where a learner plays.",
         key=_key("env", demos),
     )
     return opened(demos.path, named) if (named := typed_env(env)) else demos
@@ -98,7 +101,7 @@ def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     chosen: dict[str, Any] = {}
     if demos._contents.kind == "grids":
         chosen["mission"] = st.text_input(
-            "Mission", placeholder="red ball", key="mission", bind="query-params"
+            "Mission", placeholder="red ball", key=tied("mission", demos.path, ""), bind="query-params"
         )
     chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
     if demos._has_returns:
@@ -108,7 +111,10 @@ def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     if (
         other is not None
         and overlap_of(demos, other)[0]
-        and st.checkbox(f"Leave out those in {plain(other.name)}")
+        and st.checkbox(
+            f"Leave out those in {plain(other.name)}",
+            key=tied("demos.without", (demos.path, other.path), False),
+        )
     ):
         chosen["without"] = other
     return chosen

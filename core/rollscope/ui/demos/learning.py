@@ -1,6 +1,6 @@
 """The Demos page's Learn view: train on the set in view, watch the curves, and try what was learned."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -8,6 +8,8 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from rollscope.api.demo_library import lesson_path
+from rollscope.api.demo_sets import DemoSet
 from rollscope.api.exhibits import imitation as exhibits
 from rollscope.api.imitation_trials import (
     LEARNER,
@@ -21,27 +23,27 @@ from rollscope.api.imitators import Imitator, imitators_among, latest_trial, sta
 from rollscope.api.rollouts import RolloutJob
 from rollscope.api.training.results import TrainingRun
 from rollscope.errors import MissingExtraError
-from rollscope.files import DEMO_FOLDER
-from rollscope.formats.demonstrations.recording import Demonstrations
+from rollscope.imitation.gathering import content_of
 from rollscope.imitation.options import Sight
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart, take_click
+from rollscope.ui.demos.choices import opened
 from rollscope.ui.demos.training_form import follow_training_on, training_form
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.player import show_player
 from rollscope.ui.read_only import advice
+from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 
 _SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
-_DEMO_SET = DEMO_FOLDER / "imitation" / "BabyAI-GoToLocal-v0_agent.pkl"
-_LAST_VIEW = "learn.view"
-_RUN, _CHART, _SEEN, _WATCHED = "learn.run", "learn.returns", "learn.seen", "learn.watched"
+_RUN, _CHART, _SEEN, _WATCHED = "trained", "learn.returns", "learn.seen", "learn.watched"
+_MOST_OFFERED = 4
 
 
-def choose_view(path: Path, show_next: Callable[[Path], None]) -> bool:
-    """True for Learn. The demo's first set has no run, so from there it opens on one that has."""
+def choose_view() -> bool:
+    """True for Learn."""
     view = st.segmented_control(
         "View",
         ["Inspect", "Learn"],
@@ -51,62 +53,88 @@ def choose_view(path: Path, show_next: Callable[[Path], None]) -> bool:
         bind="query-params",
         width="stretch",
     )
-    is_new = view != st.session_state.get(_LAST_VIEW)
-    st.session_state[_LAST_VIEW] = view
-    if view == "Learn" and is_new and path.parent == DEMO_FOLDER / "demos":
-        for item in library("demonstrations"):
-            if Path(item.path) == _DEMO_SET:
-                show_next(_DEMO_SET)
     return view == "Learn"
 
 
-def show_learning(path: Path, found: Demonstrations) -> None:
+def show_learning(selected: DemoSet, whole: DemoSet) -> None:
+    """`selected` is what the filters leave of `whole`. It is what is trained on."""
+    found = selected._contents
     if found.kind not in _SIGHTS or not found.has_actions:
         lacking = "actions" if found.kind in _SIGHTS else "vectors, Atari frames or BabyAI views"
         headline(f"Nothing can be learned from this set: it holds no {lacking}.", "Choose another set.")
         return
-    lead = st.empty()
+    lead, path = st.empty(), lesson_path(selected, whole)
+    subject = "this set" if path == whole.path else f"these {len(selected):,} of {len(whole):,}"
     launched = [run for training in follow_training_on(path) for run in training]
     _notice_new_runs(launched)
     if launched and launched[0].error:
         show_error(f"Training failed. {launched[0].error}")
     busy = {run.path for run in launched if run.is_active}
+    runs = imitators_among(library("checkpoint"))
+    runs = {name: one for name, one in runs.items() if one.path.parent not in busy}
+    content = _content(path, path.stat().st_mtime_ns) if path.exists() else None
+    own = [name for name, one in runs.items() if one._record.teacher.content == content]
     with st.sidebar:
-        runs = imitators_among(library("checkpoint"), found.env, path.name)
-        runs = {name: one for name, one in runs.items() if one.path.parent not in busy}
-        name = st.selectbox("Trained", list(runs), key=_RUN) if runs else None
-        options = _trial_controls(_SIGHTS[found.kind]) if runs else None
+        name = _choose_run(runs, own, path)
+        options = None if name is None else _trial_controls(runs[name])
         if can_launch():
-            with st.expander("Train on this set", expanded=not runs), errors_shown():
-                training_form(path, found, _SIGHTS[found.kind])
+            with st.expander(f"Train on {subject}", expanded=not own), errors_shown():
+                training_form(selected, path, _SIGHTS[found.kind])
     if name is None or options is None:
         with lead:
             headline(
-                "Training has begun." if busy else "Nothing has been trained on this set yet.",
+                "Training has begun." if busy else f"Nothing has been trained on {subject} yet.",
                 "Its trial will appear here." if busy else advice("Press Train in the sidebar."),
             )
+        _offer_others({} if busy else runs)
         return
+    if name not in own:
+        st.info(f"{plain(name)} learned from other demonstrations, not from {subject}.")
     with errors_shown():
         _show_run(runs[name], options, lead)
 
 
+@st.cache_data(max_entries=32, show_spinner=False)
+def _content(path: Path, modified: int) -> str:
+    return content_of(opened(path)._contents)
+
+
+def _choose_run(runs: Mapping[str, Imitator], own: Sequence[str], path: Path) -> str | None:
+    """By default the newest that learned from these very demonstrations. Any other must be asked for."""
+    if not runs:
+        return None
+    newest = next(iter(own), None)
+    say_if_gone(key := tied(_RUN, (path, newest), None), runs, "policy")
+    names = list(dict.fromkeys([*own, *runs]))
+    hint = newest or "None on these yet"
+    return st.selectbox("Trained", names, None, placeholder=hint, key=key, bind="query-params") or newest
+
+
+def _offer_others(runs: Mapping[str, Imitator]) -> None:
+    if runs:
+        st.caption("Or see a policy that learned from other demonstrations:")
+    with st.container(horizontal=True):
+        for name in list(runs)[:_MOST_OFFERED]:
+            show = partial(st.session_state.update, {_RUN: name})
+            st.button(plain(name), key=f"learn.other.{name}", on_click=show)
+
+
 def _notice_new_runs(launched: list[TrainingRun]) -> None:
-    """A run that has just ended is listed at once, and shown."""
+    """A run that has just ended is listed at once."""
     ended = [run.path for run in launched if not run.is_active]
     if ended != st.session_state.get(_SEEN, []):
         st.session_state[_SEEN] = ended
-        st.session_state.pop(_RUN, None)
         rescan()
 
 
-def _trial_controls(sight: Sight) -> TrialOptions:
-    usual, (left, right) = float(sight == "frames"), st.columns(2)
+def _trial_controls(imitator: Imitator) -> TrialOptions:
+    on_atari = any("atari" in wrapper.name for wrapper in imitator._record.env.wrappers)
+    usual, (left, right) = float(on_atari), st.columns(2)
+    heat, noise = tied("learn.heat", imitator.path, usual), tied("learn.epsilon", imitator.path, 0.0)
     meaning = "0 is greedy, and 1 samples the policy as it was trained."
-    chosen = left.number_input(
-        "Temperature", 0.0, 100.0, usual, 0.25, key=f"learn.heat.{sight}", help=meaning
-    )
+    chosen = left.number_input("Temperature", 0.0, 100.0, usual, 0.25, key=heat, help=meaning)
     meaning = "The share of its actions that are random."
-    epsilon = right.number_input("ε noise", 0.0, 1.0, 0.0, 0.05, key="learn.epsilon", help=meaning)
+    epsilon = right.number_input("ε noise", 0.0, 1.0, 0.0, 0.05, key=noise, help=meaning)
     temperature = None if chosen == usual else round(chosen, 2)
     return TrialOptions(episodes=PAGE_EPISODES, temperature=temperature, epsilon=round(epsilon, 2))
 
@@ -120,7 +148,7 @@ def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -
     else:
         _follow_trial(imitator, options, job, lead)
     show_chart(imitator.plot(), "learn.history", partial(exhibits.training_chart, imitator), clickable=False)
-    reward = ", and its reward on the Rewards page" * (imitator._record.method == "airl")
+    reward = ", and its reward on the Rewards page" if imitator._record.method == "airl" else ""
     show_notes([f"This policy is on the Rollouts page too{reward}."])
 
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import streamlit as st
 
+from rollscope.api.demo_sets import DemoSet
 from rollscope.api.training.launching import start_training
 from rollscope.api.training.results import Training, recent_trainings
 from rollscope.figures.imitation import training_curves
 from rollscope.files import short_path
-from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
-from rollscope.ui.access import typed_env
 from rollscope.ui.charts import show_chart
 from rollscope.ui.text import plain
 from rollscope.ui.train.links import train_button
@@ -42,7 +41,8 @@ def _show_active(path: Path, trainings: Sequence[Training]) -> None:
                 show_chart(training_curves(curves, height=260), f"live.{training.id}", None, clickable=False)
 
 
-def training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
+def training_form(demos: DemoSet, path: Path, sight: Sight) -> None:
+    """`path` is where these demonstrations are, or will be written."""
     methods = ["bc"] if sight == "missions" else ["bc", "airl"]
     method: Any = st.segmented_control(
         "Method",
@@ -53,7 +53,8 @@ def training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
         key=f"learn.method.{sight}",
         width="stretch",
     )
-    env = found.env or typed_env(st.text_input("Env", placeholder="Such as Hopper-v4", key="learn.env"))
+    if not (env := demos._contents.env):
+        st.caption("Name its env above first.")
     usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[sight]["steps"]
     label = "Gradient steps" if method == "bc" else "Env steps"
     options: dict[str, Any] = {
@@ -63,6 +64,13 @@ def training_form(path: Path, found: Demonstrations, sight: Sight) -> None:
         options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")
     seed = st.number_input("Seed", 0, 10**9, 0, key="learn.seed")
     if st.button("Train", type="primary", width="stretch", disabled=not env, key="learn.train"):
+        _write(demos, path)
         start_training(method, demos=path, env=env, seeds=[seed], **options)
         st.rerun()
-    train_button("Every setting", "learn.more", method, demos=short_path(path))
+    write = partial(_write, demos, path)
+    train_button("Every setting", "learn.more", method, before=write, demos=short_path(path), env=env)
+
+
+def _write(demos: DemoSet, path: Path) -> None:
+    if not path.exists():
+        demos.save(path)

@@ -12,6 +12,7 @@ from rollscope.api.exhibits.demos import Selection
 from rollscope.stats.correlation import is_constant
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.player import show_player
+from rollscope.ui.selection import tied_parameter
 from rollscope.ui.tables import show_grid
 
 _TABLE, _WATCHED = "demo_table", "demo"
@@ -30,6 +31,7 @@ _COLUMNS = {
 def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
     """The set and the number that the URL names, after any click. By default, one of typical length."""
     sets = [one.demos for one in shown]
+    tied_parameter(_WATCHED, [one.path for one in sets])
     for chart in _CHARTS.values():
         if (click := take_click(chart)) and click[0] < len(sets) and click[1] < len(sets[click[0]]):
             _watch(click[0], int(sets[click[0]]._numbers[click[1]]))

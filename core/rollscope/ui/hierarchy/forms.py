@@ -13,6 +13,7 @@ from rollscope.files import short_path
 from rollscope.hierarchy.families import group_runs, read_run
 from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.library import library
+from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown
 
 _OWN_TASK = "Each high level's own"
@@ -35,12 +36,15 @@ def compose_form() -> str | None:
             task_options["sample_goals"] = st.toggle(
                 "Sampled goals", task == "waypoints", key=f"sampled.{task}"
             )
+        key = tied("k", (lows, highs), None)
         k = st.number_input(
-            "k, steps per subgoal", value=None, step=1, placeholder="The low level's", key="k"
+            "k, steps per subgoal", value=None, step=1, placeholder="The low level's", key=key
         )
         everyone = st.toggle(
             "Pair all against all", key="pair_all", help="Otherwise runs pair by training seed."
         )
+    changed = {f"Task {task}": task != _OWN_TASK, f"k = {k}": k is not None, "All against all": everyone}
+    show_folded(text for text, is_changed in changed.items() if is_changed)
     if st.button("Compose", type="primary", icon=":material/account_tree:", width="stretch", key="compose"):
         with errors_shown(), st.spinner("Checking the levels…"):
             return start_sweep(

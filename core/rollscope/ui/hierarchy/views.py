@@ -59,7 +59,7 @@ def show_scores(sweep: Sweep, index: int) -> None:
             list(_METRICS),
             default="Success rate",
             required=True,
-            key="metric",
+            key="measure",
             label_visibility="collapsed",
             bind="query-params",
         )

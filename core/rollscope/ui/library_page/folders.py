@@ -14,6 +14,7 @@ from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.library import library, rescan
 from rollscope.ui.library_page.launching import start_watching
+from rollscope.ui.selection import say_if_gone
 from rollscope.ui.text import errors_shown, plain
 
 _POLL_SECONDS = 3
@@ -35,7 +36,7 @@ def folder_controls() -> None:
                     key=f"remove.{digest(str(folder))}",
                     type="tertiary",
                     help="Take it off this list. No file is touched.",
-                    on_click=remove_folder,
+                    on_click=_remove,
                     args=(folder,),
                 )
     if can_launch():
@@ -51,6 +52,7 @@ def shown_folders() -> Sequence[Path]:
     if len(folders) < 2:
         return folders
     choices = {name: [folder] for name, folder in folder_names(folders).items()} | {_EVERY_FOLDER: folders}
+    say_if_gone(_SHOWN, choices, "folder")
     name = st.selectbox(
         "Folder", list(choices), key=_SHOWN, label_visibility="collapsed", bind="query-params"
     )
@@ -88,6 +90,12 @@ def _folder_form() -> None:
             st.session_state[_SHOWN] = next(iter(folder_names(folders)))
             if watched:
                 start_watching(folders[0])
+
+
+def _remove(folder: Path) -> None:
+    remove_folder(folder)
+    if st.session_state.get(_SHOWN) not in (names := list(folder_names(library_folders()))):
+        st.session_state[_SHOWN] = next(iter(names), None)
 
 
 def _tail(folder: Path) -> str:

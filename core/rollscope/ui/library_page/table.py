@@ -8,12 +8,13 @@ import streamlit as st
 
 from rollscope.api.catalog import checkpoint_facts, lies_within
 from rollscope.api.exhibits.tables import heading
-from rollscope.api.library_table import Show, item_table, shown_columns
+from rollscope.api.library_table import RETURN_MEANING, Show, item_table, shown_columns
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
 from rollscope.specs import digest
 from rollscope.ui.pins import MakeExhibit, pinnable
 from rollscope.ui.style import growing_frame
+from rollscope.ui.tables import number_format
 from rollscope.ui.text import errors_shown, plain
 
 _ROWS_SHOWN = 12
@@ -37,7 +38,7 @@ def selectable_table(rows: pd.DataFrame, show: Show, exhibit: MakeExhibit) -> pd
     columns = {
         "step": st.column_config.NumberColumn("Last step" if show == "runs" else "Step", format="localized"),
         "mean_return": st.column_config.NumberColumn(
-            "Return", format="%,.1f", help="The mean of its latest rollout"
+            "Return", format=number_format(rows["mean_return"]), help=RETURN_MEANING
         ),
         "problem": st.column_config.TextColumn("Problem", width="medium"),
     }

@@ -13,6 +13,7 @@ from rollscope.formats.names import printable
 from rollscope.report.board_store import Board
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
+from rollscope.ui.selection import named_among
 from rollscope.ui.text import errors_toasted, headline, show_error
 from rollscope.workspace.job_store import JobRecord
 
@@ -42,7 +43,7 @@ def chosen_board() -> Board | None:
     for problem in problems:
         show_error(problem)
     by_id = {board.id: board for board in known}
-    board = by_id.get(st.query_params.get("board", "")) or current_board()
+    board = by_id.get(named_among("board", by_id, "board") or "") or current_board()
     if board is None:
         return None
     titles = {one.id: one.title for one in (*known, board)}

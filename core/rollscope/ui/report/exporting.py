@@ -4,16 +4,18 @@ import tempfile
 from pathlib import Path
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rollscope.api.boards import current_board, wait_for_films
 from rollscope.api.reports import export_board
+from rollscope.errors import RollscopeError
 from rollscope.figures.numbers import size_text
 from rollscope.report.board_store import Board
 from rollscope.report.document import contents_text, file_stem
 from rollscope.report.export import FORMATS, check_format
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.routes import BOARD_ROUTE
-from rollscope.ui.text import errors_shown, headline, plain
+from rollscope.ui.text import headline, plain, show_error
 
 _ABOUT = {
     ".html": "One file that opens offline: live charts, films, slides and every protocol.",
@@ -66,14 +68,21 @@ def _export_dialog(board: Board) -> None:
     )
     st.caption(_ABOUT[suffix])
     keep_paths = can_launch() and st.checkbox("Keep this machine's paths in commands and notes", key="paths")
-    with errors_shown():
-        content, errors = _written(board, suffix, keep_paths)
-        for error in errors[:3]:
-            st.warning(plain(error), icon=":material/warning:")
+    # One place for the progress and the button, or the last format's button would stay on offer meanwhile.
+    slot = st.empty()
+    try:
+        content, errors = _written(board, suffix, keep_paths, slot)
+    except RollscopeError as error:
+        with slot:
+            show_error(error)
+        return
+    with slot.container():
+        for problem in errors[:3]:
+            st.warning(plain(problem), icon=":material/warning:")
         if len(content) > _MOST_FOR_EMAIL:
             st.caption("That is more than most mail servers take. Films are most of it.")
         st.download_button(
-            f"Download ({size_text(len(content))})",
+            f"Download {FORMATS[suffix]} ({size_text(len(content))})",
             content,
             file_stem(board.title) + suffix,
             type="primary",
@@ -83,16 +92,16 @@ def _export_dialog(board: Board) -> None:
         )
 
 
-def _written(board: Board, suffix: str, keep_paths: bool) -> tuple[bytes, list[str]]:
+def _written(board: Board, suffix: str, keep_paths: bool, bar: DeltaGenerator) -> tuple[bytes, list[str]]:
     """Made before it is offered, so that its size is known. The dialog keeps each one that it has made."""
     made: dict[tuple[Board, str, bool], tuple[bytes, list[str]]] = st.session_state.setdefault(_WRITTEN, {})
     if (board, suffix, keep_paths) not in made:
-        check_format(suffix, charts=any(pin.kind == "chart" for pin in board.pins))
-        bar = st.empty()
 
         def show(text: str, done: int, total: int) -> None:
             bar.progress(done / max(total, 1), text)
 
+        show(f"Writing the {FORMATS[suffix]} file…", 0, 1)
+        check_format(suffix, charts=any(pin.kind == "chart" for pin in board.pins))
         with tempfile.TemporaryDirectory() as folder:
             wait_for_films(board, lambda done, total, **_: show("Waiting for films…", done, total))
             report = export_board(
@@ -102,5 +111,4 @@ def _written(board: Board, suffix: str, keep_paths: bool) -> tuple[bytes, list[s
                 lambda done, total, **_: show(f"Writing the {FORMATS[suffix]} file…", done, total),
             )
             made[board, suffix, keep_paths] = report.path.read_bytes(), report.errors
-        bar.empty()
     return made[board, suffix, keep_paths]

@@ -14,6 +14,7 @@ from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.board_controls import attempt, saved_text
 from rollscope.ui.report.routes import BOARD_ROUTE
+from rollscope.ui.selection import named_among
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import plain, show_error, show_notes
 
@@ -30,7 +31,8 @@ _LIST_STYLE = """<style>
 
 
 def chosen_pin(board: Board) -> Pin:
-    return next((pin for pin in board.pins if pin.id == st.query_params.get("pin")), board.pins[0])
+    named = named_among("pin", [pin.id for pin in board.pins], "pin")
+    return next((pin for pin in board.pins if pin.id == named), board.pins[0])
 
 
 def pin_list(board: Board, chosen: Pin) -> None:
@@ -145,3 +147,5 @@ def _remove(board: Board, pin: Pin) -> None:
     others = [other for other in board.pins if other is not pin]
     if others:
         _choose(others[min(board.pins.index(pin), len(others) - 1)].id)
+    else:
+        st.query_params.pop("pin", None)

@@ -25,12 +25,14 @@ from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.read_only import advice
 from rollscope.ui.rewards.auditing import audit_of
-from rollscope.ui.rewards.choices import Choices, burn_in_input
+from rollscope.ui.rewards.choices import Choices, burn_in_input, show_next
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.rewards.watching import play
+from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.tables import show_grid
-from rollscope.ui.text import show_error, show_notes
+from rollscope.ui.text import plain, show_error, show_notes
 
+_MOST_OFFERED = 6
 _FROM_EPISODES, _FROM_COUNTS, _FROM_PREDICTIONS = (
     "Rewards and episodes",
     "Chain and count files",
@@ -48,10 +50,10 @@ def how_sure(choices: Choices | None) -> None:
     if not origins:
         what_to_do = advice("Learn one in the sidebar, or add its folder in the Library.")
         raise UsageError(f"There is no reward yet. {what_to_do}")
-    with st.sidebar:
-        origin = (
-            st.selectbox("From", origins, key="from", bind="query-params") if len(origins) > 1 else origins[0]
-        )
+    origin = origins[0]
+    if len(origins) > 1:
+        key = tied("from", choices and choices.source, origin)
+        origin = st.sidebar.selectbox("From", origins, key=key, bind="query-params")
     if origin == _FROM_COUNTS:
         _from_counts()
     elif origin == _FROM_PREDICTIONS or choices is None:
@@ -61,7 +63,10 @@ def how_sure(choices: Choices | None) -> None:
 
 
 def _from_episodes(choices: Choices) -> None:
-    rewards, options = _one_of_each_kind(choices), _bound_options()
+    if choices.reward.uncertainty is None:
+        _offer_uncertain(choices)
+        return
+    rewards, options = [choices.reward, *_choose_beside(choices)], _bound_options()
     groups = choices.picked or _with_rivals(choices, rewards)
     first, *others = audits = [audit_of(choices, groups, reward) for reward in rewards]
     clicked = take_click("certainty")
@@ -73,22 +78,36 @@ def _from_episodes(choices: Choices) -> None:
         _export_counts(first)
 
 
-def _one_of_each_kind(choices: Choices) -> list[Reward]:
-    """The chosen reward comes first, if it is uncertain at all."""
-    kinds: dict[str | None, Reward] = {}
-    # D-REX averages a few nets too, but an ensemble that was asked for has the better claim.
-    others = sorted(
-        choices.siblings(), key=lambda other: other.record is not None and other.record.method == "drex"
+def _offer_uncertain(choices: Choices) -> None:
+    others = [other for other in choices.siblings() if other.uncertainty and other.spec]
+    lead(
+        f"{choices.reward.name} is a single reward, so it cannot say how sure it is.",
+        advice("Learn an ensemble, a dropout net or a Bayesian REX posterior in the sidebar."),
     )
-    for reward in (choices.reward, *others):
-        kinds.setdefault(reward.uncertainty, reward)
-    kinds.pop(None, None)
-    if not kinds:
-        raise UsageError(
-            f"{choices.reward.name} is a single reward, so it cannot say how sure it is. "
-            + advice("Learn an ensemble, a dropout net or a Bayesian REX posterior in the sidebar.")
+    if others:
+        st.caption("These rewards for the same env can:")
+    with st.container(horizontal=True):
+        for other in others[:_MOST_OFFERED]:
+            assert other.spec is not None
+            source = other.spec.source
+            st.button(plain(other.name), key=f"uncertain.{source}", on_click=show_next, args=(source,))
+
+
+def _choose_beside(choices: Choices) -> list[Reward]:
+    """At first, one of each other kind from the chosen reward's own folder."""
+    others = {other.name: other for other in choices.siblings() if other.uncertainty}
+    kinds = {choices.reward.uncertainty: ""}
+    # D-REX averages a few nets too, but an ensemble that was asked for has the better claim.
+    for other in sorted(others.values(), key=lambda one: bool(one.record and one.record.method == "drex")):
+        if other.spec and Path(other.spec.source).parent == Path(choices.source).parent:
+            kinds.setdefault(other.uncertainty, other.name)
+    names = list(filter(None, kinds.values()))
+    if others:
+        key = tied("beside", choices.source, names)
+        names = st.sidebar.multiselect(
+            "Beside it", list(others), names, placeholder="No other reward", key=key, bind="query-params"
         )
-    return list(kinds.values())
+    return [others[name] for name in names]
 
 
 def _with_rivals(choices: Choices, rewards: Sequence[Reward]) -> list[EpisodeGroup]:
@@ -106,10 +125,12 @@ def _with_rivals(choices: Choices, rewards: Sequence[Reward]) -> list[EpisodeGro
 def _from_counts() -> None:
     chains, counts = by_name(library("chain")), by_name(library("counts"))
     with st.sidebar:
+        say_if_gone("posterior", chains, "chain")
         chain = chains[st.selectbox("Chain", list(chains), key="posterior", bind="query-params")]
-        burn_in = burn_in_input("counts_burn_in")
+        burn_in = burn_in_input("counts_burn_in", chain)
+        say_if_gone(key := tied("counts", chain.env or chain.path, []), counts, "count file")
         picked = st.multiselect(
-            "Count files", list(counts), placeholder="All for its game", key="counts", bind="query-params"
+            "Count files", list(counts), placeholder="All for its game", key=key, bind="query-params"
         )
     files = [counts[name] for name in picked] or [item for item in counts.values() if item.env == chain.env]
     paths, options = [Path(item.path) for item in files], _bound_options()
@@ -128,6 +149,7 @@ def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None, modified
 def _from_predictions() -> None:
     files = by_name(library("predictions"))
     with st.sidebar:
+        say_if_gone("predictions", files, "file")
         picked = st.multiselect(
             "Files", list(files), placeholder="All", key="predictions", bind="query-params"
         )

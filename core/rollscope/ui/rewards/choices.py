@@ -23,8 +23,10 @@ from rollscope.formats.items import Item
 from rollscope.rewards.audit import Truth
 from rollscope.rewards.model import Reward
 from rollscope.ui.library import library
+from rollscope.ui.selection import say_if_gone, tied
 
-REWARD = "reward"
+_REWARD, _WANTED = "reward", "rewards.wanted"
+_SUGGESTED = "Suggested for this view"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +44,14 @@ class Choices:
     def episodes(self) -> Sequence[EpisodeGroup]:
         return self.picked or suggested_groups(self.reward, self.groups)
 
+    @property
+    def source(self) -> str:
+        """What the views' own choices are made for."""
+        return self.reward.spec.source if self.reward.spec else self.reward.name
+
     def siblings(self) -> list[Reward]:
         """The other rewards for the same env that open."""
-        own = self.reward.spec and self.reward.spec.source
-        others = [item for item in self.rewards.values() if item.path != own and not item.problem]
+        others = [item for item in self.rewards.values() if item.path != self.source and not item.problem]
         env = self.reward.env or next((group.env for group in self.episodes), None)
         opened = []
         for item in others:
@@ -67,42 +73,38 @@ def choose(demo_example: str) -> Choices | None:
     first = next(iter(rewards), None)
     if first and Path(rewards[first].path).is_relative_to(DEMO_FOLDER) and demo_example in rewards:
         first = demo_example
+    if (wanted := st.session_state.pop(_WANTED, None)) is not None:
+        st.session_state[_REWARD] = next((name for name, one in rewards.items() if one.path == wanted), None)
     options = [*rewards, *reward_functions()]
+    say_if_gone(_REWARD, options, "reward")
     name = st.selectbox(
-        "Reward", options, index=None, placeholder=first or "None yet", key=REWARD, bind="query-params"
+        "Reward", options, index=None, placeholder=first or "None yet", key=_REWARD, bind="query-params"
     )
     if (name := name or first) is None:
         return None
     item = rewards.get(name)
+    source = item.path if item else name
     transform = st.segmented_control(
         "Transform",
         ["raw", "sigmoid"],
         format_func=str.capitalize,
         default="raw",
         required=True,
-        key="transform",
+        key=tied("transform", source, "raw"),
         bind="query-params",
         width="stretch",
     )
-    reward = _opened(
-        item.path if item else name, transform=transform, **(_opening_options(item) if item else {})
-    )
+    reward = _opened(source, transform=transform, **(_opening_options(item) if item else {}))
     groups = {group.label: group for group in groups_for(reward, episode_groups(library()))}
-    picked = st.multiselect(
-        "Episodes", list(groups), placeholder="Suggested for this view", key="episodes", bind="query-params"
-    )
+    # Rewards of one env are often tried in turn on the same episodes.
+    picked = _groups_input("Episodes", groups, tied("scored_on", reward.env or source, []), _SUGGESTED)
     truth: Truth = "score"
     shown: list[str] = []
     if reward.inputs is not None and reward.inputs.on_frames:
-        truth = (
-            "clipped"
-            if st.toggle("Sign-clip the true reward", key="clipped", bind="query-params")
-            else "score"
-        )
+        key = tied("clipped", reward.env or source, False)
+        truth = "clipped" if st.toggle("Sign-clip the true reward", key=key, bind="query-params") else "score"
     if reward.record is None:
-        shown = st.multiselect(
-            "It was trained on", list(groups), placeholder="Unknown", key="trained_on", bind="query-params"
-        )
+        shown = _groups_input("It was trained on", groups, tied("trained_on", source, []), "Unknown")
     return Choices(
         reward=reward,
         rewards=rewards,
@@ -113,29 +115,43 @@ def choose(demo_example: str) -> Choices | None:
     )
 
 
+def show_next(path: str) -> None:
+    """Have the page open on this reward. Call it before the reward is chosen."""
+    st.session_state[_WANTED] = path
+
+
+def _groups_input(label: str, groups: Mapping[str, EpisodeGroup], key: str, placeholder: str) -> list[str]:
+    say_if_gone(key, groups, "set of episodes")
+    return st.multiselect(label, list(groups), placeholder=placeholder, key=key, bind="query-params")
+
+
 def _opening_options(item: Item) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if item.format == "rex-params":
-        chains = by_name(library("chain"))
-        if chains and (
-            chain := st.selectbox(
-                "MCMC chain", list(chains), index=None, placeholder="None", key="chain", bind="query-params"
+        chain = None
+        if chains := by_name(library("chain")):
+            say_if_gone(key := tied("chain", item.path, None), chains, "chain")
+            chain = st.selectbox(
+                "MCMC chain", list(chains), index=None, placeholder="None", key=key, bind="query-params"
             )
-        ):
-            options = {"chain": chains[chain].path, "burn_in": burn_in_input("burn_in")}
+        if chain:
+            options = {"chain": chains[chain].path, "burn_in": burn_in_input("burn_in", chains[chain])}
         else:
+            key = tied("dropout", item.path, False)
             options["dropout"] = st.toggle(
-                "It is a dropout net", key="dropout", bind="query-params", help="Its file cannot say."
+                "It is a dropout net", key=key, bind="query-params", help="Its file cannot say."
             )
     if "chain" in options or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX"):
+        key = tied("map", item.path, False)
         best = st.toggle(
-            "Use the MAP reward", key="map", bind="query-params", help="In place of the posterior mean."
+            "Use the MAP reward", key=key, bind="query-params", help="In place of the posterior mean."
         )
         options["estimator"] = "map" if best else "mean"
     return options
 
 
-def burn_in_input(key: str) -> int | None:
+def burn_in_input(key: str, chain: Item) -> int | None:
+    key = tied(key, chain.path, None)
     return st.number_input("Burn-in", min_value=0, value=None, step=500, placeholder="5000", key=key)
 
 

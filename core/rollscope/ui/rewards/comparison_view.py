@@ -15,6 +15,7 @@ from rollscope.ui.rewards.auditing import audit_of, episodes_stamp, show_remarks
 from rollscope.ui.rewards.choices import Choices
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.rewards.watching import play
+from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import plain
 
 _MOST_RIVALS = 7
@@ -23,8 +24,10 @@ _MOST_RIVALS = 7
 def reward_against_reward_view(choices: Choices) -> None:
     audit = audit_of(choices)
     others = {reward.name: reward for reward in choices.siblings()}
-    with st.sidebar:
-        rival = st.selectbox("Against", list(others), key="against", bind="query-params") if others else None
+    rival = None
+    if others:
+        say_if_gone(key := tied("against", choices.source, next(iter(others))), others, "reward")
+        rival = st.sidebar.selectbox("Against", list(others), key=key, bind="query-params")
     rivals = sorted(others.values(), key=lambda reward: reward.name != rival)[:_MOST_RIVALS]
     keys = sorted((reward.key, reward.name) for reward in (audit._audit.reward, *rivals))
     found = _distances(keys, episodes_stamp([*choices.episodes, *choices.demonstrations]), audit, rivals)

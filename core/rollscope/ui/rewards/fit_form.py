@@ -1,7 +1,6 @@
 """Starting a fit, and watching it learn."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, get_args
 
 import streamlit as st
@@ -15,7 +14,7 @@ from rollscope.rewards.options import Method
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
-from rollscope.ui.rewards.choices import REWARD
+from rollscope.ui.rewards.choices import show_next
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.job_store import JobRecord
 
@@ -47,7 +46,7 @@ def follow_fit(jobs: Sequence[JobRecord]) -> None:
         return
     del st.session_state[_AWAITED]
     if job.state == "done":
-        st.session_state[REWARD] = Path(job.request["path"]).stem
+        show_next(job.request["path"])
     elif job.error:
         show_error(f"{job.title} failed. {job.error}")
 

@@ -17,6 +17,7 @@ from rollscope.ui.rewards.auditing import audit_of, show_remarks
 from rollscope.ui.rewards.choices import Choices
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.rewards.watching import play
+from rollscope.ui.selection import say_if_gone, tied, tied_parameter
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import plain, show_notes
 from rollscope.ui.train.links import train_button
@@ -43,11 +44,11 @@ def gamed(choices: Choices) -> None:
                 "Train PPO on it", "train", "ppo", env=reward.env, reward=short_path(reward.spec.source)
             )
         return
-    with st.sidebar:
-        labels = [group.label for group in runs]
-        run = runs[
-            labels.index(st.selectbox("Run", labels, key="run", bind="query-params")) if len(runs) > 1 else 0
-        ]
+    run, labels = runs[0], [group.label for group in runs]
+    if len(runs) > 1:
+        say_if_gone(key := tied("run", choices.source, labels[0]), labels, "run")
+        run = runs[labels.index(st.sidebar.selectbox("Run", labels, key=key, bind="query-params"))]
+    tied_parameter("step", run.label)
     audit = audit_of(choices, [run])
     found = audit._gaming
     if clicked := take_click("gaming"):
@@ -68,7 +69,9 @@ def gamed(choices: Choices) -> None:
 def how_it_learned(choices: Choices) -> None:
     reward, record = OpenedReward(choices.reward), choices.reward.record
     if record is None or not record.history:
-        tables = [Path(item.path) for item in library("noise-table") if item.env == reward.env][:1]
+        tables = [Path(item.path) for item in library("noise-table") if item.env and item.env == reward.env][
+            :1
+        ]
         lead(reward.headline(), "This is the published return against noise for its game." * bool(tables))
         for table in tables:
             exhibit = partial(training, reward, "noise", table)

@@ -19,6 +19,7 @@ from rollscope.formats.names import printable
 from rollscope.stats.comparison.options import EVALUATION_RUNS, FIXED_KEYS, Options
 from rollscope.stats.run_scores import AGGREGATE_NAMES, DEFAULT_AGGREGATE
 from rollscope.ui.access import can_launch
+from rollscope.ui.selection import say_if_gone, show_folded, tied
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.planning import MOST_EPISODES
 
@@ -31,6 +32,10 @@ _INTERVALS = {
     "percentile": "Percentile bootstrap",
     "stderr": "Standard error",
     "spread": "10th to 90th percentile",
+}
+_SWITCHES = {
+    "include_unfinished": "Score crashed and unfinished runs",
+    "pool": "Pool different hyperparameters",
 }
 _SCALES = {"min-max": "Min-max", "none": "None", "baseline": "A baseline", "reference": "Reference scores"}
 
@@ -50,6 +55,7 @@ def choose_runs() -> RunSet | None:
     if (wanted := st.session_state.pop(_WANTED, None)) is not None:
         st.session_state[_RUNS_FROM] = [printable(short_path(wanted))]
     folders |= _within(folders, [*st.session_state.get(_RUNS_FROM, ()), *st.query_params.get_all(_RUNS_FROM)])
+    say_if_gone(_RUNS_FROM, [*folders, _ROLLOUTS], "folder")
     chosen = st.sidebar.multiselect(
         "Runs from",
         [*folders, _ROLLOUTS],
@@ -82,12 +88,22 @@ def _has_logs(folder: Path) -> bool:
     return bool(found.runs or found.problems)
 
 
+def chosen_runs() -> list[str]:
+    """What the page's other choices are made for."""
+    return sorted(st.session_state[_RUNS_FROM])
+
+
 def choose_options(run_set: RunSet) -> tuple[Options, EvaluationPlan]:
     chosen: dict[str, Any] = {}
-    plan = EvaluationPlan()
+    plan, runs = EvaluationPlan(), chosen_runs()
     with st.sidebar:
         metrics = [_USUAL_METRIC, *([_FRESH_METRIC] if run_set.paths else []), *run_set.metrics]
-        metric = st.selectbox("Metric", metrics, key="metric", bind="query-params")
+        key = tied("metric", runs, _USUAL_METRIC)
+        say_if_gone(key, metrics, "metric")
+        metric = st.selectbox("Metric", metrics, key=key, bind="query-params")
+        chosen["lower_is_better"] = st.checkbox(
+            "Lower is better", key=tied("lower_is_better", (runs, metric), False), bind="query-params"
+        )
         chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
         if metric == _FRESH_METRIC:
             chosen["aggregate"], plan = "avg", _choose_plan()
@@ -96,28 +112,39 @@ def choose_options(run_set: RunSet) -> tuple[Options, EvaluationPlan]:
             chosen["aggregate"] = _select("A seed's score", names, "aggregate") or DEFAULT_AGGREGATE
         chosen["statistic"] = _segments("Over seeds", _STATISTICS, "statistic")
         chosen |= _choose_scale(run_set)
-        with st.expander("More options"):
-            keys = [*FIXED_KEYS, *(key for key in run_set.config_keys if key not in FIXED_KEYS)]
-            chosen["bar"] = st.selectbox("Bars", keys, key="bar", bind="query-params")
-            groups = sorted((key for key in keys if key != chosen["bar"]), key=lambda key: key != "task")
-            chosen["group"] = st.selectbox("Groups", groups, key="group", bind="query-params")
-            chosen["interval"] = _select("Error bars", _INTERVALS, "interval")
-            for key, text in (
-                ("include_unfinished", "Score crashed and unfinished runs"),
-                ("pool", "Pool different hyperparameters"),
-                ("lower_is_better", "Lower is better"),
-            ):
-                chosen[key] = st.checkbox(text, key=key, bind="query-params")
-            if can_launch():
-                meaning = "Read every log again. Changed files are noticed without this."
-                st.button("Recompute", "recompute", meaning, forget_readings, icon=":material/refresh:")
+        chosen |= _more_options(run_set)
     return Options(**chosen), plan
+
+
+def _more_options(run_set: RunSet) -> dict[str, Any]:
+    runs = chosen_runs()
+    with st.expander("More options"):
+        keys = [*FIXED_KEYS, *(key for key in run_set.config_keys if key not in FIXED_KEYS)]
+        bar = st.selectbox("Bars", keys, key=tied("bar", runs, keys[0]), bind="query-params")
+        groups = sorted((key for key in keys if key != bar), key=lambda key: key != "task")
+        group = st.selectbox("Groups", groups, key=tied("group", (runs, bar), groups[0]), bind="query-params")
+        interval = _select("Error bars", _INTERVALS, "interval")
+        switches = {
+            key: st.checkbox(text, key=tied(key, runs, False), bind="query-params")
+            for key, text in _SWITCHES.items()
+        }
+        if can_launch():
+            meaning = "Read every log again. Changed files are noticed without this."
+            st.button("Recompute", "recompute", meaning, forget_readings, icon=":material/refresh:")
+    changed = {
+        f"Bars by {bar}": bar != keys[0],
+        f"Groups by {group}": group != groups[0],
+        _INTERVALS[interval]: interval != next(iter(_INTERVALS)),
+        **{_SWITCHES[key]: is_on for key, is_on in switches.items()},
+    }
+    show_folded(text for text, is_changed in changed.items() if is_changed)
+    return {"bar": bar, "group": group, "interval": interval, **switches}
 
 
 def _choose_plan() -> EvaluationPlan:
     checkpoint = _segments("Checkpoint", {"final": "Final", "best": "Best"}, "checkpoint")
     episodes = st.number_input(
-        "Episodes", 1, MOST_EPISODES, 100, step=10, key="episodes", bind="query-params"
+        "Episodes", 1, MOST_EPISODES, 100, step=10, key="fresh_episodes", bind="query-params"
     )
     return EvaluationPlan(checkpoint=checkpoint, episodes=episodes)
 
@@ -125,15 +152,18 @@ def _choose_plan() -> EvaluationPlan:
 def _choose_scale(run_set: RunSet) -> dict[str, Any]:
     # A reference table is named by its path.
     scales = {key: name for key, name in _SCALES.items() if key != "reference" or can_launch()}
-    normalise = _select("Normalise across tasks", scales, "normalise")
+    normalise = _select(
+        "Normalise across tasks", scales, tied("normalise", chosen_runs(), next(iter(scales)))
+    )
     if normalise == "baseline":
         names: Sequence[str] = sorted({run.algorithm for run in run_set.runs if run.algorithm})
-        baseline = st.selectbox("Baseline", names, format_func=spoken, key="baseline", bind="query-params")
+        key = tied("baseline", chosen_runs(), next(iter(names), None))
+        say_if_gone(key, names, "baseline")
+        baseline = st.selectbox("Baseline", names, format_func=spoken, key=key, bind="query-params")
         return {"normalise": normalise, "baseline": baseline}
     if normalise == "reference":
-        path = st.text_input(
-            "Table of task, low, high", key="reference", bind="query-params", placeholder="Path"
-        )
+        key = tied("reference", chosen_runs(), "")
+        path = st.text_input("Table of task, low, high", key=key, bind="query-params", placeholder="Path")
         with errors_shown():
             if path and (scores := reference_scores(path)):
                 return {"normalise": normalise, "reference": scores}

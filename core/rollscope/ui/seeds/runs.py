@@ -17,7 +17,7 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.pins import pinnable
 from rollscope.ui.player import show_player
 from rollscope.ui.read_only import advice
-from rollscope.ui.tables import grid_height, show_grid
+from rollscope.ui.tables import grid_height, number_format, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.workspace.home import open_workspace
 
@@ -49,7 +49,9 @@ def show_runs_table(comparison: Comparison) -> None:
             disabled=["Run", "Score", "Guessed", "Notes"] if can_launch() else True,
             column_config={
                 **{name: name.title() for name in ("algorithm", "task", "seed")},
-                "Score": st.column_config.NumberColumn(format="%.4g", width=70),
+                "Score": st.column_config.NumberColumn(
+                    format=number_format(run.score for run in runs), width=80
+                ),
                 "Run": st.column_config.TextColumn(width=330),
                 "Notes": st.column_config.TextColumn(width="large"),
             },

@@ -17,6 +17,7 @@ from rollscope.api.seeds.exports import export_files
 from rollscope.stats.comparison.wording import counted, listed
 from rollscope.ui.charts import show_chart
 from rollscope.ui.seeds.runs import open_run, show_runs_table
+from rollscope.ui.selection import tied
 from rollscope.ui.tables import show_grid
 from rollscope.ui.text import plain, show_notes
 
@@ -81,7 +82,8 @@ def _curves(comparison: Comparison) -> None:
     first = list(analysis.panel.arenas or analysis.arenas)[:_TASKS_AT_FIRST]
     with st.sidebar:
         label = f"Curves shown, of {len(analysis.arenas):,}"
-        tasks = st.multiselect(label, analysis.arenas, first, key="tasks", bind="query-params") or first
+        key = tied("tasks", analysis.arenas, first)
+        tasks = st.multiselect(label, analysis.arenas, first, key=key, bind="query-params") or first
         smoothing = st.slider("Smoothing", 0, 50, 0, 5, "%d%%", key="smoothing", bind="query-params")
         seeds = st.toggle("Draw each seed", key="each_seed", bind="query-params")
     height = 480 if len(tasks) == 1 else 262
@@ -97,7 +99,8 @@ def _bars(comparison: Comparison) -> None:
     analysis = comparison._analysis
     first = analysis.contested_arenas[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
     label = f"Shown, of {len(analysis.arenas):,}"
-    tasks = st.sidebar.multiselect(label, analysis.arenas, first, key="bar_tasks", bind="query-params")
+    key = tied("bar_tasks", analysis.arenas, first)
+    tasks = st.sidebar.multiselect(label, analysis.arenas, first, key=key, bind="query-params")
     _chart(comparison, "bars", task=tuple(tasks or first))
     st.caption("Each dot is a training seed. Click one to open its run.")
 

@@ -1,5 +1,6 @@
 """How other pages lead to the Train page."""
 
+from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
@@ -16,8 +17,12 @@ def fill_form(request: TrainingRequest) -> None:
     st.session_state[FILLED] = (request, st.session_state.get(FILLED, (None, 0))[1] + 1)
 
 
-def train_button(label: str, key: str, method: str, **settings: Any) -> None:
+def train_button(
+    label: str, key: str, method: str, *, before: Callable[[], None] | None = None, **settings: Any
+) -> None:
     """Opens the Train page with its form filled in."""
     if can_launch() and st.button(label, icon=":material/fitness_center:", key=key):
+        if before is not None:
+            before()
         fill_form(TrainingRequest.checked(method, settings))
         st.switch_page(APP_FOLDER / "pages" / "train.py")

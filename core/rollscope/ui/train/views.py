@@ -16,6 +16,7 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.job_choice import job_picker
 from rollscope.ui.pins import show_verdict
+from rollscope.ui.selection import named_among
 from rollscope.ui.text import plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.onward import listed_folder, onward_buttons
@@ -30,7 +31,8 @@ _MOST_OTHERS = 5
 
 def chosen_training(trainings: Sequence[Training]) -> Training:
     """The one that the URL names, or else the newest."""
-    return next((one for one in trainings if one.id == st.query_params.get(_SHOWN)), trainings[0])
+    named = named_among(_SHOWN, [one.id for one in trainings], "training")
+    return next((one for one in trainings if one.id == named), trainings[0])
 
 
 def select(training_id: str) -> None:
