@@ -36,6 +36,18 @@ def _resize(env: Env, shape: int | Sequence[int]) -> Env:
     return gym.wrappers.ResizeObservation(env, (height, width))
 
 
+def _opencv_greyscale(env: Env, keep_dim: bool = False) -> Env:
+    """Until version 1.0, Gymnasium weighed the colours as OpenCV does."""
+    try:
+        import cv2
+    except ImportError as error:
+        raise missing_extra("GrayScaleObservation", "atari") from error
+    space: Any = gym.wrappers.GrayscaleObservation(env, keep_dim).observation_space
+    return gym.wrappers.TransformObservation(
+        env, lambda image: cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).reshape(space.shape), space
+    )
+
+
 def _pick_key(env: Env, key: str) -> Env:
     space: Any = env.observation_space
     return gym.wrappers.TransformObservation(env, lambda parts: parts[key], space[key])
@@ -51,8 +63,10 @@ def _minigrid(name: str, env: Env, **kwargs: Any) -> Env:
 
 
 _ALLOWED: dict[str, Callable[..., Env]] = {
+    "action_indices": wrappers.ActionIndices,
     "atari": AtariFrames,
     "baselines_atari": _baselines_atari,
+    "channels_first": wrappers.channels_first,
     "clip_action": gym.wrappers.ClipAction,
     "filter_keys": gym.wrappers.FilterObservation,
     "flatten": gym.wrappers.FlattenObservation,
@@ -63,8 +77,10 @@ _ALLOWED: dict[str, Callable[..., Env]] = {
     "history": wrappers.History,
     "info_action_masks": wrappers.InfoActionMasks,
     "join_keys": wrappers.join_keys,
+    "opencv_greyscale": _opencv_greyscale,
     "pick_key": _pick_key,
     "rescale_action": gym.wrappers.RescaleAction,
+    "rescale_observation": gym.wrappers.RescaleObservation,
     "resize": _resize,
     "stack_on_new_axis": gym.wrappers.FrameStackObservation,
     "stop_on_success": wrappers.StopOnSuccess,

@@ -1,4 +1,4 @@
-"""The two Atari pipelines. Both play whole games and leave rewards unclipped."""
+"""The Atari pipelines. All play whole games and leave rewards unclipped."""
 
 from typing import Any, cast
 
@@ -25,10 +25,29 @@ def baselines_atari(env_id: str) -> EnvSpec:
     return EnvSpec(id=env_id, wrappers=(WrapperSpec(name="baselines_atari"),))
 
 
-def sb3_atari_wrappers(spec: EnvSpec, stack: int = 4) -> tuple[WrapperSpec, ...]:
-    """Stable-Baselines3's pipeline, skipping frames only where the env does not do so itself."""
-    skips = {**find_registration(spec.id).kwargs, **spec.kwargs}.get("frameskip") != 1
-    frames = WrapperSpec(name="atari", kwargs={"frame_skip": 1} if skips else {})
+def cleanrl_atari_wrappers() -> tuple[WrapperSpec, ...]:
+    """CleanRL's pipeline. It repeats each action four times, whatever the env does itself."""
+    return (
+        WrapperSpec(name="atari", kwargs={"resize_first": True}),
+        WrapperSpec(name="frame_stack", kwargs={"n_stack": 4, "padding": "first"}),
+    )
+
+
+def skips_frames(spec: EnvSpec) -> bool:
+    """Whether the bare env repeats each action, as `ALE/Pong-v5` does."""
+    return bool({**find_registration(spec.id).kwargs, **spec.kwargs}.get("frameskip") != 1)
+
+
+def sb3_atari_wrappers(
+    spec: EnvSpec, stack: int = 4, *, always_skip: bool = False
+) -> tuple[WrapperSpec, ...]:
+    """Stable-Baselines3's pipeline, skipping frames only where the env does not do so itself.
+
+    Args:
+        always_skip: skip them there too, as `make_atari_env` does.
+    """
+    kwargs = {"frame_skip": 1} if skips_frames(spec) and not always_skip else {}
+    frames = WrapperSpec(name="atari", kwargs=kwargs)
     return (frames, WrapperSpec(name="frame_stack", kwargs={"n_stack": stack})) if stack > 1 else (frames,)
 
 
@@ -37,7 +56,8 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
 
     The arguments are those of Stable-Baselines3's `AtariWrapper`, which cannot be imported without
     torch. With `terminal_on_life_loss`, training reset these wrappers at each lost life, so the agent
-    never had to serve the ball itself. The same is done here, but the game goes on.
+    never had to serve the ball itself. The same is done here, but the game goes on. `resize_first`
+    shrinks a frame before it turns it grey, as CleanRL does, which rounds differently.
     """
 
     def __init__(
@@ -48,6 +68,7 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
         screen_size: int = 84,
         terminal_on_life_loss: bool = True,
         action_repeat_probability: float = 0.0,
+        resize_first: bool = False,
     ) -> None:
         super().__init__(env)
         try:
@@ -67,6 +88,7 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
         self._noop_max = noop_max
         self._frame_skip = frame_skip
         self._size = screen_size
+        self._resize_first = resize_first
         self._restarts_lives = terminal_on_life_loss
         self._stickiness = action_repeat_probability
         self._opening = (_FIRE, _AFTER_FIRE) if "FIRE" in self._game.get_action_meanings() else ()
@@ -112,6 +134,10 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
         return np.maximum(screens[-1], screens[-2:][0]), total, terminated, truncated, info
 
     def _shrink(self, screen: Array) -> Array:
-        grey = self._cv2.cvtColor(screen, self._cv2.COLOR_RGB2GRAY)
-        small: Array = self._cv2.resize(grey, (self._size, self._size), interpolation=self._cv2.INTER_AREA)
+        cv2, size = self._cv2, (self._size, self._size)
+        small: Array
+        if self._resize_first:
+            small = cv2.cvtColor(cv2.resize(screen, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY)
+        else:
+            small = cv2.resize(cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
         return small[:, :, None]

@@ -13,13 +13,14 @@ from rollscope.envs.teams.catalog import env_notes, is_team_env, team_env
 from rollscope.envs.wrappers import VELOCITIES
 from rollscope.specs import EnvSpec, WrapperSpec
 
-__all__ = ["CONTACT_FORCES", "current_env", "known_env_ids", "resolve_env"]
+__all__ = ["CONTACT_FORCES", "current_env", "known_env_ids", "resolve_env", "successor_difference"]
 
 Resolved = tuple[EnvSpec, tuple[str, ...]]
 CONTACT_FORCES = "use_contact_forces"
 """The keyword argument that gives an agent from a retired Ant or Humanoid the real contact forces."""
 
 _SAME = "behaves the same"
+_UNKNOWN = "is the oldest version left and may behave differently"
 _RETIRED = {
     "Pendulum-v0": ("Pendulum-v1", _SAME),
     "LunarLander-v2": ("LunarLander-v3", _SAME),
@@ -79,6 +80,13 @@ def current_env(env_id: str, kwargs: Mapping[str, Any]) -> Resolved:
     return EnvSpec(id=env_id, kwargs=kwargs), ()
 
 
+def successor_difference(env_id: str) -> str | None:
+    """For a retired id whose successor may score a policy differently, a phrase that says how."""
+    notes = current_env(env_id, {})[1]
+    differences = (_UNKNOWN, *(difference for _, difference in _RETIRED.values() if difference != _SAME))
+    return next((one for one in differences if any(note.endswith(f"{one}.") for note in notes)), None)
+
+
 def _swap(old: str, new: str, difference: str, kwargs: Mapping[str, Any]) -> Resolved:
     return EnvSpec(id=new, kwargs=kwargs), (f"{old} is retired, so this ran on {new}, which {difference}.",)
 
@@ -125,6 +133,4 @@ def _next_version(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
     versions = [int(number) for family, _, number in siblings if family == name and number.isdecimal()]
     if not versions or int(version) > min(versions):
         return None
-    return _swap(
-        env_id, f"{name}-v{min(versions)}", "is the oldest version left and may behave differently", kwargs
-    )
+    return _swap(env_id, f"{name}-v{min(versions)}", _UNKNOWN, kwargs)

@@ -14,6 +14,8 @@ from rollscope.episode import Array
 
 Env = gym.Env[Any, Any]
 Step = tuple[Any, Any, bool, bool, dict[str, Any]]
+ChannelsOrder = str | Mapping[str, str | None] | None
+"""`first` or `last`, for a whole observation or for each key of a dict."""
 CONTACT_INPUTS = 84
 """Six numbers for each of the 14 bodies of Ant and of Humanoid, at the end of the observation."""
 VELOCITIES = {
@@ -27,16 +29,38 @@ VELOCITIES = {
 _MAX_REPEATS = 256
 
 
-def stacking_axis(space: Space) -> int:
-    """Stable-Baselines3's rule: the last axis, unless it is an image with its channels first."""
+def is_image(space: Space) -> bool:
+    """To Stable-Baselines3, a grid of bytes is an image only if its bounds are 0 and 255."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 3 and space.dtype == np.uint8):
+        return False
+    return bool((space.low == 0).all() and (space.high == 255).all())
+
+
+def stacking_axis(space: Space, order: str | None = None) -> int:
+    """With no `order`, the last axis, unless it is a grid of bytes whose first axis is its shortest."""
+    if order is not None:
+        return {"first": 0, "last": -1}[order]
     shape = space.shape or ()
     return 0 if len(shape) == 3 and space.dtype == np.uint8 and np.argmin(shape) == 0 else -1
 
 
-def stacked_space(space: Space, count: int) -> Space:
+def sb3_channels_order(space: Space) -> ChannelsOrder:
+    """What makes `FrameStack` stack as `VecFrameStack` does; None where it does so anyway."""
     if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, stacked_space(part, count)) for key, part in space.items()])
-    box, axis = _box(space), stacking_axis(space)
+        return {key: "last" for key, part in space.items() if sb3_channels_order(part)} or None
+    return "last" if stacking_axis(space) == 0 and not is_image(space) else None
+
+
+def _order_of(order: ChannelsOrder, key: str = "") -> str | None:
+    return order.get(key) if isinstance(order, Mapping) else order
+
+
+def stacked_space(space: Space, count: int, order: ChannelsOrder = None) -> Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict(
+            [(key, stacked_space(part, count, _order_of(order, key))) for key, part in space.items()]
+        )
+    box, axis = _box(space), stacking_axis(space, _order_of(order))
     low, high = (np.concatenate([bound] * _repeats(count), axis) for bound in (box.low, box.high))
     return _box_between(low, high, box)
 
@@ -64,12 +88,19 @@ class _Rewriter(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class FrameStack(_Rewriter):
-    """`VecFrameStack` for one env: newest last, and zeros where the episode is too young."""
+    """`VecFrameStack` for one env: newest last, and zeros where the episode is too young.
 
-    def __init__(self, env: Env, n_stack: int) -> None:
+    With `padding="first"`, copies of the first frame stand there, as in Gymnasium's frame stack.
+    """
+
+    def __init__(
+        self, env: Env, n_stack: int, channels_order: ChannelsOrder = None, padding: str = "zeros"
+    ) -> None:
         super().__init__(env)
-        self.observation_space = stacked_space(env.observation_space, n_stack)
+        self.observation_space = stacked_space(env.observation_space, n_stack, channels_order)
         self._count = n_stack
+        self._order = channels_order
+        self._pad: Callable[[Array], Array] = np.asarray if padding == "first" else np.zeros_like
         self._frames: list[Any] = []
 
     def forget(self) -> None:
@@ -85,12 +116,12 @@ class FrameStack(_Rewriter):
         self._frames = [*self._frames, frame][-self._count :]
         space = self.env.observation_space
         if isinstance(space, spaces.Dict):
-            return {key: self._join([past[key] for past in self._frames], space[key]) for key in space}
+            return {key: self._join([past[key] for past in self._frames], space[key], key) for key in space}
         return self._join(self._frames, space)
 
-    def _join(self, frames: list[Array], space: Space) -> Array:
-        padding = [np.zeros_like(frames[0])] * (self._count - len(frames))
-        return np.concatenate(padding + frames, stacking_axis(space))
+    def _join(self, frames: list[Array], space: Space, key: str = "") -> Array:
+        padding = [self._pad(frames[0])] * (self._count - len(frames))
+        return np.concatenate(padding + frames, stacking_axis(space, _order_of(self._order, key)))
 
 
 class TimeFeature(_Rewriter):
@@ -190,6 +221,37 @@ class StopOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._streak = self._streak + 1 if info.get("is_success") else 0
         return observation, reward, terminated, truncated or self._streak >= self._needed, info
+
+
+class ActionIndices(gym.Wrapper[Any, Any, Any, Any]):
+    """Stable-Baselines3 ignores a space's `start`: the env is given the chosen index, counted from zero."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        space: Any = env.action_space
+        is_single = isinstance(space, spaces.Discrete)
+        self.action_space = spaces.Discrete(space.n) if is_single else spaces.MultiDiscrete(space.nvec)
+
+
+def channels_first(env: Env) -> Env:
+    """`VecTransposeImage`: the channels of every image move from its last axis to its first."""
+
+    def moved(space: Space) -> Space:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict([(key, moved(part)) for key, part in space.items()])
+        if not is_image(space) or stacking_axis(space) == 0:
+            return space
+        height, width, channels = _box(space).shape
+        return spaces.Box(0, 255, (channels, height, width), np.uint8)
+
+    def move(observation: Any, space: Space) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {key: move(observation[key], part) for key, part in space.items()}
+        is_moved = np.shape(observation) != space.shape and len(space.shape or ()) == 3
+        return np.transpose(observation, (2, 0, 1)) if is_moved else observation
+
+    wanted = moved(env.observation_space)
+    return TransformObservation(env, lambda observation: move(observation, wanted), wanted)
 
 
 def hide_velocity(env: Env) -> Env:

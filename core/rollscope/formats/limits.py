@@ -57,6 +57,19 @@ def read_limited(path: Path, limit: int) -> bytes:
         return file.read()
 
 
+def whole_archive(file: BinaryIO) -> zipfile.ZipFile:
+    """Raises one of `ZIP_ERRORS` for a zip that is cut short.
+
+    `zipfile` looks for the last directory in a file, so by itself it opens a zip that such a file holds.
+    """
+    file.seek(0)
+    starts_with_entry = file.read(4) == b"PK\3\4"
+    archive = zipfile.ZipFile(file)
+    if starts_with_entry and all(entry.header_offset for entry in archive.infolist()):
+        raise zipfile.BadZipFile("its directory is missing")
+    return archive
+
+
 def read_entry(archive: zipfile.ZipFile, name: str, limit: int, *, source: str | Path) -> bytes:
     """One entry of a zip, refused by its declared size before anything is unpacked."""
     try:

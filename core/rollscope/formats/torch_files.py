@@ -168,7 +168,7 @@ def _read_content(file: BinaryIO, source: str | Path) -> tuple[Any, Callable[[],
     head = file.read(32)
     file.seek(0)
     if head.startswith(b"PK"):
-        return _read_zip_content(zipfile.ZipFile(file), source)
+        return _read_zip_content(limits.whole_archive(file), source)
     if not head.startswith(b"\x80") or _PRE_ZIP_MAGIC not in head:
         raise ValueError("it starts like neither torch.save's nor safetensors' files")
     for _magic_version_and_platform in range(3):

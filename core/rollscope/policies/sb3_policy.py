@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.policies import BasePolicy
+from gymnasium.vector.utils import batch_space
+from sb3_contrib.common.maskable.distributions import MaskableDistribution
+from stable_baselines3.common.distributions import (
+    Distribution,
+    SquashedDiagGaussianDistribution,
+    StateDependentNoiseDistribution,
+    make_proba_distribution,
+)
+from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
@@ -19,28 +27,84 @@ from rollscope.policies.distributions import Choice
 from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
 from rollscope.policies.sb3_weights import LARGEST_CHEAP_CRITIC, LOG_DEVIATION_RANGE
 
-_ACTING_METHODS = (
-    "predict",
-    "_predict",
-    "forward",
-    "get_distribution",
-    "_get_action_dist_from_latent",
-    "extract_features",
-    "make_actor",
-    "make_q_net",
-    "make_quantile_net",
-)
+_STOCK_MODULES = ("stable_baselines3.", "sb3_contrib.", "torch.")
+# A subclass may replace these and still act through the stock code.
+_BUILDING_OR_TRAINING = {
+    "__init__",
+    "_build",
+    "_build_mlp_extractor",
+    "_get_constructor_parameters",
+    "evaluate_actions",
+    "init_weights",
+    "make_features_extractor",
+}
+_ACTING_PARTS = ("action_dist", "actor", "q_net", "quantile_net")
+_PROBE_ROWS = 8
 
 
 def as_policy(network: BasePolicy, actions: Space, settings: Mapping[str, Any]) -> Policy:
     """`settings` are the algorithm's hyperparameters; `actions` is the env's space."""
-    own_classes = [
-        kind
-        for kind in type(network).__mro__
-        if not kind.__module__.startswith(("stable_baselines3", "sb3_contrib", "torch"))
-    ]
-    if any(name in vars(kind) for kind in own_classes for name in _ACTING_METHODS):
-        return _OwnSubclass(network, actions, settings)
+    if _is_stock(type(network)):
+        return _in_batches(network, actions, settings)
+    if _acts_by_stock_code(network) and _agrees_with_predict(network, settings):
+        return _in_batches(network, actions, settings)
+    return _OwnSubclass(network, actions, settings)
+
+
+def _is_stock(kind: type) -> bool:
+    return kind.__module__.startswith(_STOCK_MODULES)
+
+
+def _acts_by_stock_code(part: object) -> bool:
+    """Whether neither it, nor its actor or distribution, replaces a method that acting may call."""
+    classes = type(part).__mro__
+    stock = next(filter(_is_stock, classes), None)
+    own = [vars(kind) for kind in classes[:-1] if not _is_stock(kind) and kind.__module__ != "abc"]
+    replaces = any(
+        hasattr(stock, name) and (callable(value) or hasattr(value, "__get__"))
+        for members in (*own, vars(part))
+        for name, value in members.items()
+        if name not in _BUILDING_OR_TRAINING and name not in ("__dict__", "__weakref__")
+    )
+    if stock is None or replaces:
+        return False
+    if not isinstance(part, BaseModel):
+        return isinstance(part, Distribution)
+    inner = [getattr(part, name) for name in _ACTING_PARTS if hasattr(part, name)]
+    # The `q_net` of a Q network is its plain stack of layers.
+    return all(_acts_by_stock_code(one) for one in inner if type(one) is not nn.Sequential) and (
+        not hasattr(part, "action_dist") or _has_usual_distribution(part)
+    )
+
+
+def _has_usual_distribution(part: Any) -> bool:
+    """A stock distribution in another's place, such as a squashed Gaussian in PPO, acts differently too."""
+    if isinstance(part.action_dist, MaskableDistribution):
+        return _is_stock(type(part.action_dist))
+    if part.use_sde:
+        is_squashed = getattr(part.action_dist, "bijector", None) is not None
+        return type(part.action_dist) is StateDependentNoiseDistribution and is_squashed == part.squash_output
+    if hasattr(part, "latent_pi"):
+        return type(part.action_dist) is SquashedDiagGaussianDistribution
+    usual = make_proba_distribution(part.action_space)
+    return type(part.action_dist) is type(usual) and not part.squash_output
+
+
+def _agrees_with_predict(network: BasePolicy, settings: Mapping[str, Any]) -> bool:
+    """A last check on a subclass, for whatever its `__init__` may have changed."""
+    space = batch_space(network.observation_space, _PROBE_ROWS)
+    space.seed(0)
+    observations, starts = space.sample(), np.ones(_PROBE_ROWS, dtype=bool)
+    step = PolicyInput(observations=observations, starts=starts, rngs=[], greedy=True)
+    try:
+        ours = _in_batches(network, network.action_space, settings).act(step).actions
+        theirs = network.predict(observations, None, starts, deterministic=True)[0]
+    except Exception:  # Its parts are not where the stock ones are, or it rejects made-up observations.
+        return False
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, atol=1e-5)
+
+
+def _in_batches(network: BasePolicy, actions: Space, settings: Mapping[str, Any]) -> Policy:
     for attribute, kind in (
         ("lstm_actor", _Recurrent),
         ("mlp_extractor", _ActorCritic),
@@ -268,7 +332,7 @@ class _OwnSubclass(_Sb3Policy):
         masks = {"action_masks": step.action_masks} if self.needs_action_masks else {}
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(step.uniform(1)[0, 0] * 2**53))
-            if getattr(self.network, "use_sde", False):
+            if getattr(getattr(self.network, "actor", self.network), "use_sde", False):
                 self.network.reset_noise()
             actions, state = self.network.predict(
                 step.observations, step.state, step.starts, step.greedy, **masks

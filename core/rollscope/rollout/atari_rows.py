@@ -25,6 +25,7 @@ class AtariRows:
             _idle.clear()
         self._spare = _idle.setdefault(key, [])
         self._spec = spec
+        self._pads_with_first = spec.wrappers[-1].kwargs.get("padding") == "first"
         self._games: dict[int, tuple[int, DirectFrames]] = {}
         self._spare.append(example := self._spare.pop() if self._spare else DirectFrames(spec))
         self.action_space: Space[Any] = example.action_space
@@ -70,6 +71,6 @@ class AtariRows:
 
     def _push(self, row: int, frame: Array, *, afresh: bool) -> None:
         if afresh:
-            self._pixels[row] = 0
+            self._stacks[row] = frame if self._pads_with_first else 0
         self._pixels[row] >>= 8
         self._stacks[row, ..., -1:] = frame

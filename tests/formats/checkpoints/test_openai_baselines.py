@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.checkpoints.tf_saver import read_index
+from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
 from tests.formats.checkpoints.agents import act, item_at, plan, play, policy_of
 
@@ -32,11 +33,12 @@ def test_the_cnn_computes_what_tensorflow_did(form):
 
 @pytest.mark.parametrize("form", [".index", "_dict", "_list"])
 def test_the_mlp_computes_what_tensorflow_did(form):
-    planned = plan(WRITTEN / f"mlp{form}", env="Pendulum-v1")
+    with pytest.raises(QuestionError, match="--statistics none"):
+        plan(WRITTEN / f"mlp{form}", env="Pendulum-v1")
+    planned = plan(WRITTEN / f"mlp{form}", env="Pendulum-v1", statistics="none")
     output = act(policy_of(planned), STATES)
     np.testing.assert_allclose(output.actions, EXPECTED["mlp_policy"], atol=1e-6)
     np.testing.assert_allclose(output.signals["value"], EXPECTED["mlp_value"], atol=1e-6)
-    assert planned.statistics == "missing"
 
 
 def test_each_checkpoint_takes_its_own_env_stat(tmp_path):
@@ -73,7 +75,7 @@ def test_a_published_checkpoint_runs_on_any_env_of_its_sizes(corpus, own_module)
     """)
     path = corpus / "legacy/antbullet_vanilla_ppo2_6e7"
     data, values = path.read_bytes(), np.random.default_rng(0).normal(size=(3, 28))
-    actions = act(policy_of(plan(path, env=f"{name}:Legs")), values).actions
+    actions = act(policy_of(plan(path, env=f"{name}:Legs", statistics="none")), values).actions
 
     def find(variable, *shape):
         """Its bytes follow the first `NEWTRUE SETITEMS BUILD` after its name."""

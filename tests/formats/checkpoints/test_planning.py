@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rollscope import user_code
 from rollscope.errors import FormatError, MismatchError, UsageError
+from rollscope.formats.plan import QuestionError
 from rollscope.specs import WrapperSpec
 from tests.formats.checkpoints.agents import SpacesOnly, edit_zip, plan, play, save_ppo
 
@@ -27,6 +28,13 @@ def normalised(env_id="Pendulum-v1", **kwargs):
     env.obs_rms.mean += 0.3
     env.obs_rms.var *= 0.04
     return env
+
+
+def state_of(path):
+    try:
+        return plan(path).statistics
+    except QuestionError:
+        return "asked"
 
 
 def stock_actions(model, env, steps):
@@ -65,6 +73,7 @@ def test_each_checkpoint_prefers_its_own_statistics_and_borrowing_is_labelled(tm
     (folder / "episode_stats.pkl").write_bytes(pickle.dumps([1, 2]))
     for name, step in (
         ("rl_model_100_steps", 100),
+        ("rl_model_110_steps", 110),
         ("rl_model_200_steps", 200),
         ("rl_model_900_steps", 900),
         ("best_model", 120),
@@ -86,7 +95,8 @@ def test_each_checkpoint_prefers_its_own_statistics_and_borrowing_is_labelled(tm
 
     assert chosen(tmp_path / "Pendulum-v1.zip") == ("matched", "vecnormalize.pkl")
     assert chosen(folder / "rl_model_900_steps.zip") == ("matched", "rl_model_vecnormalize_900_steps.pkl")
-    assert chosen(folder / "rl_model_200_steps.zip") == ("borrowed", "rl_model_vecnormalize_100_steps.pkl")
+    assert chosen(folder / "rl_model_110_steps.zip") == ("borrowed", "rl_model_vecnormalize_100_steps.pkl")
+    assert state_of(folder / "rl_model_200_steps.zip") == "asked"
     assert chosen(folder / "best_model.zip") == ("borrowed", "rl_model_vecnormalize_100_steps.pkl")
 
 
@@ -115,18 +125,14 @@ def test_agents_in_one_folder_take_the_statistics_named_after_them(tmp_path):
     for name in ("seed1", "seed2"):
         env.save(tmp_path / f"ppo_{name}_vecnormalize.pkl")
     assert plan(tmp_path / "ppo_seed2.zip").policy.files["statistics"].path.endswith("seed2_vecnormalize.pkl")
-    assert [plan(tmp_path / f"ppo_seed{n}.zip").statistics for n in (1, 2, 3)] == [
-        "matched",
-        "matched",
-        "borrowed",
-    ]
+    assert [state_of(tmp_path / f"ppo_seed{n}.zip") for n in (1, 2, 3)] == ["matched", "matched", "asked"]
 
 
 @pytest.mark.parametrize(
     ("names", "states"),
     [
-        (["a.zip", "b.zip"], ["borrowed", "borrowed"]),
-        (["ppo_1.zip", "ppo_2.zip"], ["borrowed", "borrowed"]),
+        (["a.zip", "b.zip"], ["asked", "asked"]),
+        (["ppo_1.zip", "ppo_2.zip"], ["asked", "asked"]),
         (["ppo_5000.zip"], ["matched"]),
     ],
 )
@@ -137,7 +143,7 @@ def test_an_equal_count_of_observations_claims_statistics_only_for_a_snapshot(na
     env.save(tmp_path / "vecnormalize.pkl")
     for name in names:
         model.save(tmp_path / name)
-    assert [plan(tmp_path / name).statistics for name in names] == states
+    assert [state_of(tmp_path / name) for name in names] == states
 
 
 @pytest.mark.parametrize("normalise", [True, False])
@@ -146,12 +152,10 @@ def test_the_zip_itself_gives_away_whether_it_needs_statistics(normalise, tmp_pa
     PPO("MlpPolicy", env, n_steps=8, batch_size=8, n_epochs=1).learn(8).save(tmp_path / "agent")
     if not normalise:
         normalised().save(tmp_path / "vecnormalize.pkl")
-    planned = plan(tmp_path)
-    assert (
-        planned.statistics == ("missing" if normalise else "unused")
-        and "statistics" not in planned.policy.files
-    )
-    assert any("statistics were not saved" in note for note in planned.notes) == normalise
+    assert state_of(tmp_path) == ("asked" if normalise else "unused")
+    planned = plan(tmp_path, statistics="none")
+    assert planned.statistics == ("missing" if normalise else "unused")
+    assert "statistics" not in planned.policy.files
 
 
 def test_the_critics_reward_scale_and_discount(tmp_path):
@@ -186,7 +190,7 @@ def test_a_mismatch_shows_both_spaces(tmp_path):
         ("MountainCar-v0", "agent.zip", "spaces"),
         ("CartPole-v1", "agent.zip", "spaces"),
         ("CartPole-v0", "ppo_CartPole-v0_1/agent.zip", "name of its file or folder"),
-        ("Walker2d-v5", "walker2d.zip", "spaces"),
+        ("HalfCheetah-v5", "halfcheetah.zip", "spaces"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*out of date")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from rollscope.errors import FormatError
+from rollscope.formats.plan import QuestionError
 from tests.formats.checkpoints.agents import act, item_at, plan, policy_of, serialized
 
 RNG = np.random.default_rng(0)
@@ -48,7 +49,7 @@ def test_ppo2_with_a_shared_layer_and_a_chosen_activation(tmp_path):
     path = net.save(
         tmp_path, "CartPole-v1", noptepochs=4, policy_kwargs={"act_fun": "<function relu at 0x7f>"}
     )
-    signals = act(policy_of(plan(path)), states).signals
+    signals = act(policy_of(plan(path, statistics="none")), states).signals
     np.testing.assert_allclose(
         signals["probabilities"], np.exp(logits) / np.exp(logits).sum(1, keepdims=True), atol=1e-5
     )
@@ -63,7 +64,11 @@ def test_duelling_dqn_with_layer_normalisation(tmp_path):
         hidden = net.norm(hidden, f"{scope}/LayerNorm").clip(0)
         streams.append(net.dense(hidden, f"{scope}/fully_connected_1", size, ("weights", "biases")))
     values = streams[1] + streams[0] - streams[0].mean(1, keepdims=True)
-    output = act(policy_of(plan(net.save(tmp_path, "Acrobot-v1", exploration_fraction=0.1))), states)
+    path = net.save(tmp_path, "Acrobot-v1", exploration_fraction=0.1)
+    with pytest.raises(QuestionError, match="--statistics none"):
+        plan(path)
+    (tmp_path / "config.yml").write_text("{n_timesteps: 1000, policy: MlpPolicy}")
+    output = act(policy_of(plan(path)), states)
     np.testing.assert_array_equal(output.actions, values.argmax(1))
     np.testing.assert_allclose(output.signals["value"], values.max(1), atol=1e-5)
 
@@ -74,7 +79,7 @@ def test_td3_and_ddpg_scale_to_the_action_box(last, data, tmp_path):
     actions = 2 * np.tanh(
         net.dense(net.dense(states, "model/pi/fc0", 5, names).clip(0), f"model/pi/{last}", 1, names)
     )
-    policy = policy_of(plan(net.save(tmp_path, "Pendulum-v1", **data)))
+    policy = policy_of(plan(net.save(tmp_path, "Pendulum-v1", **data), statistics="none"))
     np.testing.assert_allclose(act(policy, states).actions, actions, atol=1e-5)
 
 

@@ -12,7 +12,10 @@ from rollscope.episode import Array
 from rollscope.specs import EnvSpec, Json, WrapperSpec
 
 STACK = 4
-_FRAME_STACK = WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK})
+_FRAME_STACKS = (
+    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK}),
+    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK, "padding": "first"}),
+)
 _HARMLESS_ARGUMENTS = {"repeat_action_probability", "frameskip", "full_action_space", "mode", "difficulty"}
 
 
@@ -20,7 +23,7 @@ def pipeline_arguments(spec: EnvSpec) -> Json | None:
     """Those of `AtariFrames`, if the spec is just that and a stack of four frames around a plain game."""
     if spec.wrappers == (WrapperSpec(name="baselines_atari"),):
         arguments: Json = {"terminal_on_life_loss": False}
-    elif len(spec.wrappers) == 2 and spec.wrappers[0].name == "atari" and spec.wrappers[1] == _FRAME_STACK:
+    elif len(spec.wrappers) == 2 and spec.wrappers[0].name == "atari" and spec.wrappers[1] in _FRAME_STACKS:
         arguments = spec.wrappers[0].kwargs
     else:
         return None

@@ -1,33 +1,41 @@
 """Picks the env for a checkpoint and rebuilds the view of it that the policy was trained on."""
 
 import re
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs import atari
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.fitting import envs_worth_trying, view_of
 from rollscope.envs.packages import MUJOCO, package_for
-from rollscope.envs.resolve import CONTACT_FORCES, current_env
+from rollscope.envs.resolve import CONTACT_FORCES, current_env, successor_difference
 from rollscope.envs.spaces import describe_space, same_bounds
-from rollscope.errors import MismatchError, RollscopeError, UsageError
+from rollscope.envs.wrappers import sb3_channels_order
+from rollscope.errors import MismatchError, RollscopeError
+from rollscope.formats.checkpoints.env_guess import family, likely_envs
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.zoo_env import configured_kwargs, configured_wrappers
+from rollscope.formats.checkpoints.wrapper_signs import unit_range
+from rollscope.formats.checkpoints.zoo_env import configured_wrappers, evaluation_kwargs, training_kwargs
 from rollscope.formats.items import Item
-from rollscope.formats.plan import Alternative, Overrides
-from rollscope.specs import EnvSpec, WrapperSpec
+from rollscope.formats.plan import Alternative, Overrides, QuestionError
+from rollscope.specs import EnvSpec, Json, WrapperSpec
 
 _MOST_LISTED = 8
+_HALF_A_SKIP = 2
+_SB3_FRAMES = WrapperSpec(name="atari")
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnvChoice:
     spec: EnvSpec
+    homes: tuple[EnvSpec, ...] = ()
+    """The envs that it may have been trained on, as it would have seen them."""
     source: str
     guessed: bool
     notes: tuple[str, ...]
@@ -42,7 +50,8 @@ class EnvChooser:
         self._wrappers = configured_wrappers(run).wrappers
 
     def choose(self, overrides: Overrides) -> EnvChoice:
-        """Raises `MismatchError`, with both sides' spaces, if the policy cannot run there."""
+        """Raises `MismatchError`, with both sides' spaces, if the policy cannot run there, and
+        `QuestionError` if it is unclear where it should."""
         trained_on = self._item.env
         if overrides.env is not None:
             env_id, source, guessed = overrides.env.strip(), "your choice", False
@@ -51,19 +60,28 @@ class EnvChooser:
         elif trained_on is not None:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
-            env_id, source, guessed = self._guess(), "the spaces that it was saved with", True
+            env_id, source, guessed = self._guess(overrides), "the spaces that it was saved with", True
 
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
             env_id = trained_on  # So that it keeps whatever makes the successor behave alike.
         elif trained_on is not None and env_id != trained_on:
             notes.append(f"It was trained on {trained_on}, not on {env_id}.")
-        spec, more = self._view(env_id, overrides)
+        spec, more = self._view(env_id, overrides.env_kwargs)
+        if overrides.env is None and (difference := successor_difference(env_id)):
+            raise QuestionError(
+                f"{self._item.path} was trained on {env_id}, which is retired. {spec.id} {difference}. "
+                f"To score it there, give --env {spec.id}.",
+                [_on(spec.id, overrides)],
+            )
+        homes = self._homes(env_id, spec, overrides)
+        spec, about_actions = self._with_trained_actions(spec, homes)
         return EnvChoice(
             spec=spec,
+            homes=homes,
             source=source,
             guessed=guessed,
-            notes=(*notes, *more),
+            notes=(*notes, *more, *about_actions),
             alternatives=tuple(self._alternatives(env_id, spec, overrides)),
         )
 
@@ -90,41 +108,67 @@ class EnvChooser:
         except RollscopeError:
             return None
 
-    def _guess(self) -> str:
+    def _guess(self, overrides: Overrides) -> str:
         fitting = self.fitting_envs()
-        in_path = re.sub(r"[^a-z0-9]", "", "".join(Path(self._item.path).parts[-3:]).lower())
-        named = [name for name in fitting if _family(name).lower() in in_path]
-        # Sizes alone are too weak a clue: any env of the user's own could have the same.
-        likely = named or [name for name in fitting if not self._agent.sizes_only and self._same_bounds(name)]
-        if likely and len(set(map(_family, likely))) == 1:
-            return max(likely)
+        specs = [EnvSpec(id=name, wrappers=self._wrappers) for name in fitting]
+        likely = [spec.id for spec in likely_envs(Path(self._item.path), self._agent, specs)]
+        if len(likely) == 1:
+            return likely[0]
+        offered = (likely or fitting)[:_MOST_LISTED]
         observations, actions = self._agent.describe_spaces()
-        options = (
-            f"These fit: {', '.join(fitting[:_MOST_LISTED])}."
-            if fitting
-            else "No installed env is known to fit."
-        )
-        raise UsageError(
+        options = f"These fit: {', '.join(offered)}." if offered else "No installed env is known to fit."
+        raise QuestionError(
             f"{self._item.path} does not say which env it was trained on. It observes {observations} and "
             f"acts in {actions}. {options} Choose the env with --env, and name its module with --import "
-            "if it is your own."
+            "if it is your own.",
+            [_on(name, overrides) for name in offered],
         )
 
-    def _same_bounds(self, env_id: str) -> bool:
-        view = view_of(EnvSpec(id=env_id, wrappers=self._wrappers))
-        own = self._agent.observation_space
-        return (
-            own is not None
-            and same_bounds(own, view.observations)
-            and same_bounds(self._agent.action_spaces[0], view.actions)
+    def _is_own(self, env_id: str) -> bool:
+        return self._item.env is None or family(env_id) == family(self._item.env)
+
+    def _homes(self, env_id: str, spec: EnvSpec, overrides: Overrides) -> tuple[EnvSpec, ...]:
+        """The user's arguments may be those of training, or a change from them."""
+        is_own = self._is_own(env_id)
+        homes = [spec] if is_own else []
+        if overrides.env_kwargs or env_id != (self._item.env or env_id):
+            with suppress(RollscopeError):
+                homes.append(self._view(self._item.env or env_id, {})[0])
+        return tuple(homes)
+
+    def _with_trained_actions(self, spec: EnvSpec, homes: Sequence[EnvSpec]) -> tuple[EnvSpec, list[str]]:
+        """Adds what stood between the policy's actions and the env, as its saved space shows."""
+        agent, given = self._agent, view_of(spec).actions
+        if agent.sizes_only or not agent.action_spaces:
+            return spec, []
+        saved = agent.action_spaces[0]
+        if agent.kind == "sb3" and np.any(getattr(saved, "start", 0)):
+            return _with(spec, WrapperSpec(name="action_indices")), []
+        if same_bounds(saved, given):
+            return spec, []
+        own, theirs = describe_space(saved), describe_space(given)
+        if self._run.is_recorded or not homes or any(same_bounds(saved, view_of(h).actions) for h in homes):
+            return spec, [f"It was trained to act in {own}, and its actions were clipped to {theirs}."]
+        assert isinstance(given, spaces.Box)
+        if any(wrapper.name == "clip_action" for wrapper in spec.wrappers):
+            return spec, []
+        if (bounds := unit_range(saved)) and given.is_bounded():
+            kwargs = {"min_action": bounds[0], "max_action": bounds[1]}
+            note = f"It was saved acting in {own}, so its actions were rescaled to {theirs}."
+            return _with(spec, WrapperSpec(name="rescale_action", kwargs=kwargs)), [note]
+        raise QuestionError(
+            f"{self._item.path} was trained to act in {own}, but {spec.id} takes {theirs}, and nothing says "
+            "what stood between them. In a config.yml beside it, name the wrapper under env_wrapper, such as "
+            "gymnasium.wrappers.RescaleAction with its bounds, or gymnasium.wrappers.ClipAction."
         )
 
-    def _view(self, env_id: str, overrides: Overrides) -> tuple[EnvSpec, list[str]]:
+    def _view(self, env_id: str, given_kwargs: Json) -> tuple[EnvSpec, list[str]]:
         agent = self._agent
-        is_own_env = self._item.env is None or _family(env_id) == _family(self._item.env)
-        kwargs = {**(configured_kwargs(self._run) if is_own_env else {}), **overrides.env_kwargs}
-        base, swap_notes = current_env(env_id, kwargs)
-        spec, notes = replace(base, wrappers=base.wrappers + self._wrappers), list(swap_notes)
+        configured = evaluation_kwargs(self._run) if self._is_own(env_id) else {}
+        base, swap_notes = current_env(env_id, {**configured, **given_kwargs})
+        spec, notes = self._with_configured_wrappers(base), list(swap_notes)
+        if configured and configured != training_kwargs(self._run):
+            notes.append(f"The env has the run's eval_env_kwargs, {configured}, as its evaluations had.")
         if agent.goal_keys and isinstance(view_of(spec).observations, spaces.Dict):
             spec = _with(spec, WrapperSpec(name="join_keys", kwargs={"keys": list(agent.goal_keys)}))
 
@@ -139,16 +183,15 @@ class EnvChooser:
             raise self._mismatch(spec)
         if agent.needs_action_masks and not view.has_action_masks:
             spec = self._with_masks(spec)
-        if (
-            not agent.sizes_only
-            and agent.action_spaces
-            and not same_bounds(agent.action_spaces[0], view.actions)
-        ):
-            notes.append(
-                f"It was trained to act in {agent.describe_spaces()[1]}, and its actions were clipped to "
-                f"{describe_space(view.actions)}."
-            )
         return spec, notes
+
+    def _with_configured_wrappers(self, spec: EnvSpec) -> EnvSpec:
+        for wrapper in self._wrappers:
+            is_unordered = wrapper.name == "frame_stack" and not wrapper.kwargs.get("channels_order")
+            order = sb3_channels_order(view_of(spec).observations) if is_unordered else None
+            kwargs = {**wrapper.kwargs, "channels_order": order} if order else wrapper.kwargs
+            spec = _with(spec, replace(wrapper, kwargs=kwargs))
+        return spec
 
     def _usual_wrappers(self, spec: EnvSpec) -> Iterator[tuple[tuple[WrapperSpec, ...], str]]:
         """Only those that leave a mark on the observation's shape which nothing else would."""
@@ -156,9 +199,7 @@ class EnvChooser:
         shape = (4, 84, 84) if wanted is None else wanted.shape or ()
         observations = view_of(spec).observations
         if atari.is_atari(spec.id) and len(shape) == len(observations.shape or ()) == 3:
-            if self._agent.atari_pipeline == "baselines":
-                yield atari.baselines_atari(spec.id).wrappers, "OpenAI Baselines' Atari pipeline was used"
-            yield atari.sb3_atari_wrappers(spec, min(shape)), "Stable-Baselines3's Atari pipeline was used"
+            yield from self._atari_pipelines(spec, min(shape))
         elif (
             wanted is not None and isinstance(observations, spaces.Dict) and "mission" in observations.spaces
         ):
@@ -170,6 +211,20 @@ class EnvChooser:
             and wanted is not None
         ):
             yield (WrapperSpec(name="flatten"),), "they were flattened into one vector"
+
+    def _atari_pipelines(self, spec: EnvSpec, stack: int) -> Iterator[tuple[tuple[WrapperSpec, ...], str]]:
+        agent = self._agent
+        on_top = f", which repeats each action 4 times on top of {spec.id}'s own frame skip"
+        repeats = on_top if atari.skips_frames(spec) else ""
+        if agent.atari_pipeline == "baselines":
+            yield atari.baselines_atari(spec.id).wrappers, "OpenAI Baselines' Atari pipeline was used"
+        if _is_cleanrls(agent, Path(self._item.path)):
+            yield atari.cleanrl_atari_wrappers(), f"CleanRL's Atari pipeline was used{repeats}"
+        # `make_atari_env` puts `Monitor` beneath its frame skip, so that counts four steps for each action.
+        counted = agent.traces.monitored_steps_per_action if agent.traces else None
+        always_skip = agent.traces is not None and (counted is None or counted > _HALF_A_SKIP)
+        note = f"Stable-Baselines3's Atari pipeline was used{repeats if always_skip else ''}"
+        yield atari.sb3_atari_wrappers(spec, stack, always_skip=always_skip), note
 
     def _with_masks(self, spec: EnvSpec) -> EnvSpec:
         with closing(make_base_env(spec)) as env:
@@ -202,15 +257,31 @@ class EnvChooser:
             yield Alternative(
                 label="With real contact forces", overrides=replace(overrides, env_kwargs=kwargs)
             )
+        trained, evaluated = training_kwargs(self._run), evaluation_kwargs(self._run)
+        if trained != evaluated and evaluated.keys() <= trained.keys() and not overrides.env_kwargs:
+            label = "With the env arguments of training"
+            yield Alternative(label=label, overrides=replace(overrides, env_kwargs=trained))
+        if _SB3_FRAMES in spec.wrappers and not self._wrappers and atari.skips_frames(spec):
+            kwargs = {**overrides.env_kwargs, "frameskip": 1}
+            yield Alternative(label="At 4 frames an action", overrides=replace(overrides, env_kwargs=kwargs))
         is_uncertain = env_id != spec.id or not (self._run.env or overrides.env)
         if is_uncertain:
             for name in envs_worth_trying(continuous=package_for(spec.id) is MUJOCO):
-                if name != spec.id and _family(name) == _family(spec.id) and self._fits(name):
-                    yield Alternative(label=f"On {name}", overrides=replace(overrides, env=name))
+                if name != spec.id and family(name) == family(spec.id) and self._fits(name):
+                    yield _on(name, overrides)
 
 
-def _family(env_id: str) -> str:
-    return re.sub(r"-v\d+$", "", env_id.rpartition(":")[2])
+def _is_cleanrls(agent: SavedAgent, path: Path) -> bool:
+    """By its suffix, its run's name, or the name that CleanRL's scripts give their first layer."""
+    return agent.kind == "state-dict" and (
+        path.suffix == ".cleanrl_model"
+        or re.search(r"__\w*atari\w*__\d+__\d+", str(path)) is not None
+        or "'network.0.weight'" in str(agent.options.get("network"))
+    )
+
+
+def _on(env_id: str, overrides: Overrides) -> Alternative:
+    return Alternative(label=f"On {env_id}", overrides=replace(overrides, env=env_id))
 
 
 def _with(spec: EnvSpec, *wrappers: WrapperSpec) -> EnvSpec:

@@ -19,13 +19,22 @@ _FOLDERS_ABOVE = 3
 def env_in_path(path: Path) -> str | None:
     """An id such as the one in `ppo_CartPole-v1.zip` or `Hopper-v4__ppo__1__1700000000/agent.pt`."""
     for part in path.parts[: -_FOLDERS_ABOVE - 2 : -1]:
-        if (
-            "-v" in part
-            and (match := _VERSIONED.search(part))
-            and (found := _known_ending(match[0], _imports()))
-        ):
+        if "-v" not in part or not (match := _VERSIONED.search(part)):
+            continue
+        if found := _known_ending(match[0], _imports()) or _atari_v5(match[0], part):
             return found
     return None
+
+
+def _atari_v5(text: str, name: str) -> str | None:
+    """The slash in `ALE/Breakout-v5` makes a folder, and leaves `Breakout-v5` in the run's own name."""
+    if not (text.endswith("-v5") and ATARI.installed):
+        return None
+    plain = _games().get(re.split(r"[-_]", text)[-2].lower())
+    # EnvPool calls a game `Breakout-v5` too, but has no sticky actions, and skips frames in its wrappers.
+    if plain is None or "envpool" in name.lower():
+        return plain
+    return f"ALE/{plain.removesuffix('NoFrameskip-v4')}-v5"
 
 
 def game_in_path(path: Path) -> str | None:

@@ -27,6 +27,7 @@ class _Contents(NamedTuple):
     shapes: Shapes
     scope: str
     """Such as `ppo2_model/`."""
+    has_statistics: bool
 
 
 def list_baselines(path: Path) -> Listing | None:
@@ -51,7 +52,7 @@ def list_baselines(path: Path) -> Listing | None:
     takes = describe_sizes(network, contents.shapes)
     if network.sees_images(contents.shapes):
         return listing._replace(env=game_in_path(path), takes=takes)
-    if network.head == "gaussian" and not _statistics_path(path).exists():
+    if network.head == "gaussian" and not (contents.has_statistics or _statistics_path(path).exists()):
         takes += f" If it was trained with normalisation, it also needs {_statistics_path(path).name}."
     return listing._replace(takes=takes)
 
@@ -62,8 +63,9 @@ def describe_baselines(path: Path, overrides: Overrides) -> SavedAgent:
         raise FormatError(f"{path} is no longer a Baselines checkpoint. Scan its folder again.")
     network = _network(contents, path)
     agent = bare_agent("baselines", contents.files, network, contents.shapes, guessed=False)
-    # Baselines normalises MuJoCo's observations by default, and saves no statistics of its own accord.
-    return replace(agent, atari_pipeline="baselines", normalised=True if network.head == "gaussian" else None)
+    return replace(
+        agent, atari_pipeline="baselines", holds_statistics=contents.has_statistics, hides_normalisation=True
+    )
 
 
 def read_baselines_weights(files: Mapping[str, Path], network: Network) -> dict[str, Array]:
@@ -96,7 +98,12 @@ def _contents(path: Path) -> _Contents | None:
         for name in shapes
         if name.startswith((f"{scope}pi", f"{scope}vf")) and not _OPTIMISER_STATE.search(name)
     )
-    return _Contents(files, {name: tf_layers.torch_shape(name, shapes[name]) for name in own}, scope)
+    return _Contents(
+        files,
+        {name: tf_layers.torch_shape(name, shapes[name]) for name in own},
+        scope,
+        "ob_rms/mean" in shapes,
+    )
 
 
 def _named(content: Any) -> dict[str, Array]:

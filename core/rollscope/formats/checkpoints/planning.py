@@ -8,6 +8,7 @@ from typing import Any
 from gymnasium import spaces
 
 from rollscope.envs.atari import is_atari
+from rollscope.envs.catalog import find_registration
 from rollscope.envs.fitting import view_of
 from rollscope.envs.resolve import CONTACT_FORCES
 from rollscope.envs.spaces import Space, describe_space
@@ -29,7 +30,7 @@ from rollscope.formats.plan import AgentPlan, Fact, Overrides
 from rollscope.formats.teams import planning as teams
 from rollscope.formats.teams.recognition import TEAM
 from rollscope.policies.normalised import Moments, ObservationMoments
-from rollscope.specs import EnvSpec, FileRef, PolicySpec
+from rollscope.specs import ActionMode, EnvSpec, FileRef, PolicySpec, WrapperSpec
 
 _DESCRIBERS: dict[str, Callable[[Path, Overrides], SavedAgent]] = {
     "sb3": describe_sb3,
@@ -55,8 +56,7 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
         raise FormatError(run.problem)
     if agent.obstacle is not None:
         raise agent.obstacle
-    normalisation = choose_normalisation(item, run, agent, overrides)
-    choice = _choose_env(item, run, agent, normalisation, overrides)
+    choice, normalisation = _choose(item, run, agent, overrides)
 
     env, files, options = choice.spec, dict(agent.files), dict(agent.options)
     statistics = normalisation.statistics
@@ -69,7 +69,8 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
     configured = configured_wrappers(run)
     on_atari = is_atari(env.id)
     clips = configured.clips_rewards or (on_atari and not configured.wrappers and bool(env.wrappers))
-    reward_unknown = configured.changes_rewards or normalisation.state == "missing"
+    lacks_statistics = normalisation.state == "missing" or (agent.normalised and statistics is None)
+    reward_unknown = configured.changes_rewards or lacks_statistics
     caveats = [
         agent.value_caveat,
         _lives_caveat(env),
@@ -82,7 +83,7 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
         ),
         env=env,
         notes=(*choice.notes, *normalisation.notes, *agent.notes),
-        default_mode="sample" if on_atari and not agent.greedy_on_atari else "greedy",
+        default_mode=_default_mode(env.id, run, agent),
         statistics=normalisation.state,
         alternatives=(*normalisation.alternatives, *choice.alternatives, *agent.alternatives),
         gamma=agent.gamma,
@@ -140,13 +141,13 @@ def _describe(item: Item, overrides: Overrides) -> tuple[SavedAgent, Run]:
     return _DESCRIBERS[item.format](path, overrides), find_run(path.parent)
 
 
-def _choose_env(
-    item: Item, run: Run, agent: SavedAgent, normalisation: Normalisation, overrides: Overrides
-) -> EnvChoice:
+def _choose(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> tuple[EnvChoice, Normalisation]:
     if item.format == OWN:
-        return imitation.choose_recorded_env(Path(item.path), agent, overrides)
+        choice = imitation.choose_recorded_env(Path(item.path), agent, overrides)
+        return choice, choose_normalisation(item, run, agent, overrides, choice.homes)
     chooser = EnvChooser(item, run, agent)
     choice = chooser.choose(overrides)
+    normalisation = choose_normalisation(item, run, agent, overrides, choice.homes)
     names = [wrapper.name for wrapper in choice.spec.wrappers]
     moments = normalisation.statistics.observations if normalisation.statistics else None
     if (
@@ -157,10 +158,18 @@ def _choose_env(
         # mujoco-py 1.5 did report the forces, and then their saved spread shows it.
         size = spaces.flatdim(view_of(replace(choice.spec, wrappers=choice.spec.wrappers[:1])).observations)
         if (moments.deviation[size - CONTACT_INPUTS : size] > _UNUSED_DEVIATION).any():
-            return chooser.choose(
+            choice = chooser.choose(
                 replace(overrides, env_kwargs={**overrides.env_kwargs, CONTACT_FORCES: True})
             )
-    return choice
+    return choice, normalisation
+
+
+def _default_mode(env_id: str, run: Run, agent: SavedAgent) -> ActionMode:
+    """RL Zoo evaluates with sampled actions on Atari and on MiniGrid."""
+    if is_atari(env_id):
+        return "greedy" if agent.greedy_on_atari else "sample"
+    is_minigrid = "minigrid" in str(find_registration(env_id).entry_point)
+    return "sample" if is_minigrid and agent.kind == "sb3" and (run.arguments or run.config) else "greedy"
 
 
 def _place_statistics(env: EnvSpec, moments: ObservationMoments, path: Path) -> tuple[EnvSpec, int]:
@@ -168,6 +177,10 @@ def _place_statistics(env: EnvSpec, moments: ObservationMoments, path: Path) -> 
     observations = view_of(env).observations
     if _cover(moments, observations):
         return env, 1
+    # `VecNormalize` around `VecTransposeImage` keeps its statistics with the channels first.
+    transposed = replace(env, wrappers=(*env.wrappers, WrapperSpec(name="channels_first")))
+    if _cover(moments, view_of(transposed).observations):
+        return transposed, 1
     if env.wrappers and env.wrappers[-1].name == "frame_stack":
         unstacked = replace(env, wrappers=env.wrappers[:-1])
         if _cover(moments, view_of(unstacked).observations):
@@ -204,16 +217,15 @@ def _env_facts(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) ->
     if item.env:
         facts.append(fact("Trained on", item.env, run.env_source if run.env else "its path", not run.env))
     try:
-        normalisation = choose_normalisation(item, run, agent, overrides)
-        source = normalisation.path.name if normalisation.path else "no statistics file"
-        facts.append(
-            fact("Normalisation", normalisation.state, source, normalisation.state in ("borrowed", "unknown"))
-        )
         configured = configured_wrappers(run).wrappers
         facts += [fact("Wrapper", _call(w.name, w.kwargs), "config.yml") for w in configured]
-        choice = _choose_env(item, run, agent, normalisation, overrides)
+        choice, normalisation = _choose(item, run, agent, overrides)
     except RollscopeError as error:
         return [*facts, fact("Cannot run", error, "Rollscope")]
+    source = normalisation.path.name if normalisation.path else "no statistics file"
+    facts.append(
+        fact("Normalisation", normalisation.state, source, normalisation.state in ("borrowed", "unknown"))
+    )
     facts.append(fact("Runs on", _call(choice.spec.id, choice.spec.kwargs), choice.source, choice.guessed))
     added = [wrapper for wrapper in choice.spec.wrappers if wrapper not in configured]
     return facts + [

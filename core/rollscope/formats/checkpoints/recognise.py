@@ -1,7 +1,6 @@
 """Lists the checkpoints in a folder by their contents, whatever they are called."""
 
 import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -74,7 +73,7 @@ def _list_file(path: Path, size: int) -> Listing | None:
 
 def _list_zip(file: BinaryIO, path: Path) -> Listing | None:
     try:
-        archive = zipfile.ZipFile(file)
+        archive = limits.whole_archive(file)
     except limits.ZIP_ERRORS as error:
         raise FormatError(
             f"{path} is not a complete zip. If it is still being written, scan again later; "

@@ -33,6 +33,11 @@ class Run:
     """Why a config that is there cannot be read."""
 
     @property
+    def is_recorded(self) -> bool:
+        """RL Zoo wrote its config, which therefore names every wrapper."""
+        return bool(self.arguments and self.config) or "n_timesteps" in self.config
+
+    @property
     def seed(self) -> int | None:
         return whole_number(self.arguments.get("seed"))
 

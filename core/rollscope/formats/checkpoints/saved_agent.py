@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rollscope.envs.spaces import Space, describe_space, space_fits
 from rollscope.errors import RollscopeError
+from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Alternative, Fact
 from rollscope.policies.layers import NATURE_STRIDES
 
@@ -30,6 +31,11 @@ class SavedAgent:
     """The spaces come from the shapes of weights, so they have no bounds and any flat input will do."""
     normalised: bool | None = None
     """Whether it was trained on normalised observations, where the file gives that away."""
+    holds_statistics: bool = False
+    """Its own file has the means and variances."""
+    hides_normalisation: bool = False
+    """Its trainer is often used with normalisation, and leaves no trace of that in the file."""
+    traces: Traces | None = None
     gamma: float | None = None
     value_caveat: str | None = None
     saved_after_training: bool = False

@@ -69,6 +69,7 @@ def describe_sb2(path: Path, overrides: Overrides) -> SavedAgent:
         observation_space=sb3.saved_space(data, "observation_space", path),
         action_spaces=(sb3.saved_space(data, "action_space", path),),
         sizes_only=False,
+        hides_normalisation=True,
         gamma=sb3.discount(data),
         value_caveat=ENTROPY_BONUS if _algorithm(data) == "SAC" else None,
         goal_keys=("observation", "achieved_goal", "desired_goal") if "n_sampled_goal" in data else (),

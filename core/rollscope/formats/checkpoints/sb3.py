@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rollscope import user_code
 from rollscope.envs.spaces import Space, rebuild_space
@@ -20,6 +19,7 @@ from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
 from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
+from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Fact, Overrides
 from rollscope.formats.restricted_pickle import Inert, load_pickle
 from rollscope.formats.torch_files import tensors_from_bytes
@@ -28,7 +28,8 @@ from rollscope.policies.sb3_classes import is_known_class
 _PICKLE = ":serialized:"
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 1_000_000, 64
 _spaces: dict[str, Space] = {}
-_ON_POLICY = ("A2C", "PPO", "TRPO", "RecurrentPPO", "MaskablePPO")
+_ON_POLICY = ("A2C", "PPO", "TRPO", "RecurrentPPO", "MaskablePPO", "ARS")
+_SYSTEM_ENTRY = "system_info.txt"
 _NOT_FOR_INFERENCE = ("optimizer_class", "optimizer_kwargs", "device")
 _NOT_HYPERPARAMETERS = {
     "verbose",
@@ -44,7 +45,7 @@ _NOT_HYPERPARAMETERS = {
 def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
         try:
-            archive = zipfile.ZipFile(file)
+            archive = limits.whole_archive(file)
         except limits.ZIP_ERRORS as error:
             raise FormatError(f"{path} is not a complete zip. Copy or download it again.") from error
         yield archive
@@ -56,7 +57,10 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         version = "before 0.9"
         if "_stable_baselines3_version" in archive.namelist():
             saved_by = limits.read_entry(archive, "_stable_baselines3_version", 200, source=path)
-            version = saved_by.decode(errors="replace").strip()
+            version = re.sub(rb"[^\w.+-]", b"", saved_by).decode()
+        system = b""
+        if _SYSTEM_ENTRY in archive.namelist():
+            system = limits.read_entry(archive, _SYSTEM_ENTRY, limits.MAX_CONFIG_BYTES, source=path)
     algorithm = (sb3_zip.algorithm_name(data) or "").removesuffix("+HER")
     observation_space = saved_space(data, "observation_space", path)
     policy_class, arguments = unpickled(data, "policy_class", path), _saved_arguments(data, path)
@@ -70,13 +74,17 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         Fact(section="Network", name=name, value=_shown(value), source=path.name)
         for name, value in {**network, "Saved by": f"Stable-Baselines3 {version}"}.items()
     ]
+    is_own_class = isinstance(policy_class, Inert) and not is_known_class(policy_class.name)
     left = data.get("_current_progress_remaining")
     return SavedAgent(
         kind="sb3",
         files={"weights": path},
+        # Part of the key: without it, a subclass's own distribution may have been left out.
+        options={"own_policy": True} if is_own_class else {},
         observation_space=observation_space,
         action_spaces=(saved_space(data, "action_space", path),),
-        normalised=_was_normalised(data, algorithm, observation_space, path),
+        normalised=_had_vec_normalize(data, algorithm),
+        traces=Traces(lambda key: unpickled(data, key, path), system, on_policy=algorithm in _ON_POLICY),
         gamma=discount(data),
         value_caveat=ENTROPY_BONUS if algorithm in ("SAC", "TQC", "CrossQ") else None,
         saved_after_training=isinstance(left, float) and left <= 0,
@@ -240,20 +248,10 @@ def _shown(value: object) -> str:
     return text[:300]
 
 
-def _was_normalised(data: Mapping[str, Any], algorithm: str, space: Space, path: Path) -> bool | None:
-    """A zip does not record VecNormalize, but the last observation that it keeps can give it away."""
-    if algorithm in _ON_POLICY and data.get("_last_original_obs") is not None:
+def _had_vec_normalize(data: Mapping[str, Any], algorithm: str) -> bool | None:
+    """An on-policy algorithm keeps a raw observation only under `VecNormalize`. The others always do."""
+    if algorithm not in _ON_POLICY or "_last_original_obs" not in data:
+        return None
+    if data["_last_original_obs"] is not None:
         return True
-    if data.get("_last_obs") is None:
-        return None
-    if algorithm in _ON_POLICY and "_last_original_obs" in data:
-        return False
-    if not isinstance(space, spaces.Box) or len(space.shape) != 1:
-        return None
-    try:
-        last = unpickled(data, "_last_obs", path)
-    except FormatError:
-        return None
-    if isinstance(last, np.ndarray) and last.dtype.kind == "f" and last.shape[-1:] == space.shape:
-        return True if ((last < space.low - 0.05) | (last > space.high + 0.05)).any() else None
-    return None
+    return None if data.get("_last_obs") is None else False

@@ -22,6 +22,8 @@ class Candidate(NamedTuple):
     """It was saved together with the checkpoint."""
     is_same_run: bool
     """Nothing suggests that another agent wrote it."""
+    step: int | None
+    """The one in its name."""
 
 
 class _Name(NamedTuple):
@@ -86,7 +88,7 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
         return not is_own(path, name), not is_same_run(name), distance(name), not name.words
 
     return [
-        Candidate(path, is_own(path, found[path]), is_same_run(found[path]))
+        Candidate(path, is_own(path, found[path]), is_same_run(found[path]), found[path].number)
         for path in sorted(found, key=rank)
     ]
 

@@ -25,12 +25,13 @@ _BY_CLASS = {
     "FrameSkip": "frame_skip",
     "FrameStack": "stack_on_new_axis",
     "FrameStackObservation": "stack_on_new_axis",
-    "GrayScaleObservation": "greyscale",
+    "GrayScaleObservation": "opencv_greyscale",
     "GrayscaleObservation": "greyscale",
     "HistoryWrapper": "history",
     "HistoryWrapperObsDict": "history",
     "MaskVelocityWrapper": "hide_velocity",
     "RescaleAction": "rescale_action",
+    "RescaleObservation": "rescale_observation",
     "ResizeObservation": "resize",
     "TimeAwareObservation": "time_aware",
     "TimeFeatureWrapper": "time_feature",
@@ -64,20 +65,28 @@ class ConfiguredWrappers:
     changes_rewards: bool
 
 
-def configured_kwargs(run: Run) -> dict[str, Any]:
-    sources = [run.config.get("env_kwargs"), run.arguments.get("env_kwargs")]
-    if run.config_folder is not None and (hub_file := run.config_folder / "env_kwargs.yml").is_file():
-        sources.insert(0, read_config(hub_file))
-    kwargs: dict[str, Any] = {}
-    for source in filter(None, sources):
-        plain = literal_mapping(source) if isinstance(source, str) else source
-        if not isinstance(plain, dict):
-            raise FormatError(
-                f"env_kwargs in {run.config_folder} are more than plain values, and are never evaluated. "
-                "Write them as 'name: value' lines."
-            )
-        kwargs.update(plain)
-    return kwargs
+def training_kwargs(run: Run) -> dict[str, Any]:
+    """Those from RL Zoo's command line replace the config's as a whole."""
+    kwargs = run.arguments.get("env_kwargs") or run.config.get("env_kwargs")
+    if not kwargs and run.config_folder and (hub_file := run.config_folder / "env_kwargs.yml").is_file():
+        kwargs = read_config(hub_file)
+    return _plain_kwargs(kwargs or {}, run)
+
+
+def evaluation_kwargs(run: Run) -> dict[str, Any]:
+    """What RL Zoo's logged evaluations ran under: `eval_env_kwargs`, in place of those of training."""
+    kwargs = run.arguments.get("eval_env_kwargs")
+    return _plain_kwargs(kwargs, run) if kwargs else training_kwargs(run)
+
+
+def _plain_kwargs(source: object, run: Run) -> dict[str, Any]:
+    plain = literal_mapping(source) if isinstance(source, str) else source
+    if not isinstance(plain, dict):
+        raise FormatError(
+            f"env_kwargs in {run.config_folder} are more than plain values, and are never evaluated. "
+            "Write them as 'name: value' lines."
+        )
+    return dict(plain)
 
 
 def configured_wrappers(run: Run) -> ConfiguredWrappers:

@@ -1,0 +1,68 @@
+"""Which env a checkpoint that names none was trained on, where its spaces and traces settle that."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gymnasium import spaces
+
+from rollscope.envs.catalog import find_registration, time_limit
+from rollscope.envs.fitting import view_of
+from rollscope.envs.plausible import behave_alike
+from rollscope.envs.spaces import same_bounds
+from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.specs import EnvSpec
+
+
+def family(env_id: str) -> str:
+    return re.sub(r"-v\d+$", "", env_id.rpartition(":")[2])
+
+
+def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> list[EnvSpec]:
+    """Those of the fitting envs that the evidence leaves; just one where the choice changes no score."""
+    in_path = re.sub(r"[^a-z0-9]", "", "".join(path.parts[-3:]).lower())
+    named = [spec for spec in fitting if family(spec.id).lower() in in_path]
+    # `LunarLanderContinuous` in a path holds `LunarLander` too.
+    names = {family(spec.id) for spec in named}
+    named = [s for s in named if not any(family(s.id) in other for other in names - {family(s.id)})]
+    likely = named or [spec for spec in fitting if _has_its_very_spaces(agent, spec)]
+    if len({family(spec.id) for spec in likely}) != 1:
+        return likely
+    likely = _by_episode_lengths(agent, _existing_at_the_time(agent, likely))
+    newest = max(likely, key=lambda spec: spec.id, default=None)
+    if newest and all(spec is newest or behave_alike(spec, newest) for spec in likely):
+        return [newest]
+    return likely
+
+
+def _has_its_very_spaces(agent: SavedAgent, spec: EnvSpec) -> bool:
+    """Sizes alone are too weak a clue, and so is a count of states: an env of the user's could share them."""
+    own, view = agent.observation_space, view_of(spec)
+    if agent.sizes_only or own is None or isinstance(own, spaces.Discrete):
+        return False
+    return (
+        own.dtype == view.observations.dtype
+        and same_bounds(own, view.observations)
+        and same_bounds(agent.action_spaces[0], view.actions)
+    )
+
+
+def _existing_at_the_time(agent: SavedAgent, versions: list[EnvSpec]) -> list[EnvSpec]:
+    """MuJoCo's `-v5` came with Gymnasium 1.0."""
+    is_older = agent.kind in ("sb2", "baselines") or (
+        agent.traces and (agent.traces.gymnasium or (0,)) < (1,)
+    )
+    if not is_older:
+        return versions
+    return [spec for spec in versions if "_v5:" not in str(find_registration(spec.id).entry_point)]
+
+
+def _by_episode_lengths(agent: SavedAgent, versions: list[EnvSpec]) -> list[EnvSpec]:
+    """No episode outlasts its env's time limit, and several that end just there show it."""
+    lengths = agent.traces.episode_lengths if agent.traces else []
+    if not lengths:
+        return versions
+    limits = [time_limit(spec) or max(lengths) for spec in versions]
+    possible = [(spec, limit) for spec, limit in zip(versions, limits, strict=True) if limit >= max(lengths)]
+    reached = [spec for spec, limit in possible if lengths.count(limit) > 1]
+    return reached or [spec for spec, _ in possible]
