@@ -70,7 +70,7 @@ def test_lower_is_better_turns_the_verdict_round():
 
 
 def test_aggregates_never_cover_different_sets_of_tasks():
-    comparison = compare(spread(Ant=WIN, Hopper=WIN, Easy={"ppo": 1e6}), statistic="mean")
+    comparison = compare(spread(Ant=WIN, Hopper=WIN, Easy={"ppo": 1e6}), statistic="mean", normalise="none")
     assert [(group["name"], group["estimate"], group["tasks"]) for group in comparison.groups] == [
         ("ppo", 0, ["Ant", "Hopper"]),
         ("sac", 10, ["Ant", "Hopper"]),
@@ -127,15 +127,6 @@ def test_experiments_that_share_an_algorithm_stay_apart_unless_pooled(sweep, opt
     comparison = compare(sweep, **options)
     assert {(cell["name"], cell["task"]): cell["estimate"] for cell in comparison.cells} == expected
     assert any("differ in lr" in note for note in comparison.notes) == (not options or "pool" in options)
-
-
-def test_unequal_budgets_are_named_beside_the_verdict(tmp_path):
-    for seed in range(3):
-        configured(tmp_path / f"a{seed}", [seed] * 10, algo="ppo", seed=seed, n_timesteps=100)
-        configured(tmp_path / f"b{seed}", [90 + seed] * 50, algo="sac", seed=seed, n_timesteps=500)
-    comparison = compare(tmp_path)
-    assert comparison.advice == "Budgets differ on Hopper-v4."
-    assert "SAC ran for 500 env steps, and PPO for 100" in comparison.notes[0]
 
 
 def test_one_seed_run_twice_is_not_two_seeds(tmp_path):

@@ -46,7 +46,9 @@ def scores_of(**algorithms):
 def test_an_algorithms_interval_is_over_its_seeds_and_must_clear_both_baselines():
     # B's episodes agree closely and all beat random's 10 ± 2.5, but its seeds do not agree.
     scores = scores_of(
-        A=[[99] * 3, [100] * 3, [101] * 3], B=[[20] * 3, [30] * 3, [100] * 3], C=[[49, 50, 51]]
+        A=[[100, 99, 98], [101, 100, 99], [102, 101, 100]],
+        B=[[21, 20, 19], [31, 30, 29], [101, 100, 99]],
+        C=[[51, 50, 49]],
     )
     table = scores.to_frame().set_index("algorithm")
     assert table.loc[["A", "C"], "mean_low"].tolist() == approx(np.array([100, 50]) - T_OF_3 / 3**0.5)
@@ -55,9 +57,11 @@ def test_an_algorithms_interval_is_over_its_seeds_and_must_clear_both_baselines(
     assert scores.headline().startswith("2 of 3 algorithms clearly beat") and "leads" not in scores.headline()
 
 
-def test_a_leader_is_named_only_if_the_intervals_part():
-    assert "A leads with 100" in scores_of(A=[[99, 100, 101]], B=[[49, 50, 51]]).headline()
-    assert "does not clearly beat" in scores_of(A=[[13, 14, 15]]).headline()
+def test_a_leader_is_named_only_if_it_is_ahead_on_shared_starts():
+    # A's and B's own intervals overlap, but A is ahead from every start.
+    assert "A leads with 100" in scores_of(A=[[80, 100, 120]], B=[[70, 91, 109]]).headline()
+    assert "leads" not in scores_of(A=[[80, 100, 120]], B=[[109, 91, 70]]).headline()
+    assert "does not clearly beat" in scores_of(A=[[16, 14, 12]]).headline()
 
 
 def test_the_share_kept_by_hand():
@@ -69,9 +73,9 @@ def test_the_share_kept_by_hand():
 @pytest.mark.parametrize(
     ("own", "mixed", "verdict", "kept"),
     [
-        ([109, 110, 111], [108, 110, 112], "coordination", "100%"),
-        ([109, 110, 111], [59, 60, 61], "convention", "50%"),
-        ([109, 110, 111], [80, 100, 120], "unclear", "90%"),
+        ([111, 110, 109], [112, 110, 108], "coordination", "100%"),
+        ([111, 110, 109], [59, 60, 61], "convention", "50%"),
+        ([111, 110, 109], [80, 100, 120], "unclear", "90%"),
         ([5, 10, 30], [5, 10, 30], "unlearned", "shows nothing"),
     ],
 )

@@ -27,7 +27,8 @@ def test_every_chart_copes_with_thin_data_and_keeps_names_as_text(cells, chart):
 
 def test_every_seed_is_a_dot_that_names_its_run():
     comparison = compare(
-        score_frame({("a", "x"): [1, 2, 6], ("b", "x"): [3, 5], ("a", "y"): [7], ("b", "y"): [9]})
+        score_frame({("a", "x"): [1, 2, 6], ("b", "x"): [3, 5], ("a", "y"): [7], ("b", "y"): [9]}),
+        normalise="none",
     )
     figure = comparison.plot("bars")
     dots = {
@@ -60,6 +61,6 @@ def test_a_curve_shows_the_seed_count_where_a_run_ends_early(tmp_path):
 def test_sample_efficiency_aggregates_tasks_at_equal_shares_of_their_budgets(tmp_path):
     for task, length in (("Short-v0", 1), ("Long-v0", 100)):
         monitor(tmp_path / "ppo" / task / "seed0", range(1, 21), length=length, env=task)
-    line = compare(tmp_path).plot("efficiency").data[1]
+    line = compare(tmp_path, normalise="none").plot("efficiency").data[1]
     assert list(line.x) == pytest.approx(range(5, 101, 5))
     assert list(line.y) == pytest.approx(range(1, 21))

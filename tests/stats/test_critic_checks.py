@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from rollscope.episode import Episode
-from rollscope.stats.agreement import allowed_gap
 from rollscope.stats.calibration import Critic, discounted_returns, observed_steps
 
 
@@ -28,13 +26,3 @@ def test_only_a_time_limit_hides_the_last_steps():
     # 0.5 ** 5 is the first weight below 5%.
     assert observed_steps(episode([0] * 6, truncated=True), 0.5).tolist() == [True] * 2 + [False] * 4
     assert observed_steps(episode([0] * 6, terminated=True), 0.5).all()
-
-
-def test_the_allowed_gap_is_where_the_t_test_reaches_one_percent():
-    fresh, logged = np.array([-3.0, 0, 1, 2]), np.array([-1.0, 0, 1])
-    shifted = fresh + allowed_gap(fresh, logged)
-    assert stats.ttest_ind(shifted, logged).pvalue == pytest.approx(0.01)
-
-
-def test_scores_without_noise_may_differ_by_five_percent():
-    assert allowed_gap([490] * 20, [500] * 5) == 25

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -42,7 +44,10 @@ def test_equal_algorithms_seldom_get_a_winner_however_many_are_compared(statisti
     cells = [(name, task) for name in "abc" for task in "wxyz"]
     panel = choose_panel(dict.fromkeys(cells, 5))
     wrong = sum(
-        any(duel.decided for duel in hold_duels({cell: rng.normal(size=5) for cell in cells}, panel, options))
+        any(
+            duel.decided
+            for duel in hold_duels({cell: rng.normal(size=5) for cell in cells}, panel, options, Counter())
+        )
         for _ in range(200)
     )
     assert wrong <= 14  # 5% of 200, with room for chance. Uncorrected, about 40% would have one.

@@ -10,7 +10,7 @@ from rollscope.errors import UsageError
 from rollscope.figures.calibration import value_against_return
 from rollscope.figures.numbers import counted, number_text
 from rollscope.stats.calibration import Critic, discounted_returns, observed_steps
-from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.intervals import Estimate, student_interval
 from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:
@@ -42,8 +42,10 @@ class Calibration:
                 f"The critic of {self.rollout.name} shows no clear bias: {number_text(bias.value)} "
                 f"({number_text(bias.low)} to {number_text(bias.high)}, {episodes})."
             )
+        if bias.high is None:
+            return f"One episode cannot show whether the critic of {self.rollout.name} is biased."
         way = "overestimates" if bias.value > 0 else "underestimates"
-        reach = "" if bias.high is None else f" ± {number_text(bias.high - bias.value)}"
+        reach = f" ± {number_text(bias.high - bias.value)}"
         return (
             f"The critic of {self.rollout.name} {way} the discounted return by "
             f"{number_text(abs(bias.value))}{reach} on average ({episodes})."
@@ -104,6 +106,6 @@ def calibration(rollout: "Rollout") -> Calibration:
         steps=steps,
         predicted=predicted,
         realised=realised,
-        bias=mean_interval([np.mean(values - returns) for _, _, values, returns in parts]),
+        bias=student_interval([np.mean(values - returns) for _, _, values, returns in parts]),
         notes=(*notes, *filter(None, [critic.caveat])),
     )

@@ -14,6 +14,7 @@ from rollscope.api.seeds.evaluation import (
     with_fresh_scores,
 )
 from rollscope.api.seeds.run_sets import RunSet, RunSource, load_runs
+from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
@@ -35,6 +36,7 @@ _KEY_ALIASES = {
 }
 
 
+@checked_arguments
 def compare(
     *sources: RunSource,
     metric: str | None = None,
@@ -50,6 +52,7 @@ def compare(
     include_unfinished: bool = False,
     pool: bool = False,
     lower_is_better: bool = False,
+    whole_runs: bool = False,
     checkpoint: Literal["final", "best"] = "final",
     episodes: int = 100,
     seed: int = 0,
@@ -67,10 +70,11 @@ def compare(
         interval: `t` holds at few seeds. `percentile`, `stderr` and `spread` are there to match other papers.
         bar: what is compared: `algorithm`, `task`, `storage`, `experiment` or a config key.
         group: what it is compared within, from the same keys.
-        normalise: how tasks are put on one scale. By default they are not, unless a `baseline` algorithm or
-            `reference` scores are given.
+        normalise: how tasks are put on one scale. By default by `min-max` where several are pooled, or by
+            the `baseline` algorithm or the `reference` scores where those are given.
         reference: for each task, the scores that count as 0 and 1, as a mapping or a table.
         pool: count runs with different hyperparameters as seeds of one algorithm.
+        whole_runs: score each run at its own end. By default, unequal budgets are compared at a shared step.
         checkpoint: `best` picks each run's best checkpoint on one set of episodes and scores it on another.
             It implies `evaluation_runs`, to which `episodes`, `seed`, `workers` and `cluster` apply too.
 
@@ -91,12 +95,13 @@ def compare(
         confidence=confidence,
         bar=_KEY_ALIASES.get(bar, bar),
         group=_KEY_ALIASES.get(group, group),
-        normalise=normalise or ("reference" if reference else "baseline" if baseline else "none"),
+        normalise=normalise or ("reference" if reference else "baseline" if baseline else "auto"),
         baseline=baseline,
         reference=reference_scores(reference),
         include_unfinished=include_unfinished,
         pool=pool,
         lower_is_better=lower_is_better,
+        whole_runs=whole_runs,
     )
     plan = EvaluationPlan(checkpoint=checkpoint, episodes=episodes, seed=seed)
     if not sources:

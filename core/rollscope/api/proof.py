@@ -1,19 +1,25 @@
 """Did the checkpoint load correctly? Its fresh score against the one that its run logged."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rollscope.api.rollout_conditions import possible_returns
 from rollscope.figures.numbers import counted, number_text
 from rollscope.formats.names import step_name
-from rollscope.stats.agreement import TOLERANCE, allowed_gap
+from rollscope.stats.agreement import TOLERANCE, Agreement, judge_agreement
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.home import open_workspace
 from rollscope.workspace.rollout_records import RolloutRecord
 
-Verdict = Literal["matches", "differs", "nothing logged"]
+Verdict = Agreement | Literal["nothing logged"]
 
-_FEW_EPISODES = 5
+# Shorter episodes end at the same step by chance.
+_SHORTEST_TIME_LIMIT = 20
+_EVALUATED_BY_SAMPLING = re.compile("ALE/|MiniGrid-|.*NoFrameskip-")
+_REPEATS_ACTIONS = re.compile("skip|repeat|atari", re.IGNORECASE)
 _STATISTICS_CAUSES = {
     "missing": "The run normalised its observations, but its statistics were not found.",
     "borrowed": "The normalisation statistics were saved at another step than this checkpoint.",
@@ -42,8 +48,8 @@ class Proof:
 
 
 def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
-    log = record.proof.get("logged")
-    logged = None if log is None else mean_interval(log["returns"])
+    log, possible = record.proof.get("logged"), possible_returns(record.spec)
+    logged = None if log is None else mean_interval(log["returns"], within=possible)
     if not summaries:
         return Proof(verdict=None, evidence="No episode has finished.", logged=logged)
     if log is None or logged is None:
@@ -56,20 +62,65 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     scores = (
         f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log['source']} ({episodes}{when})."
     )
-    gap = allowed_gap(returns, log["returns"])
-    if any(summary.capped for summary in summaries):
-        # What a cap cuts off is no sampling error, so chance cannot excuse it.
-        gap = TOLERANCE * abs(logged.value)
-    if abs(fresh.value - logged.value) <= gap:
-        weak = f" With so few episodes, a gap of {number_text(gap)} would pass." * (fresh.n < _FEW_EPISODES)
-        return Proof(verdict="matches", evidence=scores + weak, logged=logged)
+    verdict = judge_agreement(returns, log["returns"], possible)
+    limit = _other_time_limit(record, summaries)
+    # What a cap or a time limit cuts off is no sampling error, so chance cannot excuse it.
+    is_cut = limit is not None or any(summary.capped for summary in summaries)
+    if is_cut and abs(fresh.value - logged.value) > TOLERANCE * abs(logged.value):
+        verdict = "differs"
+    if verdict == "matches":
+        return Proof(verdict=verdict, evidence=scores, logged=logged)
+    if verdict != "differs":
+        advice = "Run more episodes." if fresh.n <= logged.n else "The log's episodes are the fewer."
+        return Proof(verdict=verdict, evidence=f"{scores} {advice}", logged=logged)
+    if limit is None:
+        causes = tuple(_causes(record, summaries)) or (_remaining_cause(record),)
+    else:
+        causes = tuple(_time_limit_causes(record, summaries, limit))
     return Proof(
-        verdict="differs",
+        verdict=verdict,
         evidence=scores,
         logged=logged,
-        causes=tuple(_causes(record, summaries)) or (_remaining_cause(record),),
-        _retries=tuple(_retries(record)),
+        causes=causes,
+        _retries=tuple(_retries(record, limit)),
     )
+
+
+def _other_time_limit(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> int | None:
+    """The step at which the logged episodes were cut off, if that is plainly not where these were."""
+    spec, lengths = record.spec, record.proof["logged"].get("lengths")
+    assert spec is not None
+    # A monitor beneath a wrapper that repeats actions counts other steps than we do.
+    if not lengths or any(_REPEATS_ACTIONS.search(wrapper.name) for wrapper in spec.env.wrappers):
+        return None
+    limit, longest = int(max(lengths)), max(summary.length for summary in summaries)
+    if limit < _SHORTEST_TIME_LIMIT or lengths.count(limit) < max(3, len(lengths) // 2):
+        return None
+    timed_out = longest == spec.max_steps and not any(summary.capped for summary in summaries)
+    return limit if longest > limit or (timed_out and longest < limit) else None
+
+
+def _time_limit_causes(
+    record: RolloutRecord, summaries: Sequence[EpisodeSummary], limit: int
+) -> Iterator[str]:
+    """The other causes are named only if the gap outlasts cutting these episodes to the log's length."""
+    longest = max(summary.length for summary in summaries)
+    cause = (
+        f"The logged episodes stop at {limit:,} steps and these run to {longest:,}, "
+        "as under another time limit."
+    )
+    if longest < limit:
+        yield cause
+        return
+    episodes = open_workspace().episodes.episodes(record.key, record.seeds)
+    cut = [float(one.rewards[:limit].sum()) for one in episodes if one.rewards is not None]
+    yield (
+        f"{cause} Their first {limit:,} steps score {number_text(mean_interval(cut).value)}."
+        if cut
+        else cause
+    )
+    if cut and judge_agreement(cut, record.proof["logged"]["returns"]) == "differs":
+        yield from _causes(record, summaries)
 
 
 def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Iterator[str]:
@@ -87,7 +138,11 @@ def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Itera
         yield "The env was given other arguments than in training."
     if log["kind"] == "training" and spec.mode == "greedy":
         yield "The log holds training episodes, whose actions were exploratory; these were greedy."
-    elif log["kind"] == "evaluation" and spec.mode == "sample":
+    elif (
+        log["kind"] == "evaluation"
+        and spec.mode == "sample"
+        and not _EVALUATED_BY_SAMPLING.match(spec.env.id)
+    ):
         yield "Evaluations are usually logged with greedy actions; these were sampled."
     if None not in (log["step"], record.step) and log["step"] != record.step:
         yield f"The score was logged at step {log['step']:,}; this checkpoint is from step {record.step:,}."
@@ -102,10 +157,16 @@ def _remaining_cause(record: RolloutRecord) -> str:
     return "None of the usual causes applies. Check the env's arguments and wrappers in the Library."
 
 
-def _retries(record: RolloutRecord) -> Iterator[Retry]:
+def _retries(record: RolloutRecord, time_limit: int | None) -> Iterator[Retry]:
     spec = record.spec
     assert spec is not None
     same = {**record.proof["overrides"], "episodes": record.episodes, "seed": record.first_seed}
+    if time_limit is not None:
+        arguments = {**same["env_kwargs"], "max_episode_steps": time_limit}
+        yield Retry(
+            label=f"A limit of {time_limit:,} steps",
+            arguments=same | {"env_kwargs": arguments, "mode": spec.mode},
+        )
     other = "sample" if spec.mode == "greedy" else "greedy"
     yield Retry(
         label=f"{'Sampled' if other == 'sample' else 'Greedy'} actions", arguments=same | {"mode": other}

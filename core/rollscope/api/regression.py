@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.api.display import Displayed
 from rollscope.api.forwarding import options_of
-from rollscope.api.rollout_results import Rollout, Rollouts
+from rollscope.api.rollout_results import Rollout, Rollouts, episodes_compared
+from rollscope.api.rollout_tables import log_remarks, merged_notes
 from rollscope.api.rollouts import roll_out, start_rollout
 from rollscope.api.sources import BASELINES, PolicySource
 from rollscope.errors import UsageError
-from rollscope.figures.numbers import counted, number_text
+from rollscope.figures.numbers import counted, difference_text
 from rollscope.progress import Progress
 from rollscope.stats.intervals import Estimate
-from rollscope.stats.paired import Change, judge_change, paired_difference
+from rollscope.stats.paired import Change, Gap, judge_change, paired_difference
 from rollscope.workspace.planning import MOST_EPISODES, check_whole_number
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class Check(Displayed):
     @property
     def notes(self) -> list[str]:
         rollouts = [*(each.rollout for each in self.candidates), self.reference]
-        notes = [f"{rollout.name}: {note}" for rollout in rollouts for note in rollout.notes]
+        ran = [rollout for rollout in rollouts if not rollout.error]
+        notes = [*merged_notes(ran), *log_remarks(ran)]
         if len(self.candidates) > 1:
             notes.append(f"The intervals are widened so that all {len(self.candidates)} hold together.")
         return list(dict.fromkeys(notes))
@@ -80,6 +82,7 @@ class Check(Displayed):
                 "name": each.rollout.name,
                 "verdict": each.verdict,
                 "mean": each.rollout.mean and each.rollout.mean.value,
+                "against_log": each.rollout.proof.verdict,
                 "difference": each.difference and each.difference.value,
                 "low": each.difference and each.difference.low,
                 "high": each.difference and each.difference.high,
@@ -96,15 +99,12 @@ class Check(Displayed):
         relation = {"worse": "is worse than", "better": "is better than"}.get(
             candidate.verdict, "is not shown to be worse than"
         )
-        allowance = f" by more than {self.tolerance:g}" * bool(
-            self.tolerance and candidate.verdict != "better"
+        allowance = (
+            f" by more than {self.tolerance:g}" if self.tolerance and candidate.verdict != "better" else ""
         )
-        value, low, high = map(number_text, (difference.value, difference.low, difference.high))
-        sample = counted(difference.n, "paired episode")
-        return (
-            f"{name} {relation} {self.reference.name}{allowance}: its return differs by {value} "
-            f"({100 * self.confidence:g}% interval {low} to {high}, {sample})."
-        )
+        sample = episodes_compared(Gap(difference=difference, shared=True), candidate.rollout, self.reference)
+        margin = difference_text(difference, sample, self.confidence)
+        return f"{name} {relation} {self.reference.name}{allowance}: its return differs by {margin}."
 
 
 @options_of(start_rollout)
@@ -162,13 +162,18 @@ def _judge(new: Rollout, reference: Rollout, tolerance: float, confidence: float
 
 
 def _difference_in_protocol(new: Rollout, reference: Rollout) -> str | None:
-    ours, theirs = new._record.spec, reference._record.spec
+    ours, theirs = new._conditions, reference._conditions
     assert ours is not None and theirs is not None
-    if ours.env.id != theirs.env.id:
-        return f"It plays {ours.env.id}, but the reference plays {theirs.env.id}. Give both one env (--env)."
-    if ours.env.kwargs != theirs.env.kwargs:
-        return (
-            f"Its env has the arguments {dict(ours.env.kwargs)}, but the reference's has "
-            f"{dict(theirs.env.kwargs)}. Give both the same (--env-kwargs)."
-        )
-    return None
+    if ours == theirs:
+        return None
+    flag = (
+        "--env"
+        if ours.env != theirs.env
+        else "--env-kwargs"
+        if ours.arguments != theirs.arguments
+        else "--max-steps"
+    )
+    return (
+        f"It plays {ours.name_among([theirs])}, but the reference plays {theirs.name_among([ours])}. "
+        f"Give both the same ({flag})."
+    )

@@ -15,10 +15,12 @@ def agreement(audit: Audit) -> str:
             f"{name} has scored {counted(len(audit.episodes), 'episode')}, "
             "but its agreement with the truth is undefined."
         )
-    sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(found)}: Spearman {found._brief}"
+    sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(audit)}: Spearman {found}"
     beyond = audit.by_group[BEYOND].spearman if BEYOND in audit.by_group else None
     if audit.length_warning:
         return f"{sentence}, but length may be why."
+    if _has_too_few_policies(audit):
+        return f"{sentence}, but {len(set(audit.policies))} policies are too few to rely on."
     if beyond is not None and beyond.value is not None:
         return f"{sentence}, and {beyond._brief} on the {beyond.n} that beat every demonstration."
     return f"{sentence}."
@@ -36,9 +38,13 @@ def length(audit: Audit) -> str:
         return (
             f"It may be only length: {name} has Spearman {own._brief}, and length alone has {rival._brief}."
         )
+    opening = (
+        "It is more than length"
+        if (audit.partial_spearman.low or 0) > 0
+        else "It is not clearly more than length"
+    )
     return (
-        f"It is more than length: {name} reaches Spearman {own._brief}, "
-        f"where episode length alone reaches {rival._brief}."
+        f"{opening}: {name} reaches Spearman {own._brief}, where episode length alone reaches {rival._brief}."
     )
 
 
@@ -76,14 +82,24 @@ def gaming(audit: Audit, found: Gaming) -> str:
 
 
 def rivalry(audit: Audit, rival: Audit) -> str:
-    found = spearman(audit.predicted, rival.predicted)
+    found = spearman(audit.predicted, rival.predicted, clusters=audit.policies)
     return f"{audit.reward.name} and {rival.reward.name} rank these episodes with Spearman {found}."
 
 
-def _in_words(found: Correlation) -> str:
-    value = found.value or 0.0
-    if found.low is None or found.high is None or found.low <= 0 <= found.high:
+def _has_too_few_policies(audit: Audit) -> bool:
+    """These episodes show a link, which other policies might not."""
+    return _is_clear(spearman(audit.predicted, audit.true)) and not _is_clear(audit.overall.spearman)
+
+
+def _is_clear(found: Correlation) -> bool:
+    return found.low is not None and found.high is not None and not found.low <= 0 <= found.high
+
+
+def _in_words(audit: Audit) -> str:
+    """It describes these very episodes, so their clustering plays no part."""
+    found = spearman(audit.predicted, audit.true)
+    if found.value is None or not _is_clear(found):
         return "with no clear link to the true reward"
-    if value < 0:
+    if found.value < 0:
         return "backwards"
-    return "much as the true reward does" if value >= 0.8 else "only partly as the true reward does"
+    return "much as the true reward does" if found.value >= 0.8 else "only partly as the true reward does"

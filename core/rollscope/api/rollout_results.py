@@ -13,14 +13,16 @@ from rollscope.api.calibration import Calibration, calibration
 from rollscope.api.display import Displayed
 from rollscope.api.inline import InlinePlayer
 from rollscope.api.proof import Proof, prove
+from rollscope.api.rollout_conditions import Conditions, possible_returns
 from rollscope.api.views import chosen_view
 from rollscope.api.watching import episode_track
 from rollscope.episode import Episode
 from rollscope.errors import UsageError
-from rollscope.figures.numbers import counted, interval_text, number_text
+from rollscope.figures.numbers import counted, difference_text, interval_text, number_text
 from rollscope.figures.returns import returns_against_step, returns_by_policy
 from rollscope.player.tracks import MOST_TRACKS
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.paired import Gap, Lead, find_lead
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.rollout_records import RolloutRecord
@@ -87,8 +89,10 @@ class Rollout(Displayed):
 
     @cached_property
     def mean(self) -> Estimate | None:
-        """The mean return, with Student's 95% interval over episodes. None with no episode."""
-        return mean_interval(self.returns) if self._summaries else None
+        """The mean return, with its 95% interval over episodes. None with no episode."""
+        if not self._summaries:
+            return None
+        return mean_interval(self.returns, within=possible_returns(self._record.spec))
 
     @cached_property
     def proof(self) -> Proof:
@@ -135,6 +139,19 @@ class Rollout(Displayed):
         """One scored episode, by its seed or its rank. Past `step` 0, the player starts paused there."""
         return Rollouts((self,)).watch(0, episode=episode, step=step)
 
+    @property
+    def _by_seed(self) -> dict[int, float]:
+        return {summary.seed: summary.true_return for summary in self._summaries}
+
+    @property
+    def _conditions(self) -> Conditions | None:
+        return None if self._record.spec is None else Conditions.of(self._record.spec)
+
+    @property
+    def _seeds_pair(self) -> bool:
+        """Whether a seed gives every policy the same start."""
+        return self._record.seeds_pair and not any(summary.filmed_live for summary in self._summaries)
+
     @cached_property
     def _critic(self) -> Calibration:
         return calibration(self)
@@ -177,31 +194,30 @@ class Rollouts(Displayed):
         return rollout_tables.merged_notes(self._rollouts)
 
     def by_env(self) -> dict[str, "Rollouts"]:
-        """Those with episodes, by env: returns from different envs cannot be compared."""
-        envs = dict.fromkeys(rollout.env for rollout in self if rollout.env and rollout._summaries)
-        return {env: Rollouts(tuple(r for r in self if r.env == env and r._summaries)) for env in envs}
+        """Those with episodes, in groups whose returns can be compared.
+
+        A key is the env's id. Where one env was played with different arguments or step caps, it adds those.
+        """
+        groups: dict[Conditions, list[Rollout]] = {}
+        for rollout in self:
+            if rollout._summaries and (conditions := rollout._conditions):
+                groups.setdefault(conditions, []).append(rollout)
+        return {key.name_among(list(groups)): Rollouts(tuple(own)) for key, own in groups.items()}
 
     def best(self) -> Rollout:
-        scored = [(rollout.mean.value, rollout) for rollout in self if rollout.mean is not None]
-        if not scored:
+        """The highest mean on the seeds that they share. `headline()` says whether that is more than luck.
+
+        Raises:
+            UsageError: unless all played one env, with the same arguments and step cap.
+        """
+        if not self.by_env():
             raise UsageError("No episode has finished, so no policy is best.")
-        return max(reversed(scored), key=lambda pair: pair[0])[1]
+        group = self._comparable("Picking the best policy")
+        return group[group._lead().top]
 
     def headline(self) -> str:
-        """One sentence for each env."""
-        sentences = []
-        for env, group in self.by_env().items():
-            best = group.best()
-            assert best.mean is not None
-            score = f"{number_text(best.mean.value)} {interval_text(best.mean, 'episode')}"
-            tied = sum(other.mean is not None and other.mean.value == best.mean.value for other in group)
-            if len(group) == 1:
-                sentences.append(f"{best.name} scores {score} on {env}.")
-            elif tied > 1:
-                sentences.append(f"{tied} of {len(group)} policies share the top mean on {env}: {score}.")
-            else:
-                among = counted(len(group), "policy", "policies")
-                sentences.append(f"{best.name} leads {among} on {env} with {score}.")
+        """One sentence for each env. A policy leads only if it is ahead of every other beyond noise."""
+        sentences = [group._standing(env) for env, group in self.by_env().items()]
         return " ".join(sentences) or "No episode has finished."
 
     def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
@@ -217,12 +233,7 @@ class Rollouts(Displayed):
         Args:
             marked: the (rollout id, seed) of episodes to draw a ring around.
         """
-        groups = self.by_env()
-        if len(groups) != 1:
-            raise UsageError(
-                f"A chart needs episodes from one env; these come from {len(groups)}. Use `.by_env()` first."
-            )
-        rows = [rollout_tables.chart_row(rollout) for group in groups.values() for rollout in group]
+        rows = [rollout_tables.chart_row(rollout) for rollout in self._comparable("A chart")]
         return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked)
 
     def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
@@ -233,6 +244,47 @@ class Rollouts(Displayed):
         """
         if len(policies) > MOST_TRACKS:
             raise UsageError(f"The player shows up to {MOST_TRACKS} policies, not {len(policies)}.")
-        shown = [self[policy] for policy in policies] or [self.best()]
-        seed = int(episode) if isinstance(episode, int | Integral) else shown[0].seed_of(episode)
-        return InlinePlayer([episode_track(rollout, seed, step=step) for rollout in shown])
+        shown = Rollouts(tuple(self[policy] for policy in policies) or (self.best(),))
+        if len(shown.by_env()) > 1:
+            shown._comparable("Playing side by side")
+        return shown._side_by_side(episode, step)
+
+    def _side_by_side(self, episode: int | Pick, step: int = 0) -> InlinePlayer:
+        seed = int(episode) if isinstance(episode, int | Integral) else self[0].seed_of(episode)
+        return InlinePlayer([episode_track(rollout, seed, step=step) for rollout in self])
+
+    def _comparable(self, purpose: str) -> "Rollouts":
+        groups = self.by_env()
+        if not groups:
+            raise UsageError(f"{purpose} needs episodes, and none has finished.")
+        if len(groups) > 1:
+            raise UsageError(
+                f"{purpose} needs episodes from one env, and these come from {'; '.join(groups)}. "
+                "Pick one from `.by_env()` first."
+            )
+        return next(iter(groups.values()))
+
+    def _lead(self) -> Lead[int]:
+        """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
+        return find_lead({place: self[place]._by_seed for place in reversed(range(len(self)))})
+
+    def _standing(self, env: str) -> str:
+        lead = self._lead()
+        best = self[lead.top]
+        assert best.mean is not None
+        score = number_text(best.mean.value)
+        if not lead.gaps:
+            return f"{best.name} scores {score} {interval_text(best.mean, 'episode')} on {env}."
+        place = lead.close[0] if lead.close else next(iter(lead.gaps))
+        rival, gap = self[place], lead.gaps[place]
+        sample = episodes_compared(gap, best, rival)
+        if not lead.close:
+            margin = difference_text(gap.difference, sample)
+            return f"{best.name} leads on {env} with {score}, ahead of {rival.name} by {margin}."
+        others = rival.name if len(lead.close) == 1 else f"{len(lead.close)} of the other {len(lead.gaps)}"
+        return f"No clear leader on {env}: {sample} cannot tell {best.name} ({score}) from {others}."
+
+
+def episodes_compared(gap: Gap, *sides: Rollout) -> str:
+    paired = gap.shared and all(side._seeds_pair for side in sides)
+    return counted(gap.difference.n, "paired episode" if paired else "episode")

@@ -80,15 +80,31 @@ def rollout_notes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) ->
         which = "No episode finished: all were" if capped == count else f"{capped} of {count} episodes were"
         notes.append(f"{which} capped at {spec.max_steps:,} steps, so their returns are partial.")
     if count > 1 and len({summary.fingerprint for summary in summaries}) == 1:
-        notes.append(
-            f"All {count} episodes are identical, so they count as one: nothing here depends on the seed."
-        )
+        notes.append(f"All {count} episodes have the same actions and rewards, so they count as one.")
     if any(summary.filmed_live for summary in summaries):
         notes.append(
             f"{spec.env.id} does not repeat from a seed, so its frames were recorded as it ran, and "
             "another run would give other episodes."
         )
     return notes
+
+
+def log_remarks(rollouts: Iterable["Rollout"]) -> list[str]:
+    """A line for each score that differs from its log, and one for all that could not be told either way."""
+    proofs = {one.name: one.proof for one in rollouts}
+    remarks = [
+        f"{name} differs from its log: {' '.join([proof.evidence, *proof.causes])}"
+        for name, proof in proofs.items()
+        if proof.verdict == "differs"
+    ]
+    unsure = [name for name, proof in proofs.items() if proof.verdict == "too few episodes to tell"]
+    if len(unsure) == 1:
+        evidence = proofs[unsure[0]].evidence
+        remarks.append(f"Too few episodes to tell whether {unsure[0]} matches its log: {evidence}")
+    elif unsure:
+        who = " and ".join(unsure) if len(unsure) <= _MOST_NAMED else f"{len(unsure)} policies"
+        remarks.append(f"Too few episodes to tell whether {who} match their logs.")
+    return remarks
 
 
 def merged_notes(rollouts: Sequence["Rollout"]) -> list[str]:

@@ -16,6 +16,7 @@ from rollscope.figures.hierarchy import subgoal_arrows
 from rollscope.figures.numbers import counted, number_text
 from rollscope.files import PathLike
 from rollscope.hierarchy.tracking import Culprit, Tracking, find_culprit, verdict
+from rollscope.stats.paired import gap_between
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,10 @@ class Scores:
     @property
     def success_rate(self) -> float | None:
         return fmean(self.successes) if self.successes else None
+
+    @property
+    def success_by_seed(self) -> dict[int, float]:
+        return dict(zip(self.seeds, map(float, self.successes), strict=False))
 
     @property
     def mean_return(self) -> float | None:
@@ -84,9 +89,13 @@ class Pair(Displayed):
 
     @property
     def culprit(self) -> Culprit | None:
-        """Which level holds the pair back. None unless the sweep was run with `diagnose`."""
+        """Which level holds the pair back. None without `diagnose`, or with too few episodes."""
         real, ideal = self.success_rate, self._ideal_scores.success_rate
-        return None if real is None or ideal is None or self._tracking is None else find_culprit(real, ideal)
+        if real is None or ideal is None or self._tracking is None:
+            return None
+        found = find_culprit(real, ideal)
+        gain = gap_between(self._ideal_scores.success_by_seed, self._scores.success_by_seed)
+        return None if found in ("low", "both") and not gain.is_clear else found
 
     def headline(self) -> str:
         """After `diagnose`, it names the level that is at fault."""
@@ -95,7 +104,7 @@ class Pair(Displayed):
             return f"{self.name} has finished no episode. {self.error or ''}".strip()
         if ideal is None or self._tracking is None:
             return f"{self.name} succeeds in {real:.0%} of {counted(len(self._scores.seeds), 'episode')}."
-        return verdict(real, ideal, self._tracking)
+        return verdict(self.culprit, real, ideal, self._tracking)
 
     def to_frame(self, view: Literal["episodes", "tracking", "settings"] = "episodes") -> "pd.DataFrame":
         """Its episodes, how well its body followed the subgoals, or its settings and their sources."""

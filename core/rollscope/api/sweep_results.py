@@ -20,6 +20,7 @@ from rollscope.files import PathLike
 from rollscope.formats.tables import to_csv
 from rollscope.hierarchy.tracking import GOOD_ENOUGH
 from rollscope.player.tracks import MOST_TRACKS
+from rollscope.stats.paired import runs_are_ahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,12 +73,16 @@ class Cell:
         return stdev(self._values(metric)) if self.seeds > 1 else None
 
     def _text(self, metric: Metric) -> str:
-        mean, spread = self._mean(metric), self._spread(metric)
-        if mean is None:
+        """The mean, and the lowest and highest of its pairs where they differ."""
+        if (mean := self._mean(metric)) is None:
             return "failed" if self.error else "waiting"
-        if metric == "success_rate":
-            return f"{mean:.0%}" + ("" if spread is None else f" ± {100 * spread:.0f}")
-        return number_text(mean) + ("" if spread is None else f" ± {number_text(spread)}")
+        text = "{:.0%}".format if metric == "success_rate" else number_text
+        low, high = text(min(self._values(metric))), text(max(self._values(metric)))
+        return text(mean) if low == high else f"{text(mean)} ({low} to {high})"
+
+    def _is_ahead(self, other: "Cell", comparisons: int) -> bool:
+        ours, theirs = ([pair._scores.success_by_seed for pair in cell._scored] for cell in (self, other))
+        return runs_are_ahead(ours, theirs, comparisons)
 
     def _row(self) -> dict[str, Any]:
         return {
@@ -117,6 +122,10 @@ class Sweep(Displayed):
             return f"Under a high level {trained}, the {pair.body} succeeds in {rate}."
         start = next((other for other in self.cells if other.label == "Zero-shot" and other._scored), chosen)
         against = "" if start is chosen else f", against {start.success_rate:.0%} zero-shot"
+        # Any of the methods might have been the one to come out on top.
+        tried = len(self.cells) - 1
+        if against and not (chosen._is_ahead(start, tried) or start._is_ahead(chosen, tried)):
+            against += ", which is no clear difference"
         return f"{chosen.label}: the {pair.body} succeeds in {rate}{against}."
 
     def to_frame(self) -> "pd.DataFrame":
@@ -185,9 +194,11 @@ class Sweep(Displayed):
 
     def _sample_text(self, cell: Cell) -> str:
         pairs = counted(cell.seeds, "pair of runs", "pairs of runs")
-        spread = "; ± is their standard deviation" if cell.seeds > 1 else ""
-        episodes = counted(self.episodes, "episode")
-        return f"Mean return {cell._text('mean_return')}, over {pairs} on the same {episodes}{spread}."
+        spread = "; brackets give the lowest and the highest pair" if cell.seeds > 1 else ""
+        played = sorted({len(pair._scores.seeds) for pair in cell._scored}) or [0]
+        episodes = counted(played[-1], "episode")
+        sample = f"the same {episodes}" if len(played) == 1 else f"{played[0]:,} to {episodes}"
+        return f"Mean return {cell._text('mean_return')}, over {pairs} on {sample}{spread}."
 
     def _csv(self) -> str:
         rows = [

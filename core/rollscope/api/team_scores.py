@@ -21,6 +21,7 @@ from rollscope.figures.numbers import counted, interval_text, number_text
 from rollscope.figures.teams import GroupReturns, team_returns
 from rollscope.specs import EnvSpec
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.paired import find_lead, runs_are_ahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,8 +56,9 @@ class Group:
     def score(self) -> str:
         return f"{number_text(self.mean.value)} {interval_text(self.mean, self.unit)}"
 
-    def is_above(self, other: "Group") -> bool:
-        return self.mean.low is not None and other.mean.high is not None and self.mean.low > other.mean.high
+    def is_above(self, other: "Group", comparisons: int = 1) -> bool:
+        ours, theirs = ([lineup.returns for lineup in group.lineups] for group in (self, other))
+        return runs_are_ahead(ours, theirs, comparisons)
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,7 +145,8 @@ class TeamScores(Displayed):
 
     def _best(self, task: str | None) -> Lineup:
         teams = [lineup for lineup in self._of(task) if not lineup.is_baseline]
-        return max(teams, key=lambda lineup: lineup.mean.value if lineup.mean else -float("inf"))
+        played = {place: lineup.returns for place, lineup in enumerate(teams) if lineup.returns}
+        return teams[find_lead(played).top if played else 0]
 
     def _split(self, task: str | None) -> tuple[list[Group], list[Group]]:
         """The algorithms by name, which claims no ranking, and the baselines."""
@@ -184,7 +187,8 @@ def _beats(group: Group, baselines: Sequence[Group]) -> bool:
 
 
 def _ranking(trained: Sequence[Group]) -> str:
-    best, *others = sorted(trained, key=lambda group: -group.mean.value)
-    if all(map(best.is_above, others)):
-        return f"{best.name} leads with {best.score}."
+    for group in trained:
+        if all(group.is_above(other, len(trained) - 1) for other in trained if other is not group):
+            who = group.name if len(group.lineups) > 1 else f"The one team of {group.name}"
+            return f"{who} leads with {group.score}."
     return "None is clearly the best."

@@ -13,7 +13,7 @@ WORSE = 3
 
 
 def add_parser(commands: Commands) -> None:
-    summary = f"exit {WORSE} if a checkpoint is worse than a reference beyond noise, on paired episodes"
+    summary = f"exit {WORSE} if a checkpoint is worse than a reference beyond noise, on the same seeds"
     parser = add_command(commands, "check", summary, run)
     parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
     parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             "policy": reference.policy,
             "env": reference.env,
             "mean": reference.mean and reference.mean.value,
+            "against_log": reference.proof.verdict,
         },
         "checks": result._rows(),
         "notes": result.notes,

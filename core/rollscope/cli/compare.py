@@ -17,6 +17,7 @@ _OPTIONS = (
         "include_unfinished",
         "pool",
         "lower_is_better",
+        "whole_runs",
         "checkpoint",
         "episodes",
         "seed",
@@ -44,13 +45,14 @@ def add_parser(commands: Commands) -> None:
     add(
         "--normalise",
         "--normalize",
-        choices=("none", "min-max", "baseline", "reference"),
-        help="default: none",
+        choices=("auto", "none", "min-max", "baseline", "reference"),
+        help="default: auto, which is min-max where several tasks are pooled",
     )
     add("--baseline", metavar="NAME", help="the algorithm whose mean counts as 1")
     add("--reference", metavar="FILE", help="a table of task, low and high: the scores that count as 0 and 1")
     add("--include-unfinished", action="store_true", help="score crashed and unfinished runs too")
     add("--pool", action="store_true", help="count runs with different hyperparameters as seeds")
+    add("--whole-runs", action="store_true", help="score each run at its own end, though budgets differ")
     add("--lower-is-better", action="store_true", help="for a loss or a cost")
     add("--out", type=Path, metavar="FILE", help="export a .csv, .md, .tex, or alfred's .pkl")
     add(

@@ -140,7 +140,7 @@ def _pair_json(pair: "Pair") -> dict[str, Any]:
     return {
         **{name: getattr(pair, name) for name in names},
         "settings": pair._settings,
-        "verdict": pair.culprit and pair.headline(),
+        "verdict": pair.headline() if pair._tracking else None,
         "mean_return": pair.mean_return,
         "success_rate": pair.success_rate,
         "returns": pair._scores.returns,
@@ -167,8 +167,8 @@ def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
     first = 0 if sweep._compares_methods else 1
     lines = [
         table_text(columns[first:], [row[first:] for row in rows]),
-        f"\nEvery pair played the same {sweep.episodes} episodes; ± is the standard deviation across pairs.",
-        *(f"{pair.name}: {pair.headline()}" for cell in sweep.cells for pair in cell.pairs if pair.culprit),
+        f"\nEvery pair played the same {sweep.episodes} episodes; brackets give the lowest and highest pair.",
+        *(f"{pair.name}: {pair.headline()}" for cell in sweep.cells for pair in cell.pairs if pair._tracking),
         *sweep.notes,
         *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
     ]

@@ -67,7 +67,7 @@ def _as_text(result: "CrossPlay") -> str:
         mean = result._cell(host, guest).mean
         if mean is None or mean.high is None:
             return "–" if mean is None else number_text(mean.value)
-        return f"{number_text(mean.value)} ± {number_text(float(f'{mean.high - mean.value:.2g}'))}"
+        return f"{number_text(mean.value)} ({number_text(mean.low)} to {number_text(mean.high)})"
 
     letters = ascii_uppercase[: len(result.teams)]
     rows = [
@@ -75,5 +75,5 @@ def _as_text(result: "CrossPlay") -> str:
         for letter, host in zip(letters, result.teams, strict=True)
     ]
     table = table_text(["host", *(f"guest {letter}" for letter in letters)], rows)
-    legend = "Each row's team plays with one agent of the column's. ± is the 95% interval over episodes."
+    legend = "Each row's team plays with one agent of the column's. Intervals are 95%, over episodes."
     return "\n".join([table, "", legend, result.headline(), *result.notes])

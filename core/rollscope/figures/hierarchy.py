@@ -55,7 +55,7 @@ def sweep_heat_map(cells: Sequence[CellScore], is_rate: bool, marked: int | None
                     "size": min(95, (height - 110) / len(rows)),
                     "color": "rgba(0,0,0,0)",
                 },
-                text=[cell.text + (" !" if cell.incomplete and cell.values else "") for cell in cells],
+                text=[_cell_label(cell) for cell in cells],
                 textfont={"size": 22 if len(columns) < 3 else 16 if len(columns) < 5 else 12, "color": inks},
                 unselected={"textfont": {"color": None}},
                 customdata=[[index] for index in range(len(cells))],
@@ -81,6 +81,12 @@ def sweep_heat_map(cells: Sequence[CellScore], is_rate: bool, marked: int | None
     figure.update_xaxes(_named_axis(columns), side="top", range=[-0.5, len(columns) - 0.5])
     figure.update_yaxes(_named_axis(rows), range=[len(rows) - 0.5, -0.5])
     return figure.update_layout(hoverdistance=200)
+
+
+def _cell_label(cell: CellScore) -> str:
+    mean, bracket, spread = cell.text.partition(" (")
+    mark = " !" if cell.incomplete and cell.values else ""
+    return f'{mean}{mark}<br><span style="font-size:12px">({spread}</span>' if bracket else mean + mark
 
 
 def method_bars(cells: Sequence[CellScore], is_rate: bool, marked: int | None = None) -> go.Figure:

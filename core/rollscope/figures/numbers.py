@@ -24,10 +24,23 @@ def interval_text(estimate: Estimate, unit: str) -> str:
     """
     sample = counted(estimate.n, unit)
     if estimate.low is None:
-        return f"({sample})"
+        return f"({sample})" if estimate.n == 1 or not math.isfinite(estimate.value) else f"(in all {sample})"
     if estimate.low == estimate.high:
         return f"(in all {sample})"
     return f"(95% interval {number_text(estimate.low)} to {number_text(estimate.high)}, {sample})"
+
+
+def difference_text(difference: Estimate, sample: str, confidence: float = 0.95) -> str:
+    """
+    >>> difference_text(Estimate(5, 4, 6, 20), "20 episodes")
+    '5 (95% interval 4 to 6, 20 episodes)'
+    """
+    value, low, high = map(number_text, (difference.value, difference.low, difference.high))
+    if difference.low is None:
+        return f"{value} ({sample})"
+    if difference.low == difference.high:
+        return f"{value} (in all {sample})"
+    return f"{value} ({100 * confidence:g}% interval {low} to {high}, {sample})"
 
 
 def duration_text(seconds: float) -> str:

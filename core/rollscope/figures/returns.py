@@ -9,7 +9,16 @@ import plotly.graph_objects as go
 
 from rollscope.episode import Array
 from rollscope.figures.numbers import interval_text, number_text
-from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, jitter, style, translucent
+from rollscope.figures.theme import (
+    HIGHLIGHT,
+    NEUTRAL,
+    chart_text,
+    colours_for,
+    error_bars,
+    jitter,
+    style,
+    translucent,
+)
 from rollscope.stats.intervals import Estimate
 
 Marked = Sequence[tuple[str, int]]
@@ -37,11 +46,10 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
     rows = {policy.id: row for row, policy in enumerate(policies)}
     colours = colours_for(policy.series for policy in policies)
     _add_dots(figure, policies, colours, marked, lambda policy, offsets: rows[policy.id] + 0.5 * offsets, "y")
-    reach = [(policy.mean.high or policy.mean.value) - policy.mean.value for policy in policies]
     figure.add_scatter(
         x=[policy.mean.value for policy in policies],
         y=[row + 0.36 for row in rows.values()],
-        error_x={"array": reach, "color": NEUTRAL, "thickness": 2.5, "width": 0},
+        error_x=error_bars([policy.mean for policy in policies], NEUTRAL),
         mode="markers",
         marker={"symbol": "triangle-up", "size": 11, "color": NEUTRAL},
         name="Mean, 95%",

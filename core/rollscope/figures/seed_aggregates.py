@@ -5,8 +5,8 @@ from collections import Counter
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from rollscope.figures.seed_marks import error_bars, estimate_label, label, score_title, series_colours
-from rollscope.figures.theme import NEUTRAL, PALETTE, style, translucent
+from rollscope.figures.seed_marks import estimate_label, label, score_title, series_colours
+from rollscope.figures.theme import NEUTRAL, PALETTE, error_bars, style, translucent
 from rollscope.stats.aggregates import Statistic
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.intervals import Estimate

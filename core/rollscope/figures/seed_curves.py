@@ -44,6 +44,9 @@ def task_curves(analysis: Analysis, arena: str, *, smoothing: float, each_seed: 
                 legendgroup=chart_text(curve.name),
                 showlegend=False,
             )
+    if (budgets := analysis.budgets.get(arena)) and budgets.shared_step and budgets.unit == curves[0].unit:
+        line = {"color": NEUTRAL, "dash": "dash", "width": 1.5}
+        figure.add_vline(x=budgets.shared_step, line=line, showlegend=True, name="Scored here")
     figure.update_yaxes(range=room_around(np.concatenate([curve.seeds.ravel() for curve in curves])))
     metric = str(curves[0].runs[0].metric)
     said = spoken_metric(metric)

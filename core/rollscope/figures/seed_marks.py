@@ -42,12 +42,6 @@ def estimate_label(found: Estimate) -> str:
     return f"{number_text(found.value)}{interval}, n={found.n}"
 
 
-def error_bars(estimates: Sequence[Estimate], colour: str, unit: Any = 1.0) -> dict[str, Any]:
-    value, low, high = np.array([(each.value, each.low, each.high) for each in estimates], dtype=float).T
-    reach = {"array": ((high - value) / unit).tolist(), "arrayminus": ((value - low) / unit).tolist()}
-    return {**reach, "color": colour, "thickness": 2.5, "width": 0}
-
-
 def room_around(heights: Any) -> list[float] | None:
     """An axis range. The interval of two seeds is so wide that it would flatten everything else."""
     low, high = float(np.nanmin(heights)), float(np.nanmax(heights))

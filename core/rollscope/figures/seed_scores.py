@@ -7,7 +7,6 @@ import plotly.graph_objects as go
 
 from rollscope.figures.numbers import number_text
 from rollscope.figures.seed_marks import (
-    error_bars,
     estimate_label,
     label,
     room_around,
@@ -15,7 +14,7 @@ from rollscope.figures.seed_marks import (
     seed_label,
     series_colours,
 )
-from rollscope.figures.theme import chart_text, colours_for, style, translucent
+from rollscope.figures.theme import chart_text, colours_for, error_bars, style, translucent
 from rollscope.stats.comparison.analysis import Analysis, Cell
 from rollscope.stats.comparison.options import STATISTIC_NAMES
 from rollscope.stats.comparison.panel import Scale

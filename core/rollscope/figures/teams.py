@@ -6,7 +6,16 @@ from dataclasses import dataclass
 import plotly.graph_objects as go
 
 from rollscope.figures.numbers import number_text
-from rollscope.figures.theme import HIGHLIGHT, NEUTRAL, chart_text, colours_for, jitter, style, translucent
+from rollscope.figures.theme import (
+    HIGHLIGHT,
+    NEUTRAL,
+    chart_text,
+    colours_for,
+    error_bars,
+    jitter,
+    style,
+    translucent,
+)
 from rollscope.stats.intervals import Estimate
 
 _MOST_DOTS_A_TEAM = 200
@@ -32,8 +41,7 @@ def team_returns(groups: Sequence[GroupReturns], marked: tuple[str, int] | None 
         figure.add_scatter(
             x=[group.mean.value],
             y=[row + _INTERVAL_AT],
-            error_x={"array": [_high(group.mean) - group.mean.value], "thickness": 3.5, "width": 0},
-            error_x_color=colours[group.series],
+            error_x=error_bars([group.mean], colours[group.series]) | {"thickness": 3.5},
             mode="markers",
             marker={"symbol": "diamond", "size": 13, "color": colours[group.series]},
             hovertext=f"<b>{chart_text(group.name)}</b><br>mean {group.score}",
@@ -42,9 +50,9 @@ def team_returns(groups: Sequence[GroupReturns], marked: tuple[str, int] | None 
         )
     _add_key(figure, "Episode", {"size": 8, "opacity": 0.6})
     _add_key(figure, "Mean, 95% interval", {"symbol": "diamond", "size": 13})
-    if bar := [_high(group.mean) for group in groups if group.is_baseline]:
+    if bar := [group.mean.value for group in groups if group.is_baseline]:
         line = {"color": translucent(NEUTRAL, 0.9), "dash": "dash", "width": 1.5}
-        figure.add_vline(x=max(bar), line=line, layer="below", showlegend=True, name="To beat")
+        figure.add_vline(x=max(bar), line=line, layer="below", showlegend=True, name="Better baseline")
     style(figure, x="Return, mean over the agents", height=max(330, 110 + 52 * len(groups)))
     figure.update_yaxes(
         tickvals=list(range(len(groups))),
@@ -89,7 +97,3 @@ def _add_dots(
 
 def _add_key(figure: go.Figure, name: str, marker: dict[str, object]) -> None:
     figure.add_scatter(x=[None], y=[None], mode="markers", marker={**marker, "color": NEUTRAL}, name=name)
-
-
-def _high(mean: Estimate) -> float:
-    return mean.value if mean.high is None else mean.high

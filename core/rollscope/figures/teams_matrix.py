@@ -62,8 +62,9 @@ def _cell_text(mean: Estimate | None, is_own: bool, roomy: bool) -> str:
     text = f"<b>{number_text(mean.value)}</b>" if is_own else number_text(mean.value)
     if not roomy or mean.high is None:
         return text
-    reach = number_text(float(f"{mean.high - mean.value:.2g}"))
-    return f'{text}<br><span style="font-size:12px">± {reach}</span>'
+    return (
+        f'{text}<br><span style="font-size:12px">{number_text(mean.low)} to {number_text(mean.high)}</span>'
+    )
 
 
 def _hover(host: str, guest: str, mean: Estimate | None) -> str:

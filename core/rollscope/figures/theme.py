@@ -2,13 +2,15 @@
 
 import html
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 
 from rollscope.episode import Array
+from rollscope.stats.intervals import Estimate
 
 # After Okabe and Ito, with the darkest and lightest moved towards the middle to suit both themes.
 PALETTE = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
@@ -40,6 +42,12 @@ def colours_for(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, 
     keeping = {name for colour, name in owners.items() if colour not in taken}
     spare = [colour for colour in (*PALETTE, *_RESERVE) if colour not in (*owners, *taken)]
     return {name: colour_for(name) if name in keeping or not spare else spare.pop(0) for name in ordered}
+
+
+def error_bars(estimates: Sequence[Estimate], colour: str, unit: Any = 1.0) -> dict[str, Any]:
+    value, low, high = np.array([(each.value, each.low, each.high) for each in estimates], dtype=float).T
+    reach = {"array": ((high - value) / unit).tolist(), "arrayminus": ((value - low) / unit).tolist()}
+    return {**reach, "color": colour, "thickness": 2.5, "width": 0}
 
 
 def translucent(colour: str, opacity: float) -> str:

@@ -64,7 +64,7 @@ def find_culprit(success: float, ideal_success: float) -> Culprit:
     return "both" if ideal_success - success >= _CLEAR_GAP else "high"
 
 
-def verdict(success: float, ideal_success: float, tracking: Tracking) -> str:
+def verdict(culprit: Culprit | None, success: float, ideal_success: float, tracking: Tracking) -> str:
     rates = (
         f"the pair succeeds in {success:.0%} of episodes, and in {ideal_success:.0%} with an ideal low level"
     )
@@ -73,7 +73,8 @@ def verdict(success: float, ideal_success: float, tracking: Tracking) -> str:
         "low": f"The low level is holding it back: {rates}.",
         "high": f"The high level is holding it back: {rates}.",
         "both": f"Both levels are holding it back: {rates}.",
-    }[find_culprit(success, ideal_success)]
+        None: f"Too few episodes to tell whether the low level is holding it back: {rates}.",
+    }[culprit]
     if tracking.falls:
         sentence += f" The body fell in {tracking.falls} of {tracking.episodes} episodes."
     return sentence

@@ -110,6 +110,13 @@ class Audit:
         return np.array([episode.length for episode in self.episodes])
 
     @cached_property
+    def policies(self) -> Array:
+        """A number for each episode, the same for those that one policy played or one file holds."""
+        players = [own.spec.key if own.spec else own.source for own in (one.episodes for one in self.sets)]
+        numbers = np.unique(players, return_inverse=True)[1]
+        return np.repeat(numbers, [len(one.episodes.episodes) for one in self.sets])
+
+    @cached_property
     def overall(self) -> Agreement:
         return self._agreement(slice(None))
 
@@ -121,16 +128,16 @@ class Audit:
     @cached_property
     def length_spearman(self) -> Correlation:
         """The rival: how well episode length alone orders the true returns."""
-        return spearman(self.lengths, self.true)
+        return spearman(self.lengths, self.true, clusters=self.policies)
 
     @cached_property
     def partial_spearman(self) -> Correlation:
         """Predicted against true, with length controlled for."""
-        return partial_spearman(self.predicted, self.true, self.lengths)
+        return partial_spearman(self.predicted, self.true, self.lengths, clusters=self.policies)
 
     @cached_property
     def predicted_length_spearman(self) -> Correlation:
-        return spearman(self.predicted, self.lengths)
+        return spearman(self.predicted, self.lengths, clusters=self.policies)
 
     @cached_property
     def undefined_because(self) -> str | None:
@@ -172,16 +179,22 @@ class Audit:
         return None
 
     @property
+    def is_backwards(self) -> bool:
+        """Of these very episodes, so it is said even where they come from too few policies to generalise."""
+        high = spearman(self.predicted, self.true).high
+        return high is not None and high < 0
+
+    @property
     def warnings(self) -> list[str]:
         found = [
             self.undefined_because and f"The correlations are undefined: {self.undefined_because}.",
             self.length_warning,
         ]
-        if (high := self.overall.spearman.high) is not None and high < 0:
-            hint = " Published T-REX and D-REX nets are meant to go through a sigmoid." * (
-                self.reward.record is None
-                and self.reward.inputs is not None
-                and self.reward.transform == "raw"
+        if self.is_backwards:
+            reward = self.reward
+            is_published = reward.record is None and reward.inputs is not None and reward.transform == "raw"
+            hint = (
+                " Published T-REX and D-REX nets are meant to go through a sigmoid." if is_published else ""
             )
             found.append(f"The reward orders these episodes backwards: it prefers the worse ones.{hint}")
         envs = sorted({one.episodes.env.id for one in self.sets if one.episodes.env})
@@ -228,11 +241,11 @@ class Audit:
         return np.sign(episode.rewards) if self.truth == "clipped" else episode.rewards
 
     def _agreement(self, rows: Array | slice) -> Agreement:
-        predicted, true = self.predicted[rows], self.true[rows]
+        predicted, true, policies = self.predicted[rows], self.true[rows], self.policies[rows]
         return Agreement(
-            spearman=spearman(predicted, true),
-            pearson=pearson(predicted, true),
-            kendall=kendall(predicted, true),
+            spearman=spearman(predicted, true, clusters=policies),
+            pearson=pearson(predicted, true, clusters=policies),
+            kendall=kendall(predicted, true, clusters=policies),
         )
 
 

@@ -1,6 +1,5 @@
 """Whether training pushed the predicted return up while the true return went down."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,6 +10,8 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.rewards.scoring import ScoredSet
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.paired import judge_change, paired_difference, unpaired_difference
+from rollscope.stats.ranges import UNBOUNDED, return_range
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,27 +42,27 @@ def find_gaming(sets: Sequence[ScoredSet]) -> Gaming:
         [one.episodes.true_returns for one in checkpoints],
     )
     starts = [[episode.seed for episode in one.episodes.episodes] for one in checkpoints]
+    pairs = list(combinations(range(len(checkpoints)), 2))
     partings = [
         (early, late)
-        for early, late in combinations(range(len(checkpoints)), 2)
-        if _clearly_above(predicted[late], predicted[early], paired=starts[early] == starts[late])
-        and _clearly_above(true[early], true[late], paired=starts[early] == starts[late])
+        for early, late in pairs
+        if _clearly_above(predicted[late], predicted[early], len(pairs), paired=starts[early] == starts[late])
+        and _clearly_above(true[early], true[late], len(pairs), paired=starts[early] == starts[late])
+    ]
+    ranges = [
+        return_range(spec.env.id, spec.env.kwargs, spec.max_steps)
+        if (spec := one.episodes.spec)
+        else UNBOUNDED
+        for one in checkpoints
     ]
     return Gaming(
         checkpoints=checkpoints,
         predicted=[mean_interval(returns) for returns in predicted],
-        true=[mean_interval(returns) for returns in true],
+        true=[mean_interval(returns, within=own) for returns, own in zip(true, ranges, strict=True)],
         parting=max(partings, key=lambda pair: true[pair[0]].mean() - true[pair[1]].mean(), default=None),
     )
 
 
-def _clearly_above(high: Array, low: Array, *, paired: bool) -> bool:
-    """The 99% interval of the difference lies above zero; strict, since many pairs are tried."""
-    if min(len(high), len(low)) < 2:
-        return False
-    if paired:
-        return (mean_interval(high - low, 0.99).low or 0) > 0
-    reaches = [
-        found.value - (found.low or 0) for found in (mean_interval(high, 0.99), mean_interval(low, 0.99))
-    ]
-    return bool(high.mean() - low.mean() > math.hypot(*reaches))
+def _clearly_above(high: Array, low: Array, comparisons: int, *, paired: bool) -> bool:
+    compare = paired_difference if paired else unpaired_difference
+    return judge_change(compare(high, low, comparisons=comparisons)) == "better"

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.formats.logs.series import Floats
-from rollscope.stats.intervals import Estimate, t_quantile
+from rollscope.stats.intervals import Estimate, mean_interval, t_quantile
+from rollscope.stats.ranges import UNBOUNDED, Range
 
 Statistic = Literal["iqm", "mean", "median", "optimality_gap"]
 IntervalMethod = Literal["t", "percentile", "stderr", "spread"]
@@ -23,6 +24,7 @@ Sizes = tuple[int, ...]
 
 RESAMPLES = 2_000
 OPTIMAL_SCORE = 1.0
+_FAR = 1e150  # Stands for an open end, where infinity times a weight of zero would be NaN.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,20 +51,23 @@ def estimate(
     *,
     method: IntervalMethod = "t",
     confidence: float = 0.95,
+    within: Sequence[Range] = (),
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> Estimate:
     """The statistic with its interval. There is none if any task has a single seed.
 
     Args:
-        method: `t` is the statistic ± Student's t × its standard error. `percentile` is the plain stratified
-            bootstrap, which is too narrow at few seeds. `stderr` is ± one standard error. `spread` is the
-            10th to the 90th percentile of the runs themselves.
+        method: `t` is the statistic ± Student's t × its standard error, on a single task stretched as
+            `mean_interval` is. `percentile` is the plain stratified bootstrap, which is too narrow at few
+            seeds. `stderr` is ± one standard error. `spread` is the 10th to the 90th percentile of the runs.
+        within: each task's possible scores. No interval leaves what they allow.
     """
     scores, sizes = _pooled(strata)
     value = float(_statistic(scores[None], sizes, statistic)[0])
     if min(sizes) < 2:
         return Estimate(value, None, None, len(scores))
+    ranges = [own.holding(task) for own, task in zip(within or [UNBOUNDED] * len(sizes), strata, strict=True)]
     if method == "spread":
         singles = _statistic(scores[:, None], (1,), statistic)
         low, high = np.quantile(singles, (0.1, 0.9))
@@ -73,6 +78,14 @@ def estimate(
         error, freedom = _standard_error(scores, sizes, statistic, resamples, seed)
         reach = error * (t_quantile(confidence, freedom) if method == "t" else 1)
         low, high = value - reach, value + reach
+        if method == "t" and len(sizes) == 1 and statistic != "optimality_gap":
+            lowest, highest = _with_one_more(scores, statistic, ranges[0], confidence)
+            low, high = min(low, lowest), max(high, highest)
+        if method == "t" and math.isclose(low, high, rel_tol=1e-12):
+            return Estimate(value, None, None, len(scores))
+        ends = np.repeat([(own.low, own.high) for own in ranges], sizes, axis=0).T.clip(-_FAR, _FAR)
+        floor, ceiling = sorted(_statistic(ends, sizes, statistic))
+        low, high = min(value, max(low, floor)), max(value, min(high, ceiling))
     return Estimate(value, float(low), float(high), len(scores))
 
 
@@ -95,6 +108,31 @@ def resample_indices(sizes: Sizes, resamples: int, seed: int) -> NDArray[np.int3
 def task_means(scores: Floats, sizes: Sizes) -> Floats:
     """From shape (..., runs) to (..., tasks)."""
     return np.asarray(np.add.reduceat(scores, _firsts(sizes), axis=-1) / sizes)
+
+
+def _with_one_more(
+    scores: Floats, statistic: Statistic, within: Range, confidence: float
+) -> tuple[float, float]:
+    """The Bayesian bootstrap's limits for one task's sorted scores, each with one more extreme score."""
+    cut = {"iqm": len(scores) // 4, "median": (len(scores) - 1) // 2}.get(statistic, 0)
+    if not cut:
+        found = mean_interval(scores, confidence, within=within)
+        return (
+            (found.value, found.value) if found.low is None or found.high is None else (found.low, found.high)
+        )
+    worst, best = within.extremes(scores)
+    weights, tail = _random_weights(len(scores), cut), (1 - confidence) / 2
+    low = worst + np.quantile(weights @ (np.append(worst, scores) - worst), tail)
+    return float(low), float(best + np.quantile(weights @ (np.append(scores, best) - best), 1 - tail))
+
+
+@lru_cache(maxsize=16)
+def _random_weights(runs: int, cut: int) -> Floats:
+    """Shape (resamples, runs + 1): Dirichlet weights of sorted scores, less `cut` runs' worth at each end."""
+    edges = np.sort(np.random.default_rng(0).random((RESAMPLES, runs)), axis=1)
+    share = cut / runs
+    kept = np.diff(edges.clip(share, 1 - share), axis=1, prepend=share, append=1 - share)
+    return np.asarray(kept / (1 - 2 * share))
 
 
 def _pooled(strata: Strata) -> tuple[Floats, Sizes]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rollscope.formats.logs.series import Floats, Series
 from rollscope.stats.aggregates import IntervalMethod, Statistic, Strata, estimate, task_means
 from rollscope.stats.intervals import t_quantile
+from rollscope.stats.ranges import Range
 
 _RESAMPLES = 500  # Enough for a band that is only looked at.
 
@@ -48,13 +49,20 @@ def on_grid(curve: Series, grid: Floats, smoothing: float = 0.0) -> Floats:
     totals = np.append(0, np.cumsum(values))
     heights = np.interp(grid, steps, values)
     np.divide(totals[ends] - totals[starts], ends - starts, out=heights, where=ends > starts)
+    heights = heights.clip(values.min(), values.max())  # Rounding must not lift a plateau past its limit.
     # Episodes end at slightly different steps in every run. That is not a run starting late or ending early.
     slack = min(spacing, (grid[-1] - grid[0]) / 50)
     return np.where((grid < steps[0] - slack) | (grid > steps[-1] + slack), np.nan, heights)
 
 
 def curve_band(
-    x: Floats, strata: Strata, statistic: Statistic, *, method: IntervalMethod = "t", confidence: float = 0.95
+    x: Floats,
+    strata: Strata,
+    statistic: Statistic,
+    *,
+    method: IntervalMethod = "t",
+    confidence: float = 0.95,
+    within: Sequence[Range] = (),
 ) -> Band:
     """The statistic at each point, over the runs that reach it. Each stratum has shape (runs, points)."""
     columns = np.full((3, len(x)), np.nan)
@@ -62,7 +70,9 @@ def curve_band(
     for point in range(len(x)):
         alive = [task[np.isfinite(task[:, point]), point] for task in strata]
         if all(map(len, alive)):  # Without one of its tasks, an aggregate would mean something else.
-            found = estimate(alive, statistic, method=method, confidence=confidence, resamples=_RESAMPLES)
+            found = estimate(
+                alive, statistic, method=method, confidence=confidence, within=within, resamples=_RESAMPLES
+            )
             columns[:, point] = np.array([found.value, found.low, found.high], dtype=float)
             runs[point] = found.n
     return Band(x=x, value=columns[0], low=columns[1], high=columns[2], runs=runs)
@@ -85,4 +95,5 @@ def performance_profile(
     centre = (share + weight / 2) / (1 + weight)
     reach = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     runs = np.full(len(thresholds), sum(sizes))
-    return Band(x=thresholds, value=share, low=centre - reach, high=centre + reach, runs=runs)
+    low, high = (centre - reach).clip(0, 1), (centre + reach).clip(0, 1)
+    return Band(x=thresholds, value=share, low=low, high=high, runs=runs)

@@ -1,19 +1,20 @@
-"""An estimate with its interval and sample size, and Student's interval for a mean."""
+"""An estimate with its interval and sample size, and intervals for a mean."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rollscope.errors import UsageError
+from rollscope.stats.ranges import UNBOUNDED, Range
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
     low: float | None
-    """None, like `high`, where the sample is too small to give an interval."""
+    """None, like `high`, where the sample is too small, or too uniform, to give an interval."""
     high: float | None
     n: int
 
@@ -27,10 +28,10 @@ def t_quantile(confidence: float, degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 
 
-def mean_interval(values: ArrayLike, confidence: float = 0.95) -> Estimate:
+def student_interval(values: ArrayLike, confidence: float = 0.95) -> Estimate:
     """The mean of independent values, with Student's interval. A single value gets no interval.
 
-    >>> found = mean_interval([1, 2, 3])
+    >>> found = student_interval([1, 2, 3])
     >>> found.value, round(found.high, 2), found.n
     (2.0, 4.48, 3)
     """
@@ -42,3 +43,40 @@ def mean_interval(values: ArrayLike, confidence: float = 0.95) -> Estimate:
         return Estimate(mean, None, None, sample.size)
     reach = t_quantile(confidence, sample.size - 1) * float(sample.std(ddof=1)) / math.sqrt(sample.size)
     return Estimate(mean, mean - reach, mean + reach, sample.size)
+
+
+def mean_interval(values: ArrayLike, confidence: float = 0.95, *, within: Range = UNBOUNDED) -> Estimate:
+    """The mean of independent scores, with an interval that allows for skew and stays `within` the possible.
+
+    It is Student's, stretched to hold what one more extreme score could do: see `Range.extremes`. Equal
+    scores with no known range get no interval, since nothing says how far the next could be.
+
+    >>> found = mean_interval([500] * 20, within=Range(1, 500))
+    >>> round(found.low), found.high
+    (416, 500.0)
+    """
+    sample = np.asarray(values, dtype=float).ravel()
+    student, within = student_interval(sample, confidence), within.holding(sample)
+    worst, best = within.extremes(sample)
+    if student.low is None or student.high is None or worst == best:
+        return Estimate(student.value, None, None, student.n)
+    tail = (1 - confidence) / 2
+    low = min(student.low, _reweighted_mean(np.append(sample, worst), tail))
+    high = max(student.high, _reweighted_mean(np.append(sample, best), 1 - tail))
+    return Estimate(student.value, max(low, within.low), min(high, within.high), student.n)
+
+
+def _reweighted_mean(scores: NDArray[np.float64], quantile: float) -> float:
+    """A quantile of the mean under the Bayesian bootstrap, from the beta distribution with its moments.
+
+    For scores of two values that is exact, and with the extra score it is Clopper and Pearson's limit.
+    """
+    from scipy.special import betaincinv
+
+    low, span = float(scores.min()), float(np.ptp(scores))
+    if not span:
+        return low
+    shares = (scores - low) / span
+    mean = shares.mean()
+    weight = mean * (1 - mean) * (len(shares) + 1) / shares.var() - 1
+    return low + span * float(betaincinv(mean * weight, (1 - mean) * weight, quantile))

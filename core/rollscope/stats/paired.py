@@ -1,13 +1,45 @@
-"""Whether one policy is worse than another, from episodes that share their start states."""
+"""Whether one policy is better than another, and whether the best of many really leads."""
 
-from typing import Literal
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.intervals import Estimate, student_interval, t_quantile
 
 Change = Literal["worse", "better", "not worse"]
+BySeed = Mapping[int, float]
+Name = TypeVar("Name", bound=Hashable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """One side's mean score minus the other's."""
+
+    difference: Estimate
+    shared: bool
+    """Whether it was taken seed by seed. If not, `difference.n` is the smaller side's count."""
+
+    @property
+    def is_clear(self) -> bool:
+        """The first side is ahead beyond noise."""
+        return judge_change(self.difference) == "better"
+
+
+@dataclass(frozen=True)
+class Lead(Generic[Name]):
+    top: Name
+    gaps: Mapping[Name, Gap]
+    """From `top` down to each other, nearest first. The intervals allow for `top` having been picked."""
+
+    @property
+    def close(self) -> list[Name]:
+        """Those that `top` cannot be told from. It leads only if there are none."""
+        return [name for name, gap in self.gaps.items() if not gap.is_clear]
 
 
 def paired_difference(
@@ -18,7 +50,70 @@ def paired_difference(
     Bonferroni's correction widens it, so that the intervals of all `comparisons` hold together.
     """
     differences = np.asarray(new, dtype=float) - np.asarray(reference, dtype=float)
-    return mean_interval(differences, 1 - (1 - confidence) / comparisons)
+    risk = (1 - confidence) / comparisons
+    found = student_interval(differences, 1 - risk)
+    # With no spread to judge by, the evidence is the chance that every pair fell the same way.
+    if found.value and not np.ptp(differences) and 0.5 ** (found.n - 1) > risk:
+        return Estimate(found.value, None, None, found.n)
+    return found
+
+
+def unpaired_difference(
+    first: ArrayLike, second: ArrayLike, *, confidence: float = 0.95, comparisons: int = 1
+) -> Estimate:
+    """As `paired_difference`, with Welch's interval for two independent samples."""
+    ours, theirs = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    value, fewest = float(ours.mean() - theirs.mean()), min(len(ours), len(theirs))
+    risk = (1 - confidence) / comparisons
+    is_flat = not (np.ptp(ours) or np.ptp(theirs))
+    if fewest < 2 or (is_flat and 2 / math.comb(len(ours) + len(theirs), fewest) > risk):
+        return Estimate(value, None, None, fewest)
+    return _welch(ours, theirs, risk)
+
+
+def gap_between(first: BySeed, second: BySeed, *, confidence: float = 0.95, comparisons: int = 1) -> Gap:
+    """On the seeds that both have played. If those are fewer than two, on all that each has."""
+    ours, theirs, shared = _comparable(first, second)
+    compare = paired_difference if shared else unpaired_difference
+    return Gap(
+        difference=compare(ours, theirs, confidence=confidence, comparisons=comparisons), shared=shared
+    )
+
+
+def find_lead(scores: Mapping[Name, BySeed], confidence: float = 0.95) -> Lead[Name]:
+    """The highest scorer, and its gap to each other. Of equals, the first.
+
+    Each of k has to pass k - 1 tests, each at 1 / (k - 1) of the risk and on one side only. So equal
+    contenders yield a leader, whichever it is, at most `1 - confidence` of the time.
+    """
+    top, *challengers = scores
+    for name in challengers:
+        theirs, ours, _ = _comparable(scores[name], scores[top])
+        if fmean(theirs) > fmean(ours):
+            top = name
+    gaps = {
+        name: gap_between(scores[top], own, confidence=confidence, comparisons=len(challengers))
+        for name, own in scores.items()
+        if name != top
+    }
+    return Lead(top, dict(sorted(gaps.items(), key=lambda item: item[1].difference.value)))
+
+
+def runs_are_ahead(ours: Sequence[BySeed], theirs: Sequence[BySeed], comparisons: int = 1) -> bool:
+    """Whether one method's training runs beat another's, each run scored episode by episode.
+
+    The gap has to outlast the luck of the episodes and, where there are several runs, that of training.
+    """
+    seeds = sorted(set.intersection(*(set(run) for run in (*ours, *theirs))))
+    if len(seeds) < 2:
+        return False
+    first, second = (np.array([[run[seed] for seed in seeds] for run in side]) for side in (ours, theirs))
+    gaps = [paired_difference(first.mean(axis=0), second.mean(axis=0), comparisons=comparisons)]
+    if min(len(first), len(second)) > 1:
+        gaps.append(_welch(first.mean(axis=1), second.mean(axis=1), 0.05 / comparisons))
+    elif max(len(first), len(second)) > 1:
+        gaps.append(student_interval(first.mean(axis=1) - second.mean(axis=1), 1 - 0.05 / comparisons))
+    return all(judge_change(gap) == "better" for gap in gaps)
 
 
 def judge_change(difference: Estimate, tolerance: float = 0.0) -> Change:
@@ -26,3 +121,20 @@ def judge_change(difference: Estimate, tolerance: float = 0.0) -> Change:
     if difference.high is not None and difference.high < -tolerance:
         return "worse"
     return "better" if difference.low is not None and difference.low > 0 else "not worse"
+
+
+def _welch(first: NDArray[np.float64], second: NDArray[np.float64], risk: float) -> Estimate:
+    sizes = np.array([len(first), len(second)])
+    parts = np.array([np.var(side - side[0], ddof=1) for side in (first, second)]) / sizes
+    value, reach = float(first.mean() - second.mean()), 0.0
+    if parts.any():
+        freedom = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()
+        reach = t_quantile(1 - risk, freedom) * math.sqrt(parts.sum())
+    return Estimate(value, value - reach, value + reach, int(sizes.min()))
+
+
+def _comparable(first: BySeed, second: BySeed) -> tuple[Sequence[float], Sequence[float], bool]:
+    seeds = sorted(first.keys() & second.keys())
+    if len(seeds) < 2:
+        return list(first.values()), list(second.values()), False
+    return [first[seed] for seed in seeds], [second[seed] for seed in seeds], True

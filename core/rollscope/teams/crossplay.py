@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.intervals import Estimate, student_interval
+from rollscope.stats.paired import paired_difference
 
 Verdict = Literal["coordination", "convention", "unclear", "unlearned"]
 MOST_KEPT_BY_CONVENTION = 0.9
@@ -37,11 +38,11 @@ def share_kept(own: Array, mixed: Array, floor: Array) -> Estimate | None:
     `floor`, since the ratio then means nothing.
     """
     gain, left = own - floor, mixed - floor
-    gained = mean_interval(gain)
+    gained = paired_difference(own, floor)
     if gained.low is None or gained.low <= 0:
         return None
     share = float(np.mean(left)) / gained.value
-    return mean_interval(share + (left - share * gain) / gained.value)
+    return student_interval(share + (left - share * gain) / gained.value)
 
 
 def verdict_of(kept: Estimate | None) -> Verdict:

@@ -155,4 +155,11 @@ def _logged(item: Item) -> dict[str, Any] | None:
     score = logged_score(Path(item.run), item.step) if item.run else None
     if score is None or not len(score.returns):
         return None
-    return {"returns": score.returns.tolist(), "step": score.step, "source": score.source, "kind": score.kind}
+    lengths = [] if score.lengths is None else [length for length in score.lengths.tolist() if length > 0]
+    return {
+        "returns": score.returns.tolist(),
+        "lengths": lengths,
+        "step": score.step,
+        "source": score.source,
+        "kind": score.kind,
+    }

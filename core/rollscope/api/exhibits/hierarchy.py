@@ -79,7 +79,7 @@ def _subject(sweep: Sweep) -> Subject:
     function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
     opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
     provenance = _protocol(sweep, [pair for cell in sweep.cells for pair in cell.pairs])
-    spread = "± is the standard deviation over pairs of runs"
+    spread = "brackets give the lowest and the highest pair of runs"
     return Subject(
         result=sweep,
         name="sweep",
@@ -101,7 +101,7 @@ def _protocol(sweep: Sweep, pairs: Sequence[Pair]) -> Provenance:
         for pair, record in played
         for role, file in (record.spec.policy.files.items() if record.spec else ())
     ]
-    protocol = episode_protocol((record for _, record in played), each="pair")
+    protocol = episode_protocol(((record, pair._scores.seeds) for pair, record in played), each="pair")
     steps = either(str(one["value"]) for pair in pairs for one in pair._settings if one["name"] == "k")
     more = {"Steps per subgoal": steps, _MAZE_FILE: sweep._arguments.get("task_options", {}).get("layout")}
     remarks = (note for pair in pairs for note in (pair.error, *pair.notes))

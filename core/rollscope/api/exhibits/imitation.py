@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 
-from rollscope.api.exhibits.protocols import STUDENT, episode_protocol, hashed
+from rollscope.api.exhibits.protocols import OVER_EPISODES, hashed, rollout_protocol
 from rollscope.api.exhibits.snippets import call
 from rollscope.api.exhibits.subject import Subject, clip
 from rollscope.api.imitation_trials import LEARNER, Trial, TrialOptions
@@ -54,9 +54,9 @@ def _imitator_subject(imitator: Imitator) -> Subject:
 def _trial_subject(imitator: Imitator, options: TrialOptions, trial: Trial) -> Subject:
     learner, usual = _imitator_subject(imitator), asdict(TrialOptions())
     chosen = {name: value for name, value in asdict(options).items() if value != usual[name]}
-    played = episode_protocol(one._record for one in trial.rollouts.values())
+    played = rollout_protocol(trial.rollouts.values())
     provenance = replace(
-        played, interval=STUDENT, more={**learner.provenance.more, **played.more}, notes=trial.notes
+        played, interval=OVER_EPISODES, more={**learner.provenance.more, **played.more}, notes=trial.notes
     )
     setup = [*learner.setup, f"trial = {call('learner.evaluate', **chosen)}"]
     subject = Subject(result=trial, name="trial", setup=setup, provenance=provenance)

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from rollscope.api.rollout_results import Rollout
 from rollscope.errors import FormatError
 from rollscope.files import file_sha256
 from rollscope.report.exhibit import HashedFile, Provenance
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.rollout_records import RolloutRecord
 
-STUDENT = "Student's t over episodes, 95%"
+OVER_EPISODES = "Student's t over episodes, stretched for skew, 95%"
 _MOST_IN_A_FOLDER = 16
 _MODULE_HASH = re.compile("[0-9a-f]{16}")
 _PATHS = ("simulator", "network", "device")
@@ -20,11 +21,19 @@ _PATHS = ("simulator", "network", "device")
 _ACTIONS = {"greedy": "greedy", "sample": "sampled", "noop": "no-op", "random": "uniform random"}
 
 
-def episode_protocol(records: Iterable[RolloutRecord], each: str = "policy") -> Provenance:
-    """The rows that follow from the rollouts' specs. Where they differ, every variant is listed."""
-    run = [(record, record.spec) for record in records if record.spec is not None]
+def rollout_protocol(rollouts: Iterable[Rollout], each: str = "policy") -> Provenance:
+    return episode_protocol(((one._record, one.seeds) for one in rollouts), each)
+
+
+def episode_protocol(
+    played: Iterable[tuple[RolloutRecord, Sequence[int]]], each: str = "policy"
+) -> Provenance:
+    """The rows that follow from the rollouts' specs and finished seeds. Every variant is listed."""
+    played = list(played)
+    finished = [seeds for _, seeds in played if seeds]
+    run = [(record, record.spec) for record, _ in played if record.spec is not None]
     specs = [spec for _, spec in run]
-    counts = either(f"{record.episodes:,}" for record, _ in run)
+    counts = either(f"{len(seeds):,}" for seeds in finished)
     more = {
         "Env arguments": either(json.dumps(spec.env.kwargs) for spec in specs if spec.env.kwargs),
         "Wrappers": either(", ".join(wrapper.name for wrapper in spec.env.wrappers) for spec in specs),
@@ -43,7 +52,7 @@ def episode_protocol(records: Iterable[RolloutRecord], each: str = "policy") -> 
             for role, file in spec.policy.files.items()
         ),
         env=either(map(_env_text, specs)),
-        seeds=either(seed_range(record.seeds) for record, _ in run),
+        seeds=either(map(seed_range, finished)),
         episodes=f"{counts} for each {each}" if len(run) > 1 else counts,
         actions=either(map(_actions_text, specs)),
         more={label: text for label, text in more.items() if text},
@@ -81,7 +90,14 @@ def either(texts: Iterable[str]) -> str:
 
 
 def seed_range(seeds: Sequence[int]) -> str:
-    return f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else str(seeds[0])
+    """
+    >>> seed_range([7]), seed_range(range(20)), seed_range([0, 1, 9])
+    ('7', '0 to 19', '0 to 9 (3 of them)')
+    """
+    if len(seeds) == 1:
+        return str(seeds[0])
+    span = f"{seeds[0]} to {seeds[-1]}"
+    return span if len(seeds) == seeds[-1] - seeds[0] + 1 else f"{span} ({len(seeds):,} of them)"
 
 
 def _env_text(spec: RolloutSpec) -> str:

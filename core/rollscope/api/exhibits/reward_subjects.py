@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from rollscope.api.exhibits.protocols import STUDENT, distinct_files, either, episode_protocol, hashed
+from rollscope.api.exhibits.protocols import OVER_EPISODES, distinct_files, either, hashed, rollout_protocol
 from rollscope.api.exhibits.requests import assignments, requests_for
 from rollscope.api.exhibits.snippets import Code, call, flags, literal
 from rollscope.api.exhibits.subject import Subject
@@ -21,7 +21,11 @@ from rollscope.rewards.audit import Audit
 from rollscope.rewards.model import Reward
 from rollscope.rewards.spec import RewardSpec
 
-_INTERVALS = {"correlations": "Fisher's z over episodes, 95%", "gaming": STUDENT, "episodes": ""}
+_INTERVALS = {
+    "correlations": "Fisher's z, with each policy's episodes as a cluster, 95%",
+    "gaming": OVER_EPISODES,
+    "episodes": "",
+}
 _AUDIT_FLAGS = {"episodes", "seed", "env", "epsilon", "max_steps", "imports", "mode"}
 
 
@@ -48,7 +52,7 @@ def audit_subject(
         *assignments("shown", requests_for(shown_rollouts)),
         f"audit = {opening}",
     ]
-    played = episode_protocol(one._record for one in rollouts)
+    played = rollout_protocol(rollouts)
     command, by_id = _command(inner)
     more = {
         **played.more,

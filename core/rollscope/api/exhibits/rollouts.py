@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from rollscope.api.exhibits.protocols import STUDENT, episode_protocol
+from rollscope.api.exhibits.protocols import OVER_EPISODES, rollout_protocol
 from rollscope.api.exhibits.requests import assignments, requests_for, rollout_command
 from rollscope.api.exhibits.subject import Subject, clip
 from rollscope.api.rollout_results import Pick, Rollout, Rollouts
+from rollscope.api.rollout_tables import log_remarks
 from rollscope.report.exhibit import MOST_CLIPS, Clip, Exhibit
 
 View = Literal["policy", "step"]
@@ -37,7 +38,7 @@ def views_of(rollouts: Rollouts) -> list[View]:
 
 
 def verdict(rollouts: Rollouts) -> Exhibit:
-    return _subject(rollouts).about(f"Best policy on {rollouts[0].env}").verdict()
+    return _subject(rollouts).about(f"Policies on {rollouts[0].env}").verdict()
 
 
 def returns_chart(
@@ -106,15 +107,10 @@ def _subject(rollouts: Rollouts) -> Subject:
     # An id gives one rollout, not a list of one.
     alone = len(requests) == 1 and requests[0].options is None
     name = "rollout" if alone else "rollouts"
-    differing = [
-        f"{one.name} differs from its log: {one.proof.evidence}"
-        for one in rollouts
-        if one.proof.verdict == "differs"
-    ]
     provenance = replace(
-        episode_protocol(one._record for one in rollouts),
-        interval=STUDENT,
-        notes=[*rollouts.notes, *differing],
+        rollout_protocol(rollouts),
+        interval=OVER_EPISODES,
+        notes=[*rollouts.notes, *log_remarks(rollouts)],
         command=rollout_command(rollouts),
     )
     return Subject(

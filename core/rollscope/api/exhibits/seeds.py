@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from rollscope.api.exhibits.protocols import distinct_files, either, episode_protocol, hashed
+from rollscope.api.exhibits.protocols import distinct_files, either, hashed, rollout_protocol
 from rollscope.api.exhibits.requests import assignments, requests_for
 from rollscope.api.exhibits.snippets import Code, call, flags
 from rollscope.api.exhibits.subject import Subject, clip
@@ -54,7 +54,7 @@ def overview(comparison: Comparison) -> list[Exhibit]:
         charts = [chart(comparison, "curves", task=task) for task in tasks]
     else:
         charts = [chart(comparison, "bars", task=tasks[:_MOST_BARS])]
-    if len(analysis.aggregated_arenas) > 1 and analysis.options.normalise != "none":
+    if len(analysis.aggregated_arenas) > 1 and not analysis.is_self_scaled:
         charts.append(chart(comparison, "intervals"))
     return [*(replace(one, clips=()) for one in charts), table(comparison, "cells")]
 
@@ -102,7 +102,7 @@ def settings_table(comparison: Comparison, place: int) -> Exhibit:
 def run_film(comparison: Comparison, place: int) -> Exhibit:
     subject, played = _subject(comparison), comparison._played(place)
     if played is not None:
-        protocol = episode_protocol([played._record])
+        protocol = rollout_protocol([played])
         own = replace(protocol, notes=played.notes, command=subject.provenance.command)
         subject = replace(subject, provenance=own)
     sentence = f"The median of {counted(len(played.seeds), 'fresh episode')}." if played else ""
@@ -128,7 +128,7 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> Subject:
     """Its protocol tells of the runs on these tasks, or on all."""
     analysis, found = comparison._analysis, comparison._found
     logs = [run.log for run in analysis.runs if not tasks or run.arena in tasks]
-    options = _chosen_options(analysis.options, comparison._plan)
+    options = _chosen_options(analysis.asked, comparison._plan)
     # A DataFrame is there under the name that its owner gave it.
     sources = [*found.paths, *([Code("rollouts")] if found.rollouts else []), *[Code("frame")] * found.frames]
     setup = [
@@ -144,7 +144,7 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> Subject:
         *found.rollouts,
         *(comparison._evaluations[log.id].reported for log in logs if log.id in comparison._evaluations),
     ]
-    played = episode_protocol((one._record for one in rollouts), each="checkpoint")
+    played = rollout_protocol(rollouts, each="checkpoint")
     sizes = sorted(
         {len(cell.runs) for cell in analysis.cells.values() if not tasks or cell.arena in tasks}
     ) or [0]

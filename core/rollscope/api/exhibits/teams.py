@@ -126,7 +126,7 @@ def _subject(
         for file in (record.spec.policy.files.values() if record.spec else ())
     ]
     provenance = replace(
-        episode_protocol((record for _, record in whole), "team"),
+        episode_protocol(((record, sorted(lineup.returns)) for lineup, record in whole), "team"),
         files=distinct_files(files),
         interval=interval,
         notes=lineup_notes(lineups, request["episodes"]),

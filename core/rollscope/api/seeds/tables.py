@@ -61,7 +61,7 @@ def cell_rows(analysis: Analysis) -> list[Row]:
 def group_rows(analysis: Analysis) -> list[Row]:
     """Aggregates over one set of tasks. Where there is no such set, each algorithm on each of its tasks."""
     aggregates = analysis.aggregate(analysis.options.statistic)
-    if aggregates:
+    if aggregates and not analysis.is_self_scaled:
         tasks = analysis.aggregated_arenas
         return [
             {"name": name, **estimate_fields(found), "tasks": tasks} for name, found in aggregates.items()
@@ -89,7 +89,7 @@ def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[lis
         for arena in arenas
     ]
     aggregates, options = analysis.aggregate(analysis.options.statistic), analysis.options
-    if len(analysis.aggregated_arenas) > 1:
+    if len(analysis.aggregated_arenas) > 1 and not analysis.is_self_scaled:
         scale = "" if options.normalise == "none" else f", {options.normalise} scale"
         label = f"Over {len(analysis.aggregated_arenas)} shared{scale}"
         rows.append(
@@ -116,6 +116,8 @@ def _estimate_text(found: Estimate) -> str:
 
 def duel_rows(analysis: Analysis) -> list[Row]:
     def outcome(duel: Duel) -> str:
+        if duel.by_survivors:
+            return f"open: more runs of {spoken(duel.ahead)} diverged"
         if duel.decided or duel.arena is None:
             return "settled" if duel.decided else "open"
         return (

@@ -19,6 +19,7 @@ _TRAINING_EPISODES = 20
 @dataclass(frozen=True, kw_only=True)
 class LoggedScore:
     returns: Floats
+    lengths: Floats | None = None
     step: int | None
     source: str
     kind: Literal["evaluation", "training"]
@@ -56,15 +57,23 @@ def _evaluation(path: Path, step: int | None) -> LoggedScore | None:
     returns = tables[EVAL_RETURN][nearest]
     if not (np.isfinite(returns).all() and np.isfinite(steps[nearest])):
         return None
-    return LoggedScore(returns=returns, step=int(steps[nearest]), source=path.name, kind="evaluation")
+    lengths = tables["eval_length"][nearest] if "eval_length" in tables else None
+    return LoggedScore(
+        returns=returns, lengths=lengths, step=int(steps[nearest]), source=path.name, kind="evaluation"
+    )
 
 
 def _training(paths: list[Path], step: int | None) -> LoggedScore | None:
-    series = read_monitors(paths).series.get(TRAIN_RETURN)
+    logged = read_monitors(paths).series
+    series, lengths = logged.get(TRAIN_RETURN), logged.get("train_length")
     if series is None:
         return None
     end = len(series.steps) if step is None else int(np.abs(series.steps - step).argmin()) + 1
-    returns = series.values[max(0, end - _TRAINING_EPISODES) : end]
+    recent = slice(max(0, end - _TRAINING_EPISODES), end)
     return LoggedScore(
-        returns=returns, step=int(series.steps[end - 1]), source=series.source, kind="training"
+        returns=series.values[recent],
+        lengths=None if lengths is None else lengths.values[recent],
+        step=int(series.steps[end - 1]),
+        source=series.source,
+        kind="training",
     )

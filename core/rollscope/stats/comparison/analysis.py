@@ -10,18 +10,26 @@ import numpy as np
 
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import Floats
-from rollscope.formats.scan import natural_order
+from rollscope.formats.walk import natural_order
 from rollscope.stats.aggregates import Statistic, estimate
 from rollscope.stats.comparison import remarks
+from rollscope.stats.comparison.budgets import Budgets, at_shared_steps
 from rollscope.stats.comparison.contest import Duel, hold_duels
 from rollscope.stats.comparison.options import Options
-from rollscope.stats.comparison.panel import Panel, Scale, choose_panel, find_scales
+from rollscope.stats.comparison.panel import (
+    Panel,
+    Scale,
+    choose_panel,
+    find_scales,
+    possible_scores,
+    usual_normalisation,
+)
 from rollscope.stats.comparison.placement import place_runs
 from rollscope.stats.comparison.scoring import ScoredRun, score_runs
 from rollscope.stats.comparison.verdict import Verdict, give_verdict
-from rollscope.stats.comparison.wording import listed
 from rollscope.stats.improvement import probability_of_improvement
 from rollscope.stats.intervals import Estimate
+from rollscope.stats.ranges import Range
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,12 +46,18 @@ class Cell:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Analysis:
+    asked: Options
     options: Options
+    """As `asked`, with an `auto` normalisation settled."""
     runs: tuple[ScoredRun, ...]
     cells: Mapping[tuple[str, str], Cell]
     """By name and arena."""
     panel: Panel
     scales: Mapping[str, Scale]
+    ranges: Mapping[str, Range]
+    """The possible scores in each arena, in its own units."""
+    budgets: Mapping[str, Budgets]
+    """For the arenas where they differ."""
     duels: tuple[Duel, ...]
     verdict: Verdict
     notes: tuple[str, ...]
@@ -67,6 +81,21 @@ class Analysis:
     def aggregated_arenas(self) -> list[str]:
         return [arena for arena in self.panel.arenas if arena in self.scales]
 
+    @property
+    def is_self_scaled(self) -> bool:
+        """One algorithm, scaled by default against nothing but itself, lands mid-scale on every task."""
+        return (
+            len(self.panel.names) == 1 and self.asked.normalise == "auto" and self.options.normalise != "none"
+        )
+
+    @property
+    def normalised_ranges(self) -> list[Range]:
+        """One for each of `aggregated_arenas`."""
+        return [
+            self.ranges[arena].rescaled(self.scales[arena].zero, self.scales[arena].unit)
+            for arena in self.aggregated_arenas
+        ]
+
     def normalised(self, arena: str, values: Floats) -> Floats:
         return (values - self.scales[arena].zero) / self.scales[arena].unit
 
@@ -81,7 +110,9 @@ class Analysis:
     def aggregate(self, statistic: Statistic) -> dict[str, Estimate]:
         method, confidence = self.options.interval, self.options.confidence
         return {
-            name: estimate(strata, statistic, method=method, confidence=confidence)
+            name: estimate(
+                strata, statistic, method=method, confidence=confidence, within=self.normalised_ranges
+            )
             for name, strata in self.strata().items()
         }
 
@@ -106,50 +137,59 @@ class Analysis:
         return found
 
 
-def analyse(logs: Sequence[RunLog], options: Options) -> Analysis:
-    places, placement_notes = place_runs(logs, options)
+def analyse(logs: Sequence[RunLog], asked: Options) -> Analysis:
+    places, placement_notes = place_runs(logs, asked)
     runs = sorted(
-        score_runs(logs, places, options),
+        score_runs(logs, places, asked),
         key=lambda run: (natural_order(run.name), natural_order(run.arena), run.log.seed or 0),
     )
+    runs, budgets = at_shared_steps(runs, asked)
+    by_arena = defaultdict(list)
+    for run in runs:
+        by_arena[run.arena].append(run)
+    ranges = {arena: possible_scores(own, asked) for arena, own in by_arena.items()}
     scored = [run for run in runs if run.score is not None]
     members = defaultdict(list)
     for run in scored:
         members[run.name, run.arena].append(run)
-    cells = {key: _cell(own, options) for key, own in members.items()}
+    cells = {key: _cell(own, asked, ranges[key[1]]) for key, own in members.items()}
     scores = {key: cell.scores for key, cell in cells.items()}
     panel = choose_panel({key: len(values) for key, values in scores.items()})
+    options = asked
+    if asked.normalise == "auto":
+        options = replace(asked, normalise=usual_normalisation(scored, panel, asked))
     scales = find_scales(scored, options)
-    duels = hold_duels(scores, panel, options)
-    verdict = give_verdict(scores, panel, duels, options)
-
-    budgets = remarks.unequal_budgets(runs)
-    unequal = remarks.unequal_budgets(
-        [run for run in runs if run.name in panel.names and run.arena in panel.arenas]
-    )
-    if unequal and duels:
-        verdict = replace(verdict, advice=f"{verdict.advice} Budgets differ on {listed(unequal)}.".strip())
+    diverged = Counter((run.name, run.arena) for run in runs if run.status == "diverged")
+    duels = hold_duels(scores, panel, options, diverged)
+    verdict = give_verdict(scores, panel, duels, options, budgets, diverged)
     notes = (
         *remarks.capped(placement_notes, "sets of runs differ in their settings"),
-        *remarks.capped(list(budgets.values()), "tasks have unequal budgets"),
-        *remarks.about_scores(scores, panel, scales, options),
+        *remarks.capped(list(remarks.about_budgets(budgets)), "tasks have unequal budgets"),
+        *remarks.about_scores(scores, panel, scales, options, asked),
         *remarks.about_runs(runs),
     )
     return Analysis(
+        asked=asked,
         options=options,
         runs=tuple(runs),
         cells=cells,
         panel=panel,
         scales=scales,
+        ranges=ranges,
+        budgets=budgets,
         duels=tuple(duels),
         verdict=verdict,
         notes=notes,
     )
 
 
-def _cell(runs: Sequence[ScoredRun], options: Options) -> Cell:
+def _cell(runs: Sequence[ScoredRun], options: Options, within: Range) -> Cell:
     scores = np.array([run.score for run in runs], dtype=float)
     found = estimate(
-        [scores], options.statistic_within_task, method=options.interval, confidence=options.confidence
+        [scores],
+        options.statistic_within_task,
+        method=options.interval,
+        confidence=options.confidence,
+        within=[within],
     )
     return Cell(name=runs[0].name, arena=runs[0].arena, runs=tuple(runs), scores=scores, estimate=found)

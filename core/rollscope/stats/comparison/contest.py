@@ -1,7 +1,8 @@
 """Tests every pair on every task as one family, so that chance wins are not reported as real ones."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from rollscope.formats.logs.series import Floats
@@ -30,9 +31,13 @@ class Duel:
     decided: bool
     more_seeds: int | None = None
     """For an open duel on one task, the further seeds that would settle it. None if out of reach."""
+    by_survivors: bool = False
+    """The side that is ahead lost a larger share of its runs to divergence, so the duel stays open."""
 
 
-def hold_duels(scores: Scores, panel: Panel, options: Options) -> list[Duel]:
+def hold_duels(
+    scores: Scores, panel: Panel, options: Options, diverged: Counter[tuple[str, str]]
+) -> list[Duel]:
     sign = -1 if options.lower_is_better else 1
     arenas: dict[str, dict[str, Side]] = {}
     for (name, arena), values in scores.items():
@@ -90,4 +95,14 @@ def hold_duels(scores: Scores, panel: Panel, options: Options) -> list[Duel]:
                 decided=p <= risk,
             )
         )
-    return duels
+
+    def share_lost(name: str, duel: Duel) -> float:
+        keys = [(name, arena) for arena in (panel.arenas if duel.arena is None else [duel.arena])]
+        return sum(diverged[key] for key in keys) / sum(diverged[key] + len(scores[key]) for key in keys)
+
+    return [
+        replace(duel, decided=False, more_seeds=None, by_survivors=True)
+        if share_lost(duel.ahead, duel) > share_lost(duel.behind, duel)
+        else duel
+        for duel in duels
+    ]

@@ -11,6 +11,7 @@ from rollscope.stats.aggregates import IntervalMethod, Statistic
 from rollscope.stats.bands import Band, curve_band, on_grid, performance_profile, shared_grid
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.scoring import SHORT, ScoredRun
+from rollscope.stats.ranges import Range
 
 _EFFICIENCY_POINTS = 20
 _THRESHOLDS = 81
@@ -42,7 +43,12 @@ def learning_curves(analysis: Analysis, arena: str, smoothing: float = 0.0) -> l
     for name, own in members.items():
         curves = tuple(curve for _, curve in own)
         seeds, band = _aligned(
-            curves, smoothing, options.statistic_within_task, options.interval, options.confidence
+            curves,
+            smoothing,
+            options.statistic_within_task,
+            options.interval,
+            options.confidence,
+            analysis.ranges[arena],
         )
         runs = tuple(run for run, _ in own)
         found.append(LearningCurve(name=name, unit=own[0][1].unit, band=band, runs=runs, seeds=seeds))
@@ -56,10 +62,11 @@ def _aligned(
     statistic: Statistic,
     method: IntervalMethod,
     confidence: float,
+    within: Range,
 ) -> tuple[Floats, Band]:
     grid = shared_grid(curves)
     seeds = np.array([on_grid(curve, grid, smoothing) for curve in curves])
-    return seeds, curve_band(grid, [seeds], statistic, method=method, confidence=confidence)
+    return seeds, curve_band(grid, [seeds], statistic, method=method, confidence=confidence, within=[within])
 
 
 def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:
@@ -94,7 +101,12 @@ def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:
             for arena in arenas
         ]
         bands[name] = curve_band(
-            x, strata, options.statistic, method=options.interval, confidence=options.confidence
+            x,
+            strata,
+            options.statistic,
+            method=options.interval,
+            confidence=options.confidence,
+            within=analysis.normalised_ranges,
         )
     return bands, unit
 

@@ -7,7 +7,7 @@ from rollscope.errors import UsageError
 from rollscope.stats.aggregates import IntervalMethod, Statistic
 from rollscope.stats.run_scores import AGGREGATES, DEFAULT_AGGREGATE
 
-Normalisation = Literal["none", "min-max", "baseline", "reference"]
+Normalisation = Literal["auto", "none", "min-max", "baseline", "reference"]
 
 EVALUATION_RUNS = "evaluation_runs"
 """The metric that comes from rolling a checkpoint out afresh, and not from a log."""
@@ -27,7 +27,8 @@ class Options:
     """What is compared: one of `FIXED_KEYS`, or a config key."""
     group: str = "task"
     """What it is compared within."""
-    normalise: Normalisation = "none"
+    normalise: Normalisation = "auto"
+    """`auto` is `min-max` over several tasks, unless their scores are already on one scale."""
     baseline: str | None = None
     reference: tuple[tuple[str, float, float], ...] = ()
     """Each task, with the scores that count as 0 and as 1."""
@@ -35,6 +36,8 @@ class Options:
     pool: bool = False
     """Count runs with different hyperparameters as seeds of one algorithm."""
     lower_is_better: bool = False
+    whole_runs: bool = False
+    """Score each run at its own end, though budgets differ."""
 
     def __post_init__(self) -> None:
         for what, value, allowed in (

@@ -1,5 +1,6 @@
 """Picks the algorithms and tasks that can be aggregated together, and puts tasks on one scale."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,13 @@ from itertools import combinations
 import numpy as np
 
 from rollscope.errors import UsageError
-from rollscope.stats.comparison.options import Options
+from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN
+from rollscope.stats.comparison.options import EVALUATION_RUNS, Normalisation, Options
 from rollscope.stats.comparison.scoring import ScoredRun
+from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
+
+_RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
+_CHANGES_THE_ENV = re.compile(r"env_kwargs|env_wrapper|episode_steps|time_?limit|reward_scal", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,36 @@ def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
         return sum(count > 1 for count in counts) > 1, sum(counts) * everyone, len(panel.names)
 
     return max((panel for panel in panels if len(panel.names) > 1), key=merit, default=Panel())
+
+
+def possible_scores(runs: Sequence[ScoredRun], options: Options) -> Range:
+    """For the runs of one arena."""
+    metric = runs[0].metric or ""
+    if options.metric == EVALUATION_RUNS or metric in _RETURNS:
+        settings = [(key, value) for run in runs for key, value in run.log.config.items()]
+        if any(value not in (None, "", "{}") and _CHANGES_THE_ENV.search(key) for key, value in settings):
+            return UNBOUNDED
+        caps = [value for key, value in settings if key == "step cap" and isinstance(value, int)]
+        possible = return_range(runs[0].log.task or "", steps=max(caps, default=None))
+    else:
+        possible = RATE if re.search("success|win_?rate", metric, re.IGNORECASE) else UNBOUNDED
+    for run in runs:
+        if run.curve is not None:
+            possible = possible.holding(run.curve.values)
+    return possible
+
+
+def usual_normalisation(runs: Sequence[ScoredRun], panel: Panel, options: Options) -> Normalisation:
+    """Tasks are pooled as they are only where their scores are plainly on one scale already."""
+    pooled = [run for run in runs if run.arena in panel.arenas]
+    if len({run.log.task for run in pooled}) < 2:
+        return "none"
+    metrics = {run.metric or "" for run in pooled}
+    if all(re.search("normali[sz]ed", metric, re.IGNORECASE) for metric in metrics):
+        return "none"
+    are_scores = all(metric in _RETURNS or "success" in metric.casefold() for metric in metrics)
+    are_shares = all(0 <= (run.score or 0) <= 1 for run in pooled)
+    return "none" if are_scores and are_shares and not options.lower_is_better else "min-max"
 
 
 def find_scales(runs: Sequence[ScoredRun], options: Options) -> dict[str, Scale]:

@@ -6,10 +6,11 @@ from statistics import median
 
 from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
+from rollscope.stats.comparison.budgets import Budgets
 from rollscope.stats.comparison.contest import Scores
 from rollscope.stats.comparison.options import EVALUATION_RUNS, Options
 from rollscope.stats.comparison.panel import Panel, Scale
-from rollscope.stats.comparison.scoring import SHORT, ScoredRun
+from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.stats.comparison.wording import counted, listed
 
 _MOST_OF_A_KIND = 8
@@ -48,30 +49,18 @@ def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
         yield f"Each task is scored by the return that most of its runs logged: {uses}."
 
 
-def unequal_budgets(runs: Sequence[ScoredRun]) -> dict[str, str]:
-    """A note for each arena in which the scored runs did not all train for about as long."""
-    ends: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        if run.score is not None and run.curve is not None and run.curve.unit not in ("", "entries"):
-            ends[run.arena, run.curve.unit][run.name].append(float(run.curve.steps[-1]))
-    notes = {}
-    for (arena, unit), by_name in ends.items():
-        usual = {name: median(own) for name, own in by_name.items()}
-        short, long = min(usual, key=usual.__getitem__), max(usual, key=usual.__getitem__)
-        if usual[short] < SHORT * usual[long]:
-            notes[arena] = (
-                f"On {arena} the budgets differ: {spoken(long)} ran for {usual[long]:,.0f} {unit}, "
-                f"and {spoken(short)} for {usual[short]:,.0f}."
-            )
-        elif uneven := [name for name, own in by_name.items() if min(own) < SHORT * max(own)]:
-            notes[arena] = (
-                f"On {arena} the scored runs of {listed(map(spoken, uneven))} did not all run for as long."
-            )
-    return notes
+def about_budgets(budgets: Mapping[str, Budgets]) -> Iterator[str]:
+    for arena, own in budgets.items():
+        if own.shared_step is not None:
+            outcome = f"All are scored as they stood at {own.shared_step:,.0f} (--whole-runs turns this off)."
+        else:
+            outcome = "Each is scored at its own end."
+        span = f"from {own.shortest:,.0f} to {own.longest:,.0f} {own.unit}"
+        yield f"On {arena} the budgets differ, {span}. {outcome}"
 
 
 def about_scores(
-    scores: Scores, panel: Panel, scales: Mapping[str, Scale], options: Options
+    scores: Scores, panel: Panel, scales: Mapping[str, Scale], options: Options, asked: Options
 ) -> Iterator[str]:
     names, arenas = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
     if single := sum(len(values) == 1 for values in scores.values()):
@@ -94,11 +83,11 @@ def about_scores(
     if unscaled := [arena for arena in panel.arenas if arena not in scales]:
         cause = "no reference scores" if options.normalise == "reference" else "a missing or zero baseline"
         yield f"The aggregates leave out {listed(unscaled)}, which cannot be normalised with {cause}."
-    if options.normalise == "none" and len(panel.arenas) > 1:
+    if asked.normalise == "none" and len(panel.arenas) > 1:
         means = [median(float(scores[name, arena].mean()) for name in panel.names) for arena in panel.arenas]
         if min(means) < 0 < max(means) or max(map(abs, means)) > _UNEQUAL_SCALES * min(map(abs, means)):
-            yield "The tasks are on different scales, so normalise them before you read the aggregates."
-    if options.normalise in ("min-max", "baseline"):
+            yield "The tasks seem to be on different scales, and were pooled without normalising, as asked."
+    if options.normalise in ("min-max", "baseline") and len(panel.names) > 1:
         yield f"The {options.normalise} scale comes from these same runs, and the intervals take it as fixed."
     if options.normalise == "none" and options.statistic == "optimality_gap":
         yield "The optimality gap is the shortfall from a score of 1, which suits only normalised scores."

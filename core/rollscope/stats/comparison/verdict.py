@@ -1,10 +1,11 @@
 """Puts what the duels support into one true sentence, and says what would settle the rest."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rollscope.formats.logs.names import spoken
+from rollscope.stats.comparison.budgets import Budgets
 from rollscope.stats.comparison.contest import Duel, Scores
 from rollscope.stats.comparison.options import Options
 from rollscope.stats.comparison.panel import Panel
@@ -19,7 +20,25 @@ class Verdict:
     """How many more seeds would settle what is open."""
 
 
-def give_verdict(scores: Scores, panel: Panel, duels: Sequence[Duel], options: Options) -> Verdict:
+def give_verdict(
+    scores: Scores,
+    panel: Panel,
+    duels: Sequence[Duel],
+    options: Options,
+    budgets: Mapping[str, Budgets],
+    diverged: Counter[tuple[str, str]],
+) -> Verdict:
+    found = _on_scores(scores, panel, duels, options, budgets)
+    lost = Counter(name for name, _ in diverged.elements())
+    if not lost:
+        return found
+    whose = listed(f"{counted(count, 'run')} of {spoken(name)}" for name, count in lost.items())
+    return Verdict(f"{found.sentence} {whose} diverged.", found.advice)
+
+
+def _on_scores(
+    scores: Scores, panel: Panel, duels: Sequence[Duel], options: Options, budgets: Mapping[str, Budgets]
+) -> Verdict:
     if not scores:
         return Verdict("No run has a score yet.", "The notes say why each was left out.")
     if len(panel.names) == 1:
@@ -34,8 +53,19 @@ def give_verdict(scores: Scores, panel: Panel, duels: Sequence[Duel], options: O
             "Train at least three seeds of each, and five if you can.",
         )
     found = _Ruling(panel, own, _noun(options)).verdict()
+    sentence = f"{found.sentence[:-1]}{_budget_clause(panel, budgets)}."
     # A table with no task column has one task, which needs no mention.
-    return Verdict(found.sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
+    return Verdict(sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
+
+
+def _budget_clause(panel: Panel, budgets: Mapping[str, Budgets]) -> str:
+    own = {arena: budgets[arena] for arena in panel.arenas if arena in budgets}
+    if uneven := [arena for arena, one in own.items() if one.shared_step is None]:
+        return f", but with unequal budgets on {listed(uneven)}"
+    steps = {f"{one.shared_step:,.0f} {one.unit}" for one in own.values()}
+    if len(steps) == 1 and len(own) == len(panel.arenas):
+        return f", compared at {steps.pop()}"
+    return ", compared at a shared step" if own else ""
 
 
 def _noun(options: Options) -> str:
@@ -146,6 +176,8 @@ class _Ruling:
             return ""
         within_reach = [duel for duel in self._open if duel.more_seeds is not None]
         if not within_reach:
+            if flattered := [spoken(duel.ahead) for duel in self._open if duel.by_survivors]:
+                return f"{flattered[0]} is ahead only among the runs that did not diverge."
             if not any(duel.margin for duel in self._open):
                 return "The open scores are equal, so more seeds are unlikely to part them."
             return f"The open gaps are too small to settle with {MOST_SEEDS} seeds each."

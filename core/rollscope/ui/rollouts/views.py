@@ -6,6 +6,8 @@ from functools import partial
 import streamlit as st
 
 from rollscope.api.exhibits import rollouts as exhibits
+from rollscope.api.exhibits.protocols import seed_range
+from rollscope.api.proof import Verdict
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import can_resume, resume_job, start_rollout
 from rollscope.errors import UsageError
@@ -24,6 +26,12 @@ _VIEWS = {"policy": "By policy", "step": "By step"}
 _VERDICT_BADGES = {
     "matches": ":green-badge[:material/check: matches]",
     "differs": ":orange-badge[:material/warning: differs]",
+    "too few episodes to tell": ":blue-badge[:material/help: too few episodes to tell]",
+}
+_VERDICT_VERBS: dict[Verdict, tuple[str, str]] = {
+    "matches": ("matches", "match"),
+    "differs": ("differs", "differ"),
+    "too few episodes to tell": ("has too few episodes to tell", "have too few episodes to tell"),
 }
 
 
@@ -53,11 +61,17 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
 def summary_line(results: Rollouts) -> str:
     """How the episodes were run, and how many scores agree with their logs."""
     actions = " or ".join(dict.fromkeys(r.actions for r in results if r.policy not in ("noop", "random")))
-    seeds = results[0]._record.seeds
-    starts = f"Seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"Seed {seeds[0]}"
+    seeds = sorted({seed for rollout in results for seed in rollout.seeds})
+    starts = f"{'Seeds' if len(seeds) > 1 else 'Seed'} {seed_range(seeds)}"
+    if (fewest := min(len(rollout.seeds) for rollout in results)) < len(seeds):
+        starts += f", of which some policies played only {fewest:,}"
     verdicts = Counter(rollout.proof.verdict for rollout in results)
-    logged = verdicts["matches"] + verdicts["differs"]
-    agreement = f" {verdicts['matches']} of {counted(logged, 'logged score')} reproduced." if logged else ""
+    counts = [
+        f"{verdicts[verdict]} {one if verdicts[verdict] == 1 else several}"
+        for verdict, (one, several) in _VERDICT_VERBS.items()
+        if verdicts[verdict]
+    ]
+    agreement = f" Against their logs: {', '.join(counts)}." if counts else ""
     return f"{starts}{actions and f', {actions} actions'}.{agreement} Click a dot to watch that episode."
 
 

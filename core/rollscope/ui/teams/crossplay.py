@@ -15,7 +15,9 @@ from rollscope.ui.text import errors_shown, show_notes
 
 _CHART = "crossplay_matrix"
 _HOW_TO_READ = "Each row's team plays with one agent of the column's. On the diagonal it is unchanged."
-_TERMS = "Gain is the return above the better of a random and a no-op team. ± is a cell's 95% interval."
+_TERMS = (
+    "Gain is the return above the better of a random and a no-op team. Beneath a mean is its 95% interval."
+)
 
 
 def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) -> None:

@@ -1,0 +1,47 @@
+"""What a return depends on besides the policy: the env, its arguments and the step cap."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from rollscope.specs import RolloutSpec
+from rollscope.stats.ranges import UNBOUNDED, Range, return_range
+
+# The time limit shows in the step cap, and how an env is drawn changes no return.
+_BESIDE_THE_POINT = ("max_episode_steps", "render_mode")
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Returns can be compared only where these are equal."""
+
+    env: str
+    arguments: frozenset[str]
+    """Each as `name=value`."""
+    max_steps: int
+
+    @classmethod
+    def of(cls, spec: RolloutSpec) -> Self:
+        arguments = (
+            f"{name}={json.dumps(int(value) if _is_whole(value) else value, sort_keys=True)}"
+            for name, value in spec.env.kwargs.items()
+            if name not in _BESIDE_THE_POINT
+        )
+        return cls(spec.env.id, frozenset(arguments), spec.max_steps)
+
+    def name_among(self, others: Sequence["Conditions"]) -> str:
+        """The env's id, with whatever tells these conditions from others in the same env."""
+        namesakes = [self, *(other for other in others if other.env == self.env)]
+        details = sorted(self.arguments - frozenset.intersection(*(one.arguments for one in namesakes)))
+        if len({one.max_steps for one in namesakes}) > 1:
+            details.append(f"up to {self.max_steps:,} steps")
+        return f"{self.env} ({', '.join(details)})" if details else self.env
+
+
+def possible_returns(spec: RolloutSpec | None) -> Range:
+    return UNBOUNDED if spec is None else return_range(spec.env.id, spec.env.kwargs, spec.max_steps)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, float) and value.is_integer()
