@@ -56,7 +56,11 @@ class _Step(NamedTuple):
 
 def is_surely_raw(spec: EnvSpec, rows: Array) -> bool:
     """Whether observations [n, inputs] keep a rule of the env that no scaling would."""
-    groups = _UNIT_LENGTH.get(_stock_name(spec), [])
+    name = _stock_name(spec)
+    if name in _SWITCHES:
+        switches = rows[:, _SWITCHES[name]]
+        return bool(np.isin(switches, (0, 1)).all() and switches.any())
+    groups = _UNIT_LENGTH.get(name, [])
     return bool(groups) and all(
         np.allclose(np.square(rows[:, group]).sum(1), 1, atol=1e-3) for group in groups
     )
@@ -87,7 +91,7 @@ def cannot_follow(spec: EnvSpec, before: Array, after: Array) -> bool:
         return False
     if (seen := _random_play(_key(spec))) is None:
         return False
-    reach = _LEAP * np.abs(np.diff(seen, axis=1)).max(axis=(0, 1)) + _SLACK
+    reach = _LEAP * np.abs(np.diff(seen, axis=1)).max(axis=(0, 1)) + _SLACK * seen.std(axis=(0, 1))
     margin = reach + np.ptp(seen[:, 0], axis=0)
     leaps = (np.abs(after - before) > reach).mean(axis=1) >= 0.5
     no_start = _outside(after, seen[:, 0].min(axis=0) - margin, seen[:, 0].max(axis=0) + margin).any(axis=1)
@@ -121,7 +125,8 @@ def _stock_name(spec: EnvSpec) -> str:
 
 
 def _outside(values: Array, low: Array, high: Array) -> Array:
-    outside: Array = (values < low - _SLACK) | (values > high + _SLACK)
+    slack = _SLACK * np.minimum(1, high.astype(float) - low)
+    outside: Array = (values < low - slack) | (values > high + slack)
     return outside
 
 

@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rollscope.files import atomic_write
+from rollscope.formats.checkpoints.sb3_zip import NORMALISED_KEY
 
 # Training state that a checkpoint does not need; the log folder would also leak a local path.
 _LEFT_OUT = ["_last_obs", "_last_original_obs", "ep_info_buffer", "ep_success_buffer", "tensorboard_log"]
@@ -67,6 +68,9 @@ def save_model(model: BaseAlgorithm, checkpoint: Path) -> None:
         module.optimizer for module in model.policy.modules() if hasattr(module, "optimizer")
     ]
     moments = {optimiser: optimiser.state for optimiser in optimisers if optimiser is not None}
+    # The last observations are left out, and with them the only trace of VecNormalize in a zip.
+    normaliser = model.get_vec_normalize_env()
+    setattr(model, NORMALISED_KEY, normaliser is not None and normaliser.norm_obs)
     try:
         for optimiser in moments:
             optimiser.state = {}

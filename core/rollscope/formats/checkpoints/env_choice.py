@@ -1,6 +1,5 @@
 """Picks the env for a checkpoint and rebuilds the view of it that the policy was trained on."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from rollscope.envs.resolve import CONTACT_FORCES, current_env, successor_differ
 from rollscope.envs.spaces import describe_space, same_bounds
 from rollscope.envs.wrappers import sb3_channels_order
 from rollscope.errors import MismatchError, RollscopeError
+from rollscope.formats.checkpoints.atari_choice import usual_pipelines
 from rollscope.formats.checkpoints.env_guess import family, likely_envs
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
@@ -24,11 +24,9 @@ from rollscope.formats.checkpoints.wrapper_signs import unit_range
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers, evaluation_kwargs, training_kwargs
 from rollscope.formats.items import Item
 from rollscope.formats.plan import Alternative, Overrides, QuestionError
-from rollscope.specs import EnvSpec, Json, WrapperSpec
+from rollscope.specs import EnvSpec, WrapperSpec
 
 _MOST_LISTED = 8
-_HALF_A_SKIP = 2
-_SB3_FRAMES = WrapperSpec(name="atari")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +65,7 @@ class EnvChooser:
             env_id = trained_on  # So that it keeps whatever makes the successor behave alike.
         elif trained_on is not None and env_id != trained_on:
             notes.append(f"It was trained on {trained_on}, not on {env_id}.")
-        spec, more = self._view(env_id, overrides.env_kwargs)
+        spec, more = self._view(env_id, overrides)
         if overrides.env is None and (difference := successor_difference(env_id)):
             raise QuestionError(
                 f"{self._item.path} was trained on {env_id}, which is retired. {spec.id} {difference}. "
@@ -133,7 +131,7 @@ class EnvChooser:
         homes = [spec] if is_own else []
         if overrides.env_kwargs or env_id != (self._item.env or env_id):
             with suppress(RollscopeError):
-                homes.append(self._view(self._item.env or env_id, {})[0])
+                homes.append(self._view(self._item.env or env_id, Overrides())[0])
         return tuple(homes)
 
     def _with_trained_actions(self, spec: EnvSpec, homes: Sequence[EnvSpec]) -> tuple[EnvSpec, list[str]]:
@@ -162,10 +160,10 @@ class EnvChooser:
             "gymnasium.wrappers.RescaleAction with its bounds, or gymnasium.wrappers.ClipAction."
         )
 
-    def _view(self, env_id: str, given_kwargs: Json) -> tuple[EnvSpec, list[str]]:
+    def _view(self, env_id: str, overrides: Overrides) -> tuple[EnvSpec, list[str]]:
         agent = self._agent
         configured = evaluation_kwargs(self._run) if self._is_own(env_id) else {}
-        base, swap_notes = current_env(env_id, {**configured, **given_kwargs})
+        base, swap_notes = current_env(env_id, {**configured, **overrides.env_kwargs})
         spec, notes = self._with_configured_wrappers(base), list(swap_notes)
         if configured and configured != training_kwargs(self._run):
             notes.append(f"The env has the run's eval_env_kwargs, {configured}, as its evaluations had.")
@@ -174,8 +172,8 @@ class EnvChooser:
 
         view = view_of(spec)
         if not self._wrappers and (agent.observation_space is None or not agent.fits(*view[:2])):
-            for wrappers, note in self._usual_wrappers(spec):
-                if agent.fits(*view_of(guess := _with(spec, *wrappers))[:2]):
+            for guess, note in self._usual_wrappers(spec, overrides):
+                if agent.fits(*view_of(guess)[:2]):
                     spec, view = guess, view_of(guess)
                     notes.append(f"No config says how observations were prepared, so {note}.")
                     break
@@ -193,38 +191,24 @@ class EnvChooser:
             spec = _with(spec, replace(wrapper, kwargs=kwargs))
         return spec
 
-    def _usual_wrappers(self, spec: EnvSpec) -> Iterator[tuple[tuple[WrapperSpec, ...], str]]:
+    def _usual_wrappers(self, spec: EnvSpec, overrides: Overrides) -> Iterator[tuple[EnvSpec, str]]:
         """Only those that leave a mark on the observation's shape which nothing else would."""
         wanted = self._agent.observation_space
         shape = (4, 84, 84) if wanted is None else wanted.shape or ()
         observations = view_of(spec).observations
         if atari.is_atari(spec.id) and len(shape) == len(observations.shape or ()) == 3:
-            yield from self._atari_pipelines(spec, min(shape))
+            yield from usual_pipelines(Path(self._item.path), self._agent, spec, min(shape), overrides)
         elif (
             wanted is not None and isinstance(observations, spaces.Dict) and "mission" in observations.spaces
         ):
             for name in ("ImgObsWrapper", "FlatObsWrapper"):
-                yield (WrapperSpec(name=name),), f"MiniGrid's {name} was used"
+                yield _with(spec, WrapperSpec(name=name)), f"MiniGrid's {name} was used"
         elif (
             isinstance(observations, spaces.Dict | spaces.Tuple)
             and observations.is_np_flattenable
             and wanted is not None
         ):
-            yield (WrapperSpec(name="flatten"),), "they were flattened into one vector"
-
-    def _atari_pipelines(self, spec: EnvSpec, stack: int) -> Iterator[tuple[tuple[WrapperSpec, ...], str]]:
-        agent = self._agent
-        on_top = f", which repeats each action 4 times on top of {spec.id}'s own frame skip"
-        repeats = on_top if atari.skips_frames(spec) else ""
-        if agent.atari_pipeline == "baselines":
-            yield atari.baselines_atari(spec.id).wrappers, "OpenAI Baselines' Atari pipeline was used"
-        if _is_cleanrls(agent, Path(self._item.path)):
-            yield atari.cleanrl_atari_wrappers(), f"CleanRL's Atari pipeline was used{repeats}"
-        # `make_atari_env` puts `Monitor` beneath its frame skip, so that counts four steps for each action.
-        counted = agent.traces.monitored_steps_per_action if agent.traces else None
-        always_skip = agent.traces is not None and (counted is None or counted > _HALF_A_SKIP)
-        note = f"Stable-Baselines3's Atari pipeline was used{repeats if always_skip else ''}"
-        yield atari.sb3_atari_wrappers(spec, stack, always_skip=always_skip), note
+            yield _with(spec, WrapperSpec(name="flatten")), "they were flattened into one vector"
 
     def _with_masks(self, spec: EnvSpec) -> EnvSpec:
         with closing(make_base_env(spec)) as env:
@@ -261,23 +245,11 @@ class EnvChooser:
         if trained != evaluated and evaluated.keys() <= trained.keys() and not overrides.env_kwargs:
             label = "With the env arguments of training"
             yield Alternative(label=label, overrides=replace(overrides, env_kwargs=trained))
-        if _SB3_FRAMES in spec.wrappers and not self._wrappers and atari.skips_frames(spec):
-            kwargs = {**overrides.env_kwargs, "frameskip": 1}
-            yield Alternative(label="At 4 frames an action", overrides=replace(overrides, env_kwargs=kwargs))
         is_uncertain = env_id != spec.id or not (self._run.env or overrides.env)
         if is_uncertain:
             for name in envs_worth_trying(continuous=package_for(spec.id) is MUJOCO):
                 if name != spec.id and family(name) == family(spec.id) and self._fits(name):
                     yield _on(name, overrides)
-
-
-def _is_cleanrls(agent: SavedAgent, path: Path) -> bool:
-    """By its suffix, its run's name, or the name that CleanRL's scripts give their first layer."""
-    return agent.kind == "state-dict" and (
-        path.suffix == ".cleanrl_model"
-        or re.search(r"__\w*atari\w*__\d+__\d+", str(path)) is not None
-        or "'network.0.weight'" in str(agent.options.get("network"))
-    )
 
 
 def _on(env_id: str, overrides: Overrides) -> Alternative:

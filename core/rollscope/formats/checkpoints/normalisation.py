@@ -95,7 +95,7 @@ class _Chooser:
             return "its config.yml says so" if self._configured else None
         if agent.normalised and not missed_vec_normalize(agent, self._homes):
             if agent.traces:
-                return "its zip holds a raw observation, which only VecNormalize leaves there"
+                return "its zip shows that it ran under VecNormalize"
             return "the script that writes such weights normalises them"
         return None if self._run.is_recorded else changed_observations(agent, self._homes)
 
@@ -128,7 +128,7 @@ class _Chooser:
             return Normalisation(state="unused", alternatives=() if self._run.config else self._others[:1])
         if self._agent.hides_normalisation:
             raise self._question(
-                "is in a format that does not record whether observations were normalised, and no statistics "
+                "does not record whether observations were normalised, and no statistics "
                 "were found. If they were, its score on raw ones would be wrong."
             )
         was_checked = self._agent.traces is not None and bool(self._agent.traces.last_seen)

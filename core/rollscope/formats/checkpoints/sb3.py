@@ -84,6 +84,8 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         observation_space=observation_space,
         action_spaces=(saved_space(data, "action_space", path),),
         normalised=_had_vec_normalize(data, algorithm),
+        # `save` was told to exclude the last observation.
+        hides_normalisation="_last_obs" not in data,
         traces=Traces(lambda key: unpickled(data, key, path), system, on_policy=algorithm in _ON_POLICY),
         gamma=discount(data),
         value_caveat=ENTROPY_BONUS if algorithm in ("SAC", "TQC", "CrossQ") else None,
@@ -250,6 +252,8 @@ def _shown(value: object) -> str:
 
 def _had_vec_normalize(data: Mapping[str, Any], algorithm: str) -> bool | None:
     """An on-policy algorithm keeps a raw observation only under `VecNormalize`. The others always do."""
+    if isinstance(recorded := data.get(sb3_zip.NORMALISED_KEY), bool):
+        return recorded
     if algorithm not in _ON_POLICY or "_last_original_obs" not in data:
         return None
     if data["_last_original_obs"] is not None:

@@ -13,6 +13,8 @@ from rollscope.formats.checkpoints.listing import Listing
 from rollscope.formats.checkpoints.runs import whole_number
 
 WEIGHTS_ENTRY = "policy.pth"
+NORMALISED_KEY = "_normalised_observations"
+"""In the zips that Rollscope trains: whether `VecNormalize` scaled the observations."""
 _FIRST_HEADER = struct.Struct("<4s4xH4xI4xI8s")
 _DIRECTORY_BYTES = 1024
 _LARGEST_PEEK = 2**23

@@ -54,6 +54,11 @@ class Traces:
         """Of the last episodes, in steps of the env beneath `Monitor`."""
         return [length for length, _ in self._episodes]
 
+    @property
+    def has_every_episode(self) -> bool:
+        """So the first of them were played by an untrained policy."""
+        return len(self._episodes) < _KEPT_EPISODES and not self._value("_num_timesteps_at_start")
+
     @cached_property
     def monitored_steps_per_action(self) -> float | None:
         """Roughly. It is above 1 where a wrapper outside `Monitor` repeated each action."""
