@@ -40,6 +40,8 @@ class Episode:
     """[T + 1, p], enough to draw each step without simulating it."""
     film: bytes | None = None
     """An MP4 of T + 1 frames, kept only for an env that can be neither posed nor replayed."""
+    checksums: Array | None = None
+    """[T + 1], of the env's observations. Kept for an episode that ran after others in one env."""
 
     def __post_init__(self) -> None:
         steps = self.length

@@ -1,19 +1,21 @@
 """The modules that the user named with `--import`: the only code from outside that ever runs."""
 
-import hashlib
 import importlib
-import os
+import importlib.util
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from rollscope.errors import UsageError, describe_error
+from rollscope.user_sources import Sources, find_sources, is_installed
 
 # A spec's `code` holds these beside the hashes of the user's modules.
 _RESERVED = ("engine", "simulator", "network", "device")
 _source_hashes: dict[str, str] = {}
+"""As they were when this process imported them."""
+_on_disk: dict[str, Sources] = {}
 
 
 def import_modules(names: Iterable[str]) -> None:
@@ -30,6 +32,9 @@ def import_modules(names: Iterable[str]) -> None:
             raise UsageError(f"--import {given}: Rollscope uses the name '{name}' itself. Rename the module.")
         if name not in _source_hashes and str(folder) not in sys.path:
             sys.path.append(str(folder))
+        if name not in _source_hashes:
+            importlib.invalidate_caches()
+            _drop_stale_bytecode(before := find_sources(name))
         try:
             module = importlib.import_module(name)
         except Exception as error:
@@ -41,21 +46,41 @@ def import_modules(names: Iterable[str]) -> None:
         if given.endswith(".py") and found != Path(given).resolve():
             raise UsageError(f"--import {given}: Python finds another '{name}' first, {found}. Rename yours.")
         if name not in _source_hashes:
-            _source_hashes[name] = _hash_source(module)
+            # Found again, because importing it may have added to the search path.
+            _on_disk[name] = find_sources(name)
+            _drop_stale_bytecode(_on_disk[name])
+            edited = any(not before.is_current(file) for file in before.files.values())
+            _source_hashes[name] = "edited while it was imported" if edited else _on_disk[name].hash
 
 
 def imported_modules() -> dict[str, str]:
-    """Each trusted module with a hash of its source, so that editing one outdates cached results."""
+    """Each trusted module, with a hash of its sources as this process imported them."""
     return dict(_source_hashes)
 
 
+def module_sources() -> dict[str, Sources]:
+    """Each trusted module's sources as they are on disk now, which is what a new worker would run."""
+    names = list(_source_hashes)
+    for name in names:
+        if name not in _on_disk or not _on_disk[name].are_current():
+            importlib.invalidate_caches()
+            _on_disk[name] = find_sources(name)
+    return {name: _on_disk[name] for name in names}
+
+
+def current_modules() -> dict[str, str]:
+    """The hashes of `module_sources`. They go in a cache key, so that an edit outdates stored results."""
+    return {name: sources.hash for name, sources in module_sources().items()}
+
+
 def check_unchanged(planned: Mapping[str, str]) -> None:
-    """A worker may have imported another edition of a module than the one that results are filed under."""
-    for name, found in _source_hashes.items():
+    """For a worker, before its work and after: a module may be imported as late as the last step."""
+    for name, found in (*_source_hashes.items(), *current_modules().items()):
         if planned.get(name, found) != found:
             raise UsageError(
-                f"The module {name} is not as it was when this job was planned. If you have edited it, "
-                "restart Rollscope or the notebook; if it is installed on a cluster, install the same there."
+                f"The module {name}, or one that it imports, is not as it was when this job was planned. If "
+                "you have edited it, launch the job anew; if it is installed on a cluster, "
+                "install the same there."
             )
 
 
@@ -82,9 +107,10 @@ def resolve(reference: str) -> Any:
     return found
 
 
-def _hash_source(module: ModuleType) -> str:
-    folders = getattr(module, "__path__", [])
-    sources = [source for folder in folders for source in sorted(Path(folder).rglob("*.py"))]
-    if not sources and (file := getattr(module, "__file__", None)) and os.access(file, os.R_OK):
-        sources = [Path(file)]
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+def _drop_stale_bytecode(sources: Sources) -> None:
+    """Python goes by size and whole seconds, so it would run the old code after a quick, small edit."""
+    for path in sources.files.values():
+        with suppress(OSError):
+            compiled = Path(importlib.util.cache_from_source(str(path)))
+            if not is_installed(path) and compiled.stat().st_mtime_ns <= path.stat().st_ctime_ns:
+                compiled.unlink()

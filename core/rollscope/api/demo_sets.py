@@ -209,12 +209,13 @@ def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
         env: the env that they were recorded in, where neither the file nor its path says.
     """
     source = source_path(path)
-    contents = open_demonstrations(source)
-    contents = replace(contents, env=env or contents.env)
+    contents = open_demonstrations(source).in_env(env)
     names: tuple[str, ...] = GRID_ACTIONS if contents.kind == "grids" else ()
     if contents.env and (env or not names):
         try:
-            facts = open_workspace().runner.quick.submit(env_facts, contents.env).result()
+            facts = (
+                open_workspace().runner.quick.submit(env_facts, contents.env, contents.env_kwargs).result()
+            )
             # The Grand Challenge's players had a whole joystick, whatever the game needs.
             if contents.has_actions and not (facts.kind == "frames" and contents.action_count == _JOYSTICK):
                 contents, names = within_actions(contents, facts, source), names or facts.action_names

@@ -87,7 +87,13 @@ def demonstration_track(demos: "DemoSet", index: int) -> Track:
     alone = demos._contents.take([index])
     (episode,), film = alone.episodes, None
     if can_draw(alone, episode):
-        identity = [inspection.fingerprints(alone)[0].hex(), alone.env, alone.timing, episode.seed]
+        identity = [
+            inspection.fingerprints(alone)[0].hex(),
+            alone.env,
+            alone.env_kwargs,
+            alone.timing,
+            episode.seed,
+        ]
         film = open_workspace().films.request(f"demo-{digest(identity)}", partial(draw_demonstration, alone))
     about = [
         f"number {demos._numbers[index]}",

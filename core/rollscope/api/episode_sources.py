@@ -20,7 +20,7 @@ from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.progress import Progress
 from rollscope.rewards.experience import EpisodeSet
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, Json
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import open_workspace
 
@@ -87,7 +87,7 @@ def gather_episodes(
     if policies:
         options = dict(rollout or {})
         if all(policy in BASELINES for policy in policies):
-            options["env"] = options.get("env") or next((one.env for one in rollouts if one.env), default_env)
+            options |= _env_for_baselines(options, rollouts, sets, default_env)
         try:
             rollouts += start_rollout(*policies, **options).wait(progress)
         except CancelledError:
@@ -103,6 +103,17 @@ def gather_episodes(
         errors.append(f"No checkpoint has a step from {steps[0]} to {steps[1]}. Widen the range.")
     unique = {(one.source, one.name): one for one in sets}
     return Gathered(sets=list(unique.values()), errors=errors).keeping(lambda _: None)
+
+
+def _env_for_baselines(
+    options: Json, rollouts: Sequence[Rollout], sets: Sequence[EpisodeSet], default_env: str | None
+) -> Json:
+    """Beside other sources they play in the very env that those did, unless they are told another."""
+    specs = [one._record.spec.env for one in rollouts if one._record.spec]
+    specs += [one.env for one in sets if one.env and one.env.kwargs]
+    env = options.get("env") or (specs[0].id if specs else default_env)
+    recorded = next((spec.kwargs for spec in specs if spec.id == env), {})
+    return {"env": env, "env_kwargs": {**recorded, **(options.get("env_kwargs") or {})}}
 
 
 def rollout_set(rollout: Rollout) -> EpisodeSet:
@@ -132,18 +143,38 @@ def demonstration_sets(path: Path) -> Iterable[EpisodeSet]:
     if whole.kind == "none":
         raise UsageError(f"{path} holds lengths and returns, but no observations for a reward to read.")
     is_ladder = any(episode.noise for episode in whole.episodes)
+    env = _env_of(whole)
     for found in whole.by_noise():
         noise = found.episodes[0].noise
         yield EpisodeSet(
             name=printable(path.name) + (f", ε = {noise:g}" if is_ladder and noise is not None else ""),
             source=str(path),
             episodes=[_flattened(one) for one in found.episodes] if found.kind == "grids" else found.episodes,
-            # The game says which rows to mask.
-            env=EnvSpec(id=found.env) if found.env and found.kind == "frames" else None,
+            env=env,
             noise=noise,
             has_actions=found.has_actions,
             notes=(*found.problems, *found.notes, *_caveats(found)),
         )
+
+
+def _env_of(found: Demonstrations) -> EnvSpec | None:
+    if found.env and found.kind == "frames":
+        return EnvSpec(id=found.env)  # The game says which rows to mask.
+    if not (found.env and found.env_kwargs):
+        return None
+    # The arguments must outlive an env that is named by its id alone.
+    try:
+        return open_workspace().runner.quick.submit(_recorded_env, found.env, found.env_kwargs).result()
+    except CancelledError:
+        raise
+    except RollscopeError:
+        return None  # No such env is here. A reward can still be fitted or audited.
+
+
+def _recorded_env(env_id: str, kwargs: Json) -> EnvSpec:
+    from rollscope.envs.recorded import recorded_env
+
+    return recorded_env(env_id, kwargs)[0]
 
 
 def _flattened(episode: Episode) -> Episode:

@@ -80,7 +80,7 @@ def plan_trial(item: Item, record: PolicyRecord, options: TrialOptions) -> dict[
     roles = {LEARNER: learner(_SUBJECTS[record.method])}
     if checkpoint := options.demonstrator or record.teacher.policy:
         try:
-            roles[DEMONSTRATOR] = _plan_demonstrator(checkpoint, plan.env.id, options)
+            roles[DEMONSTRATOR] = _plan_demonstrator(checkpoint, plan.env, options)
         except RollscopeError as error:
             if options.demonstrator:
                 raise
@@ -94,13 +94,14 @@ def plan_trial(item: Item, record: PolicyRecord, options: TrialOptions) -> dict[
     return roles
 
 
-def _plan_demonstrator(path: str, env: str, options: TrialOptions) -> RolloutRecord:
+def _plan_demonstrator(path: str, env: EnvSpec, options: TrialOptions) -> RolloutRecord:
     items = [item for item in scan_paths([existing_path(path)]) if item.kind == "checkpoint"]
     if len(items) != 1:
         raise UsageError(
             f"{path} holds {counted(len(items), 'checkpoint')}. Name the demonstrator's own file."
         )
-    return replace(plan_checkpoint(items[0], Overrides(env=env), options.shared), name="Demonstrator")
+    overrides = Overrides(env=env.id, env_kwargs=env.kwargs)
+    return replace(plan_checkpoint(items[0], overrides, options.shared), name="Demonstrator")
 
 
 @dataclass(frozen=True, repr=False)

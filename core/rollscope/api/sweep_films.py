@@ -59,7 +59,7 @@ def pair_track(pair: "Pair", seed: int, *, camera: Camera = "top", ideal: bool =
         curves.append(Curve(panel="Distance to subgoal", values=distances, colour=PALETTE[4]))
     if camera != "top":
         name, env = f"{rollout._record.key}-{camera}", _filmed_env(rollout, camera)
-        track = replace(track, film=open_workspace().films.of_episode(name, env, episode))
+        track = replace(track, film=open_workspace().film_of(rollout._record, episode, name, env))
     scores = pair._ideal_scores if ideal else pair._scores
     scored = dict(zip(scores.seeds, scores.returns, strict=True)).get(seed)
     if scored is not None and not math.isclose(scored, episode.true_return or 0, abs_tol=0.5):

@@ -33,7 +33,7 @@ def episode_track(rollout: "Rollout", seed: int, *, step: int = 0) -> Track:
         title=rollout.name,
         subtitle=" · ".join(filter(None, facts)),
         steps=episode.length,
-        film=open_workspace().films.of_episode(record.key, record.spec.env, episode),
+        film=open_workspace().film_of(record, episode, record.key, record.spec.env),
         curves=curves,
         first_step=step,
     )

@@ -1,8 +1,8 @@
 """Fills each position of a piece with its first attempt that is good enough to keep."""
 
 import io
-from collections.abc import Iterator
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import replace
 from functools import partial
 
@@ -11,29 +11,42 @@ import numpy as np
 from rollscope.demos.pieces import Attempts, reasons_text, succeeded
 from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import ATTEMPTS, attempt_seed, position_of
+from rollscope.envs.wrappers import Env
 from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
 from rollscope.policies.protocol import Policy
-from rollscope.rollout.engine import stream_episodes
+from rollscope.rollout.engine import PlainLoop, stream_episodes
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.rollout.replay import replay_observations
 from rollscope.specs import EnvSpec
 
 PATIENCE = 300
 """Attempts dropped in a row before the run stops. An agent that succeeds once in twenty gets through."""
 _ERROR = "raised an error"
+_Run = Callable[[list[int]], Iterator[Episode]]
 
 
-def fill_piece(policy: Policy, plan: GenerationPlan, piece: Piece) -> Attempts:
+def fill_piece(load_policy: Callable[[Env | None], Policy], plan: GenerationPlan, piece: Piece) -> Attempts:
+    """`load_policy` is given the env that the policy is to play in, if there is just one."""
     found, in_a_row = Attempts(), 0
-    # BabyAI prints every layout that it rejects.
-    with redirect_stdout(io.StringIO()) if plan.kind == "grids" else nullcontext():
+    spec, grids = plan.sources[piece.source].spec, plan.kind == "grids"
+    keep = "image" if grids else None
+    with ExitStack() as stack:
+        if grids:  # BabyAI prints every layout that it rejects.
+            stack.enter_context(redirect_stdout(io.StringIO()))
+        run: _Run
+        if EnvHabits.of(spec) is None:
+            run = partial(stream_episodes, load_policy(None), spec, keep=keep, reuse_envs=grids)
+        else:
+            loop = stack.enter_context(closing(PlainLoop(spec, keep=keep)))
+            run = partial(loop.play, load_policy(loop.env))
         for attempt in range(ATTEMPTS):
             positions = [place for place in range(piece.start, piece.stop) if place not in found.kept]
             if not positions:
                 return found
             seeds = [attempt_seed(piece.split, plan.seed, place, attempt) for place in positions]
-            for outcome in _outcomes(policy, plan, piece.source, seeds):
+            for outcome in _outcomes(run, plan, seeds):
                 if isinstance(outcome, EpisodeError):
                     reason: str | None = _ERROR
                     found.last_error = str(outcome)
@@ -47,12 +60,8 @@ def fill_piece(policy: Policy, plan: GenerationPlan, piece: Piece) -> Attempts:
     raise _keeps_failing(plan, piece, found)
 
 
-def _outcomes(
-    policy: Policy, plan: GenerationPlan, source: int, seeds: list[int]
-) -> Iterator[Episode | EpisodeError]:
+def _outcomes(run: _Run, plan: GenerationPlan, seeds: list[int]) -> Iterator[Episode | EpisodeError]:
     """An error ends a whole batch, so its unfinished episodes then run alone, to the same results."""
-    spec, grids = plan.sources[source].spec, plan.kind == "grids"
-    run = partial(stream_episodes, policy, spec, keep="image" if grids else None, reuse_envs=grids)
     waiting = dict.fromkeys(seeds)
     try:
         for episode in run(seeds):

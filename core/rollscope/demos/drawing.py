@@ -28,7 +28,7 @@ _STATES: dict[str, Callable[[Array], Any]] = {
 
 def can_draw(demos: Demonstrations, episode: Demonstration) -> bool:
     if demos.kind == "vectors":
-        return demos.env is not None and (_is_posable(demos.env) or episode.seed is not None)
+        return demos.env is not None and (_is_posable(demos) or episode.seed is not None)
     shape = () if episode.observations is None else episode.observations.shape
     return demos.kind in ("grids", "frames") or (len(shape) == 4 and shape[3] in (1, 3))
 
@@ -40,7 +40,7 @@ def draw_demonstration(demos: Demonstrations, path: Path) -> float:
     episode = demos.episodes[0]
     assert episode.observations is not None
     if demos.kind == "vectors":
-        return _draw_in_env(str(demos.env), episode, path)
+        return _draw_in_env(demos, path)
     fps = _GRID_FPS if demos.kind == "grids" else _FRAME_FPS
     frames = _views(episode.observations) if demos.kind == "grids" else _pictures(episode.observations)
     write_video(_held_to(frames, episode.length + 1), path, fps=fps)
@@ -80,18 +80,25 @@ def _held_to(frames: Iterator[Array], count: int) -> Iterator[Array]:
     yield from [frame] * (count - shown)
 
 
-def _is_posable(env: str) -> bool:
-    return env.rpartition("-v")[0] in (*_HIDDEN_COORDINATES, *_STATES)
+def _is_posable(demos: Demonstrations) -> bool:
+    """A wrapper, or an argument that adds the position, changes what the observations mean."""
+    kwargs = demos.env_kwargs
+    if kwargs.get("additional_wrappers") or not kwargs.get(
+        "exclude_current_positions_from_observation", True
+    ):
+        return False
+    return str(demos.env).rpartition("-v")[0] in (*_HIDDEN_COORDINATES, *_STATES)
 
 
-def _draw_in_env(env: str, episode: Demonstration, path: Path) -> float:
-    from rollscope.envs.resolve import resolve_env
+def _draw_in_env(demos: Demonstrations, path: Path) -> float:
+    from rollscope.envs.recorded import recorded_env
     from rollscope.media.video import write_video
     from rollscope.rollout.frames import film_episode
     from rollscope.rollout.tapped_env import TappedEnv
 
-    spec, _ = resolve_env(env)
-    if not _is_posable(env):
+    env, episode = str(demos.env), demos.episodes[0]
+    spec, _ = recorded_env(env, demos.env_kwargs)
+    if not _is_posable(demos):
         return film_episode(spec, episode, path)
     tapped = TappedEnv(replace(spec, wrappers=()), render=True)
     with closing(tapped.env):

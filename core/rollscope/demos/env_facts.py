@@ -10,7 +10,7 @@ from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
 from rollscope.formats.demonstrations.entries import left_out, shortened
 from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, Json
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,14 +23,14 @@ class EnvFacts:
     action_bounds: tuple[Array, Array] | None = None
 
 
-def env_facts(env: EnvSpec | str) -> EnvFacts:
-    """It makes the env: use a worker."""
+def env_facts(env: EnvSpec | str, kwargs: Json | None = None) -> EnvFacts:
+    """It makes the env: use a worker. `kwargs` are those that were recorded with an id."""
     from gymnasium import spaces
 
-    from rollscope.envs.resolve import resolve_env
+    from rollscope.envs.recorded import recorded_env
     from rollscope.rollout.tapped_env import TappedEnv
 
-    tapped = TappedEnv(spec := resolve_env(env)[0] if isinstance(env, str) else env)
+    tapped = TappedEnv(spec := recorded_env(env, kwargs or {})[0] if isinstance(env, str) else env)
     with closing(tapped.env):
         bare, seen, actions = tapped.bare, tapped.env.observation_space, tapped.env.action_space
         kind: ObservationKind = "other" if isinstance(seen, spaces.Box) else "none"

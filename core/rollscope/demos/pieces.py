@@ -111,6 +111,7 @@ def merge_pieces(plan: GenerationPlan, pieces: Sequence[Piece], tally: Tally) ->
         episodes=tuple(one for piece in pieces for one in _read(plan, piece, piece_path(folder, piece))),
         format=plan.format,
         env=plan.sources[0].spec.env.id,
+        env_kwargs=plan.sources[0].spec.env.kwargs,
         action_count=plan.action_count,
         timing="both",
         notes=notes,

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 from rollscope.demos.seeds import Split
 from rollscope.formats.demonstrations.recording import ObservationKind
 from rollscope.outputs import Output
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.specs import Json, RolloutSpec, digest
 
 FORMAT_VERSION = 1
@@ -76,15 +77,21 @@ class GenerationPlan:
         inputs = [ref.path for source in self.sources for ref in source.spec.policy.files.values()]
         return Output.at(self.path_with(ending), overwrite=self.overwrite, inputs=inputs)
 
+    def runs_in_order(self, source: int) -> bool:
+        """Then each split is one piece: one plain loop, in a process of its own."""
+        habits = EnvHabits.of(self.sources[source].spec)
+        return habits is not None and not habits.side_by_side
+
     def pieces(self) -> Iterator[Piece]:
         """In the order of the output."""
-        size = _PIECE_SIZES.get(self.kind, _PIECE_OF_IMAGES)
+        usual = _PIECE_SIZES.get(self.kind, _PIECE_OF_IMAGES)
         splits: dict[Split, range] = {
             "train": range(self.shift, self.shift + self.episodes),
             "valid": range(self.valid_episodes),
         }
         for split, positions in splits.items():
             for source in range(len(self.sources)):
+                size = max(len(positions), 1) if self.runs_in_order(source) else usual
                 for start in positions[::size]:
                     yield Piece(split, source, start, min(start + size, positions.stop))
 

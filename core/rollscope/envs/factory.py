@@ -22,6 +22,7 @@ from rollscope.envs.catalog import OldGymRegistration, find_registration
 from rollscope.envs.gl import select_gl_backend
 from rollscope.envs.old_api import OldApiEnv, needs_adapter
 from rollscope.envs.packages import ATARI, MUJOCO, package_for
+from rollscope.envs.recorded_wrappers import WRAPPERS_ARGUMENT, registered_wrappers
 from rollscope.envs.teams.catalog import episode_length
 from rollscope.envs.wrappers import Env
 from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError, describe_error
@@ -37,6 +38,9 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
     kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else dict(spec.kwargs)
     if (length := episode_length(spec)) is not None:
         registration = replace(registration, max_episode_steps=length)
+    if WRAPPERS_ARGUMENT in kwargs:
+        wrappers = registered_wrappers(spec.id, kwargs.pop(WRAPPERS_ARGUMENT))
+        registration = replace(registration, additional_wrappers=wrappers)
     try:
         with _quietly():
             if package_for(spec.id) is MUJOCO:

@@ -1,5 +1,6 @@
 """From rollouts and demonstration files to lessons in one env."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from gymnasium import spaces
 
 from rollscope.envs.atari import baselines_atari, is_atari
 from rollscope.envs.fitting import view_of
-from rollscope.envs.resolve import resolve_env
+from rollscope.envs.recorded import recorded_env
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError, UsageError
@@ -27,7 +28,7 @@ _MOST_KEPT_RETURNS = 200
 
 def gather_lessons(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: str | None) -> Lessons:
     """`env` stands in for the one that the files name. Rollouts bring their own."""
-    opened = {path: open_demonstrations(path) for path in files}
+    opened = {path: open_demonstrations(path).in_env(env) for path in files}
     spec, notes = _choose_env(rollouts, opened, env)
     sight, sets = sight_of(spec), list(rollouts)
     missions: list[str] = []
@@ -92,8 +93,10 @@ def _as_taught(found: Demonstrations) -> Sequence[Episode]:
 def _choose_env(
     rollouts: Sequence[EpisodeSet], files: dict[Path, Demonstrations], env: str | None
 ) -> tuple[EnvSpec, list[str]]:
-    named = [env] if env else [found.env for found in files.values() if found.env]
-    resolved = [resolve_env(name) for name in dict.fromkeys(named)]
+    # Those that say how their env was made come first.
+    named = sorted((found for found in files.values() if found.env), key=lambda found: not found.env_kwargs)
+    resolved = [recorded_env(str(found.env), found.env_kwargs) for found in named]
+    resolved += [recorded_env(env, {})] if env else []
     specs = [*(one.env for one in rollouts if one.env), *(spec for spec, _ in resolved)]
     if not specs:
         raise UsageError(
@@ -101,6 +104,8 @@ def _choose_env(
         )
     if len(ids := sorted({spec.id for spec in specs})) > 1:
         raise MismatchError(f"The demonstrations and the env disagree: {' and '.join(ids)}. Keep to one env.")
+    told = sum(bool(one.env) for one in rollouts) + sum(bool(found.env_kwargs) for found in named)
+    _check_same_arguments(specs[:told])
     spec, notes = specs[0], [note for _, more in resolved for note in more]
     if sight_of(spec) == "frames":
         if not rollouts and is_atari(spec.id) and all(map(_is_from_baselines, files.values())):
@@ -118,6 +123,20 @@ def _choose_env(
     if sight_of(spec) == "vectors" and not isinstance(view_of(spec).observations, spaces.Box):
         spec = replace(spec, wrappers=(WrapperSpec(name="flatten"),))
     return spec, notes
+
+
+def _check_same_arguments(specs: Sequence[EnvSpec]) -> None:
+    """Episodes may be cut at different steps, but they must be of one world."""
+    worlds = {json.dumps(_without_limit(spec), sort_keys=True) for spec in specs}
+    if len(worlds) > 1:
+        raise MismatchError(
+            f"The demonstrations come from {specs[0].id} made with different arguments: "
+            f"{' and '.join(sorted(worlds))[:600]}. Keep to one env."
+        )
+
+
+def _without_limit(spec: EnvSpec) -> dict[str, object]:
+    return {name: value for name, value in spec.kwargs.items() if name != "max_episode_steps"}
 
 
 def _is_from_baselines(found: Demonstrations) -> bool:

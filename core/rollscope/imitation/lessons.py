@@ -64,7 +64,7 @@ class Lessons:
 
     def count_terminated(self) -> int:
         """Many files do not say how an episode ended. One that is shorter than the time limit terminated."""
-        limit = time_limit(self.env) or math.inf
+        limit = max(time_limit(self.env) or 0, 0) or math.inf
         episodes = [episode for one in self.sets for episode in one.episodes]
         return sum(one.terminated or (not one.truncated and one.length < limit) for one in episodes)
 

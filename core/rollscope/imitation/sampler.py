@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, describe_error
 from rollscope.imitation.batches import RolloutBatch
+from rollscope.rollout.probe import make_training_env
 from rollscope.specs import EnvSpec
 
 # Far above the seeds that evaluations start from.
@@ -28,7 +28,7 @@ class Sampler:
     ) -> None:
         """`prepare` turns a batch of the env's observations into the networks' inputs."""
         self._name, self._prepare, self._max_steps = env.id, prepare, max_steps
-        self._envs = [wrap_env(make_base_env(env), env) for _ in range(count)]
+        self._envs = [make_training_env(env) for _ in range(count)]
         seeds = _FIRST_SEED + rng.choice(_FIRST_SEED, count, replace=False)
         starts = [one.reset(seed=int(seed))[0] for one, seed in zip(self._envs, seeds, strict=True)]
         self._observations = prepare(np.array(starts))

@@ -10,14 +10,18 @@ from contextlib import closing
 
 from rollscope.envs.batch import Batchable
 from rollscope.envs.fast.catalog import make_fast_batch
+from rollscope.envs.known import is_known
 from rollscope.episode import Episode
 from rollscope.policies.mlp import MlpPolicy
 from rollscope.policies.protocol import Policy
 from rollscope.rollout.array_rows import ArrayRows
 from rollscope.rollout.atari_rows import AtariRows
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.rollout.env_rows import EnvRows
+from rollscope.rollout.env_supply import CheckedEnvs, LeftStateError, NewEnvs, OneEnv, RenewedEnvs
 from rollscope.rollout.gym_rows import GymRows
 from rollscope.rollout.lockstep import Lockstep
+from rollscope.rollout.shared_state import SharedState
 from rollscope.rollout.tapped_env import TappedEnv
 from rollscope.specs import RolloutSpec
 
@@ -29,7 +33,8 @@ _MOST_ROWS = {"arrays": 500, "mujoco-batch": 100}
 def run_episodes(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> list[Episode]:
     """One episode from `reset(seed=s)` for each seed, in the order given.
 
-    Seeds are dealt out in advance. Taking the first N episodes to finish would favour short ones.
+    An env that is not known runs as a `PlainLoop`. Otherwise seeds are dealt out in advance.
+    Taking the first N episodes to finish would favour short ones.
     """
     wanted = [int(seed) for seed in seeds]
     finished = {episode.seed: episode for episode in stream_episodes(policy, spec, dict.fromkeys(wanted))}
@@ -51,10 +56,60 @@ def stream_episodes(
             as they were before each action, join the signals.
         reuse_envs: see `TappedEnv.renew`.
     """
+    if not is_known(spec.env):
+        with closing(PlainLoop(spec, keep=keep)) as loop:
+            yield from loop.play(policy, seeds)
+        return
     waiting = _queues(policy, spec, seeds)
     with closing(_make_rows(spec, len(waiting), keep, reuse_envs)) as envs:
         for _, episode in Lockstep(policy, spec, envs, waiting).run():
             yield episode
+
+
+def stream_checked(
+    policy: Policy, spec: RolloutSpec, seeds: Iterable[int], shared: SharedState
+) -> Iterator[Episode]:
+    """Episodes of a probed env, each in an env of its own. They are the plain loop's only if neither they
+    nor any with an earlier seed leave state behind.
+
+    Raises:
+        LeftStateError: if one of these does. What was yielded before does not count.
+    """
+    waiting = _queues(policy, spec, seeds)
+    with closing(TappedEnv(spec.env).env) as env:
+        spaces = env.observation_space, env.action_space
+    try:
+        with closing(GymRows(CheckedEnvs(spec.env, shared), len(waiting), *spaces, None)) as envs:
+            for _, episode in Lockstep(policy, spec, envs, waiting).run():
+                yield episode
+    finally:
+        # After an error too, since one episode may have broken another.
+        if not shared.is_untouched():
+            raise LeftStateError
+
+
+class PlainLoop:
+    """One env, made once, and one episode after another: what every other way of running must equal."""
+
+    def __init__(self, spec: RolloutSpec, *, keep: str | None = None) -> None:
+        self._spec, self._keep = spec, keep
+        self._films_live = (EnvHabits.of(spec) or EnvHabits()).films_live
+        self._tapped = TappedEnv(spec.env, render=self._films_live)
+        self.env = self._tapped.env
+
+    def play(self, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
+        supply, spaces = (
+            OneEnv(self._spec.env, self._tapped),
+            (self.env.observation_space, self.env.action_space),
+        )
+        for seed in seeds:
+            waiting = _queues(policy, self._spec, [seed])
+            with closing(GymRows(supply, len(waiting), *spaces, self._keep, self._films_live)) as envs:
+                for _, episode in Lockstep(policy, self._spec, envs, waiting).run():
+                    yield episode
+
+    def close(self) -> None:
+        self.env.close()
 
 
 def stream_side_by_side(
@@ -95,4 +150,5 @@ def _make_rows(spec: RolloutSpec, size: int, keep: str | None = None, reuse: boo
             return ArrayRows(make_fast_batch(bare, size), spec.env.id, time_limit)
         if isinstance(bare, Batchable) and not spec.env.wrappers:
             return ArrayRows(bare.make_batch(size), type(bare).__name__, time_limit)
-        return GymRows(spec.env, size, env.observation_space, env.action_space, keep, reuse)
+        supply = RenewedEnvs if reuse and not spec.env.wrappers else NewEnvs
+        return GymRows(supply(spec.env), size, env.observation_space, env.action_space, keep)

@@ -1,6 +1,6 @@
 """Films a stored episode: from its poses where it has them, else by a checked replay."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -11,19 +11,30 @@ from rollscope.files import atomic_write
 from rollscope.media.stream import FilmStream
 from rollscope.media.video import video_fps, write_video
 from rollscope.rollout.poses import poser_of
-from rollscope.rollout.replay import replay
+from rollscope.rollout.replay import replay, replay_earlier
 from rollscope.rollout.tapped_env import TappedEnv
 from rollscope.specs import EnvSpec
 
 
-def film_episode(spec: EnvSpec, episode: Episode, path: Path, stream: FilmStream | None = None) -> float:
-    """Write an MP4 in which frame t shows state t, for t in 0..T. Returns its frames per second."""
+def film_episode(
+    spec: EnvSpec,
+    episode: Episode,
+    path: Path,
+    stream: FilmStream | None = None,
+    earlier: Iterable[Episode] = (),
+) -> float:
+    """Write an MP4 in which frame t shows state t, for t in 0..T. Returns its frames per second.
+
+    Args:
+        earlier: the episodes that ran before it in the same env.
+    """
     if episode.film is not None:
         with atomic_write(path) as temporary:
             temporary.write_bytes(episode.film)
         return video_fps(path)
     tapped = TappedEnv(spec, render=True)
     with closing(tapped.env):
+        replay_earlier(tapped, earlier)
         write = write_video if stream is None else stream.record
         write(_not_all_blank(_draw(tapped, episode), spec), path, fps=tapped.steps_per_second)
         return tapped.steps_per_second

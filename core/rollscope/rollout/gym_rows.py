@@ -15,30 +15,28 @@ from rollscope.errors import describe_error
 from rollscope.media.video import Mp4Writer
 from rollscope.policies.protocol import Observations, RunningEnv
 from rollscope.rollout.env_rows import Ending, RowError, Transition, no_masks
+from rollscope.rollout.env_supply import LeftStateError, NewEnvs, OneEnv
 from rollscope.rollout.poses import poser_of
 from rollscope.rollout.pulse import beat
-from rollscope.rollout.replay import must_film_live
 from rollscope.rollout.tapped_env import TappedEnv
-from rollscope.specs import EnvSpec
 
 
 class GymRows:
     def __init__(
         self,
-        spec: EnvSpec,
+        supply: NewEnvs,
         size: int,
         observations: Space[Any],
         actions: Space[Any],
         keep: str | None,
-        reuse: bool,
+        films_live: bool = False,
     ) -> None:
         self.action_space = actions
         self._kept_part = keep
-        self._spare: list[TappedEnv] | None = [] if reuse and not spec.wrappers else None
+        self._supply = supply
         self._observation_space = observations
-        self._spec = spec
         self._size = size
-        self._film_folder = tempfile.TemporaryDirectory() if must_film_live(spec) else None
+        self._film_folder = tempfile.TemporaryDirectory() if films_live else None
         self._envs: dict[int, TappedEnv] = {}
         self._seeds: dict[int, int] = {}
         self._posers: dict[int, Any] = {}
@@ -52,9 +50,7 @@ class GymRows:
     def reset(self, row: int, seed: int) -> None:
         self._seeds[row] = seed
         with self._blaming(row):
-            render = self._film_folder is not None
-            tapped = self._spare.pop() if self._spare else TappedEnv(self._spec, render=render)
-            self._envs[row] = tapped
+            tapped = self._envs[row] = self._supply.take()
             self._posers[row] = poser_of(tapped.env)
             if self._film_folder is not None:
                 path = Path(self._film_folder.name) / f"{row}.mp4"
@@ -72,10 +68,9 @@ class GymRows:
         return self._state
 
     def legal_actions(self, row: int) -> Array:
-        env = self._envs[row].env
-        if not env.has_wrapper_attr("action_masks"):
-            raise no_masks(self._spec.id)
-        return np.asarray(env.get_wrapper_attr("action_masks")(), dtype=bool).reshape(-1)
+        if (legal := self._envs[row].legal_actions()) is None:
+            raise no_masks(self._supply.spec.id)
+        return legal
 
     def running(self, row: int) -> RunningEnv:
         tapped = self._envs[row]
@@ -102,23 +97,20 @@ class GymRows:
         if (writer := self._films.pop(row, None)) is not None:
             writer.close()
             film = writer.path.read_bytes()
-        tapped = self._envs.pop(row)
-        if self._spare is None:
-            with self._blaming(row):
-                tapped.env.close()
-        else:
-            tapped.renew()
-            self._spare.append(tapped)
+        with self._blaming(row):
+            self._supply.give_back(self._envs.pop(row))
         flag = self._infos[row].get("is_success", self._infos[row].get("success"))
         return Ending(None if flag is None else bool(flag), film)
 
     def close(self) -> None:
         for writer in self._films.values():
             writer.close()
-        for tapped in (*self._envs.values(), *(self._spare or ())):
-            # These have no episode to finish, and an error here would hide the one that stopped them.
+        # These have no episode to finish, and an error here would hide the one that stopped them.
+        for tapped in self._envs.values():
             with suppress(Exception):
-                tapped.env.close()
+                self._supply.give_back(tapped)
+        with suppress(Exception):
+            self._supply.close()
         if self._film_folder is not None:
             self._film_folder.cleanup()
 
@@ -127,6 +119,8 @@ class GymRows:
         beat(self._seeds[row])
         try:
             yield
+        except LeftStateError:
+            raise
         except Exception as error:
             raise RowError(row, describe_error(error)) from error
 
@@ -142,6 +136,8 @@ class GymRows:
             self._state["observations"] = np.zeros((self._size, width), dtype=np.float32)
         if (poser := self._posers[row]) is not None:
             self._state["poses"] = np.zeros((self._size, len(poser.get_pose())), dtype=np.float32)
+        if isinstance(self._supply, OneEnv):
+            self._state["checksums"] = np.zeros(self._size, dtype=np.uint32)
 
     def _keep(self, row: int, observation: Any) -> None:
         _put(self._observations, row, observation)
@@ -152,6 +148,8 @@ class GymRows:
             self._state["observations"][row] = tapped.vector_observation()
         if (poser := self._posers[row]) is not None:
             self._state["poses"][row] = poser.get_pose()
+        if "checksums" in self._state:
+            self._state["checksums"][row] = tapped.checksum()
         if self._films:
             self._films[row].add(tapped.frame())
 

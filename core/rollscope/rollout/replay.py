@@ -1,24 +1,18 @@
 """Runs a stored episode's actions again, checking at each step that it is the same episode."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 
 from rollscope.episode import Episode
 from rollscope.errors import EpisodeError
-from rollscope.policies.baselines import random_action
-from rollscope.rollout.poses import poser_of
-from rollscope.rollout.pulse import beat
 from rollscope.rollout.tapped_env import TappedEnv
-from rollscope.specs import EnvSpec, digest
+from rollscope.specs import EnvSpec
 
 _TOLERANCE = 1e-3
-_PROBE_STEPS = 100
-_films_live: dict[str, bool] = {}
 
 
 def replay_observations(spec: EnvSpec, episode: Episode) -> Iterator[Any]:
@@ -45,52 +39,16 @@ def replay(tapped: TappedEnv, episode: Episode) -> Iterator[Any]:
         yield observation
 
 
-def must_film_live(spec: EnvSpec) -> bool:
-    """True for an env that draws frames but can be neither posed nor repeated from its seed."""
-    key = digest(asdict(spec))
-    if key not in _films_live:
-        try:
-            _films_live[key] = not _can_be_restored(spec) and _draws_frames(spec)
-        except Exception:
-            # A broken env is reported by its own episodes, and one that cannot draw still scores.
-            _films_live[key] = False
-    return _films_live[key]
-
-
-def _can_be_restored(spec: EnvSpec) -> bool:
-    first, second = TappedEnv(spec), TappedEnv(spec)
-    with closing(first.env), closing(second.env):
-        if poser_of(first.env) is not None:
-            return True
-        for tapped in (first, second):
-            beat(0)
-            tapped.env.reset(seed=0)
-        rng = np.random.default_rng(0)
-        for _ in range(_PROBE_STEPS):
-            action = random_action(first.env.action_space, rng)
-            outcomes = _probe_step(first, action), _probe_step(second, action)
-            same = data_equivalence(first.bare_observation, second.bare_observation, exact=True)
-            if not same or outcomes[0] != outcomes[1]:
-                return False
-            if any(outcomes[0][1:]):
-                break
-        return True
-
-
-def _probe_step(tapped: TappedEnv, action: Any) -> tuple[float, bool, bool]:
-    beat(0)
-    return tapped.step(action)[1:4]
-
-
-def _draws_frames(spec: EnvSpec) -> bool:
-    tapped = TappedEnv(spec, render=True)
-    with closing(tapped.env):
-        tapped.env.reset(seed=0)
-        return tapped.frame().ndim == 3
+def replay_earlier(tapped: TappedEnv, earlier: Iterable[Episode]) -> None:
+    """Bring a new env to where its loop was after these episodes."""
+    for episode in earlier:
+        deque(replay(tapped, episode), maxlen=0)
 
 
 def _check_observation(tapped: TappedEnv, episode: Episode, step: int) -> None:
     stored = episode.observations
+    if stored is None and episode.checksums is not None and episode.checksums[step] != tapped.checksum():
+        raise _diverged(episode, step, "its observation is not the one that the policy saw")
     if stored is None or step >= len(stored) or not tapped.has_vector_observations:
         return
     if not _close(tapped.vector_observation(), stored[step]):
@@ -106,5 +64,6 @@ def _close(replayed: Any, stored: Any) -> bool:
 def _diverged(episode: Episode, step: int, how: str) -> EpisodeError:
     return EpisodeError(
         f"The replay of the episode with seed {episode.seed} left the scored one at step {step}: {how}. "
-        "The env or its version has changed since, or it is not deterministic. Roll the policy out again."
+        "The env or its version has changed since, or its episodes depend on more than their seeds. "
+        "Roll the policy out again, with an env that draws all of its state from `self.np_random` in `reset`."
     )

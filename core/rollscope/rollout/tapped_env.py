@@ -1,5 +1,6 @@
 """An env as a policy sees it, with the true reward and observation read beneath its wrappers."""
 
+import zlib
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -32,7 +33,7 @@ class _Tap(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class TappedEnv:
-    """One episode's env. Each gets a new or a renewed one, so nothing can leak from the one before."""
+    """The wrapped env, and what the engine reads from it."""
 
     def __init__(self, spec: EnvSpec, *, render: bool = False) -> None:
         self._tap = _Tap(make_base_env(spec, render=render))
@@ -69,12 +70,30 @@ class TappedEnv:
             return np.array(self._tap.observation, dtype=np.float32).reshape(-1)
         return np.array(spaces.flatten(self._bare_space, self._tap.observation), dtype=np.float32)
 
+    def checksum(self) -> int:
+        """Of the bare observation."""
+        return _checksum(self._tap.observation, 0)
+
+    def legal_actions(self) -> Array | None:
+        if not self.env.has_wrapper_attr("action_masks"):
+            return None
+        return np.asarray(self.env.get_wrapper_attr("action_masks")(), dtype=bool).reshape(-1)
+
     def frame(self) -> Array:
         return np.asarray(self._tap.render())
 
     @property
     def steps_per_second(self) -> float:
         return float(self._tap.metadata.get("render_fps") or 30)
+
+
+def _checksum(observation: Any, total: int) -> int:
+    if isinstance(observation, dict | tuple | list):
+        for part in observation.values() if isinstance(observation, dict) else observation:
+            total = _checksum(part, total)
+        return total
+    array = np.asarray(observation)
+    return zlib.crc32(repr(observation).encode() if array.dtype.hasobject else array.tobytes(), total)
 
 
 def _is_small_vector(space: spaces.Space[Any]) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from rollscope.envs.teams.catalog import joint_spaces, make_team_batch, task_name, team_env
+from rollscope.envs.teams.catalog import joint_spaces, task_name, team_env
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.envs.teams.protocol import AGENT_REWARDS, TeamBatch
 from rollscope.episode import Array
@@ -30,6 +30,7 @@ from rollscope.teams.recorder import Recorder
 from rollscope.teams.refusals import buffer_capacity, check_trainable
 from rollscope.teams.run_folder import RunFolder
 from rollscope.teams.update import LOSS_NAMES, update
+from rollscope.teams.worlds import make_training_worlds
 from rollscope.training.protocol import DivergedError, Run, RunPlan
 from rollscope.training.saved_state import load_state, save_state
 
@@ -55,7 +56,7 @@ def train(config: TeamConfig, run: Run, folder: Path, progress: Progress = no_pr
     files.write_configs(ALGORITHMS[run.method].name)
     files.flag("OPENED")
     try:
-        with closing(make_team_batch(env, config.n_worlds, dump_folder=folder / "dumps")) as worlds:
+        with closing(make_training_worlds(env, config.n_worlds, folder / "dumps")) as worlds:
             _Training(config, run, env, worlds, files).run(progress)
     except CancelledError:
         raise

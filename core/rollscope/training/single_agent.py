@@ -20,7 +20,6 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack, VecNormalize
 
 from rollscope.envs.atari import is_atari, sb3_atari_wrappers
-from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.envs.resolve import current_env
 from rollscope.errors import UsageError, describe_error
 from rollscope.formats.reward_files import trained_runs
@@ -28,6 +27,7 @@ from rollscope.progress import Progress, no_progress
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
 from rollscope.rewards.wrappers import RewardShaper
+from rollscope.rollout.probe import make_training_env
 from rollscope.specs import EnvSpec
 from rollscope.training.agent_config import ALGORITHMS, AgentConfig
 from rollscope.training.learned_reward import LOG_NAME, VecLearnedReward
@@ -138,7 +138,7 @@ def _env_count(config: AgentConfig, run: Run) -> int:
 
 def _make_envs(spec: EnvSpec, count: int, **options: Any) -> VecEnv:
     def make() -> gym.Env[Any, Any]:
-        env = wrap_env(make_base_env(spec), spec)
+        env = make_training_env(spec)
         return (
             env if env.spec and env.spec.max_episode_steps else gym.wrappers.TimeLimit(env, _LONGEST_EPISODE)
         )

@@ -4,17 +4,20 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.payloads import encode_episodes
 
 if TYPE_CHECKING:
+    from rollscope.envs.wrappers import Env
     from rollscope.policies.mlp import MlpPolicy
 
 _POLICIES_KEPT = 8
@@ -30,11 +33,17 @@ class ChunkResult:
     seconds: float = 0.0
     """Spent on its episodes, apart from loading the policy."""
     batch_size: int = 1
+    left_state: bool = False
+    """The env turned out to need running in order, so there are no episodes."""
+    played_again: int = 0
+    """Earlier episodes that a loop had to run first."""
 
 
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
     from rollscope.rollout.engine import batch_size_of, stream_episodes
 
+    if (habits := EnvHabits.of(spec)) is not None and habits.side_by_side and policy is None:
+        return _run_checked(spec, seeds)
     episodes: list[Episode] = []
     try:
         policy = policy or loaded_policy(spec)
@@ -42,8 +51,8 @@ def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = N
         for episode in stream_episodes(policy, spec, seeds):
             episodes.append(episode)
     except RollscopeError as failure:
-        return _result(spec, episodes, error=str(failure))
-    return _result(spec, episodes, seconds=time.perf_counter() - start, batch_size=batch_size_of(policy))
+        return chunk_result(spec, episodes, error=str(failure))
+    return chunk_result(spec, episodes, seconds=time.perf_counter() - start, batch_size=batch_size_of(policy))
 
 
 def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[ChunkResult]:
@@ -57,12 +66,13 @@ def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[Chun
     return [results.get(index) or run_chunk(*chunk) for index, chunk in enumerate(chunks)]
 
 
-def loaded_policy(spec: RolloutSpec) -> Policy:
+def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
+    """See `load_policy`."""
     from rollscope.workspace.policy_loaders import load_policy
 
     key = spec.key
     if (policy := _loaded.pop(key, None)) is None:
-        policy = load_policy(spec)
+        policy = load_policy(spec, env)
         # A file that was overwritten while it was read must not pass for the one that was planned.
         for file in spec.policy.files.values():
             file.verified_path()
@@ -70,6 +80,26 @@ def loaded_policy(spec: RolloutSpec) -> Policy:
     if len(_loaded) > _POLICIES_KEPT:
         _loaded.popitem(last=False)
     return policy
+
+
+def _run_checked(spec: RolloutSpec, seeds: Sequence[int]) -> ChunkResult:
+    from rollscope.rollout.engine import batch_size_of, stream_checked
+    from rollscope.rollout.env_supply import LeftStateError
+    from rollscope.rollout.shared_state import SharedState
+
+    ended: dict[int | None, Episode] = {}
+    try:
+        policy = loaded_policy(spec)
+        start = time.perf_counter()
+        for episode in stream_checked(policy, spec, seeds, SharedState(spec.env)):
+            ended[episode.seed] = episode
+    except LeftStateError:
+        return replace(chunk_result(spec, []), left_state=True)
+    except RollscopeError as failure:
+        reached = [ended[seed] for seed in takewhile(ended.__contains__, seeds)]
+        return chunk_result(spec, reached, error=str(failure))
+    seconds = time.perf_counter() - start
+    return chunk_result(spec, list(ended.values()), seconds=seconds, batch_size=batch_size_of(policy))
 
 
 def _stacks(specs: Sequence[RolloutSpec]) -> list[dict[int, "MlpPolicy"]]:
@@ -98,12 +128,12 @@ def _run_stack(
         episodes[index].append(episode)
     share = (time.perf_counter() - start) / len(chunks)
     return [
-        _result(spec, own, seconds=share, batch_size=policies[0].batch_size)
+        chunk_result(spec, own, seconds=share, batch_size=policies[0].batch_size)
         for (spec, _), own in zip(chunks, episodes, strict=True)
     ]
 
 
-def _result(
+def chunk_result(
     spec: RolloutSpec,
     episodes: Sequence[Episode],
     *,

@@ -77,19 +77,14 @@ class Dealer:
         """Sizes the policy's next chunks by what this one cost."""
         if (pile := self._piles.get(chunk.key)) is None or pile.stack or result.error or not result.seconds:
             return
-        per_second, batch = len(chunk.seeds) / result.seconds, result.batch_size
-        size = max(_AIM_SECONDS * per_second, min(batch, _FULL_BATCH_SECONDS * per_second))
-        size = min(size, _MOST_BYTES * len(chunk.seeds) / len(result.payload), LARGEST_CHUNK)
-        pile.size, pile.batch_size = max(int(size), min(batch, FIRST_CHUNK)), batch
+        pile.size, pile.batch_size = affordable_size(chunk, result), result.batch_size
 
-    def drop(self, key: str) -> int:
-        """Deal no more of this policy. Returns how many seeds that leaves out."""
-        if key not in self._turns:
-            return 0
-        self._turns.remove(key)
-        pile = self._piles.pop(key)
-        self._left -= len(pile.seeds) - pile.dealt
-        return len(pile.seeds) - pile.dealt
+    def drop(self, key: str) -> None:
+        """Deal no more of this policy."""
+        if key in self._turns:
+            self._turns.remove(key)
+            pile = self._piles.pop(key)
+            self._left -= len(pile.seeds) - pile.dealt
 
     def _partners(self, key: str, room: int) -> list[str]:
         partners: list[str] = []
@@ -115,6 +110,14 @@ class Dealer:
         if pile.dealt < len(pile.seeds):
             self._turns.append(key)
         return Chunk(key, seeds)
+
+
+def affordable_size(chunk: Chunk, result: ChunkResult) -> int:
+    """For the next chunk of a policy, from what its last one cost."""
+    per_second, batch = len(chunk.seeds) / result.seconds, result.batch_size
+    size = max(_AIM_SECONDS * per_second, min(batch, _FULL_BATCH_SECONDS * per_second))
+    size = min(size, _MOST_BYTES * len(chunk.seeds) / len(result.payload), LARGEST_CHUNK)
+    return max(int(size), min(batch, FIRST_CHUNK))
 
 
 def _pile(seeds: Sequence[int], spec: RolloutSpec) -> _Pile:

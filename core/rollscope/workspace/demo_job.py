@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,10 @@ from rollscope.files import atomic_write
 from rollscope.formats.demonstrations.companion import companion_output
 from rollscope.formats.demonstrations.writing import write_demonstrations
 from rollscope.rollout.pulse import watched
+from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import loaded_policy
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
+from rollscope.workspace.worker import Apart
 from rollscope.workspace.worker_pool import WorkerPool
 
 Maker = Callable[[Sequence[Piece]], Generator[Piece | None, None, None]]
@@ -35,7 +38,10 @@ _MOST_TIME_SAVING = 0.02
 def make_piece(plan: GenerationPlan, piece: Piece) -> None:
     from rollscope.demos.attempts import fill_piece
 
-    save_piece(plan, piece, fill_piece(loaded_policy(plan.sources[piece.source].spec), plan, piece))
+    check_unchanged((spec := plan.sources[piece.source].spec).code)
+    attempts = fill_piece(partial(loaded_policy, spec), plan, piece)
+    check_unchanged(spec.code)
+    save_piece(plan, piece, attempts)
 
 
 def in_workers(
@@ -48,7 +54,8 @@ def in_workers(
         while waiting or running:
             while waiting and len(running) < crew.count():
                 piece = waiting.popleft()
-                running[crew.pool.submit(make, plan, piece)] = piece
+                apart = Apart() if plan.runs_in_order(piece.source) else None
+                running[crew.pool.submit_apart(apart, partial(make, plan, piece))] = piece
             yield from landed or [None]
             finished, _ = wait(running, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
             landed = []
@@ -168,7 +175,7 @@ class _Generation:
         train, notes = self._write_split("train", "")
         shutil.rmtree(self._folder, ignore_errors=True)
         with suppress(UsageError):
-            for leftover in (partial := self._plan.output(PARTIAL), companion_output(partial)):
+            for leftover in (begun := self._plan.output(PARTIAL), companion_output(begun)):
                 leftover.remove_if_ours()
         lengths = np.array(train.lengths)
         return {

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from rollscope.envs.fast.catalog import fast_simulator
 from rollscope.envs.fitting import view_of
+from rollscope.envs.spaces import Space
 from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
 from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.policies.protocol import Policy
@@ -26,11 +27,14 @@ def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
     return {"network": "numpy"} if runs_in_numpy(policy) else {}
 
 
-def load_for_paths(spec: RolloutSpec, load_plainly: Callable[[RolloutSpec], Policy]) -> Policy:
+def load_for_paths(
+    spec: RolloutSpec, load_plainly: Callable[[], Policy], actions: Space | None = None
+) -> Policy:
     """The policy, computed in the way that its spec names."""
     if spec.code.get("network") == "numpy":
-        return load_in_numpy(spec.policy, view_of(spec.env).actions) or load_plainly(spec)
-    policy = load_plainly(spec)
+        actions = view_of(spec.env).actions if actions is None else actions
+        return load_in_numpy(spec.policy, actions) or load_plainly()
+    policy = load_plainly()
     if spec.code.get("device") == "cuda" and hasattr(policy, "move_convolutions"):
         prepare_cuda()
         policy.move_convolutions("cuda")

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -67,8 +67,14 @@ class FilmCache:
         """In bytes."""
         return int(self._settings.get(CAP_SETTING, _DEFAULT_CAP))
 
-    def of_episode(self, key: str, env: EnvSpec, episode: Episode) -> PendingFilm:
-        return self.request(f"{key}-{episode.seed}", partial(_film_episode, env, episode))
+    def of_episode(
+        self, key: str, env: EnvSpec, episode: Episode, earlier: Sequence[Episode] | None = None
+    ) -> PendingFilm:
+        """`earlier` is for an episode that ran in a plain loop: those before it, from the loop's start."""
+        write = partial(_film_episode, env, episode, earlier or ())
+        return self.request(
+            f"{key}-{episode.seed}", write if earlier is None else partial(_write_apart, env, write)
+        )
 
     def request(self, name: str, write: Write) -> PendingFilm:
         """The film of this name: letters, digits and dashes that follow from its content.
@@ -176,10 +182,16 @@ def _no_room(folder: Path, error: OSError) -> WorkspaceError:
     return WorkspaceError(f"Films cannot be saved in {folder} ({error.strerror}). Free some space.")
 
 
-def _film_episode(env: EnvSpec, episode: Episode, path: Path) -> float:
+def _film_episode(env: EnvSpec, episode: Episode, earlier: Sequence[Episode], path: Path) -> float:
     from rollscope.rollout.frames import film_episode
 
-    return film_episode(env, episode, path, FilmStream(path.parent))
+    return film_episode(env, episode, path, FilmStream(path.parent), earlier)
+
+
+def _write_apart(env: EnvSpec, write: Write, path: Path) -> float:
+    from rollscope.envs.own_process import call_in_own_process
+
+    return call_in_own_process(env, partial(write, path))
 
 
 def _import_cameras() -> None:

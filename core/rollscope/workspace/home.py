@@ -3,13 +3,15 @@
 import threading
 from pathlib import Path
 
+from rollscope.episode import Episode
 from rollscope.files import workspace_root
+from rollscope.specs import EnvSpec
 from rollscope.workspace.catalog import Catalog
 from rollscope.workspace.database import Database
 from rollscope.workspace.episode_store import EpisodeStore
-from rollscope.workspace.films import FilmCache
+from rollscope.workspace.films import FilmCache, PendingFilm
 from rollscope.workspace.job_store import JobStore
-from rollscope.workspace.rollout_records import RolloutRecords
+from rollscope.workspace.rollout_records import RolloutRecord, RolloutRecords
 from rollscope.workspace.runner import Runner
 from rollscope.workspace.settings import Settings
 
@@ -26,6 +28,16 @@ class Workspace:
         self.jobs = JobStore(database)
         self.runner = Runner(self.jobs, index)
         self.films = FilmCache(root / "films", self.runner.quick, self.settings)
+
+    def film_of(self, record: RolloutRecord, episode: Episode, name: str, env: EnvSpec) -> PendingFilm:
+        """One of the record's episodes, drawn in `env`, which is its own but for the camera."""
+        if episode.checksums is None or episode.film is not None:
+            return self.films.of_episode(name, env, episode)
+        assert episode.seed is not None
+        earlier = self.episodes.episodes(record.key, range(record.first_seed, episode.seed))
+        # Only what moves the env along has to travel to the worker.
+        moves = [Episode(seed=one.seed, actions=one.actions, rewards=one.rewards) for one in earlier]
+        return self.films.of_episode(name, env, episode, moves)
 
 
 _open: dict[Path, Workspace] = {}

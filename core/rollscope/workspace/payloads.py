@@ -16,7 +16,7 @@ from rollscope.specs import RolloutSpec
 
 FORMAT_VERSION = 1
 _SCALARS = ("seed", "terminated", "truncated", "capped", "success", "final_value")
-_ARRAYS = ("actions", "rewards", "observations", "poses")
+_ARRAYS = ("actions", "rewards", "observations", "poses", "checksums")
 _SIGNAL = "signal."
 
 
@@ -66,6 +66,7 @@ def read_episodes(path: Path) -> list[Episode]:
                 rewards=arrays.get("rewards"),
                 observations=arrays.get("observations"),
                 poses=arrays.get("poses"),
+                checksums=arrays.get("checksums"),
                 signals={
                     name.removeprefix(_SIGNAL): array
                     for name, array in arrays.items()

@@ -1,6 +1,7 @@
 """Turns a `PolicySpec` into a policy. A new kind of policy is one entry here."""
 
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,11 +14,14 @@ from rollscope.specs import PolicySpec, RolloutSpec
 from rollscope.workspace.fast_paths import load_for_paths
 
 
-def load_policy(spec: RolloutSpec) -> Policy:
-    return load_for_paths(spec, _load_plainly)
+def load_policy(spec: RolloutSpec, env: gym.Env[Any, Any] | None = None) -> Policy:
+    """Give the `env` that it is to play in, if one exists: making another might disturb it."""
+    if env is not None:
+        return load_for_paths(spec, partial(_load, spec.policy, env), env.action_space)
+    return load_for_paths(spec, partial(_load_in_new_env, spec))
 
 
-def _load_plainly(spec: RolloutSpec) -> Policy:
+def _load_in_new_env(spec: RolloutSpec) -> Policy:
     with closing(TappedEnv(spec.env).env) as env:
         return _load(spec.policy, env)
 

@@ -1,18 +1,21 @@
 """Runs the episodes that some rollouts still lack, and stores each chunk as it arrives."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, WorkspaceError, describe_error
 from rollscope.policies.protocol import Policy
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.rollout.pulse import watched
 from rollscope.specs import RolloutSpec
 from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import ChunkResult, run_chunk, run_chunks
 from rollscope.workspace.dealing import Chunk, Dealer
 from rollscope.workspace.home import Workspace
+from rollscope.workspace.plain_loops import CheckedChunks, LoopTurns, OpenLoop, run_in_order
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
 from rollscope.workspace.worker_limits import Death, WorkerDiedError
@@ -55,9 +58,15 @@ class _RolloutJob:
         self._objects = objects
         self._here = ThreadPoolExecutor(1)
         self._specs = {record.key: record.spec for record in records if record.spec is not None}
+        self._first_seeds = {record.key: record.first_seed for record in records}
         self._in_flight: dict[Future[list[ChunkResult]], Hand] = {}
         self._again: deque[Chunk] = deque()
         self._failed: set[str] = set()
+        self._loops: dict[str, LoopTurns] = {}
+        """Those that are not over, in the order in which they are run."""
+        self._turns_in_flight: set[Future[list[ChunkResult]]] = set()
+        self._checked: dict[str, CheckedChunks] = {}
+        self._now_in_order: set[str] = set()
         self._ran = 0
 
         wanted: dict[str, set[int]] = {key: set() for key in self._specs}
@@ -68,15 +77,23 @@ class _RolloutJob:
             if record.spec is not None:
                 wanted[record.key].update(record.seeds)
                 stored[record.key].update(workspace.episodes.stored_seeds(record.key, record.seeds))
-        missing = {key: sorted(seeds - stored[key]) for key, seeds in wanted.items()}
-        self._dealer = Dealer(missing, self._specs, crew.count())
+        self._missing = {key: seeds - stored[key] for key, seeds in wanted.items()}
+        for key, spec in self._specs.items():
+            if (habits := EnvHabits.of(spec)) is not None:
+                self._choose_way(key, habits, stored[key])
+        dealt = {key: sorted(seeds) for key, seeds in self._missing.items() if key not in self._loops}
+        self._dealer = Dealer(dealt, self._specs, crew.count())
         self._total = sum(map(len, wanted.values()))
-        self._done = self._cached = sum(map(len, stored.values()))
+        self._cached = sum(map(len, stored.values()))
+
+    @property
+    def _done(self) -> int:
+        return self._total - sum(map(len, self._missing.values()))
 
     def run(self) -> dict[str, int]:
         try:
             self._job.progress(self._done, self._total)
-            while self._dealer or self._again or self._in_flight:
+            while self._dealer or self._again or self._loops or self._in_flight:
                 self._hand_out()
                 finished, _ = wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
                 arrived = []
@@ -91,38 +108,109 @@ class _RolloutJob:
             self._wind_up()
         return {"ran": self._ran, "cached": self._cached}
 
+    def _choose_way(self, key: str, habits: EnvHabits, stored: set[int]) -> None:
+        """For a probed env. What is stored under its key is always the plain loop's."""
+        missing, last = sorted(self._missing[key]), max(stored, default=-1)
+        if not habits.side_by_side or key in self._objects:
+            self._run_in_order(key)
+        elif stored and self._ran_in_order(key, last):
+            self._fall_back(key)
+        elif missing and missing[0] < last:
+            self._run_in_order(key)
+        else:
+            self._checked[key] = CheckedChunks(missing)
+
+    def _ran_in_order(self, key: str, seed: int) -> bool:
+        return any(
+            one.checksums is not None for one in self._workspace.episodes.episodes(key, range(seed, seed + 1))
+        )
+
+    def _run_in_order(self, key: str) -> None:
+        if seeds := sorted(self._missing[key]):
+            policy = self._objects.get(key)
+            here = None if policy is None else OpenLoop(self._specs[key], self._first_seeds[key], policy)
+            self._loops[key] = LoopTurns(key, seeds, here=here)
+
+    def _fall_back(self, key: str) -> None:
+        """The env passed its probe, and yet an episode left state behind."""
+        self._now_in_order.add(key)
+        self._run_in_order(key)
+        for record in self._records:
+            if record.key == key:
+                self._workspace.rollouts.set_left_state(record)
+
     def _hand_out(self) -> None:
         # No more than the workers can take, so that a second job gets its turn between ours.
-        while (self._again or self._dealer) and len(self._in_flight) < self._crew.count():
+        room = self._crew.count()
+        # A loop holds a process until it is over, so only the first few are open. This one has room for one.
+        here = [loop for loop in self._loops.values() if loop.here is not None]
+        apart = [loop for loop in self._loops.values() if loop.here is None]
+        for loop in (*here[:1], *apart[:room]):
+            if not loop.is_out and len(self._in_flight) < room:
+                self._hand_out_turn(loop)
+        while (self._again or self._dealer) and len(self._in_flight) < room:
             hand = [self._again.popleft()] if self._again else self._dealer.next()
             work = [(self._specs[chunk.key], chunk.seeds) for chunk in hand]
             if (policy := self._objects.get(hand[0].key)) is None:
-                self._in_flight[self._crew.pool.submit(_run_watched, work)] = hand
+                future = self._crew.pool.submit(_run_watched, work[0][0], partial(run_chunks, work))
             else:
-                self._in_flight[self._here.submit(_run_object, *work[0], policy)] = hand
+                future = self._here.submit(_as_hand, partial(run_chunk, *work[0], policy))
+            self._in_flight[future] = hand
+
+    def _hand_out_turn(self, loop: LoopTurns) -> None:
+        (chunk, apart), spec = loop.next(), self._specs[loop.key]
+        if loop.here is None:
+            turn = partial(run_in_order, spec, self._first_seeds[loop.key], chunk.seeds, not loop.waiting)
+            future = self._crew.pool.submit_apart(apart, partial(_run_watched, spec, partial(_as_hand, turn)))
+        else:
+            future = self._here.submit(
+                _as_hand, partial(loop.here.run, chunk.seeds, is_last=not loop.waiting)
+            )
+        self._in_flight[future] = [chunk]
+        self._turns_in_flight.add(future)
 
     def _receive(self, future: Future[list[ChunkResult]]) -> list[tuple[Chunk, ChunkResult]]:
-        hand = self._in_flight.pop(future)
+        """What is now fit to store."""
+        hand, is_turn = self._in_flight.pop(future), future in self._turns_in_flight
+        self._turns_in_flight.discard(future)
         if future.cancelled():
             raise CancelledError("The job was stopped.")
+        if not is_turn and hand[0].key in self._now_in_order:
+            return []
         try:
             arrived = list(zip(hand, future.result(), strict=True))
         except (CancelledError, ClusterError, WorkspaceError):
             raise  # No policy is to blame, and the next would fare no better.
         except Exception as error:
-            self._recover(hand, error)
+            if is_turn:
+                self._recover_loop(hand[0], error)
+            else:
+                self._recover(hand, error)
             return []
+        fit = []
         for chunk, result in arrived:
-            self._dealer.finished(chunk, result)
+            if result.left_state:
+                self._drop(chunk.key)
+                self._fall_back(chunk.key)
+                continue
+            checked = None if is_turn else self._checked.get(chunk.key)
+            fit += [(chunk, result)] if checked is None else checked.add(chunk, result)
             if result.error is not None:
                 self._fail(chunk.key, result.error)
-        return arrived
+            elif not is_turn:
+                self._dealer.finished(chunk, result)
+            elif (loop := self._loops[chunk.key]).waiting:
+                loop.finished(chunk, result)
+            else:
+                self._end_loop(chunk.key)
+        for chunk, result in fit:
+            self._missing[chunk.key].difference_update(summary.seed for summary in result.summaries)
+        return fit
 
     def _store(self, arrived: Sequence[tuple[Chunk, ChunkResult]]) -> None:
         self._workspace.episodes.add_many(
             (chunk.key, result.payload, result.summaries) for chunk, result in arrived if result.summaries
         )
-        self._done += sum(len(chunk.seeds) for chunk, _ in arrived)
         self._ran += sum(len(result.summaries) for _, result in arrived)
 
     def _recover(self, hand: Hand, error: Exception) -> None:
@@ -133,10 +221,15 @@ class _RolloutJob:
             (chunk,) = hand
             parts = _smaller_parts(chunk, error.death) if isinstance(error, WorkerDiedError) else []
             if not parts:
-                self._done += len(chunk.seeds)
                 self._fail(chunk.key, self._explained(chunk, error))
-        self._done += sum(len(part.seeds) for part in parts if part.key in self._failed)
         self._again.extendleft(part for part in reversed(parts) if part.key not in self._failed)
+
+    def _recover_loop(self, chunk: Chunk, error: Exception) -> None:
+        """A plain loop would have ended here too. What came before the fault is run again, and kept."""
+        self._fail(chunk.key, self._explained(chunk, error))
+        fault = error.death.seed if isinstance(error, WorkerDiedError) else None
+        if before := [seed for seed in chunk.seeds if fault is not None and seed < fault]:
+            self._loops[chunk.key] = LoopTurns(chunk.key, before, size=len(before))
 
     def _explained(self, chunk: Chunk, error: Exception) -> str:
         if not isinstance(error, WorkerDiedError):
@@ -146,24 +239,41 @@ class _RolloutJob:
         return f"The episode with seed {seed} on {self._specs[chunk.key].env.id} {death.what}. {death.advice}"
 
     def _fail(self, key: str, error: str) -> None:
+        self._end_loop(key)
         if key in self._failed:
             return
         self._failed.add(key)
-        self._done += self._dealer.drop(key) + sum(len(one.seeds) for one in self._again if one.key == key)
-        self._again = deque(chunk for chunk in self._again if chunk.key != key)
+        self._missing[key].clear()
+        self._drop(key)
         for record in self._records:
             if record.key == key:
                 self._workspace.rollouts.set_error(record.id, error)
+
+    def _drop(self, key: str) -> None:
+        self._dealer.drop(key)
+        self._again = deque(chunk for chunk in self._again if chunk.key != key)
+
+    def _end_loop(self, key: str) -> None:
+        if (loop := self._loops.pop(key, None)) is None:
+            return
+        if loop.here is not None:
+            self._here.submit(loop.here.close)  # After its turn, if one is still running.
+        elif loop.process is not None:
+            self._crew.pool.release(loop.process)
 
     def _wind_up(self) -> None:
         # A chunk that is nearly done is cheaper to finish than its worker is to restart.
         finished, unfinished = wait(self._in_flight, timeout=_LAST_CHANCE_SECONDS)
         for future in unfinished:
             self._crew.pool.abort(future)
-        self._here.shutdown(wait=False, cancel_futures=True)
-        for future in finished:
-            with suppress(RollscopeError):
-                self._store(self._receive(future))
+        try:
+            for future in finished:
+                with suppress(RollscopeError):
+                    self._store(self._receive(future))
+        finally:
+            for key in list(self._loops):
+                self._end_loop(key)
+            self._here.shutdown(wait=False)
 
 
 def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
@@ -179,12 +289,14 @@ def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
     return [Chunk(chunk.key, seeds) for seeds in (suspects, others[:middle], others[middle:]) if seeds]
 
 
-def _run_watched(work: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[ChunkResult]:
-    for spec, _ in work:
-        check_unchanged(spec.code)
+def _run_watched(spec: RolloutSpec, work: Callable[[], list[ChunkResult]]) -> list[ChunkResult]:
+    """The specs of one hand share their code."""
+    check_unchanged(spec.code)
     with watched():
-        return run_chunks(work)
+        results = work()
+    check_unchanged(spec.code)
+    return results
 
 
-def _run_object(spec: RolloutSpec, seeds: Sequence[int], policy: Policy) -> list[ChunkResult]:
-    return [run_chunk(spec, seeds, policy)]
+def _as_hand(work: Callable[[], ChunkResult]) -> list[ChunkResult]:
+    return [work()]

@@ -3,11 +3,12 @@
 import json
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 from rollscope.errors import UsageError
+from rollscope.rollout.env_habits import EnvHabits
 from rollscope.specs import Json, RolloutSpec, digest
 from rollscope.workspace.database import Database
 
@@ -31,10 +32,21 @@ class RolloutRecord:
     critic: Mapping[str, Any] = field(default_factory=dict)
     """The discount and reward scaling that the policy's value estimate was trained with."""
     error: str | None = None
+    left_state: bool = False
+    """Its env passed the probe, and then kept something from one of these episodes to the next."""
 
     @cached_property
     def key(self) -> str:
-        return "" if self.spec is None else self.spec.key
+        """Names its episodes in the store. In a probed env, they may depend on where the loop began."""
+        if self.spec is None:
+            return ""
+        return self.spec.key if EnvHabits.of(self.spec) is None else digest([self.spec.key, self.first_seed])
+
+    @property
+    def seeds_pair(self) -> bool:
+        """Whether a seed gives another policy the same start and the same luck."""
+        habits = self.spec and EnvHabits.of(self.spec)
+        return not self.left_state and (habits is None or habits.follows_seed)
 
     @cached_property
     def id(self) -> str:
@@ -66,6 +78,10 @@ class RolloutRecords:
 
     def set_error(self, rollout_id: str, error: str | None) -> None:
         self._database.update("rollouts", rollout_id, {"error": json.dumps(error)})
+
+    def set_left_state(self, record: RolloutRecord) -> None:
+        content = json.dumps(asdict(replace(record, left_state=True)))
+        self._database.update("rollouts", record.id, {"record": content})
 
     def delete(self, rollout_ids: Iterable[str]) -> None:
         self._database.remove("rollouts", rollout_ids)

@@ -4,7 +4,7 @@ import os
 import pickle
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.reduction import ForkingPickler
@@ -30,13 +30,23 @@ _NEARLY_FULL_PERCENT = 95
 _MOST_GROWTH = 4 * GIGABYTE
 
 
+class Apart(NamedTuple):
+    """Asks for a process that has done nothing else. A series of calls may hand one on by name."""
+
+    takes: str | None = None
+    """The name that it was left under. If it is gone, a new process stands in."""
+    leaves: str | None = None
+    """None ends it after this call."""
+
+
 class Call(NamedTuple):
-    modules: Sequence[str]
-    """The user's, imported first."""
+    modules: Mapping[str, str]
+    """The user's, imported first, with the hashes of their sources."""
     search_path: Sequence[str]
     work: bytes
     """A pickled function of no arguments."""
     limits: Limits
+    apart: Apart | None = None
 
 
 class Worker:
@@ -63,12 +73,14 @@ class Worker:
                 f"A worker process cannot be started ({error}). Check the free memory and disk space."
             ) from error
         self._first_size: int | None = None
+        self._modules: dict[str, str] = {}
         # It runs once, and at the latest on our way out, when Python would otherwise wait for the worker.
         self._kill = Finalize(self, _kill_tree, args=(self._usage,), exitpriority=0)
 
     def call(self, call: Call) -> Any:
+        self._modules |= call.modules
         try:
-            self._pipe.send((call.modules, call.search_path, call.work))
+            self._pipe.send((list(call.modules), call.search_path, call.work))
             self._wait(call.limits)
             content, message = self._pipe.recv()
         except (EOFError, OSError):
@@ -81,6 +93,10 @@ class Worker:
         with suppress(TypeError):  # An error class with arguments of its own.
             error = pickle.loads(content)
         raise error
+
+    def is_outdated(self, call: Call) -> bool:
+        """Whether it has imported another edition of the user's code. Python imports a module once."""
+        return any(self._modules.get(name, wanted) != wanted for name, wanted in call.modules.items())
 
     def is_alive(self) -> bool:
         return self._kill.still_active() and self._process.exitcode is None

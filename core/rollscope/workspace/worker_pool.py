@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from rollscope.errors import CancelledError
-from rollscope.user_code import imported_modules
-from rollscope.workspace.worker import Call, Worker
+from rollscope.user_code import current_modules
+from rollscope.workspace.worker import Apart, Call, Worker
 from rollscope.workspace.worker_limits import Limits, WorkerDiedError
 
 T = TypeVar("T")
 REPEATABLE = 3
 """The `tries` of a pool whose calls are safe to make again."""
+_LEFT_APART_PER_WORKER = 2
 
 
 class WorkerPool(Executor):
@@ -35,16 +36,28 @@ class WorkerPool(Executor):
         self._tries = tries
         self._queue: deque[tuple[Future[Any], Call]] = deque()
         self._idle: list[Worker] = []
+        self._left_apart: dict[str, Worker] = {}
+        """By name, oldest first."""
         self._running: dict[Future[Any], Worker | None] = {}
         self._threads = 0
         self._lock = threading.Lock()
         self._closed = False
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        work = cloudpickle.dumps(partial(fn, *args, **kwargs))
+        return self.submit_apart(None, partial(fn, *args, **kwargs))
+
+    def submit_apart(self, apart: Apart | None, work: Callable[[], T]) -> Future[T]:
+        limits = Limits.from_environment()
         return self.submit_call(
-            Call(list(imported_modules()), list(sys.path), work, Limits.from_environment())
+            Call(current_modules(), list(sys.path), cloudpickle.dumps(work), limits, apart)
         )
+
+    def release(self, name: str) -> None:
+        """End the process that was left under this name, if there is one."""
+        with self._lock:
+            worker = self._left_apart.pop(name, None)
+        if worker is not None:
+            worker.close()
 
     def submit_call(self, call: Call) -> Future[Any]:
         future: Future[Any] = Future()
@@ -75,7 +88,7 @@ class WorkerPool(Executor):
 
     def close_idle(self) -> None:
         with self._lock:
-            idle, self._idle = self._idle, []
+            idle, self._idle, self._left_apart = [*self._idle, *self._left_apart.values()], [], {}
         for worker in idle:
             worker.close()
 
@@ -100,7 +113,7 @@ class WorkerPool(Executor):
     def _run(self, future: Future[Any], call: Call) -> Any:
         tries = self._tries
         while True:
-            worker = self._take_worker(future)
+            worker = self._take_worker(future, call)
             try:
                 return worker.call(call)
             except WorkerDiedError as error:
@@ -110,22 +123,32 @@ class WorkerPool(Executor):
                     raise
             finally:
                 # Before the caller hears, so that its next call finds this worker and starts no cold one.
-                self._give_back(future, worker)
+                self._give_back(future, call, worker)
 
-    def _take_worker(self, future: Future[Any]) -> Worker:
+    def _take_worker(self, future: Future[Any], call: Call) -> Worker:
         with self._lock:
             if future not in self._running:
                 raise CancelledError("The job was stopped.")
-            while self._idle and not self._idle[-1].is_alive():
-                self._idle.pop().close()
-            worker = self._running[future] = self._idle.pop() if self._idle else self._new_worker()
+            ready = self._idle
+            if call.apart is not None:
+                left = self._left_apart.pop(call.apart.takes or "", None)
+                ready = [] if left is None else [left]
+            while ready and (not ready[-1].is_alive() or ready[-1].is_outdated(call)):
+                ready.pop().close()
+            worker = self._running[future] = ready.pop() if ready else self._new_worker()
             return worker
 
-    def _give_back(self, future: Future[Any], worker: Worker) -> None:
+    def _give_back(self, future: Future[Any], call: Call, worker: Worker) -> None:
         with self._lock:
+            is_fit = future in self._running and worker.is_alive() and not self._closed
             if future in self._running:
                 self._running[future] = None
-                if worker.is_alive() and not self._closed:
-                    self._idle.append(worker)
+            if is_fit and call.apart is None:
+                self._idle.append(worker)
+                return
+            if is_fit and call.apart is not None and call.apart.leaves is not None:
+                self._left_apart[call.apart.leaves] = worker
+                if len(self._left_apart) <= _LEFT_APART_PER_WORKER * self.size:
                     return
+                worker = self._left_apart.pop(next(iter(self._left_apart)))
         worker.close()

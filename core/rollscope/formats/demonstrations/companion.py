@@ -43,6 +43,7 @@ def write_companion(demos: Demonstrations, output: Output, *, with_returns: bool
         "format": FORMAT_VERSION,
         "checksum": _checksum(demos),
         **{name: getattr(demos, name) for name in _FACTS},
+        "env_kwargs": demos.env_kwargs,
         "rewards": demos.rewards,
         "old_codes": demos.old_codes,
         "notes": demos.notes,
@@ -84,6 +85,7 @@ def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
     return replace(
         demos,
         episodes=episodes,
+        env_kwargs=_typed(content.get("env_kwargs", {}), dict),
         rewards=content["rewards"],
         notes=tuple(_typed(note, str) for note in _typed(content["notes"], list)),
         **{name: _typed(content[name], kind) for name, kind in _FACTS.items()},

@@ -20,6 +20,7 @@ from rollscope.formats.demonstrations.entries import (
     rewards_or_nan,
 )
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
+from rollscope.formats.demonstrations.minari_envs import read_env_spec, written_env_spec
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 
@@ -36,12 +37,14 @@ def is_minari(path: Path) -> bool:
 def read_minari(path: Path) -> Demonstrations:
     storage, metadata = _open(path)
     count = getattr(storage.action_space, "n", None)
+    env, env_kwargs = read_env_spec(metadata.get("env_spec"))
     return collect(
         path,
         ((index, index) for index in range(metadata["total_episodes"])),
         partial(_demonstration, path, storage),
         format="minari",
-        env=json.loads(metadata.get("env_spec") or "{}").get("id"),
+        env=env,
+        env_kwargs=env_kwargs,
         action_count=int(count) if isinstance(count, int | np.integer) else None,
         timing="both",
     )
@@ -53,7 +56,7 @@ def write_minari(demos: Demonstrations, path: Path) -> None:
     path.mkdir()
     observations, actions = _spaces(demos)
     storage = minari.dataset.minari_storage.MinariStorage.new(
-        path / "data", observations, actions, jpeg_encoding=False
+        path / "data", observations, actions, written_env_spec(demos), jpeg_encoding=False
     )
     dataset_id = re.sub(r"[^-\w]", "-", path.name)
     dataset_id += "" if re.search(r"-v\d+$", dataset_id) else "-v0"
@@ -72,7 +75,7 @@ def _open(path: Path) -> tuple[Any, dict[str, Any]]:
             )
         if not 0 <= metadata["total_episodes"] <= sum(file.stat().st_size for file in path.rglob("*")) / 64:
             raise ValueError("it counts more episodes than its files could hold")
-        str(json.loads(metadata.get("env_spec") or "{}").get("id"))
+        read_env_spec(metadata.get("env_spec"))
         return minari.dataset.minari_storage.MinariStorage.read(path / "data"), metadata
     except Exception as error:  # Minari reports bad files with assertions, among others.
         raise FormatError(

@@ -1,11 +1,13 @@
 """What every demonstration reader gives, and every writer takes."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rollscope.episode import FRAME_SHAPE, Array, Episode
+from rollscope.specs import Json
 
 GRID_ACTIONS = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
 
@@ -45,6 +47,8 @@ class Demonstrations:
     format: str = ""
     env: str | None = None
     """As recorded, or as the file's path suggests."""
+    env_kwargs: Json = field(default_factory=dict)
+    """What the env was made with, where that is recorded, its step limit and its own wrappers included."""
     has_actions: bool = True
     """False where the file holds none, so that the episodes' actions are mere placeholders."""
     action_count: int | None = None
@@ -81,6 +85,13 @@ class Demonstrations:
         actions = self.episodes[0].actions
         return actions.ndim == 1 and actions.dtype.kind in "iu"
 
+    def in_env(self, name: str | None) -> "Demonstrations":
+        """With the env that the user named. If it is the recorded one, in any version, its arguments stay."""
+        if not name:
+            return self
+        is_recorded = self.env is not None and _family(name) == _family(self.env)
+        return replace(self, env=name, env_kwargs=self.env_kwargs if is_recorded else {})
+
     def take(self, indices: Iterable[int]) -> "Demonstrations":
         """These episodes, and the pairs that need no others."""
         places = {int(index): place for place, index in enumerate(dict.fromkeys(indices))}
@@ -97,3 +108,7 @@ class Demonstrations:
         for index, episode in enumerate(self.episodes):
             levels.setdefault(episode.noise, []).append(index)
         return [self.take(indices) for indices in levels.values()]
+
+
+def _family(env_id: str) -> str:
+    return re.sub(r"-v\d+$", "", env_id.strip().rpartition(":")[2])

@@ -4,7 +4,6 @@ import hashlib
 import io
 import pickle
 import sys
-import sysconfig
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -15,7 +14,8 @@ from typing import Any, NamedTuple
 from rollscope.errors import ClusterError, FormatError
 from rollscope.files import atomic_write
 from rollscope.specs import FileRef, RolloutSpec
-from rollscope.user_code import imported_modules
+from rollscope.user_code import current_modules, module_sources
+from rollscope.user_sources import is_installed
 
 _LARGEST_ASSET = 10_000_000
 _LARGEST_CODE = 200_000_000
@@ -81,19 +81,24 @@ def store_file(folder: Path, place: tuple[str, str], content: bytes) -> None:
 
 
 def code_archive() -> tuple[str, bytes]:
-    """The hash and bytes of a zip of the `--import` modules, and what they import from beside them."""
-    return _code_archive(tuple(imported_modules()))
+    """The hash and bytes of a zip of the `--import` modules, and the user's modules that they import."""
+    return _code_archive(tuple(current_modules().items()))
 
 
 @lru_cache(maxsize=1)
-def _code_archive(names: tuple[str, ...]) -> tuple[str, bytes]:
-    loaded = dict(sys.modules)
-    roots = {root for name in names for root in _roots(name, loaded.get(name)) if not _is_installed(root)}
+def _code_archive(editions: tuple[tuple[str, str], ...]) -> tuple[str, bytes]:
+    names, loaded = dict(editions), dict(sys.modules)
+    # Installed packages may be compiled for this machine, so the workers need their own.
+    roots = {root for name in names for root in _roots(name, loaded.get(name)) if not is_installed(root)}
     files: dict[str, Path] = {}
     for name, module in loaded.items():
         if name.partition(".")[0] != "rollscope":
             for root in roots.intersection(_roots(name, module)):
                 files |= {path.relative_to(root).as_posix(): path for path in _files(module, name in names)}
+    for sources in module_sources().values():
+        files |= {
+            _place_in_archive(*one): one[1] for one in sources.files.items() if not is_installed(one[1])
+        }
     if sum(path.stat().st_size for path in files.values()) > _LARGEST_CODE:
         raise ClusterError(
             f"{', '.join(names)} and the files inside come to more than {_LARGEST_CODE // 10**6} MB, too "
@@ -129,8 +134,6 @@ def _files(module: ModuleType, with_contents: bool) -> Iterator[Path]:
                 yield path
 
 
-def _is_installed(root: Path) -> bool:
-    """Installed packages may be compiled for this machine, so the workers need their own."""
-    return root.name in ("site-packages", "dist-packages") or root.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
+def _place_in_archive(module: str, path: Path) -> str:
+    packages = module.split(".") if path.name.startswith("__init__.") else module.split(".")[:-1]
+    return "/".join([*packages, path.name])

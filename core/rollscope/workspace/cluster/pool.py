@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error
-from rollscope.user_code import imported_modules
+from rollscope.user_code import current_modules
 from rollscope.workspace.cluster import parcels
 from rollscope.workspace.cluster.connection import connect, lost
 from rollscope.workspace.cluster.versions import versions_for
+from rollscope.workspace.worker import Apart
 from rollscope.workspace.worker_limits import Death, Limits, WorkerDiedError
 
 T = TypeVar("T")
@@ -72,12 +73,18 @@ class ClusterPool(Executor):
         return _CALLS_PER_THREAD * max(1, self._threads)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self.submit_apart(None, partial(fn, *args, **kwargs))
+
+    def submit_apart(self, apart: Apart | None, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         self._running[future] = None
-        work, limits = partial(fn, *args, **kwargs), Limits.from_environment()
-        threading.Thread(target=self._see_through, args=(future, work, limits), daemon=True).start()
+        limits = Limits.from_environment()
+        threading.Thread(target=self._see_through, args=(future, work, limits, apart), daemon=True).start()
         return future
+
+    def release(self, name: str) -> None:
+        """Nothing says which of Dask's workers has it. Each keeps only a few such processes."""
 
     def abort(self, future: Future[Any]) -> None:
         with self._lock:
@@ -92,9 +99,11 @@ class ClusterPool(Executor):
             with suppress(Exception):
                 client.close(timeout=2)
 
-    def _see_through(self, future: Future[Any], work: Callable[[], Any], limits: Limits) -> None:
+    def _see_through(
+        self, future: Future[Any], work: Callable[[], Any], limits: Limits, apart: Apart | None
+    ) -> None:
         try:
-            content, refusal = self._send(future, work, limits).result()
+            content, refusal = self._send(future, work, limits, apart).result()
             if refusal is not None:
                 raise ClusterError(refusal)
             result, error = pickle.loads(content)
@@ -107,7 +116,7 @@ class ClusterPool(Executor):
         finally:
             self._running.pop(future, None)
 
-    def _send(self, future: Future[Any], work: Callable[[], Any], limits: Limits) -> Any:
+    def _send(self, future: Future[Any], work: Callable[[], Any], limits: Limits, apart: Apart | None) -> Any:
         from rollscope.workspace.cluster.remote import Order
 
         parcel = parcels.pack(work)
@@ -119,8 +128,9 @@ class ClusterPool(Executor):
                 work=parcel.work,
                 places=[parcels.place_of(file) for file in parcel.files],
                 code_hash=code_hash,
-                modules=list(imported_modules()),
+                modules=current_modules(),
                 limits=limits,
+                apart=apart,
             )
             inputs = [self._sent_once(code_hash, lambda: code)]
             inputs += [

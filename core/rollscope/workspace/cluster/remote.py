@@ -20,7 +20,7 @@ from distributed import get_worker
 from rollscope.errors import CancelledError, ClusterError, RollscopeError
 from rollscope.workspace.cluster.parcels import call_packed, store_file
 from rollscope.workspace.cluster.versions import check_versions
-from rollscope.workspace.worker import Call
+from rollscope.workspace.worker import Apart, Call
 from rollscope.workspace.worker_limits import Limits
 from rollscope.workspace.worker_pool import REPEATABLE, WorkerPool
 
@@ -36,8 +36,9 @@ class Order:
     places: list[tuple[str, str]]
     """Of its files, whose contents come beside it."""
     code_hash: str
-    modules: list[str]
+    modules: dict[str, str]
     limits: Limits
+    apart: Apart | None
 
 
 def fulfil(versions: dict[str, str], order: bytes, code: bytes, *contents: bytes) -> tuple[bytes, str | None]:
@@ -68,7 +69,7 @@ def _run(worker: Any, order: Order, code: bytes, contents: tuple[bytes, ...]) ->
         ) from error
     work = pickle.dumps(partial(call_packed, order.work, folder))
     pool = _pool_for(sources, worker.state.nthreads)
-    future = pool.submit_call(Call(order.modules, [], work, order.limits))
+    future = pool.submit_call(Call(order.modules, [], work, order.limits, order.apart))
     task = worker.state.tasks[worker.get_current_task()]
     while not wait([future], timeout=_LOOK_SECONDS).done:
         # Dask cannot stop a thread, so it only marks a task that was cancelled or whose client has gone.
