@@ -5,6 +5,7 @@ from functools import partial
 import streamlit as st
 
 from rollscope.api.exhibits.rollouts import verdict
+from rollscope.api.questions import is_question
 from rollscope.api.rollouts import ROLLOUT_JOB, RolloutJob
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
@@ -53,7 +54,9 @@ else:
 
     if env is None:
         with lead:
-            if job.state != "running":
+            if any(is_question(rollout._record) for rollout in everything):
+                headline("No score yet: the files do not settle how this policy is run.")
+            elif job.state != "running":
                 headline(everything.headline())
             elif "watch" in job.request:
                 headline("Waiting for the first checkpoint.", job.request["watch"]["folder"])

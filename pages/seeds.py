@@ -7,12 +7,14 @@ import streamlit as st
 from rollscope.api.compare import checkpoints_to_evaluate, compare_runs
 from rollscope.api.exhibits.seeds import verdict
 from rollscope.api.seeds.evaluation import EVALUATION_JOB, start_evaluation
+from rollscope.errors import RollscopeError
 from rollscope.figures.numbers import counted
 from rollscope.stats.comparison.options import EVALUATION_RUNS
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.read_only import advice
+from rollscope.ui.seeds.answers import show_answers
 from rollscope.ui.seeds.controls import choose_options, choose_runs
 from rollscope.ui.seeds.runs import show_open_run
 from rollscope.ui.seeds.views import show_views
@@ -30,8 +32,16 @@ if run_set is None:
         )
 else:
     options, plan = choose_options(run_set)
-    with errors_shown():
+    try:
         comparison = compare_runs(run_set, options, plan)
+    except RollscopeError as error:
+        with lead:
+            headline("These runs cannot be compared yet.")
+            st.warning(plain(error), icon=":material/help:")
+        show_answers(run_set, asking=True)
+        st.stop()
+    show_answers(run_set, asking=bool(run_set.questions))
+    with errors_shown():
         fresh = options.metric == EVALUATION_RUNS
         with lead:
             if fresh and not comparison._evaluations:

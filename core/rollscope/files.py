@@ -35,11 +35,6 @@ def existing_path(path: PathLike) -> Path:
     return Path(os.path.abspath(given))  # noqa: PTH100
 
 
-def output_path(path: PathLike) -> Path:
-    """The absolute form of a path that a user wants written."""
-    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  As above.
-
-
 def absolute_path(path: PathLike) -> Path:
     """With `~` expanded, and links left as they are."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  As above.

@@ -12,6 +12,8 @@ from rollscope.files import file_sha256
 
 Json = Mapping[str, Any]
 ActionMode = Literal["greedy", "sample"]
+# Raise this when a change to the engine, a loader or one of our envs alters any episode.
+ENGINE_VERSION = "2"
 
 
 def digest(content: object) -> str:
@@ -99,6 +101,11 @@ class RolloutSpec:
     def key(self) -> str:
         """Names the cache entry. A moved or copied checkpoint keeps its key."""
         return digest(self.without_paths())
+
+    @property
+    def is_outdated(self) -> bool:
+        """An earlier engine planned it. Its episodes open, and are neither extended nor reused."""
+        return self.code.get("engine", ENGINE_VERSION) != ENGINE_VERSION
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -44,7 +44,7 @@ def test_only_a_fair_rollout_gives_a_score(model, monkeypatch):
     rollscope.roll_out(model, episodes=1, seed=2)
     open_workspace().rollouts.save([replace(fair._record, episodes=40)])
     assert listed(model) == fair.mean.value
-    monkeypatch.setattr(fair_scores, "ENGINE_VERSION", "later")
+    monkeypatch.setattr("rollscope.specs.ENGINE_VERSION", "later")
     assert listed(model) is None
 
 

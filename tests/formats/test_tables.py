@@ -22,9 +22,6 @@ def saved(tmp_path, content):
     [
         pytest.param(CLEAN, id="clean"),
         pytest.param(CLEAN.encode("utf-8-sig"), id="byte-order mark"),
-        pytest.param(CLEAN.encode("utf-16"), id="UTF-16"),
-        pytest.param(CLEAN.encode("utf-16-le"), id="UTF-16 without a mark"),
-        pytest.param(CLEAN.encode("cp1252"), id="Windows code page"),
         pytest.param(CLEAN.replace("\n", "\r"), id="old Mac line ends"),
         pytest.param(CLEAN.replace(",", "\t"), id="tabs"),
         pytest.param("name;score\r\nZoë;1.234,5\r\nb;-0,25", id="German spreadsheet"),
@@ -43,6 +40,14 @@ def test_every_spelling_gives_the_same_table(tmp_path, monkeypatch, content, lar
     codes, names = table.labels("name")
     assert [names[code] for code in codes] == ["Zoë", "b"]
     assert table.numbers("score").tolist() == [1234.5, -0.25]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("rows_before", [0, 12_000])
+def test_text_that_is_not_utf8_is_refused_wherever_it_starts(tmp_path, encoding, rows_before):
+    text = "name,score\n" + f"{'a' * 100},1\n" * rows_before + "Zoë,2\nZoé,3\n"
+    with pytest.raises(FormatError, match=r"table\.csv .*UTF-8"):
+        read_table(saved(tmp_path, text.encode(encoding)))
 
 
 def test_a_title_is_skipped_without_expected_names(tmp_path):

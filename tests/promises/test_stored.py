@@ -13,7 +13,8 @@ from rollscope.api.episode_sources import gather_episodes
 from rollscope.api.folder_watch import FolderWatch
 from rollscope.api.imitation_trials import TrialOptions
 from rollscope.api.imitators import latest_trial, trial_of
-from rollscope.api.rollouts import recent_jobs
+from rollscope.api.rollout_tables import OUTDATED
+from rollscope.api.rollouts import can_resume, recent_jobs
 from rollscope.api.seeds.run_sets import _CORRECTIONS
 from rollscope.api.sweeps import SweepJob
 from rollscope.api.team_crossplay import CrossPlayJob
@@ -86,7 +87,7 @@ def teams(root):
     return {
         "cells": rows(mixed.to_frame(), "host", "guest", "mean", "episodes"),
         "scores": rows(scored.to_frame(), "algorithm", "mean"),
-        "notes": [*mixed.notes, *scored.notes],
+        "notes": [note for note in (*mixed.notes, *scored.notes) if OUTDATED not in note],
     }
 
 
@@ -180,6 +181,16 @@ def test_everything_reads_as_it_did(stored):
         assert reading(stored) == recorded(reading.__name__), reading.__name__
     [run] = rollscope.train("maddpg", out=stored / "training" / "unfinished", **UNFINISHED)
     assert run.error is None and "Carrying on from episode" in (Path(run.path) / "logger.out").read_text()
+
+
+def test_an_earlier_engines_episodes_are_marked_and_never_reused(stored):
+    rollouts = [rollscope.find_rollout(one) for one in recorded("results")["rollouts"]]
+    assert all(OUTDATED in one.notes for one in rollouts)
+    assert not any(map(can_resume, recent_jobs()))
+    old = next(one for one in rollouts if one.policy == "random")
+    spec = old._record.spec
+    again = rollscope.roll_out("random", env=old.env, episodes=len(old.seeds), max_steps=spec.max_steps)[0]
+    assert again._record.key != old._record.key and not set(again.notes) & {OUTDATED}
 
 
 def test_the_index_is_rebuilt_from_its_files(stored):

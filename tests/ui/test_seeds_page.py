@@ -80,3 +80,15 @@ def test_an_empty_library_and_a_bad_file_say_what_to_do(tmp_path, home):
     assert "Add a folder of logs" in lead(open_page())
     page = open_page(write(tmp_path / "bad" / "seed0" / "evaluations.npz", "cut").parents[1])
     assert "cannot be read" in page.error[0].value
+
+
+def test_an_answer_about_names_is_kept_for_the_folder_and_for_python(tmp_path, home):
+    for name, mean in (("north", 0), ("south", 100)):
+        for seed in range(3):
+            monitor(tmp_path / "runs" / name / f"seed{seed}", [0, mean + seed], env=None)
+    page = open_page(tmp_path / "runs")
+    assert "north" in page.warning[0].value
+    page.radio[0].set_value("algorithms")
+    next(button for button in page.button if button.label == "Apply").click()
+    assert "south beats north" in lead(run(page))
+    assert compare(tmp_path / "runs").headline() == "south beats north."

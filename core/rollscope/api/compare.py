@@ -18,6 +18,7 @@ from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
+from rollscope.formats.logs.answers import Answers, Meaning
 from rollscope.formats.logs.reference_scores import read_reference_scores
 from rollscope.progress import Progress
 from rollscope.stats.aggregates import IntervalMethod, Statistic
@@ -53,6 +54,9 @@ def compare(
     pool: bool = False,
     lower_is_better: bool = False,
     whole_runs: bool = False,
+    names_are: Meaning | None = None,
+    layout: str | None = None,
+    columns: Mapping[str, str] | None = None,
     checkpoint: Literal["final", "best"] = "final",
     episodes: int = 100,
     seed: int = 0,
@@ -75,6 +79,10 @@ def compare(
         reference: for each task, the scores that count as 0 and 1, as a mapping or a table.
         pool: count runs with different hyperparameters as seeds of one algorithm.
         whole_runs: score each run at its own end. By default, unequal budgets are compared at a shared step.
+        names_are: what the unfamiliar names of folders, files or columns of scores stand for.
+        layout: the end of each run's path, as in `{task}/{algorithm}_seed{seed}_*`.
+        columns: the column of a table that holds its `algorithm`, `task`, `seed` or `step`. `row` numbers
+            the rows.
         checkpoint: `best` picks each run's best checkpoint on one set of episodes and scores it on another.
             It implies `evaluation_runs`, to which `episodes`, `seed`, `workers` and `cluster` apply too.
 
@@ -106,7 +114,8 @@ def compare(
     plan = EvaluationPlan(checkpoint=checkpoint, episodes=episodes, seed=seed)
     if not sources:
         raise UsageError("There is nothing to compare. Give a folder of runs, a table, or 'demo'.")
-    run_set = load_runs(sources)
+    answers = Answers(names_are=names_are, layout=layout, columns=tuple((columns or {}).items()))
+    run_set = load_runs(sources, answers)
     if metric == EVALUATION_RUNS and (wanted := checkpoints_to_evaluate(run_set, options)):
         job = start_evaluation(wanted, plan, workers=workers, cluster=cluster)
         open_workspace().runner.result(job, progress)

@@ -10,7 +10,7 @@ from rollscope.api.rollouts import recent_rollouts
 from rollscope.errors import RollscopeError
 from rollscope.files import existing_path, file_sha256
 from rollscope.formats.names import printable
-from rollscope.workspace.planning import ATARI_CAP, ENGINE_VERSION
+from rollscope.workspace.planning import ATARI_CAP
 
 # A file that has moved is looked for by its name and its folder's, unless too many share those to hash.
 _MOST_NAMESAKES = 16
@@ -42,7 +42,7 @@ def fair_rollouts(paths: Iterable[str]) -> dict[str, Rollout]:
 def is_fair(rollout: Rollout) -> bool:
     """It ran to its end on today's engine, and the policy played whole episodes of its own env unhindered."""
     record, spec = rollout._record, rollout._record.spec
-    if spec is None or record.error or spec.epsilon or spec.code.get("engine") != ENGINE_VERSION:
+    if spec is None or record.error or spec.epsilon or spec.is_outdated:
         return False
     asked, own_env = record.proof.get("overrides", {}), record.proof.get("trained_on")
     return (

@@ -84,7 +84,7 @@ def write_report(
     import_modules(imports)
     how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
     survey = None if folder is None else _survey(folder, how)
-    inputs = [] if survey is None else [survey.folder, *(item.path for item in survey.items)]
+    inputs = [] if survey is None else [survey.folder, *(Path(item.path) for item in survey.items)]
     output = Output.at(out, overwrite=overwrite, inputs=inputs)
     check_format(output.path.suffix.lower(), charts=folder is not None)
     with (

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from rollscope.api.rollout_results import Rollout
 
 _MOST_NAMED = 2
+OUTDATED = (
+    "An earlier Rollscope made these episodes, and may have run the policy or the env otherwise than in "
+    "training. Roll it out again."
+)
 
 
 def episode_frame(rollouts: Iterable["Rollout"]) -> "pd.DataFrame":
@@ -74,6 +78,8 @@ def rollout_notes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) ->
     notes, count, spec = list(record.notes), len(summaries), record.spec
     if spec is None:
         return notes
+    if spec.is_outdated:
+        notes.insert(0, OUTDATED)
     if count < record.episodes and not record.error:
         notes.append(f"Only {count} of {record.episodes} episodes have finished.")
     if capped := sum(summary.capped for summary in summaries):

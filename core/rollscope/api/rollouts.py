@@ -9,11 +9,13 @@ from typing import Any
 
 from rollscope.api.forwarding import options_of
 from rollscope.api.jobs import Job
+from rollscope.api.questions import Answer, is_question
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.sources import PolicySource, RolloutPlanner
+from rollscope.checking import checked_arguments
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, existing_path
-from rollscope.formats.plan import Overrides
+from rollscope.formats.plan import READING_PARTS, Overrides
 from rollscope.policies.protocol import Policy
 from rollscope.progress import Progress
 from rollscope.specs import ActionMode
@@ -49,6 +51,7 @@ class RolloutJob(Job):
         return self.results()
 
 
+@checked_arguments
 def start_rollout(
     *policies: PolicySource,
     env: str | None = None,
@@ -60,7 +63,15 @@ def start_rollout(
     max_steps: int | None = None,
     statistics: PathLike | None = None,
     network: str | None = None,
+    reading: str | None = None,
     activation: str | None = None,
+    squash: str | None = None,
+    action_scale: str | float | None = None,
+    outputs: str | None = None,
+    norm_order: str | None = None,
+    pixels: str | None = None,
+    obs_clip: float | None = None,
+    obs_epsilon: float | None = None,
     imports: Sequence[str] = (),
     workers: int | None = None,
     cluster: str | None = None,
@@ -78,20 +89,37 @@ def start_rollout(
         max_steps: cut episodes here and mark them. By default the env's own limit, or else 10,000.
         statistics: a file of normalisation statistics to use in place of the run's own, or `none`.
         network: `module:Class`, the network that a bare state dict belongs to.
-        activation: a bare state dict's activation, in place of the guess.
+        reading: how bare weights are run, such as `relu,tanh,bounds`. It is remembered for their run, until
+            `auto` is given. By default their files and a trial settle it, or the `error` lists the choices.
+        activation: between the layers of bare weights. This and the next seven each fix a part of a reading.
+        squash: `tanh` or `linear`, on continuous outputs.
+        action_scale: `bounds`, `unscaled`, `twice`, `saved`, or a factor.
+        outputs: `logits` or `values`, for sampling discrete actions.
+        norm_order: a layer or batch normalisation comes `before` the activation, or `after`.
+        pixels: `unit` divides them by 255, and `bytes` does not.
+        obs_clip: where the saved observation scaler clips; 0 for nowhere.
+        obs_epsilon: that scaler's epsilon.
         imports: your modules that register envs or define wrappers and networks.
         workers: how many processes to use. The results do not depend on it.
         cluster: the address of a Dask scheduler to run the episodes on.
 
     Raises:
-        UsageError: for a bad argument, or if no policy at all can be run.
+        UsageError: for a bad argument, or if no policy at all can be run and none has a question.
     """
     planner = rollout_planner(
         env=env,
         env_kwargs=env_kwargs,
         statistics=statistics,
         network=network,
+        reading=reading,
         activation=activation,
+        squash=squash,
+        action_scale=action_scale,
+        outputs=outputs,
+        norm_order=norm_order,
+        pixels=pixels,
+        obs_clip=obs_clip,
+        obs_epsilon=obs_epsilon,
         imports=imports,
         episodes=episodes,
         seed=seed,
@@ -100,7 +128,7 @@ def start_rollout(
         max_steps=max_steps,
     )
     records = planner.plan(policies)
-    if all(record.spec is None for record in records):
+    if all(record.spec is None and not is_question(record) for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
     return launch_records(records, workers=workers, cluster=cluster, objects=planner.objects)
 
@@ -117,19 +145,22 @@ def rollout_planner(
     env_kwargs: Mapping[str, Any] | None = None,
     statistics: PathLike | None = None,
     network: str | None = None,
-    activation: str | None = None,
+    reading: str | None = None,
     imports: Sequence[str] = (),
     **options: Any,
 ) -> RolloutPlanner:
-    """Checks the options of `start_rollout`. The rest of them are the fields of `RolloutOptions`."""
+    """Checks the options of `start_rollout`. The rest are parts of a reading, or `RolloutOptions`."""
+    parts = {part: options.pop(part, None) for part in READING_PARTS}
     episodes = RolloutOptions(**options)
     overrides = Overrides(
         env=env,
         env_kwargs=_as_json(env_kwargs or {}),
         statistics=_statistics_path(statistics),
         network=network,
-        activation=activation,
+        reading=reading,
+        **parts,
     )
+    overrides.chosen_parts()
     import_modules(imports)
     return RolloutPlanner(overrides, episodes)
 
@@ -168,8 +199,8 @@ def launch_records(
 def can_resume(job: JobRecord) -> bool:
     if job.state in ("running", "done") or "rollouts" not in job.request or "watch" in job.request:
         return False
-    records = map(open_workspace().rollouts.get, job.request["rollouts"])
-    return all(record.spec is None or record.spec.policy.kind != "python" for record in records)
+    specs = [open_workspace().rollouts.get(rollout_id).spec for rollout_id in job.request["rollouts"]]
+    return not any(spec.policy.kind == "python" or spec.is_outdated for spec in specs if spec)
 
 
 def resume_job(job: JobRecord) -> RolloutJob:
@@ -179,11 +210,20 @@ def resume_job(job: JobRecord) -> RolloutJob:
     return launch_records(retried, kind=job.kind, title=job.title, request=job.request)
 
 
+def answer_question(job: JobRecord, asked: Sequence[RolloutRecord], answer: Answer) -> RolloutJob:
+    """The job again, with the checkpoints that were asked about planned under this answer."""
+    planned = rollout_planner(**answer.arguments).plan([record.policy for record in asked])
+    answered = {record.id: again for record, again in zip(asked, planned, strict=True)}
+    records = map(open_workspace().rollouts.get, job.request["rollouts"])
+    return launch_records([answered.get(record.id, record) for record in records])
+
+
 def is_rollout_id(text: str) -> bool:
     """A word is a rollout's id if it looks like one and names no file."""
     return re.fullmatch("[0-9a-f]{12}", text) is not None and not os.path.lexists(text)
 
 
+@checked_arguments
 def find_rollout(rollout_id: str) -> Rollout:
     """A stored rollout, by the id that `rollscope rollout` prints."""
     return _with_episodes(open_workspace().rollouts.get(rollout_id))

@@ -2,18 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from rollscope.api.catalog import nothing_found, scan, source_path
+from rollscope.api.questions import stored_answers
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, printable
-from rollscope.formats.plan import Overrides
+from rollscope.formats.plan import Overrides, QuestionError
 from rollscope.policies.protocol import Policy
 from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.workspace.home import open_workspace
@@ -31,7 +32,7 @@ class RolloutPlanner:
         """The Python policies among the sources, by spec key."""
         self._overrides = overrides
         self._options = options
-        self._workers = open_workspace().runner.quick
+        self._workers, self._root = open_workspace().runner.quick, open_workspace().root
 
     def plan(self, sources: Sequence[PolicySource]) -> list[RolloutRecord]:
         """Records in the order of the sources; a folder gives one for each checkpoint in it."""
@@ -58,10 +59,25 @@ class RolloutPlanner:
             items = [source] if isinstance(source, Item) else _checkpoints_in(source_path(source))
         except RollscopeError as error:
             return [self._refused(os.fspath(source), os.fspath(source), error)]
-        futures = [
-            self._workers.submit(plan_checkpoint, item, self._overrides, self._options) for item in items
-        ]
-        return map(self._collect, items, futures)
+        # A run's bare weights share one trial, so the others wait for the first of them.
+        firsts = {item.run: item for item in reversed(items) if item.format == "state-dict"}
+        begun = {
+            item.path: self._submit(item)
+            for item in items
+            if item.format != "state-dict" or item is firsts[item.run]
+        }
+        return self._collect_all(items, begun)
+
+    def _submit(self, item: Item) -> Future[RolloutRecord]:
+        return self._workers.submit(plan_checkpoint, item, self._overrides, self._options, self._root)
+
+    def _collect_all(
+        self, items: Sequence[Item], begun: dict[str, Future[RolloutRecord]]
+    ) -> Iterator[RolloutRecord]:
+        records = {item.path: self._collect(item, begun[item.path]) for item in items if item.path in begun}
+        rest = {item.path: self._submit(item) for item in items if item.path not in begun}
+        for item in items:
+            yield records.get(item.path) or self._collect(item, rest[item.path])
 
     def _collect(self, item: Item, future: Future[RolloutRecord]) -> RolloutRecord:
         try:
@@ -91,7 +107,13 @@ class RolloutPlanner:
     def _refused(self, name: str, policy: str, error: RollscopeError) -> RolloutRecord:
         seed, episodes = int(self._options.seed), int(self._options.episodes)
         return RolloutRecord(
-            name=name, policy=policy, spec=None, first_seed=seed, episodes=episodes, error=str(error)
+            name=name,
+            policy=policy,
+            spec=None,
+            first_seed=seed,
+            episodes=episodes,
+            proof=stored_answers(error, self._options) if isinstance(error, QuestionError) else {},
+            error=str(error),
         )
 
 

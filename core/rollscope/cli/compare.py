@@ -18,6 +18,8 @@ _OPTIONS = (
         "pool",
         "lower_is_better",
         "whole_runs",
+        "names_are",
+        "layout",
         "checkpoint",
         "episodes",
         "seed",
@@ -54,6 +56,18 @@ def add_parser(commands: Commands) -> None:
     add("--pool", action="store_true", help="count runs with different hyperparameters as seeds")
     add("--whole-runs", action="store_true", help="score each run at its own end, though budgets differ")
     add("--lower-is-better", action="store_true", help="for a loss or a cost")
+    add(
+        "--names-are",
+        choices=("algorithms", "tasks", "seeds"),
+        help="what unfamiliar names of folders, files or columns stand for",
+    )
+    add("--layout", metavar="PATTERN", help="the end of each run's path: {task}/{algorithm}_seed{seed}_*")
+    add(
+        "--column",
+        action="append",
+        metavar="ROLE=NAME",
+        help="a table's algorithm, task, seed or step column; the name row numbers the rows",
+    )
     add("--out", type=Path, metavar="FILE", help="export a .csv, .md, .tex, or alfred's .pkl")
     add(
         "--checkpoint", choices=("final", "best"), help="which one evaluation_runs rolls out (default: final)"
@@ -74,6 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.out, arguments.overwrite, [*arguments.paths, *filter(None, [arguments.reference])]
         )
     given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    given["columns"] = dict(text.partition("=")[::2] for text in arguments.column or ())
     with progress_bar("episodes") as progress:
         comparison = compare(*map(rollout_or_path, arguments.paths), progress=progress, **given)
     written = [] if arguments.out is None else comparison.save(arguments.out, overwrite=arguments.overwrite)

@@ -75,13 +75,41 @@ def add_rollout_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-steps", type=int, metavar="N", help="cap episodes here, and mark them")
     parser.add_argument("--statistics", metavar="FILE", help="other normalisation statistics, or 'none'")
     parser.add_argument("--network", metavar="MODULE:CLASS", help="the network of a bare state dict")
-    parser.add_argument("--activation", metavar="NAME", help="the activation of a bare state dict")
+    _add_reading_options(parser)
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "bare weights", "Their files and a trial settle these. Where they cannot, the choices are listed."
+    )
+    group.add_argument(
+        "--reading", metavar="NAME", help="such as relu,tanh,bounds; remembered for the run, until 'auto'"
+    )
+    group.add_argument("--activation", metavar="NAME", help="between the layers: relu, tanh, elu, ...")
+    group.add_argument("--squash", metavar="NAME", help="of continuous outputs: tanh or linear")
+    group.add_argument(
+        "--action-scale", type=_scale, metavar="SCALE", help="bounds, unscaled, twice, saved, or a factor"
+    )
+    group.add_argument("--outputs", metavar="KIND", help="of discrete actions, to sample: logits or values")
+    group.add_argument("--norm-order", metavar="ORDER", help="a norm layer is before or after the activation")
+    group.add_argument("--pixels", metavar="RANGE", help="unit divides them by 255; bytes does not")
+    group.add_argument("--obs-clip", type=float, metavar="X", help="of the saved scaler; 0 for no clipping")
+    group.add_argument("--obs-epsilon", type=float, metavar="X", help="of the saved scaler")
+
+
+def _scale(text: str) -> str | float:
+    from rollscope.policies.reading import word_or_number
+
+    return word_or_number(text)
 
 
 def rollout_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `start_rollout`."""
+    from rollscope.formats.plan import READING_PARTS
+
     names = ("env", "env_kwargs", "episodes", "seed", "mode", "epsilon", "max_steps", "workers")
-    return {name: getattr(arguments, name) for name in (*names, "statistics", "network", "activation")}
+    weights = ("statistics", "network", "reading", *READING_PARTS)
+    return {name: getattr(arguments, name) for name in (*names, *weights)}
 
 
 def json_object(text: str) -> dict[str, Any]:

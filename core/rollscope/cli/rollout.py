@@ -1,6 +1,7 @@
 """`rollscope rollout`: score policies, and film them."""
 
 import argparse
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +79,8 @@ def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
 
 
 def rollout_json(rollout: "Rollout") -> dict[str, Any]:
+    from rollscope.api.questions import answers_to
+
     mean, proof, spec = rollout.mean, rollout.proof, rollout._record.spec
     return {
         "id": rollout.id,
@@ -96,7 +99,9 @@ def rollout_json(rollout: "Rollout") -> dict[str, Any]:
         "verdict": proof.verdict,
         "causes": proof.causes,
         "notes": rollout.notes,
+        "reading": spec and spec.policy.options.get("reading"),
         "error": rollout.error,
+        "answers": list(map(asdict, answers_to(rollout._record))),
     }
 
 
@@ -116,7 +121,11 @@ def rollouts_text(results: "Rollouts") -> str:
                 )
             )
         differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
-        lines = [*rollout.notes, *differs, *([f"Failed: {rollout.error}"] if rollout.error else [])]
+        lines = [
+            *rollout.notes,
+            *differs,
+            *(f"No score: {rollout.error}".splitlines() if rollout.error else []),
+        ]
         if lines:
             remarks.append("\n  ".join([rollout.name, *lines]))
     columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]

@@ -140,4 +140,4 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
             small = cv2.cvtColor(cv2.resize(screen, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY)
         else:
             small = cv2.resize(cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
-        return small[:, :, None]
+        return np.asarray(small)[:, :, None]

@@ -143,7 +143,7 @@ def _make(env_id: str, registration: Registration, make: Callable[[], Any]) -> A
 
 def _serve(pipe: Connection, modules: list[str], make: bytes) -> None:
     os.dup2(2, 1)  # What an env prints must not end up in a command's JSON.
-    held = []
+    held: list[Any] = []
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             function = pipe.recv_bytes()

@@ -34,6 +34,7 @@ def registered_wrappers(env_id: str, recorded: Any) -> tuple[RegisteredWrapper, 
 
 def _registered(env_id: str, entry_point: str, kwargs: dict[str, Any] | None) -> RegisteredWrapper:
     module, _, name = entry_point.partition(":")
+    wrapper: Any
     if _KNOWN_HOMES.fullmatch(module):
         try:
             wrapper = getattr(importlib.import_module(module), name, None)

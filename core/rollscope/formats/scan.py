@@ -9,7 +9,7 @@ from pathlib import Path
 from rollscope.errors import describe_error
 from rollscope.formats.items import Folder, Item
 from rollscope.formats.registry import RECOGNISERS
-from rollscope.formats.walk import SKIPPED_FOLDERS, list_folder, natural_order, walk  # noqa: F401
+from rollscope.formats.walk import list_folder, natural_order, walk
 
 ScanCache = MutableMapping[str, tuple[str, list[Item]]]
 """From a folder's path to the signature of the files around it, and what was found in it."""

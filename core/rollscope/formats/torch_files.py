@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -100,6 +101,24 @@ def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
         _check_unpacked_size(tensors.values(), source)
         storages = read_storages()
         return {name: _view(tensor, storages[tensor.storage.key]) for name, tensor in tensors.items()}
+
+
+def tensor_means(source: str | Path) -> dict[tuple[str, str], Callable[..., Any]]:
+    """Stand-ins under which each tensor in a plain pickle loads as the mean of its numbers."""
+
+    @lru_cache(maxsize=1)
+    def storage(data: bytes) -> Array:
+        content, read_storages = _read_content(io.BytesIO(data), source)
+        return read_storages()[content.key]
+
+    def mean(numbers: Array, *layout: object) -> float:
+        return float(_view(_tensor(_Storage("", ""), *layout), numbers).mean())
+
+    return {
+        ("torch.storage", "_load_from_bytes"): storage,
+        ("torch._utils", "_rebuild_tensor_v2"): mean,
+        ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+    }
 
 
 def _check_unpacked_size(tensors: Iterable[_Tensor], source: str | Path) -> None:

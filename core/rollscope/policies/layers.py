@@ -20,7 +20,7 @@ class Layer:
     bias: str | None
     stride: int = 1
     norm: Sequence[str] = ()
-    """The gain and offset of a layer normalisation ahead of the activation."""
+    """The gain and offset of a layer normalisation; with a mean and a variance too, of a batch one."""
     activation: str | None = None
 
 

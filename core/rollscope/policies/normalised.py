@@ -36,9 +36,12 @@ class NormalisedPolicy:
         self._policy = policy
         self._moments = moments
         self._stack = stack
-        for name in ("batch_size", "needs_action_masks"):
-            if hasattr(policy, name):
-                setattr(self, name, getattr(policy, name))
+
+    def __getattr__(self, name: str) -> Any:
+        """Looked up when asked for, because moving the network to a GPU changes its batch size."""
+        if name not in ("batch_size", "needs_action_masks", "move_convolutions"):
+            raise AttributeError(name)
+        return getattr(self._policy, name)
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
         past, state = step.state or (None, None)

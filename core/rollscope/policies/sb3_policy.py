@@ -325,9 +325,6 @@ class _OwnSubclass(_Sb3Policy):
         super().__init__(network, actions, settings)
         self.batch_size = 1
 
-    def move_convolutions(self, target: Any) -> None:
-        """Its own code may take it that the whole network is in one place."""
-
     def act(self, step: PolicyInput, /) -> PolicyOutput:
         masks = {"action_masks": step.action_masks} if self.needs_action_masks else {}
         with torch.random.fork_rng(devices=[]):

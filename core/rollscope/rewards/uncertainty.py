@@ -13,6 +13,7 @@ from rollscope.formats.reward_files.predictions import Predictions
 from rollscope.rewards.model import Reward
 from rollscope.rewards.scoring import ScoredSet
 from rollscope.stats.correlation import ranks
+from rollscope.stats.paired import judge_change, paired_difference, unpaired_difference
 from rollscope.stats.risk import Risk, risk, tail_size
 
 
@@ -24,6 +25,8 @@ class PolicyReturns:
     episodes: Array | None = None
     """[n, K]: the same for each episode, where they are known."""
     true_returns: Array | None = None
+    seeds: Sequence[int] | None = None
+    """Of each episode, where it was rolled out here."""
 
     @property
     def true_mean(self) -> float | None:
@@ -66,6 +69,20 @@ class ReturnDistributions:
         """[alphas, policies]: 1 for the policy with the highest value at risk."""
         return np.array([ranks(-np.array([found.var for found in self.risks(alpha)])) for alpha in alphas])
 
+    def close_to_best(self) -> str | None:
+        """A policy that the luck of the episodes alone may have put behind the one with the best mean."""
+        best = max(self.policies, key=lambda policy: policy.expected.mean())
+        others = [policy for policy in self.policies if policy is not best]
+        for other in sorted(others, key=lambda policy: -policy.expected.mean()):
+            if best.episodes is None or other.episodes is None:
+                continue
+            paired = best.seeds is not None and best.seeds == other.seeds
+            compare = paired_difference if paired else unpaired_difference
+            gap = compare(best.episodes.mean(axis=1), other.episodes.mean(axis=1), comparisons=len(others))
+            if judge_change(gap) != "better":
+                return other.name
+        return None
+
     def notes_at(self, alpha: float) -> list[str]:
         fewest = min(len(self.samples(policy)) for policy in self.policies)
         thin = (
@@ -107,6 +124,7 @@ def under_reward(reward: Reward, sets: Sequence[ScoredSet]) -> ReturnDistributio
                 expected=returns.mean(axis=0),
                 episodes=returns,
                 true_returns=one.episodes.true_returns,
+                seeds=[episode.seed or 0 for episode in one.episodes.episodes] if one.episodes.spec else None,
             )
         )
     found = ReturnDistributions(name=reward.label, policies=policies, notes=reward.notes)

@@ -42,7 +42,7 @@ class EnvRows(Protocol):
 
     def state(self) -> dict[str, Array]:
         """What is stored of the present step, where there is any: `observations` and `poses`, [B, n],
-        and the other parts of an observation of which one part is kept."""
+        `checksums`, and the other parts of an observation of which one part is kept."""
 
     def legal_actions(self, row: int) -> Array: ...
 

@@ -191,12 +191,14 @@ class Lockstep:
         self._policy_rngs[row], self._is_live[row] = None, False
         self._free.append(row)
         observations, poses = states.pop("observations", None), states.pop("poses", None)
+        checksums = states.pop("checksums", None)
         return Episode(
             seed=self._seeds.pop(row),
             actions=moves["actions"],
             rewards=moves["rewards"],
             observations=observations,
             poses=poses,
+            checksums=checksums,
             signals=signals | {name: part[:-1] for name, part in states.items()},
             terminated=terminated,
             truncated=not terminated,

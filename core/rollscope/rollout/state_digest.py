@@ -10,7 +10,7 @@ from enum import Enum
 from functools import cached_property
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
@@ -117,7 +117,7 @@ class _Walk:
             return [value.__func__]
         if isinstance(value, property | cached_property):
             return [value.fget if isinstance(value, property) else value.func]
-        if hasattr(type(value), "cache_info") and value.cache_info().currsize:
+        if hasattr(type(value), "cache_info") and cast(Any, value).cache_info().currsize:
             raise _OutOfSightError
         return []
 

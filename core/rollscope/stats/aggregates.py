@@ -6,7 +6,7 @@ are those of Agarwal et al. (2021). Where tasks have different numbers of seeds,
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -58,8 +58,8 @@ def estimate(
     """The statistic with its interval. There is none if any task has a single seed.
 
     Args:
-        method: `t` is the statistic ± Student's t × its standard error, on a single task stretched as
-            `mean_interval` is. `percentile` is the plain stratified bootstrap, which is too narrow at few
+        method: `t` is the statistic ± Student's t × its standard error, stretched as `mean_interval`
+            is. `percentile` is the plain stratified bootstrap, which is too narrow at few
             seeds. `stderr` is ± one standard error. `spread` is the 10th to the 90th percentile of the runs.
         within: each task's possible scores. No interval leaves what they allow.
     """
@@ -78,11 +78,21 @@ def estimate(
         error, freedom = _standard_error(scores, sizes, statistic, resamples, seed)
         reach = error * (t_quantile(confidence, freedom) if method == "t" else 1)
         low, high = value - reach, value + reach
-        if method == "t" and len(sizes) == 1 and statistic != "optimality_gap":
-            lowest, highest = _with_one_more(scores, statistic, ranges[0], confidence)
-            low, high = min(low, lowest), max(high, highest)
-        if method == "t" and math.isclose(low, high, rel_tol=1e-12):
-            return Estimate(value, None, None, len(scores))
+        if method == "t":
+            extremes = np.array([own.extremes(task) for own, task in zip(ranges, strata, strict=True)])
+            # Seeds that do not vary say nothing of how far another might be, unless a known range does.
+            if not error and not np.ptp(extremes, axis=1).any():
+                return Estimate(value, None, None, len(scores))
+            seen = np.array([(task.min(), task.max()) for task in strata])
+            if len(sizes) == 1 and statistic != "optimality_gap" and not _cut(sizes, statistic):
+                found = mean_interval(scores, confidence, within=ranges[0])
+                return replace(found, value=value)
+            if len(sizes) == 1 or not error or (extremes != seen).any():
+                tails = ((1 - confidence) / 2, (1 + confidence) / 2)
+                limits = [
+                    np.quantile(_reweighted(scores, sizes, statistic, more), tails) for more in extremes.T
+                ]
+                low, high = min(low, np.min(limits)), max(high, np.max(limits))
         ends = np.repeat([(own.low, own.high) for own in ranges], sizes, axis=0).T.clip(-_FAR, _FAR)
         floor, ceiling = sorted(_statistic(ends, sizes, statistic))
         low, high = min(value, max(low, floor)), max(value, min(high, ceiling))
@@ -110,29 +120,34 @@ def task_means(scores: Floats, sizes: Sizes) -> Floats:
     return np.asarray(np.add.reduceat(scores, _firsts(sizes), axis=-1) / sizes)
 
 
-def _with_one_more(
-    scores: Floats, statistic: Statistic, within: Range, confidence: float
-) -> tuple[float, float]:
-    """The Bayesian bootstrap's limits for one task's sorted scores, each with one more extreme score."""
-    cut = {"iqm": len(scores) // 4, "median": (len(scores) - 1) // 2}.get(statistic, 0)
-    if not cut:
-        found = mean_interval(scores, confidence, within=within)
-        return (
-            (found.value, found.value) if found.low is None or found.high is None else (found.low, found.high)
-        )
-    worst, best = within.extremes(scores)
-    weights, tail = _random_weights(len(scores), cut), (1 - confidence) / 2
-    low = worst + np.quantile(weights @ (np.append(worst, scores) - worst), tail)
-    return float(low), float(best + np.quantile(weights @ (np.append(scores, best) - best), 1 - tail))
+def _cut(sizes: Sizes, statistic: Statistic) -> int:
+    """How many of the pooled runs the statistic ignores at each end."""
+    if statistic == "median" and len(sizes) == 1:
+        return (sizes[0] - 1) // 2
+    return sum(sizes) // 4 if statistic == "iqm" else 0
+
+
+def _reweighted(scores: Floats, sizes: Sizes, statistic: Statistic, more: Floats) -> Floats:
+    """The statistic under the Bayesian bootstrap, with one more run, which the tasks share as `more`."""
+    scores, weights = np.insert(scores, np.cumsum(sizes), more), _random_weights(sizes)
+    if statistic == "optimality_gap":
+        scores = _shortfall(scores)
+    if statistic == "median" and len(sizes) > 1:
+        firsts = _firsts(tuple(size + 1 for size in sizes))
+        return np.asarray(np.median(np.add.reduceat(weights * scores, firsts, axis=1), axis=1))
+    order, share = np.argsort(scores), _cut(sizes, statistic) / sum(sizes)
+    edges = (weights[:, order].cumsum(axis=1) / len(sizes)).clip(share, 1 - share)
+    # Measured from the middle score, a sample that ignores all the others gives exactly that one.
+    middle = np.median(scores)
+    kept = np.diff(edges, axis=1, prepend=share) / (1 - 2 * share)
+    return np.asarray(middle + kept @ (scores[order] - middle))
 
 
 @lru_cache(maxsize=16)
-def _random_weights(runs: int, cut: int) -> Floats:
-    """Shape (resamples, runs + 1): Dirichlet weights of sorted scores, less `cut` runs' worth at each end."""
-    edges = np.sort(np.random.default_rng(0).random((RESAMPLES, runs)), axis=1)
-    share = cut / runs
-    kept = np.diff(edges.clip(share, 1 - share), axis=1, prepend=share, append=1 - share)
-    return np.asarray(kept / (1 - 2 * share))
+def _random_weights(sizes: Sizes) -> Floats:
+    """Shape (resamples, runs + tasks): Dirichlet weights for each task's runs, then for its extra one."""
+    rng = np.random.default_rng(0)
+    return np.hstack([rng.dirichlet([1] * size + [1 / len(sizes)], RESAMPLES) for size in sizes])
 
 
 def _pooled(strata: Strata) -> tuple[Floats, Sizes]:

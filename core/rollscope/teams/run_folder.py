@@ -9,7 +9,7 @@ import torch
 
 from rollscope.envs.teams.catalog import task_name
 from rollscope.files import atomic_write
-from rollscope.formats.logs.run_files import FLAGS
+from rollscope.formats.logs.log_formats import FLAGS
 from rollscope.formats.teams import layout
 from rollscope.formats.teams.model_files import FORMAT, OWN_ENTRY
 from rollscope.specs import EnvSpec

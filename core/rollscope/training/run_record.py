@@ -124,6 +124,7 @@ def _read(path: Path, tail: int | None = None) -> str:
             if tail is not None and path.stat().st_size > tail:
                 file.seek(-tail, os.SEEK_END)
                 file.readline()
-            return file.read().decode(errors="replace")
-    except OSError:
+            # A last line with no end is still being written, and may stop within a character.
+            return b"".join(line for line in file if line.endswith(b"\n")).decode()
+    except (OSError, UnicodeDecodeError):
         return ""

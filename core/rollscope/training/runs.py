@@ -132,7 +132,7 @@ class _Journal:
 
 @contextmanager
 def _appending(path: Path) -> Iterator[TextIO]:
-    with path.open("a", encoding="utf-8", errors="replace", buffering=1) as file:
+    with path.open("a", encoding="utf-8", errors="backslashreplace", buffering=1) as file:
         yield file
 
 

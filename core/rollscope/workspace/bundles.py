@@ -55,6 +55,8 @@ def adopt_demo(workspace: Workspace) -> None:
     indexes = sorted((DEMO_FOLDER / "results").glob(f"*/{_INDEX}"))
     edition = [str(DEMO_FOLDER), *map(file_sha256, indexes)]
     if workspace.settings.get("demo") != edition:
+        # Those of an earlier edition would stand beside these, and a page might open on them.
+        workspace.jobs.delete([job.id for job in workspace.jobs.newest(limit=-1) if job.from_demo])
         for index in indexes:
             adopt_bundle(workspace, index.parent)
         workspace.settings.set("demo", edition)

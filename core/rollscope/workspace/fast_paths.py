@@ -1,6 +1,7 @@
 """Chooses how a rollout is computed. The choice goes in its spec, and so in its cache key."""
 
 from collections.abc import Callable
+from typing import Any, cast
 
 from rollscope.envs.fast.catalog import fast_simulator
 from rollscope.envs.fitting import view_of
@@ -22,7 +23,9 @@ def simulator_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
 
 def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
     """An entry for `RolloutSpec.code`. Without one, a network runs in torch, on the CPU."""
-    if policy.kind in _KINDS_ON_CUDA and chosen_device() == "cuda" and _shows_images(env):
+    # A user's policy class may assume that the whole network is on one device.
+    can_move = policy.kind in _KINDS_ON_CUDA and not policy.options.get("own_policy")
+    if can_move and chosen_device() == "cuda" and _shows_images(env):
         return {"device": "cuda"}
     return {"network": "numpy"} if runs_in_numpy(policy) else {}
 
@@ -35,9 +38,9 @@ def load_for_paths(
         actions = view_of(spec.env).actions if actions is None else actions
         return load_in_numpy(spec.policy, actions) or load_plainly()
     policy = load_plainly()
-    if spec.code.get("device") == "cuda" and hasattr(policy, "move_convolutions"):
+    if spec.code.get("device") == "cuda":
         prepare_cuda()
-        policy.move_convolutions("cuda")
+        cast(Any, policy).move_convolutions("cuda")
     return policy
 
 

@@ -125,7 +125,8 @@ class CheckedChunks:
         self._clean.update(summary.seed for summary in result.summaries)
         while self._awaited and self._awaited[0] in self._clean:
             self._clean.remove(self._awaited.popleft())
-        held, self._held, released = [*self._held, (chunk, result)], [], []
+        held, self._held = [*self._held, (chunk, result)], []
+        released: list[tuple[Chunk, ChunkResult]] = []
         for one in held:
             is_early = any(summary.seed in self._clean for summary in one[1].summaries)
             (self._held if is_early else released).append(one)

@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.errors import UsageError
-from rollscope.files import short_path
+from rollscope.files import short_path, workspace_root
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
 from rollscope.formats.plan import AgentPlan, Overrides
 from rollscope.rollout.pulse import watched
-from rollscope.specs import ActionMode, EnvSpec, PolicySpec, RolloutSpec
-from rollscope.user_code import imported_modules
+from rollscope.specs import ENGINE_VERSION, ActionMode, EnvSpec, PolicySpec, RolloutSpec
+from rollscope.user_code import current_modules
 from rollscope.workspace.rollout_records import RolloutRecord
 
-# Raise this when a change to the engine, a loader or one of our envs alters any episode.
-ENGINE_VERSION = "1"
 DEFAULT_CAP = 10_000
 ATARI_CAP = 27_000
 """The usual 30 minutes of play, at four frames a step."""
@@ -51,10 +49,23 @@ def check_whole_number(what: str, value: object, lowest: int, highest: int) -> N
 
 
 @watched()
-def plan_checkpoint(item: Item, overrides: Overrides, options: RolloutOptions) -> RolloutRecord:
-    from rollscope.formats.checkpoints.planning import plan_agent
+def plan_checkpoint(
+    item: Item, overrides: Overrides, options: RolloutOptions, root: Path | None = None
+) -> RolloutRecord:
+    """`root` is the workspace, which keeps what is settled about bare weights."""
+    from rollscope.workspace.distant_statistics import plan_with_checked_statistics
 
-    return record_plan(plan_agent(item, overrides), options, overrides)
+    plan = plan_with_checked_statistics(item, overrides, _greedy_spec)
+    if plan.policy.kind == "state-dict":
+        from rollscope.workspace.readings import ReadingSettler
+
+        settler = ReadingSettler(plan, overrides, root or workspace_root(), _greedy_spec)
+        plan, overrides = settler.settle(options.mode)
+    return record_plan(plan, options, overrides)
+
+
+def _greedy_spec(plan: AgentPlan) -> RolloutSpec:
+    return _spec(plan.policy, plan.env, "greedy", RolloutOptions())
 
 
 def record_plan(
@@ -126,9 +137,10 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     from rollscope.envs.atari import is_atari
     from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
+    from rollscope.rollout.probe import probe_env
     from rollscope.workspace.fast_paths import simulator_path
 
-    limit = time_limit(env)
+    limit, habits = time_limit(env), probe_env(env)
     if limit and limit > 0:
         # A cap above the env's own limit changes nothing, so it must not change the cache key.
         cap = min(options.max_steps or limit, limit)
@@ -143,8 +155,9 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
         code={
             "engine": ENGINE_VERSION,
             **simulator_versions(env),
-            **imported_modules(),
+            **current_modules(),
             **simulator_path(policy, env),
+            **(habits.as_code() if habits else {}),
         },
     )
 

@@ -45,7 +45,7 @@ class RolloutRecord:
     @property
     def seeds_pair(self) -> bool:
         """Whether a seed gives another policy the same start and the same luck."""
-        habits = self.spec and EnvHabits.of(self.spec)
+        habits = None if self.spec is None else EnvHabits.of(self.spec)
         return not self.left_state and (habits is None or habits.follows_seed)
 
     @cached_property

@@ -22,6 +22,11 @@ STEPS = np.arange(100, 501, 100)
         ("runs/Hopper-v4/ours/seed_3", ("ours", "Hopper-v4", 3)),
         ("runs/Hopper-v4__ppo_continuous_action__7__1700000000", ("ppo_continuous_action", "Hopper-v4", 7)),
         ("results/sac-Ant-v4-s1", ("sac", "Ant-v4", 1)),
+        ("runs/DQN-CartPole_S0_ 2024-01-08 20_37", ("DQN", "CartPole", 0)),
+        ("runs/DuelDDQN-CPV1_S4_ 2024-01-08 21_41", ("DuelDDQN", None, 4)),
+        ("runs/ppo-CartPole-v1/lr_1e-3", ("ppo", "CartPole-v1", None)),
+        ("runs/ours-v2/walker/stand/seed1", ("ours-v2", "walker-stand", 1)),
+        ("data/TD3_env_Hopper-v2_seed_10", ("TD3", "Hopper-v2", 10)),
         ("results/td3_walker_seed10_2024-05-01_12-30-00", ("td3", "walker", 10)),
         ("results/cheetah/SAC/0", ("SAC", "cheetah", 0)),
         ("results/sac/cheetah/run4", ("sac", "cheetah", 4)),
@@ -30,7 +35,7 @@ STEPS = np.arange(100, 501, 100)
     ],
 )
 def test_names_are_guessed_from_the_path(path, expected):
-    guess = guess_names(path.split("/"))
+    guess = guess_names(tuple(path.split("/")))
     assert (guess.algorithm, guess.task, guess.seed) == expected
 
 

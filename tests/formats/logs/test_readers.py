@@ -4,15 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from stable_baselines3 import PPO
+from stable_baselines3.common.atari_wrappers import MaxAndSkipEnv
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import load_results
 
+from rollscope import compare
 from rollscope.errors import FormatError
 from rollscope.formats.logs.evaluations import read_evaluations
 from rollscope.formats.logs.monitor import read_monitors
-from rollscope.formats.logs.progress_csv import read_progress
+from rollscope.formats.logs.progress import read_progress
 from rollscope.formats.logs.recorder import read_recorder
 from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.logs.tensorboard import read_events
@@ -62,6 +67,33 @@ def test_a_damaged_monitor_keeps_its_good_rows(tmp_path, tail, returns, skipped)
     assert (reading.series["train_return"].values.tolist(), reading.skipped) == (returns, skipped)
 
 
+@pytest.mark.parametrize(
+    ("skip", "calls", "evidence"),
+    [(2, 1, "progress"), (4, 1, "checkpoint"), (1, 2, "checkpoint"), (1, 2, "progress")],
+)
+def test_a_monitor_beneath_any_frame_skip_is_put_on_the_steps_that_the_trainer_counted(
+    tmp_path, skip, calls, evidence
+):
+    skipping = {"wrapper_class": MaxAndSkipEnv, "wrapper_kwargs": {"skip": skip}}
+    env = make_vec_env(
+        "Pendulum-v1", monitor_dir=str(tmp_path), env_kwargs={"max_episode_steps": 20}, **skipping
+    )
+    model = PPO("MlpPolicy", env, n_steps=20, batch_size=20, n_epochs=1, policy_kwargs={"net_arch": []})
+    if evidence == "progress":
+        model.set_logger(configure(str(tmp_path), ["csv"]))
+    for _ in range(calls):
+        model.learn(60)
+    if evidence == "checkpoint":
+        model.save(tmp_path / "model")
+    assert compare(tmp_path)._analysis.runs[0].curve.steps[-1] == 60 * calls
+
+
+@pytest.mark.parametrize("head", ["", "r,l,t\n", '# {"t_start": 0}\n'])
+def test_a_monitor_needs_no_header_lines(tmp_path, head):
+    path = write(tmp_path / "monitor.csv", f"{head}-1.5,10,0.1\n2,20,0.2\n")
+    assert points(read_monitors([path]), "train_return") == [(10, -1.5), (30, 2)]
+
+
 def test_one_unreadable_monitor_does_not_lose_the_others(tmp_path):
     reading = read_monitors([write(tmp_path / "1.monitor.csv", ""), monitor(tmp_path, [5])])
     assert points(reading, "train_return") == [(10, 5)]
@@ -79,19 +111,19 @@ def test_progress_as_stable_baselines_writes_it(tmp_path):
         logger.record("time/total_timesteps", step)
         logger.dump(step)
     logger.close()
-    reading = read_progress(tmp_path / "progress.csv")
+    reading = read_progress([tmp_path / "progress.csv"])
     assert points(reading, "rollout/ep_rew_mean") == [(10, 1), (30, 2)]
     assert (points(reading, "eval/mean_reward"), reading.skipped) == ([(20, 7)], 0)
 
 
 def test_a_resumed_job_supersedes_the_steps_that_it_repeats_and_a_cut_number_is_dropped(tmp_path):
     text = "misc/total_timesteps,eprewmean\n10,1\n20,2\n30,3\n20,12\n30,13\n40,1"
-    reading = read_progress(write(tmp_path / "progress.csv", text))
+    reading = read_progress([write(tmp_path / "progress.csv", text)])
     assert (points(reading, "eprewmean"), reading.skipped) == ([(10, 1), (20, 12), (30, 13)], 3)
 
 
 def test_evaluations_offer_only_what_they_hold(tmp_path):
-    reading = read_evaluations(evaluations(tmp_path, [10, 20], [[[1], [3]], [[5], [9]]]))
+    reading = read_evaluations([evaluations(tmp_path, [10, 20], [[[1], [3]], [[5], [9]]])])
     assert list(reading.series) == ["eval_return"]
     assert points(reading, "eval_return") == [(10, 2), (20, 7)]
 
@@ -99,9 +131,9 @@ def test_evaluations_offer_only_what_they_hold(tmp_path):
 def test_cut_or_pickled_evaluations_are_refused_by_name(tmp_path):
     path = evaluations(tmp_path, [10], [[1]])
     with pytest.raises(FormatError, match=r"evaluations\.npz cannot be read"):
-        read_evaluations(write(path, path.read_bytes()[:-30]))
+        read_evaluations([write(path, path.read_bytes()[:-30])])
     with pytest.raises(FormatError, match="allow_pickle"):
-        read_evaluations(evaluations(tmp_path, [10], np.array([{}])))
+        read_evaluations([evaluations(tmp_path, [10], np.array([{}]))])
 
 
 def test_the_logged_score_is_the_nearest_evaluation_or_else_training(tmp_path):
@@ -129,6 +161,13 @@ def test_events_from_real_writers():
     assert points(tensors, "eval/mean_reward") == [(step, step / 8) for step in range(100, 501, 100)]
 
 
+def test_cleanrls_closing_evaluation_is_the_mean_of_all_its_episodes():
+    """From `dqn.py --total-timesteps 600 --learning-starts 300 --save-model`, which printed these returns."""
+    series = read_events([EVENTS / "cleanrl_saved_model.bin"]).series["eval/episodic_return"]
+    assert series.values.tolist() == [np.mean([53, 60, 68, 46, 53, 54, 136, 49, 74, 56])]
+    assert 500 <= series.steps[0] < 600
+
+
 def test_more_than_ten_thousand_events_are_all_read(tmp_path):
     # Joined files restart their steps so often that they are taken for parallel writers, and all kept.
     many = (EVENTS / "tensor_values.bin").read_bytes() * 2100
@@ -154,7 +193,7 @@ def test_events_cut_in_a_record_keep_the_rest_and_say_so(tmp_path):
 
 def test_recorder_padding_is_not_data(tmp_path):
     tape = {"episode": [1, 2, None, 3], "eval_return": [None, np.float32(4), 5.0, None], "note": ["a"] * 4}
-    reading = read_recorder(write(tmp_path / "r.pkl", pickle.dumps(tape)))
+    reading = read_recorder([write(tmp_path / "r.pkl", pickle.dumps(tape))])
     assert list(reading.series) == ["eval_return"]
     assert (points(reading, "eval_return"), reading.skipped) == ([(2, 4), (2, 5)], 0)
 
@@ -166,10 +205,20 @@ def test_multi_agent_entries_are_averaged_over_agents_and_episodes(tmp_path):
         "eval_total_reward_exploit": [np.array([[0.0, 2], [4, 10]]), np.full((2, 2), 7.0)],
         "agent_colors": [np.ones(3), np.ones(3)],
     }
-    reading = read_recorder(write(tmp_path / "r.pkl", pickle.dumps(tape)))
+    reading = read_recorder([write(tmp_path / "r.pkl", pickle.dumps(tape))])
     assert points(reading, "total_reward") == [(1, 2), (2, 4), (3, 0)]
     assert points(reading, "eval_total_reward_exploit") == [(100, 4), (200, 7)]
     assert "agent_colors" not in reading.series
+
+
+def test_torch_values_and_unknown_objects_do_not_lose_a_recorder(tmp_path):
+    tape = {
+        "episode": [1, 2, 3],
+        "eval_return": [1.0, torch.tensor(2.5, requires_grad=True), torch.arange(6.0)[2::2]],
+        "device": [torch.device("cpu")] * 3,
+    }
+    reading = read_recorder([write(tmp_path / "r.pkl", pickle.dumps(tape))])
+    assert points(reading, "eval_return") == [(1, 1), (2, 2.5), (3, 3)]
 
 
 def test_a_recorder_never_runs_code(tmp_path):
@@ -178,5 +227,5 @@ def test_a_recorder_never_runs_code(tmp_path):
             return os.mkdir, (str(tmp_path / "made"),)
 
     with pytest.raises(FormatError, match="mkdir"):
-        read_recorder(write(tmp_path / "r.pkl", pickle.dumps({"a": [MakesAFolder()]})))
+        read_recorder([write(tmp_path / "r.pkl", pickle.dumps({"a": [MakesAFolder()]}))])
     assert not (tmp_path / "made").exists()

@@ -49,7 +49,7 @@ def requests_for(rollouts: Iterable[Rollout], *, as_they_are: bool = True) -> li
     """In the order of the rollouts.
 
     Args:
-        as_they_are: name an unfinished rollout by its id, since asking for it again would finish it.
+        as_they_are: name an unfinished or outdated rollout by its id: asking again gives other episodes.
     """
     requests = []
     for _, neighbours in groupby(rollouts, key=_shared):
@@ -98,7 +98,7 @@ def _beside_checkpoints(
 
 def _options(rollout: Rollout, as_it_is: bool) -> Options | None:
     record, spec = rollout._record, rollout._record.spec
-    if spec is None or (as_it_is and len(rollout._summaries) < record.episodes):
+    if spec is None or (as_it_is and (spec.is_outdated or len(rollout._summaries) < record.episodes)):
         return None
     if spec.policy.kind in BASELINES:
         own: Options = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
@@ -109,7 +109,7 @@ def _options(rollout: Rollout, as_it_is: bool) -> Options | None:
     if own.get("statistics"):
         own["statistics"] = short_path(own["statistics"])
     optional = {**own, "epsilon": spec.epsilon, "max_steps": _cap(spec), "imports": user_modules(spec)}
-    given = {name: value for name, value in optional.items() if value}
+    given = {name: value for name, value in optional.items() if value or (name == "obs_clip" and value == 0)}
     return {"episodes": record.episodes, "seed": record.first_seed, **given}
 
 

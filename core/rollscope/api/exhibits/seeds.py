@@ -14,8 +14,8 @@ from rollscope.api.seeds.comparison import Chart, Comparison
 from rollscope.api.seeds.evaluation import EvaluationPlan, checkpoints_of
 from rollscope.files import short_path
 from rollscope.formats.logs.discovery import find_sources
+from rollscope.formats.logs.log_formats import log_format
 from rollscope.formats.logs.names import spoken
-from rollscope.formats.logs.run_files import log_format
 from rollscope.formats.tables import to_csv
 from rollscope.report.exhibit import Clip, Exhibit, HashedFile
 from rollscope.stats.comparison.options import EVALUATION_RUNS, Options
@@ -129,6 +129,9 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> Subject:
     analysis, found = comparison._analysis, comparison._found
     logs = [run.log for run in analysis.runs if not tasks or run.arena in tasks]
     options = _chosen_options(analysis.asked, comparison._plan)
+    options |= {name: answer for name in ("names_are", "layout") if (answer := getattr(found.answers, name))}
+    if found.answers.columns:
+        options["columns"] = dict(found.answers.columns)
     # A DataFrame is there under the name that its owner gave it.
     sources = [*found.paths, *([Code("rollouts")] if found.rollouts else []), *[Code("frame")] * found.frames]
     setup = [
@@ -139,6 +142,7 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> Subject:
     if options.get("reference"):
         more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], analysis.options.reference).strip()
         options["reference"] = _REFERENCE_FILE
+    options["column"] = ["=".join(pair) for pair in options.pop("columns", {}).items()]
     words = [*map(short_path, found.paths), *(one.id for one in found.rollouts), *flags(**options)]
     rollouts = [
         *found.rollouts,

@@ -23,6 +23,7 @@ from rollscope.specs import digest
 from rollscope.stats.comparison.options import EVALUATION_RUNS
 from rollscope.stats.comparison.repeats import one_spelling
 from rollscope.stats.comparison.wording import counted
+from rollscope.user_code import current_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import MOST_EPISODES, RolloutOptions
 from rollscope.workspace.rollout_job import run_rollouts
@@ -61,11 +62,12 @@ class Evaluation:
 def with_checkpoints(run_set: RunSet) -> tuple[list[RunLog], dict[str, list[Item]]]:
     """The runs, with any that have checkpoints and no log, and each run's checkpoints by its id."""
     runs = {run.id: run for run in run_set.runs}
+    owners = {path: run.id for run in run_set.runs if run.id == run.path for path in (*run.also_at, run.id)}
     found = defaultdict(list)
     for item in scan(*run_set.paths):
         if item.kind == "checkpoint":
             folder = item.run or str(Path(item.path).parent)
-            owner = next((place for place in (folder, str(Path(folder).parent)) if place in runs), None)
+            owner = owners.get(folder) or owners.get(str(Path(folder).parent))
             if owner is None:
                 run = unlogged_run(folder, item.algorithm, item.env, item.seed)
                 owner = runs.setdefault(run.id, run).id
@@ -106,8 +108,11 @@ def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationPlan) -> Evalua
         if ids is None:
             return None
         reported, *chosen_on = map(find_rollout, ids)
-        for file in reported._record.spec.policy.files.values() if reported._record.spec else ():
-            file.verified_path()
+        if (spec := reported._record.spec) is not None:
+            if spec.is_outdated or not current_modules().items() <= spec.code.items():
+                return None
+            for file in spec.policy.files.values():
+                file.verified_path()
     except (RollscopeError, OSError):
         return None  # A file has changed or gone since.
     if len(reported._summaries) < plan.episodes and not reported.error:

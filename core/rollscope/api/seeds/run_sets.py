@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,7 +13,10 @@ from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.seeds.from_rollouts import runs_from_rollouts
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
+from rollscope.formats.logs.answers import Answers
 from rollscope.formats.logs.discovery import Found, Source, SourceCache, find_sources
+from rollscope.formats.logs.naming import name_runs
+from rollscope.formats.logs.resumed import join_resumed
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import Reading
 from rollscope.stats.comparison.placement import varying_keys
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 RunSource: TypeAlias = "PathLike | pd.DataFrame | Rollout | Rollouts"
 CORRECTABLE = ("algorithm", "task", "seed")
 _CORRECTIONS = "seeds.corrections.v1"
+_ANSWERS = "seeds.answers.v1"
 _readings = SourceCache()
 
 
@@ -39,7 +43,10 @@ class RunSet:
     paths: tuple[Path, ...]
     notes: tuple[str, ...]
     problems: tuple[str, ...]
-    """One message for each file that could not be read."""
+    """One message for each file that could not be read, and each question about what a name means."""
+    questions: tuple[str, ...]
+    """Those of the problems that are questions."""
+    answers: Answers
     rollouts: tuple[Rollout, ...] = ()
     frames: int = 0
     """How many DataFrames were among the sources."""
@@ -55,21 +62,25 @@ class RunSet:
         return varying_keys(self.runs)
 
 
-def load_runs(sources: Sequence[RunSource]) -> RunSet:
+def load_runs(sources: Sequence[RunSource], answers: Answers | None = None) -> RunSet:
+    """With no `answers`, any that were kept for these paths apply."""
     paths = tuple(source_path(source) for source in sources if isinstance(source, str | os.PathLike))
     corrections = json.dumps(open_workspace().settings.get(_CORRECTIONS, {}))
+    if answers is None or answers == Answers():
+        answers = _kept_answers(paths)
     if len(paths) == len(sources):
-        return _load_files(paths, find_sources(paths), corrections)
-    found = [_readings.read(source) for source in find_sources(paths)]
+        return _load_files(paths, find_sources(paths), corrections, answers)
+    found = [_readings.read(source, answers) for source in find_sources(paths)]
     rollouts: list[Rollout] = []
     for place, source in enumerate(sources):
         if isinstance(source, Rollout | Rollouts):
             rollouts += source if isinstance(source, Rollouts) else [source]
         elif not isinstance(source, str | os.PathLike):
-            found.append(_read_frame(source, "DataFrame" + (f" {place + 1}" if len(sources) > 1 else "")))
+            name = f"DataFrame {place + 1}" if len(sources) > 1 else "DataFrame"
+            found.append(_read_frame(source, name, answers))
     found.append(Found(runs=tuple(runs_from_rollouts(rollouts))))
     frames = sum(not isinstance(source, str | os.PathLike | Rollout | Rollouts) for source in sources)
-    return replace(_gather(paths, found, corrections), rollouts=tuple(rollouts), frames=frames)
+    return replace(_gather(paths, found, corrections, answers), rollouts=tuple(rollouts), frames=frames)
 
 
 def correct_run(run_id: str, **names: str | int | None) -> None:
@@ -89,6 +100,20 @@ def correct_run(run_id: str, **names: str | int | None) -> None:
     settings.set(_CORRECTIONS, corrections | {short_path(run_id): own})
 
 
+def keep_answers(paths: Sequence[Path], answers: Answers) -> None:
+    settings = open_workspace().settings
+    settings.set(_ANSWERS, settings.get(_ANSWERS, {}) | {_answers_key(paths): asdict(answers)})
+
+
+def _kept_answers(paths: Sequence[Path]) -> Answers:
+    kept = open_workspace().settings.get(_ANSWERS, {}).get(_answers_key(paths)) if paths else None
+    return Answers(**kept | {"columns": tuple(map(tuple, kept["columns"]))}) if kept else Answers()
+
+
+def _answers_key(paths: Sequence[Path]) -> str:
+    return "\n".join(sorted(map(short_path, paths)))
+
+
 def forget_readings() -> None:
     """Read every log again the next time, whether or not it seems to have changed."""
     _readings.clear()
@@ -96,11 +121,13 @@ def forget_readings() -> None:
 
 
 @lru_cache(maxsize=2)
-def _load_files(paths: tuple[Path, ...], sources: tuple[Source, ...], corrections: str) -> RunSet:
-    return _gather(paths, [_readings.read(source) for source in sources], corrections)
+def _load_files(
+    paths: tuple[Path, ...], sources: tuple[Source, ...], corrections: str, answers: Answers
+) -> RunSet:
+    return _gather(paths, [_readings.read(source, answers) for source in sources], corrections, answers)
 
 
-def _read_frame(frame: object, name: str) -> Found:
+def _read_frame(frame: object, name: str, answers: Answers) -> Found:
     import pandas as pd
 
     from rollscope.formats.logs.score_tables import runs_from_frame
@@ -108,23 +135,35 @@ def _read_frame(frame: object, name: str) -> Found:
     if not isinstance(frame, pd.DataFrame):
         raise UsageError(f"A {type(frame).__name__} cannot be compared. Give paths, DataFrames or rollouts.")
     reading = Reading()
-    runs = runs_from_frame(frame, name, reading)
+    runs = runs_from_frame(frame, name, reading, answers)
     return Found(runs=tuple(runs), notes=tuple(reading.notes))
 
 
-def _gather(paths: tuple[Path, ...], found: Sequence[Found], corrections: str) -> RunSet:
+def _gather(paths: tuple[Path, ...], found: Sequence[Found], corrections: str, answers: Answers) -> RunSet:
     kept = json.loads(corrections)
-    runs = [
-        _corrected(run, kept.get(short_path(run.id)) if kept else None) for each in found for run in each.runs
-    ]
+    whole = join_resumed([run for each in found for run in each.runs])
+    runs, questions = name_runs(
+        [_corrected(run, kept.get(short_path(run.id)) if kept else None) for run in whole], answers
+    )
     distinct = merge_copies(one_spelling(runs))
     notes = [note for each in found for note in each.notes]
+    if resumed := sum(bool(run.also_at) and run.id == run.path for run in runs):
+        notes.append(
+            f"Folders whose steps go on from one another were joined, into {counted(resumed, 'run')}."
+        )
     if copies := len(runs) - len(distinct):
         notes.append(
             f"{counted(copies, 'log')} repeated a run that was logged elsewhere too; each run counts once."
         )
-    problems = tuple(problem for each in found for problem in each.problems)
-    return RunSet(runs=tuple(distinct), paths=paths, notes=tuple(notes), problems=problems)
+    problems = (*questions, *(problem for each in found for problem in each.problems))
+    return RunSet(
+        runs=tuple(distinct),
+        paths=paths,
+        notes=tuple(notes),
+        problems=problems,
+        questions=tuple(questions),
+        answers=answers,
+    )
 
 
 def _corrected(run: RunLog, names: dict[str, Any] | None) -> RunLog:

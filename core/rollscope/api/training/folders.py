@@ -8,6 +8,7 @@ from pathlib import Path
 from rollscope.api.training.results import RunState, Training, TrainingRun
 from rollscope.errors import FormatError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path, short_path
+from rollscope.formats.walk import walk
 from rollscope.specs import digest
 from rollscope.training.request import TrainingRequest
 from rollscope.training.run_record import RECORD_FILE, RunRecord, read_curves, read_record
@@ -52,7 +53,7 @@ def load_training(*paths: PathLike) -> Training:
 
 
 def run_folders(*roots: Path) -> list[Path]:
-    return sorted({file.parent for root in roots for file in root.rglob(RECORD_FILE)})
+    return sorted(folder.path for folder in walk(roots) if RECORD_FILE in folder.files)
 
 
 def _experiment(record: RunRecord) -> str:

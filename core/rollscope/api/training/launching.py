@@ -13,7 +13,7 @@ from rollscope.api.training.inputs import gather_demos, plain_settings
 from rollscope.api.training.results import TRAINING_JOB, Training, find_training, training_jobs
 from rollscope.checking import checked_arguments
 from rollscope.errors import CancelledError, RollscopeError, UsageError
-from rollscope.files import PathLike, output_path
+from rollscope.files import PathLike, absolute_path
 from rollscope.progress import Progress, shown
 from rollscope.specs import digest
 from rollscope.training.protocol import Run
@@ -95,7 +95,7 @@ def start_training(
     import_modules(imports)
     if workers is not None:
         check_whole_number("The number of workers", workers, 1, _MOST_WORKERS)
-    folder = None if out is None else str(output_path(out))
+    folder = None if out is None else str(absolute_path(out))
     request = TrainingRequest.checked(
         method, plain_settings(method, settings), seeds=seeds, grid=grid, out=folder
     )

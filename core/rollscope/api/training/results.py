@@ -14,6 +14,8 @@ from rollscope.errors import RollscopeError, UsageError
 from rollscope.figures.numbers import counted, duration_text, interval_text, number_text
 from rollscope.figures.training import SeedCurve, metric_title, seed_curves
 from rollscope.stats.intervals import mean_interval
+from rollscope.stats.paired import find_lead
+from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 from rollscope.training.request import TrainingRequest
 from rollscope.training.run_record import Curves, read_curves, read_log, read_record
 from rollscope.training.runs import STARTING
@@ -177,18 +179,33 @@ class Training(Displayed):
         return f"{text}, about {duration_text(max(free_at))} left"
 
     def _score_text(self) -> str:
-        metric, finals = self.metrics[0], dict[str, list[float]]()
+        metric, finals = self.metrics[0], dict[str, dict[int, float]]()
         for run, value in zip(self, self._last_values(metric), strict=True):
             if run.state == "finished" and value is not None:
-                finals.setdefault(values_text(run.values), []).append(value)
+                finals.setdefault(values_text(run.values), {})[run.seed] = value
         if not finals:
             return "has finished"
-        pick = min if metric.endswith("loss") else max
-        best = pick(finals, key=lambda name: fmean(finals[name]))
-        estimate, name = mean_interval(finals[best]), metric_title(metric).lower()
-        where = f"ended {'lowest' if pick is min else 'highest'} with {best}, at" if best else "ended at"
+        sign, way = (-1, "lowest") if metric.endswith("loss") else (1, "highest")
+        lead = find_lead(
+            {key: {seed: sign * one for seed, one in own.items()} for key, own in finals.items()}
+        )
+        estimate = mean_interval(list(finals[lead.top].values()), within=self._possible(metric))
+        name = metric_title(metric).lower()
         article = "an" if name[0] in "aeiou" else "a"
-        return f"{where} {article} {name} of {number_text(estimate.value)} {interval_text(estimate, 'seed')}"
+        score = f"{article} {name} of {number_text(estimate.value)} {interval_text(estimate, 'seed')}"
+        if lead.close:
+            others = lead.close[0] if len(lead.close) == 1 else f"{len(lead.close)} other settings"
+            return f"ended with no clear winner: {lead.top}, at {score}, cannot be told from {others}"
+        return f"ended {way} with {lead.top}, at {score}" if lead.gaps else f"ended at {score}"
+
+    def _possible(self, metric: str) -> Range:
+        if "success" in metric:
+            return RATE
+        request = self._request
+        changed = [name for name in (*request.settings, *request.grid) if name.startswith(("env_", "reward"))]
+        if metric != request.method.score or changed or "env" in request.grid:
+            return UNBOUNDED
+        return return_range(str(request.settings.get("env")))
 
 
 def values_text(values: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,6 @@ _HEADS = {
 }
 
 
-def describe_head(network: Network) -> str:
-    return _HEADS[network.head]
-
-
 def check_connected(network: Network, shapes: Shapes) -> None:
     """Raises `ValueError` unless every part takes what the part before it gives."""
     inputs, outputs = input_shape(network.to_actions, shapes), shapes[network.actor[-1].weight][0]
@@ -45,33 +41,31 @@ def check_connected(network: Network, shapes: Shapes) -> None:
 
 def describe_sizes(network: Network, shapes: Shapes) -> str:
     inputs = "×".join(map(str, input_shape(network.to_actions, shapes)))
-    kind = (
-        "outputs"
-        if network.head == "plain"
-        else "discrete actions"
-        if network.head in _DISCRETE_HEADS
-        else "continuous actions"
-    )
+    kinds = {"plain": "outputs", **dict.fromkeys(_DISCRETE_HEADS, "discrete actions")}
+    kind = kinds.get(network.head, "continuous actions")
     return f"It takes {inputs} inputs and gives {network.output_size(shapes)} {kind}."
 
 
 def bare_agent(
     kind: str, files: Mapping[str, Path], network: Network, shapes: Shapes, *, guessed: bool
 ) -> SavedAgent:
-    """`guessed` says whether the activations and the head are guesses too, and not the format's rule."""
+    """`guessed` says that the layers were inferred, and that the activations and the head are still open."""
     inputs, size = input_shape(network.to_actions, shapes), network.output_size(shapes)
     discrete: tuple[Space, ...] = (spaces.Discrete(size),)
     continuous: tuple[Space, ...] = (spaces.Box(-np.inf, np.inf, (size,)),)
-    actions = (
-        discrete + continuous
-        if network.head == "plain"
-        else discrete
-        if network.head in _DISCRETE_HEADS
-        else continuous
-    )
+    actions = discrete if network.head in _DISCRETE_HEADS else continuous
+    # Names that suggest discrete actions are also given to continuous actors with no spread.
+    if network.head == "plain" or (guessed and network.head in _DISCRETE_HEADS and not network.atoms):
+        actions = discrete + continuous
     source = f"the names and shapes in {files['weights'].name}"
     parts = {"Shared layers": network.trunk, "Actor": network.actor, "Critic": network.critic}
+    if guessed:
+        parts = {
+            name: tuple(replace(one, activation=None) for one in layers) for name, layers in parts.items()
+        }
     lines = {name: describe_layers(layers, shapes) for name, layers in parts.items() if layers}
+    if not guessed:
+        lines["Output"] = _HEADS[network.head]
     return SavedAgent(
         kind=kind,
         files=files,
@@ -81,6 +75,6 @@ def bare_agent(
         sizes_only=True,
         facts=tuple(
             Fact(section="Network", name=name, value=value, source=source, guessed=guessed)
-            for name, value in {**lines, "Output": describe_head(network)}.items()
+            for name, value in lines.items()
         ),
     )

@@ -10,8 +10,8 @@ from rollscope.envs.wrappers import stacked_space
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints import sb3, sb3_zip
 from rollscope.formats.checkpoints.openai_baselines import read_baselines_weights
+from rollscope.formats.checkpoints.policy_tensors import select_group
 from rollscope.formats.checkpoints.sb2 import read_sb2_weights
-from rollscope.formats.checkpoints.state_dicts import select_group
 from rollscope.formats.checkpoints.statistics import read_statistics
 from rollscope.formats.imitation import loading as imitation
 from rollscope.formats.torch_files import read_tensors
@@ -20,6 +20,7 @@ from rollscope.policies.layers import Network
 from rollscope.policies.normalised import NormalisedPolicy
 from rollscope.policies.own_network import OwnNetworkPolicy
 from rollscope.policies.protocol import Policy
+from rollscope.policies.reading import ActionRange, Reading, Scaler
 from rollscope.specs import PolicySpec
 
 
@@ -66,12 +67,26 @@ def _load_layered(spec: PolicySpec, observations: Space, actions: Space) -> Poli
     files = {role: ref.verified_path() for role, ref in spec.files.items()}
     if spec.kind == "baselines":
         weights = read_baselines_weights(files, network)
-    elif spec.kind == "sb2":
-        weights = read_sb2_weights(files["weights"])
     else:
-        weights = select_group(read_tensors(files["weights"]))[1]
+        weights = read_sb2_weights(files["weights"])
     return LayeredPolicy(
         network, {name: weights[name] for name in network.weight_names}, observations, actions
+    )
+
+
+def _load_state_dict(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    path, options = spec.files["weights"].verified_path(), spec.options
+    if "reading" not in options:
+        raise FormatError(f"This job only guessed how the weights in {path} are read. Launch it again.")
+    network, weights = Network.from_json(options["network"]), select_group(read_tensors(path))[1]
+    return LayeredPolicy(
+        network,
+        {name: weights[name] for name in network.weight_names},
+        observations,
+        actions,
+        reading=Reading(**options["reading"]),
+        scaler=Scaler(**options["scaler"]) if options.get("scaler") else None,
+        action_range=ActionRange(**options["action_range"]) if options.get("action_range") else None,
     )
 
 
@@ -84,7 +99,7 @@ _LOADERS: dict[str, Callable[[PolicySpec, Space, Space], Policy]] = {
     "sb3": _load_sb3,
     "sb2": _load_layered,
     "baselines": _load_layered,
-    "state-dict": _load_layered,
+    "state-dict": _load_state_dict,
     "own-network": _load_own_network,
     **imitation.LOADERS,
 }

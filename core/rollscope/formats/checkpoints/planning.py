@@ -134,9 +134,9 @@ def _describe(item: Item, overrides: Overrides) -> tuple[SavedAgent, Run]:
     path = Path(item.path)
     if item.format not in _DESCRIBERS:
         raise FormatError(item.problem or f"{path} is not a checkpoint. Choose a saved agent.")
-    if item.format != "state-dict" and (overrides.network or overrides.activation):
+    if item.format != "state-dict" and overrides.describes_weights:
         raise UsageError(
-            f"{path} describes its own network. Give a network or an activation only for bare weights."
+            f"{path} describes its own network. Give a network or a reading only for bare weights."
         )
     return _DESCRIBERS[item.format](path, overrides), find_run(path.parent)
 

@@ -97,7 +97,7 @@ def _is_redeclared(saved: Space, given: Space, traces: Traces) -> bool:
         return True
     if same_bounds(_sorted(saved), _sorted(given)):
         # Around an env without bounds, the type is all that NormalizeObservation changes.
-        is_cast = _is_unbounded(saved) and (saved.dtype, given.dtype) == (np.float32, np.float64)
+        is_cast = _is_unbounded(saved) and saved.dtype == np.float32 and given.dtype == np.float64
         return is_cast and (traces.gymnasium or (0, 0)) >= (1, 0)
     # Envs changed their own bounds between versions, and in the old gym many had none.
     if traces.gymnasium == _INSTALLED or unit_range(saved):

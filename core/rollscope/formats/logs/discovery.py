@@ -3,21 +3,23 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rollscope.errors import FormatError
+from rollscope.formats.items import Folder
 from rollscope.formats.logs import seed_scores
+from rollscope.formats.logs.answers import Answers
+from rollscope.formats.logs.log_formats import logs_among
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.run_files import log_format, log_formats, owning_run
+from rollscope.formats.logs.run_files import owning_run
 from rollscope.formats.logs.run_folder import read_run_folder
-from rollscope.formats.logs.score_columns import holds_scores
 from rollscope.formats.logs.series import Reading
-from rollscope.formats.logs.table_files import load_frame, may_be_table, table_columns
-from rollscope.formats.scan import SKIPPED_FOLDERS, natural_order
+from rollscope.formats.logs.table_files import TABLE_FORMATS, is_score_table, load_frame
+from rollscope.formats.walk import natural_order, walk
 
 Stamp = tuple[str, int, int, int]
 """A file's name, size, and times of change."""
@@ -29,7 +31,6 @@ class _Listing(NamedTuple):
     folder: str
     files: tuple[Stamp, ...]
     subfolders: tuple[str, ...]
-    links: tuple[str, ...]
     denied: bool
 
 
@@ -56,57 +57,35 @@ def find_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
         found: Sequence[Source]
         if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where permission is denied.
             found = _sources_below(str(path))
-        elif log_format(path.name):
-            run = str(owning_run(path.parent, log_formats([path.name])))
+        elif logs := logs_among(path.parent, [path.name]):
+            run = str(owning_run(path.parent, logs))
             found = [source for source in _sources_below(run) if source.path == run]
-        elif path.suffix in _CHECKPOINT_SUFFIXES:
+        elif path.suffix.lower() in _CHECKPOINT_SUFFIXES:
             found = ()
         else:
-            kind: Literal["seed_scores", "table"] = "seed_scores" if path.suffix == ".pkl" else "table"
-            beside = _list_folder(str(path.parent), hidden=True).files
-            found = [Source(str(path), kind, tuple(each for each in beside if each[0].startswith(path.stem)))]
+            kind: Literal["seed_scores", "table"] = (
+                "seed_scores" if path.suffix.lower() == ".pkl" else "table"
+            )
+            own = [each for each in (path, seed_scores.info_path(path)) if os.path.isfile(each)]  # noqa: PTH113
+            stamps = (
+                (each.name, (it := each.stat()).st_size, it.st_mtime_ns, it.st_ctime_ns) for each in own
+            )
+            found = [Source(str(path), kind, tuple(stamps))]
         sources |= {source.path: source for source in found}
     return tuple(sources.values())
 
 
-def _list_folder(folder: str, *, hidden: bool = False) -> _Listing:
-    files, subfolders, links = list[Stamp](), list[str](), list[str]()
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                name = entry.name
-                if (name[0] == "." and not hidden) or name in SKIPPED_FOLDERS:
-                    continue
-                if entry.is_file():
-                    status = entry.stat()
-                    files.append((name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-                elif entry.is_dir():
-                    (links if entry.is_symlink() else subfolders).append(entry.path)
-    except PermissionError:
-        return _Listing(folder, (), (), (), denied=True)
-    except OSError:
-        pass  # A job may remove a file while it is being listed. The next listing sees the rest.
-    files.sort()
-    return _Listing(folder, tuple(files), tuple(subfolders), tuple(links), False)
-
-
-def _walk(root: str) -> Iterator[_Listing]:
-    """Links come last and never lead back, so that a `latest` link does not repeat or rename a run."""
-    starts, walked = [root], list[Path]()
-    for start in starts:
-        real = Path(start).resolve()
-        if any(real.is_relative_to(other) or other.is_relative_to(real) for other in walked):
-            continue
-        walked.append(real)
-        pending = [start]
-        while pending:
-            yield (listing := _list_folder(pending.pop()))
-            pending += listing.subfolders
-            starts += sorted(listing.links)
+def _listing(folder: Folder) -> _Listing:
+    place = str(folder.path)
+    files = tuple(sorted((name, *stamp) for name, stamp in folder.files.items()))
+    inner = tuple(place + os.sep + name for name in folder.subfolders if name not in folder.links)
+    return _Listing(
+        place, files, inner, denied=folder.path in folder.problems and not folder.path.is_symlink()
+    )
 
 
 def _sources_below(root: str) -> tuple[Source, ...]:
-    return _sources_in(root, tuple(_walk(root)))
+    return _sources_in(root, tuple(map(_listing, walk([Path(root)]))))
 
 
 @lru_cache(maxsize=8)
@@ -116,29 +95,36 @@ def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]
     subfolders = {listing.folder: sorted(listing.subfolders) for listing in in_order}
     members: dict[str, list[str]] = defaultdict(list)
     for folder, stamps in files.items():
-        if formats := log_formats(stamp[0] for stamp in stamps):
-            run = str(owning_run(Path(folder), formats))
+        if logs := logs_among(Path(folder), (stamp[0] for stamp in stamps)):
+            run = str(owning_run(Path(folder), logs))
             members[run if run in files else root].append(folder)
     owned = {folder for folders in members.values() for folder in folders}
     sources = [Source(listing.folder, "denied", ()) for listing in in_order if listing.denied]
     for run, folders in members.items():
         # RL Zoo keeps a run's configs one folder down.
         places = dict.fromkeys(
-            [run, *folders, *(folder for folder in subfolders[run] if folder not in owned)]
+            [
+                run,
+                *folders,
+                *(folder for folder in subfolders[run] if folder not in owned and folder in files),
+            ]
         )
         sources.append(
             Source(
                 run, "run", tuple(stamp for place in places for stamp in _within(run, place, files[place]))
             )
         )
+    within_runs = owned | {*members, *(folder for run in members for folder in subfolders[run])}
     storages = {Path(run).parent.parent for run in members}
     for folder, stamps in files.items():
         for stamp in stamps:
             name, path = stamp[0], folder + os.sep + stamp[0]
             # alfred's summaries repeat the runs beside them, perhaps under an older metric.
-            if name.endswith(seed_scores.SUFFIX) and Path(folder).parent not in storages:
+            if name.lower().endswith(seed_scores.SUFFIX) and Path(folder).parent not in storages:
                 sources.append(Source(path, "seed_scores", stamps))
-            elif may_be_table(name) and _is_table(path, stamp):
+            elif name[name.rfind(".") :].lower() in TABLE_FORMATS and _is_table(
+                path, stamp, folder in within_runs
+            ):
                 sources.append(Source(path, "table", (stamp,)))
     return tuple(sources)
 
@@ -151,30 +137,31 @@ def _within(run: str, folder: str, files: Sequence[Stamp]) -> Sequence[Stamp]:
 
 
 @lru_cache(maxsize=16384)
-def _is_table(path: str, _stamp: Stamp) -> bool:
-    return holds_scores(table_columns(Path(path)))
+def _is_table(path: str, _stamp: Stamp, in_run: bool) -> bool:
+    return is_score_table(Path(path), in_run=in_run)
 
 
 class SourceCache:
     """Keeps the latest reading of each source, and forgets the least recently used beyond a budget."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[Source, Found, int]] = {}
+        self._kept: dict[str, tuple[tuple[Source, Answers | None], Found, int]] = {}
         self._points = 0
         self._lock = threading.Lock()
 
-    def read(self, source: Source) -> Found:
+    def read(self, source: Source, answers: Answers) -> Found:
+        key = (source, answers if source.kind == "table" else None)
         with self._lock:
             known = self._kept.pop(source.path, None)
             self._points -= known[2] if known else 0
-            if known is None or known[0] != source:
-                found = _read(source)
+            if known is None or known[0] != key:
+                found = _read(source, answers)
                 points = sum(
                     {
                         id(each): len(each.values) for run in found.runs for each in run.series.values()
                     }.values()
                 )
-                known = (source, found, points)
+                known = (key, found, points)
             while self._kept and self._points + known[2] > _KEPT_POINTS:
                 self._points -= self._kept.pop(next(iter(self._kept)))[2]
             self._kept[source.path] = known
@@ -187,7 +174,7 @@ class SourceCache:
             self._points = 0
 
 
-def _read(source: Source) -> Found:
+def _read(source: Source, answers: Answers) -> Found:
     path = Path(source.path)
     if source.kind == "denied":
         return Found(
@@ -204,7 +191,7 @@ def _read(source: Source) -> Found:
         if not any(stamp[0] == path.name for stamp in source.files):
             raise FormatError(f"{path} is not an ordinary file. Give a table, a log or a folder of runs.")
         reading = Reading()
-        runs = runs_from_frame(load_frame(path, reading), source.path, reading)
+        runs = runs_from_frame(load_frame(path, reading), source.path, reading, answers)
         return Found(runs=tuple(runs), notes=tuple(reading.notes))
     except FormatError as error:
         return Found(problems=(str(error),))

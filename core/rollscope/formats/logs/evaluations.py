@@ -1,6 +1,7 @@
 """`evaluations.npz`, which Stable-Baselines3's `EvalCallback` writes: some episodes at each of some steps."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,11 +37,12 @@ def read_evaluation_episodes(path: Path) -> tuple[Floats, dict[str, Floats]]:
     }
 
 
-def read_evaluations(path: Path) -> Reading:
-    steps, tables = read_evaluation_episodes(path)
+def read_evaluations(paths: Sequence[Path]) -> Reading:
     reading = Reading()
-    for name, table in tables.items():
-        reading.add(name, steps, table.mean(axis=1), path.name)
+    for path in reversed(paths):
+        steps, tables = read_evaluation_episodes(path)
+        for name, table in tables.items():
+            reading.add(name, steps, table.mean(axis=1), path.name)
     return reading
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rollscope.formats.logs.names import same_name
-from rollscope.formats.logs.score_columns import Roles, is_score, without_prefix
+from rollscope.formats.logs.names import is_score, same_name
+from rollscope.formats.logs.score_columns import Roles, without_prefix
 from rollscope.formats.logs.series import Floats, Setting
 from rollscope.formats.logs.settings import as_setting, is_bookkeeping
 from rollscope.formats.tables import column_key
@@ -83,6 +83,16 @@ def row_groups(keys: list[Labels], size: int) -> Iterator[Any]:
     yield from sorted(np.split(order, counts[counts > 0].cumsum()[:-1]), key=lambda rows: rows[0])
 
 
+def rising_columns(numbers: dict[str, Floats], identity: list[Labels], size: int) -> list[str]:
+    """The columns that only ever rise down the rows of each run, as a count of its progress does."""
+    joint = _joint(identity, size)
+    order = np.argsort(joint, kind="stable")
+    same_run = np.diff(joint[order]) == 0
+    if same_run.sum() * 3 < size * 2:  # Under three rows to a run.
+        return []
+    return [name for name, values in numbers.items() if (np.diff(values[order])[same_run] > 0).all()]
+
+
 def setting_columns(
     frame: pd.DataFrame,
     roles: Roles,
@@ -115,7 +125,9 @@ def setting_columns(
             # It changes under one name and seed. That is a sweep only if it tells repeated rows apart.
             at = identity if steps is None else [*identity, Labels.of(pd.Series(steps))]
             apart = distinct(*at, column)
-            is_setting = apart > distinct(*at) and (declared or (shared and (is_text or apart == len(frame))))
+            is_setting = apart > distinct(*at) and (
+                declared or (shared and (is_text or apart == len(frame) or bool(roles.run)))
+            )
         if is_setting:
             found[name] = column
     return found

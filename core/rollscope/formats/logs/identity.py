@@ -11,11 +11,12 @@ from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.configs import read_config
 from rollscope.formats.limits import MAX_CONFIG_BYTES, read_limited
 from rollscope.formats.logs import names
+from rollscope.formats.logs.log_formats import MONITOR, LogFormat, logs_among
 from rollscope.formats.logs.monitor import monitor_header
-from rollscope.formats.logs.path_names import Guess, guess_names
+from rollscope.formats.logs.path_names import NEAREST, guess_names
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.run_files import log_format, log_formats
 from rollscope.formats.logs.settings import as_setting, flatten, hyperparameters
+from rollscope.formats.walk import list_folder
 
 # Later files win: RL Zoo's config.yml holds what was really used.
 _CONFIG_FILES = (
@@ -38,25 +39,29 @@ def describe_run(folder: Path, files: Sequence[str], logged: Mapping[str, Any]) 
     """
     config, notes = _read_configs(folder, files)
     config = dict(logged) | config
-    algorithm, task, seed = (_said(config, keys) for keys in (names.ALGORITHM, names.TASK, names.SEED))
+    logs = logs_among(folder, files)
+    algorithm, seed = _said(config, names.ALGORITHM), _said(config, names.SEED)
+    monitors = [name for name, kind in logs.items() if kind is MONITOR]
+    task = _task(config) or (_said(monitor_header(folder / monitors[0]), ("env_id",)) if monitors else None)
+    parts = folder.parts
+    if algorithm and task is None and algorithm == config.get("exp_name"):
+        # Spinning Up records no env, and an experiment is as often named after that as after its algorithm.
+        parts, algorithm = parts if algorithm in folder.name else (*parts, algorithm), None
     if algorithm and (reward := config.get("learned_reward.name")):
         algorithm = f"{algorithm} on {reward}"
-    monitors = [name for name in files if name.endswith("monitor.csv")]
-    if task is None and monitors:
-        task = _said(monitor_header(folder / min(monitors)), ("env_id",))
-    stated = Guess(algorithm=algorithm, task=task, seed=int(seed) if seed and seed.isdecimal() else None)
-    guess = _guess(folder, files, task)
-    guessed = {
-        key: value for key, value in vars(guess).items() if vars(stated)[key] is None and value is not None
-    }
+    stated: dict[str, Any] = {"algorithm": algorithm or _events_algorithm(folder, logs), "task": task}
+    stated["seed"] = int(seed) if seed and seed.isdecimal() else None
+    guess = vars(guess_names(parts[-NEAREST:], task=task))
+    guessed = {key: guess[key] for key, value in stated.items() if value is None and guess[key] is not None}
     budget = as_setting(_said(config, names.BUDGET))
     experiment = re.fullmatch(r"experiment(\d+)", folder.parent.name)
     return RunLog(
         id=str(folder),
         path=str(folder),
-        format="+".join(sorted(log_formats(name.rpartition("/")[2] for name in files))),
-        **(vars(stated) | guessed),
+        format="+".join(sorted({kind.name for kind in logs.values()})),
+        **(stated | guessed),
         guessed=frozenset(guessed),
+        names=parts,
         storage=folder.parent.parent.name,
         experiment=experiment[1] if experiment else folder.parent.name,
         config=hyperparameters(config),
@@ -67,13 +72,10 @@ def describe_run(folder: Path, files: Sequence[str], logged: Mapping[str, Any]) 
 
 def describe_folder(folder: Path, logs: Sequence[str] = ()) -> RunLog:
     """As `describe_run`, for a caller that has not listed the folder. `logs` are those further down."""
-    with os.scandir(folder) as listing:
-        entries = list(listing)
-    below = [
-        f"{entry.name}/{name}" for entry in entries if entry.is_dir() for name in ("args.yml", "config.yml")
-    ]
+    listed = list_folder(folder)
+    below = [f"{inner}/{name}" for inner in listed.subfolders for name in ("args.yml", "config.yml")]
     configs = [name for name in below if os.access(f"{folder}/{name}", os.F_OK)]
-    return describe_run(folder, [*(entry.name for entry in entries), *logs, *configs], {})
+    return describe_run(folder, [*listed.files, *logs, *configs], {})
 
 
 def _said(config: Mapping[str, Any], keys: Sequence[str]) -> str | None:
@@ -82,25 +84,26 @@ def _said(config: Mapping[str, Any], keys: Sequence[str]) -> str | None:
     return None if value in (None, "None") else str(value if isinstance(value, str) else as_setting(value))
 
 
-def _guess(folder: Path, files: Sequence[str], task: str | None) -> Guess:
-    guess = guess_names(folder.parts, task=task)
-    # Stable-Baselines3 names the folder of its events after the algorithm.
-    inner = [Path(name).parent.name for name in files if log_format(name) == "tensorboard"]
-    named = next(
-        (name for each in inner if (name := each.rpartition("_")[0]).lower() in names.KNOWN_ALGORITHMS), None
-    )
-    if named is None or named.lower() in str(guess.algorithm).lower():
-        return guess
-    return Guess(algorithm=named, task=guess.task, seed=guess.seed)
+def _task(config: Mapping[str, Any]) -> str | None:
+    # Spinning Up spells an env that it was handed as `<TimeLimit<HopperEnv<Hopper-v2>>>`.
+    printed = (found[1] for key in config if (found := re.match(r"env\.<.*?<([\w/-]+-v\d+)>", key)))
+    parts = [_said(config, names.TASK_PARTS), _said(config, names.TASK) or next(printed, None)]
+    return " ".join(dict.fromkeys(filter(None, parts))) or None
+
+
+def _events_algorithm(folder: Path, logs: Mapping[str, LogFormat]) -> str | None:
+    """Stable-Baselines3 names the folder of its events after the algorithm. A fuller name above it stands."""
+    inner = (Path(name).parent.name.rpartition("_")[0] for name in logs if logs[name].name == "tensorboard")
+    named = next((name for name in inner if name.lower() in names.KNOWN_ALGORITHMS), None)
+    above = guess_names(folder.parts[-NEAREST:]).algorithm
+    return None if named is None or named.lower() in str(above).lower() else named
 
 
 def _read_configs(folder: Path, files: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
-    found = [name for name in files if name.rpartition("/")[2] in _CONFIG_FILES]
+    found = {name: bare for name in files if (bare := name.rpartition("/")[2].lower()) in _CONFIG_FILES}
     config: dict[str, Any] = {}
     notes = []
-    for name in sorted(
-        found, key=lambda name: ("/" not in name, _CONFIG_FILES.index(name.rpartition("/")[2]))
-    ):
+    for name in sorted(found, key=lambda name: ("/" not in name, _CONFIG_FILES.index(found[name]))):
         try:
             content = _read_config(folder / name)
         except FormatError as error:
@@ -116,7 +119,9 @@ def _read_configs(folder: Path, files: Sequence[str]) -> tuple[dict[str, Any], l
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         content = (
-            json.loads(read_limited(path, MAX_CONFIG_BYTES)) if path.suffix == ".json" else read_config(path)
+            json.loads(read_limited(path, MAX_CONFIG_BYTES))
+            if path.suffix.lower() == ".json"
+            else read_config(path)
         )
         if not isinstance(content, dict):
             raise ValueError("it is not a table of settings")

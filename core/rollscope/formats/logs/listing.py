@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from rollscope.formats.items import Folder, Item
 from rollscope.formats.logs import seed_scores
 from rollscope.formats.logs.identity import describe_folder
+from rollscope.formats.logs.log_formats import logs_among
 from rollscope.formats.logs.names import spoken
-from rollscope.formats.logs.run_files import log_files, log_formats, owning_run
-from rollscope.formats.logs.score_columns import holds_scores
-from rollscope.formats.logs.table_files import may_be_table, table_columns
+from rollscope.formats.logs.run_files import log_files, owning_run
+from rollscope.formats.logs.table_files import is_score_table
 
 
 def recognise_runs(folder: Folder) -> Iterator[Item]:
     """One item for each run, under the path of its first log, however many it has."""
-    formats = log_formats(folder.files)
-    if not formats:
+    if not (own := logs_among(folder.path, folder.files)):
         return
-    run = owning_run(folder.path, formats)
+    run = owning_run(folder.path, own)
     logs = log_files(run)
     if not logs or (run / logs[0]).parent != folder.path:
         return
@@ -33,8 +32,9 @@ def recognise_runs(folder: Folder) -> Iterator[Item]:
 
 
 def recognise_score_files(folder: Folder) -> Iterator[Item]:
+    in_run = bool(logs_among(folder.path, folder.files))
     for name in folder.files:
-        if name.endswith(seed_scores.SUFFIX):
+        if name.lower().endswith(seed_scores.SUFFIX):
             yield Item(path=str(folder.path / name), kind="log", format="seed_scores")
-        elif may_be_table(name) and holds_scores(table_columns(folder.path / name)):
+        elif is_score_table(folder.path / name, in_run=in_run):
             yield Item(path=str(folder.path / name), kind="log", format="table")

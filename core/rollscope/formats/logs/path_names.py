@@ -1,25 +1,57 @@
-"""Guesses a run's algorithm, task and seed from the names of its folders."""
+"""Reads a run's algorithm, task and seed off the names in its path, as far as familiar words go."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rollscope.formats.logs.names import KNOWN_ALGORITHMS
 
+
+def _any(words: str) -> str:
+    return f"(?:{'|'.join(sorted(words.split(), key=len, reverse=True))})"
+
+
+_START, _END, _GAP = r"(?<![^\W_])", r"(?![^\W_])", r"[_\- ]"
 _CLEANRL = re.compile(r"(?P<task>.+?)__(?P<algorithm>.+)__(?P<seed>\d+)__\d{9,}")
 _ALFRED_STORAGE = re.compile(r"[^_]+(?:_[0-9a-f-]{6,}|_unknown)+_(?P<algorithm>[^_]+)_(?P<task>[^_]+)(_.*)?")
-_ENV_ID = re.compile(r"[A-Z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*?-v\d+|[a-z][A-Za-z0-9]*-v\d+")
-_SEED = re.compile(r"(?<![a-z])(?:seed[_\-= ]?|s)(\d+)(?![a-z\d]|\.\d)", re.IGNORECASE)
-_RUN_NUMBER = re.compile(r"(?:^|[_\- ]|(?<![a-z])(?:run|trial|rep)[_\- ]?)(\d{1,9})$", re.IGNORECASE)
+_KIND = _any("double duel dueling noisy prioritized per discrete continuous recurrent lstm")
+_ONE_ALGORITHM = (
+    rf"(?:{_any(' '.join(KNOWN_ALGORITHMS))}(?:-?v?\d)?|ours|baseline|td-mpc\d?|[a-z]*(?:dqn|ddpg|td3)"
+    r"|(?-i:[A-Za-z]*(?:DQN|PPO|SAC|TD3|DDPG|TRPO|A2C)[A-Za-z]*))"
+)
+_ALGORITHM = re.compile(
+    rf"{_START}(?:{_KIND}{_GAP})*{_ONE_ALGORITHM}(?:{_GAP}(?:{_ONE_ALGORITHM}|{_KIND}))*{_END}", re.I
+)
+_NO_ALGORITHM = rf"(?!(?i:{_ONE_ALGORITHM}){_END})"
+_ENV_ID = re.compile(
+    rf"{_START}{_NO_ALGORITHM}(?:[A-Z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*?|[a-z][A-Za-z0-9]*)-v\d+"
+)
+_BODY = _any(
+    "acrobot ant asterix atari ball_in_cup beamrider bipedalwalker blackjack breakout carracing cartpole "
+    "cheetah cliffwalking dmc dog enduro finger fish freeway frozenlake halfcheetah hopper humanoid "
+    "invertedpendulum lunarlander lunarlandercontinuous minigrid mountaincar mountaincarcontinuous mspacman "
+    "pendulum pong pusher qbert quadruped reacher seaquest spaceinvaders swimmer taxi walker walker2d"
+)
+_FEAT = re.compile(_any("balance catch easy hard hop run spin stand swingup trot walk"), re.I)
+# Words after a body belong to the task, so that `hopper-hop` and `hopper-stand` never compete.
+_TASK = re.compile(rf"{_START}{_BODY}(?:{_GAP}{_NO_ALGORITHM}[a-z]+(?:2d)?)*{_END}", re.I)
+_SEED = re.compile(r"(?<![a-z])(?:seed[_\-= ]?|s)(\d+)(?![a-z\d]|\.\d)", re.I)
+_RUN_NUMBER = re.compile(r"(?:^|[_\- ]|(?<![a-z])(?:run|trial|rep)[_\- ]?)(\d{1,9})$", re.I)
+_QUANTITY = _any("lr size hidden batch bs layers units width depth steps envs epochs k n")
+_SETTING = re.compile(rf"(?:\de|{_START}{_QUANTITY}){_GAP}\d+$", re.I)
 _STAMP = re.compile(
     r"\d{4}[-_.]?\d\d[-_.]?\d\d([-_T ]\d\d([-_:.]?\d\d){1,2})?(?!\d)"
-    r"|\d{9,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|([A-Z][a-z]{2}\d\d_|^)\d\d-\d\d-\d\d(?!\d)|\d{9,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
-_SAYS_NOTHING = re.compile(
-    r"(runs?|logs?|results?|outputs?|out|data|exps?|experiments?|storage|tb|tensorboard|tmp|demo|home|)\d*",
-    re.IGNORECASE,
+_CHAPTER = re.compile(r"^\d+\.\d*[ _]?(?=[A-Z])")
+_FILLER = _any(
+    "run log result output out data exp experiment storage tb tensorboard tmp demo home env train training "
+    "eval evaluation test reward return score curve learning progress metric cmd pytorch tf"
 )
-_NEAREST = 4
+_SAYS_NOTHING = re.compile(rf"(?:(?:{_FILLER}s?)?\d*(?:{_GAP}|$))*", re.I)
+_TRAILING_FILLER = re.compile(rf"(?:{_GAP}(?!run\b){_FILLER}s?)+$", re.I)
+NEAREST = 4
+"""How many of a path's last names are looked at, at the least."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,71 +59,88 @@ class Guess:
     algorithm: str | None = None
     task: str | None = None
     seed: int | None = None
+    inner: tuple[str, ...] = ()
+    """Names of unknown meaning that lie nearer to the run than its algorithm does, nearest first."""
+    outer: tuple[str, ...] = ()
+    """The other names of unknown meaning."""
 
 
 def names_a_seed(name: str) -> bool:
     return bool(name.isdigit() or _SEED.search(name))
 
 
+def names_an_algorithm(name: str) -> bool:
+    return bool(_ALGORITHM.search(name))
+
+
+def without_stamp(name: str) -> str:
+    return _STAMP.sub("", name).strip("_- ")
+
+
 def without_seed(path: str) -> tuple[str, ...]:
     """The names in a path that several seeds of one experiment would share."""
-    *above, own = (_SEED.sub("", _STAMP.sub("", part)).strip("_- ") for part in re.split(r"[/\\]", path))
-    return (*above, _RUN_NUMBER.sub("", own))
+    parts = re.split(r"[/\\]", re.sub(r"\.[A-Za-z]+$", "", path))
+    *above, own = (_SEED.sub("", without_stamp(part)).strip("_- ") for part in parts)
+    return (*above, own if _SETTING.search(own) else _RUN_NUMBER.sub("", own))
 
 
-def guess_names(parts: Sequence[str], *, task: str | None = None) -> Guess:
-    """`parts` are a path's folders, outermost first. `task` is the run's task, where it is known.
+@lru_cache(maxsize=4096)
+def guess_names(parts: tuple[str, ...], *, task: str | None = None) -> Guess:
+    """`parts` are a path's names, outermost first. `task` is the run's task, where it is known.
 
-    >>> guess_names(["runs", "sac", "Hopper-v4", "seed3"])
-    Guess(algorithm='sac', task='Hopper-v4', seed=3)
+    On a known task, any other name may compete. Without one, only a familiar algorithm may.
+
+    >>> guess_names(("runs", "sac", "Hopper-v4", "seed3"))
+    Guess(algorithm='sac', task='Hopper-v4', seed=3, inner=(), outer=())
     """
     if found := _CLEANRL.fullmatch(parts[-1]):
         return Guess(algorithm=found["algorithm"], task=found["task"], seed=int(found["seed"]))
-    rest = [_STAMP.sub("", part).strip("_- ") for part in reversed(parts[-_NEAREST:]) if part != "/"]
+    rest = [_CHAPTER.sub("", without_stamp(part)) for part in reversed(parts) if part != "/"] or [""]
     seed = _take(rest, _SEED)
-    if len(parts) > 2 and re.fullmatch(r"experiment\d+", parts[-2]):
-        if found := _ALFRED_STORAGE.fullmatch(parts[-3]):
-            return Guess(algorithm=found["algorithm"], task=found["task"], seed=_number(seed))
-        rest[1] = ""
-    if seed is None:
-        nearest = rest[:1]
-        seed = _take(nearest, _RUN_NUMBER)
-        rest[:1] = nearest
-    for index, part in enumerate(rest):
-        # "ppo-Hopper-v4" would otherwise be read as one env id.
-        first, _, tail = part.partition("-")
-        rest[index] = f"{first}_{tail}" if tail and first.lower() in KNOWN_ALGORITHMS else part
+    in_tree = len(parts) > 2 and re.fullmatch(r"experiment\d+", parts[-2])
+    if in_tree and (found := _ALFRED_STORAGE.fullmatch(parts[-3])):
+        return Guess(algorithm=found["algorithm"], task=found["task"], seed=_number(seed))
+    if seed is None and not _SETTING.search(rest[0]):
+        seed = _take(rest, _RUN_NUMBER, within=1)
+    for index in range(len(rest) - 1):
+        if _FEAT.fullmatch(rest[index]) and _TASK.fullmatch(rest[index + 1]):
+            rest[index : index + 2] = f"{rest[index + 1]}-{rest[index]}", ""
+    task = _take_task(rest, task)
+    rest = [_TRAILING_FILLER.sub("", part) for part in rest if not _SAYS_NOTHING.fullmatch(part)]
+    at, found = next(((at, it) for at, part in enumerate(rest) if (it := _ALGORITHM.search(part))), (0, None))
+    if task is not None and rest:  # The whole name is kept, so that ppo_small and ppo_large stay apart.
+        algorithm, inner, outer = rest[at], rest[:at], rest[at + 1 :]
+    elif found:
+        beside = [] if _SAYS_NOTHING.fullmatch(others := _cut(found)) else [others]
+        algorithm, inner, outer = found[0], rest[:at] + beside, rest[at + 1 :]
+    else:
+        return Guess(task=task, seed=_number(seed), inner=tuple(rest))
+    return Guess(algorithm=algorithm, task=task, seed=_number(seed), inner=tuple(inner), outer=tuple(outer))
+
+
+def _take_task(rest: list[str], task: str | None) -> str | None:
+    """Cut every mention of the task out of the names, and return it."""
+    rest[:] = (_TRAILING_FILLER.sub("", part) for part in rest)
     env_id = _take(rest, _ENV_ID)
-    task = task or env_id
-    rest = [part for part in rest if not _SAYS_NOTHING.fullmatch(part) and part.lower() != str(task).lower()]
-    return _assign(rest, task, _number(seed))
+    if task := task or env_id or _take(rest, _TASK):
+        words = map(re.escape, re.split(r"[\W_]+", re.sub(r"^\w+/|-v\d+$", "", task)))
+        mention = re.compile(rf"{_START}(?:dmc{_GAP})?{f'{_GAP}?'.join(words)}(?:{_GAP}?v\d+)?{_END}", re.I)
+        rest[:] = (_cut(found) if (found := mention.search(part)) else part for part in rest)
+    return task
 
 
-def _assign(rest: list[str], task: str | None, seed: int | None) -> Guess:
-    """`rest` is what is left of the names, nearest first."""
-    for index, part in enumerate(rest):
-        words = re.split(r"[_\- ]+", part)
-        known = [word for word in words if word.lower() in KNOWN_ALGORITHMS]
-        if not known:
-            continue
-        task = task or next(iter(rest[:index]), None)
-        if task is not None:  # The whole name is kept, so that ppo_small and ppo_large stay apart.
-            return Guess(algorithm=part, task=task, seed=seed)
-        others = ["_".join(word for word in words if word != known[0]), *rest[index + 1 :]]
-        return Guess(algorithm=known[0], task=next(filter(None, others), None), seed=seed)
-    # With no familiar name, the nearest folder is taken for the thing being compared.
-    return Guess(algorithm=next(iter(rest), None), task=task or next(iter(rest[1:]), None), seed=seed)
-
-
-def _take(rest: list[str], pattern: re.Pattern[str]) -> str | None:
+def _take(rest: list[str], pattern: re.Pattern[str], within: int | None = None) -> str | None:
     """Cut the nearest match out of the names, and return it."""
-    for index, part in enumerate(rest):
+    for index, part in enumerate(rest[:within]):
         if found := pattern.search(part):
-            rest[index] = "_".join(
-                filter(None, (part[: found.start()].strip("_- "), part[found.end() :].strip("_- ")))
-            )
+            rest[index] = _cut(found)
             return found[found.lastindex or 0]
     return None
+
+
+def _cut(found: re.Match[str]) -> str:
+    sides = found.string[: found.start()], found.string[found.end() :]
+    return "_".join(filter(None, (_TRAILING_FILLER.sub("", side.strip("_- ")) for side in sides)))
 
 
 def _number(digits: str | None) -> int | None:

@@ -1,6 +1,6 @@
 """alfred's `train_recorder.pkl`: a dict from each metric's name to the list of its values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
 from rollscope.formats.logs import names
 from rollscope.formats.logs.series import ENV_STEPS, Floats, Reading
 from rollscope.formats.restricted_pickle import load_pickle
+from rollscope.formats.torch_files import tensor_means
 
 _EVALUATION_AXIS = "eval_episodes"
 _LARGEST_ENTRY = 1_000_000
 
 
-def read_recorder(path: Path) -> Reading:
+def read_recorder(paths: Sequence[Path]) -> Reading:
     """Entries that are arrays, over agents or over episodes, are averaged to one number each."""
-    lists = _read_lists(path)
+    lists = _read_lists(path := paths[0])
     lists.pop("agent_colors", None)
     columns = {name: _numbers(entries) for name, entries in lists.items()}
     reading = Reading()
@@ -50,7 +51,8 @@ def _team_evaluations(path: Path, *_version: int) -> dict[int, Floats]:
 
 
 def _read_lists(path: Path) -> dict[str, Any]:
-    tape = load_pickle(read_limited(path, MAX_FILE_BYTES), source=path)
+    data = read_limited(path, MAX_FILE_BYTES)
+    tape = load_pickle(data, source=path, extra=tensor_means(path), keep_unknown=True)
     if not isinstance(tape, Mapping):
         raise FormatError(f"{path} holds a {type(tape).__name__}, not a recorder's dict of lists. Check it.")
     return {str(name): entries for name, entries in tape.items() if _is_list(entries)}

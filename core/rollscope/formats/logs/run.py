@@ -6,7 +6,7 @@ from typing import Literal
 
 from rollscope.formats.logs.series import Series, Setting
 
-Status = Literal["finished", "unfinished", "crashed", "unknown"]
+Status = Literal["finished", "unfinished", "crashed", "diverged", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,6 +22,10 @@ class RunLog:
     """Which of `algorithm`, `task` and `seed` were read off the path, for want of a config."""
     corrected: frozenset[str] = frozenset()
     """Which of them the user has set."""
+    names: tuple[str, ...] = ()
+    """The folders, file and run name in which to look for what is not stated, outermost first."""
+    also_at: tuple[str, ...] = ()
+    """Other paths of this same run: the folders that it was resumed from, or what it was exported from."""
     storage: str | None = None
     experiment: str | None = None
     config: Mapping[str, Setting] = field(default_factory=dict)

@@ -1,14 +1,15 @@
-"""Which files make up one run, judged by their names alone."""
+"""Which files make up one run."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
+from rollscope.formats.logs.log_formats import LogFormat, logs_among
 from rollscope.formats.logs.path_names import names_a_seed
+from rollscope.formats.walk import list_folder
 
-FLAGS = ("COMPLETED", "CRASH", "CRASH.txt", "OPENED", "UNHATCHED")
 # Folders that hold one kind of a run's output, and are not runs themselves.
 _PART = re.compile(
     r"recorders|summaries|events|(tb|tensorboard|monitor|train|training|eval|evaluation|test|csv|log)s?([_-]?(logs?|dir))?",
@@ -17,24 +18,10 @@ _PART = re.compile(
 _NUMBERED_EVENTS = re.compile(r"[A-Za-z][A-Za-z0-9]*_\d+")
 
 
-def log_format(name: str) -> str | None:
-    if name.endswith("monitor.csv"):
-        return "monitor"
-    if "tfevents" in name:
-        return "tensorboard"
-    if name == "train_recorder.pkl" or name in FLAGS:
-        return "alfred"
-    return {"evaluations.npz": "evaluations", "progress.csv": "progress"}.get(name)
-
-
-def log_formats(names: Iterable[str]) -> set[str]:
-    return {found for name in names if (found := log_format(name))}
-
-
-def owning_run(folder: Path, formats: set[str]) -> Path:
+def owning_run(folder: Path, logs: Mapping[str, LogFormat]) -> Path:
     """The run that the logs in `folder` belong to: itself, or the one above `tb/`, `eval/` and the like."""
     run = folder
-    if formats == {"tensorboard"} and _is_inside_a_run(folder):
+    if {each.name for each in logs.values()} == {"tensorboard"} and _is_inside_a_run(folder):
         run = folder.parent
     for _ in range(2):
         if _PART.fullmatch(run.name):
@@ -42,16 +29,14 @@ def owning_run(folder: Path, formats: set[str]) -> Path:
     return run
 
 
-def log_files(run: Path) -> list[str]:
+def log_files(run: Path, inside: str = "") -> list[str]:
     """The paths, within a run, of all its logs: those in its own folder first."""
-    found: list[str] = []
-    for folder, subfolders, files in os.walk(run):
-        inside = Path(folder).relative_to(run)
-        logs = sorted(name for name in files if log_format(name))
-        if logs and (not inside.parts or owning_run(Path(folder), log_formats(logs)) == run):
-            found += [(inside / name).as_posix() for name in logs]
-        parts = (name for name in subfolders if _PART.fullmatch(name) or _NUMBERED_EVENTS.fullmatch(name))
-        subfolders[:] = sorted(parts) if len(inside.parts) < 3 else []
+    folder = list_folder(run / inside)
+    logs = logs_among(folder.path, folder.files)
+    found = [inside + name for name in logs] if not inside or owning_run(folder.path, logs) == run else []
+    for name in folder.subfolders if inside.count("/") < 3 else ():
+        if _PART.fullmatch(name) or _NUMBERED_EVENTS.fullmatch(name):
+            found += log_files(run, f"{inside}{name}/")
     return found
 
 
@@ -68,11 +53,6 @@ def _is_inside_a_run(folder: Path) -> bool:
             numbered = (entry for entry in entries if _NUMBERED_EVENTS.fullmatch(entry.name))
             if len(list(islice(numbered, 2))) > 1:
                 return False
-        return in_part or bool(log_formats(entry.name for entry in parent.iterdir()))
+        return in_part or bool(logs_among(parent, list_folder(parent).files))
     except OSError:
         return False
-
-
-def holds_evaluation(name: str) -> bool:
-    """Whether a path within a run, such as `eval/0.monitor.csv`, is that of an evaluation env."""
-    return bool(re.search(r"(^|[/_.])(eval|evaluation|test)s?[/_.-]", name, re.IGNORECASE))

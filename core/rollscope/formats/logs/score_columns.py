@@ -6,20 +6,28 @@ from dataclasses import dataclass
 
 from rollscope.formats.logs import names
 from rollscope.formats.logs.series import ENV_STEPS
-from rollscope.formats.tables import column_key
 
-EXPECTED = (*names.ALGORITHM, *names.TASK, *names.SEED, *names.SCORES, *names.STEPS, *names.RUN)
+EXPECTED = (
+    *names.ALGORITHM,
+    *names.TASK,
+    *names.SEED,
+    *names.SCORES,
+    *names.STEPS,
+    *names.RUN,
+    *names.RETURNS,
+)
 SEED_COLUMN = re.compile(r"(?:(?:seed|run|s)_?)?(\d{1,10})")
 CHART_COLUMN = re.compile(r"(?P<run>.+) - (?P<metric>.+)")
 """How Weights & Biases heads a chart's export: one column for each run."""
 _CONFIG_PREFIX = re.compile(r"(config|params|hparams|args)[./]", re.IGNORECASE)
-_SCORE_WORD = re.compile(r"score|return|reward|rew_?mean|success")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
     algorithm: str | None
     task: str | None
+    task_part: str | None
+    """Such as the domain, which makes a task's name whole."""
     seed: str | None
     run: str | None
     state: str | None
@@ -31,17 +39,12 @@ class Roles:
 
     @property
     def labels(self) -> list[str]:
-        roles = (self.algorithm, self.task, self.seed, self.run, self.state, self.metric)
+        roles = (self.algorithm, self.task, self.task_part, self.seed, self.run, self.state, self.metric)
         return [column for column in roles if column is not None]
 
 
 def without_prefix(column: str) -> str:
     return _CONFIG_PREFIX.sub("", column, count=1) if _CONFIG_PREFIX.match(column) else column
-
-
-def is_score(column: str) -> bool:
-    key = column_key(column)
-    return key in names.SCORES or bool(_SCORE_WORD.search(key))
 
 
 def find_roles(columns: Sequence[str]) -> Roles:
@@ -51,11 +54,22 @@ def find_roles(columns: Sequence[str]) -> Roles:
         found = names.first_of(left, wanted)
         return None if found is None else left.pop(found)
 
-    axes = (((*names.STEPS,), ENV_STEPS), (names.EPISODES, "episodes"), (names.ITERATIONS, "iterations"))
-    step, unit = next(((column, unit) for wanted, unit in axes if (column := take(wanted))), (None, ""))
+    # In a sweep of Weights & Biases, the agent is the process that ran the job.
+    if "Agent" in left and {"Sweep", "Runtime", "Created"} & left.keys():
+        del left["Agent"]
+    axis, unit = names.find_axis(left)
+    step = None if axis is None else left.pop(axis)
+    if len(columns) > 1 and all(map(CHART_COLUMN.fullmatch, columns[1:])):
+        # A chart's first column is its x-axis, whatever its name.
+        step, (_, unit) = columns[0], names.find_axis(columns[:1])
+        unit, left = (
+            unit or (ENV_STEPS if "step" in step.lower() else step),
+            {name: name for name in columns[1:]},
+        )
     return Roles(
         algorithm=take(names.ALGORITHM),
         task=take(names.TASK),
+        task_part=take(names.TASK_PARTS),
         seed=take(names.SEED),
         run=take(names.RUN),
         state=take(("state", "status")),
@@ -66,12 +80,22 @@ def find_roles(columns: Sequence[str]) -> Roles:
     )
 
 
-def holds_scores(columns: Sequence[str]) -> bool:
-    """Whether a table that nobody pointed at is plainly one of results."""
+def holds_scores(columns: Sequence[str], *, is_named: bool) -> bool:
+    """Whether a table that nobody pointed at is plainly one of results.
+
+    Args:
+        is_named: Its file's name may say whose results they are.
+    """
     roles = find_roles(columns)
     named = sum(role is not None for role in (roles.algorithm, roles.task, roles.seed))
     if roles.step and any(CHART_COLUMN.fullmatch(column) for column in roles.others):
         return True
-    if any(map(is_score, roles.others)):
-        return roles.algorithm is not None or named >= 2
+    if scores := [column.lower() for column in roles.others if names.is_score(column)]:
+        is_curve = roles.step is not None and scores != ["value"]
+        return bool(
+            roles.algorithm
+            or named >= 2
+            or (roles.seed and (is_curve or is_named))
+            or (is_curve and is_named)
+        )
     return named >= 2 and bool(roles.others)

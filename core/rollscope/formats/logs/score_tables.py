@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,32 @@ import pandas as pd
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.frame_columns import Labels, as_numbers, row_groups, setting_columns
-from rollscope.formats.logs.path_names import guess_names
+from rollscope.formats.logs.answers import ROW, Answers
+from rollscope.formats.logs.frame_columns import (
+    Labels,
+    as_numbers,
+    rising_columns,
+    row_groups,
+    setting_columns,
+)
+from rollscope.formats.logs.path_names import NEAREST, guess_names, names_an_algorithm
 from rollscope.formats.logs.run import RunLog, Status
-from rollscope.formats.logs.score_columns import Roles, find_roles, is_score, without_prefix
-from rollscope.formats.logs.series import SCORE, Floats, Reading, Setting
+from rollscope.formats.logs.score_columns import Roles, find_roles, without_prefix
+from rollscope.formats.logs.series import (
+    ENV_STEPS,
+    EVAL_RETURN,
+    SCORE,
+    TRAIN_RETURN,
+    Floats,
+    Reading,
+    Setting,
+)
 from rollscope.formats.logs.wide_tables import make_tidy
+from rollscope.formats.tables import column_key
 
+_MOST_UNNUMBERED_SEEDS = 30
+_MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # As Weights & Biases names a run.
+_TEAM_MEMBER = re.compile(r"(agent[ _]?)?\d+", re.IGNORECASE)
 _TOTALS = ("total", "grand total", "sum", "mean", "average", "std")
 _STATES: dict[str, Status] = {
     **dict.fromkeys(("finished", "completed", "done"), "finished"),
@@ -25,7 +45,7 @@ _STATES: dict[str, Status] = {
 }
 
 
-def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> list[RunLog]:
+def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers: Answers) -> list[RunLog]:
     """One run for each algorithm, task, seed and set of hyperparameters. Problems go in `reading`."""
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
@@ -34,23 +54,36 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> list[
         raise FormatError(f"{source} has two columns of the same name. Rename or remove one.")
     if frame.empty:
         raise FormatError(f"{source} has no rows of values. Export it again.")
-    frame = make_tidy(_without_totals(frame, source, reading), source)
+    frame = _with_roles(_without_totals(frame, source, reading), source, answers)
+    frame, roles = make_tidy(frame, source, answers.names_are)
     if frame.empty:
         raise FormatError(f"{source} has no score for any run. Fill in its cells.")
-    roles = find_roles(list(frame.columns))
+    path = (*PurePath(source).parent.parts, PurePath(source).stem)
     labels = {name: Labels.of(frame[name], as_text=name != roles.seed) for name in roles.labels}
     numbers = {name: values for name in roles.others if (values := as_numbers(frame[name])) is not None}
-    identity = [name for name in (roles.algorithm, roles.task, roles.seed, roles.run) if name]
+    identity = [
+        name for name in (roles.algorithm, roles.task, roles.task_part, roles.seed, roles.run) if name
+    ]
     steps = None if roles.step is None else as_numbers(frame[roles.step])
-    if steps is not None and roles.run and roles.seed and len(labels[roles.run].values) == len(frame):
-        identity.remove(roles.run)  # A row number, not a run's name.
-    settings = setting_columns(frame, roles, [labels[name] for name in identity], numbers, steps)
+    if steps is None:
+        roles, steps = _find_progress(source, roles, numbers, [labels[name] for name in identity], len(frame))
+    # A name of its own for each row is a row number, or hides which settings tell the rows apart.
+    is_unique = roles.run and roles.seed and len(labels[roles.run].values) == len(frame)
+    telling = [name for name in identity if not (is_unique and name == roles.run)]
+    identity = identity if steps is None else telling
+    settings = setting_columns(frame, roles, [labels[name] for name in telling], numbers, steps)
+    _check_settings(source, roles, settings)
     metrics = {name: values for name, values in numbers.items() if name not in settings}
     if not metrics:
         raise FormatError(f"{source} has no column of numbers to score. Add one named 'score'.")
 
     keys = [*(labels[name] for name in identity), *settings.values()]
     if steps is None and roles.seed is None and roles.run is None:
+        if max(map(len, row_groups(keys, len(frame)))) > _MOST_UNNUMBERED_SEEDS:
+            raise FormatError(
+                f"{source} has no seed or step column, and its {len(frame):,} rows may be runs or the points "
+                f"of a curve. Say which with --column seed={ROW} or --column step={ROW}."
+            )
         reading.notes.append(f"{source} has no seed column, so each row counts as one training run.")
         keys.append(Labels(np.arange(len(frame)), []))
     # Totals, footnotes and merged cells leave a name blank that other rows have.
@@ -62,12 +95,65 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> list[
     for rows in row_groups(keys, len(frame)):
         if not unnamed[rows[0]]:
             said = {name: column.at(rows[-1]) for name, column in labels.items()}
+            if "path" in frame.columns:  # Our own export says where each run came from.
+                said["path"] = str(frame["path"].iloc[rows[0]])
             config = {without_prefix(name): column.at(rows[0]) for name, column in settings.items()}
-            own = _read_rows(
-                rows, metrics, steps, roles, labels, source.replace("\\", "/").rpartition("/")[2]
-            )
-            runs.append(_run(source, roles, said, config, own, position=len(runs)))
+            own = _read_rows(rows, metrics, steps, roles, labels, PurePath(source).name)
+            runs.append(_with_names(_run(source, roles, said, config, own, len(runs)), path, roles, said))
     return runs
+
+
+def _with_roles(frame: pd.DataFrame, source: str, answers: Answers) -> pd.DataFrame:
+    """The user's columns under the names of their roles, and without any that would take those roles."""
+    agent = names.first_of(frame.columns, ("agent",))
+    if agent and all(_TEAM_MEMBER.fullmatch(str(name)) for name in frame[agent].unique()):
+        frame = frame.drop(columns=agent)
+    told: dict[str, Any] = {}
+    for role, wanted in answers.columns:
+        if (column := names.first_of(frame.columns, [column_key(wanted)])) is not None:
+            told[role], frame = frame[column], frame.drop(columns=column)
+        elif wanted == ROW:
+            told["entry" if role == "step" else role] = np.arange(1, len(frame) + 1)
+        else:
+            raise FormatError(
+                f"{source} has no column '{wanted}'. Choose from: {', '.join(frame.columns[:20])}."
+            )
+    for role, _ in answers.columns:
+        while (column := getattr(find_roles(list(frame.columns)), role)) is not None:
+            frame = frame.drop(columns=column)
+    return frame.assign(**told) if told else frame
+
+
+def _find_progress(
+    source: str, roles: Roles, numbers: dict[str, Floats], identity: list[Labels], size: int
+) -> tuple[Roles, Floats | None]:
+    """With no step column by name: rows that share a run may be its episodes, or the points of its curve."""
+    if not identity and guess_names((PurePath(source).stem,)).seed is not None:
+        return replace(roles, step=ROW, unit="entries"), np.arange(1.0, size + 1)
+    others = {
+        name: values for name, values in numbers.items() if not names.is_score(name) and name != "Unnamed: 0"
+    }
+    if len(numbers) < 2 or not (rising := rising_columns(others, identity, size)):
+        return roles, None
+    if (step := next((name for name in rising if re.search("step|frame", name, re.I)), None)) is None:
+        raise FormatError(
+            f"{source} has no step column, yet {', '.join(rising[:4])} only ever rises within a run. "
+            f"If the rows are curves, say so with --column step='{rising[0]}'. If they are episodes, "
+            "remove that column."
+        )
+    others_left = tuple(name for name in roles.others if name != step)
+    return replace(roles, step=step, unit=ENV_STEPS, others=others_left), numbers.pop(step)
+
+
+def _check_settings(source: str, roles: Roles, settings: dict[str, Labels]) -> None:
+    """Runs that differ in a setting compete, which tasks under an unfamiliar heading must not."""
+    for name, column in settings.items() if roles.task is roles.task_part is None else ():
+        texts = [value for value in column.values if isinstance(value, str)]
+        if len(texts) > 1 and any(guess_names((text,)).task for text in texts):
+            raise FormatError(
+                f"{source} has no task column, yet {name} holds {', '.join(texts[:3])}. "
+                f"If those are its tasks, say so with --column task='{name}'."
+            )
 
 
 def _without_totals(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:
@@ -99,20 +185,19 @@ def _read_rows(
     for name, own, values in parts:
         y = values[own]
         # With several metrics, a row need not hold them all.
-        logged = ~np.isnan(y) if len(metrics) > 1 else slice(None)
         if steps is None or x is None:
-            _add_final(reading, name, y[logged], source)
+            _add_final(reading, name, y[~np.isnan(y)] if len(metrics) > 1 else y, source)
         else:
-            _add_curve(
-                reading, name, (x if own is rows else steps[own])[logged], y[logged], roles.unit, source
-            )
+            if len(metrics) == 1:
+                reading.skip(int(np.isnan(y).sum()), source, f"row(s) with no {name}")
+            _add_curve(reading, name, x if own is rows else steps[own], y, roles.unit, source)
     return reading
 
 
 def _add_final(reading: Reading, name: str, values: Floats, source: str) -> None:
     finite = values[np.isfinite(values)]
     reading.skip(len(values) - len(finite), source, f"empty or non-finite value(s) of {name}")
-    if len(finite) > 1 and is_score(name):
+    if len(finite) > 1 and names.is_score(name):
         reading.notes.append(f"{source}: rows that share a seed were averaged, and count as one run.")
     if len(finite):
         reading.add(name, [0], [finite.mean()], source, unit="")
@@ -120,13 +205,12 @@ def _add_final(reading: Reading, name: str, values: Floats, source: str) -> None
 
 def _add_curve(reading: Reading, name: str, x: Floats, y: Floats, unit: str, source: str) -> None:
     # A table's rows may be in any order. Rows at one step are that step's episodes.
-    if np.isfinite(x).all() and np.isfinite(y).all() and (x[1:] > x[:-1]).all():
-        reading.add(name, x, y, source, unit)
-        return
-    finite = np.isfinite(x) & np.isfinite(y)
-    reading.skip(int((~finite).sum()), source, f"row(s) with no step or no {name}")
-    distinct, which = np.unique(x[finite], return_inverse=True)
-    reading.add(name, distinct, np.bincount(which, y[finite]) / np.bincount(which), source, unit)
+    if not (x[1:] > x[:-1]).all():
+        filled = ~np.isnan(y)
+        x, which = np.unique(x, return_inverse=True)
+        with np.errstate(invalid="ignore"):
+            y = np.bincount(which, np.where(filled, y, 0)) / np.bincount(which, filled)
+    reading.add(name, x, y, source, unit, blanks=True)
 
 
 def _run(
@@ -140,9 +224,13 @@ def _run(
     algorithm, task, seed, name, state = (
         said.get(role or "") for role in (roles.algorithm, roles.task, roles.seed, roles.run, roles.state)
     )
+    task = " ".join(str(part) for part in (said.get(roles.task_part or ""), task) if part is not None) or None
     series = dict(reading.series)
     if (score := names.first_of(series, names.SCORES)) is not None:
         series.setdefault(SCORE, series[score])
+    series = names.with_common_names(series)
+    if roles.step and TRAIN_RETURN in series and names.is_evaluation(PurePath(source).stem):
+        series.setdefault(EVAL_RETURN, series.pop(TRAIN_RETURN))
     places = {
         key: config.pop(found, None)
         for key in ("storage", "experiment")
@@ -150,7 +238,7 @@ def _run(
     }
     parts = [algorithm, task, seed, name, *places.values(), *config.values()]
     digits = re.fullmatch(r"(?:[A-Za-z]*[ _]?)(-?\d+)", str(seed))
-    run = RunLog(
+    return RunLog(
         id=f"{source}#"
         + "/".join(
             str(part) for part in (*parts, position if seed is name is None else None) if part is not None
@@ -158,21 +246,29 @@ def _run(
         path=source,
         format="table",
         algorithm=None if algorithm is None else str(algorithm),
-        task=None if task is None else str(task),
+        task=task,
         seed=int(digits[1]) if digits else None,
         storage=str(places.get("storage") or source.rpartition("/")[2]),
         experiment=None if places.get("experiment") is None else str(places["experiment"]),
         config=config,
+        also_at=(str(said["path"]),) if "path" in said else (),
         status=_STATES.get(str(state).lower(), "unknown"),
         status_reason="" if state is None else f"the table says '{state}'",
-        series=names.with_common_names(series),
+        series=series,
         skipped=reading.skipped,
         notes=tuple(reading.notes),
     )
-    if not isinstance(name, str) or name.isdigit():
-        return run
-    guess = guess_names([name], task=run.task)
-    missing = {
-        key: value for key, value in vars(guess).items() if value is not None and getattr(run, key) is None
-    }
-    return replace(run, **missing, guessed=frozenset(missing))
+
+
+def _with_names(run: RunLog, path: tuple[str, ...], roles: Roles, said: dict[str, Setting]) -> RunLog:
+    """What the columns leave open may be in the run's name, or in the file's."""
+    name = str(said.get(roles.run or "") or "")
+    is_blank = name.isdigit() or (
+        bool(roles.seed) and _MADE_UP_NAME.fullmatch(name) and not names_an_algorithm(name)
+    )
+    parts = (*path, name) if name and not is_blank else path
+    # A number in the file's name is a seed only where the file holds one curve of each algorithm.
+    guess = guess_names(parts[-1:] if name else parts[-NEAREST:])
+    if roles.seed or guess.seed is None or (is_blank if name else not roles.step):
+        return replace(run, names=parts)
+    return replace(run, names=parts, seed=guess.seed, guessed=frozenset({"seed"}))

@@ -9,8 +9,8 @@ import numpy as np
 from rollscope.errors import FormatError
 from rollscope.formats.logs.evaluations import read_evaluation_episodes
 from rollscope.formats.logs.monitor import read_monitors
+from rollscope.formats.logs.names import is_evaluation
 from rollscope.formats.logs.recorder import read_team_evaluations
-from rollscope.formats.logs.run_files import holds_evaluation
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Floats
 
 _TRAINING_EPISODES = 20
@@ -30,7 +30,7 @@ def logged_score(run: Path, step: int | None) -> LoggedScore | None:
     return (
         _evaluation(run / "evaluations.npz", step)
         or _team_evaluation(run / "recorders" / "train_recorder.pkl", step)
-        or _training(sorted(one for one in run.glob("*monitor.csv") if not holds_evaluation(one.name)), step)
+        or _training(sorted(one for one in run.glob("*monitor.csv") if not is_evaluation(one.name)), step)
     )
 
 

@@ -26,6 +26,8 @@ class Series:
     """What `steps` counts: env steps, episodes or entries. Empty for a final score with no history."""
     source: str
     """The name of the file that it came from."""
+    diverged_at: float | None = None
+    """The step from which the log goes on without a finite value."""
 
 
 @dataclass(kw_only=True)
@@ -36,23 +38,40 @@ class Reading:
     config: dict[str, Setting] = field(default_factory=dict)
     skipped: int = 0
     notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """One message for each file that could not be read at all."""
 
     def skip(self, count: int, source: str, what: str) -> None:
         if count:
             self.skipped += count
             self.notes.append(f"{source}: skipped {count:,} {what}.")
 
-    def add(self, name: str, steps: ArrayLike, values: ArrayLike, source: str, unit: str = ENV_STEPS) -> None:
-        """Keep the finite points, given in the order in which they were written."""
+    def add(
+        self,
+        name: str,
+        steps: ArrayLike,
+        values: ArrayLike,
+        source: str,
+        unit: str = ENV_STEPS,
+        *,
+        blanks: bool = False,
+    ) -> None:
+        """Keep the finite points, given in the order in which they were written.
+
+        Args:
+            blanks: NaN stands for an empty cell, and not for a value that was logged.
+        """
         x, y = np.asarray(steps, dtype=float), np.asarray(values, dtype=float)
-        finite = np.isfinite(x) & (np.abs(y) < _AS_GOOD_AS_INFINITE)
+        finite, diverged_at = np.isfinite(x) & (np.abs(y) < _AS_GOOD_AS_INFINITE), None
         if not finite.all():
-            self.skip(int((~finite).sum()), source, f"value(s) of {name} that are not finite")
+            blank = np.isnan(y) & blanks
+            diverged_at = _diverged_at(x, finite, blank)
+            self.skip(int((~finite & ~blank).sum()), source, f"value(s) of {name} that are not finite")
             x, y = x[finite], y[finite]
         if (x[1:] < x[:-1]).any():
             x, y = self._join_restarts(name, x, y, source)
         if len(x):
-            self.series[name] = Series(steps=x, values=y, unit=unit, source=source)
+            self.series[name] = Series(steps=x, values=y, unit=unit, source=source, diverged_at=diverged_at)
 
     def _join_restarts(self, name: str, x: Floats, y: Floats, source: str) -> tuple[Floats, Floats]:
         """A job resumed from a checkpoint logs some steps again. The later entries are the run's."""
@@ -72,3 +91,15 @@ class Reading:
         self.config = other.config | self.config
         self.skipped += other.skipped
         self.notes += other.notes
+        self.problems += other.problems
+
+
+def _diverged_at(x: Floats, finite: NDArray[np.bool_], blank: NDArray[np.bool_]) -> float | None:
+    """Some logs lack a value now and then, so a bad ending must be far longer than any earlier gap."""
+    for rows, has_blanks in ((~blank & np.isfinite(x), False), (np.isfinite(x), True)):
+        if len(good := np.flatnonzero(finite[rows])):
+            ending = rows.sum() - 1 - good[-1]
+            gap = (np.diff(good, prepend=-1 if has_blanks else good[0]) - 1).max(initial=0)
+            if ending > 2 * gap + (max(1, rows.sum() // 20) if has_blanks else 0):
+                return float(x[rows][good[-1] + 1])
+    return None

@@ -12,11 +12,11 @@ from rollscope.formats.tables import column_key
 _BOOKKEEPING = re.compile(
     r"(.*[_.])?(seeds?|dir|directory|folder|path|file|uuid|guid|hash|commit|date|time|timestamp|host|hostname"
     r"|user|device|cuda|gpu|pid|port|url|desc|description|notes?|comments?|tags|verbose|verbosity|runtime)"
-    r"|(log(?!_std)|save|eval|wandb|tensorboard|checkpoint|render|video|git|slurm|job|study|hf)([_.].*)?"
+    r"|(log(?!_std)|logger|save|eval|wandb|tensorboard|checkpoint|render|video|git|slurm|job|study|hf)([_.].*)?"
     r"|_.*|id|created|updated|sweep|track|progress|capture_video|upload_model|num_threads|n_jobs|n_eval_envs"
     r"|storage(_name)?|experiment(_name|_num|_id)?|exp_id|conf_file|yaml_file|trained_agent"
 )
-_IDENTITY = frozenset((*names.TASK, *names.RUN))
+_IDENTITY = frozenset((*names.TASK, *names.TASK_PARTS, *names.RUN))
 _LONGEST_VALUE = 200
 
 
@@ -30,6 +30,7 @@ def hyperparameters(config: Mapping[str, Any]) -> dict[str, Setting]:
         key: as_setting(value)
         for key, value in config.items()
         if key != algorithm and column_key(key) not in _IDENTITY and not is_bookkeeping(key)
+        if " at 0x" not in f"{key}{value}"  # An object's address differs from job to job.
     }
 
 

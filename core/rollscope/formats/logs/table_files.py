@@ -1,7 +1,10 @@
-"""Loads a CSV, Parquet or JSON Lines table of results into a frame of numbers and categories."""
+"""Loads a table of results, in any of its file formats, into a frame of numbers and categories."""
 
 import json
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,57 +12,63 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.logs.run_files import log_format
-from rollscope.formats.logs.score_columns import EXPECTED, find_roles, is_score
-from rollscope.formats.logs.series import Reading
+from rollscope.formats.logs.log_formats import log_format
+from rollscope.formats.logs.names import is_other_quantity, is_score
+from rollscope.formats.logs.path_names import Guess, guess_names
+from rollscope.formats.logs.score_columns import EXPECTED, find_roles, holds_scores
+from rollscope.formats.logs.series import SCORE, Reading
 from rollscope.formats.logs.settings import flatten
-from rollscope.formats.tables import Table, read_header, read_table
+from rollscope.formats.tables import Table, open_text, read_header, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FORMATS = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _CHUNK_ROWS = 50_000
+_HEAD_CHARACTERS = 1 << 20
+# NaN is a value that was logged, unlike a key that is absent.
+_JSON = json.JSONDecoder(parse_constant=lambda _: math.inf)
 
 
-def may_be_table(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in _FORMATS and not log_format(name)
+@dataclass(frozen=True)
+class TableFormat:
+    columns: Callable[[Path], Sequence[str]]
+    """From the start of the file alone."""
+    load: Callable[[Path, Reading], "pd.DataFrame"]
 
 
-def table_columns(path: Path) -> list[str]:
-    """The column names, from the start of the file. A file that cannot be read has none."""
+def is_score_table(path: Path, *, in_run: bool) -> bool:
+    """Whether a file that nobody pointed at holds results. Within a run, it may be one more of its logs."""
+    if (kind := TABLE_FORMATS.get(path.suffix.lower())) is None or log_format(path.name):
+        return False
+    is_named = not in_run and guess_names((path.stem,)) != Guess() and not is_other_quantity(path.stem)
     try:
-        match _FORMATS.get(path.suffix.lower()):
-            case "parquet":
-                import pyarrow.parquet as pq
-
-                return list(pq.read_schema(path).names)
-            case "jsonl":
-                return list({key: None for row in islice(_json_rows(path), 20) for key in row or ()})
-            case _:
-                return list(read_header(path, EXPECTED))
-    except (FormatError, OSError, ValueError):
-        return []
+        return holds_scores(kind.columns(path), is_named=is_named)
+    except FormatError as error:
+        return (
+            isinstance(error.__cause__, UnicodeDecodeError) and kind is _TEXT
+        )  # To be reported, not missed.
+    except (OSError, ValueError, EOFError, RecursionError):
+        return False
 
 
 def load_frame(path: Path, reading: Reading) -> "pd.DataFrame":
     import pyarrow as pa
 
     try:
-        match _FORMATS.get(path.suffix.lower()):
-            case "parquet":
-                return _load_parquet(path)
-            case "jsonl":
-                return _load_json_lines(path, reading)
-            case _:
-                return _load_text(read_table(path, expect=EXPECTED), reading)
-    except (OSError, pa.ArrowException) as error:
+        return TABLE_FORMATS.get(path.suffix.lower(), _TEXT).load(path, reading)
+    except (OSError, ValueError, EOFError, RecursionError, pa.ArrowException) as error:
         raise FormatError(f"{path} cannot be read ({error}). Export it again.") from error
     finally:
         pa.default_memory_pool().release_unused()
 
 
-def _load_parquet(path: Path) -> "pd.DataFrame":
+def _parquet_columns(path: Path) -> list[str]:
+    import pyarrow.parquet as pq
+
+    return list(pq.read_schema(path).names)
+
+
+def _load_parquet(path: Path, _reading: Reading) -> "pd.DataFrame":
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path, read_dictionary=pq.read_schema(path).names) as file:
@@ -67,9 +76,10 @@ def _load_parquet(path: Path) -> "pd.DataFrame":
     return frame.drop(columns=[name for name in frame.columns if name.startswith("__index_level_")])
 
 
-def _load_text(table: Table, reading: Reading) -> "pd.DataFrame":
+def _load_text(path: Path, reading: Reading) -> "pd.DataFrame":
     import pandas as pd
 
+    table = read_table(path, expect=EXPECTED)
     labels = find_roles(table.columns).labels
     columns: dict[str, Any] = {}
     for name in filter(None, table.columns):
@@ -85,9 +95,9 @@ def _load_text(table: Table, reading: Reading) -> "pd.DataFrame":
 def _numbers(table: Table, name: str, reading: Reading) -> Any:
     """None for a column of text. A few stray cells do not make a column text."""
     try:
-        return table.numbers(name)
+        return table.logged(name)
     except FormatError as error:
-        values = table.numbers(name, tolerant=True)  # An ambiguous number raises again.
+        values = table.logged(name, tolerant=True)  # An ambiguous number raises again.
         if np.isfinite(values).sum() * 2 > len(values):
             reading.notes.append(str(error))
             return values
@@ -123,12 +133,70 @@ def _load_json_lines(path: Path, reading: Reading) -> "pd.DataFrame":
 
 def _json_rows(path: Path) -> Iterator[dict[str, Any] | None]:
     """None for each damaged line."""
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(4))
-    with path.open(encoding=encoding, errors="replace") as file:
+    with open_text(path) as file:
         for line in filter(str.strip, file):
             try:
-                row = json.loads(line)
+                row = _JSON.decode(line)
                 yield flatten(row) if isinstance(row, dict) else None
             except (ValueError, RecursionError):
                 yield None
+
+
+def _json_lines_columns(path: Path) -> list[str]:
+    return list({key: None for row in islice(_json_rows(path), 20) for key in row or ()})
+
+
+def _json_columns(path: Path) -> list[str]:
+    with open_text(path) as file:
+        if not (opening := re.match(r"\s*\[\s*(?=\{)", head := file.read(64))):
+            return []
+        return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
+
+
+def _load_json(path: Path, _reading: Reading) -> "pd.DataFrame":
+    """A list of rows. A row may hold a whole curve, as a list of steps and lists of values."""
+    import pandas as pd
+
+    with open_text(path) as file:
+        rows = _JSON.decode(file.read())
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise ValueError("it is not a list of objects, one for each run or row")
+    frame = pd.DataFrame(map(flatten, rows))
+    step = find_roles(list(frame.columns)).step
+    lists = [
+        name
+        for name in frame.columns
+        if (name == step or is_score(name)) and isinstance(frame[name][0], list)
+    ]
+    return frame.explode(lists, ignore_index=True).infer_objects() if step in lists else frame
+
+
+def _array_columns(path: Path) -> list[str]:
+    """An array says nothing of itself, so its name must be that of a run and no more, or speak of returns."""
+    guess = guess_names((path.stem,))
+    is_run = bool(guess.algorithm and guess.task and guess.seed is not None and path.stem[-1].isdigit())
+    if (is_run or (is_score(path.stem) and (guess.algorithm or guess.task))) and np.load(path, "r").ndim == 1:
+        return ["entry", SCORE]
+    return []
+
+
+def _load_array(path: Path, _reading: Reading) -> "pd.DataFrame":
+    import pandas as pd
+
+    values = np.load(path, "r")
+    if not isinstance(values, np.ndarray) or values.ndim != 1 or values.dtype.kind not in "fiu":
+        raise ValueError("it is not one curve, with one number for each evaluation")
+    name = path.stem if is_other_quantity(path.stem) else SCORE
+    return pd.DataFrame(
+        {"entry": np.arange(1, len(values) + 1), name: np.where(np.isnan(values), np.inf, values)}
+    )
+
+
+_TEXT = TableFormat(lambda path: read_header(path, EXPECTED), _load_text)
+TABLE_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv"), _TEXT),
+    **dict.fromkeys((".jsonl", ".ndjson"), TableFormat(_json_lines_columns, _load_json_lines)),
+    ".json": TableFormat(_json_columns, _load_json),
+    ".npy": TableFormat(_array_columns, _load_array),
+    ".parquet": TableFormat(_parquet_columns, _load_parquet),
+}

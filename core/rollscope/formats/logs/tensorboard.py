@@ -13,7 +13,8 @@ from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
 from rollscope.formats.logs.event_records import find_records, intact
 from rollscope.formats.logs.series import Reading
 
-_CLEANRL_CONFIG = "hyperparameters/text_summary"
+_CLEANRL_CONFIG = b"hyperparameters/text_summary"
+_CLEANRL_EVALUATION = "eval/episodic_return"
 _PACKED = {(1, 4): "<f", (2, 8): "<d", (3, 4): "<i", (9, 8): "<q"}  # By TensorFlow's dtype and byte count.
 # The few fields that are read, as (name, number, type or message, repeated). Protobuf skips the others.
 _SCHEMA = {
@@ -36,52 +37,53 @@ _SCHEMA = {
 
 
 def read_events(paths: Sequence[Path]) -> Reading:
-    """`paths` are one run's files, oldest first. A resumed job starts a new one."""
+    """`paths` are one run's files. A resumed job starts a new one, whose name holds the time."""
     reading = Reading()
     parts = defaultdict(list)
-    for path in paths:
+    for path in sorted(paths, key=lambda path: path.name):
         for tag, points in _read_file(path, reading).items():
             parts[tag].append(points)
-    for tag, pieces in parts.items():
-        steps, values = np.concatenate(pieces).T.copy()
-        reading.add(tag.decode(errors="replace"), steps, values, "TensorBoard events")
+    tables = {tag: np.concatenate(pieces).T.copy() for tag, pieces in parts.items()}
+    for tag, (steps, values) in tables.items():
+        # CleanRL evaluates once, after training, and logs each episode against its index.
+        if tag == _CLEANRL_EVALUATION and np.array_equal(steps, np.arange(len(steps))):
+            steps, values = max(table[0].max() for table in tables.values())[None], values.mean()[None]
+        reading.add(tag, steps, values, "TensorBoard events")
     return reading
 
 
-def _read_file(path: Path, reading: Reading) -> dict[bytes, Any]:
+def _read_file(path: Path, reading: Reading) -> dict[str, Any]:
     from google.protobuf.message import DecodeError
 
     data = read_limited(path, MAX_FILE_BYTES)
     spans, damaged = find_records(data)
     parse = _event_class().FromString
     used: list[tuple[int, int]] = []
-    points: dict[bytes, list[tuple[int, int, float]]] = defaultdict(list)
+    points: dict[str, list[tuple[int, int, float]]] = defaultdict(list)
     for start, end in spans:
+        has_scalars = False
         try:
             event = parse(data[start:end])
-        except DecodeError:
+            for value in event.summary.values:
+                number = value.simple if value.HasField("simple") else _tensor_scalar(value, reading)
+                if number is not None:
+                    points[value.tag.decode()].append((len(used), event.step, number))
+                    has_scalars = True
+        except (DecodeError, UnicodeDecodeError):
             damaged += 1
-            continue
-        has_scalars = False
-        for value in event.summary.values:
-            number = value.simple if value.HasField("simple") else _tensor_scalar(value, reading)
-            if number is not None:
-                points[value.tag].append((len(used), event.step, number))
-                has_scalars = True
         if has_scalars:  # Pictures and graphs are large and unused, so their checksums are not checked.
             used.append((start, end))
     good = intact(data, used)
     reading.skip(damaged + int((~good).sum()), path.name, "cut or damaged record(s)")
     tables = {tag: np.array(rows, dtype=float) for tag, rows in points.items()}
-    return {tag: table[good[table[:, 0].astype(int)], 1:] for tag, table in tables.items()}
+    kept = {tag: table[good[table[:, 0].astype(int)], 1:] for tag, table in tables.items()}
+    return {tag: table for tag, table in kept.items() if len(table)}
 
 
 def _tensor_scalar(value: Any, reading: Reading) -> float | None:
     tensor = value.tensor
-    if tensor.strings and value.tag.decode(errors="replace") == _CLEANRL_CONFIG:
-        rows = [
-            line.strip("|").split("|", 1) for line in tensor.strings[0].decode(errors="replace").split("\n")
-        ]
+    if tensor.strings and value.tag == _CLEANRL_CONFIG:
+        rows = [line.strip("|").split("|", 1) for line in tensor.strings[0].decode().split("\n")]
         reading.config |= {row[0]: row[1] for row in rows[2:] if len(row) == 2}
     if any(dimension.size != 1 for dimension in tensor.shape.dimensions):
         return None

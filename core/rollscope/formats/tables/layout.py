@@ -1,39 +1,36 @@
-"""Works out a text table's encoding, separator and header row from its first lines."""
+"""Works out a text table's separator and header row from its first lines."""
 
-import codecs
 import csv
 import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
+from typing import TextIO, cast
 
-from rollscope.errors import FormatError
+from rollscope.errors import FormatError, not_utf8
+from rollscope.formats.tables.numbers import parse_number
 
-_HEAD_BYTES = 256 * 1024
+_HEAD_CHARACTERS = 256 * 1024
 _HEAD_ROWS = 60
 _SEPARATORS = ("\t", ";", ",", "|")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    encoding: str
     separator: str
     header: tuple[str, ...]
     first_line: int
     """How many lines come before the first row of data."""
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """What is left of a column's name without letter case, spacing and underscores."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
@@ -44,9 +41,26 @@ def read_header(path: Path, expect: Collection[str] = ()) -> tuple[str, ...]:
     return find_layout(path, expect=expect).header
 
 
-def find_layout(path: Path, *, expect: Collection[str] = ()) -> Layout:
-    encoding, text = _read_head(path)
-    lines = io.StringIO(text, newline="").readlines()
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """A table or log as UTF-8 text. A failure to read or decode it is a `FormatError`."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            if cast(BufferedReader, file.buffer).peek().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                raise FormatError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
+            yield file
+    except UnicodeDecodeError as error:
+        raise not_utf8(path) from error
+    except OSError as error:
+        raise FormatError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
+
+
+def find_layout(path: Path, *, expect: Collection[str] = (), unheaded: Sequence[str] = ()) -> Layout:
+    with open_text(path) as file:
+        text = file.read(_HEAD_CHARACTERS)
+    if "\0" in text.partition("\n")[0].rstrip("\0"):
+        raise not_utf8(path)
+    lines = io.StringIO(text.replace("\0", ""), newline="").readlines()
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE) if lines else None
     wanted = {column_key(name) for name in expect}
     best: tuple[tuple[int, ...], str, list[str], int] | None = None
@@ -65,42 +79,13 @@ def find_layout(path: Path, *, expect: Collection[str] = ()) -> Layout:
     if best is None:
         raise FormatError(f"{path} is empty. Give a table with a header row and at least one row of values.")
     _, separator, names, first_line = best
+    if unheaded and parse_number(names[0], ".") is not None and names[0].strip():
+        names, first_line = [*unheaded, *[""] * len(names)][: len(names)], first_line - 1
     return Layout(
-        encoding=encoding,
         separator=separator,
         header=tuple(unicodedata.normalize("NFC", name).strip("\ufeff").strip() for name in names),
         first_line=first_line,
     )
-
-
-def _read_head(path: Path) -> tuple[str, str]:
-    try:
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-    except OSError as error:
-        raise FormatError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise FormatError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
-    encoding = _encoding_of(head)
-    text = codecs.getincrementaldecoder(encoding)(errors="replace").decode(head)
-    if "\0" in text.partition("\n")[0].rstrip("\0"):
-        raise FormatError(f"{path} is not a text table. Save it as CSV.")
-    return encoding, text.replace("\0", "")
-
-
-def _encoding_of(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    start = head[:64]
-    for encoding, zeros, others in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-        if start[zeros::2].count(0) > len(start) // 3 and not start[others::2].count(0):
-            return encoding
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
 
 
 def _leading_rows(lines: list[str], separator: str, skip: int) -> list[tuple[int, list[str]]]:

@@ -2,7 +2,7 @@
 
 import csv
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.errors import FormatError
-from rollscope.formats.tables.layout import Layout, column_key, find_layout, is_comment
+from rollscope.formats.tables.layout import Layout, column_key, find_layout, is_comment, open_text
 from rollscope.formats.tables.numbers import DecimalMark, decimal_evidence, parse_number
 
 # Above this size a regular file is parsed by Arrow, which is about ten times faster than `csv`.
@@ -81,6 +81,14 @@ class Table:
             start += len(chunk)
         return values
 
+    def logged(self, column: str | int, *, tolerant: bool = False) -> NDArray[np.float64]:
+        """As `numbers`, but infinite where a cell says `nan`: a diverged value is not a missing one."""
+        values = self.numbers(column, tolerant=tolerant)
+        if len(missing := np.flatnonzero(np.isnan(values))):
+            cells = self.cells[self._position(column)].take(missing).to_pylist()
+            values[missing[[cell.strip(" -").lower() == "nan" for cell in cells]]] = np.inf
+        return values
+
     def _parse(self, chunk: Any, position: int, start: int, tolerant: bool) -> NDArray[np.float64]:
         encoded = chunk.dictionary_encode()
         codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
@@ -130,14 +138,17 @@ def clean_text(cell: str) -> str:
     return text[1:] if text[:1] == "'" and text[1:2] in ("=", "+", "-", "@") else text
 
 
-def read_table(path: Path, *, expect: Collection[str] = (), tolerant: bool = False) -> Table:
-    """Read a CSV or TSV file in any common encoding, skipping titles, comments and empty rows.
+def read_table(
+    path: Path, *, expect: Collection[str] = (), unheaded: Sequence[str] = (), tolerant: bool = False
+) -> Table:
+    """Read a CSV or TSV file, skipping titles, comments and empty rows.
 
     Args:
         expect: Names that the header may hold. They tell it from a title of several cells.
+        unheaded: The names of the columns, should the file start with numbers.
         tolerant: Leave out rows with too many cells, and list them, in place of raising `FormatError`.
     """
-    layout = find_layout(path, expect=expect)
+    layout = find_layout(path, expect=expect, unheaded=unheaded)
     large = _read_regular(path, layout) if path.stat().st_size > _LARGE_BYTES else None
     table = large if large is not None else _read_any(path, layout)
     if table.long_lines and not tolerant:
@@ -176,12 +187,7 @@ def _read_regular(path: Path, layout: Layout) -> Table | None:
         with path.open("rb") as file:
             for batch in arrow_csv.open_csv(
                 file,
-                arrow_csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=layout.first_line,
-                    encoding=layout.encoding.removesuffix("-sig"),
-                    use_threads=False,
-                ),
+                arrow_csv.ReadOptions(column_names=names, skip_rows=layout.first_line, use_threads=False),
                 arrow_csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             ):
@@ -191,7 +197,7 @@ def _read_regular(path: Path, layout: Layout) -> Table | None:
                 repetitive = repetitive or [_is_repetitive(column) for column in batch.columns]
                 for kept, column, compact in zip(chunks, batch.columns, repetitive, strict=True):
                     kept.append(column.dictionary_encode() if compact else column)
-    except (pa.ArrowInvalid, UnicodeError):
+    except pa.ArrowInvalid:
         return None
     if not repetitive:
         return None
@@ -230,7 +236,7 @@ def _rows(path: Path, layout: Layout, short: list[int], long: list[int]) -> Iter
     width, header = len(layout.header), list(layout.header)
     names, order = set(header) - {""}, header
     named = max((position + 1 for position, name in enumerate(header) if name), default=width)
-    with path.open(encoding=layout.encoding, errors="replace", newline="") as file:
+    with open_text(path) as file:
         # A crash leaves runs of NUL bytes, and DOS tools end a file with Ctrl-Z.
         text = (line.replace("\0", "").rstrip("\x1a") for line in islice(file, layout.first_line, None))
         reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=True)

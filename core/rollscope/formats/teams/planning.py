@@ -28,7 +28,7 @@ _REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where i
 
 def plan_team(item: Item, overrides: Overrides) -> AgentPlan:
     path = Path(item.path)
-    if overrides.network or overrides.activation or overrides.statistics not in (None, "none"):
+    if overrides.describes_weights or overrides.statistics not in (None, "none"):
         raise UsageError(f"{path} describes its own networks and is not normalised. Leave those options out.")
     model = read_team_model(path, with_numbers=False)
     env, notes = _choose_env(path, model, overrides)

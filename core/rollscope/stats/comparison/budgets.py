@@ -36,7 +36,8 @@ def at_shared_steps(
         if run.score is not None and run.curve is not None and run.curve.unit not in ("", "entries"):
             arenas[run.arena, run.curve.unit][run] = run.curve
     may_cut = not options.whole_runs and options.metric != EVALUATION_RUNS
-    rescored, found = {}, {}
+    rescored: dict[ScoredRun, ScoredRun] = {}
+    found = {}
     for (arena, unit), curves in arenas.items():
         # A crashed run that was asked for counts as far as it got, and holds no other back.
         sound = {run: curve for run, curve in curves.items() if run.status not in ("crashed", "unfinished")}

@@ -1,13 +1,12 @@
 """Gives each run its score, or the reason why it has none."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from rollscope.errors import UsageError
-from rollscope.formats.logs.names import common_name, first_of
+from rollscope.formats.logs.names import common_name, first_of, is_evaluation, is_other_quantity, is_score
 from rollscope.formats.logs.run import RunLog, Status
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, Series
 from rollscope.formats.tables import column_key
@@ -18,6 +17,7 @@ from rollscope.stats.run_scores import AGGREGATES
 SHORT = 0.75
 """A run that covers less than this share of another's steps did not train for as long."""
 _PREFERRED = (EVAL_RETURN, SCORE, TRAIN_RETURN)
+_NO_RETURN = len(_PREFERRED) + 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,8 +50,10 @@ def score_runs(runs: Sequence[RunLog], places: Mapping[str, Place], options: Opt
     asked = None if options.metric in (None, EVALUATION_RUNS) else _resolve_metric(str(options.metric), runs)
     metrics = {task: asked or _usual_metric(members) for task, members in by_task.items()}
     if options.metric is None and not any(metrics.values()) and (offered := offered_metrics(runs)):
+        in_table = any(run.format == "table" for run in runs)
         raise UsageError(
-            f"Nothing logged is named like a return. Choose a metric from: {', '.join(offered[:12])}."
+            f"Nothing logged is plainly the return. Choose a metric from: {', '.join(offered[:12])}."
+            + (" If those are algorithms, tasks or seeds, say which with --names-are." if in_table else "")
         )
     scored = {
         each.log.id: each
@@ -64,7 +66,9 @@ def score_runs(runs: Sequence[RunLog], places: Mapping[str, Place], options: Opt
 def _preference(metric: str) -> int:
     if metric in _PREFERRED:
         return _PREFERRED.index(metric)
-    return len(_PREFERRED) + (not re.search("return|reward|score|success", metric, re.IGNORECASE))
+    if not is_score(metric):
+        return _NO_RETURN
+    return len(_PREFERRED) + 2 * ("success" in metric.lower()) + (not is_evaluation(metric))
 
 
 def _resolve_metric(asked: str, runs: Sequence[RunLog]) -> str:
@@ -80,16 +84,22 @@ def _usual_metric(runs: Sequence[RunLog]) -> str | None:
     """A run that died before its first evaluation has no say."""
     sound = [run for run in runs if run.status not in ("crashed", "unfinished") and run.series] or runs
     counts = Counter(name for run in sound for name in run.series if name != EVALUATION_RUNS)
-    returns = [name for name in counts if _preference(name) <= len(_PREFERRED)]
-    candidates = returns or (list(counts) if len(counts) == 1 else [])
-    return min(candidates, key=lambda name: (-counts[name], _preference(name)), default=None)
+    returns = [name for name in counts if _preference(name) < _NO_RETURN]
+    if len(counts) == 1 and not any(map(is_other_quantity, counts)):
+        returns = list(counts)
+    # Of several names that merely sound like a return, none is picked.
+    ranks = {name: (-counts[name], _preference(name)) for name in returns}
+    best = [name for name in returns if ranks[name] == min(ranks.values())]
+    return best[0] if len(best) == 1 else None
 
 
 def _score_cell(
     runs: Sequence[RunLog], place: Place, metric: str | None, options: Options
 ) -> list[ScoredRun]:
     curves = {run.id: run.series.get(metric or "") for run in runs}
-    usual = _usual_length([curve for curve in curves.values() if curve is not None])
+    usual = _usual_length(
+        [curve for curve in curves.values() if curve is not None and curve.diverged_at is None]
+    )
     fresh = options.metric == EVALUATION_RUNS
     scored = []
     for run in runs:
@@ -100,12 +110,19 @@ def _score_cell(
                 f"it stops at {curve.steps[-1]:,.0f} {curve.unit}, and others reach {usual.steps[-1]:,.0f}"
             )
         left_out = score = None
-        if status in ("crashed", "unfinished") and not options.include_unfinished:
+        if curve is not None and curve.diverged_at is not None and not fresh:
+            status = "diverged"
+            left_out = (
+                f"diverged: from {curve.diverged_at:,.0f} {curve.unit} on, its {metric} is not a number"
+            )
+        elif status in ("crashed", "unfinished") and not options.include_unfinished:
             left_out = f"{status}: {reason}"
         elif fresh:
             score, left_out = _fresh_score(run, options.aggregate)
         elif curve is None:
-            left_out = f"no value of {metric}" if metric else "no return is logged; choose a metric"
+            left_out = (
+                f"no value of {metric}" if metric else "nothing logged is plainly the return; choose a metric"
+            )
         else:
             score = AGGREGATES[options.aggregate](curve.steps, curve.values)
         scored.append(

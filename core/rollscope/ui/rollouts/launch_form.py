@@ -17,6 +17,8 @@ from rollscope.ui.cluster import cluster_switch
 from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.policy_choices import policy_and_folder_choices
+from rollscope.ui.rollouts.questions import reading_inputs
+from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.home import open_workspace
 
@@ -63,7 +65,14 @@ def launch_form(show_job: Callable[[str], None]) -> None:
     with st.expander("More options"):
         max_steps = st.number_input("Step cap", value=None, step=100, placeholder="The env's own limit")
         env_kwargs = st.text_input("Env arguments", placeholder='{"g": 3.7}', key="env_kwargs")
+        is_raw = st.checkbox(
+            "Raw observations", key=tied("raw", labels, False), help="Leave any normalisation statistics out."
+        )
         cluster_switch()
+    folded = {"a step cap": max_steps, "env arguments": env_kwargs, "raw observations": is_raw}
+    show_folded(name for name, value in folded.items() if value)
+    is_bare = bool(sources) and all(isinstance(one, Item) and one.format == "state-dict" for one in sources)
+    reading = reading_inputs(labels) if is_bare else {}
 
     folder = folders.get(labels[0]) if len(labels) == 1 else None
     if folder is not None and (folder == DEMO_FOLDER or not st.checkbox("Keep watching for new checkpoints")):
@@ -78,6 +87,8 @@ def launch_form(show_job: Callable[[str], None]) -> None:
                 "mode": _ACTIONS[actions],
                 "epsilon": epsilon,
                 "max_steps": max_steps,
+                "statistics": "none" if is_raw else None,
+                **reading,
             }
             job = watch_folder(folder, **options) if folder else start_rollout(*sources, **options)
             let_results_arrive(job.id)

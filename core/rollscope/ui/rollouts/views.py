@@ -8,6 +8,7 @@ import streamlit as st
 from rollscope.api.exhibits import rollouts as exhibits
 from rollscope.api.exhibits.protocols import seed_range
 from rollscope.api.proof import Verdict
+from rollscope.api.questions import is_question
 from rollscope.api.rollout_results import Rollout, Rollouts
 from rollscope.api.rollouts import can_resume, resume_job, start_rollout
 from rollscope.errors import UsageError
@@ -15,6 +16,7 @@ from rollscope.figures.numbers import counted
 from rollscope.figures.returns import TALL
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
+from rollscope.ui.rollouts.questions import show_questions
 from rollscope.ui.rollouts.watching import Watching, forget_watching
 from rollscope.ui.tables import csv_button, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
@@ -49,7 +51,8 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
             st.caption(f"{ended}. Its finished episodes are kept.", width="content")
             if can_launch() and can_resume(job):
                 st.button("Resume", key="resume", on_click=lambda: show_job(resume_job(job).id))
-    failed = [rollout for rollout in results if rollout.error]
+    show_questions(job, results, show_job)
+    failed = [rollout for rollout in results if rollout.error and not is_question(rollout._record)]
     if len(failed) == 1:
         show_error(f"{failed[0].name} failed. {failed[0].error}")
     elif failed:

@@ -11,7 +11,7 @@ from rollscope.api.seeds.run_sets import correct_run
 from rollscope.figures.numbers import number_text
 from rollscope.files import short_path
 from rollscope.formats.names import printable
-from rollscope.formats.scan import natural_order
+from rollscope.formats.walk import natural_order
 from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.ui.access import can_launch
 from rollscope.ui.pins import pinnable

@@ -1,0 +1,59 @@
+"""Picks the policy out of a file that may also hold critics, target copies, scalers and optimisers."""
+
+import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+from rollscope.policies.layers import Shapes
+
+T = TypeVar("T")
+_WRAPPED = re.compile(r"^((module|_orig_mod)\.)+")
+_COPY = re.compile(r"target|(^|[._])(targ|tgt|old|ema)([._]|$)|^_actor_critic\.", re.IGNORECASE)
+_CRITIC = re.compile(r"critic|value|qf|q_funcs|discriminator|reward|optim", re.IGNORECASE)
+_POLICY = re.compile(r"actor|policy|agent|^pi(_|$)", re.IGNORECASE)
+_ON_THE_WAY = re.compile(
+    r"encoder|decoder|extractor|feature|embed|backbone|trunk|torso|imitator|perturb|rnn|lstm|gru|memory|head",
+    re.IGNORECASE,
+)
+
+
+def select_group(tensors: Mapping[str, T]) -> tuple[str, dict[str, T]]:
+    """The name of the policy's state dict within the file, and its tensors."""
+    chosen = min(_groups(tensors), key=_rank, default="")
+    return chosen, _members(tensors, chosen)
+
+
+def without_copies(tensors: Mapping[str, T]) -> dict[str, T]:
+    """A state dict without the target networks inside it, unless it holds nothing else."""
+    kept = {name: tensor for name, tensor in tensors.items() if not _COPY.search(name)}
+    return kept if any(name.endswith("weight") for name in kept) else dict(tensors)
+
+
+def check_acts_alone(shapes: Shapes) -> None:
+    """Raises `ValueError` if another network in the file may have a part in the actions."""
+    chosen, own = select_group(shapes)
+    for group in _groups(shapes):
+        if group == chosen or _COPY.search(group):
+            continue
+        is_critic = _rank(group)[1]
+        # d3rlpy's discrete BCQ keeps only those of its Q network's actions that its imitator finds likely.
+        if (_ON_THE_WAY.search(group) and not is_critic) or (chosen, group) == ("imitator", "q_funcs"):
+            raise ValueError(f"'{chosen}' and '{group}' may both have a part in its actions")
+        # A tuple starts with its actor.
+        if _rank(group) == _rank(chosen) and not group.isdecimal() and _members(shapes, group) == own:
+            raise ValueError(f"either '{chosen}' or '{group}' may be the policy")
+
+
+def _groups(tensors: Mapping[str, object]) -> list[str]:
+    return list(dict.fromkeys(name.rpartition("/")[0] for name in tensors if name.endswith("weight")))
+
+
+def _rank(group: str) -> tuple[bool, bool, bool, bool]:
+    is_policy = bool(_POLICY.search(group))
+    is_critic = bool(_CRITIC.search(group)) and "actor" not in group
+    return bool(_COPY.search(group)), is_critic, not is_policy, bool(_ON_THE_WAY.search(group))
+
+
+def _members(tensors: Mapping[str, T], group: str) -> dict[str, T]:
+    parts = {name: name.rpartition("/") for name in tensors}
+    return {_WRAPPED.sub("", part[2]): tensors[name] for name, part in parts.items() if part[0] == group}

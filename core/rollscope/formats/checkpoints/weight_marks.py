@@ -1,0 +1,72 @@
+"""The marks that training leaves in a network's weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.policies.layers import Network
+
+_FLIPS = 1000
+_FINGERPRINT = 512
+_WIDEST = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightMarks:
+    one_sidedness: float
+    """In standard deviations. Under tanh, a unit with all its signs flipped does the same job, so training
+    favours neither sign. Under ReLU it does, and the weights that leave a layer come to lean one way."""
+    structure: float
+    """The largest singular value over the median, among hidden layers: 1 to 2.5 as initialised. Without
+    structure, a lack of one-sidedness says nothing."""
+    untrained: bool
+    """Every bias is exactly zero, as no gradient step would leave it."""
+    fingerprint: tuple[float, ...]
+
+
+def weight_marks(network: Network, weights: Mapping[str, Array]) -> WeightMarks:
+    layers = network.to_actions
+    matrices = [np.nan_to_num(weights[layer.weight].astype(float)) for layer in layers]
+    biases = [weights[layer.bias] for layer in layers if layer.bias]
+    # Normalising a layer's outputs ties their signs together under any activation.
+    after_plain = [
+        matrix[:_WIDEST]
+        for (before, _), matrix in zip(pairwise(layers), matrices[1:], strict=True)
+        if weights[before.weight].ndim == 2 and not before.norm
+    ]
+    first = matrices[0].ravel()
+    return WeightMarks(
+        one_sidedness=max(map(_one_sidedness, after_plain), default=0.0),
+        structure=max((_structure(one) for one in after_plain if min(one.shape) >= 32), default=0.0),
+        untrained=bool(biases) and not any(bias.any() for bias in biases),
+        fingerprint=tuple(first[:: -(-len(first) // _FINGERPRINT)].round(4).tolist()),
+    )
+
+
+def are_related(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether two fingerprints come from one training. Those of two trainings are uncorrelated."""
+    if len(first) != len(second) or tuple(first) == tuple(second):
+        return len(first) == len(second)
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(first, second)[0, 1] > min(0.9, max(0.3, 4 / np.sqrt(len(first)))))
+
+
+def _one_sidedness(matrix: Array) -> float:
+    """A randomisation test: the sums of its rows, against those with its columns' signs flipped at random."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_FLIPS + 1, matrix.shape[1]))
+    signs[0] = 1
+    sums = signs @ matrix.T / (np.abs(matrix).max() or 1)
+    squares = sums * sums
+    scores = [
+        abs(moments[0] - moments[1:].mean()) / (moments[1:].std() + 1e-4 * np.abs(moments).mean() + 1e-12)
+        for moments in (squares.sum(axis=1), (squares * sums).sum(axis=1))
+    ]
+    return float(max(scores))
+
+
+def _structure(matrix: Array) -> float:
+    values = np.linalg.svd(matrix[:, :_WIDEST], compute_uv=False)
+    return float(values[0] / (np.median(values) + 1e-12))

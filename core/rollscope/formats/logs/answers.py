@@ -1,0 +1,63 @@
+"""What the user says of names and columns whose meaning cannot be found out."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+from rollscope.errors import UsageError
+
+Meaning = Literal["algorithms", "tasks", "seeds"]
+COLUMN_ROLES = ("algorithm", "task", "seed", "step")
+ROW = "row"
+"""Stands for a column that numbers the rows."""
+_FIELDS = {"{algorithm}": "([^/]+?)", "{task}": "([^/]+?)", "{seed}": r"(\d{1,18})", "*": "[^/]*?"}
+_MOST_FIELDS = 6  # Each more multiplies the ways in which a name can fail to match.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    names_are: Meaning | None = None
+    """What the unfamiliar names of folders, files or columns of scores stand for."""
+    layout: str | None = None
+    """The end of each run's path, as in `{task}/{algorithm}_seed{seed}_*`."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """Roles, each with the column that has it."""
+
+    def __post_init__(self) -> None:
+        if self.names_are not in (None, *get_args(Meaning)):
+            raise UsageError(f"Names cannot be '{self.names_are}'. Choose algorithms, tasks or seeds.")
+        for role, column in self.columns:
+            if role not in COLUMN_ROLES or not column:
+                raise UsageError(
+                    f"'{role}={column}' gives no column a role. Write ROLE=COLUMN, "
+                    f"with a role from: {', '.join(COLUMN_ROLES)}."
+                )
+        marks = [piece for piece in self._pieces[1::2] if piece in _FIELDS]
+        if self.layout and (
+            len(marks) < len(self._pieces) // 2 or not self._roles or len(marks) > _MOST_FIELDS
+        ):
+            raise UsageError(
+                f"The layout '{self.layout}' cannot be used. Write the end of a run's path with up to "
+                f"{_MOST_FIELDS} of {', '.join(_FIELDS)} in it, as in '{{task}}/{{algorithm}}_s{{seed}}_*'."
+            )
+
+    def split(self, names: tuple[str, ...]) -> dict[str, str] | None:
+        """What the layout makes of a run's path, or None if it does not fit."""
+        pattern = "".join(_FIELDS.get(piece) or re.escape(piece) for piece in self._pieces)
+        depth = "".join(self._pieces).count("/") + 1
+        if not (self.layout and (found := re.fullmatch(pattern, "/".join(names[-depth:]), re.IGNORECASE))):
+            return None
+        said = list(zip(self._roles, found.groups(), strict=True))
+        return {
+            role: "_".join(dict.fromkeys(text for own, text in said if own == role)) for role in self._roles
+        }
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        bare = re.sub(r"\.(csv|tsv|jsonl?|parquet|npy)$", "", (self.layout or "").strip("/ "), flags=re.I)
+        return re.split(r"(\{\w*\}|\*)", bare)
+
+    @property
+    def _roles(self) -> list[str]:
+        return [piece[1:-1] for piece in self._pieces[1::2] if piece != "*"]

@@ -1,0 +1,162 @@
+"""What bare weights leave unsaid about how they are run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import UsageError
+from rollscope.policies.layers import ACTIVATIONS
+
+CHOICES: Mapping[str, tuple[str, ...]] = {
+    "activation": ACTIVATIONS,
+    "squash": ("tanh", "linear"),
+    "action_scale": ("bounds", "unscaled", "twice", "saved"),
+    "outputs": ("logits", "values"),
+    "norm_order": ("before", "after"),
+    "pixels": ("unit", "bytes"),
+    "scaler": ("scaled", "raw"),
+}
+"""The words that each part takes. `action_scale` also takes a number, and the other parts only that."""
+_NUMBERS = ("action_scale", "obs_clip", "obs_epsilon")
+_WORDS = {
+    "logits": "outputs as logits",
+    "values": "outputs as action values",
+    "before": "norm before the activation",
+    "after": "norm after the activation",
+    "unit": "pixels / 255",
+    "bytes": "pixels from 0 to 255",
+    "raw": "without the saved scaler",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """A part is None where the network has no such thing, or where it is still open.
+
+    Raises:
+        UsageError: for a value that the part does not take.
+    """
+
+    activation: str | None = None
+    """Between the layers."""
+    squash: str | None = None
+    """What the last layer's output `y` passes through, for continuous actions."""
+    action_scale: str | float | None = None
+    """From there to the env, which clips: [-1, 1] stretched to its `bounds`; that after multiplying by the
+    bound once already (`twice`); `unscaled`; the range `saved` with the weights; or a factor."""
+    outputs: str | None = None
+    """What the scores of discrete actions are. Greedy actions do not depend on it."""
+    norm_order: str | None = None
+    """Whether a layer or batch normalisation comes before the activation or after it."""
+    pixels: str | None = None
+    scaler: str | None = None
+    """Whether observations pass through the scaler that was saved with the weights."""
+    obs_clip: float | None = None
+    """Of scaled observations. 0 is no clipping."""
+    obs_epsilon: float | None = None
+
+    def __post_init__(self) -> None:
+        for part, value in self.parts().items():
+            is_number = isinstance(value, int | float) and part in _NUMBERS and 0 <= value < math.inf
+            if not is_number and value not in CHOICES.get(part, ()):
+                allowed = [*CHOICES.get(part, ()), *(["a number from 0 up"] if part in _NUMBERS else [])]
+                raise UsageError(
+                    f"There is no {part.replace('_', ' ')} '{value}'. Choose from: {', '.join(allowed)}."
+                )
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        """The inverse of `name`.
+
+        >>> Reading.parse("tanh,tanh,0.4,obs_clip=5").parts()
+        {'activation': 'tanh', 'squash': 'tanh', 'action_scale': 0.4, 'obs_clip': 5.0}
+        """
+        known = [field.name for field in fields(cls)]
+        parts: dict[str, Any] = {}
+        for word in name.lower().replace(" ", "").split(","):
+            part, _, text = word.rpartition("=")
+            value = word_or_number(text)
+            fitting = [one for one, words in CHOICES.items() if value in words and one not in parts]
+            part = part.replace("-", "_") or next(iter(fitting), "action_scale" if value != text else "")
+            if part not in known:
+                raise UsageError(
+                    f"'{word}' is no part of a reading. Write one like relu,tanh,bounds: the activation, "
+                    "the squashing and the action scale."
+                )
+            parts[part] = value
+        return cls(**parts)
+
+    @property
+    def name(self) -> str:
+        """Such as `relu,tanh,bounds`."""
+        words = []
+        for part, value in self.parts().items():
+            is_plain = isinstance(value, str) and (part != "squash" or self.activation is not None)
+            words.append(value if is_plain else f"{part}={value}")
+        return ",".join(words)
+
+    def parts(self) -> dict[str, Any]:
+        return {part: value for part, value in vars(self).items() if value is not None}
+
+    def updated(self, other: "Reading") -> Self:
+        return replace(self, **other.parts())
+
+    def describe(self) -> str:
+        """Such as `relu, bound × tanh(y)`."""
+        words = [self.activation, self._formula()]
+        words += [
+            _WORDS.get(str(one)) for one in (self.outputs, self.norm_order, self.pixels, self.scaler) if one
+        ]
+        if self.scaler == "scaled":
+            words.append(
+                f"the saved scaler, clipped at {self.obs_clip:g}" if self.obs_clip else "the saved scaler"
+            )
+        return ", ".join(filter(None, words)) or "no activation"
+
+    def _formula(self) -> str | None:
+        if self.action_scale is None:
+            return None
+        inner = "tanh(y)" if self.squash == "tanh" else "y"
+        if not isinstance(self.action_scale, str):
+            return f"{self.action_scale:g} × {inner}"
+        return {
+            "bounds": "bound × tanh(y)" if self.squash == "tanh" else "bound × clip(y)",
+            "unscaled": "tanh(y)" if self.squash == "tanh" else "clip(y)",
+            "twice": f"bound × clip(bound × {inner})",
+            "saved": f"saved scale × {inner}",
+        }[self.action_scale]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scaler:
+    """Turns an observation into (observation - centre) / width."""
+
+    centre: Sequence[float]
+    variance: Sequence[float]
+    epsilon_in_root: bool = True
+    """The width is sqrt(variance + epsilon), or else sqrt(variance) + epsilon."""
+
+    def apply(self, observations: Array, reading: Reading) -> Array:
+        variance, epsilon = np.asarray(self.variance), reading.obs_epsilon or 0.0
+        width = np.sqrt(variance + epsilon) if self.epsilon_in_root else np.sqrt(variance) + epsilon
+        scaled: Array = (observations - np.asarray(self.centre)) / width
+        return scaled.clip(-reading.obs_clip, reading.obs_clip) if reading.obs_clip else scaled
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionRange:
+    """Turns an output into output * scale + bias."""
+
+    scale: Sequence[float]
+    bias: Sequence[float]
+
+
+def word_or_number(text: str) -> str | float:
+    with suppress(ValueError):
+        return float(text)
+    return text

@@ -1,0 +1,55 @@
+"""Where the user says what the names of folders, files and columns mean. Answers are kept for those paths."""
+
+from typing import Any, get_args
+
+import streamlit as st
+
+from rollscope.api.seeds.run_sets import RunSet, keep_answers
+from rollscope.formats.logs.answers import COLUMN_ROLES, ROW, Answers, Meaning
+from rollscope.specs import digest
+from rollscope.ui.access import can_launch
+from rollscope.ui.text import errors_shown
+
+_TITLE = "Names and columns"
+
+
+def show_answers(run_set: RunSet, *, asking: bool) -> None:
+    """Open beneath the question while there is one, and otherwise folded away in the sidebar."""
+    if not (run_set.paths and can_launch()):
+        return
+    kept = run_set.answers
+    own = f"seeds.answers.{digest([list(map(str, run_set.paths)), repr(kept)])}"
+    title = _TITLE if kept == Answers() else f"{_TITLE}, as you set them"
+    box = st.expander(_TITLE, expanded=True) if asking else st.sidebar.expander(title)
+    with box, st.form(own, border=False):
+        meanings: tuple[Any, ...] = (None, *get_args(Meaning))
+        names_are = st.radio(
+            "Unfamiliar names are",
+            meanings,
+            meanings.index(kept.names_are),
+            format_func=lambda meaning: (meaning or "not known").capitalize(),
+            horizontal=asking,
+            help="The names of folders, files or columns of scores.",
+        )
+        layout = st.text_input(
+            "Layout of each run's path",
+            kept.layout or "",
+            placeholder="{task}/{algorithm}_seed{seed}_*",
+            help="The end of the path. A star stands for any text within a name.",
+        )
+        places = st.columns(len(COLUMN_ROLES)) if asking else [st.container()] * len(COLUMN_ROLES)
+        columns = {
+            role: place.text_input(
+                f"{role.capitalize()} column",
+                dict(kept.columns).get(role, ""),
+                help=f"For a table. The name `{ROW}` numbers its rows.",
+            ).strip()
+            for role, place in zip(COLUMN_ROLES, places, strict=True)
+        }
+        if st.form_submit_button("Apply", type="primary" if asking else "secondary"):
+            with errors_shown():
+                told = tuple((role, name) for role, name in columns.items() if name)
+                keep_answers(
+                    run_set.paths, Answers(names_are=names_are, layout=layout.strip() or None, columns=told)
+                )
+                st.rerun()

@@ -1,0 +1,165 @@
+"""Whether the scores of a trial settle how bare weights are read.
+
+The best score alone proves nothing: a half-trained network may do better under a wrong reading.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.formats.checkpoints.bare_weights import Odds
+from rollscope.formats.logs.final_level import LoggedLevel
+from rollscope.policies.reading import Reading
+from rollscope.stats.intervals import t_quantile
+
+Settled = Literal["only", "agree", "log", "expected", "clear"]
+_NEGLIGIBLE = 0.05
+"""Of a mean."""
+_TRAINED = 0.75
+"""Of the way from a random policy's return to the env's goal."""
+_FAR_BEHIND = 0.4
+"""Of the winner's gain over a random policy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    reading: Reading
+    odds: Odds
+    returns: Array
+    """From the trial's seeds, in their order."""
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judge:
+    random: Array
+    """A random policy's returns."""
+    goal: float | None
+    """The return at which the env counts as solved."""
+    logged: LoggedLevel | None = None
+
+    def decide(self, entries: Sequence[Entry], *, untrained: bool) -> tuple[Entry, Settled] | None:
+        """`entries` act differently from each other, and the likeliest comes first."""
+        expected = entries[0] if entries[0].odds == Odds.EXPECTED else None
+        likely = [one for one in entries if one.odds <= Odds.COMMON] or entries[:1]
+        if all(self._ties(likely[0], one) for one in entries):
+            # Readings that all fail agree just as well when the right one is not among them.
+            return (likely[0], "agree") if untrained or self.has_learned(likely[0]) else None
+        if untrained:
+            return None
+        if (logged := self._by_log(entries)) is not None:
+            return logged, "log"
+        favourite = expected or max(likely, key=lambda one: one.mean)
+        if self.has_learned(favourite) and all(self._holds(favourite, one) for one in entries):
+            if all(self._ties(favourite, one) for one in likely) and not expected:
+                return likely[0], "agree"
+            return favourite, "expected" if expected else "clear"
+        leader = max(entries, key=lambda one: one.mean)
+        # Of those that share the lead, the likeliest.
+        winner = next(one for one in entries if self.agree(one, leader))
+        if winner.odds < Odds.REMOTE and all(self._overturns(winner, one) for one in entries):
+            return winner, "clear"
+        return None
+
+    def agree(self, first: Entry, second: Entry) -> bool:
+        return abs(_gap(first, second)[0]) <= _tolerance(first, second)
+
+    def beats(self, first: Entry, second: Entry) -> bool:
+        gap, margin = _gap(first, second)
+        return gap > max(margin, _tolerance(first, second))
+
+    def is_clear(self, first: Entry, second: Entry) -> bool:
+        """Whether more episodes could hardly change how these two compare."""
+        gap, margin = _gap(first, second)
+        return abs(gap) + margin <= _tolerance(first, second) or abs(gap) > max(
+            margin, _tolerance(first, second)
+        )
+
+    def gain(self, entry: Entry) -> float:
+        return entry.mean - float(self.random.mean())
+
+    def progress(self, entry: Entry) -> float | None:
+        """0 for a random policy, and 1 at the goal."""
+        span = None if self.goal is None else self.goal - float(self.random.mean())
+        return self.gain(entry) / span if span and span > 0 else None
+
+    def has_learned(self, entry: Entry) -> bool:
+        progress = self.progress(entry)
+        return self.gain(entry) > 2 * self.random.std() if progress is None else progress > 0.2
+
+    def is_trained(self, entry: Entry) -> bool:
+        return (self.progress(entry) or 0) >= _TRAINED
+
+    def overwhelms(self, first: Entry, second: Entry) -> bool:
+        is_good = self.is_trained(first) or (self.progress(first) is None and self.has_learned(first))
+        return is_good and self.beats(first, second) and self.gain(second) < _FAR_BEHIND * self.gain(first)
+
+    def _ties(self, first: Entry, rival: Entry) -> bool:
+        """Half-trained, two likely readings may reach one mean by different play, so each episode counts."""
+        if self.is_trained(first) or rival.odds > Odds.COMMON:
+            return self.agree(first, rival)
+        count = min(len(first.returns), len(rival.returns))
+        gaps = np.abs(first.returns[:count] - rival.returns[:count])
+        return float(gaps.mean()) <= max(_NEGLIGIBLE * abs(first.mean), 0.1 * float(self.random.std()))
+
+    def _holds(self, favourite: Entry, rival: Entry) -> bool:
+        if rival.odds == Odds.REMOTE:
+            return not self.overwhelms(rival, favourite)
+        if self._ties(favourite, rival):
+            return True
+        if rival.odds == Odds.RARE:
+            return favourite.mean > rival.mean or (
+                self.is_trained(favourite) and not self.beats(rival, favourite)
+            )
+        if favourite.odds == Odds.EXPECTED and favourite.mean > rival.mean:
+            is_far_ahead = self.beats(favourite, rival) and self.gain(rival) < _FAR_BEHIND * self.gain(
+                favourite
+            )
+            return self.is_trained(favourite) or is_far_ahead
+        return self._overturns(favourite, rival)
+
+    def _overturns(self, winner: Entry, rival: Entry) -> bool:
+        if self._ties(winner, rival) or self.overwhelms(winner, rival):
+            return True
+        if not (self.is_trained(winner) and winner.mean > rival.mean):
+            return False
+        same_network = winner.reading.activation == rival.reading.activation
+        return rival.odds > winner.odds or (
+            same_network and winner.odds <= Odds.COMMON and self.beats(winner, rival)
+        )
+
+    def _by_log(self, entries: Sequence[Entry]) -> Entry | None:
+        """A log may be of a later moment than the file, so it cannot outvote what the weights show."""
+        if self.logged is None:
+            return None
+        level = self.logged.mean
+
+        def distance(entry: Entry) -> float:
+            # The logged mean is of few episodes too: ten, as a rule.
+            error = float(entry.returns.std()) * (1 / len(entry.returns) + 1 / 10) ** 0.5
+            return abs(entry.mean - level) / max(_NEGLIGIBLE * abs(level), 2 * error, 1e-9)
+
+        near = [one for one in entries if distance(one) <= 1.5 and one.odds < Odds.REMOTE]
+        if not near or distance(near[0]) > 1 or not all(self._ties(near[0], one) for one in near):
+            return None
+        return near[0] if near[0].odds <= Odds.COMMON and self.has_learned(near[0]) else None
+
+
+def _gap(first: Entry, second: Entry) -> tuple[float, float]:
+    """The mean difference on their shared seeds, and half the width of its 95% interval."""
+    count = min(len(first.returns), len(second.returns))
+    differences = first.returns[:count] - second.returns[:count]
+    error = float(differences.std(ddof=1)) / np.sqrt(count)
+    return float(differences.mean()), float(t_quantile(0.95, count - 1) * error)
+
+
+def _tolerance(first: Entry, second: Entry) -> float:
+    """5% of the mean, or half the width of the interval that 20 episodes will be shown with."""
+    spread = min(float(first.returns.std()), float(second.returns.std()))
+    return max(_NEGLIGIBLE * max(abs(first.mean), abs(second.mean)), 0.47 * spread)
