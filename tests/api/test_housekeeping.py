@@ -13,7 +13,7 @@ from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
 
 def launch(*policies):
-    job = rollscope.start_rollout(*policies, env="CartPole-v1", episodes=3, seed=500, workers=1)
+    job = rollscope.start_rollout(*policies, env="CartPole-v1", episodes=3, max_steps=99, workers=1)
     job.wait()
     return job
 
@@ -43,9 +43,9 @@ def test_deleting_frees_only_what_nothing_else_uses(home, command, tmp_path):
     with pytest.raises(UsageError, match="no rollout"):
         rollscope.find_rollout(gone.id)
 
-    before = housekeeping.stored_results()
+    stored = housekeeping.stored_results()
     code, _, err = command("workspace", "--delete-all")
-    assert code == 2 and "--yes" in err and housekeeping.stored_results() == before != []
+    assert code == 2 and "--yes" in err and housekeeping.stored_results() == stored != []
     emptied = command("workspace", "--delete-all", "--yes", "--json")[1]
     assert emptied["results"] == [] and emptied["parts"]["episodes"] == before
     assert all(one.episodes() for one in demo.results())

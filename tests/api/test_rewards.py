@@ -8,6 +8,7 @@ import pytest
 import rollscope
 from rollscope.api.reward_bounds import bound_predictions
 from rollscope.api.reward_counts import export_chain
+from rollscope.errors import OverwriteError
 from rollscope.files import DEMO_FOLDER
 
 RUN = "demo/runs/ppo/Pendulum-v1_1"
@@ -103,5 +104,5 @@ def test_counts_and_chains_are_written_to_a_folder_with_a_tilde(tilde):
 
 def test_a_fit_looks_for_its_file_in_a_folder_with_a_tilde(tilde):
     (tilde / "thesis.tex").write_text("mine")
-    with pytest.raises(rollscope.RollscopeError, match=r"/~no-such-user/thesis\.tex exists and is not"):
+    with pytest.raises(OverwriteError, match=r"/~no-such-user/thesis\.tex"):
         rollscope.fit_reward("trex", RUN, out=tilde / "thesis.tex")

@@ -34,11 +34,13 @@ def test_a_score_that_matches_its_log():
     assert rollout.proof.logged.value == pytest.approx(logged.mean())
 
 
-def test_missing_statistics_are_named_as_the_cause_and_the_offered_retry_runs(corpus, tmp_path):
+def test_missing_statistics_give_no_score_until_raw_observations_are_asked_for(corpus, tmp_path):
     run = shutil.copytree(
         corpus / "zoo/a2c/Pendulum-v1_1", tmp_path / "run", ignore=shutil.ignore_patterns("*.pkl")
     )
-    [rollout] = rollscope.roll_out(run)
+    [asked] = rollscope.roll_out(run)
+    assert asked.mean is None and "--statistics none" in asked.error
+    [rollout] = rollscope.roll_out(run, statistics="none")
     assert rollout.proof.verdict == "differs"
     assert any("statistics were not found" in cause for cause in rollout.proof.causes)
     [again] = rollscope.roll_out(rollout.policy, **rollout.proof._retries[0].arguments)

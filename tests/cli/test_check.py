@@ -35,7 +35,7 @@ def test_one_that_cannot_be_checked_exits_1_and_the_others_are_reported(command)
         (("--reference", RUN), "Name one, such as"),
         (("--reference", "gone.zip"), "gone.zip does not exist"),
         (("--reference", FINAL, "--episodes", 1), "from 2 to"),
-        (("--reference", FINAL, "--tolerance", "nan"), "The tolerance is nan"),
+        (("--reference", FINAL, "--tolerance", "nan"), "tolerance is nan"),
         (("--reference", FINAL, "--confidence", 95), "such as 0.95"),
     ],
 )

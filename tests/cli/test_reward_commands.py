@@ -39,7 +39,7 @@ def test_bad_sources_fail_alone_and_all_bad_is_bad_input(command, corpus, tmp_pa
 def test_fit_refuses_to_replace_another_file_or_to_rank_ties(command, tmp_path):
     tied = tmp_path / "dataset.pkl"
     tied.write_bytes(pickle.dumps([[np.ones((4, 2)), np.ones((4, 1)), np.ones(4)]] * 3))
-    assert "is not a fitted reward" in command("fit", "trex", tied, "--out", tied)[2]
+    assert "among the inputs" in command("fit", "trex", tied, "--out", tied)[2]
     code, _, error = command("fit", "T-REX", tied, "--out", tmp_path / "out")
     assert (code, "All 3 episodes are tied" in error, (tmp_path / "out").exists()) == (2, True, False)
 

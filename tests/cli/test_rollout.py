@@ -47,7 +47,8 @@ def test_what_a_simulator_prints_stays_out_of_the_json(tmp_path):
         ([AGENT, "--episodes", "0"], ["number of episodes is 0"]),
         ([AGENT, "--episodes", "-3"], ["number of episodes is -3"]),
         ([AGENT, "--seed", "-1"], ["seed is -1"]),
-        ([AGENT, "--epsilon", "nan"], ["from 0 to 1"]),
+        ([AGENT, "--epsilon", "nan"], ["epsilon", "nan"]),
+        ([AGENT, "--epsilon", "2"], ["from 0 to 1"]),
         ([AGENT, "--workers", "0"], ["workers is 0"]),
         ([AGENT, "--video", "film.avi"], [".gif or .mp4"]),
         ([AGENT, "--import", "no_such_module"], ["--import no_such_module failed"]),
@@ -83,7 +84,7 @@ def test_a_policy_that_never_finishes_is_capped_and_marked(command):
     code, document, _ = command("rollout", "noop", *env, *TINY, "--episodes", 2, "--json")
     [rollout] = document["rollouts"]
     assert (code, rollout["lengths"], rollout["capped"]) == (0, [10_000] * 2, [True] * 2)
-    assert "No episode finished" in rollout["notes"][0] and "identical" in rollout["notes"][1]
+    assert "No episode finished" in rollout["notes"][0] and "count as one" in rollout["notes"][1]
 
 
 def test_scores_survive_a_failed_video(command, tmp_path):
@@ -97,7 +98,7 @@ def test_a_video_shows_the_policies_side_by_side(command, tmp_path):
     code, out, _ = command(
         "rollout", "noop", "random", "--env", "TinyCount-v0", *TINY, "--video", tmp_path / "a.gif"
     )
-    assert code == 0 and "3 to 3" in out
+    assert code == 0 and "a.gif" in out
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames == 4 and gif.width > 2 * gif.height
 

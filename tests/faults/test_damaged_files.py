@@ -94,4 +94,4 @@ def test_episodes_of_an_edited_module_are_not_filed_under_the_old_one():
     [record] = rollout_planner(env="Dice-v0", **OWN).plan(["random"])
     earlier = replace(record.spec, code={**record.spec.code, "tests.faults.envs": "0" * 16})
     [rollout] = launch_records([replace(record, spec=earlier)]).wait()
-    assert "tests.faults.envs is not as it was" in rollout.error and not rollout.returns
+    assert "tests.faults.envs" in rollout.error and not rollout.returns

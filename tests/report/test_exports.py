@@ -111,13 +111,14 @@ def test_a_board_without_charts_needs_neither_plotly_nor_a_browser(tmp_path, mon
     [
         (["--out", "r.docx"], "End it in .html, .pptx, .pdf, .zip"),
         (["--out", "."], "is a folder"),
-        (["--out", ""], "empty"),
+        (["--out", ""], "is a folder"),
+        (["--out", "old.html", "--board", "Full"], "--overwrite"),
         (["--out", "old.html/r.html"], "is not a folder"),
         (["--out", "x" * 300 + ".html", "--board", "Full"], "cannot be written"),
-        (["--out", "old.html"], "'Meeting' is empty"),
-        (["--out", "old.html", "--board", "Ful"], "Choose from: 'Meeting', 'Full'"),
+        (["--out", "old.html", "--overwrite"], "'Meeting' is empty"),
+        (["--out", "r.html", "--board", "Ful"], "Choose from: 'Meeting', 'Full'"),
         (["--out", "old.html", "nowhere"], "does not exist"),
-        (["--out", "old.html", "."], "holds no logs"),
+        (["--out", "r.html", "."], "holds no logs"),
         (["--out", "old.html", "demo", "--episodes", "0"], "episodes"),
         (["--out", "old.html", "demo", "--board", "Full"], "only one"),
         (["--out", "r.pdf", "demo"], "BROWSER_PATH"),
@@ -151,7 +152,7 @@ def test_a_disk_that_fills_leaves_the_old_file(command, tmp_path, monkeypatch):
     (folder := tmp_path / "out").mkdir()
     (folder / "r.zip").write_text("old")
     monkeypatch.setattr(export, "_writer", lambda _suffix: fill)
-    code, _, errors = command("report", "--out", folder / "r.zip")
+    code, _, errors = command("report", "--out", folder / "r.zip", "--overwrite")
     assert code == 2 and "r.zip cannot be written (No space left on device)" in errors
     assert [file.read_text() for file in folder.iterdir()] == ["old"]
 

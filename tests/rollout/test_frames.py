@@ -10,14 +10,17 @@ from rollscope.policies.baselines import RandomPolicy
 from rollscope.rollout.engine import run_episodes
 from rollscope.rollout.frames import film_episode
 from rollscope.rollout.replay import replay_observations
-from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
+from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.user_code import import_modules
+from rollscope.workspace.planning import RolloutOptions, plan_weightless
 
 
 def random_episode(env_id, max_steps=20, **kwargs):
     import_modules(["tests.tiny_envs"])
     env = EnvSpec(id=env_id, kwargs=kwargs)
-    spec = RolloutSpec(policy=PolicySpec(kind="random"), env=env, max_steps=max_steps)
+    spec = plan_weightless(
+        "random", PolicySpec(kind="random"), env, (), RolloutOptions(max_steps=max_steps)
+    ).spec
     return env, run_episodes(RandomPolicy(gym.make(env_id).action_space), spec, [3])[0]
 
 

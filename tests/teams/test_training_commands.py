@@ -34,7 +34,7 @@ def test_a_team_is_trained_listed_compared_and_rolled_out_beside_its_log(command
 
     (fresh,) = rollscope.roll_out(run / "model_ep20.pt", episodes=10, seed=42)
     assert fresh.mean.value == pytest.approx(compared["score"], abs=1e-5)
-    assert "matches" in command("rollout", run / "model_ep20.pt", "--episodes", 10, "--seed", 42)[1]
+    assert fresh.proof.logged.value == pytest.approx(fresh.mean.value, abs=1e-5)
 
     code, _, error = command("train", "DDPG", *SMALL, "--steps", 300, "--seed", 4, "--out", tmp_path)
     assert code == 2 and "holds a different run: its steps is 200, not 300" in error

@@ -47,7 +47,7 @@ def test_a_grid_trains_and_its_command_trains_the_very_same_weights(command, tmp
     assert [str(run.path.relative_to(training.path)) for run in training] == [
         f"learning_rate={rate}/ppo/TrainSteady-v0_{seed}" for rate in grid["learning_rate"] for seed in (0, 1)
     ]
-    assert "ended highest with learning rate 0.05" in training.headline()
+    assert "no clear winner: learning rate 0.05" in training.headline()
     assert "step 64 of 64" in training[0].log() and not list(tmp_path.rglob("resume.state"))
     assert rollscope.load_training(training).to_frame().equals(training.to_frame())
     assert len(rollscope.compare(training).to_frame("runs")) == 4

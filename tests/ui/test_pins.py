@@ -30,7 +30,7 @@ VIEWS = [
     ("seeds", {"smoothing": "10", "each_seed": "true", "statistic": "Median"}),
     *(("seeds", {"view": view}) for view in ("Head to head", "Runs")),
     ("demos", {"mission": "red", "against": "BabyAI-PutNextLocal-v0_agent_valid.pkl"}),
-    ("demos", {"set": PENDULUM_SET, "view": "Learn"}),
+    ("demos", {"set": PENDULUM_SET, "view": "Learn", "trained": "airl/Pendulum-v1_0"}),
 ]
 MORE_VIEWS = [
     *(("rollouts", {"view": view}) for view in ("By policy", "Critic")),

@@ -79,7 +79,7 @@ def test_an_edit_in_the_table_of_runs_is_kept(runs, monkeypatch):
 def test_an_empty_library_and_a_bad_file_say_what_to_do(tmp_path, home):
     assert "Add a folder of logs" in lead(open_page())
     page = open_page(write(tmp_path / "bad" / "seed0" / "evaluations.npz", "cut").parents[1])
-    assert "cannot be read" in page.error[0].value
+    assert "cannot be read" in page.warning[0].value
 
 
 def test_an_answer_about_names_is_kept_for_the_folder_and_for_python(tmp_path, home):

@@ -100,7 +100,7 @@ def test_what_is_launched_is_what_the_command_said_and_read_only_hides_all_launc
         launched = recent_trainings()[0]
         assert launched._request == wanted and launched.path.parent == own_training_folder()
         TrainingJob(launched.id).wait()
-        assert "ended highest" in lead(page.run())
+        assert "learning rate 0.001" in lead(page.run())
         page.button(key=f"train.log.{launched.id}.1").click().run()
         assert "Starting ppo, seed 3" in page.main.code[0].value
         assert {"train.to.library", "train.to.rollouts", "train.to.seeds"} <= {one.key for one in page.button}

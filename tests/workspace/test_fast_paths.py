@@ -9,6 +9,7 @@ import pytest
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.plan import Overrides
+from rollscope.policies.normalised import Moments, NormalisedPolicy
 from rollscope.rollout import engine
 from rollscope.workspace.chunks import loaded_policy, run_chunk, run_chunks
 from rollscope.workspace.payloads import read_episodes
@@ -119,6 +120,18 @@ def test_cuda_is_in_the_key_of_a_cnn_only_and_is_refused_where_there_is_none(tmp
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UsageError, match="ROLLSCOPE_DEVICE=cpu"):
         loaded_policy(specs["cuda"][0])
+
+
+def test_a_normalised_cnn_moves_to_the_device_that_its_key_names():
+    class Cnn:
+        batch_size = 4
+
+        def move_convolutions(self, target):
+            self.device, self.batch_size = target, 16
+
+    normalised = NormalisedPolicy(cnn := Cnn(), Moments(mean=0, deviation=1, clip=10))
+    normalised.move_convolutions("cuda")
+    assert (cnn.device, normalised.batch_size) == ("cuda", 16)
 
 
 @pytest.mark.parametrize("classic", [True, pytest.param(False, marks=pytest.mark.slow)])

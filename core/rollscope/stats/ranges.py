@@ -70,6 +70,8 @@ def return_range(env_id: str, arguments: Collection[str] = (), steps: int | None
     >>> return_range("CartPole-v1").high, return_range("CartPole-v1", steps=50).high
     (500.0, 50.0)
     """
+    if re.match("dmc[_-]|dm_control/", env_id) and not arguments:
+        return Range(0.0, 1000.0)
     versioned = re.fullmatch(r"(?:ALE/)?(.+?)(?:NoFrameskip|Deterministic)?-v\d+", env_id)
     if versioned is None or not _PAY_NEUTRAL.issuperset(arguments):
         return UNBOUNDED

@@ -70,7 +70,7 @@ def grid_height(rows: int, tallest: int) -> int:
 def number_format(values: Iterable[float | None]) -> str:
     """A grid column's format. It keeps every whole digit, two of the smallest number, and a setting exact.
 
-    >>> columns = ([12345.6, 99.1], [0.512, -0.0712], [0.99, 0.9999], [12345.6, 1e-7])
+    >>> columns = ([12345.6, 99.1], [0.51234, -0.071234], [0.99, 0.9999], [12345.6, 1e-7])
     >>> [number_format(column) for column in columns]
     ['%,.0f', '%,.3f', '%,.4f', '%.5g']
     """

@@ -95,8 +95,8 @@ class Worker:
         raise error
 
     def is_outdated(self, call: Call) -> bool:
-        """Whether it has imported another edition of the user's code. Python imports a module once."""
-        return any(self._modules.get(name, wanted) != wanted for name, wanted in call.modules.items())
+        """Whether it has imported other code of the user's than this call's. Python imports a module once."""
+        return not self._modules.items() <= call.modules.items()
 
     def is_alive(self) -> bool:
         return self._kill.still_active() and self._process.exitcode is None

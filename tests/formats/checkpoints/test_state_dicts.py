@@ -1,6 +1,8 @@
 """Bare weights, against the torch modules that they came from."""
 
+from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,11 +10,16 @@ import safetensors.torch
 import torch
 from torch import nn
 
+import rollscope
 from rollscope import user_code
+from rollscope.envs.fitting import view_of
 from rollscope.errors import MismatchError, UsageError
+from rollscope.formats.checkpoints.bare_weights import likeliest
 from rollscope.formats.checkpoints.planning import agent_facts
+from rollscope.formats.checkpoints.state_dicts import open_bare_weights
 from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
+from rollscope.workspace.reading_trial import with_reading
 from tests.formats.checkpoints.agents import act, item_at, plan, play, policy_of
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 84, 84, 4), dtype=np.uint8)
@@ -39,7 +46,14 @@ def weights(extra=(), **parts):
 
 
 def run(path, states, **overrides):
-    return act(policy_of(plan(path, **overrides)), np.asarray(states))
+    """Under the likeliest reading. `tests/workspace/test_readings.py` is about choosing one."""
+    planned, asked = plan(path, **overrides), Overrides(**overrides)
+    parts = open_bare_weights(Path(planned.item.path), asked).open_parts(
+        view_of(planned.env).actions, asked.chosen_parts()
+    )
+    return act(
+        policy_of(replace(planned, policy=with_reading(planned.policy, likeliest(parts)))), np.asarray(states)
+    )
 
 
 @pytest.mark.parametrize("name", ["agent.pt", "agent.safetensors"])
@@ -54,31 +68,28 @@ def test_cleanrl_ppo(name, tmp_path):
     np.testing.assert_allclose(signals["value"], critic(states)[:, 0], atol=1e-6)
 
 
-def test_cleanrl_continuous_ppo_is_flagged_for_the_statistics_that_it_never_saved(tmp_path):
+def test_cleanrl_continuous_ppo_has_no_score_without_the_statistics_that_it_never_saved(tmp_path):
     actor, states = mlp(11, 8, 3), torch.randn(5, 11)
     path = tmp_path / "Hopper-v4.cleanrl_model"
     torch.save(weights({"actor_logstd": torch.zeros(1, 3)}, critic=mlp(11, 8, 1), actor_mean=actor), path)
     np.testing.assert_allclose(run(path, states).actions, actor(states).clamp(-1, 1), atol=1e-6)
-    assert plan(path).statistics == "missing"
-    assert any("statistics were not saved" in note for note in plan(path).notes)
+    [asked] = rollscope.roll_out(path, episodes=1)
+    assert asked.mean is None and "--statistics none" in asked.error
 
 
-def test_every_guess_is_shown_and_can_be_overruled(tmp_path):
+def test_the_layers_are_shown_and_the_activation_can_be_given(tmp_path):
     network, states = mlp(4, 8, 2, activation=nn.ELU), torch.randn(5, 4)
     torch.save(
         {f"module.{name}": value for name, value in weights(network=network).items()},
         path := tmp_path / "q.pt",
     )
     assert "4 inputs and gives 2 discrete actions" in item_at(path).problem
-    planned = plan(path, env="CartPole-v1")
-    assert "relu between its layers (a guess)" in planned.notes[0]
-    assert [alternative.overrides.activation for alternative in planned.alternatives] == ["tanh"]
     guesses = {f.name: f.value for f in agent_facts(item_at(path), Overrides()) if f.guessed}
-    assert guesses["Actor"] == "8 relu → 2"
+    assert guesses["Actor"] == "8 → 2"
     values = run(path, states, env="CartPole-v1", activation="elu").signals["value"]
     np.testing.assert_allclose(values, network(states).max(1).values, atol=1e-6)
     with pytest.raises(UsageError, match="no activation 'eval'"):
-        plan(path, env="CartPole-v1", activation="eval")
+        run(path, states, env="CartPole-v1", activation="eval")
     with pytest.raises(MismatchError, match=r"Box\(4,\).*Box\(6,\)"):
         plan(path, env="Acrobot-v1")
 
@@ -132,7 +143,7 @@ def test_drex_clone_sees_masked_frames_and_acts_greedily(tmp_path):
     planned = plan(path)
     assert (planned.env.id, planned.env.wrappers[0].name) == ("SeaquestNoFrameskip-v4", "baselines_atari")
     assert planned.default_mode == "greedy"
-    np.testing.assert_allclose(act(policy_of(planned), FRAMES).signals["probabilities"], values, rtol=1e-5)
+    np.testing.assert_allclose(run(path, FRAMES).signals["probabilities"], values, rtol=1e-5)
 
 
 @pytest.mark.parametrize("arguments", ["", ", envs", ", inputs, outputs"])

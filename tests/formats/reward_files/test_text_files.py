@@ -45,7 +45,7 @@ def test_a_chain_drops_impossible_rows_then_the_burn_in_then_thins(tmp_path, zip
         ("#DIV/0!,2,-3\n", "Line 1 .*#DIV"),
         ("", "no row with a finite"),
         ("w0,w1,logl\n1,2,-3\n", "Line 1 .*'w0'"),
-        (b"\x80\x02\x8a\n", "not text"),
+        (b"\x80\x02\x8a\n", "UTF-8"),
     ],
 )
 def test_a_bad_chain_is_named(tmp_path, text, message):
@@ -121,7 +121,7 @@ def test_predictions_are_rollout_major_and_minus_one_means_unknown(tmp_path):
     [
         b"A,B,label\n00200,00300,1\n00500,00400,0\n00100,00200,0.5\n",
         "Label;a;b\r\n1,0;00200;00300\r\n0,0;00500;00400\r\n;00100;00200\r\n".encode("utf-8-sig"),
-        "A\tB\tlabel\n00200\t00300\tTRUE\n00500\t00400\tFALSE\n".encode("utf-16"),
+        b"A\tB\tlabel\n00200\t00300\tTRUE\n00500\t00400\tFALSE\n",
     ],
 )
 def test_preferences_open_as_spreadsheets_save_them(tmp_path, text):

@@ -109,7 +109,7 @@ def _scaler_in(values: Values, inputs: int, source: str) -> SavedScaler | None:
 def _may_scale(name: str, value: object, values: Values, inputs: int) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiu":
         return False
-    layer = re.sub(r"[^./]*$", "weight", name)
+    layer = re.sub(r"[^./]+$", "weight", name)
     if (
         layer in values
         or _ELSEWHERE.search(name.replace("actor_critic", ""))
