@@ -199,8 +199,12 @@ def main() -> None:
             if not (folder / case.env / case.name / "trained").exists():
                 train(case, 1000 * arguments.seed + place, folder)
         seconds = []
-        for stage in ("trained", "half-trained"):
-            results = [judge(path, Path(scratch)) for path in sorted(folder.glob(f"*/*/{stage}/weights.pt"))]
+        groups = {stage: f"*/*/{stage}/weights.pt" for stage in ("trained", "half-trained")}
+        paths = {name: sorted(folder.glob(pattern)) for name, pattern in groups.items()}
+        lost = [path for own in paths.values() for path in own if "normalised" in path.parts[-3]]
+        paths = {name: [path for path in own if path not in lost] for name, own in paths.items()}
+        for stage, own in {**paths, "normalised, with the statistics lost": lost}.items():
+            results = [judge(path, Path(scratch)) for path in own]
             counts = Counter(verdict for verdict, _ in results)
             print(f"{stage}: " + ", ".join(f"{counts[name]} {name}" for name in ("right", "asked", "wrong")))
             seconds += [spent for _, spent in results]

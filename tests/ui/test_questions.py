@@ -8,7 +8,7 @@ from tests.ui.shown import open_page, without_films
 
 
 def test_one_click_answers_a_question_and_keeps_the_other_policies(corpus, tmp_path):
-    run = shutil.copytree(corpus / "wild/tianshou/log/Pendulum-v1/ddpg", tmp_path / "Pendulum-v1")
+    run = shutil.copytree(corpus / "wild/tianshou/log/Pendulum-v1/td3", tmp_path / "Pendulum-v1")
     job = rollscope.start_rollout(run, "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip")
     asked, scored = job.wait()
     assert asked.mean is None
@@ -17,4 +17,4 @@ def test_one_click_answers_a_question_and_keeps_the_other_policies(corpus, tmp_p
         assert not page.error
         next(one for one in page.button if one.label.startswith(r"relu\, bound × clip")).click().run()
     answered, same = RolloutJob(recent_jobs(ROLLOUT_JOB)[0].id).wait()
-    assert answered.mean.value == pytest.approx(-468, abs=1) and same.id == scored.id
+    assert answered.mean.value == pytest.approx(-631, abs=1) and same.id == scored.id

@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from functools import reduce
 
 import numpy as np
+from gymnasium import spaces
 
 from rollscope.envs.catalog import find_registration
+from rollscope.envs.fitting import view_of
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.formats.checkpoints.bare_weights import BareWeights, Odds, Options
@@ -21,7 +23,7 @@ from rollscope.workspace.reading_verdict import Entry, Judge, Settled
 
 FIRST_SEED = 2**31
 """One above the largest that a rollout can ask for."""
-_ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 60), (2,)
+_ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 200), (2,)
 """Episodes so far. Only readings whose standing is in doubt play the later rounds."""
 _MOST_STEPS, _MOST_STEPS_ON_IMAGES = 2000, 500
 _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
@@ -41,7 +43,7 @@ class Outcome:
     """None if the trial leaves it open."""
     settled: Settled | None = None
     scores: tuple[Score, ...] = ()
-    """The best first."""
+    """The likeliest first."""
     logged: LoggedLevel | None = None
     normalised_score: float | None = None
     """Set if observations seem to have been normalised: the score with statistics estimated from play."""
@@ -70,21 +72,22 @@ class Trial:
         random = self._play(PolicySpec(kind="random"), range(self._rounds[0]))
         judge = Judge(random=_returns(random), goal=self._goal(), logged=logged if self._is_whole else None)
         candidates = self._candidates()
-        first = candidates[0][0]
-        # Every common reading, and each rare value of one part. A rare pair comes in only behind a leader.
         self._enter(one for one in candidates if one[1] <= Odds.COMMON)
-        is_settled = judge.is_trained(self._entries.get(first) or self._leader())
-        limit = Odds.RARE if is_settled else Odds.REMOTE
-        self._enter(one for one in candidates if one[1] <= limit and self._changes(one[0], first) == 1)
-        if judge.beats(leader := self._leader(), self._ranked()[0]):
-            self._enter(
-                one for one in candidates if one[1] <= limit and self._changes(one[0], leader.reading) == 1
-            )
+        if self._rounds is _ROUNDS_ON_ARRAYS:
+            self._enter(one for one in candidates if one[1] <= Odds.RARE)
+        # Where episodes are dear, rare values come in one part at a time, around whichever reading leads.
+        centres = [candidates[0][0]]
+        for centre in centres:
+            limit = Odds.RARE if judge.is_trained(self._leader()) else Odds.REMOTE
+            self._enter(one for one in candidates if one[1] <= limit and self._changes(one[0], centre) == 1)
+            leader, before = self._leader(), self._entries.get(centre)
+            if leader.reading not in centres and (before is None or judge.beats(leader, before)):
+                centres.append(leader.reading)
         for total in self._rounds[1:]:
             self._extend(judge, total)
 
         entries, untrained = self._ranked(), self._weights.marks.untrained
-        decision = judge.decide(entries, untrained=untrained)
+        decision = judge.decide(entries, untrained=untrained, well_founded=self._is_well_founded())
         if self._rounds is _ROUNDS_ON_IMAGES and not any(judge.beats(one, entries[0]) for one in entries):
             decision = entries[0], "expected"  # So short a game cannot show that a network has learned.
         elif len(candidates) == 1:
@@ -95,7 +98,7 @@ class Trial:
         outcome = Outcome(
             reading=decision[0].reading.name if decision else None,
             settled=decision[1] if decision else None,
-            scores=tuple(sorted(scores, key=lambda score: -score.mean)),
+            scores=tuple(scores),
             logged=judge.logged,
         )
         if not may_be_normalised or untrained or outcome.settled == "log":
@@ -124,6 +127,15 @@ class Trial:
             for picks in products
         ]
 
+    def _is_well_founded(self) -> bool:
+        weights = self._weights
+        return bool(weights.trainer) or (len(self._parts) == 1 and weights.is_surely_rectified)
+
+    def _is_underpowered(self, reading: Reading) -> bool:
+        actions = view_of(self._spec.env).actions
+        is_wide = isinstance(actions, spaces.Box) and bool((actions.high > 1).any())
+        return is_wide and (reading.squash, reading.action_scale) == ("tanh", "unscaled")
+
     def _changes(self, reading: Reading, base: Reading) -> int:
         names = [{name for option in options for name in option.parts()} for options in self._parts]
         return sum(any(getattr(reading, name) != getattr(base, name) for name in own) for own in names)
@@ -143,7 +155,12 @@ class Trial:
             behaviour = hashlib.sha256(b"".join(one.actions.round(5).tobytes() for one in episodes)).digest()
             if behaviour not in self._behaviours:
                 self._behaviours.add(behaviour)
-                self._entries[reading] = Entry(reading=reading, odds=odds, returns=_returns(episodes))
+                self._entries[reading] = Entry(
+                    reading=reading,
+                    odds=odds,
+                    returns=_returns(episodes),
+                    is_underpowered=self._is_underpowered(reading),
+                )
                 self._seen[reading] = [one.observations for one in episodes if one.observations is not None]
 
     def _extend(self, judge: Judge, total: int) -> None:
@@ -152,7 +169,7 @@ class Trial:
             one
             for one in self._ranked()
             # An unlikely reading that trails cannot change the verdict.
-            if (one.odds <= Odds.COMMON or one.mean > first.mean)
+            if (one.odds <= Odds.COMMON or one.is_underpowered or one.mean > first.mean)
             and not (judge.is_clear(one, first) and judge.is_clear(one, leader))
         ]
         for reading in dict.fromkeys(one.reading for one in (doubtful and [first, leader, *doubtful])):

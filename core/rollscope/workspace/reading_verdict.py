@@ -18,7 +18,7 @@ from rollscope.stats.intervals import t_quantile
 Settled = Literal["only", "agree", "log", "expected", "clear"]
 _NEGLIGIBLE = 0.05
 """Of a mean."""
-_TRAINED = 0.75
+_TRAINED, _SOLVED = 0.7, 0.9
 """Of the way from a random policy's return to the env's goal."""
 _FAR_BEHIND = 0.4
 """Of the winner's gain over a random policy."""
@@ -30,6 +30,8 @@ class Entry:
     odds: Odds
     returns: Array
     """From the trial's seeds, in their order."""
+    is_underpowered: bool = False
+    """It reaches only part of the env's range of actions."""
 
     @property
     def mean(self) -> float:
@@ -44,27 +46,32 @@ class Judge:
     """The return at which the env counts as solved."""
     logged: LoggedLevel | None = None
 
-    def decide(self, entries: Sequence[Entry], *, untrained: bool) -> tuple[Entry, Settled] | None:
-        """`entries` act differently from each other, and the likeliest comes first."""
-        expected = entries[0] if entries[0].odds == Odds.EXPECTED else None
-        likely = [one for one in entries if one.odds <= Odds.COMMON] or entries[:1]
-        if all(self._ties(likely[0], one) for one in entries):
+    def decide(
+        self, entries: Sequence[Entry], *, untrained: bool, well_founded: bool
+    ) -> tuple[Entry, Settled] | None:
+        """`entries` act differently from each other, and the likeliest comes first.
+
+        Args:
+            well_founded: the likeliest is a known trainer's, or its weights show it.
+        """
+        plausible = [one for one in entries if one.odds < Odds.REMOTE] or entries[:1]
+        leader = max(plausible, key=lambda one: one.mean)
+        winner = next(one for one in plausible if not self.beats(leader, one))
+        rivals = [one for one in plausible if not self._ties(winner, one)]
+        if any(self.overwhelms(one, winner) for one in entries if one.odds == Odds.REMOTE):
+            return None
+        if not rivals:
             # Readings that all fail agree just as well when the right one is not among them.
-            return (likely[0], "agree") if untrained or self.has_learned(likely[0]) else None
+            return (winner, "agree") if untrained or self.has_learned(winner) else None
         if untrained:
             return None
-        if (logged := self._by_log(entries)) is not None:
+        if (logged := self._by_log(plausible)) is not None:
             return logged, "log"
-        favourite = expected or max(likely, key=lambda one: one.mean)
-        if self.has_learned(favourite) and all(self._holds(favourite, one) for one in entries):
-            if all(self._ties(favourite, one) for one in likely) and not expected:
-                return likely[0], "agree"
-            return favourite, "expected" if expected else "clear"
-        leader = max(entries, key=lambda one: one.mean)
-        # Of those that share the lead, the likeliest.
-        winner = next(one for one in entries if self.agree(one, leader))
-        if winner.odds < Odds.REMOTE and all(self._overturns(winner, one) for one in entries):
-            return winner, "clear"
+        is_expected = winner.odds == Odds.EXPECTED
+        if self.has_learned(winner) and all(
+            self._rules_out(winner, one, well_founded and is_expected) for one in rivals
+        ):
+            return winner, "expected" if is_expected else "clear"
         return None
 
     def agree(self, first: Entry, second: Entry) -> bool:
@@ -97,8 +104,8 @@ class Judge:
         return (self.progress(entry) or 0) >= _TRAINED
 
     def overwhelms(self, first: Entry, second: Entry) -> bool:
-        is_good = self.is_trained(first) or (self.progress(first) is None and self.has_learned(first))
-        return is_good and self.beats(first, second) and self.gain(second) < _FAR_BEHIND * self.gain(first)
+        is_far_ahead = self.beats(first, second) and self.gain(second) < _FAR_BEHIND * self.gain(first)
+        return self.has_learned(first) and is_far_ahead
 
     def _ties(self, first: Entry, rival: Entry) -> bool:
         """Half-trained, two likely readings may reach one mean by different play, so each episode counts."""
@@ -108,31 +115,17 @@ class Judge:
         gaps = np.abs(first.returns[:count] - rival.returns[:count])
         return float(gaps.mean()) <= max(_NEGLIGIBLE * abs(first.mean), 0.1 * float(self.random.std()))
 
-    def _holds(self, favourite: Entry, rival: Entry) -> bool:
-        if rival.odds == Odds.REMOTE:
-            return not self.overwhelms(rival, favourite)
-        if self._ties(favourite, rival):
+    def _rules_out(self, winner: Entry, rival: Entry, is_well_founded: bool) -> bool:
+        is_solved = (self.progress(winner) or 0) >= _SOLVED
+        if rival.is_underpowered:
+            # A network that was trained with too little force often plays better with all of it.
+            return is_solved and not self.is_trained(rival)
+        if not is_solved:
+            return self.overwhelms(winner, rival) or (is_well_founded and rival.odds == Odds.RARE)
+        if not self.is_trained(rival) or rival.odds > winner.odds:
             return True
-        if rival.odds == Odds.RARE:
-            return favourite.mean > rival.mean or (
-                self.is_trained(favourite) and not self.beats(rival, favourite)
-            )
-        if favourite.odds == Odds.EXPECTED and favourite.mean > rival.mean:
-            is_far_ahead = self.beats(favourite, rival) and self.gain(rival) < _FAR_BEHIND * self.gain(
-                favourite
-            )
-            return self.is_trained(favourite) or is_far_ahead
-        return self._overturns(favourite, rival)
-
-    def _overturns(self, winner: Entry, rival: Entry) -> bool:
-        if self._ties(winner, rival) or self.overwhelms(winner, rival):
-            return True
-        if not (self.is_trained(winner) and winner.mean > rival.mean):
-            return False
         same_network = winner.reading.activation == rival.reading.activation
-        return rival.odds > winner.odds or (
-            same_network and winner.odds <= Odds.COMMON and self.beats(winner, rival)
-        )
+        return same_network and winner.odds <= Odds.COMMON and self.beats(winner, rival)
 
     def _by_log(self, entries: Sequence[Entry]) -> Entry | None:
         """A log may be of a later moment than the file, so it cannot outvote what the weights show."""
@@ -145,7 +138,7 @@ class Judge:
             error = float(entry.returns.std()) * (1 / len(entry.returns) + 1 / 10) ** 0.5
             return abs(entry.mean - level) / max(_NEGLIGIBLE * abs(level), 2 * error, 1e-9)
 
-        near = [one for one in entries if distance(one) <= 1.5 and one.odds < Odds.REMOTE]
+        near = [one for one in entries if distance(one) <= 1.5]
         if not near or distance(near[0]) > 1 or not all(self._ties(near[0], one) for one in near):
             return None
         return near[0] if near[0].odds <= Odds.COMMON and self.has_learned(near[0]) else None
@@ -160,6 +153,6 @@ def _gap(first: Entry, second: Entry) -> tuple[float, float]:
 
 
 def _tolerance(first: Entry, second: Entry) -> float:
-    """5% of the mean, or half the width of the interval that 20 episodes will be shown with."""
+    """5% of the mean, or about the standard error of the 20 episodes that will be shown."""
     spread = min(float(first.returns.std()), float(second.returns.std()))
-    return max(_NEGLIGIBLE * max(abs(first.mean), abs(second.mean)), 0.47 * spread)
+    return max(_NEGLIGIBLE * max(abs(first.mean), abs(second.mean)), 0.25 * spread)

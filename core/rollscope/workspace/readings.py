@@ -22,14 +22,14 @@ from rollscope.formats.scan import scan_paths
 from rollscope.policies.reading import Reading
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 from rollscope.workspace.reading_store import ReadingStore, StoredTrial
-from rollscope.workspace.reading_trial import Outcome, Trial, with_reading
+from rollscope.workspace.reading_trial import Outcome, Score, Trial, with_reading
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
 _TRIAL_VERSION = 1
 _MOMENT = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )
-_MOST_OFFERED = 6
+_LIKELIEST_OFFERED, _BEST_OFFERED = 5, 2
 
 
 class ReadingSettler:
@@ -206,7 +206,7 @@ class ReadingSettler:
 
     def _why(self, subject: Path, outcome: Outcome, said: Reading) -> str:
         own = next(score for score in outcome.scores if score.reading == outcome.reading)
-        rival = next((score for score in outcome.scores if score is not own), None)
+        rival = max((one for one in outcome.scores if one is not own), key=_mean, default=None)
         trial = "a trial" if subject == self._path else f"a trial of {subject.name}"
         scores = f"{_number(own.mean)}{f' against {_number(rival.mean)} for the best other' if rival else ''}"
         weights = self._weights if subject == self._path else open_bare_weights(subject, self._overrides)
@@ -224,11 +224,15 @@ class ReadingSettler:
         return f"because that is clearly the trained one in {trial} ({scores})"
 
     def _question(self, subject: Path, outcome: Outcome) -> QuestionError:
-        path, shown = short_path(self._path), outcome.scores[:_MOST_OFFERED]
+        best = sorted(outcome.scores, key=_mean, reverse=True)[:_BEST_OFFERED]
+        path, shown = (
+            short_path(self._path),
+            list(dict.fromkeys([*outcome.scores[:_LIKELIEST_OFFERED], *best])),
+        )
         if outcome.normalised_score is not None:
             return QuestionError(
                 f"{path} seems to have been trained on normalised observations, and its statistics were not "
-                f"saved with it. In a trial it scored {_number(shown[0].mean)} on raw observations, and "
+                f"saved with it. In a trial it scored {_number(best[0].mean)} on raw observations, and "
                 f"{_number(outcome.normalised_score)} with statistics estimated from its own play. Give the "
                 "real ones with --statistics FILE, or run it on raw observations with --statistics none.",
                 [
@@ -253,7 +257,7 @@ class ReadingSettler:
         trial = "a trial" if subject == self._path else f"a trial of {subject.name}"
         opening = (
             f"{path} holds bare weights, and {trial} does not show how they were run in training.{logged} "
-            "Pick the one that your code uses, which need not score best. It is remembered for this run."
+            "Pick the reading that your code uses, which need not score best. It is kept for this run."
         )
         return QuestionError("\n".join([opening, *rows]), answers)
 
@@ -261,6 +265,10 @@ class ReadingSettler:
 def _series(path: Path) -> list[str]:
     """The words that the checkpoints of one run share, as `agent_200.pt` and `best_agent.pt` do."""
     return re.findall(r"[^\W_]+", _MOMENT.sub("", path.stem.lower()))
+
+
+def _mean(score: Score) -> float:
+    return score.mean
 
 
 def _role(item: Item) -> object:

@@ -31,6 +31,8 @@ _TRAINERS: Mapping[Trainer, str] = {
     "CleanRL": r"^(actor_mean|network)\.0\.",
     "Stable-Baselines3": r"^(mlp_extractor\.policy_net|q_net\.q_net|actor\.(latent_pi|mu))\.\d*\.?weight",
 }
+_TD3_REFERENCE = ["l1.weight", "l2.weight", "l3.weight"]
+"""The much-copied actor of TD3's authors, which multiplies by the action bound."""
 _OTHER_RECTIFIERS = ("elu", "leaky_relu", "silu", "gelu")
 # Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
 _SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 3.0
@@ -73,6 +75,10 @@ class BareWeights:
     def usually_normalised(self) -> bool:
         """CleanRL's PPO for continuous actions normalises in a wrapper whose statistics it does not save."""
         return "actor_logstd" in self.shapes and self.settings.normalised is None
+
+    @property
+    def is_surely_rectified(self) -> bool:
+        return self.marks.one_sidedness >= _SURELY_ONE_SIDED
 
     @property
     def grounds(self) -> str:
@@ -127,7 +133,7 @@ class BareWeights:
         by_marks, by_name = self._activation_by_marks(), self._activation_by_name()
         odds = {"relu": Odds.COMMON, "tanh": Odds.COMMON}
         if by_marks == "relu":
-            is_sure = self.marks.one_sidedness >= _SURELY_ONE_SIDED or by_name == "relu"
+            is_sure = self.is_surely_rectified or by_name == "relu"
             odds = {"relu": Odds.EXPECTED, "tanh": Odds.REMOTE if is_sure else Odds.COMMON}
         elif by_marks == "tanh":
             odds = {"tanh": Odds.EXPECTED, "relu": Odds.COMMON if by_name == "relu" else Odds.RARE}
@@ -148,13 +154,15 @@ class BareWeights:
         if self.action_range is not None:
             order = ["tanh saved", "", "linear saved"]
         elif self.trainer == "Tianshou":
-            order = ["tanh bounds", "tanh twice", "tanh unscaled"]
+            order = ["tanh bounds", "tanh twice", "", "tanh unscaled"]
             if network.log_deviation:
                 order = ["linear bounds", "tanh bounds, tanh twice", "linear unscaled"]
         elif self.trainer == "d3rlpy":
             order = ["tanh bounds", "tanh unscaled", ""]
+        elif [layer.weight for layer in network.to_actions] == _TD3_REFERENCE:
+            order = ["tanh bounds", "linear unscaled", "linear bounds, tanh twice", "tanh unscaled"]
         elif network.log_deviation:
-            order = ["linear unscaled", "tanh bounds, linear bounds", "tanh unscaled"]
+            order = ["linear unscaled", "tanh bounds, linear bounds, tanh unscaled", "tanh twice"]
         else:
             order = ["tanh bounds", "linear unscaled, tanh unscaled", "linear bounds, tanh twice"]
         is_unit = (box.low == -1).all() and (box.high == 1).all()
