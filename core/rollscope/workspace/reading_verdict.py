@@ -18,7 +18,7 @@ from rollscope.stats.intervals import t_quantile
 Settled = Literal["only", "agree", "log", "expected", "clear"]
 _NEGLIGIBLE = 0.05
 """Of a mean."""
-_TRAINED, _SOLVED = 0.7, 0.9
+_HALF_TRAINED, _TRAINED, _SOLVED = 0.5, 0.7, 0.9
 """Of the way from a random policy's return to the env's goal."""
 _FAR_BEHIND = 0.4
 """Of the winner's gain over a random policy."""
@@ -119,7 +119,7 @@ class Judge:
         is_solved = (self.progress(winner) or 0) >= _SOLVED
         if rival.is_underpowered:
             # A network that was trained with too little force often plays better with all of it.
-            return is_solved and not self.is_trained(rival)
+            return is_solved and (self.progress(rival) or 0) < _HALF_TRAINED
         if not is_solved:
             return self.overwhelms(winner, rival) or (is_well_founded and rival.odds == Odds.RARE)
         if not self.is_trained(rival) or rival.odds > winner.odds:
