@@ -45,10 +45,13 @@ def _paid(reward: str, config: AgentConfig, **changes: Any) -> AgentConfig:
     return replace(config, reward=str(FOLDER / f"{reward}.reward"), **changes)
 
 
+# Pendulum's episodes never end early, so subtracting the reward's mean leaves the best policy as it is.
+_STANDARDISED: dict[str, Any] = {"reward_normalise": "standardise"}
+
 AGENTS = {
-    "trex": _paid("pendulum-trex", PENDULUM_PPO, checkpoints=4),
-    "brex-mean": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1),
-    "brex-map": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1, estimator="map"),
+    "trex": _paid("pendulum-trex", PENDULUM_PPO, checkpoints=4, **_STANDARDISED),
+    "brex-mean": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1, **_STANDARDISED),
+    "brex-map": _paid("pendulum-brex", PENDULUM_PPO, checkpoints=1, estimator="map", **_STANDARDISED),
     "acrobot-trex": _paid(
         "acrobot-trex", _ACROBOT_PPO, steps=56_000, checkpoints=7, reward_normalise="scale"
     ),
