@@ -107,6 +107,13 @@ def test_a_table_is_not_replaced_by_its_summary(command, scores):
     assert scores.read_text(encoding="utf-8") == SCORES
 
 
+def test_the_reference_scores_are_an_input_too(scores, tmp_path):
+    (reference := tmp_path / "reference.csv").write_text(text := "task,low,high\nAnt,0,1\n")
+    with pytest.raises(OverwriteError, match="inputs"):
+        rollscope.compare(scores, reference=reference).save(reference, overwrite=True)
+    assert reference.read_text() == text
+
+
 def test_a_checkpoint_is_not_replaced_by_its_report(command, tmp_path):
     run = shutil.copytree(DEMO_FOLDER / "runs/ppo/CartPole-v1_1", tmp_path / "run")
     before = (checkpoint := run / "CartPole-v1.zip").read_bytes()

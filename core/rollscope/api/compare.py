@@ -119,7 +119,10 @@ def compare(
     if metric == EVALUATION_RUNS and (wanted := checkpoints_to_evaluate(run_set, options)):
         job = start_evaluation(wanted, plan, workers=workers, cluster=cluster)
         open_workspace().runner.result(job, progress)
-    return compare_runs(run_set, options, plan)
+    comparison = compare_runs(run_set, options, plan)
+    if reference is None or isinstance(reference, Mapping):
+        return comparison
+    return replace(comparison, _reference_file=source_path(reference))
 
 
 def reference_scores(

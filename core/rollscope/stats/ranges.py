@@ -19,6 +19,11 @@ _TIME_LIMITS = {
     "Acrobot-v1": 500,
     **{f"InvertedPendulum-v{version}": 1000 for version in (2, 4, 5)},
 }
+_CONTROL_SUITE = re.compile(
+    r"(dmc[_-]|dm_control/).*"
+    r"|(acrobot|(ball.in.)?cup|cartpole|cheetah|dog|finger|fish|hopper|humanoid|pendulum|quadruped|reacher"
+    r"|walker)[_ -](balance|catch|easy|hard|hop|run|spin|stand|swim|swingup|trot|turn|walk)[a-z_ -]*"
+)
 # Any other argument might change what is paid, as CartPole's `sutton_barto_reward` does.
 _PAY_NEUTRAL = frozenset(
     {"max_episode_steps", "render_mode", "g", "goal_velocity", "is_slippery", "map_name", "desc"}
@@ -70,7 +75,7 @@ def return_range(env_id: str, arguments: Collection[str] = (), steps: int | None
     >>> return_range("CartPole-v1").high, return_range("CartPole-v1", steps=50).high
     (500.0, 50.0)
     """
-    if re.match("dmc[_-]|dm_control/", env_id) and not arguments:
+    if _CONTROL_SUITE.fullmatch(env_id) and not arguments:
         return Range(0.0, 1000.0)
     versioned = re.fullmatch(r"(?:ALE/)?(.+?)(?:NoFrameskip|Deterministic)?-v\d+", env_id)
     if versioned is None or not _PAY_NEUTRAL.issuperset(arguments):

@@ -50,6 +50,7 @@ def test_spinning_ups_progress_is_one_run_named_by_its_config(tmp_path):
             "CartPole",
         ),
         ("DQN-CPV1_S{} DuelDDQN-CPV1_S{} Mine-CPV1_S{} DQN-LLdV2_S{}", "DQN DuelDDQN Mine", "CPV1 LLdV2"),
+        ("iql-hopper-medium-v2_{} iql-ant-medium-v2_{}", "iql", "hopper-medium-v2 ant-medium-v2"),
         ("ppo/seed{} mine/seed{}", "ppo mine", None),
         ("sac/cheetah-run/{} sac/maze/{}", "sac", "cheetah-run maze"),
         ("sac/walker/walk/s{} sac/walker/stand/s{}", "sac", "walker-walk walker-stand"),
@@ -79,7 +80,7 @@ def test_set_ups_without_a_config_or_a_seed_are_not_pooled(tmp_path):
 )
 def test_names_that_may_be_rivals_or_tasks_are_asked_about(tmp_path, answer, expected):
     seeds_in(tmp_path, "ppo/north/seed{}", "ppo/south/seed{}")
-    with pytest.raises(RollscopeError, match=r"(?s)algorithm ppo.*north.*south.*--names-are"):
+    with pytest.raises(RollscopeError, match=r"(?s)north.*algorithm ppo.*south.*--names-are"):
         compare(tmp_path)
     assert cells(compare(tmp_path, **answer)) == expected
 
@@ -122,8 +123,15 @@ def test_a_layout_that_cannot_be_used_is_named(tmp_path, layout):
             ["--column", "task=where"],
             [1, 2, 1, 2],
         ),
+        (
+            "algo,seed,where,score\n"
+            + "".join(f"ppo,{seed},{place},{seed}\n" for place in ("cave", "maze") for seed in (1, 2)),
+            "task='where'",
+            ["--names-are", "algorithms"],
+            [1, 2, 1, 2],
+        ),
     ],
-    ids=["headings", "axis", "rows", "task"],
+    ids=["headings", "axis", "rows", "task", "set-up"],
 )
 def test_unclear_columns_are_asked_about(tmp_path, capsys, text, asked, answer, scores):
     command = ["compare", str(write(tmp_path / "t.csv", text))]
@@ -145,12 +153,93 @@ def test_unclear_columns_are_asked_about(tmp_path, capsys, text, asked, answer, 
         ("algo,seed,agent_steps,return\nppo,0,1,0\nppo,0,2,0\nppo,0,3,9\n", {("ppo", None, 0): 9}),
         ("Epoch\tMaxEpRet\tAverageEpRet\tTime\n0\t9\t1\t5\n1\t9\t2\t8\n", {(None, None, None): 2}),
         ("algo,seed,return_std,final_reward_mean\nppo,0,5,1\n", {("ppo", None, 0): 1}),
+        (
+            "algo,seed,step,episode,return\n"
+            + "".join(f"ppo,{seed},50000,{at},{at}\n" for seed in (0, 1) for at in range(5)),
+            {("ppo", None, 0): 2, ("ppo", None, 1): 2},
+        ),
+        (
+            "algo,seed,split,score\nppo,0,train,1\nppo,0,test,5\nppo,1,train,2\nppo,1,test,6\n",
+            {("ppo", None, 0): 5, ("ppo", None, 1): 6},
+        ),
+        (
+            "Step\tSeed 0\t\tSeed 1\n0\t\t1\t\t2\n5000\t\t30.25\t40.25\n",
+            {(None, None, 0): 30.25, (None, None, 1): 40.25},
+        ),
     ],
-    ids=["tasks across", "runs across", "domain", "own step name", "one run", "spread"],
+    ids=[
+        *("tasks across", "runs across", "domain", "own step name", "one run", "spread"),
+        *("one evaluation", "split", "lined up with tabs"),
+    ],
 )
 def test_columns_are_read_as_what_they_are(tmp_path, text, expected):
     found = scores_of(compare(write(tmp_path / "1" / "2" / "3" / "data.csv", text)))
     assert found == expected
+
+
+@pytest.mark.parametrize("name", ["dqn_seed0.csv", "progress.csv"])
+@pytest.mark.parametrize("lengths", [[10, 200, 150, 60, 50], [200] * 5])
+def test_the_length_of_each_episode_is_not_the_axis(tmp_path, name, lengths):
+    rows = zip(range(5), [10, 200, 150, 60, 50], lengths, strict=True)
+    write(tmp_path / name, "episode,reward,steps\n" + "".join(f"{at},{r},{n}\n" for at, r, n in rows))
+    assert [run["score"] for run in compare(tmp_path).runs] == [50]
+
+
+def test_tables_stacked_in_one_file_are_not_averaged(tmp_path):
+    part = "Env: {0}\nstep,seed_0,seed_1\n0,0,0\n100,{1},{1}\n"
+    with pytest.raises(RollscopeError, match=r"all\.csv holds 2 curves"):
+        compare(write(tmp_path / "all.csv", part.format("Ant", 5) + part.format("Hopper", 900)))
+
+
+def test_a_try_that_was_given_up_is_not_averaged_into_its_seed(tmp_path):
+    rows = [f"{x},{x},1" for x in range(5)] + ["0,90,1", "1,90,1"]
+    table = write(tmp_path / "t.csv", "\n".join(["step,reward,seed", *rows]))
+    assert [run["score"] for run in compare(table, aggregate="avg").runs] == [2]
+
+
+def test_checkpoints_of_one_seed_are_not_averaged(tmp_path):
+    rows = "".join(f"ppo,Ant,{seed},{at},{at}\n" for seed in (0, 1) for at in (100, 200))
+    comparison = compare(write(tmp_path / "t.csv", "algo,env,seed,checkpoint,return\n" + rows))
+    assert [cell["estimate"] for cell in comparison.cells] == [100, 200]
+
+
+def test_curves_downloaded_from_tensorboard_are_named_by_run_and_tag(tmp_path):
+    for seed in (1, 2):
+        for tag, value in (("rollout_ep_rew_mean", 10 * seed), ("train_loss", 0.5)):
+            write(tmp_path / f"run-PPO_{seed}-tag-{tag}.csv", f"Wall time,Step,Value\n1,1,0\n2,2,{value}\n")
+    assert scores_of(compare(tmp_path)) == {("PPO", None, 1): 10, ("PPO", None, 2): 20}
+    with pytest.raises(RollscopeError, match="train_loss"):
+        compare(tmp_path / "run-PPO_1-tag-train_loss.csv")
+
+
+def test_rlkits_variant_names_its_run(tmp_path):
+    run = tmp_path / "1360_2021_06_06_22_54_14_0000--s-0"
+    progress(run, [0, 7])
+    write(run / "variant.json", '{"algorithm": "BEAR", "env_name": "hopper-medium-v0", "seed": 2}')
+    assert scores_of(compare(tmp_path)) == {("BEAR", "hopper-medium-v0", 2): 7}
+
+
+def test_one_task_under_two_spellings_is_one_task_within_its_bounds(tmp_path):
+    rows = "ppo,dog-run,0,999\nppo,dog-run,1,700\nsac,dog_run,0,1\nsac,dog_run,1,90\n"
+    comparison = compare(write(tmp_path / "t.csv", "algorithm,task,seed,score\n" + rows))
+    assert [(cell["task"], cell["low"] >= 0, cell["high"] <= 1000) for cell in comparison.cells] == [
+        ("dog-run", True, True)
+    ] * 2
+
+
+def test_a_final_score_of_nan_is_a_divergence_in_the_export_too(tmp_path):
+    rows = "".join(f"ppo,Ant,{at},{at}\nsac,Ant,{at},{100 + at if at < 3 else 'nan'}\n" for at in range(5))
+    first = compare(write(tmp_path / "t.csv", "algorithm,task,seed,score\n" + rows))
+    for comparison in (first, compare(*first.save(tmp_path / "export.csv"))):
+        assert "beats" not in comparison.headline() and "2 runs of SAC diverged" in comparison.headline()
+
+
+def test_notes_that_are_alike_are_said_once(tmp_path):
+    for task in range(4):
+        for seed, length in enumerate((10, 10, 8, 2)):
+            progress(tmp_path / f"ppo/Task{task}-v0/seed{seed}", [*range(length)])
+    notes = compare(tmp_path).notes
+    assert [sum(fact in note for note in notes) for fact in ("Left out", "budgets")] == [1, 1]
 
 
 @pytest.mark.parametrize("axis", ["train/global_step", "Relative Time (Process)", "samples"])

@@ -26,9 +26,11 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.logs.names import spoken_metric
 from rollscope.formats.logs.run import RunLog
+from rollscope.formats.logs.series import SCORE, TRAIN_RETURN
 from rollscope.progress import Progress
 from rollscope.stats.comparison.analysis import Analysis
 from rollscope.stats.comparison.options import EVALUATION_RUNS, STATISTIC_NAMES
+from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.stats.comparison.wording import counted, listed
 from rollscope.stats.run_scores import AGGREGATE_NAMES
 from rollscope.workspace.home import open_workspace
@@ -53,6 +55,7 @@ class Comparison(Displayed):
     """One message for each file that could not be read, and each checkpoint that could not be run."""
     _plan: EvaluationPlan = field(default_factory=EvaluationPlan)
     _evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+    _reference_file: Path | None = None
 
     def headline(self) -> str:
         """The verdict."""
@@ -67,13 +70,13 @@ class Comparison(Displayed):
     def metric(self) -> str:
         if self._analysis.options.metric == EVALUATION_RUNS:
             return EVALUATION_RUNS
-        return listed(self._metrics) or "nothing"
+        return listed(dict.fromkeys(str(run.metric) for run in self._counted_runs)) or "nothing"
 
     @cached_property
     def method(self) -> str:
         """How the numbers were made, in one line."""
         options = self._analysis.options
-        metric = listed(map(spoken_metric, self._metrics)) or "nothing"
+        metric = listed(dict.fromkeys(map(_metric_in_words, self._counted_runs))) or "nothing"
         score = f"{AGGREGATE_NAMES[options.aggregate]} of {metric}"
         if options.metric == EVALUATION_RUNS:
             how = {"min": "lowest", "max": "highest"}.get(options.aggregate, "mean")
@@ -82,7 +85,8 @@ class Comparison(Displayed):
         elif not self._has_history:
             score = f"{metric} as given"
         statistic = STATISTIC_NAMES[options.statistic]
-        return f"Each seed scores the {score}. Shown: {statistic} over seeds, with {self._error_bars}."
+        order = "; lower is better" * options.lower_is_better
+        return f"Each seed scores the {score}{order}. Shown: {statistic} over seeds, with {self._error_bars}."
 
     @cached_property
     def notes(self) -> list[str]:
@@ -194,7 +198,10 @@ class Comparison(Displayed):
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
-        outputs = export_outputs(path, overwrite, [run.log.path for run in self._analysis.runs])
+        logs = (run.log.path for run in self._analysis.runs)
+        outputs = export_outputs(
+            path, overwrite, filter(None, [*self._found.paths, *logs, self._reference_file])
+        )
         files = export_files(self, outputs[0].path)
         return [output.write(files[output.path]) for output in outputs]
 
@@ -210,10 +217,9 @@ class Comparison(Displayed):
         ]
 
     @property
-    def _metrics(self) -> list[str]:
-        runs, panel = self._analysis.runs, self._analysis.panel
-        counted_runs = [run for run in runs if run.arena in panel.arenas] or runs
-        return list(dict.fromkeys(run.metric for run in counted_runs if run.metric))
+    def _counted_runs(self) -> list[ScoredRun]:
+        runs = [run for run in self._analysis.runs if run.metric]
+        return [run for run in runs if run.arena in self._analysis.panel.arenas] or runs
 
     @property
     def _has_history(self) -> bool:
@@ -243,3 +249,11 @@ class Comparison(Displayed):
 
     def _shown_notes(self) -> list[str]:
         return [*filter(None, [self.advice]), self.method, *self.notes]
+
+
+def _metric_in_words(run: ScoredRun) -> str:
+    """A column named `reward` does not say whether it is of training, so a table's own heading stands."""
+    if run.log.format == "table" and run.metric == TRAIN_RETURN:
+        headings = (name for name, curve in run.log.series.items() if curve is run.curve and name != SCORE)
+        return next((name for name in headings if name != TRAIN_RETURN), spoken_metric(TRAIN_RETURN))
+    return spoken_metric(str(run.metric))

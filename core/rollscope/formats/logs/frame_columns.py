@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rollscope.formats.logs.names import is_score, same_name
+from rollscope.formats.logs.names import EPISODES, is_score, same_name
 from rollscope.formats.logs.score_columns import Roles, without_prefix
 from rollscope.formats.logs.series import Floats, Setting
 from rollscope.formats.logs.settings import as_setting, is_bookkeeping
@@ -18,6 +18,7 @@ _HYPERPARAMETER = re.compile(
     r"(.*_)?(lr|learning_rate|gamma|tau|lambda|coef|coeff|batch_size|buffer_size|hidden_size|clip_range|decay)"
     r"|n_(steps|envs|epochs|timesteps)|num_(steps|envs)|budget"
 )
+_EPISODE_NUMBERS = (*EPISODES, "eval_episode", "test_episode", "ep")
 _MOST_VARIANTS = 64
 _SAMPLED_ROWS = 100_000
 
@@ -111,7 +112,9 @@ def setting_columns(
         is_place = column_key(bare) in ("storage", "experiment")
         declared = bare != name or is_place or bool(_HYPERPARAMETER.fullmatch(column_key(bare)))
         is_result = "/" in bare or (is_score(name) and not is_text and not declared)
-        if is_result or (is_bookkeeping(bare) and not is_place):
+        # Scores of two checkpoints are never averaged, and a run's episodes never compete.
+        is_kept_apart = is_place or column_key(bare) == "checkpoint"
+        if is_result or (is_bookkeeping(bare) and not is_kept_apart) or column_key(name) in _EPISODE_NUMBERS:
             continue
         if not is_text and len(np.unique(numbers[name][:_SAMPLED_ROWS])) > _MOST_VARIANTS and not declared:
             continue

@@ -22,6 +22,7 @@ from rollscope.formats.walk import list_folder
 _CONFIG_FILES = (
     "args.json",
     "params.json",
+    "variant.json",
     "config.json",
     "args.yaml",
     "args.yml",

@@ -89,6 +89,11 @@ def find_axis(columns: Iterable[str]) -> tuple[str | None, str]:
     return None, ""
 
 
+def find_counter(columns: Iterable[str]) -> tuple[str | None, str]:
+    """As `find_axis`, among the columns that do not count steps."""
+    return find_axis(name for name in columns if find_axis([name])[1] != ENV_STEPS)
+
+
 def is_other_quantity(name: str) -> bool:
     """A loss, a length or a spread, whatever else its name holds."""
     return bool(_OTHER_QUANTITY.search(column_key(name)))

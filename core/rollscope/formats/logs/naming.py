@@ -181,8 +181,8 @@ def _in_place_of(role: str, run: RunLog, guess: Guess, places: Places) -> str | 
 def _question(runs: Sequence[RunLog], unclear: dict[str, str], guesses: dict[str, Guess]) -> str:
     examples = list({unclear[run.id]: run for run in reversed(runs)}.items())[::-1]
     lines = [
-        f"  {'/'.join(run.names[-3:])}: algorithm {guesses[run.id].algorithm or '?'}, task ?, "
-        f"seed {'?' if run.seed is None else run.seed}; unplaced: {label}"
+        f"  '{label}' in {'/'.join(run.names[-3:])} (understood: algorithm "
+        f"{guesses[run.id].algorithm or 'unknown'}, seed {'unknown' if run.seed is None else run.seed})"
         for label, run in examples[:_SHOWN]
     ]
     more = [f"  and {len(examples) - _SHOWN:,} more names"] if len(examples) > _SHOWN else []

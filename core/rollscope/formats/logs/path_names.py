@@ -23,8 +23,10 @@ _ALGORITHM = re.compile(
     rf"{_START}(?:{_KIND}{_GAP})*{_ONE_ALGORITHM}(?:{_GAP}(?:{_ONE_ALGORITHM}|{_KIND}))*{_END}", re.I
 )
 _NO_ALGORITHM = rf"(?!(?i:{_ONE_ALGORITHM}){_END})"
+# All the words of `hopper-medium-v2` are the task, or `hopper` and `walker2d` would compete on `medium-v2`.
 _ENV_ID = re.compile(
-    rf"{_START}{_NO_ALGORITHM}(?:[A-Z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*?|[a-z][A-Za-z0-9]*)-v\d+"
+    rf"{_START}{_NO_ALGORITHM}(?:[A-Z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*?"
+    rf"|(?:[a-z][a-z0-9]*-{_NO_ALGORITHM})*?[a-z][A-Za-z0-9]*)-v\d+"
 )
 _BODY = _any(
     "acrobot ant asterix atari ball_in_cup beamrider bipedalwalker blackjack breakout carracing cartpole "
@@ -40,7 +42,7 @@ _RUN_NUMBER = re.compile(r"(?:^|[_\- ]|(?<![a-z])(?:run|trial|rep)[_\- ]?)(\d{1,
 _QUANTITY = _any("lr size hidden batch bs layers units width depth steps envs epochs k n")
 _SETTING = re.compile(rf"(?:\de|{_START}{_QUANTITY}){_GAP}\d+$", re.I)
 _STAMP = re.compile(
-    r"\d{4}[-_.]?\d\d[-_.]?\d\d([-_T ]\d\d([-_:.]?\d\d){1,2})?(?!\d)"
+    r"\d{4}[-_.]?\d\d[-_.]?\d\d([-_T ]\d\d([-_:.]?\d\d){1,2})?(_\d{4}--s-\d+)?(?!\d)"
     r"|([A-Z][a-z]{2}\d\d_|^)\d\d-\d\d-\d\d(?!\d)|\d{9,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
 _CHAPTER = re.compile(r"^\d+\.\d*[ _]?(?=[A-Z])")

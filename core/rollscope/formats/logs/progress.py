@@ -7,7 +7,7 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.series import Reading
+from rollscope.formats.logs.series import Reading, counts_per_row
 from rollscope.formats.tables import read_header, read_numbers
 
 _EXPECTED = frozenset((*names.STEPS, *names.ITERATIONS, *names.RETURNS))
@@ -28,6 +28,9 @@ def read_progress(paths: Sequence[Path]) -> Reading:
         columns, damaged = read_numbers(path, _EXPECTED)
         reading.skip(damaged, path.name, "cut or garbled row(s)")
         axis, unit = names.find_axis(columns)
+        counter, counted = names.find_counter(columns)
+        if axis and counter and counts_per_row(columns[axis], columns[counter], counted):
+            axis, unit = counter, counted
         for name, values in columns.items():
             if name != axis:
                 steps = np.arange(1, len(values) + 1) if axis is None else columns[axis]

@@ -43,6 +43,16 @@ class Roles:
         return [column for column in roles if column is not None]
 
 
+def split_download(stem: str) -> tuple[str, str | None]:
+    """The run and the tag in the name that TensorBoard gives a downloaded curve.
+
+    >>> split_download("run-PPO_1-tag-train_loss"), split_download("scores")
+    (('PPO_1', 'train_loss'), ('scores', None))
+    """
+    found = re.fullmatch(r"run[-_](.+)[-,]tag[-_](.+)", stem)
+    return (found[1], found[2]) if found else (stem, None)
+
+
 def without_prefix(column: str) -> str:
     return _CONFIG_PREFIX.sub("", column, count=1) if _CONFIG_PREFIX.match(column) else column
 

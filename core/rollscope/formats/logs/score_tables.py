@@ -21,7 +21,7 @@ from rollscope.formats.logs.frame_columns import (
 )
 from rollscope.formats.logs.path_names import NEAREST, guess_names, names_an_algorithm
 from rollscope.formats.logs.run import RunLog, Status
-from rollscope.formats.logs.score_columns import Roles, find_roles, without_prefix
+from rollscope.formats.logs.score_columns import Roles, find_roles, split_download, without_prefix
 from rollscope.formats.logs.series import (
     ENV_STEPS,
     EVAL_RETURN,
@@ -30,17 +30,20 @@ from rollscope.formats.logs.series import (
     Floats,
     Reading,
     Setting,
+    counts_per_row,
 )
 from rollscope.formats.logs.wide_tables import make_tidy
 from rollscope.formats.tables import column_key
 
 _MOST_UNNUMBERED_SEEDS = 30
+_EARLY = 0.1
 _MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # As Weights & Biases names a run.
 _TEAM_MEMBER = re.compile(r"(agent[ _]?)?\d+", re.IGNORECASE)
 _TOTALS = ("total", "grand total", "sum", "mean", "average", "std")
 _STATES: dict[str, Status] = {
     **dict.fromkeys(("finished", "completed", "done"), "finished"),
     **dict.fromkeys(("crashed", "crash", "failed", "killed"), "crashed"),
+    "diverged": "diverged",
     **dict.fromkeys(("running", "opened", "unhatched", "pending", "unfinished"), "unfinished"),
 }
 
@@ -55,10 +58,10 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
     if frame.empty:
         raise FormatError(f"{source} has no rows of values. Export it again.")
     frame = _with_roles(_without_totals(frame, source, reading), source, answers)
-    frame, roles = make_tidy(frame, source, answers.names_are)
+    frame, roles = make_tidy(_without_training(frame, source, reading), source, answers.names_are)
     if frame.empty:
         raise FormatError(f"{source} has no score for any run. Fill in its cells.")
-    path = (*PurePath(source).parent.parts, PurePath(source).stem)
+    path = (*PurePath(source).parent.parts, split_download(PurePath(source).stem)[0])
     labels = {name: Labels.of(frame[name], as_text=name != roles.seed) for name in roles.labels}
     numbers = {name: values for name in roles.others if (values := as_numbers(frame[name])) is not None}
     identity = [
@@ -67,12 +70,18 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
     steps = None if roles.step is None else as_numbers(frame[roles.step])
     if steps is None:
         roles, steps = _find_progress(source, roles, numbers, [labels[name] for name in identity], len(frame))
+    elif (counter := names.find_counter(numbers))[0] is not None:
+        rows = max(row_groups([labels[name] for name in identity], len(frame)), key=len)
+        if counts_per_row(steps[rows], numbers[counter[0]][rows], counter[1]):
+            others = tuple(name for name in roles.others if name != counter[0])
+            roles = replace(roles, step=counter[0], unit=counter[1], others=others)
+            steps = numbers.pop(counter[0])
     # A name of its own for each row is a row number, or hides which settings tell the rows apart.
     is_unique = roles.run and roles.seed and len(labels[roles.run].values) == len(frame)
     telling = [name for name in identity if not (is_unique and name == roles.run)]
     identity = identity if steps is None else telling
     settings = setting_columns(frame, roles, [labels[name] for name in telling], numbers, steps)
-    _check_settings(source, roles, settings)
+    _check_settings(source, roles, settings, answers)
     metrics = {name: values for name, values in numbers.items() if name not in settings}
     if not metrics:
         raise FormatError(f"{source} has no column of numbers to score. Add one named 'score'.")
@@ -91,16 +100,45 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
     unnamed = np.any([np.zeros(len(frame), bool), *(blank for blank in blanks if not blank.all())], axis=0)
     reading.skip(int(unnamed.sum()), source, f"row(s) with an empty {' or '.join(identity)}")
 
+    scores = [values for name, values in metrics.items() if names.is_score(name)]
+    drawn, has_stray_rows, given_up = scores or [*metrics.values()], bool(reading.notes), 0
     runs: list[RunLog] = []
     for rows in row_groups(keys, len(frame)):
         if not unnamed[rows[0]]:
+            if curves := [] if steps is None or roles.metric else _stacked_curves(rows, steps, drawn):
+                # Short ones are tries that were given up, unless titles stand between them.
+                if has_stray_rows or 2 * len(curves[1]) > len(curves[0]):
+                    raise FormatError(
+                        f"{source} holds {len(curves):,} curves under one name: its {roles.step} column goes "
+                        "back to the start, and no column is known to tell them apart. Name one with "
+                        "--column task=NAME or --column seed=NAME, or split the file."
+                    )
+                given_up += len(rows) - len(curves[0])
+                rows = curves[0]
             said = {name: column.at(rows[-1]) for name, column in labels.items()}
             if "path" in frame.columns:  # Our own export says where each run came from.
                 said["path"] = str(frame["path"].iloc[rows[0]])
             config = {without_prefix(name): column.at(rows[0]) for name, column in settings.items()}
             own = _read_rows(rows, metrics, steps, roles, labels, PurePath(source).name)
-            runs.append(_with_names(_run(source, roles, said, config, own, len(runs)), path, roles, said))
+            run = _with_names(_run(source, roles, said, config, own, len(runs)), path, roles, said)
+            is_lost = bool(scores) and all(np.isinf(values[rows]).all() for values in scores)
+            runs.append(replace(run, status="diverged") if is_lost else run)
+    reading.skip(given_up, source, "row(s) of short tries at a seed that also has a full curve")
     return runs
+
+
+def _stacked_curves(rows: Any, steps: Floats, scores: list[Floats]) -> list[Any]:
+    """The rows of each different curve, where a run's steps go back to their start."""
+    for values in scores:
+        own = rows[np.isfinite(steps[rows]) & ~np.isnan(values[rows])]
+        x = steps[own]
+        starts = np.flatnonzero(x[1:] < x[:-1]) + 1
+        if len(starts) and (x[starts] <= x.min() + _EARLY * np.ptp(x)).all():
+            curves = np.split(own, starts)
+            overlap = all(len(curve) > 1 and steps[curve[-1]] > x[0] for curve in curves)
+            if overlap and len({values[curve].tobytes() for curve in curves}) > 1:
+                return sorted(curves, key=len, reverse=True)
+    return []
 
 
 def _with_roles(frame: pd.DataFrame, source: str, answers: Answers) -> pd.DataFrame:
@@ -145,15 +183,31 @@ def _find_progress(
     return replace(roles, step=step, unit=ENV_STEPS, others=others_left), numbers.pop(step)
 
 
-def _check_settings(source: str, roles: Roles, settings: dict[str, Labels]) -> None:
+def _check_settings(source: str, roles: Roles, settings: dict[str, Labels], answers: Answers) -> None:
     """Runs that differ in a setting compete, which tasks under an unfamiliar heading must not."""
-    for name, column in settings.items() if roles.task is roles.task_part is None else ():
+    if roles.task or roles.task_part or answers.names_are == "algorithms":
+        return
+    for name, column in settings.items():
         texts = [value for value in column.values if isinstance(value, str)]
-        if len(texts) > 1 and any(guess_names((text,)).task for text in texts):
+        is_config = without_prefix(name) != name and not any(guess_names((text,)).task for text in texts)
+        if len(texts) > 1 and not is_config:
             raise FormatError(
-                f"{source} has no task column, yet {name} holds {', '.join(texts[:3])}. "
-                f"If those are its tasks, say so with --column task='{name}'."
+                f"{source} has no task column, yet {name} holds {', '.join(texts[:3])}. If those are its "
+                f"tasks, say so with --column task='{name}'. If they compete, say --names-are algorithms."
             )
+
+
+def _without_training(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:
+    """Where a column says whether each row is of training or of evaluation, the two are not rivals."""
+    for name in find_roles(list(frame.columns)).others:
+        if frame[name].dtype.kind == "O" and len(kinds := (labels := Labels.of(frame[name])).values) == 2:
+            evaluating = [names.is_evaluation(str(kind)) for kind in kinds]
+            if any(evaluating) and any(column_key(str(kind)) in ("train", "training") for kind in kinds):
+                reading.notes.append(
+                    f"{source}: the rows whose {name} is {kinds[evaluating.index(True)]} are scored."
+                )
+                return frame.take(np.flatnonzero(np.array(evaluating)[labels.codes])).drop(columns=name)
+    return frame
 
 
 def _without_totals(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:

@@ -14,6 +14,7 @@ TRAIN_RETURN = "train_return"
 SCORE = "score"
 # Only a diverged run logs more, and the square of more would overflow a variance.
 _AS_GOOD_AS_INFINITE = 1e100
+_LONGEST_EPISODE, _MOST_EVALUATED = 10_000, 100
 
 
 @dataclass(frozen=True, kw_only=True, slots=True, eq=False)
@@ -92,6 +93,14 @@ class Reading:
         self.skipped += other.skipped
         self.notes += other.notes
         self.problems += other.problems
+
+
+def counts_per_row(steps: Floats, counter: Floats, unit: str) -> bool:
+    """Whether a run's column of steps holds the length of each episode or iteration, and not its progress."""
+    if len(steps) < 3 or not (np.diff(counter) > 0).all():
+        return False
+    is_one_evaluation = unit == "episodes" and steps[0] >= _LONGEST_EPISODE and len(steps) <= _MOST_EVALUATED
+    return bool((np.diff(steps) < 0).any() or (np.ptp(steps) == 0 and not is_one_evaluation))
 
 
 def _diverged_at(x: Floats, finite: NDArray[np.bool_], blank: NDArray[np.bool_]) -> float | None:

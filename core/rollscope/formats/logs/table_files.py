@@ -15,7 +15,7 @@ from rollscope.errors import FormatError
 from rollscope.formats.logs.log_formats import log_format
 from rollscope.formats.logs.names import is_other_quantity, is_score
 from rollscope.formats.logs.path_names import Guess, guess_names
-from rollscope.formats.logs.score_columns import EXPECTED, find_roles, holds_scores
+from rollscope.formats.logs.score_columns import EXPECTED, find_roles, holds_scores, split_download
 from rollscope.formats.logs.series import SCORE, Reading
 from rollscope.formats.logs.settings import flatten
 from rollscope.formats.tables import Table, open_text, read_header, read_table
@@ -42,7 +42,7 @@ def is_score_table(path: Path, *, in_run: bool) -> bool:
         return False
     is_named = not in_run and guess_names((path.stem,)) != Guess() and not is_other_quantity(path.stem)
     try:
-        return holds_scores(kind.columns(path), is_named=is_named)
+        return holds_scores([_heading(path, name) for name in kind.columns(path)], is_named=is_named)
     except FormatError as error:
         return (
             isinstance(error.__cause__, UnicodeDecodeError) and kind is _TEXT
@@ -60,6 +60,10 @@ def load_frame(path: Path, reading: Reading) -> "pd.DataFrame":
         raise FormatError(f"{path} cannot be read ({error}). Export it again.") from error
     finally:
         pa.default_memory_pool().release_unused()
+
+
+def _heading(path: Path, name: str) -> str:
+    return (name == "Value" and split_download(path.stem)[1]) or name
 
 
 def _parquet_columns(path: Path) -> list[str]:
@@ -88,7 +92,7 @@ def _load_text(path: Path, reading: Reading) -> "pd.DataFrame":
             codes, texts = table.labels(name)
             columns[name] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object))
         else:
-            columns[name] = numbers
+            columns[_heading(path, name)] = numbers
     return pd.DataFrame(columns, copy=False)
 
 

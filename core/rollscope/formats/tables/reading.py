@@ -236,6 +236,8 @@ def _rows(path: Path, layout: Layout, short: list[int], long: list[int]) -> Iter
     width, header = len(layout.header), list(layout.header)
     names, order = set(header) - {""}, header
     named = max((position + 1 for position, name in enumerate(header) if name), default=width)
+    # Tabs that line columns up for the eye come in runs, whose lengths differ from row to row.
+    is_aligned = layout.separator == "\t" and "" in header[1:named] and len(names) + header.count("") == width
     with open_text(path) as file:
         # A crash leaves runs of NUL bytes, and DOS tools end a file with Ctrl-Z.
         text = (line.replace("\0", "").rstrip("\x1a") for line in islice(file, layout.first_line, None))
@@ -254,6 +256,8 @@ def _rows(path: Path, layout: Layout, short: list[int], long: list[int]) -> Iter
                 if order != header and len(cells) == len(order):
                     by_name = dict(zip(order, cells, strict=True))
                     cells = [by_name.get(name, "") for name in header]
+                if is_aligned and len(filled := [cell for cell in cells if cell.strip()]) == len(names):
+                    cells = [filled.pop(0) if name else "" for name in header]
                 if "".join(cells[width:]).strip():
                     long.append(line)
                     continue

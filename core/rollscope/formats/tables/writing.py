@@ -26,6 +26,7 @@ _LATEX = {
     "·": r"$\cdot$",
     "ε": r"$\varepsilon$",
 }
+_MINUS = re.compile(r"(?<![^\s(=])-(?=\.?\d)")
 
 
 def to_csv(columns: Sequence[str], rows: Rows) -> str:
@@ -51,7 +52,11 @@ def to_markdown(columns: Sequence[str], rows: Rows, *, notes: Sequence[str] = ()
 
 
 def to_latex(columns: Sequence[str], rows: Rows, *, notes: Sequence[str] = ()) -> str:
-    """A `tabular` that needs no package, with the notes as comments above it."""
+    """A `tabular` that needs no package, with the notes as comments above it.
+
+    >>> print(to_latex(["task", "score"], [["Pendulum-v1", "-5 (-7 to 1e-05)"]]).splitlines()[4][:-3])
+    Pendulum-v1 & $-$5 ($-$7 to 1e-05)
+    """
     head, *body = (" & ".join(_latex(_shown(cell)) for cell in row) + r" \\" for row in (columns, *rows))
     lines = [
         *(f"% {_latex(_shown(note))}" for note in notes),
@@ -88,4 +93,4 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(mark, mark) for mark in text)
+    return "".join(_LATEX.get(mark, mark) for mark in _MINUS.sub("−", text))

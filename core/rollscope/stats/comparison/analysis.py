@@ -163,8 +163,8 @@ def analyse(logs: Sequence[RunLog], asked: Options) -> Analysis:
     duels = hold_duels(scores, panel, options, diverged)
     verdict = give_verdict(scores, panel, duels, options, budgets, diverged)
     notes = (
-        *remarks.capped(placement_notes, "sets of runs differ in their settings"),
-        *remarks.capped(list(remarks.about_budgets(budgets)), "tasks have unequal budgets"),
+        *remarks.capped(placement_notes, "The settings differ within {} more sets of runs."),
+        *remarks.about_budgets(budgets),
         *remarks.about_scores(scores, panel, scales, options, asked),
         *remarks.about_runs(runs),
     )

@@ -15,6 +15,7 @@ from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 
 _RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
+_MEAN_RETURN = re.compile(r"((avg|mean|average|eval|test|train|episode)[_/ ])+returns?", re.IGNORECASE)
 _CHANGES_THE_ENV = re.compile(r"env_kwargs|env_wrapper|episode_steps|time_?limit|reward_scal", re.IGNORECASE)
 
 
@@ -65,7 +66,7 @@ def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
 def possible_scores(runs: Sequence[ScoredRun], options: Options) -> Range:
     """For the runs of one arena."""
     metric = runs[0].metric or ""
-    if options.metric == EVALUATION_RUNS or metric in _RETURNS:
+    if options.metric == EVALUATION_RUNS or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
         settings = [(key, value) for run in runs for key, value in run.log.config.items()]
         if any(value not in (None, "", "{}") and _CHANGES_THE_ENV.search(key) for key, value in settings):
             return UNBOUNDED

@@ -1,5 +1,6 @@
 """The notes that travel with a comparison: what was left out, guessed, skipped or unequal."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -13,28 +14,40 @@ from rollscope.stats.comparison.panel import Panel, Scale
 from rollscope.stats.comparison.scoring import ScoredRun
 from rollscope.stats.comparison.wording import counted, listed
 
-_MOST_OF_A_KIND = 8
+_MOST_OF_A_KIND = 2
+_MOST_LISTED = 8
 _UNEQUAL_SCALES = 5
 
 
-def capped(notes: Sequence[str], what: str) -> list[str]:
+def capped(notes: Sequence[str], more: str) -> list[str]:
+    """Of many notes that are alike, the first stands for all. `more` has a place for how many others."""
     if len(notes) <= _MOST_OF_A_KIND:
         return list(notes)
-    return [*notes[: _MOST_OF_A_KIND - 1], f"And {len(notes) - _MOST_OF_A_KIND + 1:,} more {what}."]
+    return [f"{notes[0]} {more.format(f'{len(notes) - 1:,}')}"]
 
 
 def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
-    left_out = [f"Left out {short_path(run.log.id)} ({run.left_out})." for run in runs if run.left_out]
-    yield from capped(left_out, "runs were left out; the table of runs gives each reason")
+    left_out = defaultdict(list)
+    for run in runs:
+        if run.left_out:
+            left_out[run.left_out.partition(":")[0]].append(
+                f"Left out {short_path(run.log.id)} ({run.left_out})."
+            )
+    for alike in left_out.values():
+        yield from capped(alike, "So were {} more like it; the table of runs names each.")
     if asked := sum(run.score is not None and run.status in ("crashed", "unfinished") for run in runs):
         yield f"The scores include {counted(asked, 'crashed or unfinished run')}, as asked."
-    own = (
-        note if run.log.path in note or run.log.id != run.log.path else f"{short_path(run.log.path)}: {note}"
-        for run in runs
-        for note in run.log.notes
-    )
-    yield from capped(list(dict.fromkeys(own)), "notes on single logs are in the table of runs")
-    if skipped := [run.log.skipped for run in runs if run.log.skipped]:
+    kinds: dict[str, dict[str, None]] = defaultdict(dict)
+    for run in runs:
+        for note in run.log.notes:
+            is_placed = run.log.path in note or run.log.id != run.log.path
+            kind = re.sub(r"\S*[\d/.]\S+|\d", "", note)  # Without its counts and paths.
+            kinds[kind][note if is_placed else f"{short_path(run.log.path)}: {note}"] = None
+    for notes in list(kinds.values())[:_MOST_LISTED]:
+        yield from capped(list(notes), "The table of runs has {} more notes like it.")
+    if len(kinds) > _MOST_LISTED:
+        yield "The table of runs has more notes on single logs."
+    if len(skipped := [run.log.skipped for run in runs if run.log.skipped]) > 1:
         yield f"Rows or values skipped in all: {sum(skipped):,}, in {counted(len(skipped), 'run')}."
     guessed = Counter(key for run in runs for key in sorted(run.log.guessed))
     if guessed:
@@ -50,13 +63,21 @@ def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
 
 
 def about_budgets(budgets: Mapping[str, Budgets]) -> Iterator[str]:
-    for arena, own in budgets.items():
-        if own.shared_step is not None:
-            outcome = f"All are scored as they stood at {own.shared_step:,.0f} (--whole-runs turns this off)."
-        else:
-            outcome = "Each is scored at its own end."
-        span = f"from {own.shortest:,.0f} to {own.longest:,.0f} {own.unit}"
-        yield f"On {arena} the budgets differ, {span}. {outcome}"
+    if shared := [
+        f"{arena} at {own.shared_step:,.0f} of up to {own.longest:,.0f} {own.unit}"
+        for arena, own in budgets.items()
+        if own.shared_step is not None
+    ]:
+        yield (
+            "The budgets differ, so runs are scored at a step that all reached (--whole-runs turns this "
+            f"off): {listed(shared, _MOST_LISTED)}."
+        )
+    if apart := [
+        f"{arena} from {own.shortest:,.0f} to {own.longest:,.0f} {own.unit}"
+        for arena, own in budgets.items()
+        if own.shared_step is None
+    ]:
+        yield f"The budgets differ, and each run is scored at its own end: {listed(apart, _MOST_LISTED)}."
 
 
 def about_scores(

@@ -1,5 +1,6 @@
 """Counts a run once, though it was logged in several places."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -15,13 +16,17 @@ _TELLING_VALUES = 10
 
 
 def one_spelling(runs: Sequence[RunLog]) -> list[RunLog]:
-    """`PPO` and `ppo` are one algorithm, under the spelling that most of its runs use."""
+    """`PPO` and `ppo` are one name, as are `dog-run` and `dog_run`. The commonest spelling stands."""
+
+    def key(name: str) -> str:
+        return re.sub(r"(?<=[^\W_])[_ -](?=[^\W_])", "_", same_name(name))
+
     spellings: dict[str, str] = {}
     for name, _ in Counter(name for run in runs for name in (run.algorithm, run.task) if name).most_common():
-        spellings.setdefault(same_name(name), name.strip())
+        spellings.setdefault(key(name), name.strip())
 
     def spell(name: str | None) -> str | None:
-        return name and spellings[same_name(name)]
+        return name and spellings[key(name)]
 
     return [
         run

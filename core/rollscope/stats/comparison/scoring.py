@@ -115,6 +115,8 @@ def _score_cell(
             left_out = (
                 f"diverged: from {curve.diverged_at:,.0f} {curve.unit} on, its {metric} is not a number"
             )
+        elif status == "diverged" and curve is None:
+            left_out = f"diverged: its {metric} is not a number"
         elif status in ("crashed", "unfinished") and not options.include_unfinished:
             left_out = f"{status}: {reason}"
         elif fresh:
