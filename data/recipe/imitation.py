@@ -6,10 +6,15 @@ from typing import Any
 
 from data.recipe.scratch import scratch_workspace
 from rollscope.api.demo_generation import generate_demos
+from rollscope.api.episode_sources import gather_episodes
 from rollscope.api.imitation_trials import PAGE_EPISODES, TrialOptions
 from rollscope.api.imitators import Imitator, load_imitator, start_trial
 from rollscope.api.training.launching import train
 from rollscope.files import DEMO_FOLDER
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.writing import write_demonstrations
+from rollscope.imitation.options import AirlOptions
+from rollscope.outputs import Output
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "imitation"
@@ -28,6 +33,15 @@ def pendulum_airl(out: Path, seed: int = 0) -> Imitator:
     return _imitate("airl", demos=EXPERT, out=out, seeds=[seed], check_episodes=16)
 
 
+def write_lessons(path: Path) -> None:
+    """The very episodes that AIRL learns from, so that the Demos page shows its policy beside them."""
+    (played,) = gather_episodes([EXPERT], rollout={"episodes": AirlOptions.demo_episodes}).sets
+    episodes = tuple(Demonstration(**vars(episode)) for episode in played.episodes)
+    write_demonstrations(
+        Demonstrations(episodes=episodes, env="Pendulum-v1"), Output.at(path, overwrite=True), "drex"
+    )
+
+
 def _imitate(method: str, **options: Any) -> Imitator:
     (run,) = train(method, **options)
     # The record names a temporary file, and the policy holds the curves too.
@@ -37,19 +51,16 @@ def _imitate(method: str, **options: Any) -> Imitator:
 
 
 def main() -> None:
-    # A small set by each demonstrator brings its run up on the Demos page.
-    samples = {
-        FOLDER / f"{LEVEL}_agent.pkl": (LEVEL, "BOT", 200),
-        FOLDER / "Pendulum-v1_ppo.pkl": (None, EXPERT, 20),
-    }
+    sample, lessons = FOLDER / f"{LEVEL}_agent.pkl", FOLDER / "Pendulum-v1_ppo.pkl"
     bundle = DEMO_FOLDER / "results" / "imitation"
     clone, airl = FOLDER / "bc" / f"{LEVEL}_0", FOLDER / "airl" / "Pendulum-v1_0"
-    if all(path.exists() for path in (bundle, clone, airl, *samples)):
+    if all(path.exists() for path in (bundle, clone, airl, sample, lessons)):
         return
     with scratch_workspace() as workspace:
-        for path, (env, model, episodes) in samples.items():
-            if not path.exists():
-                generate_demos(env=env, model=model, path=path, episodes=episodes, valid_episodes=0)
+        if not sample.exists():
+            generate_demos(env=LEVEL, path=sample, episodes=200, valid_episodes=0)
+        if not (lessons.exists() and airl.exists()):
+            write_lessons(lessons)
         runs = [
             load_imitator(clone) if clone.exists() else clone_bot(LEVEL, FOLDER),
             load_imitator(airl) if airl.exists() else pendulum_airl(FOLDER),

@@ -6,7 +6,7 @@ from tests.browser.driving import click_point, settle, wait_until_playing
 
 @pytest.mark.slow
 def test_a_set_is_searched_watched_and_saved_and_another_is_generated(app, page):
-    page.goto(f"{app}/demos")
+    page.goto(f"{app}/demos?set=BabyAI-PutNextLocal-v0_agent.pkl")
     expect(page.locator("h1")).to_contain_text("500 demonstrations of BabyAI-PutNextLocal-v0")
     wait_until_playing(page)
 

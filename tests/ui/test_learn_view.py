@@ -27,8 +27,13 @@ def lead(page):
     return next(one.proto.body for one in page.get("html") if "rollscope-headline" in one.proto.body)
 
 
-def test_learn_stays_on_the_chosen_set_and_shows_another_sets_clone_only_when_asked():
+def test_the_demo_opens_on_a_policy_that_learned_from_the_set_in_view():
     page = opened(view="Learn")
+    assert "policy scores" in lead(page) and "learned from 50 episodes" in lead(page) and not page.info
+
+
+def test_learn_stays_on_the_chosen_set_and_shows_another_sets_clone_only_when_asked():
+    page = opened(set=PUT_NEXT, view="Learn")
     assert page.selectbox("set").value == PUT_NEXT and "Nothing has been trained on this set" in lead(page)
     page.button("learn.other.bc/BabyAI-GoToLocal-v0_0").click().run()
     assert "of 50 missions, and" in lead(page) and "other demonstrations" in page.info[0].value
@@ -40,7 +45,7 @@ def test_learn_stays_on_the_chosen_set_and_shows_another_sets_clone_only_when_as
 
 
 def test_a_filter_lasts_across_views_and_not_across_sets():
-    page = opened(mission="red", demo="0")
+    page = opened(set=PUT_NEXT, mission="red", demo="0")
     whole = lead(page.text_input("mission").set_value("").run())
     assert lead(page.text_input("mission").set_value("red").run()) != whole
     page.session_state["view"] = "Learn"

@@ -16,7 +16,7 @@ from rollscope.ui.library import rescan
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
 
-PENDULUM_SET = "Pendulum-v1_ppo.pkl"
+PENDULUM_SET, PUT_NEXT = "Pendulum-v1_ppo.pkl", "BabyAI-PutNextLocal-v0_agent"
 VIEWS = [
     ("rollouts", {"episode": "3", "step": "7"}),
     ("rollouts", {"view": "Table"}),
@@ -29,8 +29,8 @@ VIEWS = [
     ("hierarchy", {"metric": "Mean return"}),
     ("seeds", {"smoothing": "10", "each_seed": "true", "statistic": "Median"}),
     *(("seeds", {"view": view}) for view in ("Head to head", "Runs")),
-    ("demos", {"mission": "red", "against": "BabyAI-PutNextLocal-v0_agent_valid.pkl"}),
-    ("demos", {"set": PENDULUM_SET, "view": "Learn", "trained": "airl/Pendulum-v1_0"}),
+    ("demos", {"set": f"{PUT_NEXT}.pkl", "mission": "red", "compared": f"{PUT_NEXT}_valid.pkl"}),
+    ("demos", {"view": "Learn"}),
 ]
 MORE_VIEWS = [
     *(("rollouts", {"view": view}) for view in ("By policy", "Critic")),
@@ -41,7 +41,7 @@ MORE_VIEWS = [
     ("rewards", {"view": "Its training", "reward": "pendulum-brex"}),
     *(("seeds", {"view": view}) for view in ("Bars", "Across tasks", "Hyperparameters")),
     *(("demos", {"set": PENDULUM_SET, "chart": chart, "demo": "2"}) for chart in ("Return", "Actions")),
-    ("demos", {"view": "Learn"}),
+    ("demos", {"view": "Learn", "trained": "bc/BabyAI-GoToLocal-v0_0"}),
     ("library", {}),
     ("train", {}),
     # These snippets play the episodes whose steps the demo leaves out.
@@ -162,13 +162,6 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     assert page.exhibits
 
 
-@pytest.mark.parametrize(
-    ("name", "module", "sentence"),
-    [
-        ("hierarchy", "rollscope.api.sweep_films", "the car succeeds"),
-        ("demos", "rollscope.ui.demos.choices", "demonstrations of Pendulum-v1"),
-    ],
-)
-def test_without_extras_a_page_opens_on_what_it_can_draw(name, module, sentence, monkeypatch):
-    monkeypatch.setattr(f"{module}.find_spec", lambda package: None)
-    assert sentence in on_demo(name).lead
+def test_without_extras_a_page_opens_on_what_it_can_draw(monkeypatch):
+    monkeypatch.setattr("rollscope.api.sweep_films.find_spec", lambda package: None)
+    assert "the car succeeds" in on_demo("hierarchy").lead

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +28,15 @@ from rollscope.ui.text import errors_shown, plain, show_notes
 SET = "set"
 _NOTHING = "Nothing"
 _BUNDLED = DEMO_FOLDER / "demos"
-_WITHOUT_EXTRAS = DEMO_FOLDER / "imitation" / "Pendulum-v1_ppo.pkl"
+# It needs no extra, and the demo's AIRL policy learned from it, so both views open on a result.
+_OPENING = DEMO_FOLDER / "imitation" / "Pendulum-v1_ppo.pkl"
 
 
 def known_sets() -> dict[str, Path]:
-    """By label: the Library's sets, then those made here, then the demo's, led by one that opens."""
-    opening = _BUNDLED if all(map(find_spec, ("blosc", "minigrid"))) else _WITHOUT_EXTRAS
+    """By label: the Library's sets, then those made here, then the demo's."""
     listed = [Path(item.path) for item in (*library(KIND), *saved_sets())]
-    paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl")), _WITHOUT_EXTRAS])
-    ordered = sorted(
-        paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), not path.is_relative_to(opening))
-    )
+    paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl")), _OPENING])
+    ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), path != _OPENING))
     names = [path.name for path in ordered]
     return {
         printable(
