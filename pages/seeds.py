@@ -14,7 +14,7 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.read_only import advice
-from rollscope.ui.seeds.answers import show_answers
+from rollscope.ui.seeds.answers import in_page_words, show_answers
 from rollscope.ui.seeds.controls import choose_options, choose_runs
 from rollscope.ui.seeds.runs import show_open_run
 from rollscope.ui.seeds.views import show_views
@@ -37,7 +37,7 @@ else:
     except RollscopeError as error:
         with lead:
             headline("These runs cannot be compared yet.")
-            st.warning(plain(error), icon=":material/help:")
+            st.warning(plain(in_page_words(error)), icon=":material/help:")
         show_answers(run_set, asking=True)
         st.stop()
     show_answers(run_set, asking=bool(run_set.questions))
@@ -52,7 +52,7 @@ else:
                 more = f" (The notes list {len(comparison.problems) - 1} more.)" * (
                     len(comparison.problems) > 1
                 )
-                st.warning(plain(comparison.problems[0] + more), icon=":material/warning:")
+                st.warning(plain(in_page_words(comparison.problems[0]) + more), icon=":material/warning:")
             if fresh and can_launch() and not (jobs and jobs[0].state == "running"):
                 if jobs and jobs[0].error:
                     show_error(jobs[0].error)

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import zipfile
 from contextlib import nullcontext
+from dataclasses import replace
 
 import pptx
 import pytest
@@ -43,6 +44,13 @@ def full_board(film):
     )
     boards().edit_pin(board.id, board.pins[0].id, note="Ask about \x07seed 2 & <b>")
     return board
+
+
+def test_views_of_one_result_show_their_note_once(tmp_path):
+    noted = chart(notes=["Two runs were left out."])
+    board_of(*(replace(noted, headline=said) for said in ("A wins.", "A wins.", "Of another result.")))
+    page = write_report(out=tmp_path / "r.html").path.read_text()
+    assert page.count("<li>Two runs were left out.") == 2
 
 
 def test_paths_are_left_out_wherever_they_hide_unless_asked_for(command, tmp_path):

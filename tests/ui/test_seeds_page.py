@@ -57,6 +57,13 @@ def test_a_new_run_and_a_changed_option_show_at_the_next_redraw(runs):
     assert "cannot tell" in lead(run(page))
 
 
+def test_the_page_scales_as_compare_does(runs, monkeypatch):
+    shown = []
+    monkeypatch.setattr("rollscope.ui.seeds.views.show_views", shown.append)
+    open_page(runs)
+    assert shown[0].groups == compare(runs).groups and shown[0].groups[1]["estimate"] == 101
+
+
 def test_a_single_run_is_offered_in_the_singular(tmp_path, home):
     run = monitor(tmp_path / "ppo" / "seed0", [0, 1], env="CartPole-v1").parent
     shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_1/CartPole-v1.zip", run)

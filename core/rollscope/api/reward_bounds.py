@@ -48,9 +48,10 @@ class Bounds(Displayed):
         if len(rows) == 1:
             return f"Under {name}, {by_bound['name']} has a {bound} of {number_text(by_bound['var'])}."
         if (close := self._columns[0].close_to_best()) is not None:
+            mean = "its mean" if by_mean is by_bound else f"the mean of {by_mean['name']}"
             return (
                 f"Under {name}, {by_bound['name']} has the best {bound}, but these episodes cannot tell "
-                f"the mean of {by_mean['name']} from that of {close}."
+                f"{mean} from that of {close}."
             )
         if by_mean is by_bound:
             return f"Under {name}, {by_mean['name']} has both the best mean and the best {bound}."

@@ -111,6 +111,12 @@ class Document:
         """Whether a section's headline has yet to be said. Views of one result share theirs."""
         return all(self.sections[place].headline != other.headline for other in self.sections[:place])
 
+    def new_notes(self, place: int) -> list[str]:
+        """Those of a section's notes that no earlier view of the same result has shown."""
+        own = self.sections[place]
+        kin = [other for other in self.sections[:place] if own.headline and other.headline == own.headline]
+        return [note for note in own.notes if all(note not in other.notes for other in kin)]
+
 
 def read_board(
     board: Board, *, keep_paths: bool = False, only: str | None = None, unfinished: str = UNFINISHED

@@ -70,7 +70,7 @@ def write_powerpoint(document: Document, path: Path, stills: Stills, progress: P
     _text(cover, document.byline, _Box(6.3, 0.4, 1.2, 10.9), 14, _ACCENT)
     for done, section in enumerate(document.sections):
         progress(done, len(document.sections))
-        _add_section(deck, section, stills)
+        _add_section(deck, section, document.new_notes(done), stills)
     if missing := [*document.unreadable, *document.remarks]:
         slide = _slide(deck, "Not included", _Box(0.35, 0.65), 28)
         _text(slide, "\n".join(f"• {remark}" for remark in missing), _Box(1.2, 5.8), 16, _FAINT)
@@ -78,10 +78,10 @@ def write_powerpoint(document: Document, path: Path, stills: Stills, progress: P
     deck.save(str(path))
 
 
-def _add_section(deck: Any, section: Section, stills: Stills) -> None:
+def _add_section(deck: Any, section: Section, notes: list[str], stills: Stills) -> None:
     slide = _slide(deck, section.title, _Box(0.35, 0.65), 28)
     slide.notes_slide.notes_text_frame.text = _CONTROL.sub("", section.protocol_text())
-    caveats = [*section.film_errors, *section.notes]
+    caveats = [*section.film_errors, *notes]
     more = f" ({counted(len(caveats) - 1, 'more note')} under this slide.)" if len(caveats) > 1 else ""
     caveat = textwrap.shorten(caveats[0], 190, placeholder="…") + more if caveats else ""
     _text(slide, "\n".join(filter(None, [section.protocol_line, caveat])), _Box(6.78, 0.55), 11, _FAINT)

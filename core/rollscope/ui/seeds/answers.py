@@ -1,5 +1,6 @@
 """Where the user says what the names of folders, files and columns mean. Answers are kept for those paths."""
 
+import re
 from typing import Any, get_args
 
 import streamlit as st
@@ -11,6 +12,13 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown
 
 _TITLE = "Names and columns"
+_NAMES_ARE, _LAYOUT = "Unfamiliar names are", "Layout of each run's path"
+
+
+def in_page_words(question: object) -> str:
+    """With the form's fields in place of the command line's flags."""
+    text = re.sub(r"--column (\w+)=", lambda role: f"“{role[1].capitalize()} column”: ", str(question))
+    return text.replace("--names-are", f"“{_NAMES_ARE}”").replace("--layout", f"“{_LAYOUT}”:")
 
 
 def show_answers(run_set: RunSet, *, asking: bool) -> None:
@@ -19,12 +27,12 @@ def show_answers(run_set: RunSet, *, asking: bool) -> None:
         return
     kept = run_set.answers
     own = f"seeds.answers.{digest([list(map(str, run_set.paths)), repr(kept)])}"
-    title = _TITLE if kept == Answers() else f"{_TITLE}, as you set them"
+    title = _TITLE if kept == Answers() else f"{_TITLE} (set)"
     box = st.expander(_TITLE, expanded=True) if asking else st.sidebar.expander(title)
     with box, st.form(own, border=False):
         meanings: tuple[Any, ...] = (None, *get_args(Meaning))
         names_are = st.radio(
-            "Unfamiliar names are",
+            _NAMES_ARE,
             meanings,
             meanings.index(kept.names_are),
             format_func=lambda meaning: (meaning or "not known").capitalize(),
@@ -32,7 +40,7 @@ def show_answers(run_set: RunSet, *, asking: bool) -> None:
             help="The names of folders, files or columns of scores.",
         )
         layout = st.text_input(
-            "Layout of each run's path",
+            _LAYOUT,
             kept.layout or "",
             placeholder="{task}/{algorithm}_seed{seed}_*",
             help="The end of the path. A star stands for any text within a name.",

@@ -37,7 +37,13 @@ _SWITCHES = {
     "include_unfinished": "Score crashed and unfinished runs",
     "pool": "Pool different hyperparameters",
 }
-_SCALES = {"min-max": "Min-max", "none": "None", "baseline": "A baseline", "reference": "Reference scores"}
+_SCALES = {
+    "auto": "Where scales differ",
+    "min-max": "Min-max",
+    "none": "None",
+    "baseline": "A baseline",
+    "reference": "Reference scores",
+}
 
 
 def preselect(folder: Path) -> None:

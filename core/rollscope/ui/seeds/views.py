@@ -141,9 +141,11 @@ def _hyperparameters(comparison: Comparison) -> None:
 
 def _notes(comparison: Comparison) -> None:
     left_out = sum(run.left_out is not None for run in comparison._analysis.runs)
-    label = f"{counted(left_out, 'run')} left out" if left_out else f"Notes ({len(comparison.notes)})"
-    with st.popover(label, icon=":material/info:", disabled=not comparison.notes):
-        show_notes(comparison.notes)
+    # The first problem stands beneath the headline.
+    notes = [note for note in comparison.notes if note not in comparison.problems[:1]]
+    label = f"{counted(left_out, 'run')} left out" if left_out else f"Notes ({len(notes)})"
+    with st.popover(label, icon=":material/info:", disabled=not notes):
+        show_notes(notes)
 
 
 def _exports(comparison: Comparison) -> None:
