@@ -99,7 +99,7 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     page.get_by_role("button", name="With options").click()
     expect(page.locator(".st-key-policies")).to_contain_text("The folder published")
     launch(page)
-    expect(headline(page)).to_contain_text("scores 500 (in all 20 episodes) on CartPole-v1")
+    expect(headline(page)).to_contain_text(re.compile(r"scores 500 .* 20 episodes\) on CartPole-v1"))
     # The player moves to the median episode when the job ends.
     expect(page.get_by_test_id("stProgress")).to_have_count(0)
     settle(page)
@@ -109,6 +109,25 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     expect(page.get_by_text("matches").first).to_be_visible()
     expect(page.locator(".player figcaption")).to_contain_text("zoo-sac")
     wait_until_playing(page)
+
+
+@pytest.mark.slow
+def test_a_question_from_the_library_is_answered_with_one_click(app, page, corpus, tmp_path):
+    shutil.copytree(corpus / "wild/tianshou/log/Pendulum-v1/td3", tmp_path / "Pendulum-v1")
+    add_folder(page, app, tmp_path / "Pendulum-v1")
+    page.get_by_role("button", name="Roll out 1 checkpoint").click()
+    page.get_by_role("button", name="clip(bound × tanh(y))").click()
+    expect(headline(page)).to_contain_text("scores -631 ")
+    choose(page, "policies", "policy.pth")
+    page.get_by_text("How the weights are read").click()
+    settle(page)
+    # Not by `choose`, whose Escape empties a box that may be empty.
+    page.locator(".st-key-action_scale input").click()
+    page.keyboard.type("env")
+    page.get_by_role("option", name="To the env's bounds").click()
+    expect(page.get_by_text("In use: action scale bounds")).to_be_visible()
+    launch(page)
+    expect(headline(page)).to_contain_text("scores -601 ")
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_names_stay_text_in_pages_charts_and_exports(page, tmp_path):
         expect(page.get_by_test_id("stToast")).to_contain_text("Pinned")
         page.goto(f"{server.address}/report")
         slide = page.frame_locator("[data-testid=stMain] iframe").first.locator("body")
-        expect(slide).to_contain_text("leads 3 policies")
+        expect(slide).to_contain_text("20 paired episodes")
         assert any(name in shown_text(slide) for name in NAMES)
         expect(slide.locator("i, img[src='x']")).to_have_count(0)
         expect_only_text(page)

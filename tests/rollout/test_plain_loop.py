@@ -22,9 +22,9 @@ from rollscope.workspace.plain_loops import CheckedChunks
 
 MODULE = "tests.rollout.unruly_envs"
 slow = pytest.mark.slow
-LOOP = f"""
-import json, sys, {MODULE} as envs
-env, returns = getattr(envs, sys.argv[1])(), []
+LOOP = """
+import json, pkgutil, sys
+env, returns = pkgutil.resolve_name(sys.argv[1])(), []
 for seed in range(int(sys.argv[2]), int(sys.argv[3])):
     env.reset(seed=seed)
     total, done = 0.0, False
@@ -42,8 +42,8 @@ def _imported(monkeypatch):
     user_code.import_modules([MODULE])
 
 
-def plain_loop(name, episodes, seed=0):
-    command = [sys.executable, "-c", LOOP, name, str(seed), str(seed + episodes)]
+def plain_loop(name, episodes, seed=0, module=MODULE):
+    command = [sys.executable, "-c", LOOP, f"{module}:{name}", str(seed), str(seed + episodes)]
     return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
 
 
@@ -89,6 +89,20 @@ def test_any_workers_and_any_extension_give_the_plain_loop(name):
     assert EnvHabits.of(rolled(name, 1, seed=2)._record.spec).side_by_side == (
         name in ("Tidy", "EarnedCurriculumOfModule")
     )
+
+
+@slow
+@pytest.mark.parametrize("name", ["Ball", "TidyBall"])
+def test_an_env_on_pybullets_default_client_gives_the_plain_loop(name):
+    pytest.importorskip("pybullet")
+    module = "tests.rollout.bullet_envs"
+    expected = plain_loop(name, 12, module=module)
+    assert len(set(expected)) == 12
+    for episodes in (5, 12):
+        (rollout,) = rollscope.roll_out(
+            "noop", env=f"{module}:{name}", imports=[module], episodes=episodes, workers=2
+        )
+        assert rollout.returns == pytest.approx(expected[:episodes])
 
 
 @slow

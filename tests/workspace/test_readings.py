@@ -94,6 +94,14 @@ def test_an_open_reading_is_asked_and_the_pick_is_remembered_until_auto(corpus, 
     assert rolled("--reading", "auto")[0] == 1
 
 
+def test_a_run_is_asked_about_once_and_its_reading_is_told_once(corpus, tmp_path, command):
+    (run := tmp_path / "Pendulum-v1").mkdir()
+    for step in (100, 200):
+        shutil.copyfile(corpus / "wild/tianshou/log/Pendulum-v1/td3/policy.pth", run / f"policy_{step}.pth")
+    assert command("rollout", run)[1].count("--reading relu,tanh,twice") == 1
+    assert command("rollout", run, "--reading", "relu,tanh,twice")[1].count("relu layers") == 1
+
+
 def test_a_tensor_on_the_way_to_the_actions_is_never_ignored(tmp_path):
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)).state_dict()

@@ -63,7 +63,7 @@ def chart_row(rollout: "Rollout") -> PolicyReturns:
     return PolicyReturns(
         id=rollout.id,
         name=rollout.name,
-        series=record.algorithm or rollout.policy,
+        series=record.algorithm or rollout.name.partition(" · ")[0],
         run=record.run,
         step=record.step,
         seeds=rollout.seeds,

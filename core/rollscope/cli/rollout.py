@@ -108,7 +108,7 @@ def rollout_json(rollout: "Rollout") -> dict[str, Any]:
 def rollouts_text(results: "Rollouts") -> str:
     from rollscope.figures.numbers import number_text
 
-    rows, remarks = [], []
+    rows, remarks = [], dict[str, list[str]]()
     for rollout in results:
         mean, proof = rollout.mean, rollout.proof
         if mean is not None:
@@ -120,13 +120,13 @@ def rollouts_text(results: "Rollouts") -> str:
                     *(number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"),
                 )
             )
+        refusal = rollout.error and f"No score: {rollout.error}"
         differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
-        lines = [
-            *rollout.notes,
-            *differs,
-            *(f"No score: {rollout.error}".splitlines() if rollout.error else []),
-        ]
-        if lines:
-            remarks.append("\n  ".join([rollout.name, *lines]))
+        for remark in [*rollout.notes, *filter(None, ["\n".join(differs), refusal])]:
+            remarks.setdefault(remark, []).append(rollout.name)
+    sections: dict[str, list[str]] = {}
+    for remark, names in remarks.items():
+        sections.setdefault(", ".join(names), []).extend(remark.splitlines())
+    below = ["\n  ".join([names, *lines]) for names, lines in sections.items()]
     columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]
-    return "\n\n".join([*([table_text(columns, rows)] if rows else []), *remarks])
+    return "\n\n".join([*([table_text(columns, rows)] if rows else []), *below])

@@ -72,7 +72,7 @@ class Alternative:
 
 
 class QuestionError(UsageError):
-    """The files do not settle how to run a checkpoint. The message names the flags that do."""
+    """The files do not settle how to run a checkpoint. The flags that do follow the message's first line."""
 
     def __init__(self, message: str, answers: Sequence[Alternative] = ()) -> None:
         super().__init__(message)

@@ -29,6 +29,7 @@ class _Scanner:
         self._cache = cache
         self._listing = lru_cache(maxsize=None)(list_folder)
         self._stamp = lru_cache(maxsize=None)(self._stamp_folder)
+        self._items_in = lru_cache(maxsize=None)(lambda path: self._items(self._listing(path)))
 
     def scan(self, paths: list[Path]) -> Iterator[Item]:
         for path in paths:
@@ -36,7 +37,7 @@ class _Scanner:
                 for folder in walk([path], listing=self._listing):
                     yield from self._items(folder)
                 continue
-            for item in self._items(self._listing(path.parent)):
+            for item in self._items_in(path.parent):
                 # A TensorFlow checkpoint is several files, and any of them names it.
                 if item.path == str(path) or Path(item.path).with_suffix("") == path.with_suffix("") == path:
                     yield item

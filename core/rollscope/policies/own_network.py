@@ -1,6 +1,7 @@
 """Runs bare weights in a `torch.nn.Module` of the user's own, named with `--import`."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -40,13 +41,16 @@ class OwnNetworkPolicy:
                 "an env, or the observations and the actions."
             ) from error
         self._module.eval()
+        self._has_spread = any(re.search("(?i)std|sig", name) for name in weights)
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
-        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            # Any noise of its own must not depend on what ran before.
-            torch.default_generator.manual_seed(0)
-            result = self._module(_as_tensors(step.observations, self._observations))
-        outputs = np.asarray(result[0] if isinstance(result, tuple) else result)
+        outputs = self._outputs(step.observations, seed=0)
+        again = self._outputs(step.observations, seed=1) if step.starts.any() else outputs
+        if not np.array_equal(outputs, again, equal_nan=True):
+            raise UsageError(
+                f"{self._reference} samples in `forward`, so its actions would be neither greedy nor "
+                "repeatable. Give a subclass whose `forward` returns the greedy action, or the logits."
+            )
         if isinstance(self._actions, spaces.Discrete) and outputs.shape[1:] == (self._actions.n,):
             outputs = distributions.categorical(outputs, step)[0]
         elif outputs.size != len(step.rngs) * np.prod(self._actions.shape or ()):
@@ -56,6 +60,19 @@ class OwnNetworkPolicy:
                 "per action, for each."
             )
         return PolicyOutput(actions=distributions.inside(outputs, self._actions))
+
+    def _outputs(self, observations: Any, seed: int) -> Array:
+        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            result = self._module(_as_tensors(observations, self._observations))
+        first, *others = result if isinstance(result, tuple) else (result,)
+        is_pair = len(others) == 1 and getattr(others[0], "shape", ())[-1:] == np.shape(first)[-1:]
+        if is_pair and self._has_spread and isinstance(self._actions, spaces.Box):
+            raise UsageError(
+                f"{self._reference} seems to return a mean and a spread, which does not say whether the mean "
+                "is squashed or scaled. Give a subclass whose `forward` returns the action alone."
+            )
+        return np.asarray(first)
 
 
 def _constructor_arguments(kind: Any, observations: Space, actions: Space) -> tuple[Any, ...]:

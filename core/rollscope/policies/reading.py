@@ -107,15 +107,14 @@ class Reading:
         return replace(self, **other.parts())
 
     def describe(self) -> str:
-        """Such as `relu, bound × tanh(y)`."""
-        words = [self.activation, self._formula()]
+        """Such as `relu layers, action = bound × tanh(y)`, where `y` is the last layer's output."""
+        formula = self._formula()
+        words = [self.activation and f"{self.activation} layers", formula and f"action = {formula}"]
         words += [
             _WORDS.get(str(one)) for one in (self.outputs, self.norm_order, self.pixels, self.scaler) if one
         ]
         if self.scaler == "scaled":
-            words.append(
-                f"the saved scaler, clipped at {self.obs_clip:g}" if self.obs_clip else "the saved scaler"
-            )
+            words.append(f"the saved scaler{f' clipped at {self.obs_clip:g}' if self.obs_clip else ''}")
         return ", ".join(filter(None, words)) or "no activation"
 
     def _formula(self) -> str | None:

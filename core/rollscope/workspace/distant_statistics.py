@@ -41,7 +41,8 @@ def plan_with_checked_statistics(
     returns = [float(episode.true_return or 0) for episode in episodes]
     trial = f"{sum(returns) / _EPISODES:,.1f} in a trial, against {log.returns.mean():,.1f} in {log.source}"
     if judge_agreement(returns, log.returns) != "matches":
-        raise QuestionError(f"{question} With them it scored {trial}.", question.answers)
+        cause, _, flags = str(question).partition("\n")
+        raise QuestionError(f"{cause} With them it scored {trial}.\n{flags}", question.answers)
     plan = plan_agent(item, answer)
     note = (
         f"This checkpoint has no normalisation statistics of its own, so it borrowed "

@@ -33,8 +33,8 @@ _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
 @dataclass(frozen=True, kw_only=True)
 class Score:
     reading: str
-    mean: float
-    episodes: int
+    returns: Sequence[float]
+    """From the trial's seeds, in their order. Readings in doubt played more of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,12 @@ class Outcome:
     logged: LoggedLevel | None = None
     normalised_score: float | None = None
     """Set if observations seem to have been normalised: the score with statistics estimated from play."""
+
+
+def shared_means(scores: Sequence[Score]) -> dict[str, float]:
+    """By reading, on the seeds that all of these played."""
+    count = min(len(score.returns) for score in scores)
+    return {score.reading: float(np.mean(score.returns[:count])) for score in scores}
 
 
 def with_reading(policy: PolicySpec, reading: Reading) -> PolicySpec:
@@ -92,9 +98,7 @@ class Trial:
             decision = entries[0], "expected"  # So short a game cannot show that a network has learned.
         elif len(candidates) == 1:
             decision = entries[0], "only"
-        scores = [
-            Score(reading=one.reading.name, mean=one.mean, episodes=len(one.returns)) for one in entries
-        ]
+        scores = [Score(reading=one.reading.name, returns=one.returns.tolist()) for one in entries]
         outcome = Outcome(
             reading=decision[0].reading.name if decision else None,
             settled=decision[1] if decision else None,

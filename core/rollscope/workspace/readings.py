@@ -22,7 +22,7 @@ from rollscope.formats.scan import scan_paths
 from rollscope.policies.reading import Reading
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 from rollscope.workspace.reading_store import ReadingStore, StoredTrial
-from rollscope.workspace.reading_trial import Outcome, Score, Trial, with_reading
+from rollscope.workspace.reading_trial import Outcome, Trial, shared_means, with_reading
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
 _TRIAL_VERSION = 1
@@ -120,7 +120,7 @@ class ReadingSettler:
         elif network.head == "plain" and reading.outputs is None:
             raise QuestionError(
                 f"The outputs of {self._path.name} may be logits or action values, which are sampled "
-                "differently. Give --outputs logits or --outputs values, or run it with greedy actions.",
+                "differently.\nGive --outputs logits or --outputs values, or run it with greedy actions.",
                 [
                     Alternative(label=f"As {word}", overrides=replace(self._overrides, outputs=word))
                     for word in ("logits", "values")
@@ -205,10 +205,10 @@ class ReadingSettler:
         return next((one for one in reversed(ranked) if self._is_same_training(Path(one.path))), own)
 
     def _why(self, subject: Path, outcome: Outcome, said: Reading) -> str:
-        own = next(score for score in outcome.scores if score.reading == outcome.reading)
-        rival = max((one for one in outcome.scores if one is not own), key=_mean, default=None)
-        trial = "a trial" if subject == self._path else f"a trial of {subject.name}"
-        scores = f"{_number(own.mean)}{f' against {_number(rival.mean)} for the best other' if rival else ''}"
+        """The same words for every checkpoint that one trial speaks for, so that they are shown once."""
+        means, trial = shared_means(outcome.scores), f"a trial of {subject.name}"
+        scores = f"it scored {_number(means.pop(str(outcome.reading)))}"
+        scores += f", and the best other reading {_number(max(means.values()))}" if means else ""
         weights = self._weights if subject == self._path else open_bare_weights(subject, self._overrides)
         grounds = "it was asked for" if said.activation else weights.grounds
         match outcome.settled:
@@ -220,44 +220,46 @@ class ReadingSettler:
                 logged = f"{_number(outcome.logged.mean)} in {outcome.logged.source}"
                 return f"because in {trial} that matches the {logged} ({scores})"
             case "expected":
-                return f"because {grounds or 'that is usual'}, and {trial} bears it out ({scores})"
+                return f"because {grounds or 'that is usual'}, and {trial} allows it ({scores})"
         return f"because that is clearly the trained one in {trial} ({scores})"
 
     def _question(self, subject: Path, outcome: Outcome) -> QuestionError:
-        best = sorted(outcome.scores, key=_mean, reverse=True)[:_BEST_OFFERED]
-        path, shown = (
-            short_path(self._path),
-            list(dict.fromkeys([*outcome.scores[:_LIKELIEST_OFFERED], *best])),
-        )
+        """The same words for every checkpoint of the run, too."""
+        means = shared_means(outcome.scores)
+        best = sorted(means, key=lambda name: -means[name])[:_BEST_OFFERED]
+        weights, trial = f"The weights in {short_path(subject.parent)}", f"a trial of {subject.name}"
         if outcome.normalised_score is not None:
             return QuestionError(
-                f"{path} seems to have been trained on normalised observations, and its statistics were not "
-                f"saved with it. In a trial it scored {_number(best[0].mean)} on raw observations, and "
-                f"{_number(outcome.normalised_score)} with statistics estimated from its own play. Give the "
-                "real ones with --statistics FILE, or run it on raw observations with --statistics none.",
+                f"{weights} seem to have been trained on normalised observations, and no statistics were "
+                f"saved with them: {trial} scored {_number(means[best[0]])} on raw observations, and "
+                f"{_number(outcome.normalised_score)} with statistics estimated from its own play.\nGive the "
+                "real ones with --statistics FILE, or run on raw observations with --statistics none.",
                 [
                     Alternative(
                         label="On raw observations", overrides=replace(self._overrides, statistics="none")
                     )
                 ],
             )
+        shown = {name: _parse(name) for name in [*list(means)[:_LIKELIEST_OFFERED], *best]}
+        scale_alike = len({(one.scaler, one.obs_clip) for one in shown.values()}) == 1
         answers = [
             Alternative(
-                label=_parse(score.reading).describe(),
-                overrides=replace(self._overrides, reading=score.reading),
-                trial_score=score.mean,
+                label=(replace(reading, scaler=None) if scale_alike else reading).describe(),
+                overrides=replace(self._overrides, reading=name),
+                trial_score=means[name],
             )
-            for score in shown
+            for name, reading in shown.items()
         ]
+        width = max(len(one.label) for one in answers)
         rows = [
-            f"  {_number(score.mean):>8}  --reading {score.reading:<28}{one.label}"
-            for score, one in zip(shown, answers, strict=True)
+            f"{_number(one.trial_score or 0):>8}  {one.label:<{width}}  --reading {one.overrides.reading}"
+            for one in answers
         ]
         logged = f" Its log says {_number(outcome.logged.mean)}." if outcome.logged else ""
-        trial = "a trial" if subject == self._path else f"a trial of {subject.name}"
+        legend = " The last layer's output is y." if isinstance(self._actions, spaces.Box) else ""
         opening = (
-            f"{path} holds bare weights, and {trial} does not show how they were run in training.{logged} "
-            "Pick the reading that your code uses, which need not score best. It is kept for this run."
+            f"{weights} do not say how they were run in training, and {trial} does not show it.{logged} "
+            f"Pick what your code does, which need not score best. It is remembered for this run.{legend}"
         )
         return QuestionError("\n".join([opening, *rows]), answers)
 
@@ -265,10 +267,6 @@ class ReadingSettler:
 def _series(path: Path) -> list[str]:
     """The words that the checkpoints of one run share, as `agent_200.pt` and `best_agent.pt` do."""
     return re.findall(r"[^\W_]+", _MOMENT.sub("", path.stem.lower()))
-
-
-def _mean(score: Score) -> float:
-    return score.mean
 
 
 def _role(item: Item) -> object:

@@ -203,7 +203,9 @@ def test_a_guessed_env_is_noted(trained_on, name, source, tmp_path):
 
 def test_an_ambiguous_env_is_asked_for(tmp_path):
     save_ppo(tmp_path / "agent.zip", "Walker2d-v5")
-    with pytest.raises(UsageError, match=r"These fit: HalfCheetah-v4, HalfCheetah-v5, Walker2d-v4.*--env"):
+    with pytest.raises(
+        UsageError, match=r"These fit: HalfCheetah-v4, HalfCheetah-v5, Walker2d-v4.*\n.*--env"
+    ):
         plan(tmp_path)
 
 

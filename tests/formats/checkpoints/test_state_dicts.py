@@ -14,7 +14,8 @@ import rollscope
 from rollscope import user_code
 from rollscope.envs.fitting import view_of
 from rollscope.errors import MismatchError, UsageError
-from rollscope.formats.checkpoints.bare_weights import likeliest
+from rollscope.formats.checkpoints import state_dicts
+from rollscope.formats.checkpoints.bare_weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import agent_facts
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
 from rollscope.formats.plan import Overrides
@@ -171,6 +172,35 @@ def test_a_network_that_cannot_be_guessed_runs_as_the_users_class(arguments, own
         plan(path, network=f"{name}:Net")
     user_code.import_modules([name])
     assert play(plan(path, network=f"{name}:Net"), max_steps=100)[0].true_return == 100
+
+
+@pytest.mark.parametrize("result", ["mean, self.log_std", "torch.normal(mean, self.log_std.exp()).tanh()"])
+def test_a_class_that_returns_no_greedy_action_gets_no_score(result, own_module, tmp_path):
+    name = own_module(f"""
+        import torch
+
+        class Actor(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.mu, self.log_std = torch.nn.Linear(3, 1), torch.nn.Parameter(torch.zeros(1))
+
+            def forward(self, states):
+                mean = self.mu(states)
+                return {result}
+    """)
+    torch.save(weights({"log_std": torch.zeros(1)}, mu=nn.Linear(3, 1)), path := tmp_path / "Pendulum-v1.pt")
+    with pytest.raises(UsageError, match=f"{name}:Actor"):
+        play(plan(path, network=f"{name}:Actor"))
+
+
+def test_naming_each_file_of_a_folder_reads_each_once(tmp_path, monkeypatch):
+    paths, read = [tmp_path / f"agent_{step}.pt" for step in (100, 200, 300)], []
+    for path in paths:
+        torch.save(weights(fc=nn.Linear(4, 2)), path)
+    monkeypatch.setattr(state_dicts, "read_layers", lambda path: read.append(path) or read_layers(path))
+    assert all(scan_paths([path]) for path in paths) and sorted(read) == paths
+    torch.save(weights(fc=nn.Linear(70, 2)), paths[0])
+    assert "70 inputs" in item_at(paths[0]).problem
 
 
 def test_tensors_that_are_no_network_are_not_listed(tmp_path):

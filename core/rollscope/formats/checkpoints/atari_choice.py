@@ -68,7 +68,7 @@ def _with_trained_skip(path: Path, traces: Traces, game: EnvSpec, overrides: Ove
         return replace(game, kwargs={**game.kwargs, "frameskip": 1})
     raise QuestionError(
         f"{path} was trained with make_atari_env on {game.id}, and does not say whether the game's own frame "
-        """skip was left on. Give --env-kwargs '{"frameskip": 4}' if it was, for 16 frames an action, or """
+        """skip was left on.\nGive --env-kwargs '{"frameskip": 4}' if it was, for 16 frames an action, or """
         """'{"frameskip": 1}' for 4.""",
         [
             Alternative(

@@ -26,7 +26,7 @@ from rollscope.policies.reading import ActionRange, Reading
 Trainer = Literal["Tianshou", "d3rlpy", "skrl", "CleanRL", "Stable-Baselines3"]
 _TRAINERS: Mapping[Trainer, str] = {
     "Tianshou": r"(^|\.)(preprocess|actor|model)\.model\.model\.\d",
-    "d3rlpy": r"_encoder\._layers\.",
+    "d3rlpy": r"_encoder\._(layers|fcs)\.",
     "skrl": r"_container\.\d",
     "CleanRL": r"^(actor_mean|network)\.0\.",
     "Stable-Baselines3": r"^(mlp_extractor\.policy_net|q_net\.q_net|actor\.(latent_pi|mu))\.\d*\.?weight",

@@ -58,7 +58,11 @@ class EnvChooser:
         elif trained_on is not None:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
-            env_id, source, guessed = self._guess(overrides), "the spaces that it was saved with", True
+            env_id, source, guessed = (
+                self._guess(overrides),
+                "its path and the spaces that it was saved with",
+                True,
+            )
 
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
@@ -68,7 +72,7 @@ class EnvChooser:
         spec, more = self._view(env_id, overrides)
         if overrides.env is None and (difference := successor_difference(env_id)):
             raise QuestionError(
-                f"{self._item.path} was trained on {env_id}, which is retired. {spec.id} {difference}. "
+                f"{self._item.path} was trained on {env_id}, which is retired. {spec.id} {difference}.\n"
                 f"To score it there, give --env {spec.id}.",
                 [_on(spec.id, overrides)],
             )
@@ -117,7 +121,7 @@ class EnvChooser:
         options = f"These fit: {', '.join(offered)}." if offered else "No installed env is known to fit."
         raise QuestionError(
             f"{self._item.path} does not say which env it was trained on. It observes {observations} and "
-            f"acts in {actions}. {options} Choose the env with --env, and name its module with --import "
+            f"acts in {actions}. {options}\nChoose the env with --env, and name its module with --import "
             "if it is your own.",
             [_on(name, overrides) for name in offered],
         )
@@ -224,6 +228,8 @@ class EnvChooser:
         observations, actions = self._agent.describe_spaces()
         wrapped = f" with {', '.join(wrapper.name for wrapper in spec.wrappers)}" if spec.wrappers else ""
         advice = "Choose the env that it was trained on."
+        if self._item.format == "state-dict":
+            advice += " If this is it, give the network's class with --import MODULE --network MODULE:Class."
         wanted, given = self._agent.observation_space, view.observations.shape
         if wanted is not None and len(wanted.shape or ()) == len(given or ()) == 1:
             count, remainder = divmod(spaces.flatdim(wanted), spaces.flatdim(view.observations))

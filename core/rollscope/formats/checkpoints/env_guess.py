@@ -20,7 +20,7 @@ def family(env_id: str) -> str:
 
 def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> list[EnvSpec]:
     """Those of the fitting envs that the evidence leaves; just one where the choice changes no score."""
-    in_path = re.sub(r"[^a-z0-9]", "", "".join(path.parts[-3:]).lower())
+    in_path = re.sub(r"[^a-z0-9]", "", "".join(path.parts[-4:]).lower())
     named = [spec for spec in fitting if family(spec.id).lower() in in_path]
     # `LunarLanderContinuous` in a path holds `LunarLander` too.
     names = {family(spec.id) for spec in named}

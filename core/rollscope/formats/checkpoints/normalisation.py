@@ -210,12 +210,12 @@ class _Chooser:
 
     def _question(self, cause: str) -> QuestionError:
         give = f"--statistics {self._found[0].path}" if self._found else "--statistics FILE"
-        wrapper = (
-            "" if self._found else " A wrapper with fixed scaling goes under env_wrapper in a config.yml."
-        )
+        fix = "" if self._found else " If you have them, put their file beside it."
+        if not self._found and self._agent.traces and not self._agent.normalised:
+            fix += " A wrapper with fixed scaling goes under env_wrapper in a config.yml."
         return QuestionError(
-            f"{self._item.path} {cause} Give statistics with {give}, or run it on raw observations with "
-            f"--statistics none.{wrapper if self._agent.traces and not self._agent.normalised else ''}",
+            f"{self._item.path} {cause}{fix}\nGive statistics with {give}, or run it on raw observations "
+            "with --statistics none.",
             (*self._others, self._raw),
         )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -105,6 +106,13 @@ def _list_by_content(file: BinaryIO, path: Path, is_tensors: bool) -> Listing | 
 
 
 def _list_tensors(path: Path) -> Listing | None:
+    """Each edition once: a folder is listed anew for each of its files that is named, or tried."""
+    status = path.stat()
+    return _list_edition(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=4096)
+def _list_edition(path: Path, _stamp: tuple[int, ...]) -> Listing | None:
     from rollscope.formats.checkpoints.state_dicts import list_state_dict
 
     return list_state_dict(path)

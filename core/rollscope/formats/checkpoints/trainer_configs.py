@@ -45,6 +45,8 @@ def trainer_settings(path: Path, own_values: Values, first_layer: str) -> Traine
     for source, values in _configs(path, own_values):
         if "config/type" in values and "_encoder._layers." in first_layer:
             return _d3rlpy(values, source)
+        if "algorithm" in values and "_encoder._fcs." in first_layer:
+            return _d3rlpy(_from_first_version(values), source)
         reading = (
             _skrl(values) if "models/policy/output" in values else Reading(activation=_activation(values))
         )
@@ -122,6 +124,9 @@ def _d3rlpy(values: Values, source: str) -> TrainerSettings:
             centre, width = settings["observation_scaler/mean"], settings["observation_scaler/std"]
         elif kind == "min_max":
             centre, width = _centre_and_half_width(settings, "observation_scaler")
+        elif kind == "zero_to_one":
+            centre = settings["observation_scaler/minimum"]
+            width = settings["observation_scaler/maximum"] - centre
         elif kind != "none":
             raise ValueError(f"{source} describes the observation scaler '{kind}', which cannot be applied")
         if kind != "none":
@@ -148,6 +153,18 @@ def _d3rlpy(values: Values, source: str) -> TrainerSettings:
         scaler=scaler,
         action_range=action_range,
     )
+
+
+def _from_first_version(values: Values) -> Values:
+    """d3rlpy 1's `params.json`, laid out as version 2's. Its `min_max` maps observations to [0, 1]."""
+    renamed: Values = {"observation_scaler/type": "none", "action_scaler/type": "none"}
+    for key, value in values.items():
+        renamed[re.sub("^scaler/", "observation_scaler/", key).removesuffix("/0")] = value
+    if renamed["observation_scaler/type"] == "min_max":
+        renamed["observation_scaler/type"] = "zero_to_one"
+    # As from `TD3PlusBC` to `td3_plus_bc`.
+    name = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", str(values["algorithm"])).lower()
+    return renamed | {"config/type": name}
 
 
 def _centre_and_half_width(settings: Values, scaler: str) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.questions import answers_to, is_question
+from rollscope.api.questions import Answer, answers_to, is_question
 from rollscope.api.rollout_results import Rollouts
 from rollscope.api.rollouts import answer_question
 from rollscope.figures.numbers import counted, number_text
@@ -18,12 +18,25 @@ from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.rollout_records import RolloutRecord
 
 _MOST_OPEN = 3
+_OPTION_LABELS = {
+    "linear": "None",
+    "bounds": "To the env's bounds",
+    "unscaled": "Unscaled",
+    "twice": "By the bound, twice",
+    "saved": "As saved",
+    "logits": "Logits",
+    "values": "Action values",
+    "before": "Before the activation",
+    "after": "After the activation",
+    "unit": "From 0 to 1",
+    "bytes": "From 0 to 255",
+}
 _WORDED_PARTS = {
     "activation": "Activation",
     "squash": "Output squashing",
     "action_scale": "Action scale",
-    "outputs": "Discrete outputs are",
-    "norm_order": "Norm layer, to the activation",
+    "outputs": "Discrete outputs",
+    "norm_order": "Layer or batch norm",
     "pixels": "Pixels",
 }
 _NUMBERED_PARTS = {"obs_clip": "Scaler's clip", "obs_epsilon": "Scaler's epsilon"}
@@ -33,24 +46,32 @@ def show_questions(job: JobRecord, results: Rollouts, show_job: Callable[[str], 
     """Checkpoints of one folder that have the same answers are asked about once."""
     groups: dict[str, list[RolloutRecord]] = {}
     for record in (rollout._record for rollout in results if is_question(rollout._record)):
-        answers = [answer.arguments for answer in answers_to(record)]
-        groups.setdefault(repr([record.policy.rpartition("/")[0], answers]), []).append(record)
+        offered = [answer.arguments for answer in answers_to(record)]
+        groups.setdefault(repr([record.policy.rpartition("/")[0], offered]), []).append(record)
+    most_open = 1 if results.by_env() else _MOST_OPEN
     for place, asked in enumerate(groups.values()):
-        first = asked[0]
+        first, answers = asked[0], answers_to(asked[0])
         others = f" and {counted(len(asked) - 1, 'other checkpoint')}" if len(asked) > 1 else ""
-        title = f"How is **{plain(first.name)}**{others} run?"
-        with st.expander(title, icon=":material/help:", expanded=place < _MOST_OPEN):
-            st.markdown(plain(str(first.error).splitlines()[0]))
-            for index, answer in enumerate(answers_to(first)):
-                with st.container(horizontal=True, vertical_alignment="center"):
-                    key = f"answer.{first.id}.{index}"
-                    picked = st.button(plain(answer.label), key=key, disabled=not can_launch(), width=340)
-                    if answer.trial_score is not None:
-                        st.caption(f"{plain(number_text(answer.trial_score))} in the trial")
-                if picked:
-                    with errors_shown(), st.spinner("Checking the policies…"):
-                        show_job(answer_question(job, asked, answer).id)
-                        st.rerun()
+        title = f"No score yet for **{plain(first.name)}**{others}"
+        with st.expander(title, icon=":material/help:", expanded=place < most_open):
+            # The lines after the first name flags. They are the only way out where there is no button.
+            st.markdown(plain(str(first.error).splitlines()[0] if answers else first.error))
+            with st.container(horizontal=True, gap="xsmall"):
+                picked = [
+                    answer
+                    for index, answer in enumerate(answers)
+                    if st.button(_label(answer), key=f"answer.{first.id}.{index}", disabled=not can_launch())
+                ]
+            for answer in picked:
+                with errors_shown(), st.spinner("Checking the policies…"):
+                    show_job(answer_question(job, asked, answer).id)
+                    st.rerun()
+
+
+def _label(answer: Answer) -> str:
+    if answer.trial_score is None:
+        return plain(answer.label)
+    return f"{plain(answer.label)} :gray[(trial: {plain(number_text(answer.trial_score))})]"
 
 
 def reading_inputs(policies: Sequence[str]) -> dict[str, Any]:
@@ -62,6 +83,7 @@ def reading_inputs(policies: Sequence[str]) -> dict[str, Any]:
                 label,
                 CHOICES[part],
                 index=None,
+                format_func=lambda option: _OPTION_LABELS.get(option, option),
                 key=tied(part, policies, None),
                 placeholder="From the evidence",
                 accept_new_options=part == "action_scale",
