@@ -117,14 +117,15 @@ class Judge:
 
     def _rules_out(self, winner: Entry, rival: Entry, is_well_founded: bool) -> bool:
         is_solved = (self.progress(winner) or 0) >= _SOLVED
+        same_network = winner.reading.activation == rival.reading.activation
         if rival.is_underpowered:
             # A network that was trained with too little force often plays better with all of it.
-            return is_solved and (self.progress(rival) or 0) < _HALF_TRAINED
+            enough = _HALF_TRAINED if same_network or rival.odds <= Odds.COMMON else _TRAINED
+            return is_solved and (self.progress(rival) or 0) < enough
         if not is_solved:
             return self.overwhelms(winner, rival) or (is_well_founded and rival.odds == Odds.RARE)
         if not self.is_trained(rival) or rival.odds > winner.odds:
             return True
-        same_network = winner.reading.activation == rival.reading.activation
         return same_network and winner.odds <= Odds.COMMON and self.beats(winner, rival)
 
     def _by_log(self, entries: Sequence[Entry]) -> Entry | None:
