@@ -17,7 +17,7 @@ import numpy as np
 from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.demo_generation import generate_demos
+from rollscope.demos.api import generate_demos
 from rollscope.episode import FRAME_SHAPE
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import write_demonstrations

@@ -12,15 +12,15 @@ import torch
 from stable_baselines3 import PPO, SAC
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollouts import find_rollout
-from rollscope.api.sweeps import compose
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.low_view import EPSILON_LOW, observe_subgoals
 from rollscope.envs.hierarchy.parts import body_class, env_id
 from rollscope.episode import Array, Episode
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL
+from rollscope.hierarchy.api import compose
 from rollscope.media.video import write_video
+from rollscope.rollouts.api import find_rollout
 
 HIGH = DEMO_FOLDER / "hierarchy/high/point-waypoints-high_s0"
 SWEEP_EPISODES = 100

@@ -18,12 +18,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.envs.fast.catalog import make_fast_batch
-from rollscope.formats.plan import Overrides, QuestionError
+from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
-from rollscope.rollout.engine import run_episodes
-from rollscope.workspace.planning import RolloutOptions, plan_checkpoint
-from rollscope.workspace.policy_loaders import load_policy
+from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.workspace.planning import plan_checkpoint
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "leaky_relu": nn.LeakyReLU, "silu": nn.SiLU}
 HEADS = ("tanh,bounds", "linear,unscaled", "linear,bounds", "tanh,unscaled", "tanh,twice")

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.reward_speed import save_untrained_net
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollouts import roll_out
+from rollscope.rollouts.api import roll_out
 
 CHAIN_BYTES, WEIGHTS = 84_000_000, 65
 ATARI_STEPS = 20_000

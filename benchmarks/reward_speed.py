@@ -15,7 +15,7 @@ from rollscope.rewards.options import FitOptions
 from rollscope.rewards.scoring import score_episode
 from rollscope.rewards.spec import RewardSpec, Transform
 from rollscope.stats.convergence import effective_sample_size
-from rollscope.workspace.worker_pool import WorkerPool
+from rollscope.workspace.workers.pool import WorkerPool
 
 # The published setting: 12 demonstrations, 64 features, and steps of 0.005.
 DEMONSTRATIONS, FEATURES, STEP_SIZE = 12, 64, 0.005

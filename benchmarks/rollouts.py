@@ -20,12 +20,12 @@ import torch
 from benchmarks._stock_evaluation import stock_rate
 from data.recipe import breakout
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollout_results import Rollout
-from rollscope.api.rollouts import roll_out
 from rollscope.envs.atari import is_atari
 from rollscope.envs.factory import make_base_env
 from rollscope.episode import Episode
 from rollscope.progress import no_progress
+from rollscope.rollouts.api import roll_out
+from rollscope.rollouts.results import Rollout
 from rollscope.specs import RolloutSpec
 
 WORKERS = 2
@@ -84,9 +84,9 @@ def our_rate(agent: Path, seconds: float) -> Ours:
                 break
             seed += episodes
             episodes = math.ceil(episodes * min(1.25 * seconds / took, 1 / took if took < 0.5 else math.inf))
-        assert rollout._record.spec is not None
+        assert rollout.record.spec is not None
         rate = sum(rollout.lengths) / took
-        return Ours(rate, start_up, episodes, took, rollout._record.spec, rollout.episode(seed))
+        return Ours(rate, start_up, episodes, took, rollout.record.spec, rollout.episode(seed))
 
 
 def best_stock_rate(

@@ -14,10 +14,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
+from rollscope.learning.run_folder import RunFolder
 from rollscope.progress import no_progress
-from rollscope.training.run_folder import RunFolder
+from rollscope.rollouts.api import roll_out
 
 ENV_ID = "Pendulum-v1"
 ALGORITHMS: dict[str, type[BaseAlgorithm]] = {"ppo": PPO, "sac": SAC, "td3": TD3}

@@ -8,9 +8,9 @@ import psutil
 from streamlit.testing.v1 import AppTest
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollouts import roll_out
 from rollscope.files import APP_FOLDER
 from rollscope.progress import Progress, no_progress
+from rollscope.rollouts.api import roll_out
 from rollscope.workspace.home import Workspace
 
 SIZES = (10_000, 100_000)

@@ -68,7 +68,7 @@ def measure_scans(root: Path) -> None:
 def measure_page(root: Path) -> None:
     from streamlit.testing.v1 import AppTest
 
-    from rollscope.api.catalog import add_folder
+    from rollscope.library.api import add_folder
 
     add_folder(root)
     page = AppTest.from_file(APP_FOLDER / "pages" / "library.py", default_timeout=60).run()

@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.demo_generation import DEMOS_JOB
-from rollscope.api.demo_views import facts
-from rollscope.api.exhibits.demos import Selection, verdict
+from rollscope.demos.api import DEMOS_JOB
+from rollscope.demos.summaries import facts
+from rollscope.demos.views import Selection, verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.demos import choices, views
 from rollscope.ui.demos.generation_form import finished_here, generation_form, show_rate

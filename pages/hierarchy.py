@@ -4,8 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits.hierarchy import verdict
-from rollscope.api.sweeps import SWEEP_JOB, TRANSFER_JOB, SweepJob
+from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
+from rollscope.hierarchy.views import verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.hierarchy import forms, views
@@ -52,7 +52,7 @@ if job is None:
             advice("Choose levels in the sidebar. Add a folder of yours in the Library."),
         )
 else:
-    sweep = SweepJob(job.id).results()
+    sweep = kind.read(job)
     index = views.chosen_cell(sweep, arriving=job.state == "running")
     cell = sweep.cells[index]
     pair = views.chosen_pair(cell)

@@ -4,8 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits.library import listing
-from rollscope.api.library_table import filtered, library_headline, rows_of, with_scores
+from rollscope.library.results import filtered, library_headline, rows_of, with_scores
+from rollscope.library.views import listing
 from rollscope.ui.access import can_launch
 from rollscope.ui.library import library
 from rollscope.ui.library_page.folders import folder_controls, follow_new_files, shown_folders

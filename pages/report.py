@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from rollscope.api.reports import REPORT_JOB
+from rollscope.report.api import REPORT_JOB
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.report import board_controls, exporting, pin_views
 from rollscope.ui.text import errors_shown, show_error

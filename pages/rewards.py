@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import streamlit as st
 
-from rollscope.api.reward_fits import FIT_JOB
-from rollscope.api.reward_scoring import SCORING_JOB
+from rollscope.rewards.api.fits import FIT_JOB
+from rollscope.rewards.api.scoring import SCORING_JOB
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.read_only import advice
 from rollscope.ui.rewards import agreement_views, training_views

@@ -4,9 +4,9 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits.rollouts import verdict
-from rollscope.api.questions import is_question
-from rollscope.api.rollouts import ROLLOUT_JOB, RolloutJob
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.rollouts.questions import is_question
+from rollscope.rollouts.views import verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.job_choice import chosen_job, job_picker
@@ -32,7 +32,7 @@ else:
     if "watch" in st.query_params:
         # A link to an episode must outlast newer jobs.
         st.query_params["job"] = job.id
-    everything = RolloutJob(job.id).results()
+    everything = ROLLOUT_JOB.read(job)
     by_env = everything.by_env()
     with st.sidebar:
         job_picker(jobs, job, views.show_job)
@@ -54,7 +54,7 @@ else:
 
     if env is None:
         with lead:
-            if any(is_question(rollout._record) for rollout in everything):
+            if any(is_question(rollout.record) for rollout in everything):
                 headline("No score yet: the files do not settle how this policy is run.")
             elif job.state != "running":
                 headline(everything.headline())

@@ -4,12 +4,11 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.compare import checkpoints_to_evaluate, compare_runs
-from rollscope.api.exhibits.seeds import verdict
-from rollscope.api.seeds.evaluation import EVALUATION_JOB, start_evaluation
 from rollscope.errors import RollscopeError
-from rollscope.figures.numbers import counted
-from rollscope.stats.comparison.options import EVALUATION_RUNS
+from rollscope.seeds.api import checkpoints_to_evaluate, compare_runs
+from rollscope.seeds.evaluation import EVALUATION_JOB, start_evaluation
+from rollscope.seeds.options import EVALUATION_RUNS
+from rollscope.seeds.views import verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
@@ -19,6 +18,7 @@ from rollscope.ui.seeds.controls import choose_options, choose_runs
 from rollscope.ui.seeds.runs import show_open_run
 from rollscope.ui.seeds.views import show_views
 from rollscope.ui.text import errors_shown, headline, plain, show_error
+from rollscope.wording import counted
 
 lead = st.container()
 jobs = job_panel(EVALUATION_JOB)

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from rollscope.api.team_crossplay import CROSSPLAY_JOB, CrossPlayJob
-from rollscope.api.team_evaluation import TEAMS_JOB, TeamsJob
+from rollscope.teams.api.crossplay import CROSSPLAY_JOB
+from rollscope.teams.api.evaluation import TEAMS_JOB
 from rollscope.ui.access import can_launch
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
@@ -46,9 +46,9 @@ else:
     with st.sidebar:
         job_picker(jobs, job, lambda chosen: select(job=chosen))
     if mixing:
-        show_crossplay(CrossPlayJob(job.id).results(), top, arriving=job.state == "running")
+        show_crossplay(CROSSPLAY_JOB.read(job), top, arriving=job.state == "running")
     else:
-        show_scores(TeamsJob(job.id).results(), top, arriving=job.state == "running")
+        show_scores(TEAMS_JOB.read(job), top, arriving=job.state == "running")
     with top:
         show_why_incomplete(job)
         if not mixing:

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from rollscope.api.training.folders import EXAMPLE, load_training
-from rollscope.api.training.results import recent_trainings
+from rollscope.training.folders import EXAMPLE, load_training
+from rollscope.training.results import recent_trainings
 from rollscope.ui.access import can_launch
 from rollscope.ui.train import views
 from rollscope.ui.train.form import training_form

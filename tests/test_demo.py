@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import rollscope
-from rollscope.api.catalog import add_demo
-from rollscope.api.rollouts import RolloutJob, recent_jobs
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.library.api import add_demo
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.workspace.jobs import recent_jobs
 
 FILES = [path for path in DEMO_FOLDER.rglob("*") if path.is_file()]
 
@@ -32,8 +33,8 @@ def test_the_demo_is_small_and_holds_no_local_path():
 
 def test_the_bundled_results_are_what_the_bundled_checkpoints_score():
     add_demo()
-    job = next(job for job in recent_jobs("rollout", limit=10_000) if job.created < 100)
-    bundled = RolloutJob(job.id).results().best()
+    job = next(job for job in recent_jobs(ROLLOUT_JOB, limit=10_000) if job.created < 100)
+    bundled = ROLLOUT_JOB.job(job.id).results().best()
     # Another cap makes another cache key, so these really run.
     [fresh] = rollscope.roll_out(bundled.policy, episodes=3, max_steps=199)
     expected = [episode.rewards[:199].sum() for episode in bundled.episodes()[:3]]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from rollscope.engine.running import run_episodes
 from rollscope.envs.resolve import resolve_env
 from rollscope.policies.baselines import FunctionPolicy
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import PolicySpec, RolloutSpec
 from tests.own_code import own_module  # noqa: F401
 

@@ -9,61 +9,61 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
-    from rollscope.api.catalog import scan
-    from rollscope.api.compare import compare
-    from rollscope.api.demo_generation import generate_demos
-    from rollscope.api.demo_sets import open_demos
-    from rollscope.api.folder_watch import watch_folder
-    from rollscope.api.imitators import load_imitator
-    from rollscope.api.library_table import scan_table
-    from rollscope.api.regression import check
-    from rollscope.api.reports import write_report
-    from rollscope.api.reward_audits import audit_reward
-    from rollscope.api.reward_bounds import bound_counts, bound_predictions
-    from rollscope.api.reward_fits import fit_reward
-    from rollscope.api.reward_sources import load_reward
-    from rollscope.api.rollouts import find_rollout, roll_out, start_rollout
-    from rollscope.api.sweeps import compare_transfer, compose
-    from rollscope.api.team_crossplay import crossplay
-    from rollscope.api.team_envs import parallel_env
-    from rollscope.api.team_evaluation import evaluate_teams
-    from rollscope.api.training.folders import load_training
-    from rollscope.api.training.launching import start_training, train
+    from rollscope.demos.api import generate_demos
+    from rollscope.demos.results import open_demos
     from rollscope.envs.hierarchy.body import Body
     from rollscope.envs.hierarchy.task import Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task
     from rollscope.episode import Episode
+    from rollscope.hierarchy.api import compare_transfer, compose
+    from rollscope.imitation.api import load_imitator
+    from rollscope.library.results import scan_table
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
+    from rollscope.report.api import write_report
+    from rollscope.rewards.api.fits import fit_reward
+    from rollscope.rewards.api.sources import load_reward
+    from rollscope.rewards.results.audit import audit_reward
+    from rollscope.rewards.results.bounds import bound_counts, bound_predictions
     from rollscope.rewards.shaping import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
+    from rollscope.rollouts.api import find_rollout, roll_out, start_rollout
+    from rollscope.rollouts.folder_watch import watch_folder
+    from rollscope.rollouts.regression import check
+    from rollscope.seeds.api import compare
+    from rollscope.teams.api.crossplay import crossplay
+    from rollscope.teams.api.envs import parallel_env
+    from rollscope.teams.api.evaluation import evaluate_teams
+    from rollscope.training.api import start_training, train
+    from rollscope.training.folders import load_training
+    from rollscope.workspace.folders import scan
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
 _HOMES = {
-    "scan": "api.catalog",
-    "compare": "api.compare",
-    "generate_demos": "api.demo_generation",
-    "open_demos": "api.demo_sets",
-    "watch_folder": "api.folder_watch",
-    "load_imitator": "api.imitators",
-    "scan_table": "api.library_table",
-    "check": "api.regression",
-    "write_report": "api.reports",
-    "audit_reward": "api.reward_audits",
-    "bound_counts": "api.reward_bounds",
-    "bound_predictions": "api.reward_bounds",
-    "fit_reward": "api.reward_fits",
-    "load_reward": "api.reward_sources",
-    "find_rollout": "api.rollouts",
-    "roll_out": "api.rollouts",
-    "start_rollout": "api.rollouts",
-    "compare_transfer": "api.sweeps",
-    "compose": "api.sweeps",
-    "crossplay": "api.team_crossplay",
-    "parallel_env": "api.team_envs",
-    "evaluate_teams": "api.team_evaluation",
-    "load_training": "api.training.folders",
-    "start_training": "api.training.launching",
-    "train": "api.training.launching",
+    "scan": "workspace.folders",
+    "compare": "seeds.api",
+    "generate_demos": "demos.api",
+    "open_demos": "demos.results",
+    "watch_folder": "rollouts.folder_watch",
+    "load_imitator": "imitation.api",
+    "scan_table": "library.results",
+    "check": "rollouts.regression",
+    "write_report": "report.api",
+    "audit_reward": "rewards.results.audit",
+    "bound_counts": "rewards.results.bounds",
+    "bound_predictions": "rewards.results.bounds",
+    "fit_reward": "rewards.api.fits",
+    "load_reward": "rewards.api.sources",
+    "find_rollout": "rollouts.api",
+    "roll_out": "rollouts.api",
+    "start_rollout": "rollouts.api",
+    "compare_transfer": "hierarchy.api",
+    "compose": "hierarchy.api",
+    "crossplay": "teams.api.crossplay",
+    "parallel_env": "teams.api.envs",
+    "evaluate_teams": "teams.api.evaluation",
+    "load_training": "training.folders",
+    "start_training": "training.api",
+    "train": "training.api",
     "Body": "envs.hierarchy.body",
     "Task": "envs.hierarchy.task",
     "TaskOutcome": "envs.hierarchy.task",

@@ -64,11 +64,6 @@ class EnvSpec:
     wrappers: tuple[WrapperSpec, ...] = ()
     """What turns the env into the policy's view of it, innermost first."""
 
-    @classmethod
-    def from_json(cls, content: Json) -> Self:
-        wrappers = tuple(WrapperSpec(**wrapper) for wrapper in content["wrappers"])
-        return cls(id=content["id"], kwargs=content["kwargs"], wrappers=wrappers)
-
 
 @dataclass(frozen=True, kw_only=True)
 class PolicySpec:
@@ -77,11 +72,6 @@ class PolicySpec:
     files: Mapping[str, FileRef] = field(default_factory=dict)
     """Every file that the loader reads, by role. It may read no other."""
     options: Json = field(default_factory=dict)
-
-    @classmethod
-    def from_json(cls, content: Json) -> Self:
-        files = {role: FileRef(**ref) for role, ref in content["files"].items()}
-        return cls(kind=content["kind"], files=files, options=content["options"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,16 +97,8 @@ class RolloutSpec:
         """An earlier engine planned it. Its episodes open, and are neither extended nor reused."""
         return self.code.get("engine", ENGINE_VERSION) != ENGINE_VERSION
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     def without_paths(self) -> dict[str, Any]:
-        content = self.to_json()
+        content = asdict(self)
         for ref in content["policy"]["files"].values():
             ref["path"] = ""
         return content
-
-    @classmethod
-    def from_json(cls, content: Json) -> Self:
-        policy, env = PolicySpec.from_json(content["policy"]), EnvSpec.from_json(content["env"])
-        return cls(**{**content, "policy": policy, "env": env})

@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 
 from rollscope.files import DEMO_FOLDER
+from rollscope.learning.protocol import Run
+from rollscope.learning.run_folder import RunFolder
+from rollscope.learning.run_record import STATE_FILE
 from rollscope.training import single_agent
-from rollscope.training.agent_config import AgentConfig
-from rollscope.training.protocol import Run
-from rollscope.training.run_folder import RunFolder
-from rollscope.training.run_record import STATE_FILE
+from rollscope.training.options import AgentConfig
 
 SEEDS = range(5)
 # Budgets end about where learning does, so that the checkpoints span poor to good.

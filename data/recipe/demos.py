@@ -1,7 +1,7 @@
 """The demo's BabyAI set and its validation set, played by the bot."""
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.demo_generation import generate_demos
+from rollscope.demos.api import generate_demos
 from rollscope.files import DEMO_FOLDER
 
 LEVEL = "BabyAI-PutNextLocal-v0"

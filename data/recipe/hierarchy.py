@@ -2,8 +2,8 @@
 
 from data.recipe import hierarchy_levels
 from data.recipe.scratch import export_with_steps, scratch_workspace
-from rollscope.api.sweeps import compose, start_sweep, start_transfer_comparison
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.hierarchy.api import compose, start_sweep, start_transfer_comparison
 
 BUNDLE = DEMO_FOLDER / "results" / "hierarchy"
 FILM = APP_FOLDER / "docs" / "images" / "ant-maze.gif"
@@ -21,7 +21,7 @@ def make_bundle() -> None:
             start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=EPISODES, diagnose=True),
         ]
         opening = {cell._scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
-        jobs = [sweep._record() for sweep in sweeps]
+        jobs = [sweep.record() for sweep in sweeps]
         records = {name: workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]}
         opened = [records[str(name)] for name in opening]
         kept = [(record, workspace.episodes.episodes(record.key, range(1))) for record in opened]

@@ -6,7 +6,7 @@ from functools import partial
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL
-from rollscope.training.level_config import (
+from rollscope.hierarchy.options import (
     DsacConfig,
     FlatConfig,
     HighConfig,
@@ -15,8 +15,8 @@ from rollscope.training.level_config import (
     LowConfig,
     LowFinetuneConfig,
 )
-from rollscope.training.protocol import Run
-from rollscope.training.run_record import STATE_FILE
+from rollscope.learning.protocol import Run
+from rollscope.learning.run_record import STATE_FILE
 
 FOLDER = DEMO_FOLDER / "hierarchy"
 SEEDS = (0, 1, 2)
@@ -62,7 +62,7 @@ def _level(family: str, seed: int) -> str:
 def main(prefixes: Sequence[str] = ()) -> None:
     import torch
 
-    from rollscope.training import levels
+    from rollscope.hierarchy.training import trainer as levels
 
     torch.set_num_threads(1)
     for prefix in prefixes or [""]:

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.demo_generation import generate_demos
-from rollscope.api.episode_sources import gather_episodes
-from rollscope.api.imitation_trials import PAGE_EPISODES, TrialOptions
-from rollscope.api.imitators import Imitator, load_imitator, start_trial
-from rollscope.api.training.launching import train
+from rollscope.demos.api import generate_demos
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import write_demonstrations
+from rollscope.imitation.api import Imitator, load_imitator, start_trial
 from rollscope.imitation.options import AirlOptions
+from rollscope.imitation.results import PAGE_EPISODES, TrialOptions
 from rollscope.outputs import Output
+from rollscope.rewards.episode_sources import gather_episodes
+from rollscope.training.api import train
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "imitation"

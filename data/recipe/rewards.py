@@ -8,12 +8,12 @@ import torch
 
 from data.recipe.agents import PENDULUM_PPO, train_missing
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.reward_fits import fit_reward
-from rollscope.api.rollouts import roll_out
 from rollscope.files import DEMO_FOLDER
+from rollscope.learning.protocol import Run
+from rollscope.rewards.api.fits import fit_reward
 from rollscope.rewards.options import Method
-from rollscope.training.agent_config import AgentConfig
-from rollscope.training.protocol import Run
+from rollscope.rollouts.api import roll_out
+from rollscope.training.options import AgentConfig
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "rewards"

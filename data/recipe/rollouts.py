@@ -1,8 +1,8 @@
 """Rolls the demo's agents out, so that the Rollouts page opens on results."""
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.rollouts import start_rollout
 from rollscope.files import DEMO_FOLDER
+from rollscope.rollouts.api import start_rollout
 from rollscope.workspace.bundles import export_bundle
 
 REQUESTS = [

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from data.recipe.scratch import export_with_steps, scratch_workspace
-from rollscope.api.team_crossplay import start_crossplay
-from rollscope.api.team_evaluation import start_team_evaluation
-from rollscope.api.team_lineups import stored_scores
 from rollscope.files import DEMO_FOLDER
+from rollscope.teams.api.crossplay import start_crossplay
+from rollscope.teams.api.evaluation import start_team_evaluation
+from rollscope.teams.lineups import stored_scores
 
 BUNDLE = DEMO_FOLDER / "results" / "teams"
 EPISODES = 100
@@ -35,7 +35,7 @@ def main() -> None:
         ]
         jobs = [
             replace(job, result={"scores": {name: stored_scores(name) for name in job.request["rollouts"]}})
-            for job in (mixing._record(), scoring._record())
+            for job in (mixing.record(), scoring.record())
         ]
         records = [workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]]
     export_with_steps(BUNDLE, jobs, records, kept)

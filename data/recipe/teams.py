@@ -14,10 +14,10 @@ import torch
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.formats.teams import layout
-from rollscope.teams import training
-from rollscope.teams.config import TeamConfig
+from rollscope.learning.protocol import Run
 from rollscope.teams.methods import METHODS
-from rollscope.training.protocol import Run
+from rollscope.teams.options import TeamConfig
+from rollscope.teams.training import trainer as training
 
 BUILD = APP_FOLDER / "build" / "teams"
 SEEDS = range(3)

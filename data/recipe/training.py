@@ -3,9 +3,9 @@
 import shutil
 
 from data.recipe.scratch import scratch_workspace
-from rollscope.api.training.folders import EXAMPLE
-from rollscope.api.training.launching import train
-from rollscope.training.run_record import CURVES_FILE, LOG_FILE, RECORD_FILE
+from rollscope.learning.run_record import CURVES_FILE, LOG_FILE, RECORD_FILE
+from rollscope.training.api import train
+from rollscope.training.folders import EXAMPLE
 
 
 def main() -> None:

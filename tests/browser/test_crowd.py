@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from rollscope.api.rollouts import recent_jobs
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.workspace.jobs import recent_jobs
 from tests.browser.driving import serve
 from tests.faults.processes import output_of, rollout_command, running
 
@@ -29,4 +30,4 @@ def test_ten_tabs_follow_two_commands(browser, home, tmp_path):
             said = "200 episodes" if name == "rollouts" else "checkpoints"
             expect(tab.locator(".rollscope-headline")).to_contain_text(said, timeout=240_000)
             assert not tab.get_by_test_id("stException").count()
-    assert [job.state for job in recent_jobs("rollout") if not job.from_demo] == ["done", "done"]
+    assert [job.state for job in recent_jobs(ROLLOUT_JOB) if not job.from_demo] == ["done", "done"]

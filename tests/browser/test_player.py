@@ -13,10 +13,10 @@ from starlette.testclient import TestClient
 
 from rollscope.errors import EpisodeError
 from rollscope.media.stream import FilmStream
-from rollscope.player.assets import player_script
-from rollscope.player.embedding import player_html, script_json
-from rollscope.player.tracks import Curve, Track, player_data
 from rollscope.ui import film_routes
+from rollscope.views.player.assets import player_script
+from rollscope.views.player.embedding import player_html, script_json
+from rollscope.views.player.tracks import Curve, Track, player_data
 from rollscope.workspace.films import FilmCache
 
 STEPS = 120

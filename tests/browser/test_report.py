@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from rollscope.api.boards import boards
-from rollscope.api.reports import write_report
-from rollscope.figures.numbers import size_text
 from rollscope.files import DEMO_FOLDER
-from rollscope.report.exhibit import Exhibit
+from rollscope.report.api import write_report
+from rollscope.report.boards import boards
+from rollscope.views.view import View
+from rollscope.wording import size_text
 from tests.browser.driving import click_point, serve, settle, wait_until_playing
 from tests.report.exhibits import board_of, chart, clip, film_file, table, track, verdict
 
@@ -103,7 +103,7 @@ def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_
 def test_slides_turn_and_markup_stays_text(home, offline, tmp_path):
     clips = [clip(track(film_file(tmp_path), MARKUP), label=MARKUP), clip(track(None), point=("ppo", 2))]
     exhibit = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)
-    board = board_of(exhibit, table([[MARKUP, 1]]), Exhibit(title="Last", headline=MARKUP), title=MARKUP)
+    board = board_of(exhibit, table([[MARKUP, 1]]), View(title="Last", headline=MARKUP), title=MARKUP)
     boards().edit_pin(board.id, board.pins[0].id, note=MARKUP)
     page = offline(write_report(out=tmp_path / "r.html").path)
     assert page.title() == page.locator("h1").inner_text() == MARKUP

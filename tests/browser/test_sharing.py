@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from rollscope.api.admission import TOKEN_VARIABLE
 from rollscope.files import DEMO_FOLDER
+from rollscope.workspace.access import TOKEN_VARIABLE
 from tests.browser.driving import serve, settle, wait_until_playing
 
 NAMES = [

@@ -2,8 +2,8 @@ import sqlite3
 import tomllib
 from contextlib import closing
 
-from rollscope.api import doctor
 from rollscope.files import APP_FOLDER
+from rollscope.library import doctor
 
 SITE = """
 import sys

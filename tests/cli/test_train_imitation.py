@@ -1,7 +1,7 @@
 import pytest
 
 from rollscope import load_imitator
-from rollscope.api.training.launching import train
+from rollscope.training.api import train
 
 EXPERT = "demo/runs/ppo/Pendulum-v1_1/Pendulum-v1.zip"
 

@@ -7,14 +7,15 @@ import psutil
 import pytest
 
 import rollscope
-from rollscope.api.rollouts import can_resume, recent_jobs, resume_job
-from rollscope.api.sweeps import start_sweep
 from rollscope.errors import RollscopeError
 from rollscope.files import existing_path
-from rollscope.workspace.cluster import parcels
+from rollscope.hierarchy.api import start_sweep
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
+from rollscope.workspace.cluster import packing as parcels
 from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.deletion import delete_results
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import recent_jobs
 from tests.cluster.loopback import loopback_cluster
 from tests.faults.envs import BAD_SEED
 from tests.faults.processes import OWN, processes_in, wait_for
@@ -32,8 +33,8 @@ def cluster(tmp_path_factory):
 
 def summaries_then_forget(job):
     """Returns, lengths and a hash of every action, reward and observation."""
-    found = [(rollout.error, rollout._summaries) for rollout in job.wait()]
-    assert job._record().result["cached"] == 0
+    found = [(rollout.error, rollout.summaries) for rollout in job.wait()]
+    assert job.record().result["cached"] == 0
     delete_results(open_workspace(), [job.id])
     return found
 
@@ -103,7 +104,7 @@ def test_killing_a_worker_mid_job_changes_nothing(cluster):
     victim.kill()
     assert job.status().state == "running"
     [rollout] = job.wait()
-    assert (rollout.error, rollout.returns, job._record().result["ran"]) == (None, expected, 200)
+    assert (rollout.error, rollout.returns, job.record().result["ran"]) == (None, expected, 200)
     wait_for(lambda: not set(orphans) & set(processes_in(cluster.folder)), seconds=30)
 
 
@@ -126,7 +127,7 @@ def test_a_sweep_on_a_nannys_workers_is_identical(tmp_path):
         for address in (cluster.address, None):
             job = start_sweep(*levels, episodes=3, seed=4242, diagnose=True, cluster=address)
             job.wait()
-            results.append(job._record().result)
+            results.append(job.record().result)
             delete_results(open_workspace(), [job.id])
     assert results[0] == results[1] and results[0]["ran"] > 0
     assert not any(score["error"] for score in results[0]["scores"].values())
@@ -143,9 +144,9 @@ def test_a_job_waits_for_workers_and_outlives_its_scheduler(tmp_path, caplog):
         cluster.scheduler.kill()
         with pytest.raises(RollscopeError, match=r"scheduler .* was lost"):
             job.wait()
-    assert can_resume(recent_jobs("rollout")[0])
-    resumed = resume_job(job._record())
-    assert len(resumed.wait()[0].returns) == 300 and resumed._record().result["cached"] > 0
+    assert can_resume(recent_jobs(ROLLOUT_JOB)[0])
+    resumed = job.resume()
+    assert len(resumed.wait()[0].returns) == 300 and resumed.record().result["cached"] > 0
 
 
 @pytest.mark.slow

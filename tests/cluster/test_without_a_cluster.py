@@ -9,7 +9,8 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope import user_code
-from rollscope.workspace.cluster import connection, parcels
+from rollscope.workspace.cluster import connection
+from rollscope.workspace.cluster import packing as parcels
 from rollscope.workspace.cluster.choice import cluster_for, using_cluster
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from rollscope.api.rollouts import find_rollout, recent_jobs
+from rollscope.rollouts.api import ROLLOUT_JOB, find_rollout
+from rollscope.workspace.jobs import recent_jobs
 from rollscope.workspace.payloads import read_episodes
 
 ENVS = str(Path(__file__).with_name("envs.py"))
@@ -80,7 +81,7 @@ def output_of(process):
 
 def stored_returns():
     """By seed, of the newest job's one rollout."""
-    if not (jobs := recent_jobs("rollout")):
+    if not (jobs := recent_jobs(ROLLOUT_JOB)):
         return {}
     rollout = find_rollout(jobs[0].request["rollouts"][0])
     return dict(zip(rollout.seeds, rollout.returns, strict=True))

@@ -4,12 +4,19 @@ import psutil
 import pytest
 
 import rollscope
-from rollscope.api.rollouts import launch_records, rollout_planner
 from rollscope.errors import UsageError
-from rollscope.workspace.dealing import Chunk
+from rollscope.rollout_options import (
+    ComputeOptions,
+    Overrides,
+    RolloutOptions,
+)
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.rollouts.sources import RolloutPlanner
+from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.rollout_job import _smaller_parts
-from rollscope.workspace.worker_limits import MEMORY_VARIABLE, STEP_VARIABLE, Death
+from rollscope.workspace.scheduling import Chunk
+from rollscope.workspace.workers.limits import MEMORY_VARIABLE, STEP_VARIABLE, Death
 from tests.faults.envs import BAD_SEED
 from tests.faults.processes import OWN, wait_for
 
@@ -25,9 +32,10 @@ FAULTS = {
 
 
 def planned(env, episodes, seed=0, **env_kwargs):
-    return rollout_planner(env=env, env_kwargs=env_kwargs, episodes=episodes, seed=seed, **OWN).plan(
-        ["random"]
-    )
+    import_modules(OWN["imports"])
+    return RolloutPlanner(
+        Overrides(env=env, env_kwargs=env_kwargs), RolloutOptions(episodes=episodes, seed=seed)
+    ).plan(["random"])
 
 
 @pytest.fixture
@@ -44,7 +52,7 @@ def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monke
     if fault == "leak":
         request.getfixturevalue("little_memory")
     first = 20 * list(FAULTS).index(fault)
-    job = launch_records(
+    job = ROLLOUT_JOB.launch(
         [*planned("Broken-v0", 12, fault=fault), *planned("Dice-v0", 20, first, pause=0)], workers=1
     )
     broken, healthy = job.wait()
@@ -58,13 +66,13 @@ def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monke
 @pytest.mark.slow
 def test_a_hang_in_the_probe_of_repeatability_is_caught_as_soon(monkeypatch):
     monkeypatch.setenv(STEP_VARIABLE, "2")
-    [rollout] = launch_records(planned("Broken-v0", 4, fault="hang", bad_seed=0)).wait()
+    [rollout] = ROLLOUT_JOB.launch(planned("Broken-v0", 4, fault="hang", bad_seed=0)).wait()
     assert "seed 0 on Broken-v0 hung: no step ended in 2 s" in rollout.error
 
 
 def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
     flag = tmp_path / "flag"
-    [rollout] = launch_records(
+    [rollout] = ROLLOUT_JOB.launch(
         planned("Broken-v0", 12, fault="segfault once", flag=str(flag)), workers=1
     ).wait()
     assert flag.exists()
@@ -74,7 +82,7 @@ def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
 @pytest.mark.slow
 def test_a_leak_spread_over_many_episodes_is_cured_by_new_workers(unbroken, little_memory):
     """Its 240 MB cannot fit in one worker."""
-    [rollout] = launch_records(planned("Dripping-v0", 24), workers=1).wait()
+    [rollout] = ROLLOUT_JOB.launch(planned("Dripping-v0", 24), ComputeOptions(workers=1)).wait()
     assert (rollout.error, rollout.returns) == (None, unbroken[:24])
     assert all(worker._size() < 200e6 for worker in open_workspace().runner.rollouts._idle)
 
@@ -82,13 +90,13 @@ def test_a_leak_spread_over_many_episodes_is_cured_by_new_workers(unbroken, litt
 def test_a_slow_env_is_left_alone(unbroken, monkeypatch):
     # Each step is well within the limit. One step of all four episodes is not, nor is one episode.
     monkeypatch.setenv(STEP_VARIABLE, "1")
-    [rollout] = launch_records(planned("Dice-v0", 4, pause=0.4), workers=1).wait()
+    [rollout] = ROLLOUT_JOB.launch(planned("Dice-v0", 4, pause=0.4), ComputeOptions(workers=1)).wait()
     assert (rollout.error, rollout.returns) == (None, unbroken[:4])
 
 
 def test_cancelling_ends_a_hung_worker(tmp_path):
     flag = tmp_path / "flag"
-    job = launch_records(planned("Broken-v0", 1, BAD_SEED, fault="hang", flag=str(flag)))
+    job = ROLLOUT_JOB.launch(planned("Broken-v0", 1, BAD_SEED, fault="hang", flag=str(flag)))
     stuck = int(wait_for(lambda: flag.exists() and flag.read_text()))
     job.cancel()
     wait_for(lambda: not psutil.pid_exists(stuck), seconds=30)

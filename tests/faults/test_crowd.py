@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from rollscope.api.rollouts import recent_jobs, recent_rollouts
+from rollscope.rollouts.api import ROLLOUT_JOB, recent_rollouts
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import recent_jobs
 from tests.faults.processes import output_of, rollout_command, running, stored_returns, wait_for
 
 
@@ -28,7 +29,7 @@ def test_two_commands_and_ten_readers_start_at_once_on_a_new_workspace(unbroken,
         last_looks = list(tabs.map(browse, range(10)))
         assert output_of(short)["rollouts"][0]["returns"] == unbroken[:100]
         assert output_of(long)["rollouts"][0]["returns"] == unbroken[:150]
-    assert [job.state for job in recent_jobs("rollout")] == ["done", "done"]
+    assert [job.state for job in recent_jobs(ROLLOUT_JOB)] == ["done", "done"]
     assert [open_workspace().settings.get(f"tab {tab}") for tab in range(10)] == last_looks
 
     (home / "index.sqlite").unlink()

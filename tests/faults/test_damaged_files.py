@@ -7,9 +7,16 @@ import psutil
 import pytest
 
 import rollscope
-from rollscope.api.rollouts import can_resume, launch_records, recent_jobs, rollout_planner
 from rollscope.files import DEMO_FOLDER
+from rollscope.rollout_options import (
+    Overrides,
+    RolloutOptions,
+)
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
+from rollscope.rollouts.sources import RolloutPlanner
+from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import recent_jobs
 from tests.faults.processes import (
     OWN,
     output_of,
@@ -33,7 +40,7 @@ def test_a_full_disk_stops_the_job_with_a_reason_and_loses_nothing(unbroken, hom
     assert process.returncode == 2
     assert str(home) in said and "space" in said and "Traceback" not in said
     assert before.items() <= stored_returns().items()
-    assert can_resume(recent_jobs("rollout")[0])
+    assert can_resume(recent_jobs(ROLLOUT_JOB)[0])
     assert not list(home.rglob("*.partial.*"))
     with running(tmp_path / "cwd", *command) as process:
         assert output_of(process)["rollouts"][0]["returns"] == unbroken[:200]
@@ -44,11 +51,11 @@ def test_a_full_disk_stops_the_job_with_a_reason_and_loses_nothing(unbroken, hom
 def test_a_launch_remakes_only_what_a_payload_lost(damage, unbroken):
     def launch():
         job = rollscope.start_rollout("random", env="Dice-v0", env_kwargs={"pause": pause}, **OWN)
-        return job.wait()[0], job._record().result["ran"]
+        return job.wait()[0], job.record().result["ran"]
 
     pause = 1e-9 * len(damage) + 1e-12 * ord(damage[0])  # Each case has a key of its own.
     workspace, (rollout, _) = open_workspace(), launch()
-    key, index = rollout._record.key, workspace.episodes._database
+    key, index = rollout.record.key, workspace.episodes._database
     [(name,)] = index.query("SELECT payload FROM episodes WHERE key = ? AND seed = 0", key)
     held = len(index.query("SELECT 1 FROM episodes WHERE payload = ?", name))
     payload = workspace.root / "episodes" / name
@@ -81,17 +88,20 @@ def test_a_checkpoint_that_changed_since_the_scan_is_read_afresh(checkpoints, tm
 
 
 def test_a_checkpoint_that_changed_since_the_launch_fails_alone(checkpoints, tmp_path):
-    records = rollout_planner(env="CartPole-v1", episodes=3, max_steps=77).plan(checkpoints)
+    records = RolloutPlanner(Overrides(env="CartPole-v1"), RolloutOptions(episodes=3, max_steps=77)).plan(
+        checkpoints
+    )
     shutil.copy(RUN / "rl_model_12000_steps.zip", checkpoints[0])
     (tmp_path / "rl_model_6000_steps.zip").unlink()
-    replaced, deleted, kept = launch_records(records).wait()
+    replaced, deleted, kept = ROLLOUT_JOB.launch(records).wait()
     assert f"{checkpoints[0]} has changed" in replaced.error and not replaced.returns
     assert f"{checkpoints[1]} cannot be read" in deleted.error and not deleted.returns
     assert (kept.error, len(kept.returns)) == (None, 3)
 
 
 def test_episodes_of_an_edited_module_are_not_filed_under_the_old_one():
-    [record] = rollout_planner(env="Dice-v0", **OWN).plan(["random"])
+    import_modules(OWN["imports"])
+    [record] = RolloutPlanner(Overrides(env="Dice-v0"), RolloutOptions()).plan(["random"])
     earlier = replace(record.spec, code={**record.spec.code, "tests.faults.envs": "0" * 16})
-    [rollout] = launch_records([replace(record, spec=earlier)]).wait()
+    [rollout] = ROLLOUT_JOB.launch([replace(record, spec=earlier)]).wait()
     assert "tests.faults.envs" in rollout.error and not rollout.returns

@@ -23,7 +23,7 @@ from tests.faults.processes import OWN
 def original(tmp_path_factory):
     """A workspace with a little of everything, some of it changed or removed since it was first saved."""
     rollout = rollscope.roll_out("random", env="Dice-v0", episodes=300, **OWN)[0]
-    record, episodes = rollout._record, rollout.episodes()
+    record, episodes = rollout.record, rollout.episodes()
     workspace = Workspace(tmp_path_factory.mktemp("original"))
     for part in (episodes[:100], episodes[100:200], episodes[200:]):
         workspace.episodes.add(

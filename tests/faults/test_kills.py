@@ -10,8 +10,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from rollscope.api.rollouts import can_resume, recent_jobs
 from rollscope.files import DEMO_FOLDER
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
+from rollscope.workspace.jobs import recent_jobs
 from tests.faults.processes import (
     ENVS,
     names_in,
@@ -79,7 +80,7 @@ def kill_and_resume(victim, seed, home, folder, unbroken, *, from_launch=False):
     kept = stored_returns()
     assert before.items() <= kept.items()
     if victim != "worker":
-        assert all(job.state == "done" or can_resume(job) for job in recent_jobs("rollout"))
+        assert all(job.state == "done" or can_resume(job) for job in recent_jobs(ROLLOUT_JOB))
         on_disk = seeds_on_disk(home)
         with running(folder, *command) as process:
             result = output_of(process)
@@ -106,7 +107,7 @@ def test_a_worker_stuck_in_c_ends_with_its_killed_command(home, tmp_path):
         assert stuck in [worker.pid for worker in workers_in(folder)]
         process.kill()
         wait_for(lambda: not processes_in(folder), seconds=30)
-    assert recent_jobs("rollout")[0].state == "interrupted"
+    assert recent_jobs(ROLLOUT_JOB)[0].state == "interrupted"
 
 
 @pytest.mark.slow
@@ -118,4 +119,4 @@ def test_a_terminated_server_ends_quietly_with_its_workers_and_their_ffmpeg(home
         _, said = process.communicate(timeout=60)
         wait_for(lambda: not processes_in(folder), seconds=30)
     assert "leaked" not in said and "Traceback" not in said
-    assert recent_jobs("rollout")[0].state == "interrupted"
+    assert recent_jobs(ROLLOUT_JOB)[0].state == "interrupted"

@@ -7,6 +7,8 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.envs.hierarchy.moment import BODY, SUBGOAL, TARGET, TRAIL, Moment
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError
@@ -16,9 +18,7 @@ from rollscope.hierarchy.handover import choose_handover
 from rollscope.hierarchy.pair_plan import PairChoices, plan_pair
 from rollscope.hierarchy.subgoal_field import subgoal_field
 from rollscope.hierarchy.tracking import Tracking, find_culprit, measure_tracking
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import RolloutSpec
-from rollscope.workspace.policy_loaders import load_policy
 from tests.hierarchy import rail  # noqa: F401
 from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW, WAYPOINT_HIGH
 

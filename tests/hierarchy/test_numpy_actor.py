@@ -5,7 +5,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
-from rollscope.hierarchy.numpy_actor import numpy_actor
+from rollscope.policies.numpy_actor import numpy_actor
 
 OBSERVATIONS = gym.spaces.Box(-np.inf, np.inf, (3,))
 ACTIONS = gym.spaces.Box(np.float32([-0.002, 1]), np.float32([0.002, 5]))

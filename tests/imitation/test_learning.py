@@ -13,30 +13,30 @@ from gymnasium.envs.registration import EnvSpec as GymSpec
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rollscope import load_imitator, load_reward, scan
-from rollscope.api.imitation_trials import Trial
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.envs.resolve import resolve_env
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import agent_facts, plan_agent
 from rollscope.formats.imitation.policy_files import FILE_NAMES
-from rollscope.formats.plan import Overrides
 from rollscope.formats.reward_files.fitted import read_fitted
 from rollscope.imitation import airl as airl_training
 from rollscope.imitation import options as configs
+from rollscope.imitation.dataset import Lessons
 from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward
-from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
 from rollscope.imitation.gathering import gather_lessons
-from rollscope.imitation.lessons import Lessons
+from rollscope.imitation.results import Trial
 from rollscope.imitation.runs import check_lessons, learn_from
+from rollscope.learning.episode_sets import EpisodeSet
+from rollscope.learning.protocol import DivergedError, Run
+from rollscope.learning.saved_state import load_state
 from rollscope.policies.protocol import PolicyInput
 from rollscope.progress import no_progress
-from rollscope.rewards.experience import EpisodeSet
-from rollscope.rollout.engine import run_episodes
+from rollscope.rewards.airl_frames import FrameDesign, FrameReward, fit_encoder
+from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, RolloutSpec
 from rollscope.stats.intervals import mean_interval
-from rollscope.training.protocol import DivergedError, Run
-from rollscope.training.saved_state import load_state
-from rollscope.workspace.policy_loaders import load_policy
 
 AirlOptions, CloneOptions = (
     partial(one, demos="lessons") for one in (configs.AirlOptions, configs.CloneOptions)
@@ -158,7 +158,7 @@ def test_the_best_weights_are_kept_and_not_the_last(signs, tmp_path):
     noise = [replace(episode, actions=rng.integers(2, size=STEPS)) for episode in only.episodes[:4]]
     lessons = replace(signs, sets=[replace(only, episodes=noise)])
     path = train(lessons, CloneOptions(steps=200, learning_rate=0.01), tmp_path)
-    losses = [loss for _, loss in load_imitator(path)._record.history["clone_validation_loss"]]
+    losses = [loss for _, loss in load_imitator(path).record.history["clone_validation_loss"]]
     assert losses[-1] > 2 * min(losses)
     policy, costs = opened(path)[0], []
     for episode in noise:
@@ -192,7 +192,7 @@ def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tm
     # Dropout and the schedule carry on too.
     assert resumes_exactly(lessons, CloneOptions(steps=8, batch_size=8), tmp_path)
     path = tmp_path / "resumed" / "clone.policy"
-    policy, record = opened(path)[0], load_imitator(path)._record
+    policy, record = opened(path)[0], load_imitator(path).record
     episodes = [episode for episode in lessons.sets[0].episodes if episode.length > 3][:2]
     missions = encode_missions([episode.mission for episode in episodes], record.vocabulary)
     images = np.concatenate([episode.observations for episode in episodes])
@@ -216,7 +216,7 @@ def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tm
 
 
 def test_airl_learns_the_rule_and_a_reward_that_prefers_it(airl):
-    returns = [value for _, value in airl._record.history["true_return"]]
+    returns = [value for _, value in airl.record.history["true_return"]]
     assert mean_return(airl.path) > 9 and returns[0] < 8 < returns[-1]
     states = np.float32([[0.8, 0], [0.8, 0], [-0.8, 0], [-0.8, 0]])
     paid = airl.reward()(states, np.array([1, 0, 0, 1]), states)
@@ -296,12 +296,12 @@ def test_stopped_airl_keeps_its_last_check_and_carries_on_from_it(signs, tmp_pat
     assert "stopped after 8 steps" in " ".join(plan_agent(item, Overrides()).notes)
     before = load_state(tmp_path)["parts"]
     run = load_imitator(train(signs, options, tmp_path))
-    assert [step for step, _ in run._record.history["discriminator_loss"]] == [8, 16]
+    assert [step for step, _ in run.record.history["discriminator_loss"]] == [8, 16]
     # Adam counts its steps: two of the discriminator in each iteration.
     counts = [
         parts["judge_optimiser"]["state"][0]["step"] for parts in (before, load_state(tmp_path)["parts"])
     ]
-    assert (run._record.finished, counts) == (True, [2, 4])
+    assert (run.record.finished, counts) == (True, [2, 4])
 
 
 def resumes_exactly(lessons, options, out):
@@ -312,7 +312,7 @@ def resumes_exactly(lessons, options, out):
     whole = train(lessons, options, out / "whole")
     with pytest.raises(CancelledError):
         train(lessons, options, out / "resumed", stop)
-    assert not load_imitator(out / "resumed")._record.finished
+    assert not load_imitator(out / "resumed").record.finished
     steps = []
     resumed = train(
         lessons, options, out / "resumed", lambda done, total, **metrics: metrics and steps.append(done)
@@ -338,7 +338,7 @@ def test_a_loss_that_turns_nan_stops_the_run_and_keeps_its_last_check(signs, tmp
         train(signs, options, tmp_path)
     run = load_imitator(tmp_path)
     assert (
-        not run._record.finished
+        not run.record.finished
         and np.isfinite(decide(opened(run.path)[0], np.ones((1, 2), "f4")).signals["probabilities"]).all()
     )
 
@@ -420,7 +420,7 @@ def test_a_damaged_policy_file_is_named(airl, tmp_path, damage, message):
 
 @pytest.mark.parametrize(("played", "goal"), [([19, 21], "demonstrator's 20"), ([], "demonstrations' 10")])
 def test_a_trial_says_whose_score_it_is_measured_against(played, goal):
-    record = load_imitator("demo/imitation/airl/Pendulum-v1_0")._record
+    record = load_imitator("demo/imitation/airl/Pendulum-v1_0").record
     record = replace(record, teacher=replace(record.teacher, returns=[9, 11]))
     rollouts = {
         role: SimpleNamespace(mean=mean_interval(returns) if returns else None, _summaries=returns)

@@ -8,10 +8,10 @@ import pytest
 from data.recipe import breakout
 from data.recipe.imitation import EXPERT, LEVEL, clone_bot, pendulum_airl
 from rollscope import load_imitator, roll_out, train
+from rollscope.engine.policy_loaders import load_policy
 from rollscope.imitation.airl import pair_accuracy
+from rollscope.learning.episode_sets import stream_transitions
 from rollscope.policies.protocol import PolicyInput
-from rollscope.rewards.experience import stream_transitions
-from rollscope.workspace.policy_loaders import load_policy
 
 pytestmark = pytest.mark.slow
 CAP = 400
@@ -23,7 +23,7 @@ def imitate(method, **options):
 
 def reported(trial):
     means = {role: one.mean for role, one in trial.rollouts.items()}
-    print(f"\n{trial._record.method} on {trial._record.env.id}: {trial.headline()}", trial.success_rates)
+    print(f"\n{trial.record.method} on {trial.record.env.id}: {trial.headline()}", trial.success_rates)
     print(*(f"  {role}: {m.value:.4g} ({m.low:.4g} to {m.high:.4g})" for role, m in means.items()), sep="\n")
     return trial
 
@@ -79,11 +79,11 @@ def test_airls_discriminator_tells_fresh_expert_steps_from_random_ones_on_breako
         **options,
     )
     own, expert, random = roll_out(run, breakout_expert, "random", episodes=4, seed=500_000, max_steps=CAP)
-    policy, f = load_policy(replace(own._record.spec, mode="greedy")), run.reward(shaped=True)._reward
+    policy, f = load_policy(replace(own.record.spec, mode="greedy")), run.reward(shaped=True)._reward
 
     def logits(rollout):
         for episode in rollout.episodes():
-            for steps in stream_transitions(episode, rollout._record.spec.env):
+            for steps in stream_transitions(episode, rollout.record.spec.env):
                 size = len(steps)
                 step = PolicyInput(
                     observations=steps.states, starts=np.ones(size, bool), rngs=[None] * size, greedy=True

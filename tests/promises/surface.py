@@ -1,4 +1,7 @@
-"""Lists everything that a program may rely on. To record an addition: python -m tests.promises.surface"""
+"""Lists everything that a program may rely on. To record an addition: python -m tests.promises.surface
+
+A result's members are promised once the manual names them, or once they are recorded.
+"""
 
 import argparse
 import dataclasses
@@ -16,6 +19,26 @@ from rollscope.training.registry import METHODS
 
 RECORD = Path(__file__).with_name("surface.txt")
 _SPECIAL = {"__add__", "__call__", "__fspath__", "__getitem__", "__iter__", "__len__"}
+
+
+def promised():
+    root = Path(__file__).parents[2]
+    manual = " ".join(path.read_text(encoding="utf-8") for path in (root / "docs").glob("*.md"))
+    named = set(re.findall(r"\.(\w+)", " ".join(re.findall(r"```python.*?```", manual, re.DOTALL))))
+    recorded = set(RECORD.read_text(encoding="utf-8").splitlines())
+    owners = {line.partition("(")[0] for line in recorded}
+
+    def is_promised(line):
+        name = line.partition("(")[0]
+        is_exported = name.startswith("rollscope") and name.count(".") < 2
+        return (
+            is_exported
+            or name in owners
+            or (name.partition(".")[2] in named and name.partition(".")[0] in classes)
+        )
+
+    classes = {name.partition(".")[0] for name in owners}
+    return [line for line in surface() if is_promised(line)]
 
 
 def surface():
@@ -91,4 +114,4 @@ def _commands(name, parser):
 
 
 if __name__ == "__main__":
-    RECORD.write_text("\n".join(surface()) + "\n", encoding="utf-8")
+    RECORD.write_text("\n".join(promised()) + "\n", encoding="utf-8")

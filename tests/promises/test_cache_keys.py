@@ -6,11 +6,11 @@ import pytest
 
 from rollscope import user_code
 from rollscope.files import DEMO_FOLDER, existing_path
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
+from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.planning import RolloutOptions, plan_checkpoint
+from rollscope.workspace.planning import plan_checkpoint
 
 BUNDLES = sorted((DEMO_FOLDER / "results").glob("*/bundle.json"))
 

@@ -8,23 +8,25 @@ import numpy as np
 import pytest
 
 import rollscope
-from rollscope.api.boards import board_titled, boards
-from rollscope.api.episode_sources import gather_episodes
-from rollscope.api.folder_watch import FolderWatch
-from rollscope.api.imitation_trials import TrialOptions
-from rollscope.api.imitators import latest_trial, trial_of
-from rollscope.api.rollout_tables import OUTDATED
-from rollscope.api.rollouts import can_resume, recent_jobs
-from rollscope.api.seeds.run_sets import _CORRECTIONS
-from rollscope.api.sweeps import SweepJob
-from rollscope.api.team_crossplay import CrossPlayJob
-from rollscope.api.team_evaluation import TeamsJob
+from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
+from rollscope.imitation.api import latest_trial, trial_of
+from rollscope.imitation.results import TrialOptions
+from rollscope.report.api import REPORT_JOB
+from rollscope.report.boards import board_titled, boards
 from rollscope.report.document import read_board
+from rollscope.rewards.episode_sources import gather_episodes
 from rollscope.rewards.loading import open_reward
+from rollscope.rewards.score_store import read_scores
 from rollscope.rewards.scoring import score_set
 from rollscope.rewards.spec import RewardSpec
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
+from rollscope.rollouts.folder_watch import WATCH_JOB
+from rollscope.rollouts.tables import OUTDATED
+from rollscope.seeds.run_sets import _CORRECTIONS
+from rollscope.teams.api.crossplay import CROSSPLAY_JOB
+from rollscope.teams.api.evaluation import TEAMS_JOB
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.reward_scores import read_scores
+from rollscope.workspace.jobs import recent_jobs
 
 FIXTURE = Path(__file__).with_name("workspace-1")
 RECORDED = FIXTURE.with_suffix(".json")
@@ -64,7 +66,7 @@ def jobs(root):
 
 
 def sweeps(root):
-    found = {job.kind: SweepJob(job.id).results() for job in recent_jobs("sweep", "transfer")}
+    found = {job.kind: SWEEP_JOB.job(job.id).results() for job in recent_jobs(SWEEP_JOB, TRANSFER_JOB)}
     [pair] = found["sweep"].cells[0].pairs
     return {
         "cells": {
@@ -82,8 +84,8 @@ def sweeps(root):
 
 
 def teams(root):
-    mixed = CrossPlayJob(recent_jobs("crossplay")[0].id).results()
-    scored = TeamsJob(recent_jobs("teams")[0].id).results()
+    mixed = CROSSPLAY_JOB.job(recent_jobs(CROSSPLAY_JOB)[0].id).results()
+    scored = TEAMS_JOB.job(recent_jobs(TEAMS_JOB)[0].id).results()
     return {
         "cells": rows(mixed.to_frame(), "host", "guest", "mean", "episodes"),
         "scores": rows(scored.to_frame(), "algorithm", "mean"),
@@ -92,8 +94,8 @@ def teams(root):
 
 
 def watch(root):
-    [job] = [job for job in recent_jobs("rollout") if "watch" in job.request]
-    updates = [[[one.name, one.returns] for one in update] for update in FolderWatch(job.id).updates()]
+    [job] = [job for job in recent_jobs(ROLLOUT_JOB) if "watch" in job.request]
+    updates = [[[one.name, one.returns] for one in update] for update in WATCH_JOB.job(job.id).updates()]
     return {"folder": job.request["watch"]["folder"], "updates": updates}
 
 
@@ -127,7 +129,7 @@ def rewards(root):
 
 
 def folder_board(root):
-    [job] = recent_jobs("report")
+    [job] = recent_jobs(REPORT_JOB)
     document = read_board(boards().get(job.request["board"]))
     return {"pins": [[one.kind, one.title] for one in document.sections], "problems": document.problems}
 
@@ -188,9 +190,9 @@ def test_an_earlier_engines_episodes_are_marked_and_never_reused(stored):
     assert all(OUTDATED in one.notes for one in rollouts)
     assert not any(map(can_resume, recent_jobs()))
     old = next(one for one in rollouts if one.policy == "random")
-    spec = old._record.spec
+    spec = old.record.spec
     again = rollscope.roll_out("random", env=old.env, episodes=len(old.seeds), max_steps=spec.max_steps)[0]
-    assert again._record.key != old._record.key and not set(again.notes) & {OUTDATED}
+    assert again.record.key != old.record.key and not set(again.notes) & {OUTDATED}
 
 
 def test_the_index_is_rebuilt_from_its_files(stored):

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import plotly.graph_objects as go
 
-from rollscope.api.boards import add_exhibit, boards, make_current, wait_for_films
 from rollscope.errors import EpisodeError
 from rollscope.media.video import write_video
-from rollscope.player.tracks import Curve, Track
-from rollscope.report.exhibit import Clip, Exhibit, HashedFile, Provenance, Table
+from rollscope.report.boards import add_view, boards, make_current, wait_for_films
+from rollscope.views.player.tracks import Curve, Track
+from rollscope.views.view import Clip, HashedFile, Provenance, Table, View
 from rollscope.workspace.films import Film, PendingFilm
 
 HASH = "ab" * 32
@@ -38,12 +38,12 @@ def clip(*tracks: Track, label="median", point=("ppo", 1)) -> Clip:
     return Clip(label=label, tracks=lambda: tracks, point=point)
 
 
-def chart(title="Returns", clips=(), **provenance) -> Exhibit:
+def chart(title="Returns", clips=(), **provenance) -> View:
     dots = go.Scatter(
         x=np.arange(3.0), y=[5, 7, 6], mode="markers", customdata=[["ppo", i] for i in range(3)]
     )
     facts = {"env": "Walk-v0", "seeds": "0 to 2", "files": [HashedFile(name="ppo", sha256=HASH)]}
-    return Exhibit(
+    return View(
         title=title,
         headline="PPO scores 6.",
         figure=go.Figure(dots),
@@ -52,20 +52,20 @@ def chart(title="Returns", clips=(), **provenance) -> Exhibit:
     )
 
 
-def table(rows=(("=ppo", 1234.5), ("sac", None))) -> Exhibit:
-    return Exhibit(title="Scores", table=Table(columns=["Policy", "Mean"], rows=rows))
+def table(rows=(("=ppo", 1234.5), ("sac", None))) -> View:
+    return View(title="Scores", table=Table(columns=["Policy", "Mean"], rows=rows))
 
 
-def verdict(title="Verdict") -> Exhibit:
-    return Exhibit(title=title, headline="PPO beats SAC.")
+def verdict(title="Verdict") -> View:
+    return View(title=title, headline="PPO beats SAC.")
 
 
-def board_of(*exhibits: Exhibit, title="Meeting"):
+def board_of(*exhibits: View, title="Meeting"):
     """A new current board, with its films made."""
     store = boards()
     board = store.create(title)
     make_current(board.id)
     for exhibit in exhibits:
-        add_exhibit(store, board.id, exhibit)
+        add_view(store, board.id, exhibit)
     wait_for_films(store.get(board.id))
     return store.get(board.id)

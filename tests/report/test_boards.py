@@ -4,12 +4,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
-from rollscope.api.boards import boards, current_board, filming, pin, wait_for_films
 from rollscope.errors import UsageError, WorkspaceError
+from rollscope.report.boards import PIN_JOB, boards, current_board, filming, pin, wait_for_films
 from rollscope.report.document import UNFINISHED, read_board
-from rollscope.report.exhibit import Clip
+from rollscope.views.view import Clip
 from rollscope.workspace.films import Film
-from rollscope.workspace.home import open_workspace
 from tests.report.exhibits import STEPS, board_of, chart, clip, film_file, table, track, verdict
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -70,7 +69,7 @@ def test_what_is_removed_while_it_is_filmed_leaves_no_files(tmp_path, whole_boar
     else:
         boards().remove_pin(board.id, board.pins[0].id)
     future.set_result(Film(path=film_file(tmp_path), fps=10))
-    open_workspace().runner.wait(board.pins[0].job)
+    PIN_JOB.job(board.pins[0].job).ended()
     assert not list(board.folder.rglob("clip-*"))
 
 

@@ -10,10 +10,11 @@ import pptx
 import pytest
 from PIL import Image
 
-from rollscope.api.boards import boards
-from rollscope.api.reports import write_report
-from rollscope.report import browser, export, studio
-from rollscope.report.exhibit import Clip, Exhibit
+from rollscope.media import browser
+from rollscope.report import export, studio
+from rollscope.report.api import write_report
+from rollscope.report.boards import boards
+from rollscope.views.view import Clip, View
 from tests.report.exhibits import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -38,7 +39,7 @@ def one_browser(warm_studio, monkeypatch):
 
 @pytest.fixture
 def full_board(film):
-    pair = Exhibit(title="Side by side", clips=[clip(track(film), track(film, "rival"))])
+    pair = View(title="Side by side", clips=[clip(track(film), track(film, "rival"))])
     board = board_of(
         chart(clips=[clip(track(None), label="broken"), clip(track(film))]), pair, table(), verdict()
     )
@@ -100,7 +101,7 @@ def test_a_film_that_failed_exits_1_and_the_rest_is_written(command, full_board,
 
 def test_a_title_cannot_end_a_script(tmp_path):
     title = "</script><b>x"
-    board_of(Exhibit(title=title, clips=[clip(track(None, title), label=title)]), title=title)
+    board_of(View(title=title, clips=[clip(track(None, title), label=title)]), title=title)
     page = write_report(out=tmp_path / "r.html").path.read_text()
     assert title not in page
     assert "<h1>&lt;/script&gt;&lt;b&gt;x</h1>" in page and r"\u003c/script>\u003cb>x" in page

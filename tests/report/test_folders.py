@@ -1,9 +1,9 @@
 import shutil
 
-from rollscope.api import report_parts
-from rollscope.api.reports import write_report
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
+from rollscope.report import folder_parts as report_parts
+from rollscope.report.api import write_report
 from tests.logged_runs import monitor
 
 

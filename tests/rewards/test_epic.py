@@ -4,13 +4,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollscope.figures.reward_distances import distance_matrix
+from rollscope.engine.running import run_episodes
 from rollscope.policies.baselines import RandomPolicy
+from rollscope.rewards.charts.distances import distance_matrix
 from rollscope.rewards.epic import Distances, epic_distances, sample_transitions
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.model import Reward
 from rollscope.rewards.true_rewards import true_reward
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from tests.rewards.toys import episode_set
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rollscope.engine.running import run_episodes
 from rollscope.episode import Episode
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.formats.reward_files.fitted import write_fitted
@@ -16,7 +17,6 @@ from rollscope.rewards.options import FitOptions
 from rollscope.rewards.scoring import score_set
 from rollscope.rewards.spec import RewardSpec
 from rollscope.rewards.training_steps import TrainingSteps, draw_pieces
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from tests.rewards.toys import episode, episode_set, graded_sets
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from data.recipe.agents import PENDULUM_PPO
-from rollscope.api.reward_audits import audit_reward
-from rollscope.api.reward_fits import fit_reward
-from rollscope.api.rollouts import roll_out
-from rollscope.api.training.launching import train
+from rollscope.rewards.api.fits import fit_reward
+from rollscope.rewards.results.audit import audit_reward
+from rollscope.rollouts.api import roll_out
 from rollscope.stats.intervals import mean_interval
+from rollscope.training.api import train
 
 FRESH = 5000
 SHORT_OF_TARGET = pytest.mark.xfail(raises=AssertionError, reason="T-REX reaches 0.87 on this run")

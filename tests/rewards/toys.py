@@ -3,8 +3,8 @@
 import numpy as np
 
 from rollscope.episode import Episode
+from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.rewards.callables import callable_reward
-from rollscope.rewards.experience import EpisodeSet
 
 
 def episode(values, rewards=None, seed=None):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rollscope.seeds.analysis.contest import hold_duels
+from rollscope.seeds.analysis.panel import choose_panel
+from rollscope.seeds.options import Options
 from rollscope.stats.aggregates import sampling
-from rollscope.stats.comparison.contest import hold_duels
-from rollscope.stats.comparison.options import Options
-from rollscope.stats.comparison.panel import choose_panel
 from rollscope.stats.duels import Side, holm, p_value, seeds_to_settle
 
 

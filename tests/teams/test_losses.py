@@ -8,11 +8,11 @@ import torch
 from gymnasium import spaces
 
 from rollscope.envs.teams.joint import JointSpaces
-from rollscope.teams import losses
-from rollscope.teams.config import ALGORITHMS
 from rollscope.teams.methods import METHODS
-from rollscope.teams.networks import Team
-from rollscope.teams.update import update
+from rollscope.teams.options import ALGORITHMS
+from rollscope.teams.training import losses
+from rollscope.teams.training.networks import Team
+from rollscope.teams.training.update import update
 
 ONE = spaces.Box(-1, 1, (1,))
 # One transition of two agents, each with one number to see and one to choose.

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from torch import nn
 
 from rollscope.envs.teams.joint import JointSpaces
-from rollscope.teams import losses
-from rollscope.teams.config import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
-from rollscope.teams.experience import ReplayBuffer
-from rollscope.teams.networks import Team
-from rollscope.teams.saved_model import model_content
-from rollscope.teams.update import update
+from rollscope.teams.options import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
+from rollscope.teams.training import losses
+from rollscope.teams.training.experience import ReplayBuffer
+from rollscope.teams.training.networks import Team
+from rollscope.teams.training.saved_model import model_content
+from rollscope.teams.training.update import update
 from tests.team_files import PlainNetwork
 
 ONE = spaces.Box(-1, 1, (1,))

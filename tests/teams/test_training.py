@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from rollscope import user_code
+from rollscope.engine.running import run_episodes
 from rollscope.envs.teams.catalog import joint_spaces, make_team_batch, team_env
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.envs.teams.options import option_names
@@ -16,18 +17,17 @@ from rollscope.envs.teams.own_tasks import OPTIONS
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.logs.scores import logged_score
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
 from rollscope.formats.teams.seats import load_team
+from rollscope.learning.protocol import DivergedError, Run
 from rollscope.policies.team_actors import explore
-from rollscope.rollout.engine import run_episodes
+from rollscope.rollout_options import Overrides
 from rollscope.specs import RolloutSpec
-from rollscope.teams import training
-from rollscope.teams.config import ALGORITHMS, TASK_OPTIONS, TeamConfig
-from rollscope.teams.experience import ReplayBuffer, Transitions, play_round
 from rollscope.teams.methods import METHODS
-from rollscope.teams.networks import Team
-from rollscope.training.protocol import DivergedError, Run
+from rollscope.teams.options import ALGORITHMS, TASK_OPTIONS, TeamConfig
+from rollscope.teams.training import trainer as training
+from rollscope.teams.training.experience import ReplayBuffer, Transitions, play_round
+from rollscope.teams.training.networks import Team
 
 # 12 episodes of 10 steps, saved after 5 and 10, in a buffer that wraps round.
 SMALL = {"env": "spread", "episode_length": 10, "use_dense_rewards": True, "steps": 120, "n_worlds": 3}
@@ -67,7 +67,7 @@ class Lopsided(ParallelEnv):
 def lopsided(monkeypatch):
     monkeypatch.setattr(user_code, "is_trusted", lambda module: module == "lopsided")
     monkeypatch.setitem(sys.modules, "lopsided", sys.modules[__name__])
-    monkeypatch.setattr("rollscope.teams.worlds.keeps_to_itself", lambda _: True)
+    monkeypatch.setattr("rollscope.teams.training.worlds.keeps_to_itself", lambda _: True)
     return {"env": "lopsided:Lopsided", **NO_TASK, "steps": 30}
 
 

@@ -12,9 +12,9 @@ import pytest
 
 import rollscope
 from data.recipe import teams as recipe
-from rollscope.api.team_evaluation import evaluate_teams
 from rollscope.files import DEMO_FOLDER
-from rollscope.teams import training
+from rollscope.teams.api.evaluation import evaluate_teams
+from rollscope.teams.training import trainer as training
 
 SMALL = ["--env", "spread", "--use-dense-rewards", "--episode-length", "10", "--hidden-dim", "8"]
 SMALL += ["--batch-size", "8", "--warmup", "2", "--episodes-per-save", "10"]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from rollscope.cli.main import make_parser
 from rollscope.cli.train import training_options
 from rollscope.errors import UsageError
+from rollscope.options import REQUIRED, declared
 from rollscope.training.registry import METHODS, find_method
 from rollscope.training.request import TrainingRequest, can_vary, grid_text, grid_values
-from rollscope.training.settings import REQUIRED, settings_of
 
 PARSER = make_parser()
 TEXT = st.text(" -=,'\"$;`\\{}%aé\n", min_size=1, max_size=6) | st.sampled_from(
@@ -45,7 +45,7 @@ def parsed(command):
 
 @st.composite
 def requests(draw, method):
-    settings = settings_of(method.config)
+    settings = declared(method.config)
     chosen = {*draw(st.lists(st.sampled_from([one.name for one in settings]), max_size=5)), "reward"}
     values = {
         one.name: draw(values_of(one)) for one in settings if one.default is REQUIRED or one.name in chosen

@@ -7,10 +7,10 @@ from stable_baselines3 import PPO
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from rollscope.errors import CancelledError, UsageError
+from rollscope.learning.protocol import DivergedError, Run
+from rollscope.learning.saved_state import load_state
 from rollscope.training import single_agent
-from rollscope.training.agent_config import ALGORITHMS, AgentConfig
-from rollscope.training.protocol import DivergedError, Run
-from rollscope.training.saved_state import load_state
+from rollscope.training.options import ALGORITHMS, AgentConfig
 
 TINY = AgentConfig(
     env="CartPole-v1", steps=64, checkpoints=2, evaluation_episodes=1, hyperparameters={"n_steps": 16}
@@ -77,7 +77,7 @@ def test_a_model_that_cannot_be_set_up_is_refused_beforehand(method, hyperparame
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "ppo_mask"])
 def test_every_algorithm_resumes_into_a_run_that_rolls_out(tmp_path, algorithm):
-    from rollscope.api.rollouts import roll_out
+    from rollscope.rollouts.api import roll_out
 
     env = "CartPole-v1" if "dqn" in algorithm or algorithm == "ars" else "Pendulum-v1"
     short = {"n_steps": 32} if algorithm.startswith(("ppo", "trpo")) else {}
@@ -89,7 +89,7 @@ def test_every_algorithm_resumes_into_a_run_that_rolls_out(tmp_path, algorithm):
     before, seen = load_state(tmp_path), []
     # Saving again before a step has been taken shows what the model was given back.
     with pytest.MonkeyPatch.context() as patch, pytest.raises(CancelledError):
-        patch.setattr("rollscope.training.saved_state.SavedRun.is_due", True)
+        patch.setattr("rollscope.learning.saved_state.SavedRun.is_due", True)
         single_agent.train(config, Run(method=algorithm), tmp_path, stop_after(0))
     torch.testing.assert_close(
         *(state["parts"]["weights"]["modules"]["policy"] for state in (before, load_state(tmp_path)))

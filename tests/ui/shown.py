@@ -11,11 +11,11 @@ import pandas as pd
 from plotly.graph_objects import Figure
 from streamlit.testing.v1 import AppTest
 
-from rollscope.api.exhibits.tables import readable
-from rollscope.figures.theme import HIGHLIGHT
 from rollscope.files import APP_FOLDER
-from rollscope.player.tracks import player_data
 from rollscope.ui import pins
+from rollscope.views.player.tracks import player_data
+from rollscope.views.tables import readable
+from rollscope.views.theme import HIGHLIGHT
 from rollscope.workspace.films import FilmCache, PendingFilm
 
 
@@ -23,7 +23,7 @@ class Drawn(NamedTuple):
     kind: str
     element: object
     key: str | None
-    """Of the exhibit around it, if there is one."""
+    """Of the view around it, if there is one."""
 
 
 class Page(NamedTuple):
@@ -48,9 +48,9 @@ def without_films():
 def open_page(name, **query):
     exhibits, buttons = {}, pins._buttons
 
-    def noting(key, exhibit):
-        exhibits[key] = exhibit
-        buttons(key, exhibit)
+    def noting(key, view):
+        exhibits[key] = view
+        buttons(key, view)
 
     app = AppTest.from_file(str(APP_FOLDER / "pages" / f"{name}.py"), default_timeout=120)
     app.query_params.update(query)
@@ -100,15 +100,15 @@ def content_of(value):
         return readable(value)
     if isinstance(value, Figure):
         return unmarked(json.loads(value.to_json()))
-    return player_data(value._tracks)
+    return player_data(value.tracks)
 
 
-def pinned_content(exhibit):
-    if exhibit.figure is not None:
-        return content_of(exhibit.figure)
-    if exhibit.clips:
-        return player_data(exhibit.clips[0].tracks())
-    return exhibit.table or exhibit.headline
+def pinned_content(view):
+    if view.figure is not None:
+        return content_of(view.figure)
+    if view.clips:
+        return player_data(view.clips[0].tracks())
+    return view.table or view.headline
 
 
 def unmarked(figure):

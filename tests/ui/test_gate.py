@@ -10,10 +10,10 @@ from starlette.websockets import WebSocketDisconnect
 from streamlit import config
 from streamlit.runtime import Runtime, RuntimeState
 
-from rollscope.api.admission import HOSTS_VARIABLE, TOKEN_VARIABLE, Admission
 from rollscope.errors import UsageError
 from rollscope.files import APP_FOLDER
 from rollscope.ui import server
+from rollscope.workspace.access import HOSTS_VARIABLE, TOKEN_VARIABLE, Admission
 from rollscope.workspace.home import open_workspace
 
 TOKEN = "a-token-for-these-tests"

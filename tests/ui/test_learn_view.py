@@ -3,14 +3,13 @@ import json
 import pytest
 
 from rollscope import load_imitator
-from rollscope.api.catalog import add_demo, add_folder, remove_folder
-from rollscope.api.demo_generation import generate_demos
-from rollscope.api.imitation_trials import TRIAL_JOB
-from rollscope.api.rollouts import recent_jobs
-from rollscope.api.training.launching import own_training_folder
-from rollscope.api.training.results import TRAINING_JOB
+from rollscope.demos.api import generate_demos
+from rollscope.imitation.results import TRIAL_JOB
+from rollscope.library.api import add_demo, add_folder, remove_folder
+from rollscope.training.api import TRAINING_JOB, own_training_folder
+from rollscope.training.results import RUN_JOB
 from rollscope.ui.library import rescan
-from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import recent_jobs
 from tests.ui.shown import open_page
 
 GO_TO, PUT_NEXT = "BabyAI-GoToLocal-v0_agent.pkl", "BabyAI-PutNextLocal-v0_agent.pkl"
@@ -74,9 +73,9 @@ def test_a_clone_is_trained_on_what_the_filter_leaves_and_then_tried(poles):
     assert "Nothing has been trained on these 6 of 8" in lead(page)
     page.number_input(key="learn.steps.bc.vectors").set_value(5)
     page.button(key="learn.train").click().run()
-    for kind in (TRAINING_JOB, TRIAL_JOB):
-        open_workspace().runner.result(recent_jobs(kind)[0].id)
+    for kind in (RUN_JOB, TRIAL_JOB):
+        kind.job(recent_jobs(kind)[0].id).wait()
         page.run()
     assert "The clone scores" in lead(page) and not page.info
-    assert load_imitator(recent_jobs(TRAINING_JOB)[0].request["path"])._record.teacher.episodes == 6
+    assert load_imitator(recent_jobs(TRAINING_JOB)[0].request["path"]).record.teacher.episodes == 6
     assert "Nothing has been trained on this set" in lead(page.slider[0].set_value((shortest, longest)).run())

@@ -2,8 +2,8 @@ import shutil
 
 from streamlit.testing.v1 import AppTest
 
-from rollscope.api.catalog import add_folder
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.library.api import add_folder
 
 
 def test_the_one_action_covers_the_folder_on_screen_or_what_a_filter_leaves(home, tmp_path):

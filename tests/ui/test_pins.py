@@ -7,12 +7,12 @@ from unittest.mock import patch
 import pytest
 
 import rollscope
-from rollscope.api.catalog import add_demo
-from rollscope.api.exhibits import rollouts as rollout_exhibits
-from rollscope.api.rollouts import recent_jobs
-from rollscope.api.sweeps import start_sweep
 from rollscope.files import APP_FOLDER
+from rollscope.hierarchy.api import start_sweep
+from rollscope.library.api import add_demo
+from rollscope.rollouts import views as rollout_views
 from rollscope.ui.library import rescan
+from rollscope.workspace.jobs import recent_jobs
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
 
@@ -68,7 +68,7 @@ def demo():
 def on_demo(name, **query):
     """Other tests leave newer jobs and folders in the workspace."""
     kind = {"rollouts": "rollout", "hierarchy": query.get("view", "sweep").lower()}.get(name)
-    jobs = [job.id for job in recent_jobs(kind, limit=10**6) if job.from_demo] if kind else []
+    jobs = [job.id for job in recent_jobs(limit=-1) if job.from_demo and job.kind == kind]
     start = {"job": jobs[0]} if jobs else {"runs_from": "demo"} if name == "seeds" else {}
     return open_page(name, **start | query)
 
@@ -134,7 +134,7 @@ def test_no_other_page_draws_a_chart_table_or_player_without_a_pin(name):
 
 def test_a_redraw_builds_no_exhibit_and_a_click_pins_one():
     with (
-        patch.object(rollout_exhibits, "_subject", wraps=rollout_exhibits._subject) as built,
+        patch.object(rollout_views, "_subject", wraps=rollout_views._subject) as built,
         patch("rollscope.ui.pins.pin", side_effect=lambda exhibit: exhibit) as pin,
     ):
         page = on_demo("rollouts", view="Table").app
@@ -163,5 +163,5 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
 
 
 def test_without_extras_a_page_opens_on_what_it_can_draw(monkeypatch):
-    monkeypatch.setattr("rollscope.api.sweep_films.find_spec", lambda package: None)
+    monkeypatch.setattr("rollscope.hierarchy.films.find_spec", lambda package: None)
     assert "the car succeeds" in on_demo("hierarchy").lead

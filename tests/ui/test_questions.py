@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 import rollscope
-from rollscope.api.rollouts import ROLLOUT_JOB, RolloutJob, recent_jobs
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.workspace.jobs import recent_jobs
 from tests.ui.shown import open_page, without_films
 
 
@@ -16,5 +17,5 @@ def test_one_click_answers_a_question_and_keeps_the_other_policies(corpus, tmp_p
         page = open_page("rollouts", job=job.id).app
         assert not page.error
         next(one for one in page.button if one.label.startswith(r"relu\, bound × clip")).click().run()
-    answered, same = RolloutJob(recent_jobs(ROLLOUT_JOB)[0].id).wait()
+    answered, same = ROLLOUT_JOB.job(recent_jobs(ROLLOUT_JOB)[0].id).wait()
     assert answered.mean.value == pytest.approx(-631, abs=1) and same.id == scored.id

@@ -1,11 +1,11 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from rollscope.api.boards import boards, current_board
-from rollscope.api.reports import REPORT_JOB
-from rollscope.api.rollouts import recent_jobs
 from rollscope.files import APP_FOLDER
+from rollscope.report.api import REPORT_JOB
+from rollscope.report.boards import boards, current_board
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import recent_jobs
 from tests.logged_runs import monitor
 from tests.report.exhibits import board_of, chart, table, verdict
 
@@ -76,7 +76,7 @@ def test_one_click_reports_on_a_folder(tmp_path):
     page = open_page()
     assert "Nothing is pinned yet." in lead(page)
     run(page.button("make.first").click())
-    open_workspace().runner.result(recent_jobs(REPORT_JOB)[0].id)
+    REPORT_JOB.job(recent_jobs(REPORT_JOB)[0].id).wait()
     assert "Results in runs: 1 chart and 1 table." in lead(run(page))
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from rollscope.api.catalog import add_demo, add_folder, remove_folder
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
+from rollscope.library.api import add_demo, add_folder, remove_folder
 from tests.own_code import own_module  # noqa: F401
 
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from rollscope.api.catalog import add_demo, add_folder, remove_folder
 from rollscope.files import DEMO_FOLDER
+from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.ui.report import exporting
 from tests.logged_runs import monitor
 from tests.report.exhibits import board_of, verdict

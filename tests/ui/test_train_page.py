@@ -4,12 +4,12 @@ import shlex
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from rollscope.api.catalog import add_demo, remove_folder
-from rollscope.api.training.launching import TrainingJob, own_training_folder
-from rollscope.api.training.results import recent_trainings
 from rollscope.files import APP_FOLDER
-from rollscope.training.protocol import FAMILY_TITLES
+from rollscope.learning.protocol import FAMILY_TITLES
+from rollscope.library.api import add_demo, remove_folder
+from rollscope.training.api import TRAINING_JOB, own_training_folder
 from rollscope.training.registry import METHODS
+from rollscope.training.results import recent_trainings
 from rollscope.ui.library import rescan
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 from tests.training.test_request import parsed
@@ -41,7 +41,7 @@ def choose(page, method):
 
 
 def test_it_opens_on_the_demos_example_with_that_request_in_the_form():
-    from rollscope.api.training.folders import EXAMPLE, load_training
+    from rollscope.training.folders import EXAMPLE, load_training
 
     example = load_training(EXAMPLE)
     page = opened(training=example.id)
@@ -99,7 +99,7 @@ def test_what_is_launched_is_what_the_command_said_and_read_only_hides_all_launc
     try:
         launched = recent_trainings()[0]
         assert launched._request == wanted and launched.path.parent == own_training_folder()
-        TrainingJob(launched.id).wait()
+        TRAINING_JOB.job(launched.id).wait()
         assert "learning rate 0.001" in lead(page.run())
         page.button(key=f"train.log.{launched.id}.1").click().run()
         assert "Starting ppo, seed 3" in page.main.code[0].value

@@ -8,8 +8,8 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope import user_code
-from rollscope.api.catalog import add_demo
 from rollscope.files import APP_FOLDER
+from rollscope.library.api import add_demo
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 

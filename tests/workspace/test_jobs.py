@@ -3,7 +3,7 @@ import time
 import pytest
 
 import rollscope
-from rollscope.api.rollouts import can_resume, resume_job
+from rollscope.rollouts.api import can_resume
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobProgress
 
@@ -21,7 +21,7 @@ def wait_for(condition):
 def test_a_repeat_runs_nothing_and_more_episodes_run_only_the_rest():
     def run(episodes, seed=5000):
         job = rollscope.start_rollout("random", env="CartPole-v1", episodes=episodes, seed=seed)
-        return job.wait()[0].returns, job._record().result["ran"]
+        return job.wait()[0].returns, job.record().result["ran"]
 
     twenty, ran = run(20)
     assert ran == 20
@@ -38,10 +38,10 @@ def test_a_cancelled_job_keeps_its_episodes_and_resumes():
     with pytest.raises(rollscope.RollscopeError, match="cancelled"):
         job.wait()
     assert any("of 200 episodes have finished" in note for note in job.results()[0].notes)
-    assert can_resume(job._record())
-    resumed = resume_job(job._record())
+    assert can_resume(job.record())
+    resumed = job.resume()
     assert resumed.wait()[0].returns == [5] * 200
-    assert resumed._record().result["ran"] < 200
+    assert resumed.record().result["ran"] < 200
 
 
 def test_time_left_ignores_work_that_was_already_cached(monkeypatch):

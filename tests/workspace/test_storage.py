@@ -1,5 +1,5 @@
 import sqlite3
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from rollscope.episode import Episode
 from rollscope.errors import WorkspaceError
+from rollscope.records import from_json
 from rollscope.specs import EnvSpec, FileRef, PolicySpec, RolloutSpec, WrapperSpec
 from rollscope.workspace.database import Database
 from rollscope.workspace.episode_store import EpisodeStore, EpisodeSummary
@@ -36,7 +37,7 @@ def episode(seed, length, film=None):
 
 
 def test_a_key_follows_content_and_options_but_not_paths():
-    assert RolloutSpec.from_json(spec().to_json()) == spec()
+    assert from_json(RolloutSpec, asdict(spec())) == spec()
     assert spec(path="moved.zip").key == spec().key
     others = [spec(sha256="1" * 64), spec(mode="sample"), spec(epsilon=0.1), spec(max_steps=9)]
     assert len({other.key for other in [spec(), spec(code={"mujoco": "4"}), *others]}) == 6

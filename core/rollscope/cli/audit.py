@@ -41,11 +41,11 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.exhibits.tables import readable
-    from rollscope.api.reward_audits import audit_reward
-    from rollscope.api.reward_counts import export_chain
-    from rollscope.api.reward_tables import episode_rows
-    from rollscope.figures.numbers import number_text
+    from rollscope.rewards.count_files import export_chain
+    from rollscope.rewards.results.audit import audit_reward
+    from rollscope.rewards.tables import episode_rows
+    from rollscope.views.tables import readable
+    from rollscope.wording import number_text
 
     with progress_bar("episodes") as progress:
         result = audit_reward(

@@ -31,8 +31,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.reward_bounds import bound_counts
-    from rollscope.figures.numbers import number_text
+    from rollscope.rewards.results.bounds import bound_counts
+    from rollscope.wording import number_text
 
     options = {name: getattr(arguments, name) for name in ("burn_in", "thin", "alpha", "pooled", "relative")}
     bounds = bound_counts(arguments.chain, *arguments.counts, **options)

@@ -7,7 +7,7 @@ from rollscope.cli.options import Commands, add_command, add_rollout_options, ro
 from rollscope.cli.output import emit, progress_bar, table_text
 
 if TYPE_CHECKING:
-    from rollscope.api.regression import Check
+    from rollscope.rollouts.regression import Check
 
 WORSE = 3
 
@@ -25,7 +25,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.regression import check
+    from rollscope.rollouts.regression import check
 
     with progress_bar("episodes") as progress:
         result = check(
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_text(result: "Check") -> str:
-    from rollscope.figures.numbers import number_text
+    from rollscope.wording import number_text
 
     parts, remarks = [result.headline()], result.notes
     if len(result.candidates) > 1:

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_overwrite_option, add_worker_options
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text
+from rollscope.rollout_options import ComputeOptions
 
 if TYPE_CHECKING:
-    from rollscope.api.seeds.comparison import Comparison
+    from rollscope.seeds.results import Comparison
 
 _OPTIONS = (
     *("metric", "aggregate", "statistic", "interval", "confidence", "bar", "group", "normalise", "baseline"),
@@ -75,19 +76,19 @@ def add_parser(commands: Commands) -> None:
     add("--episodes", type=int, metavar="N", help="for evaluation_runs (default: 100)")
     add("--seed", type=int, metavar="S", help="episode i starts from seed S+i (default: 0)")
     add_overwrite_option(parser)
-    add_worker_options(parser)
+    add_options(parser, ComputeOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.compare import compare
-    from rollscope.api.seeds.exports import export_outputs
-    from rollscope.api.seeds.from_rollouts import rollout_or_path
+    from rollscope.seeds.api import compare
+    from rollscope.seeds.exports import export_outputs
+    from rollscope.seeds.from_rollouts import rollout_or_path
 
     if arguments.out is not None:
         export_outputs(
             arguments.out, arguments.overwrite, [*arguments.paths, *filter(None, [arguments.reference])]
         )
-    given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    given = {name: value for name in _OPTIONS if (value := getattr(arguments, name, None)) is not None}
     given["columns"] = dict(text.partition("=")[::2] for text in arguments.column or ())
     with progress_bar("episodes") as progress:
         comparison = compare(*map(rollout_or_path, arguments.paths), progress=progress, **given)
@@ -113,8 +114,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_text(comparison: "Comparison") -> str:
-    from rollscope.api.seeds.tables import selection_rows, summary_table, unshared_table
-    from rollscope.figures.numbers import number_text
+    from rollscope.seeds.tables import selection_rows, summary_table, unshared_table
+    from rollscope.wording import number_text
 
     paragraphs = [f"{comparison.headline()}\n{comparison.advice}".strip()]
     tables = summary_table(comparison._analysis, shared_only=True), unshared_table(comparison._analysis)

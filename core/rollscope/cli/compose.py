@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, existing_path
 from rollscope.outputs import Output
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 
 if TYPE_CHECKING:
-    from rollscope.api.sweep_pairs import Pair
-    from rollscope.api.sweep_results import Cell, Sweep
-    from rollscope.api.sweeps import SweepJob
+    from rollscope.hierarchy.pairs import Pair
+    from rollscope.hierarchy.results import Cell, Sweep
+    from rollscope.workspace.jobs import Job
 
 
 def add_parser(commands: Commands) -> None:
@@ -41,7 +42,8 @@ def add_parser(commands: Commands) -> None:
         "--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body"
     )
     parser.add_argument("--diagnose", action="store_true", help="say which level holds each pair back")
-    add_episode_options(parser)
+    add_options(parser, EpisodeOptions)
+    add_options(parser, ComputeOptions)
     parser.add_argument(
         "--video",
         type=Path,
@@ -78,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     document = {
         "cells": [_cell_json(cell) for cell in sweep.cells],
         "notes": sweep.notes,
-        "episodes_run": job._record().result["ran"],
+        "episodes_run": job.record().result["ran"],
         "files": written,
         "output_errors": output_errors,
     }
@@ -86,13 +88,17 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(output_errors) or any(cell.error for cell in sweep.cells))
 
 
-def _start(arguments: argparse.Namespace) -> "SweepJob":
-    from rollscope.api.sweeps import start_sweep, start_transfer_comparison
+def _start(arguments: argparse.Namespace) -> "Job[Sweep]":
+    from rollscope.hierarchy.api import start_sweep, start_transfer_comparison
     from rollscope.hierarchy.task_options import task_options
 
     if not (arguments.folders or arguments.high):
         raise UsageError("Give --low and --high, or a folder that holds both. Try: rollscope compose demo")
-    options = {name: getattr(arguments, name) for name in ("k", "episodes", "seed", "diagnose", "workers")}
+    options = {
+        name: getattr(arguments, name)
+        for name in ("k", "episodes", "seed", "diagnose", "workers")
+        if name in arguments
+    }
     options["task_options"] = task_options(arguments.maze, arguments.goals)
     task = arguments.task or ("maze" if arguments.maze else None)
     if arguments.transfer is not None:
@@ -120,7 +126,7 @@ def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
 
 
 def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
-    from rollscope.api.sweep_films import MOST_FILMS, has_3d_view, save_film
+    from rollscope.hierarchy.films import MOST_FILMS, has_3d_view, save_film
 
     pairs = [cell._scored[0] for cell in sweep.cells if cell._scored]
     film = partial(save_film, path=arguments.video, overwrite=arguments.overwrite)

@@ -25,7 +25,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.demo_sets import open_demos
+    from rollscope.demos.results import open_demos
 
     demos = open_demos(arguments.source, env=arguments.env)
     demos = demos.select(mission=arguments.mission, unique=arguments.unique)

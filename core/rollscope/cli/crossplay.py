@@ -6,19 +6,21 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 
 if TYPE_CHECKING:
-    from rollscope.api.team_matrix import CrossPlay
+    from rollscope.teams.results.matrix import CrossPlay
 
 
 def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "crossplay", "mix agents from different seeds or algorithms", run)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
     parser.add_argument("--task", metavar="T", help="only the teams that were trained on this task")
-    add_episode_options(parser)
+    add_options(parser, EpisodeOptions)
+    add_options(parser, ComputeOptions)
     add_overwrite_option(parser)
     parser.add_argument(
         "--video",
@@ -29,12 +31,16 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.team_crossplay import start_crossplay
     from rollscope.media.video import film_output
+    from rollscope.teams.api.crossplay import start_crossplay
 
     if arguments.video is not None:
         film_output(arguments.video, arguments.overwrite)
-    options = {name: getattr(arguments, name) for name in ("task", "episodes", "seed", "workers")}
+    options = {
+        name: getattr(arguments, name)
+        for name in ("task", "episodes", "seed", "workers")
+        if name in arguments
+    }
     job = start_crossplay(*arguments.paths, **options)
     with progress_bar("episodes") as progress:
         result = job.wait(progress)
@@ -61,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_text(result: "CrossPlay") -> str:
-    from rollscope.figures.numbers import number_text
+    from rollscope.wording import number_text
 
     def score(host: str, guest: str) -> str:
         mean = result._cell(host, guest).mean

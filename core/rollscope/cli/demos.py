@@ -9,14 +9,15 @@ from pathlib import Path
 
 from rollscope.cli.options import (
     Commands,
-    add_cluster_option,
     add_command,
     add_import_option,
+    add_options,
     add_overwrite_option,
 )
 from rollscope.cli.output import emit, warn
 from rollscope.errors import UsageError
 from rollscope.progress import Progress
+from rollscope.rollout_options import ComputeOptions
 
 FORMAT_HELP = "babyai, drex, drex-prebuilt, atari-irl, atari-irl-integer, lmdb, npy or minari"
 
@@ -59,14 +60,13 @@ def add_parser(commands: Commands) -> None:
     add("--job-script", metavar="COMMAND", help="is given each shard's arguments for `rollscope demos`")
     add("--shard-timeout", type=float, default=600, metavar="SECONDS", help="give up on a silent shard")
     add("--shard", type=Path, metavar="FILE", help="run one shard; --job-script passes this")
-    add_cluster_option(parser)
+    add_options(parser, ComputeOptions, only=["cluster"])
     add_import_option(parser)
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.demo_generation import GeneratedDemos, plan_generation, start_generation
-    from rollscope.workspace.demo_shards import run_shard
-    from rollscope.workspace.home import open_workspace
+    from rollscope.demos.api import plan_generation, start_generation
+    from rollscope.demos.shards import run_shard
 
     if arguments.shard is not None:
         made = run_shard(arguments.shard)
@@ -81,14 +81,14 @@ def _run(arguments: argparse.Namespace) -> int:
         steps=arguments.checkpoints and tuple(arguments.checkpoints),
         **{name: getattr(arguments, name) for name in (*same_name, *same_too)},
     )
-    job_id = start_generation(
+    job = start_generation(
         plan,
         jobs=arguments.jobs,
         save_interval=arguments.save_interval,
         launcher=launcher,
         shard_timeout=arguments.shard_timeout,
     )
-    result = GeneratedDemos(**open_workspace().runner.result(job_id, _log(job_id, arguments.log_interval)))
+    result = job.wait(_log(job.id, arguments.log_interval))
     lines = [
         f"Wrote {result.episodes:,} demonstrations to {result.path} ({result.dropped:,} attempts dropped).",
         "Length {mean:.1f} ± {std:.1f}, from {min:.0f} to {max:.0f}.".format(**result.lengths),
@@ -116,7 +116,7 @@ def _launcher(arguments: argparse.Namespace) -> list[str]:
 
 
 def _log(job_id: str, interval: int) -> Progress:
-    from rollscope.figures.numbers import duration_text
+    from rollscope.wording import duration_text
     from rollscope.workspace.home import open_workspace
 
     origin: tuple[float, int] | None = None

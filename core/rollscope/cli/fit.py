@@ -49,7 +49,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.reward_fits import start_fit
+    from rollscope.rewards.api.fits import start_fit
     from rollscope.rewards.options import FitOptions
 
     given = {field.name: getattr(arguments, field.name) for field in fields(FitOptions)}
@@ -64,23 +64,24 @@ def run(arguments: argparse.Namespace) -> int:
         rollout=rollout_options(arguments),
         **options,
     )
-    for error in job.errors:
+    path, left_out = (job.record().request[key] for key in ("path", "left_out"))
+    for error in left_out:
         warn(f"rollscope: left out. {error}")
     with progress_bar("steps") as progress:
         record = job.wait(progress)._reward.record
     assert record is not None and record.held_out_accuracy is not None
     document = {
-        "path": job.path,
+        "path": path,
         "method": record.method,
         "episodes": len(record.demonstrations),
         "held_out_accuracy": record.held_out_accuracy,
         "returns_by_noise": record.returns_by_noise,
         "diagnostics": record.diagnostics,
         "notes": record.notes,
-        "errors": job.errors,
+        "errors": left_out,
     }
     lines = [
-        f"Wrote {job.path}, learned from {len(record.demonstrations)} episodes.",
+        f"Wrote {path}, learned from {len(record.demonstrations)} episodes.",
         f"Held-out pair accuracy: {record.held_out_accuracy:.1%}",
         *(
             f"{name.replace('_', ' ').capitalize()}: {value:.4g}"
@@ -89,4 +90,4 @@ def run(arguments: argparse.Namespace) -> int:
         *record.notes,
     ]
     emit(arguments, document, "\n".join(lines))
-    return int(bool(job.errors))
+    return int(bool(left_out))

@@ -6,9 +6,10 @@ import socket
 import sys
 from contextlib import suppress
 
-from rollscope.cli.options import Commands, add_cluster_option, add_import_option
+from rollscope.cli.options import Commands, add_import_option, add_options
 from rollscope.errors import UsageError
 from rollscope.files import APP_FOLDER
+from rollscope.rollout_options import ComputeOptions
 
 
 def add_parser(commands: Commands) -> None:
@@ -18,7 +19,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("--port", type=int, metavar="N", help="default: the first free one from 8501")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
     add_import_option(parser)
-    add_cluster_option(parser)
+    add_options(parser, ComputeOptions, only=["cluster"])
     sharing = parser.add_argument_group("sharing")
     sharing.add_argument(
         "--host",
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     import click
     from streamlit.web import cli
 
-    from rollscope.api.admission import HOSTS_VARIABLE, Admission
+    from rollscope.workspace.access import HOSTS_VARIABLE, Admission
     from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
     if arguments.allow_host:
@@ -65,7 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _add_folders(folders: list[str], *, demo_by_default: bool) -> None:
-    from rollscope.api.catalog import add_demo, add_folder, library_folders
+    from rollscope.library.api import add_demo, add_folder
+    from rollscope.workspace.folders import library_folders
 
     if folders == ["demo"] or (not folders and (demo_by_default or not library_folders())):
         add_demo()

@@ -1,16 +1,19 @@
 """Flags that several commands share."""
 
 import argparse
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from rollscope import specs
+from rollscope.options import REQUIRED, Option, Options, declared, read_number
+from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = argparse.Action
 
+Kind = TypeVar("Kind", bound=Options)
 Handler = Callable[[argparse.Namespace], int]
 """Returns the exit code: 0, or 1 if any item failed. A `RollscopeError` that escapes gives 2."""
 
@@ -23,16 +26,37 @@ def add_command(commands: Commands, name: str, summary: str, handler: Handler) -
     return parser
 
 
+def add_options(
+    parser: "argparse._ActionsContainer", kind: type[Options], only: Collection[str] | None = None
+) -> None:
+    """A flag for each option of the class. `read_options` reads them back."""
+    for one in (one for one in declared(kind) if only is None or one.name in only):
+        if one.flag != "choices":
+            parser.add_argument(one.flag, dest=one.name, **_flag_of(one))
+            continue
+        choices = parser.add_mutually_exclusive_group()
+        for choice in one.choices:
+            choices.add_argument(
+                f"--{choice}",
+                dest=one.name,
+                action="store_const",
+                const=choice,
+                default=argparse.SUPPRESS,
+                help=_help(one),
+            )
+
+
+def given_options(arguments: argparse.Namespace, kind: type[Options]) -> dict[str, Any]:
+    return {one.name: getattr(arguments, one.name) for one in declared(kind) if one.name in arguments}
+
+
+def read_options(arguments: argparse.Namespace, kind: type[Kind]) -> Kind:
+    return kind(**given_options(arguments, kind))
+
+
 def add_import_option(parser: argparse.ArgumentParser) -> None:
     """The modules are imported before the handler runs."""
-    parser.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="a module or .py file of yours that defines envs, wrappers or networks; may be repeated",
-    )
+    add_options(parser, ComputeOptions, only=["imports"])
 
 
 def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
@@ -41,75 +65,50 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_worker_options(parser: argparse.ArgumentParser) -> None:
-    """For every command that runs episodes."""
-    parser.add_argument("--workers", type=int, metavar="N", help="processes to use (default: one per core)")
-    add_cluster_option(parser)
-    add_import_option(parser)
-
-
-def add_cluster_option(parser: argparse.ArgumentParser) -> None:
-    """Every job that the handler starts runs its episodes there."""
-    parser.add_argument("--cluster", metavar="ADDRESS", help="run episodes on this Dask scheduler's workers")
-
-
-def add_episode_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--episodes", type=int, default=20, metavar="N", help="per policy (default: 20)")
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="S", help="episode i starts from seed S+i (default: 0)"
-    )
-    add_worker_options(parser)
-
-
 def add_rollout_options(parser: argparse.ArgumentParser) -> None:
     """How policies are rolled out. `rollout_options` reads them back."""
-    parser.add_argument("--env", metavar="ID", help="default: the env that each checkpoint was trained on")
-    parser.add_argument(
-        "--env-kwargs", type=json_object, metavar="JSON", help="""the env's arguments, as in '{"g": 3.7}'"""
-    )
-    add_episode_options(parser)
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--greedy", dest="mode", action="store_const", const="greedy", help="the default")
-    modes.add_argument("--sample", dest="mode", action="store_const", const="sample", help="Atari's default")
-    parser.add_argument("--epsilon", type=float, default=0.0, metavar="E", help="share of random actions")
-    parser.add_argument("--max-steps", type=int, metavar="N", help="cap episodes here, and mark them")
-    parser.add_argument("--statistics", metavar="FILE", help="other normalisation statistics, or 'none'")
-    parser.add_argument("--network", metavar="MODULE:CLASS", help="the network of a bare state dict")
-    _add_reading_options(parser)
+    add_options(parser, RolloutOptions)
+    add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
+    add_options(parser, ComputeOptions)
+    about = "Their files and a trial settle these. Where they cannot, the choices are listed."
+    add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
 
 
-def _add_reading_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
-        "bare weights", "Their files and a trial settle these. Where they cannot, the choices are listed."
-    )
-    group.add_argument(
-        "--reading", metavar="NAME", help="such as relu,tanh,bounds; remembered for the run, until 'auto'"
-    )
-    group.add_argument("--activation", metavar="NAME", help="between the layers: relu, tanh, elu, ...")
-    group.add_argument("--squash", metavar="NAME", help="of continuous outputs: tanh or linear")
-    group.add_argument(
-        "--action-scale", type=_scale, metavar="SCALE", help="bounds, unscaled, twice, saved, or a factor"
-    )
-    group.add_argument("--outputs", metavar="KIND", help="of discrete actions, to sample: logits or values")
-    group.add_argument("--norm-order", metavar="ORDER", help="a norm layer is before or after the activation")
-    group.add_argument("--pixels", metavar="RANGE", help="unit divides them by 255; bytes does not")
-    group.add_argument("--obs-clip", type=float, metavar="X", help="of the saved scaler; 0 for no clipping")
-    group.add_argument("--obs-epsilon", type=float, metavar="X", help="of the saved scaler")
+def rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
+    """The arguments of `start_rollout`."""
+    kinds: dict[str, type[Options]] = {
+        "options": RolloutOptions,
+        "overrides": Overrides,
+        "compute": ComputeOptions,
+    }
+    return {name: read_options(arguments, kind) for name, kind in kinds.items()}
 
 
-def _scale(text: str) -> str | float:
-    from rollscope.policies.reading import word_or_number
+def _flag_of(one: Option) -> dict[str, Any]:
+    """One that is not given stays absent, so that its default is stated once, in its class."""
+    flag: dict[str, Any] = {
+        "help": _help(one),
+        "required": one.default is REQUIRED,
+        "default": argparse.SUPPRESS,
+    }
+    if one.kind is bool:
+        return flag | {"action": argparse.BooleanOptionalAction}
+    if one.kind is dict:
+        return flag | {"type": json_object, "metavar": "JSON"}
+    if one.kind is tuple:
+        # A list of names would swallow the positional arguments after it, so such a flag is repeated.
+        flag |= {"nargs": "+", "action": "extend"} if one.opens or one.takes_numbers else {"action": "append"}
+    if one.takes_numbers:
+        return flag | {"type": read_number, "metavar": one.metavar or ("N" if one.kind is int else "X")}
+    if one.choices:
+        by_lower_case = {choice.lower(): choice for choice in one.choices}
+        return flag | {"choices": one.choices, "type": lambda text: by_lower_case.get(text.lower(), text)}
+    return flag | {"metavar": one.metavar or ("PATH" if one.opens else "ID" if one.name == "env" else "NAME")}
 
-    return word_or_number(text)
 
-
-def rollout_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments of `start_rollout`."""
-    from rollscope.formats.plan import READING_PARTS
-
-    names = ("env", "env_kwargs", "episodes", "seed", "mode", "epsilon", "max_steps", "workers")
-    weights = ("statistics", "network", "reading", *READING_PARTS)
-    return {name: getattr(arguments, name) for name in (*names, *weights)}
+def _help(one: Option) -> str:
+    has_default = one.default_text and one.default is not False
+    return (f"{one.summary} (default: {one.default_text})" if has_default else one.summary).replace("%", "%%")
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_command, add_episode_options, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
 from rollscope.cli.output import emit, progress_bar, warn
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 
 
 def add_parser(commands: Commands) -> None:
@@ -16,17 +17,20 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("--title", metavar="TEXT", help="the report's title")
     parser.add_argument("--keep-paths", action="store_true", help="leave this machine's paths in")
     add_overwrite_option(parser)
-    add_episode_options(parser)
+    add_options(parser, EpisodeOptions)
+    add_options(parser, ComputeOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.reports import write_report
-    from rollscope.figures.numbers import counted, size_text
+    from rollscope.report.api import write_report
+    from rollscope.wording import counted, size_text
 
     names = ("out", "board", "title", "keep_paths", "overwrite", "episodes", "seed", "workers")
     with progress_bar("parts") as progress:
         report = write_report(
-            arguments.folder, **{name: getattr(arguments, name) for name in names}, progress=progress
+            arguments.folder,
+            **{name: getattr(arguments, name) for name in names if name in arguments},
+            progress=progress,
         )
     for error in report.errors:
         warn(f"rollscope: {error}")

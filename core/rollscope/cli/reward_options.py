@@ -3,10 +3,11 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import add_episode_options
+from rollscope.cli.options import add_options
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 
 if TYPE_CHECKING:
-    from rollscope.api.reward_training import OpenedReward
+    from rollscope.rewards.results.reward import OpenedReward
 
 REWARD_HELP = "a fitted reward, a .params net, an ensemble folder, or MODULE:FUNCTION with --import"
 
@@ -19,14 +20,17 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         help="a rollout id or a demonstration file; or a checkpoint, a folder, noop or random to roll out",
     )
     parser.add_argument("--env", metavar="ID", help="the env of demonstration files, noop and random")
-    add_episode_options(parser)
+    add_options(parser, EpisodeOptions)
+    add_options(parser, ComputeOptions)
     parser.add_argument("--epsilon", type=float, default=0.0, metavar="E", help="share of random actions")
     parser.add_argument("--max-steps", type=int, metavar="N", help="cap the episodes that are run")
 
 
 def rollout_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
-        name: getattr(arguments, name) for name in ("episodes", "seed", "epsilon", "max_steps", "workers")
+        name: getattr(arguments, name)
+        for name in ("episodes", "seed", "epsilon", "max_steps", "workers")
+        if name in arguments
     }
 
 
@@ -46,7 +50,7 @@ def add_reward_options(parser: argparse.ArgumentParser) -> None:
 
 
 def opened_reward(arguments: argparse.Namespace) -> "OpenedReward":
-    from rollscope.api.reward_sources import load_reward
+    from rollscope.rewards.api.sources import load_reward
 
     names = ("transform", "dropout", "chain", "burn_in", "estimator", "env")
     return load_reward(arguments.reward, **{name: getattr(arguments, name) for name in names})

@@ -16,7 +16,7 @@ from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 
 if TYPE_CHECKING:
-    from rollscope.api.rollout_results import Rollout, Rollouts
+    from rollscope.rollouts.results import Rollout, Rollouts
 
 
 def add_parser(commands: Commands) -> None:
@@ -32,8 +32,8 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.rollouts import NothingToRunError, start_rollout
     from rollscope.media.video import film_output
+    from rollscope.rollouts.api import NothingToRunError, start_rollout
 
     if arguments.video is not None:
         film_output(arguments.video, arguments.overwrite)
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             warn(f"rollscope: no video, but the scores stand. {error}")
     document = {
         "rollouts": list(map(rollout_json, results)),
-        "episodes_run": job._record().result["ran"],
+        "episodes_run": job.record().result["ran"],
         "video": video,
         "video_error": video_error,
     }
@@ -66,10 +66,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
     """The first policy's median episode, beside the next policies' episodes from the same seed."""
-    from rollscope.api.watching import episode_track, save_tracks
-    from rollscope.player.tracks import MOST_TRACKS
+    from rollscope.rollouts.watching import episode_track
+    from rollscope.views.inline import save_tracks
+    from rollscope.views.player.tracks import MOST_TRACKS
 
-    if not (scored := [rollout for rollout in results if rollout._summaries]):
+    if not (scored := [rollout for rollout in results if rollout.summaries]):
         raise UsageError("No episode finished.")
     seed = scored[0].seed_of("median")
     shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
@@ -79,9 +80,9 @@ def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
 
 
 def rollout_json(rollout: "Rollout") -> dict[str, Any]:
-    from rollscope.api.questions import answers_to
+    from rollscope.rollouts.questions import answers_to
 
-    mean, proof, spec = rollout.mean, rollout.proof, rollout._record.spec
+    mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
     return {
         "id": rollout.id,
         "policy": rollout.policy,
@@ -91,7 +92,7 @@ def rollout_json(rollout: "Rollout") -> dict[str, Any]:
         "seeds": rollout.seeds,
         "returns": rollout.returns,
         "lengths": rollout.lengths,
-        "capped": [summary.capped for summary in rollout._summaries],
+        "capped": [summary.capped for summary in rollout.summaries],
         "mean": mean and mean.value,
         "low": mean and mean.low,
         "high": mean and mean.high,
@@ -101,12 +102,12 @@ def rollout_json(rollout: "Rollout") -> dict[str, Any]:
         "notes": rollout.notes,
         "reading": spec and spec.policy.options.get("reading"),
         "error": rollout.error,
-        "answers": list(map(asdict, answers_to(rollout._record))),
+        "answers": list(map(asdict, answers_to(rollout.record))),
     }
 
 
 def rollouts_text(results: "Rollouts") -> str:
-    from rollscope.figures.numbers import number_text
+    from rollscope.wording import number_text
 
     rows, remarks = [], dict[str, list[str]]()
     for rollout in results:

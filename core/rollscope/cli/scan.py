@@ -16,10 +16,10 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.catalog import nothing_found, scan, source_path
     from rollscope.errors import RollscopeError, UsageError
     from rollscope.files import short_path
     from rollscope.formats.items import Item
+    from rollscope.workspace.folders import nothing_found, scan, source_path
 
     found: dict[str, Item] = {}
     refused: list[Item] = []

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rollscope.cli import train_trials
-from rollscope.cli.options import Commands, add_import_option, json_object
+from rollscope.cli.options import Commands, add_import_option, add_options, given_options
 from rollscope.cli.output import emit, progress_bar
 from rollscope.errors import UsageError
-from rollscope.training.protocol import FAMILY_TITLES, Method
+from rollscope.learning.protocol import FAMILY_TITLES, Method
+from rollscope.options import declared
 from rollscope.training.registry import METHODS, find_method
 from rollscope.training.request import grid_values
-from rollscope.training.settings import REQUIRED, Setting, read_number, settings_of
 
 
 def add_parser(commands: Commands) -> None:
@@ -31,15 +31,16 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.training.launching import start_training, wait_until_stopped
-    from rollscope.api.training.results import values_text
+    from rollscope.training.api import start_training
+    from rollscope.training.results import values_text
 
     is_imitation = find_method(arguments.method).family == "imitation"
     if is_imitation:
         train_trials.check_options(arguments)
     job = start_training(arguments.method, workers=arguments.workers, **training_options(arguments))
     with progress_bar("steps") as progress:
-        training = wait_until_stopped(job, progress)
+        job.ended(progress)
+    training = job.results()
     rows, lines = [], []
     for one in training:
         error = None if one.state == "finished" else one.error or f"It was {one.state}."
@@ -55,9 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `start_training`."""
-    given = vars(arguments)
-    names = [one.name for one in settings_of(find_method(arguments.method).config)]
-    settings = {name: given[name] for name in names if name in given}
+    settings = given_options(arguments, find_method(arguments.method).config)
     return {**settings, "seeds": arguments.seeds or [0], "grid": dict(arguments.grid), "out": arguments.out}
 
 
@@ -83,9 +82,7 @@ class _ParseMethod(argparse.Action):
 
 def _parser_of(method: Method, prog: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"{prog} {method.name}", description=method.summary, allow_abbrev=False)
-    settings = settings_of(method.config)
-    for one in (one for one in settings if one.basic):
-        parser.add_argument(one.flag, **_flag_options(one))
+    add_options(parser, method.config, only=[one.name for one in declared(method.config) if one.basic])
     add = parser.add_argument
     add(
         "--seed",
@@ -108,35 +105,11 @@ def _parser_of(method: Method, prog: str) -> argparse.ArgumentParser:
     add("--workers", type=int, metavar="N", help="runs to train at once (default: one per core)")
     add("--json", action="store_true", help="print one JSON document and nothing else")
     add_import_option(parser)
-    group = parser.add_argument_group("more settings")
-    for one in (one for one in settings if not one.basic):
-        group.add_argument(one.flag, **_flag_options(one))
+    more = [one.name for one in declared(method.config) if not one.basic]
+    add_options(parser.add_argument_group("more settings"), method.config, only=more)
     if method.family == "imitation":
         train_trials.add_options(parser)
     return parser
-
-
-def _flag_options(one: Setting) -> dict[str, Any]:
-    """A flag that is not given stays absent, so that its default is stated once, in the config."""
-    silent = one.default is REQUIRED or one.default is False or one.default == {}
-    default = "" if silent else one.usual if one.default is None else one.default_text
-    options: dict[str, Any] = {
-        "default": argparse.SUPPRESS,
-        "required": one.default is REQUIRED,
-        "help": (one.summary + f" (default: {default})" * bool(default)).replace("%", "%%"),
-    }
-    if one.kind is bool:
-        return options | {"action": argparse.BooleanOptionalAction}
-    if one.choices:
-        by_lower_case = {choice.lower(): choice for choice in one.choices}
-        return options | {"choices": one.choices, "type": lambda text: by_lower_case.get(text.lower(), text)}
-    if one.kind is tuple:
-        return options | {"nargs": "+", "action": "extend", "metavar": "SOURCE"}
-    if one.kind is str:
-        return options | {"metavar": "PATH" if one.opens else "ID" if one.name == "env" else "NAME"}
-    if one.kind is dict:
-        return options | {"type": json_object, "metavar": "JSON"}
-    return options | {"type": read_number, "metavar": "N" if one.kind is int else "X"}
 
 
 def _axis(text: str) -> tuple[str, list[Any]]:

@@ -18,7 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def check_options(arguments: argparse.Namespace) -> None:
     """So that a bad flag is refused now, and not after the training."""
-    from rollscope.api.imitation_trials import TrialOptions
+    from rollscope.imitation.results import TrialOptions
 
     TrialOptions(**_options(arguments))
     if arguments.demonstrator:
@@ -27,7 +27,7 @@ def check_options(arguments: argparse.Namespace) -> None:
 
 def add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
     """Play a run, put the outcome in its row of the JSON, and give the lines to print."""
-    from rollscope.api.imitators import load_imitator
+    from rollscope.imitation.api import load_imitator
 
     row["trial"] = None
     if row["error"] or not arguments.episodes:

@@ -9,7 +9,7 @@ from rollscope.cli.output import emit, warn
 from rollscope.cli.rollout import rollout_json, rollouts_text
 
 if TYPE_CHECKING:
-    from rollscope.api.rollout_results import Rollout
+    from rollscope.rollouts.results import Rollout
 
 
 def add_parser(commands: Commands) -> None:
@@ -25,7 +25,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api.folder_watch import watch_folder
+    from rollscope.rollouts.folder_watch import watch_folder
 
     options = rollout_options(arguments)
     watch = watch_folder(arguments.folder, stop_after_idle=arguments.stop_after_idle, **options)
@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _line(rollout: "Rollout") -> str:
-    from rollscope.figures.numbers import interval_text, number_text
+    from rollscope.stats.intervals import interval_text
+    from rollscope.wording import number_text
 
     if rollout.error or rollout.mean is None:
         return f"{rollout.name} failed: {rollout.error}"

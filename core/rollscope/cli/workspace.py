@@ -27,9 +27,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.api import housekeeping
-    from rollscope.api.housekeeping import PARTS
-    from rollscope.figures.numbers import counted, size_text
+    from rollscope.library import housekeeping
+    from rollscope.library.housekeeping import PARTS
+    from rollscope.wording import counted, size_text
 
     if arguments.delete_all and not arguments.yes:
         _confirm(counted(len(housekeeping.stored_results()), "result"))

@@ -11,14 +11,14 @@ import numpy as np
 from rollscope.demos.pieces import Attempts, reasons_text, succeeded
 from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import ATTEMPTS, attempt_seed, position_of
+from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.replay import replay_observations
+from rollscope.engine.running import PlainLoop, stream_episodes
 from rollscope.envs.wrappers import Env
 from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
 from rollscope.policies.protocol import Policy
-from rollscope.rollout.engine import PlainLoop, stream_episodes
-from rollscope.rollout.env_habits import EnvHabits
-from rollscope.rollout.replay import replay_observations
 from rollscope.specs import EnvSpec
 
 PATIENCE = 300

@@ -91,10 +91,10 @@ def _is_posable(demos: Demonstrations) -> bool:
 
 
 def _draw_in_env(demos: Demonstrations, path: Path) -> float:
+    from rollscope.engine.frames import film_episode
+    from rollscope.engine.tapped_env import TappedEnv
     from rollscope.envs.recorded import recorded_env
     from rollscope.media.video import write_video
-    from rollscope.rollout.frames import film_episode
-    from rollscope.rollout.tapped_env import TappedEnv
 
     env, episode = str(demos.env), demos.episodes[0]
     spec, _ = recorded_env(env, demos.env_kwargs)

@@ -27,8 +27,8 @@ def env_facts(env: EnvSpec | str, kwargs: Json | None = None) -> EnvFacts:
     """It makes the env: use a worker. `kwargs` are those that were recorded with an id."""
     from gymnasium import spaces
 
+    from rollscope.engine.tapped_env import TappedEnv
     from rollscope.envs.recorded import recorded_env
-    from rollscope.rollout.tapped_env import TappedEnv
 
     tapped = TappedEnv(spec := recorded_env(env, kwargs or {})[0] if isinstance(env, str) else env)
     with closing(tapped.env):

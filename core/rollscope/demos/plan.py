@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from rollscope.demos.seeds import Split
+from rollscope.engine.env_traits import EnvHabits
 from rollscope.formats.demonstrations.recording import ObservationKind
 from rollscope.outputs import Output
-from rollscope.rollout.env_habits import EnvHabits
+from rollscope.records import from_json
 from rollscope.specs import Json, RolloutSpec, digest
 
 FORMAT_VERSION = 1
@@ -96,11 +97,11 @@ class GenerationPlan:
                     yield Piece(split, source, start, min(start + size, positions.stop))
 
     def to_json(self) -> Json:
-        sources = [[source.name, source.spec.to_json()] for source in self.sources]
+        sources = [[source.name, asdict(source.spec)] for source in self.sources]
         return {**asdict(self), "sources": sources, "path": str(self.path)}
 
     @classmethod
     def from_json(cls, content: Json) -> Self:
-        sources = tuple(Source(name, RolloutSpec.from_json(spec)) for name, spec in content["sources"])
+        sources = tuple(Source(name, from_json(RolloutSpec, spec)) for name, spec in content["sources"])
         parts = {"sources": sources, "keep": Keep(**content["keep"]), "path": Path(content["path"])}
         return cls(**{**content, **parts})

@@ -11,6 +11,7 @@ from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.envs.packages import BOX2D, MUJOCO, package_for
 from rollscope.envs.spaces import Space
 from rollscope.errors import UsageError
+from rollscope.records import from_json
 from rollscope.specs import EnvSpec
 
 
@@ -33,7 +34,7 @@ def view_of(spec: EnvSpec) -> EnvView:
 
 @lru_cache(maxsize=1024)
 def _view_of(key: str) -> EnvView:
-    spec = EnvSpec.from_json(json.loads(key))
+    spec = from_json(EnvSpec, json.loads(key))
     with closing(make_base_env(spec)) as base:
         env = wrap_env(base, spec)
         return EnvView(env.observation_space, env.action_space, env.has_wrapper_attr("action_masks"))

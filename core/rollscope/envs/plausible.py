@@ -15,6 +15,7 @@ from rollscope.envs.catalog import find_registration
 from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.envs.fitting import view_of
 from rollscope.episode import Array
+from rollscope.records import from_json
 from rollscope.specs import EnvSpec
 
 _EPISODES, _STEPS = 12, 20
@@ -137,7 +138,7 @@ def _key(spec: EnvSpec) -> str:
 @lru_cache(maxsize=16)
 def _random_play(key: str) -> Array | None:
     """[episodes, steps, ...]. An episode that ends early repeats its last observation."""
-    spec, episodes = EnvSpec.from_json(json.loads(key)), []
+    spec, episodes = from_json(EnvSpec, json.loads(key)), []
     for seed in range(_EPISODES):
         try:
             seen = [step.observation for step in islice(_episode(spec, seed), _STEPS)]

@@ -1,6 +1,6 @@
 """What a scan gives to each format's recogniser, and what it gets back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -48,3 +48,9 @@ Recogniser = Callable[[Folder], Iterable[Item]]
 """Lists what one format finds among a folder's files. It is quick, never imports torch, and turns a
 bad file into an item with a `problem`. It may consult small files up to two folders above and one
 below; the scan cache notices changes there and nowhere else."""
+
+
+def checkpoint_order(items: Sequence[Item]) -> Callable[[Item], tuple[int, bool, int]]:
+    """Runs as they were listed; within one, by training step, with `best_model` last."""
+    runs = {run: place for place, run in enumerate(dict.fromkeys(item.run for item in items))}
+    return lambda item: (runs[item.run], str(item.details.get("role")).startswith("best"), item.step or 0)

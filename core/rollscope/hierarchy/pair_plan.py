@@ -8,9 +8,9 @@ import rollscope.envs.registration  # noqa: F401
 from rollscope.envs.hierarchy import parts
 from rollscope.envs.hierarchy.full_view import make_full_batch
 from rollscope.errors import MismatchError, UsageError
+from rollscope.formats.hierarchy_runs.actors import full_view, high_view, low_view, plan_actor
+from rollscope.formats.hierarchy_runs.composed import composed_spec
 from rollscope.formats.hierarchy_runs.level import Level
-from rollscope.hierarchy.actors import full_view, high_view, low_view, plan_actor
-from rollscope.hierarchy.composed import composed_spec
 from rollscope.hierarchy.handover import Setting, choose_handover
 from rollscope.specs import EnvSpec, PolicySpec
 

@@ -14,8 +14,8 @@ from rollscope.envs.hierarchy.parts import make_body, task_class
 from rollscope.envs.hierarchy.task import NO_WALLS
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, short_path
+from rollscope.formats.hierarchy_runs.actors import frozen_actor, high_view, low_view
 from rollscope.formats.hierarchy_runs.level import Level, Role
-from rollscope.hierarchy.actors import frozen_actor, high_view, low_view
 from rollscope.hierarchy.families import find_families
 from rollscope.hierarchy.handover import choose_handover
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.hierarchy.full_env import FullEnv
-from rollscope.hierarchy.composed import load_high
+from rollscope.formats.hierarchy_runs.composed import load_high
 from rollscope.specs import RolloutSpec
 
 _POINTS_A_SIDE = 13

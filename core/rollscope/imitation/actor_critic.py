@@ -13,8 +13,8 @@ from rollscope.imitation.batches import (
     to_training_order,
 )
 from rollscope.imitation.options import AirlOptions
+from rollscope.learning.clone_net import CloneNet
 from rollscope.policies.layers import Network
-from rollscope.training.clone_net import CloneNet
 
 ActionSpace = spaces.Box | spaces.Discrete[np.int64]
 _VALUE_WEIGHT = 0.5

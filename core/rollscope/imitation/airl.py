@@ -11,26 +11,26 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from rollscope.engine.running import run_episodes
 from rollscope.envs.fitting import view_of
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.imitation.actor_critic import ActorCritic, ppo_update
 from rollscope.imitation.batches import from_training_order, to_training_order
+from rollscope.imitation.dataset import Lessons
 from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward, policy_rewards
-from rollscope.imitation.frame_rewards import FrameDesign, FrameReward, fit_encoder
-from rollscope.imitation.lessons import Lessons
 from rollscope.imitation.options import AirlOptions
 from rollscope.imitation.sampler import Sampler
+from rollscope.learning.cloning import action_targets
+from rollscope.learning.protocol import DivergedError
+from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.policies.layered import LayeredPolicy
 from rollscope.policies.layers import Network
 from rollscope.progress import Progress
+from rollscope.rewards.airl_frames import FrameDesign, FrameReward, fit_encoder
 from rollscope.rewards.training_steps import TrainingSteps
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import PolicySpec, RolloutSpec
-from rollscope.training.cloning import action_targets
-from rollscope.training.protocol import DivergedError
-from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_MEASURED_STEPS = 512
 _RANDOM_STEPS = 2048

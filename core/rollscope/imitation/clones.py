@@ -11,16 +11,16 @@ from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
-from rollscope.imitation.lessons import Lessons
+from rollscope.imitation.dataset import Lessons
 from rollscope.imitation.options import CloneOptions
+from rollscope.learning.clone_net import CloneNet
+from rollscope.learning.cloning import action_targets, clone_behaviour
+from rollscope.learning.early_stopping import Keeping, train_keeping_best
+from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.policies.layers import Network
 from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of
 from rollscope.progress import Progress
 from rollscope.rewards.training_steps import TrainingSteps
-from rollscope.training.clone_net import CloneNet
-from rollscope.training.cloning import action_targets, clone_behaviour
-from rollscope.training.keeping_best import Keeping, train_keeping_best
-from rollscope.training.saved_state import Fields, SavedRun
 
 _MOST_VALIDATION_EPISODES = 1024
 _MOST_KEPT_MISSIONS = 256

@@ -19,8 +19,8 @@ from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.imitation.policy_files import Teacher
 from rollscope.formats.names import printable
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
-from rollscope.imitation.lessons import Lessons, sight_of
-from rollscope.rewards.experience import EpisodeSet, fingerprint
+from rollscope.imitation.dataset import Lessons, sight_of
+from rollscope.learning.episode_sets import EpisodeSet, fingerprint
 from rollscope.specs import EnvSpec, WrapperSpec, digest
 
 _MOST_KEPT_RETURNS = 200

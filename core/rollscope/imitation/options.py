@@ -4,9 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from rollscope.errors import UsageError
-from rollscope.training.agent_config import single_agent_envs
-from rollscope.training.protocol import Method, Trainer
-from rollscope.training.settings import REQUIRED, TrainingConfig, setting
+from rollscope.learning.protocol import Method, Trainer, TrainingConfig, single_agent_envs
+from rollscope.options import REQUIRED, option
 
 Sight = Literal["vectors", "frames", "missions"]
 _Defaults = dict[Sight, dict[str, Any]]
@@ -41,28 +40,28 @@ _AIRL: _Defaults = {
 
 def _by_sight(defaults: _Defaults, name: str, summary: str, **about: Any) -> Any:
     usual = ", ".join(f"{values[name]:,} on {sight}" for sight, values in defaults.items())
-    return setting(None, summary, usual=usual, **about)
+    return option(None, summary, usual=usual, **about)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImitationOptions(TrainingConfig):
     DEFAULTS: ClassVar[_Defaults]
 
-    demos: tuple[str, ...] = setting(
+    demos: tuple[str, ...] = option(
         REQUIRED,
         "demonstration files or stores, rollout ids, or checkpoints to roll out",
         label="Demonstrations",
         basic=True,
         opens="demonstrations",
     )
-    env: str | None = setting(
+    env: str | None = option(
         None, "needed where the demonstrations do not name theirs", usual="the demonstrations'", basic=True
     )
-    demo_episodes: int = setting(
+    demo_episodes: int = option(
         50, "episodes that each checkpoint among the demonstrations plays", low=1, label="Episodes to play"
     )
-    max_steps: int | None = setting(None, "cap every episode that is played", low=1, usual="the env's limit")
-    validation_share: float = setting(0.1, "the share of episodes that is held out", low=0.001, high=0.9)
+    max_steps: int | None = option(None, "cap every episode that is played", low=1, usual="the env's limit")
+    validation_share: float = option(0.1, "the share of episodes that is held out", low=0.001, high=0.9)
 
     def settled(self, sight: Sight) -> Self:
         defaults = self.DEFAULTS[sight]
@@ -85,7 +84,7 @@ class CloneOptions(ImitationOptions):
     learning_rate: float = _by_sight(
         _CLONE, "learning_rate", "Adam's; on BabyAI, the peak of one cycle", low=1e-9, high=1
     )
-    width: int = setting(128, "units in each of the two hidden layers, on vectors", low=1, high=4096)
+    width: int = option(128, "units in each of the two hidden layers, on vectors", low=1, high=4096)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,13 +92,13 @@ class AirlOptions(ImitationOptions):
     DEFAULTS = _AIRL
 
     steps: int = _by_sight(_AIRL, "steps", "env steps, rounded up to whole iterations", low=1, basic=True)
-    n_envs: int = setting(8, "envs side by side", low=1, high=1024, label="Parallel envs")
-    n_steps: int = setting(
+    n_envs: int = option(8, "envs side by side", low=1, high=1024, label="Parallel envs")
+    n_steps: int = option(
         128, "steps of each env in one iteration", low=2, high=2**16, label="Steps in an iteration"
     )
     max_steps: int = _by_sight(_AIRL, "max_steps", "cap every episode that is played", low=1)
-    state_only: bool = setting(False, "learn g(s) in place of g(s, a)", label="Reward of the state alone")
-    score_discrim: bool = setting(True, "pay the policy logit D; if off, pay it g", label="Pay logit D")
+    state_only: bool = option(False, "learn g(s) in place of g(s, a)", label="Reward of the state alone")
+    score_discrim: bool = option(True, "pay the policy logit D; if off, pay it g", label="Pay logit D")
     gamma: float = _by_sight(
         _AIRL, "gamma", "the discount, of PPO and of the shaping term alike", high=1, label="Discount γ"
     )
@@ -107,32 +106,30 @@ class AirlOptions(ImitationOptions):
     discriminator_steps: int = _by_sight(
         _AIRL, "discriminator_steps", "gradient steps in each iteration", low=1
     )
-    discriminator_batch_size: int = setting(
+    discriminator_batch_size: int = option(
         256, "policy steps in each, and as many of the expert's", low=1, high=2**16
     )
-    discriminator_learning_rate: float = setting(1e-3, "Adam's", low=1e-9, high=1)
-    width: int = setting(64, "units in each hidden layer of every MLP", low=1, high=4096)
+    discriminator_learning_rate: float = option(1e-3, "Adam's", low=1e-9, high=1)
+    width: int = option(64, "units in each hidden layer of every MLP", low=1, high=4096)
 
     learning_rate: float = _by_sight(
         _AIRL, "learning_rate", "PPO's; it falls to zero over the run", low=1e-9, high=1
     )
     epochs: int = _by_sight(_AIRL, "epochs", "PPO's passes over each batch", low=1, high=1000)
-    minibatches: int = setting(4, "in each pass", low=1, high=1024)
-    clip_range: float = setting(0.2, "PPO's", low=1e-6, high=10)
-    gae_lambda: float = setting(0.95, "PPO's", high=1, label="GAE λ")
+    minibatches: int = option(4, "in each pass", low=1, high=1024)
+    clip_range: float = option(0.2, "PPO's", low=1e-6, high=10)
+    gae_lambda: float = option(0.95, "PPO's", high=1, label="GAE λ")
     entropy_bonus: float = _by_sight(_AIRL, "entropy_bonus", "PPO's", high=100)
 
-    mlp: bool = setting(False, "on frames, make g and h MLPs in place of CNNs", label="MLPs on frames")
-    vae_steps: int = setting(
+    mlp: bool = option(False, "on frames, make g and h MLPs in place of CNNs", label="MLPs on frames")
+    vae_steps: int = option(
         0, "on frames, fit a VAE for this many steps and give g and h its codes", label="VAE steps"
     )
-    newest_frame: bool = setting(False, "on frames, show g and h only the newest of the four")
-    score_only: bool = setting(False, "on frames, show g and h only the rows of the score")
+    newest_frame: bool = option(False, "on frames, show g and h only the newest of the four")
+    score_only: bool = option(False, "on frames, show g and h only the rows of the score")
 
-    checks: int = setting(
-        20, "how often the true return is measured and the run is saved", low=1, high=10_000
-    )
-    check_episodes: int = setting(8, "episodes at each check", low=1, high=10_000)
+    checks: int = option(20, "how often the true return is measured and the run is saved", low=1, high=10_000)
+    check_episodes: int = option(8, "episodes at each check", low=1, high=10_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,17 +17,17 @@ from rollscope.formats.imitation.policy_files import (
     write_policy,
 )
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted
-from rollscope.imitation import airl_rewards
 from rollscope.imitation.airl import Snapshot, train_airl
 from rollscope.imitation.clones import FittedClone, fit_clone
+from rollscope.imitation.dataset import Lessons
 from rollscope.imitation.gathering import describe_teacher, gather_lessons
-from rollscope.imitation.lessons import Lessons
 from rollscope.imitation.options import AirlOptions, CloneOptions
+from rollscope.learning.cloning import action_targets
+from rollscope.learning.episode_sets import fingerprint
+from rollscope.learning.protocol import Demos, Run, RunPlan
+from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards.experience import fingerprint
-from rollscope.training.cloning import action_targets
-from rollscope.training.protocol import Demos, Run, RunPlan
-from rollscope.training.saved_state import Fields, SavedRun
+from rollscope.rewards import airl_rewards
 
 _MOST_FINGERPRINTS = 1000
 _FRAME_OPTIONS = ("mlp", "vae_steps", "newest_frame", "score_only")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.engine.probe import make_training_env
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, describe_error
 from rollscope.imitation.batches import RolloutBatch
-from rollscope.rollout.probe import make_training_env
 from rollscope.specs import EnvSpec
 
 # Far above the seeds that evaluations start from.

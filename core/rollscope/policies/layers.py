@@ -3,14 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, get_args
+
+from rollscope.rollout_options import Activation
 
 Shapes = Mapping[str, tuple[int, ...]]
 """Of weights in torch's layout: dense [out, in], kernels [out, in, height, width]."""
 Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "action_values", "plain"]
 """`plain` outputs are the scores of discrete actions, or continuous actions as they stand."""
 
-ACTIVATIONS = ("relu", "tanh", "elu", "gelu", "leaky_relu", "selu", "sigmoid", "silu", "mish")
+ACTIVATIONS: tuple[str, ...] = get_args(Activation)
 NATURE_STRIDES = (4, 2, 1)
 
 
@@ -46,14 +48,6 @@ class Network:
     blank_rows: Sequence[Sequence[int]] = ()
     background: str | None = None
     """[channels, height, width] in 0..1, subtracted from each image."""
-
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Self:
-        chains = {
-            name: tuple(Layer(**layer) for layer in content[name]) for name in ("trunk", "actor", "critic")
-        }
-        deviation = content["deviation_layer"] and Layer(**content["deviation_layer"])
-        return cls(**{**content, **chains, "deviation_layer": deviation})
 
     @property
     def to_actions(self) -> tuple[Layer, ...]:

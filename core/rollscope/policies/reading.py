@@ -1,7 +1,7 @@
 """What bare weights leave unsaid about how they are run."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -10,19 +10,12 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import UsageError
-from rollscope.policies.layers import ACTIVATIONS
+from rollscope.options import declared
+from rollscope.rollout_options import AUTOMATIC, Overrides, ReadingOptions
 
-CHOICES: Mapping[str, tuple[str, ...]] = {
-    "activation": ACTIVATIONS,
-    "squash": ("tanh", "linear"),
-    "action_scale": ("bounds", "unscaled", "twice", "saved"),
-    "outputs": ("logits", "values"),
-    "norm_order": ("before", "after"),
-    "pixels": ("unit", "bytes"),
-    "scaler": ("scaled", "raw"),
-}
-"""The words that each part takes. `action_scale` also takes a number, and the other parts only that."""
-_NUMBERS = ("action_scale", "obs_clip", "obs_epsilon")
+_PARTS = declared(ReadingOptions)
+CHOICES = {one.name: one.choices for one in _PARTS} | {"scaler": ("scaled", "raw")}
+_NUMBERS = [one.name for one in _PARTS if one.takes_numbers]
 _WORDS = {
     "logits": "outputs as logits",
     "values": "outputs as action values",
@@ -68,6 +61,12 @@ class Reading:
                 raise UsageError(
                     f"There is no {part.replace('_', ' ')} '{value}'. Choose from: {', '.join(allowed)}."
                 )
+
+    @classmethod
+    def asked(cls, overrides: Overrides) -> Self:
+        """What the user has fixed: by a whole reading's name, and part by part."""
+        named = cls() if overrides.reading in (None, AUTOMATIC) else cls.parse(str(overrides.reading))
+        return named.updated(cls(**{one.name: getattr(overrides, one.name) for one in _PARTS}))
 
     @classmethod
     def parse(cls, name: str) -> Self:

@@ -7,9 +7,9 @@ from pathlib import Path
 from rollscope.formats.tables import to_csv
 from rollscope.progress import Progress
 from rollscope.report.document import Document, Section, file_stem
-from rollscope.report.exhibit import Table
 from rollscope.report.stills import Stills
 from rollscope.specs import Json
+from rollscope.views.view import Table
 
 _CHART_WIDTH = 900
 

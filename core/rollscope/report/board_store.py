@@ -27,7 +27,7 @@ _BOARD_FILE = "board.json"
 @dataclass(frozen=True, kw_only=True)
 class Pin:
     id: str
-    """Follows from what was pinned, so the same exhibit is on a board only once."""
+    """Follows from what was pinned, so the same view is on a board only once."""
     kind: str
     """`chart`, `film`, `table` or `verdict`."""
     title: str
@@ -118,7 +118,7 @@ class BoardStore:
             _save(replace(self.get(board_id), **changes))
 
     def add_pin(self, board_id: str, content: Json, roots: Sequence[Path]) -> Pin:
-        """Put an exhibit's content at the end of the board, unless it is there already.
+        """Put a view's content at the end of the board, unless it is there already.
 
         Args:
             roots: the folders that its paths may lie in, so that an export can shorten them.

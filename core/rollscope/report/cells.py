@@ -2,8 +2,8 @@
 
 import re
 
-from rollscope.figures.numbers import number_text
-from rollscope.report.exhibit import Table
+from rollscope.views.view import Table
+from rollscope.wording import number_text
 
 
 def cell_text(cell: object) -> str:

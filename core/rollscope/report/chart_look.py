@@ -1,7 +1,7 @@
 """The text and grid colours that the dashboard's theme would give a chart, for pages without it."""
 
-from rollscope.figures.theme import PALETTE
 from rollscope.specs import Json
+from rollscope.views.theme import PALETTE
 
 INK = {"light": "#1C2230", "dark": "#E8ECF3"}
 _PAPER = {"light": "#FFFFFF", "dark": "#11151D"}

@@ -11,12 +11,12 @@ from importlib.metadata import version
 from typing import Any
 
 from rollscope.errors import WorkspaceError
-from rollscope.figures.numbers import counted
 from rollscope.report.board_store import Board, Pin
-from rollscope.report.exhibit import HashedFile, Table
 from rollscope.report.local_paths import PathHider
 from rollscope.report.pins import PIN_FILE, clip_errors, read_clip, read_stored
 from rollscope.specs import Json
+from rollscope.views.view import HashedFile, Table
+from rollscope.wording import counted
 
 UNFINISHED = "Its making was interrupted. Pin it again to finish it."
 _PARTS = ("headline", "figure", "table", "clips", "provenance", "pinned", "roots")

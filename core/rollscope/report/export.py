@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError, missing_extra
+from rollscope.media.browser import find_browser
 from rollscope.outputs import utf8
 from rollscope.progress import Progress
-from rollscope.report.browser import find_browser
 from rollscope.report.document import Document
 from rollscope.report.html import standalone_html
 

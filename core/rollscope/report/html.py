@@ -9,14 +9,14 @@ from typing import Any
 
 import jinja2
 
-from rollscope.figures.numbers import counted
 from rollscope.files import file_sha256
-from rollscope.player.assets import player_script
-from rollscope.player.embedding import script_json
 from rollscope.report.cells import cell_text, numeric_columns
 from rollscope.report.chart_look import chart_template, without_webgl
 from rollscope.report.document import Document, Section
 from rollscope.specs import Json
+from rollscope.views.player.assets import player_script
+from rollscope.views.player.embedding import script_json
+from rollscope.wording import counted
 
 PLOTLY_FILE = Path(str(files("plotly").joinpath("package_data", "plotly.min.js")))
 _SCRIPTS = ("charts.js", "exhibits.js", "slides.js")

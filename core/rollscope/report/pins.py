@@ -19,15 +19,15 @@ import numpy as np
 from rollscope.errors import WorkspaceError, describe_error
 from rollscope.files import atomic_write
 from rollscope.formats.names import printable
-from rollscope.player.tracks import MOST_TRACKS, Track, track_data
-from rollscope.report.exhibit import MOST_CLIPS, Clip, Exhibit
 from rollscope.specs import Json
+from rollscope.views.player.tracks import MOST_TRACKS, Track, track_data
+from rollscope.views.view import MOST_CLIPS, Clip, View
 
 FORMAT_VERSION = 1
 PIN_FILE = "pin.json"
 
 
-def exhibit_content(exhibit: Exhibit) -> dict[str, Any]:
+def view_content(exhibit: View) -> dict[str, Any]:
     """The exhibit as plain JSON, without its films."""
     figure = None
     if exhibit.figure is not None:

@@ -18,12 +18,12 @@ from pptx.dml.color import RGBColor
 from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.util import Inches, Length, Pt
 
-from rollscope.figures.numbers import counted
 from rollscope.progress import Progress
 from rollscope.report.cells import cell_text, numeric_columns
 from rollscope.report.document import Document, Section, StoredClip
-from rollscope.report.exhibit import Table
 from rollscope.report.stills import Stills, track_caption
+from rollscope.views.view import Table
+from rollscope.wording import counted
 
 _WIDTH, _HEIGHT, _MARGIN = 40 / 3, 7.5, 0.55
 _INK, _FAINT, _ACCENT, _WELL, _PAPER = "1C2230", "656A73", "1F6FC5", "F2F5F9", "FFFFFF"

@@ -14,9 +14,9 @@ from PIL import Image
 
 from rollscope.episode import Array
 from rollscope.errors import MissingExtraError, describe_error
+from rollscope.media.browser import find_browser
 from rollscope.media.grid import film_grid
 from rollscope.media.video import read_frames, write_video
-from rollscope.report.browser import find_browser
 from rollscope.report.document import Section, StoredClip
 from rollscope.specs import Json
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rollscope.episode import Array, Episode
 from rollscope.errors import UsageError
-from rollscope.rewards.experience import Transitions, stream_transitions
+from rollscope.learning.episode_sets import Transitions, stream_transitions
 from rollscope.rewards.model import Reward
 from rollscope.specs import EnvSpec
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rollscope.episode import Array, Episode
 from rollscope.formats.reward_files.games import game_of_env
-from rollscope.rewards.experience import fingerprint
+from rollscope.learning.episode_sets import fingerprint
 from rollscope.rewards.model import Reward
 from rollscope.rewards.scoring import EpisodeScore, ScoredSet
 from rollscope.stats.correlation import (

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, describe_error
-from rollscope.rewards.experience import Transitions
+from rollscope.learning.episode_sets import Transitions
 from rollscope.rewards.model import Reward
 from rollscope.rewards.spec import Transform
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import UsageError
-from rollscope.rewards.experience import EpisodeSet, Transitions, stream_transitions
+from rollscope.learning.episode_sets import EpisodeSet, Transitions, stream_transitions
 from rollscope.rewards.model import Reward
 
 GAMMA = 0.99

@@ -16,10 +16,10 @@ from rollscope.errors import MismatchError, UsageError
 from rollscope.files import existing_path
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, Weights
 from rollscope.formats.reward_files.noise_tables import DEMONSTRATIONS
+from rollscope.learning.episode_sets import EpisodeSet, fingerprint
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards import ranking
 from rollscope.rewards.brex import fit_posterior, mixing_notes
-from rollscope.rewards.experience import EpisodeSet, fingerprint
 from rollscope.rewards.inputs import NetworkInputs, describe_shape
 from rollscope.rewards.loading import score_mask
 from rollscope.rewards.noise_ladder import climb_down

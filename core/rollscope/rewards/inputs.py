@@ -7,7 +7,7 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
-from rollscope.rewards.experience import Transitions
+from rollscope.learning.episode_sets import Transitions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from rollscope.formats.reward_files.fitted import (
     read_fitted,
 )
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
-from rollscope.imitation import airl_rewards
+from rollscope.rewards import airl_rewards
 from rollscope.rewards.callables import callable_reward
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.model import Reward

@@ -13,8 +13,8 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import MismatchError
 from rollscope.formats.reward_files.fitted import FitRecord
+from rollscope.learning.episode_sets import EpisodeSet, Transitions
 from rollscope.policies.devices import chosen_device
-from rollscope.rewards.experience import EpisodeSet, Transitions
 from rollscope.rewards.inputs import NetworkInputs
 from rollscope.rewards.spec import RewardSpec, Transform
 from rollscope.specs import digest

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.engine.running import run_episodes
 from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.reward_files.noise_tables import NO_OP
+from rollscope.learning.cloning import clone_behaviour
+from rollscope.learning.episode_sets import EpisodeSet, channels_last
 from rollscope.policies.baselines import NoopPolicy
 from rollscope.progress import Progress
-from rollscope.rewards.experience import EpisodeSet, channels_last
 from rollscope.rewards.inputs import NetworkInputs, describe_shape
 from rollscope.rewards.options import FitOptions
 from rollscope.rewards.training_steps import gather_steps
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
-from rollscope.training.cloning import clone_behaviour
 
 _NO_OP_EPISODES = 4
 _NO_OP_STEPS = 500

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from rollscope.checking import check_fields
 from rollscope.errors import UsageError
+from rollscope.options import check_fields
 
 Method = Literal["trex", "drex", "ensemble", "dropout", "brex"]
 Ranking = Literal["return", "step"]

@@ -8,7 +8,7 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.reward_files.preferences import read_preferences
-from rollscope.rewards.experience import EpisodeSet
+from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.rewards.options import Ranking
 
 MIN_EPISODES = 3

@@ -6,7 +6,7 @@ import numpy as np
 
 from rollscope.episode import Array, Episode
 from rollscope.errors import MismatchError
-from rollscope.rewards.experience import EpisodeSet, stream_transitions
+from rollscope.learning.episode_sets import EpisodeSet, stream_transitions
 from rollscope.rewards.model import Reward
 from rollscope.specs import EnvSpec
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from rollscope.checking import check_fields
 from rollscope.errors import UsageError
+from rollscope.options import check_fields
 
 Normalisation = Literal["scale", "standardise", "none"]
 

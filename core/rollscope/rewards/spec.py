@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from rollscope.checking import check_fields
 from rollscope.errors import UsageError
+from rollscope.options import check_fields
 
 Transform = Literal["raw", "sigmoid"]
 Estimator = Literal["mean", "map"]

@@ -9,8 +9,8 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import UsageError
+from rollscope.learning.episode_sets import EpisodeSet, Transitions, stream_transitions
 from rollscope.progress import Progress
-from rollscope.rewards.experience import EpisodeSet, Transitions, stream_transitions
 from rollscope.rewards.options import FitOptions
 
 _FRAME_STRIDES = {"drex": 4, "brex": 1}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.rewards.experience import EpisodeSet, Transitions, stream_transitions
+from rollscope.learning.episode_sets import EpisodeSet, Transitions, stream_transitions
 from rollscope.rewards.model import Reward
 
 NAME = "True reward"

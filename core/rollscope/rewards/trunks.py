@@ -7,8 +7,8 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
+from rollscope.learning.episode_sets import Transitions
 from rollscope.policies.devices import chosen_device, prepare_cuda
-from rollscope.rewards.experience import Transitions
 from rollscope.rewards.inputs import NetworkInputs
 
 _LEAK = np.float32(0.01)

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.wrappers import utils
 
 from rollscope.episode import Array
-from rollscope.rewards.experience import Transitions, channels_last
+from rollscope.learning.episode_sets import Transitions, channels_last
 from rollscope.rewards.model import Reward
 from rollscope.rewards.shaping import Shaping
 

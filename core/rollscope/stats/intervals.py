@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rollscope.errors import UsageError
 from rollscope.stats.ranges import UNBOUNDED, Range
+from rollscope.wording import counted, number_text
 
 
 @dataclass(frozen=True)
@@ -80,3 +81,29 @@ def _reweighted_mean(scores: NDArray[np.float64], quantile: float) -> float:
     mean = shares.mean()
     weight = mean * (1 - mean) * (len(shares) + 1) / shares.var() - 1
     return low + span * float(betaincinv(mean * weight, (1 - mean) * weight, quantile))
+
+
+def interval_text(estimate: Estimate, unit: str) -> str:
+    """
+    >>> interval_text(Estimate(5, 4, 6, 20), "episode"), interval_text(Estimate(5, None, None, 1), "seed")
+    ('(95% interval 4 to 6, 20 episodes)', '(1 seed)')
+    """
+    sample = counted(estimate.n, unit)
+    if estimate.low is None:
+        return f"({sample})" if estimate.n == 1 or not math.isfinite(estimate.value) else f"(in all {sample})"
+    if estimate.low == estimate.high:
+        return f"(in all {sample})"
+    return f"(95% interval {number_text(estimate.low)} to {number_text(estimate.high)}, {sample})"
+
+
+def difference_text(difference: Estimate, sample: str, confidence: float = 0.95) -> str:
+    """
+    >>> difference_text(Estimate(5, 4, 6, 20), "20 episodes")
+    '5 (95% interval 4 to 6, 20 episodes)'
+    """
+    value, low, high = map(number_text, (difference.value, difference.low, difference.high))
+    if difference.low is None:
+        return f"{value} ({sample})"
+    if difference.low == difference.high:
+        return f"{value} (in all {sample})"
+    return f"{value} ({100 * confidence:g}% interval {low} to {high}, {sample})"

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rollscope.teams.config import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
-from rollscope.training.protocol import Method, Trainer
+from rollscope.learning.protocol import Method, Trainer
+from rollscope.teams.options import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 
 
 def _trainer() -> Trainer:
-    from rollscope.teams import training
+    from rollscope.teams.training import trainer as training
 
     return training
 

@@ -3,11 +3,11 @@
 import re
 
 from rollscope.errors import UsageError
+from rollscope.hierarchy.options import LEVEL_METHODS
 from rollscope.imitation.options import IMITATION_METHODS
+from rollscope.learning.protocol import Method
 from rollscope.teams.methods import METHODS as TEAM_METHODS
-from rollscope.training.agent_config import AGENT_METHODS
-from rollscope.training.level_config import LEVEL_METHODS
-from rollscope.training.protocol import Method
+from rollscope.training.options import AGENT_METHODS
 
 METHODS: tuple[Method, ...] = (*AGENT_METHODS, *LEVEL_METHODS, *IMITATION_METHODS, *TEAM_METHODS)
 

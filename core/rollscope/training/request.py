@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from rollscope.errors import UsageError
-from rollscope.training.protocol import Method, Variant
+from rollscope.learning.protocol import Method, TrainingConfig, Variant
+from rollscope.options import REQUIRED, Option, declared
 from rollscope.training.registry import find_method
-from rollscope.training.settings import REQUIRED, Setting, TrainingConfig, settings_of
 from rollscope.user_code import imported_modules
 
 MOST_RUNS = 200
@@ -49,7 +49,7 @@ class TrainingRequest:
         values = {name: setting_named(found, name).checked(value) for name, value in settings.items()}
         axes = dict(_axis(found, name, tried) for name, tried in (grid or {}).items())
         kept = {}
-        for one in settings_of(found.config):
+        for one in declared(found.config):
             if (value := values.get(one.name, one.default)) is REQUIRED or value in ((), ""):
                 raise UsageError(f"{found.title} needs {one.flag}: {one.summary}.")
             if value != one.default and one.name not in axes:
@@ -68,7 +68,7 @@ class TrainingRequest:
         """With the choices that its runs were trained under, where the default has changed since."""
         changed = {
             one.name: recorded[one.name]
-            for one in settings_of(self.method.config)
+            for one in declared(self.method.config)
             if one.choices and one.applies(self.settings) and one.name not in self.grid
             if recorded.get(one.name) in one.choices and recorded[one.name] != one.default
         }
@@ -114,8 +114,8 @@ class TrainingRequest:
         return words + [word for module in self.imports for word in _with_value("--import", module)]
 
 
-def setting_named(method: Method, name: str) -> Setting:
-    known = {one.name: one for one in settings_of(method.config)}
+def setting_named(method: Method, name: str) -> Option:
+    known = {one.name: one for one in declared(method.config)}
     if name not in known:
         close = difflib.get_close_matches(name, [*known, "seeds"], n=1)
         hint = f"Did you mean {close[0]}?" if close else f"Its settings are {', '.join(known)}."
@@ -123,7 +123,7 @@ def setting_named(method: Method, name: str) -> Setting:
     return known[name]
 
 
-def can_vary(one: Setting) -> bool:
+def can_vary(one: Option) -> bool:
     """An env or a file makes another experiment, not another point of this one."""
     return one.kind in (bool, int, float) or bool(one.choices)
 
@@ -180,7 +180,7 @@ def _seeds(given: Iterable[int]) -> list[int]:
     return list(dict.fromkeys(map(int, seeds)))
 
 
-def _flag_words(one: Setting, value: Any) -> list[str]:
+def _flag_words(one: Option, value: Any) -> list[str]:
     if value is None:
         return [one.flag, "none"]
     if one.kind is bool:

@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from rollscope.errors import CancelledError, UsageError, describe_error
-from rollscope.progress import Progress, no_progress
-from rollscope.training.protocol import Run
-from rollscope.training.registry import find_method
-from rollscope.training.run_record import (
+from rollscope.learning.protocol import Run, TrainingConfig
+from rollscope.learning.run_record import (
     CURVES_FILE,
     LOG_FILE,
     STATE_FILE,
@@ -21,7 +19,9 @@ from rollscope.training.run_record import (
     check_folder,
     curve_line,
 )
-from rollscope.training.settings import TrainingConfig, settings_of
+from rollscope.options import declared
+from rollscope.progress import Progress, no_progress
+from rollscope.training.registry import find_method
 
 STARTING = (0, 1)
 """The progress of a run that has its worker, and does not know its length yet. A queued run has none."""
@@ -65,7 +65,7 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
 def _deciding(config: TrainingConfig) -> dict[str, Any]:
     """The settings that can change the result: how a reward is shaped cannot, where there is no reward."""
     values = asdict(config)
-    idle = {one.name for one in settings_of(type(config)) if not one.applies(values)} | {"device"}
+    idle = {one.name for one in declared(type(config)) if not one.applies(values)} | {"device"}
     return {name: value for name, value in values.items() if value is None or name not in idle}
 
 

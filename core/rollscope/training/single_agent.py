@@ -19,22 +19,22 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack, VecNormalize
 
+from rollscope.engine.probe import make_training_env
 from rollscope.envs.atari import is_atari, sb3_atari_wrappers
 from rollscope.envs.resolve import current_env
 from rollscope.errors import UsageError, describe_error
 from rollscope.formats.reward_files import trained_runs
+from rollscope.learning.model_state import learn, restore_model, running_moments
+from rollscope.learning.protocol import Run, RunPlan
+from rollscope.learning.run_folder import RunFolder, SaveCheckpoints
+from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
 from rollscope.rewards.wrappers import RewardShaper
-from rollscope.rollout.probe import make_training_env
 from rollscope.specs import EnvSpec
-from rollscope.training.agent_config import ALGORITHMS, AgentConfig
 from rollscope.training.learned_reward import LOG_NAME, VecLearnedReward
-from rollscope.training.model_state import learn, restore_model, running_moments
-from rollscope.training.protocol import Run, RunPlan
-from rollscope.training.run_folder import RunFolder, SaveCheckpoints
-from rollscope.training.saved_state import Fields, SavedRun
+from rollscope.training.options import ALGORITHMS, AgentConfig
 
 # Far from any training seed, and from the seeds that rollouts start at by default.
 _EVALUATION_SEED = 1_000_000

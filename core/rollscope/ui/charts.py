@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.ui.pins import MakeExhibit, pinnable
+from rollscope.ui.pins import MakeView, pinnable
 from rollscope.ui.style import growing_frame
 
 _CONFIG = {
@@ -20,7 +20,7 @@ _CONFIG = {
 def show_chart(
     figure: Figure,
     key: str,
-    exhibit: MakeExhibit | None,
+    view: MakeView | None,
     *,
     clickable: bool = True,
     tallest: int | None = None,
@@ -28,7 +28,7 @@ def show_chart(
     """Draw the figure. In the run that a click causes, return the clicked point's customdata.
 
     Args:
-        exhibit: what its pin button pins. Only a running job's live curves have none.
+        view: what its pin button pins. Only a running job's live curves have none.
         tallest: a figure that is taller than this scrolls.
     """
     # Plotly fades every other point after a click. The page marks what is playing instead.
@@ -39,7 +39,7 @@ def show_chart(
     window = (
         partial(st.container, height=tallest, border=False) if tallest and height > tallest else nullcontext
     )
-    with pinnable(key, exhibit), window(), growing_frame(key, height):
+    with pinnable(key, view), window(), growing_frame(key, height):
         st.plotly_chart(
             figure,
             key=key,

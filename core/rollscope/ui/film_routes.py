@@ -9,7 +9,7 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from rollscope.errors import describe_error
-from rollscope.player.tracks import FILM_ROUTE
+from rollscope.views.player.tracks import FILM_ROUTE
 from rollscope.workspace.films import FilmOrder
 from rollscope.workspace.home import open_workspace
 

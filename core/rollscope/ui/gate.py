@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rollscope.api.admission import TOKEN_VARIABLE, Admission, is_loopback
+from rollscope.workspace.access import TOKEN_VARIABLE, Admission, is_loopback
 
 _POLICY_VIOLATION = 1008
 _HEADERS = {"X-Frame-Options": "SAMEORIGIN", "Referrer-Policy": "same-origin"}

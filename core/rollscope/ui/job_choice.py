@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import streamlit as st
 
-from rollscope.api.jobs import Job
 from rollscope.errors import UsageError
 from rollscope.ui.selection import named_among
 from rollscope.ui.text import show_error
+from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
 
 
@@ -17,7 +17,7 @@ def chosen_job(jobs: Sequence[JobRecord]) -> JobRecord:
     """The job of this kind that the URL names, however old, or else the first."""
     found = {}
     with suppress(UsageError):
-        if (job := Job(st.query_params.get("job", ""))._record()).kind == jobs[0].kind:
+        if (job := open_workspace().jobs.get(st.query_params.get("job", ""))).kind == jobs[0].kind:
             found[job.id] = job
     named = named_among("job", found, "job")
     return jobs[0] if named is None else found[named]

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import streamlit as st
 
-from rollscope.api.rollouts import recent_jobs
-from rollscope.figures.numbers import counted, duration_text
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import plain
+from rollscope.wording import counted, duration_text
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
+from rollscope.workspace.jobs import JobKind, recent_jobs
 
 _POLL_BUSY_SECONDS, _POLL_IDLE_SECONDS = 0.5, 3.0
 _REDRAW_SECONDS = 1.5
@@ -18,7 +19,7 @@ _WAIT_FOR_ALL_SECONDS, _WAIT_FOR_SOME_SECONDS = 0.25, 0.8
 
 
 def job_panel(
-    *kinds: str, live: bool = False, extra: Callable[[JobRecord], None] | None = None
+    *kinds: JobKind[Any], live: bool = False, extra: Callable[[JobRecord], None] | None = None
 ) -> list[JobRecord]:
     """Show the running jobs of these kinds, and redraw the page when one starts or ends.
 

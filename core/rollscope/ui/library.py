@@ -8,8 +8,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.catalog import library_folders, library_items
 from rollscope.formats.items import Item
+from rollscope.workspace.folders import library_folders, library_items
 
 # A scan stands for fifty times as long as it took, within these limits.
 _FRESH_PER_SECOND_SCANNED = 50

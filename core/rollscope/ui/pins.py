@@ -5,17 +5,17 @@ from contextlib import contextmanager
 
 import streamlit as st
 
-from rollscope.api.boards import pin
-from rollscope.report.exhibit import Exhibit
+from rollscope.report.boards import pin
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown, errors_toasted, headline, plain
+from rollscope.views.view import View
 
-MakeExhibit = Callable[[], Exhibit]
+MakeView = Callable[[], View]
 """Called only on a click, so that a redraw pays nothing for it."""
 
 
 @contextmanager
-def pinnable(key: str, exhibit: MakeExhibit | None) -> Iterator[None]:
+def pinnable(key: str, exhibit: MakeView | None) -> Iterator[None]:
     """Put the buttons in the margin beside what the block draws. None is for work in progress."""
     if exhibit is None:
         yield
@@ -26,14 +26,14 @@ def pinnable(key: str, exhibit: MakeExhibit | None) -> Iterator[None]:
             _buttons(key, exhibit)
 
 
-def show_verdict(sentence: str, detail: str, exhibit: MakeExhibit | None) -> None:
+def show_verdict(sentence: str, detail: str, exhibit: MakeView | None) -> None:
     """The answer that a page leads with."""
     with pinnable("verdict", exhibit):
         headline(sentence, detail)
 
 
 @st.fragment
-def _buttons(key: str, exhibit: MakeExhibit) -> None:
+def _buttons(key: str, exhibit: MakeView) -> None:
     if can_launch() and st.button(
         "Pin", key=f"pin.{key}", icon=":material/push_pin:", type="tertiary", help="Pin to the report"
     ):
@@ -52,7 +52,7 @@ def _buttons(key: str, exhibit: MakeExhibit) -> None:
             st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
 
 
-def _pin(exhibit: MakeExhibit) -> None:
+def _pin(exhibit: MakeView) -> None:
     with errors_toasted():
         kept = pin(exhibit())
         st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.watching import write_tracks
-from rollscope.player.assets import component_script, player_style
-from rollscope.player.tracks import Track, player_data
-from rollscope.ui.pins import MakeExhibit, pinnable
+from rollscope.ui.pins import MakeView, pinnable
+from rollscope.views.inline import write_tracks
+from rollscope.views.player.assets import component_script, player_style
+from rollscope.views.player.tracks import Track, player_data
 
 FILM_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
-def show_player(tracks: Sequence[Track], key: str, exhibit: MakeExhibit, *, downloads: bool = True) -> None:
+def show_player(tracks: Sequence[Track], key: str, view: MakeView, *, downloads: bool = True) -> None:
     """Up to four episodes side by side. It returns at once: the browser waits for the films."""
     component = st.components.v2.component("player", js=component_script(), css=player_style())
-    with pinnable(key, exhibit):
+    with pinnable(key, view):
         component(data=player_data(tracks), key=key)
     if downloads:
         with st.container(horizontal=True):

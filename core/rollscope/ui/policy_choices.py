@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from rollscope.api.catalog import folder_names, library_folders, lies_within
-from rollscope.api.sources import BASELINES, checkpoint_order
-from rollscope.formats.items import Item
+from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name, run_name
+from rollscope.rollouts.sources import BASELINES
 from rollscope.ui.library import library
+from rollscope.workspace.folders import folder_names, library_folders, lies_within
 
 Choices = dict[str, Sequence[Item | str]]
 

@@ -11,15 +11,16 @@ from functools import cache
 import streamlit as st
 from starlette.middleware import Middleware
 
-from rollscope.api.admission import Admission
-from rollscope.api.catalog import add_demo, library_folders
 from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER
+from rollscope.library.api import add_demo
 from rollscope.ui.film_routes import FILM_ROUTES
 from rollscope.ui.gate import Gate
 from rollscope.ui.report.routes import ROUTES as BOARD_ROUTES
 from rollscope.ui.text import show_error
+from rollscope.workspace.access import Admission
 from rollscope.workspace.bundles import adopt_demo
+from rollscope.workspace.folders import library_folders
 from rollscope.workspace.home import close_workspaces, open_workspace
 from rollscope.workspace.read_only import is_read_only
 

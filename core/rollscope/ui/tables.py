@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import streamlit as st
 
-from rollscope.api.exhibits.tables import as_table, heading, readable
-from rollscope.figures.numbers import number_text
 from rollscope.formats.names import printable
 from rollscope.formats.tables import to_csv
-from rollscope.ui.pins import MakeExhibit, pinnable
+from rollscope.ui.pins import MakeView, pinnable
+from rollscope.views.tables import as_table, heading, readable
+from rollscope.wording import number_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +21,7 @@ _HEADER_HEIGHT, _ROW_HEIGHT = 38, 35
 _MOST_DECIMALS = 5
 
 
-def show_table(frame: "pd.DataFrame", key: str, exhibit: MakeExhibit) -> None:
+def show_table(frame: "pd.DataFrame", key: str, view: MakeView) -> None:
     """A few rows as text, which reads better on a projector than a grid."""
     table = readable(frame)
     kinds = [
@@ -34,16 +34,14 @@ def show_table(frame: "pd.DataFrame", key: str, exhibit: MakeExhibit) -> None:
         return "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True))
 
     lines = [line("th", table.columns), *(line("td", row) for row in table.rows)]
-    with pinnable(key, exhibit):
+    with pinnable(key, view):
         st.html(f'<div class="rollscope-table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>')
 
 
-def show_grid(
-    frame: "pd.DataFrame", key: str, exhibit: MakeExhibit, *, tallest: int = 420, **options: Any
-) -> None:
+def show_grid(frame: "pd.DataFrame", key: str, view: MakeView, *, tallest: int = 420, **options: Any) -> None:
     """Any number of rows, to sort and scroll. The options are those of `st.dataframe`."""
     columns = {name: _column(name, frame[name]) for name in frame} | options.pop("column_config", {})
-    with pinnable(key, exhibit):
+    with pinnable(key, view):
         st.dataframe(
             frame,
             key=key,

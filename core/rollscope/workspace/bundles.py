@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollscope.errors import WorkspaceError
 from rollscope.files import DEMO_FOLDER, atomic_write, file_sha256
+from rollscope.records import from_json
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import Workspace
 from rollscope.workspace.job_store import JobRecord
@@ -66,7 +67,7 @@ def adopt_bundle(workspace: Workspace, folder: Path) -> None:
     content = json.loads((folder / _INDEX).read_text(encoding="utf-8").replace(_DEMO_MARK, _DEMO_AS_JSON))
     if content["format"] > FORMAT_VERSION:
         raise WorkspaceError(f"{folder} was written by a newer Rollscope. Upgrade Rollscope to read it.")
-    records = [RolloutRecord.from_json(entry) for entry in content["rollouts"]]
+    records = [from_json(RolloutRecord, entry) for entry in content["rollouts"]]
     for record in records:
         summaries = [EpisodeSummary(**entry) for entry in content["episodes"].get(record.id, ())]
         if len(workspace.episodes.summaries(record.key, record.seeds)) < len(summaries):

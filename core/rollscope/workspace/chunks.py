@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from rollscope.engine.env_traits import EnvHabits
 from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
-from rollscope.rollout.env_habits import EnvHabits
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.payloads import encode_episodes
@@ -40,7 +40,7 @@ class ChunkResult:
 
 
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
-    from rollscope.rollout.engine import batch_size_of, stream_episodes
+    from rollscope.engine.running import batch_size_of, stream_episodes
 
     if (habits := EnvHabits.of(spec)) is not None and habits.side_by_side and policy is None:
         return _run_checked(spec, seeds)
@@ -68,7 +68,7 @@ def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[Chun
 
 def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
     """See `load_policy`."""
-    from rollscope.workspace.policy_loaders import load_policy
+    from rollscope.engine.policy_loaders import load_policy
 
     key = spec.key
     if (policy := _loaded.pop(key, None)) is None:
@@ -83,9 +83,9 @@ def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
 
 
 def _run_checked(spec: RolloutSpec, seeds: Sequence[int]) -> ChunkResult:
-    from rollscope.rollout.engine import batch_size_of, stream_checked
-    from rollscope.rollout.env_supply import LeftStateError
-    from rollscope.rollout.shared_state import SharedState
+    from rollscope.engine.env_supply import LeftStateError
+    from rollscope.engine.running import batch_size_of, stream_checked
+    from rollscope.engine.shared_state import SharedState
 
     ended: dict[int | None, Episode] = {}
     try:
@@ -120,7 +120,7 @@ def _stacks(specs: Sequence[RolloutSpec]) -> list[dict[int, "MlpPolicy"]]:
 def _run_stack(
     policies: Sequence["MlpPolicy"], chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]
 ) -> list[ChunkResult]:
-    from rollscope.rollout.engine import stream_side_by_side
+    from rollscope.engine.running import stream_side_by_side
 
     episodes: list[list[Episode]] = [[] for _ in chunks]
     start = time.perf_counter()

@@ -183,7 +183,7 @@ def _no_room(folder: Path, error: OSError) -> WorkspaceError:
 
 
 def _film_episode(env: EnvSpec, episode: Episode, earlier: Sequence[Episode], path: Path) -> float:
-    from rollscope.rollout.frames import film_episode
+    from rollscope.engine.frames import film_episode
 
     return film_episode(env, episode, path, FilmStream(path.parent), earlier)
 
@@ -195,6 +195,6 @@ def _write_apart(env: EnvSpec, write: Write, path: Path) -> float:
 
 
 def _import_cameras() -> None:
-    from rollscope.rollout.frames import import_cameras
+    from rollscope.engine.frames import import_cameras
 
     import_cameras()

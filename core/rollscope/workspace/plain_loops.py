@@ -18,11 +18,11 @@ from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.chunks import ChunkResult, chunk_result, loaded_policy
-from rollscope.workspace.dealing import FIRST_CHUNK, Chunk, affordable_size
-from rollscope.workspace.worker import Apart
+from rollscope.workspace.scheduling import FIRST_CHUNK, Chunk, affordable_size
+from rollscope.workspace.workers.worker import Apart
 
 if TYPE_CHECKING:
-    from rollscope.rollout.engine import PlainLoop
+    from rollscope.engine.running import PlainLoop
 
 _USERS_PROCESS = threading.Lock()
 """Two loops in one process would share whatever the env keeps outside itself."""
@@ -64,7 +64,7 @@ class OpenLoop:
             _USERS_PROCESS.release()
 
     def _opened(self) -> tuple["PlainLoop", Policy]:
-        from rollscope.rollout.engine import PlainLoop
+        from rollscope.engine.running import PlainLoop
 
         if self._loop is None:
             self._has_lock = self._is_in_users_process and _USERS_PROCESS.acquire()

@@ -1,17 +1,16 @@
 """From a checkpoint and the user's options to the record of a rollout. It makes envs: use a worker."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
-from numbers import Integral, Real
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from rollscope.errors import UsageError
+from rollscope.engine.heartbeat import watched
 from rollscope.files import short_path, workspace_root
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
-from rollscope.formats.plan import AgentPlan, Overrides
-from rollscope.rollout.pulse import watched
+from rollscope.formats.plan import AgentPlan
+from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.specs import ENGINE_VERSION, ActionMode, EnvSpec, PolicySpec, RolloutSpec
 from rollscope.user_code import current_modules
 from rollscope.workspace.rollout_records import RolloutRecord
@@ -19,33 +18,6 @@ from rollscope.workspace.rollout_records import RolloutRecord
 DEFAULT_CAP = 10_000
 ATARI_CAP = 27_000
 """The usual 30 minutes of play, at four frames a step."""
-MOST_EPISODES = 1_000_000
-_LARGEST_SEED = 2**31 - 1 - MOST_EPISODES
-
-
-@dataclass(frozen=True, kw_only=True)
-class RolloutOptions:
-    episodes: int = 20
-    seed: int = 0
-    mode: ActionMode | None = None
-    """None is each policy's default: greedy, but sampled on Atari."""
-    epsilon: float = 0.0
-    max_steps: int | None = None
-
-    def __post_init__(self) -> None:
-        check_whole_number("The number of episodes", self.episodes, 1, MOST_EPISODES)
-        check_whole_number("The seed", self.seed, 0, _LARGEST_SEED)
-        if self.max_steps is not None:
-            check_whole_number("The step cap", self.max_steps, 1, 10**9)
-        if not isinstance(self.epsilon, Real) or not 0 <= float(self.epsilon) <= 1:
-            raise UsageError(f"Epsilon is {self.epsilon}. Give a probability, from 0 to 1.")
-        if self.mode not in (None, "greedy", "sample"):
-            raise UsageError(f"The action mode is '{self.mode}'. Give 'greedy' or 'sample'.")
-
-
-def check_whole_number(what: str, value: object, lowest: int, highest: int) -> None:
-    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
-        raise UsageError(f"{what} is {value}. Give a whole number from {lowest} to {highest:,}.")
 
 
 @watched()
@@ -53,11 +25,11 @@ def plan_checkpoint(
     item: Item, overrides: Overrides, options: RolloutOptions, root: Path | None = None
 ) -> RolloutRecord:
     """`root` is the workspace, which keeps what is settled about bare weights."""
-    from rollscope.workspace.distant_statistics import plan_with_checked_statistics
+    from rollscope.engine.distant_statistics import plan_with_checked_statistics
 
     plan = plan_with_checked_statistics(item, overrides, _greedy_spec)
     if plan.policy.kind == "state-dict":
-        from rollscope.workspace.readings import ReadingSettler
+        from rollscope.engine.readings.settling import ReadingSettler
 
         settler = ReadingSettler(plan, overrides, root or workspace_root(), _greedy_spec)
         plan, overrides = settler.settle(options.mode)
@@ -71,7 +43,7 @@ def _greedy_spec(plan: AgentPlan) -> RolloutSpec:
 def record_plan(
     plan: AgentPlan, options: RolloutOptions, overrides: Overrides | None = None
 ) -> RolloutRecord:
-    from rollscope.workspace.fast_paths import network_path
+    from rollscope.engine.fast_paths import network_path
 
     item = plan.item
     spec = _spec(plan.policy, plan.env, options.mode or plan.default_mode, options)
@@ -109,7 +81,7 @@ def plan_weightless(
     name: str, policy: PolicySpec, env: EnvSpec, notes: tuple[str, ...], options: RolloutOptions
 ) -> RolloutRecord:
     """For `noop`, `random` and Python functions, which fit any env."""
-    from rollscope.rollout.tapped_env import TappedEnv
+    from rollscope.engine.tapped_env import TappedEnv
 
     # Making the env once refuses bad keyword arguments before anything is launched.
     with closing(TappedEnv(env).env):
@@ -134,11 +106,11 @@ def resolve_named_env(overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
 
 
 def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOptions) -> RolloutSpec:
+    from rollscope.engine.fast_paths import simulator_path
+    from rollscope.engine.probe import probe_env
     from rollscope.envs.atari import is_atari
     from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
-    from rollscope.rollout.probe import probe_env
-    from rollscope.workspace.fast_paths import simulator_path
 
     limit, habits = time_limit(env), probe_env(env)
     if limit and limit > 0:

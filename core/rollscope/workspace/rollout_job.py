@@ -6,19 +6,19 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
+from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.heartbeat import watched
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, WorkspaceError, describe_error
 from rollscope.policies.protocol import Policy
-from rollscope.rollout.env_habits import EnvHabits
-from rollscope.rollout.pulse import watched
 from rollscope.specs import RolloutSpec
 from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import ChunkResult, run_chunk, run_chunks
-from rollscope.workspace.dealing import Chunk, Dealer
 from rollscope.workspace.home import Workspace
 from rollscope.workspace.plain_loops import CheckedChunks, LoopTurns, OpenLoop, run_in_order
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
-from rollscope.workspace.worker_limits import Death, WorkerDiedError
+from rollscope.workspace.scheduling import Chunk, Dealer
+from rollscope.workspace.workers.limits import Death, WorkerDiedError
 
 Hand = list[Chunk]
 """One worker's call."""

@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
+from rollscope.engine.env_traits import EnvHabits
 from rollscope.errors import UsageError
-from rollscope.rollout.env_habits import EnvHabits
-from rollscope.specs import Json, RolloutSpec, digest
+from rollscope.records import from_json
+from rollscope.specs import RolloutSpec, digest
 from rollscope.workspace.database import Database
 
 
@@ -56,11 +57,6 @@ class RolloutRecord:
     def seeds(self) -> range:
         return range(self.first_seed, self.first_seed + self.episodes)
 
-    @classmethod
-    def from_json(cls, content: Json) -> Self:
-        spec = content["spec"] and RolloutSpec.from_json(content["spec"])
-        return cls(**{**content, "spec": spec, "notes": tuple(content["notes"])})
-
 
 class RolloutRecords:
     def __init__(self, database: Database) -> None:
@@ -102,4 +98,4 @@ class RolloutRecords:
 
 
 def _record(content: str, error: str) -> RolloutRecord:
-    return RolloutRecord.from_json(json.loads(content) | {"error": json.loads(error)})
+    return from_json(RolloutRecord, json.loads(content) | {"error": json.loads(error)})

@@ -3,7 +3,6 @@
 import importlib
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -11,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rollscope.errors import CancelledError, RollscopeError, describe_error
-from rollscope.progress import Progress, shown
+from rollscope.errors import CancelledError, describe_error
+from rollscope.progress import Progress
 from rollscope.specs import Json
 from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.database import Database
-from rollscope.workspace.job_store import JobProgress, JobRecord, JobStore
+from rollscope.workspace.job_store import JobProgress, JobStore
 from rollscope.workspace.read_only import require_writable
-from rollscope.workspace.worker_pool import REPEATABLE, WorkerPool
+from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -28,8 +27,8 @@ _MOST_DEFAULT_WORKERS = 8
 _PLANNING_MODULES = ("rollscope.workspace.planning", "rollscope.formats.checkpoints.planning")
 _EPISODE_MODULES = (
     "rollscope.workspace.rollout_job",
-    "rollscope.workspace.policy_loaders",
-    "rollscope.rollout.engine",
+    "rollscope.engine.policy_loaders",
+    "rollscope.engine.running",
 )
 
 
@@ -127,29 +126,6 @@ class Runner:
             pool = self._clusters.setdefault(job.cluster, ClusterPool(job.cluster))
             with pool.in_use():
                 yield EpisodeWorkers(pool, lambda: min(pool.capacity(), workers or pool.capacity()))
-
-    def wait(self, job_id: str, progress: Progress | None = None) -> JobRecord:
-        """Block until the job ends. Ctrl-C cancels it; finished work is kept."""
-        try:
-            with shown(progress, self._jobs.get(job_id).title) as report:
-                while True:
-                    job = self._jobs.get(job_id)
-                    report(job.done, job.total)
-                    if job.state != "running":
-                        return job
-                    time.sleep(POLL_SECONDS / 4)
-        except KeyboardInterrupt:
-            self._jobs.cancel(job_id)
-            raise
-
-    def result(self, job_id: str, progress: Progress | None = None) -> Any:
-        """Wait for the job and give its result, or raise what stopped it."""
-        job = self.wait(job_id, progress)
-        if job.state == "failed":
-            raise RollscopeError(job.error)
-        if job.state != "done":
-            raise CancelledError(f"The job was {job.state}.")
-        return job.result
 
     def warm_up(self) -> None:
         """Start the workers now, so that the first launch does not wait. Most policies need no torch."""

@@ -9,7 +9,8 @@ from gymnasium.utils import seeding
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from PIL import ImageColor
 
-from rollscope.api.team_envs import parallel_env
+from rollscope.engine.frames import film_episode
+from rollscope.engine.running import run_episodes
 from rollscope.envs.catalog import time_limit
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.packages import GFOOTBALL
@@ -18,13 +19,12 @@ from rollscope.envs.teams.catalog import make_team_batch, team_env
 from rollscope.envs.teams.colours import agent_colour
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
 from rollscope.errors import MissingExtraError, UsageError
-from rollscope.figures.theme import PALETTE
 from rollscope.media.video import read_frames
 from rollscope.policies.baselines import NoopPolicy, RandomPolicy
-from rollscope.rollout.engine import run_episodes
-from rollscope.rollout.frames import film_episode
 from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.teams.api.envs import parallel_env
 from rollscope.user_code import import_modules
+from rollscope.views.theme import PALETTE
 
 SHORT = {"episode_length": 12}
 RANDOM_OPTIONS = {"spread": {"shuffle_landmarks": True}, "chase": {"prey_variance": 0.5, "n_preys": 2}}

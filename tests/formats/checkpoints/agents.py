@@ -11,14 +11,14 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3 import PPO
 
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.formats.checkpoints.loading import load_checkpoint_policy
 from rollscope.formats.checkpoints.planning import plan_agent
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
 from rollscope.policies.protocol import PolicyInput
-from rollscope.rollout.engine import run_episodes
+from rollscope.rollout_options import Overrides
 from rollscope.specs import FileRef, PolicySpec, RolloutSpec
-from rollscope.workspace.policy_loaders import load_policy
 
 
 class SpacesOnly(gym.Env):

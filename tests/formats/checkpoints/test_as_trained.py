@@ -11,18 +11,18 @@ from stable_baselines3.common import atari_wrappers
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
+from rollscope.engine.fast_paths import network_path
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.envs.atari import cleanrl_atari_wrappers
 from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.envs.fitting import view_of
 from rollscope.formats.checkpoints.env_names import env_in_path
 from rollscope.formats.plan import QuestionError
-from rollscope.rollout.engine import run_episodes
 from rollscope.specs import EnvSpec
-from rollscope.workspace.fast_paths import network_path
-from rollscope.workspace.policy_loaders import load_policy
+from tests.engine.test_fast_simulators import Checksums, both_ways
 from tests.formats.checkpoints.agents import plan, play, rollout_spec, save_ppo
 from tests.formats.checkpoints.test_planning import configure, stock_actions
-from tests.rollout.test_fast_simulators import Checksums, both_ways
 
 SMALL_CNN = {"features_extractor_kwargs": {"features_dim": 8}}
 OWN = """

@@ -14,11 +14,12 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.joblib_files import read_joblib
-from rollscope.formats.plan import Overrides, QuestionError
+from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
 from rollscope.formats.torch_files import read_tensors
-from rollscope.training.run_folder import save_model
-from rollscope.workspace.planning import RolloutOptions, plan_checkpoint
+from rollscope.learning.run_folder import save_model
+from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act, edit_zip, item_at, plan, play, policy_of, save_ppo
 from tests.formats.checkpoints.test_openai_baselines import EXPECTED, STATES, WRITTEN
 from tests.formats.checkpoints.test_planning import configure, stock_actions

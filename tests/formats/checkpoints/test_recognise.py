@@ -15,8 +15,8 @@ from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.configs import literal_mapping, read_config
 from rollscope.formats.checkpoints.env_names import env_in_path
 from rollscope.formats.checkpoints.planning import agent_facts
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
+from rollscope.rollout_options import Overrides
 from tests.formats.checkpoints.agents import Payload, edit_zip, item_at, plan, play, save_ppo, serialized
 
 JSON = st.recursive(

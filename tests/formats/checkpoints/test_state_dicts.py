@@ -12,15 +12,16 @@ from torch import nn
 
 import rollscope
 from rollscope import user_code
+from rollscope.engine.readings.trial import with_reading
 from rollscope.envs.fitting import view_of
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.checkpoints import state_dicts
 from rollscope.formats.checkpoints.bare_weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import agent_facts
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
-from rollscope.workspace.reading_trial import with_reading
+from rollscope.policies.reading import Reading
+from rollscope.rollout_options import Overrides
 from tests.formats.checkpoints.agents import act, item_at, plan, play, policy_of
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (2, 84, 84, 4), dtype=np.uint8)
@@ -47,10 +48,10 @@ def weights(extra=(), **parts):
 
 
 def run(path, states, **overrides):
-    """Under the likeliest reading. `tests/workspace/test_readings.py` is about choosing one."""
+    """Under the likeliest reading. `tests/engine/test_readings.py` is about choosing one."""
     planned, asked = plan(path, **overrides), Overrides(**overrides)
     parts = open_bare_weights(Path(planned.item.path), asked).open_parts(
-        view_of(planned.env).actions, asked.chosen_parts()
+        view_of(planned.env).actions, Reading.asked(asked)
     )
     return act(
         policy_of(replace(planned, policy=with_reading(planned.policy, likeliest(parts)))), np.asarray(states)

@@ -14,7 +14,7 @@ from rollscope.envs.packages import package_for
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.planning import agent_facts, fitting_envs
 from rollscope.formats.checkpoints.sb2 import describe_sb2
-from rollscope.formats.plan import Overrides
+from rollscope.rollout_options import Overrides
 from rollscope.specs import FileRef, PolicySpec
 from tests.formats.checkpoints.agents import act, item_at, load_for, plan, play
 

@@ -9,13 +9,13 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 
 import rollscope
-from rollscope.api.episode_sources import gather_episodes
 from rollscope.demos.drawing import draw_demonstration
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.recorded import recorded_env
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.imitation.gathering import gather_lessons
+from rollscope.rewards.episode_sources import gather_episodes
 from rollscope.specs import EnvSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -18,7 +18,7 @@ from rollscope.formats.demonstrations.grid_codes import to_current_codes, to_old
 from rollscope.formats.demonstrations.lazy_arrays import LazyArray
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.scan import scan_paths
-from rollscope.rewards.experience import Transitions, stream_transitions
+from rollscope.learning.episode_sets import Transitions, stream_transitions
 
 
 def triple(steps):

@@ -12,12 +12,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import softmax
 
 from rollscope import scan
+from rollscope.engine.policy_loaders import load_policy
 from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.checkpoints.planning import plan_agent
-from rollscope.formats.plan import Overrides
 from rollscope.policies.protocol import PolicyInput
+from rollscope.rollout_options import Overrides
 from rollscope.specs import RolloutSpec
-from rollscope.workspace.policy_loaders import load_policy
 
 PONG = "PongNoFrameskip-v4"
 CONVOLUTIONS = ((8, 4, 32, 4, 20), (4, 32, 64, 2, 9), (3, 64, 64, 1, 7))

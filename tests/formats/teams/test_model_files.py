@@ -7,16 +7,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollscope.engine.running import run_episodes
 from rollscope.envs.teams.catalog import joint_spaces, team_env
 from rollscope.errors import EpisodeError, FormatError, MismatchError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.planning import agent_facts, fitting_envs, plan_agent
 from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.names import item_name
-from rollscope.formats.plan import Overrides
 from rollscope.formats.scan import scan_paths
 from rollscope.formats.teams.model_files import read_team_model
 from rollscope.formats.teams.seats import Seat, load_team, team_spec
-from rollscope.rollout.engine import run_episodes
+from rollscope.rollout_options import Overrides
 from rollscope.specs import RolloutSpec
 from tests.team_files import PlainNetwork, published_model, write_published_run
 

@@ -12,7 +12,8 @@ from rollscope.envs import atari
 from rollscope.envs.factory import make_base_env
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.traces import Traces
-from rollscope.formats.plan import Alternative, Overrides, QuestionError
+from rollscope.formats.plan import Alternative, QuestionError
+from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, WrapperSpec
 
 _HALF_A_SKIP = 2

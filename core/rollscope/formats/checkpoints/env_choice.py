@@ -23,7 +23,8 @@ from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.wrapper_signs import unit_range
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers, evaluation_kwargs, training_kwargs
 from rollscope.formats.items import Item
-from rollscope.formats.plan import Alternative, Overrides, QuestionError
+from rollscope.formats.plan import Alternative, QuestionError
+from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, WrapperSpec
 
 _MOST_LISTED = 8

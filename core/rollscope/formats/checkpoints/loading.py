@@ -21,6 +21,7 @@ from rollscope.policies.normalised import NormalisedPolicy
 from rollscope.policies.own_network import OwnNetworkPolicy
 from rollscope.policies.protocol import Policy
 from rollscope.policies.reading import ActionRange, Reading, Scaler
+from rollscope.records import from_json
 from rollscope.specs import PolicySpec
 
 
@@ -63,7 +64,7 @@ def _load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
 
 
 def _load_layered(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
-    network = Network.from_json(spec.options["network"])
+    network = from_json(Network, spec.options["network"])
     files = {role: ref.verified_path() for role, ref in spec.files.items()}
     if spec.kind == "baselines":
         weights = read_baselines_weights(files, network)
@@ -78,7 +79,7 @@ def _load_state_dict(spec: PolicySpec, observations: Space, actions: Space) -> P
     path, options = spec.files["weights"].verified_path(), spec.options
     if "reading" not in options:
         raise FormatError(f"This job only guessed how the weights in {path} are read. Launch it again.")
-    network, weights = Network.from_json(options["network"]), select_group(read_tensors(path))[1]
+    network, weights = from_json(Network, options["network"]), select_group(read_tensors(path))[1]
     return LayeredPolicy(
         network,
         {name: weights[name] for name in network.weight_names},

@@ -18,8 +18,9 @@ from rollscope.formats.checkpoints.statistics_search import Candidate, find_stat
 from rollscope.formats.checkpoints.traces import Parts
 from rollscope.formats.checkpoints.wrapper_signs import changed_observations, missed_vec_normalize
 from rollscope.formats.items import Item
-from rollscope.formats.plan import Alternative, Overrides, QuestionError, StatisticsState
+from rollscope.formats.plan import Alternative, QuestionError, StatisticsState
 from rollscope.policies.normalised import Moments
+from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec
 
 _MOST_OFFERED = 3

@@ -16,8 +16,8 @@ from rollscope.formats.checkpoints.env_names import game_in_path
 from rollscope.formats.checkpoints.joblib_files import read_joblib
 from rollscope.formats.checkpoints.listing import Listing
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.plan import Overrides
 from rollscope.policies.layers import Layer, Network, Shapes
+from rollscope.rollout_options import Overrides
 
 _OPTIMISER_STATE = re.compile(r"/(Adam|RMSProp|ExponentialMovingAverage)(_\d+)?$")
 

@@ -26,10 +26,11 @@ from rollscope.formats.checkpoints.zoo_env import configured_wrappers
 from rollscope.formats.imitation import describing as imitation
 from rollscope.formats.imitation.recognition import OWN
 from rollscope.formats.items import Item
-from rollscope.formats.plan import AgentPlan, Fact, Overrides
+from rollscope.formats.plan import AgentPlan, Fact
 from rollscope.formats.teams import planning as teams
 from rollscope.formats.teams.recognition import TEAM
 from rollscope.policies.normalised import Moments, ObservationMoments
+from rollscope.rollout_options import Overrides
 from rollscope.specs import ActionMode, EnvSpec, FileRef, PolicySpec, WrapperSpec
 
 _DESCRIBERS: dict[str, Callable[[Path, Overrides], SavedAgent]] = {

@@ -26,8 +26,8 @@ from rollscope.formats.checkpoints.tf_layers import (
     required_layer,
 )
 from rollscope.formats.pickled_arrays import array_from_bytes, plain_dtype
-from rollscope.formats.plan import Overrides
 from rollscope.policies.layers import ACTIVATIONS, Layer, Network, Shapes
+from rollscope.rollout_options import Overrides
 
 _BY_KEYS = (
     ("SAC", "target_entropy"),

@@ -20,10 +20,11 @@ from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
 from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
 from rollscope.formats.checkpoints.traces import Traces
-from rollscope.formats.plan import Fact, Overrides
+from rollscope.formats.plan import Fact
 from rollscope.formats.restricted_pickle import Inert, load_pickle
 from rollscope.formats.torch_files import tensors_from_bytes
 from rollscope.policies.sb3_classes import is_known_class
+from rollscope.rollout_options import Overrides
 
 _PICKLE = ":serialized:"
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 1_000_000, 64

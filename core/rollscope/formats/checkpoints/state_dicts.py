@@ -20,10 +20,11 @@ from rollscope.formats.checkpoints.policy_tensors import select_group
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.saved_values import weight_file_values
 from rollscope.formats.checkpoints.scalers import find_scaler
-from rollscope.formats.plan import Fact, Overrides
+from rollscope.formats.plan import Fact
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
 from rollscope.formats.torch_files import tensor_shapes
 from rollscope.policies.reading import Reading
+from rollscope.rollout_options import Overrides
 
 _CLEANRL_RUN = re.compile(
     r"__(?P<script>[a-z]\w*?)__(?P<seed>\d{1,18})__\d+$|-v\d+-(?P<hub_script>\w+)-seed(?P<hub_seed>\d{1,18})$"
@@ -83,7 +84,7 @@ def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
         # Statistics in a `VecNormalize` file must not be applied on top of its own scaler.
         normalised=False if scaler else settings.normalised,
         # Scores that may be action values must not be sampled from as if they were logits.
-        greedy_on_atari=weights.network.head == "plain" and overrides.chosen_parts().outputs != "logits",
+        greedy_on_atari=weights.network.head == "plain" and Reading.asked(overrides).outputs != "logits",
         facts=(
             *agent.facts,
             *(
@@ -127,7 +128,7 @@ def _drex_clone(weights: BareWeights, overrides: Overrides) -> SavedAgent:
 def _own_network(path: Path, reference: str, overrides: Overrides) -> SavedAgent:
     if not re.fullmatch(r"[\w.]+:[\w.]+", reference):
         raise UsageError(f"'{reference}' does not name a class. Write it as module:Class.")
-    if overrides.chosen_parts() != Reading():
+    if Reading.asked(overrides) != Reading():
         raise UsageError(f"{reference} decides its own activation and outputs. Give a class or a reading.")
     user_code.resolve(reference)
     if overrides.statistics is None:

@@ -17,9 +17,10 @@ from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.imitation import atari_irl
 from rollscope.formats.imitation.policy_files import PolicyRecord, read_policy_record
 from rollscope.formats.imitation.recognition import IRL_CLONER, IRL_EXPERT, IRL_SNAPSHOT, OWN
-from rollscope.formats.plan import Fact, Overrides
+from rollscope.formats.plan import Fact
 from rollscope.formats.torch_files import tensor_shapes
 from rollscope.policies.layers import Shapes
+from rollscope.rollout_options import Overrides
 
 _UNTRAINED_LAYER = (
     "Actions are drawn from the clone's trained logits. atari-irl itself passes them through one more "

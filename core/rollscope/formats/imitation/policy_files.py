@@ -8,6 +8,7 @@ from typing import Any
 from rollscope.episode import Array
 from rollscope.formats.described_tensors import is_described, open_described, write_described
 from rollscope.policies.layers import Network
+from rollscope.records import from_json
 from rollscope.specs import EnvSpec
 
 VERSION = 1
@@ -68,8 +69,8 @@ def read_policy_record(path: Path) -> PolicyRecord:
 
 def _record(content: dict[str, Any]) -> PolicyRecord:
     parts = {
-        "env": EnvSpec.from_json(content["env"]),
-        "network": content["network"] and Network.from_json(content["network"]),
+        "env": from_json(EnvSpec, content["env"]),
+        "network": content["network"] and from_json(Network, content["network"]),
         "teacher": Teacher(**content["teacher"]),
     }
     record = PolicyRecord(**{**content, **parts})

@@ -14,11 +14,12 @@ from rollscope.envs.teams.options import option_names
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.formats.items import Item
-from rollscope.formats.plan import AgentPlan, Fact, Overrides
+from rollscope.formats.plan import AgentPlan, Fact
 from rollscope.formats.teams.model_files import TeamModel, read_team_model
 from rollscope.formats.teams.origin import find_origin
 from rollscope.formats.teams.recognition import no_env
 from rollscope.formats.teams.seats import Seat, check_seat, team_spec
+from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec
 
 # The research code records these even for a task that does not take them.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from rollscope.api.demo_library import new_set_path, saved_sets
-from rollscope.api.demo_sets import DemoSet, open_demos, partner_of
-from rollscope.api.demo_views import overlap_sentence
-from rollscope.api.exhibits.demos import Selection
+from rollscope.demos.library import new_set_path, saved_sets
+from rollscope.demos.results import DemoSet, open_demos, partner_of
+from rollscope.demos.summaries import overlap_sentence
+from rollscope.demos.views import Selection
 from rollscope.episode import Array
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, short_path

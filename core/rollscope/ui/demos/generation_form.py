@@ -5,11 +5,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.catalog import env_choices
-from rollscope.api.demo_generation import BOT, file_name_for, plan_generation, start_generation
-from rollscope.api.demo_library import new_set_path
+from rollscope.demos.api import BOT, file_name_for, plan_generation, start_generation
+from rollscope.demos.library import new_set_path
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
+from rollscope.library.api import env_choices
 from rollscope.ui.policy_choices import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace

@@ -8,23 +8,16 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.api.demo_library import lesson_path
-from rollscope.api.demo_sets import DemoSet
-from rollscope.api.exhibits import imitation as exhibits
-from rollscope.api.imitation_trials import (
-    LEARNER,
-    PAGE_EPISODES,
-    RECORDED,
-    TRIAL_JOB,
-    Trial,
-    TrialOptions,
-)
-from rollscope.api.imitators import Imitator, imitators_among, latest_trial, start_trial, trial_of
-from rollscope.api.rollouts import RolloutJob
-from rollscope.api.training.results import TrainingRun
+from rollscope.demos.library import lesson_path
+from rollscope.demos.results import DemoSet
 from rollscope.errors import MissingExtraError
+from rollscope.imitation import views as exhibits
+from rollscope.imitation.api import Imitator, imitators_among, latest_trial, start_trial, trial_of
 from rollscope.imitation.gathering import content_of
 from rollscope.imitation.options import Sight
+from rollscope.imitation.results import LEARNER, PAGE_EPISODES, RECORDED, TRIAL_JOB, Trial, TrialOptions
+from rollscope.rollouts.results import Rollouts
+from rollscope.training.results import TrainingRun
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.demos.choices import opened
@@ -36,6 +29,7 @@ from rollscope.ui.player import show_player
 from rollscope.ui.read_only import advice
 from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
+from rollscope.workspace.jobs import Job
 
 _SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
 _RUN, _CHART, _SEEN, _WATCHED = "trained", "learn.returns", "learn.seen", "learn.watched"
@@ -73,7 +67,7 @@ def show_learning(selected: DemoSet, whole: DemoSet) -> None:
     runs = imitators_among(library("checkpoint"))
     runs = {name: one for name, one in runs.items() if one.path.parent not in busy}
     content = _content(path, path.stat().st_mtime_ns) if path.exists() else None
-    own = [name for name, one in runs.items() if one._record.teacher.content == content]
+    own = [name for name, one in runs.items() if one.record.teacher.content == content]
     with st.sidebar:
         name = _choose_run(runs, own, path)
         options = None if name is None else _trial_controls(runs[name])
@@ -128,7 +122,7 @@ def _notice_new_runs(launched: list[TrainingRun]) -> None:
 
 
 def _trial_controls(imitator: Imitator) -> TrialOptions:
-    on_atari = any("atari" in wrapper.name for wrapper in imitator._record.env.wrappers)
+    on_atari = any("atari" in wrapper.name for wrapper in imitator.record.env.wrappers)
     usual, (left, right) = float(on_atari), st.columns(2)
     heat, noise = tied("learn.heat", imitator.path, usual), tied("learn.epsilon", imitator.path, 0.0)
     meaning = "0 is greedy, and 1 samples the policy as it was trained."
@@ -148,12 +142,14 @@ def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -
     else:
         _follow_trial(imitator, options, job, lead)
     show_chart(imitator.plot(), "learn.history", partial(exhibits.training_chart, imitator), clickable=False)
-    reward = ", and its reward on the Rewards page" if imitator._record.method == "airl" else ""
+    reward = ", and its reward on the Rewards page" if imitator.record.method == "airl" else ""
     show_notes([f"This policy is on the Rollouts page too{reward}."])
 
 
-def _follow_trial(imitator: Imitator, options: TrialOptions, job: RolloutJob, lead: DeltaGenerator) -> None:
-    status, trial = job._record(), trial_of(imitator, job)
+def _follow_trial(
+    imitator: Imitator, options: TrialOptions, job: Job[Rollouts], lead: DeltaGenerator
+) -> None:
+    status, trial = job.record(), trial_of(imitator, job)
     if status.state not in ("running", "done"):
         show_error(status.error or f"The trial was {status.state}.")
         if can_launch() and st.button("Play it again", key="learn.again"):
@@ -192,7 +188,7 @@ def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None
         st.caption("Click a dot to watch that start state.")
     with player:
         asked, exhibit = st.empty(), partial(exhibits.trial_film, imitator, options, trial, shown, seed)
-        show_player(trial.watch(*shown, episode=seed)._tracks, "learn.player", exhibit)
+        show_player(trial.watch(*shown, episode=seed).tracks, "learn.player", exhibit)
         # Reading the mission takes the env, which may not be installed. The player says so already.
         with suppress(MissingExtraError):
             if mission := trial._mission(seed):

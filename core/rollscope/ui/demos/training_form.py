@@ -7,12 +7,12 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.demo_sets import DemoSet
-from rollscope.api.training.launching import start_training
-from rollscope.api.training.results import Training, recent_trainings
-from rollscope.figures.imitation import training_curves
+from rollscope.demos.results import DemoSet
 from rollscope.files import short_path
+from rollscope.imitation.charts import training_curves
 from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
+from rollscope.training.api import start_training
+from rollscope.training.results import Training, recent_trainings
 from rollscope.ui.charts import show_chart
 from rollscope.ui.text import plain
 from rollscope.ui.train.links import train_button

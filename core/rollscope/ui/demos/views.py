@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from rollscope.api.demo_sets import DemoSet
-from rollscope.api.exhibits import demos as exhibits
-from rollscope.api.exhibits.demos import Selection
+from rollscope.demos import views as exhibits
+from rollscope.demos.results import DemoSet
+from rollscope.demos.views import Selection
 from rollscope.stats.correlation import is_constant
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.player import show_player
@@ -16,7 +16,7 @@ from rollscope.ui.selection import tied_parameter
 from rollscope.ui.tables import show_grid
 
 _TABLE, _WATCHED = "demo_table", "demo"
-_CHARTS: dict[exhibits.View, str] = {
+_CHARTS: dict[exhibits.Chart, str] = {
     "length": "demo_lengths",
     "return": "demo_returns",
     "actions": "demo_actions",
@@ -43,7 +43,7 @@ def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
 
 
 def show_watched(shown: Selection, number: int) -> None:
-    tracks = shown.demos.watch(number)._tracks
+    tracks = shown.demos.watch(number).tracks
     show_player(
         tracks, "demo_player", partial(exhibits.film, shown, number), downloads=tracks[0].film is not None
     )

@@ -6,13 +6,13 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.sweeps import start_sweep, start_transfer_comparison
 from rollscope.envs.hierarchy.maze import U_MAZE
 from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.files import short_path
+from rollscope.hierarchy.api import start_sweep, start_transfer_comparison
 from rollscope.hierarchy.families import group_runs, read_run
-from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.library import library
+from rollscope.ui.options import episode_inputs
 from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown
 

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.exhibits import hierarchy as exhibits
-from rollscope.api.rollouts import find_rollout
-from rollscope.api.sweep_films import MOST_FILMS, can_film, film_name, has_3d_view, save_film
-from rollscope.api.sweep_pairs import Pair
-from rollscope.api.sweep_results import Cell, Metric, Sweep
 from rollscope.envs.hierarchy.full_env import Camera
-from rollscope.figures.numbers import number_text
-from rollscope.report.exhibit import Exhibit
+from rollscope.hierarchy import views as exhibits
+from rollscope.hierarchy.films import MOST_FILMS, can_film, film_name, has_3d_view, save_film
+from rollscope.hierarchy.pairs import Pair
+from rollscope.hierarchy.results import Cell, Metric, Sweep
+from rollscope.rollouts.api import find_rollout
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.pins import pinnable
@@ -22,6 +20,8 @@ from rollscope.ui.player import FILM_TYPES, show_player
 from rollscope.ui.read_only import advice
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.views.view import View
+from rollscope.wording import number_text
 
 CHART = "sweep_chart"
 _SELECTION = ("job", "cell", "pair", "episode")
@@ -138,7 +138,7 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
         return
     with errors_shown():
         with st.spinner("Running this episode…"):
-            tracks = pair.watch(seed, camera=camera, ideal=ideal)._tracks
+            tracks = pair.watch(seed, camera=camera, ideal=ideal).tracks
         exhibit = partial(exhibits.pair_film, sweep, cell, pair, seed, camera, ideal=ideal)
         show_player(tracks, "hierarchy_player", exhibit, downloads=ideal)
         if not ideal:
@@ -166,7 +166,7 @@ def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
             st.caption("Where the high level would send the body from each point, for the target in green.")
 
 
-def _show_tracking(pair: Pair, exhibit: Callable[[], Exhibit]) -> None:
+def _show_tracking(pair: Pair, exhibit: Callable[[], View]) -> None:
     with pinnable("tracking", exhibit):
         st.markdown(f"**{plain(pair.headline())}**")
         for column, row in zip(st.columns(4), pair._tracking_rows(), strict=False):

@@ -5,17 +5,20 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.catalog import add_demo, add_folder, folder_names, library_folders, remove_folder
-from rollscope.api.rollouts import ROLLOUT_JOB, recent_jobs
 from rollscope.files import DEMO_FOLDER, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
+from rollscope.library.api import add_demo, add_folder, remove_folder
+from rollscope.rollouts.api import ROLLOUT_JOB
 from rollscope.specs import digest
+from rollscope.training.api import TRAINING_JOB
 from rollscope.ui.access import can_launch
 from rollscope.ui.library import library, rescan
 from rollscope.ui.library_page.launching import start_watching
 from rollscope.ui.selection import say_if_gone
 from rollscope.ui.text import errors_shown, plain
+from rollscope.workspace.folders import folder_names, library_folders
+from rollscope.workspace.jobs import recent_jobs
 
 _POLL_SECONDS = 3
 _SHOWN = "in"
@@ -61,8 +64,8 @@ def shown_folders() -> Sequence[Path]:
 
 def follow_new_files(drawn: tuple[Item, ...]) -> None:
     """While a run trains here or a folder is watched, redraw the page as its checkpoints appear."""
-    running = [job for job in recent_jobs("training", ROLLOUT_JOB) if job.state == "running"]
-    if any(job.kind != ROLLOUT_JOB or "watch" in job.request for job in running):
+    running = [job for job in recent_jobs(TRAINING_JOB, ROLLOUT_JOB) if job.state == "running"]
+    if any(job.kind != ROLLOUT_JOB.name or "watch" in job.request for job in running):
 
         @st.fragment(run_every=_POLL_SECONDS)
         def poll() -> None:

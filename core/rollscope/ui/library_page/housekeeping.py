@@ -5,14 +5,14 @@ import time
 import pandas as pd
 import streamlit as st
 
-from rollscope.api import housekeeping
-from rollscope.api.housekeeping import PARTS
-from rollscope.figures.numbers import counted, size_text
 from rollscope.files import workspace_root
 from rollscope.formats.names import printable
+from rollscope.library import housekeeping
+from rollscope.library.housekeeping import PARTS
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown, plain
+from rollscope.wording import counted, size_text
 from rollscope.workspace.home import open_workspace
 
 

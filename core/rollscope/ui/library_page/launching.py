@@ -5,14 +5,14 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.folder_watch import running_watch, watch_folder
-from rollscope.api.rollouts import start_rollout
-from rollscope.figures.numbers import counted
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.formats.items import Item
+from rollscope.rollouts.api import start_rollout
+from rollscope.rollouts.folder_watch import running_watch, watch_folder
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.rollouts.launch_form import preselect
 from rollscope.ui.text import errors_shown
+from rollscope.wording import counted
 from rollscope.workspace.home import open_workspace
 
 _ROLLOUTS_PAGE = APP_FOLDER / "pages" / "rollouts.py"

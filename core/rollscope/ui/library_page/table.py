@@ -6,16 +6,17 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from rollscope.api.catalog import checkpoint_facts, lies_within
-from rollscope.api.exhibits.tables import heading
-from rollscope.api.library_table import RETURN_MEANING, Show, item_table, shown_columns
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name
+from rollscope.library.api import checkpoint_facts
+from rollscope.library.results import RETURN_MEANING, Show, item_table, shown_columns
 from rollscope.specs import digest
-from rollscope.ui.pins import MakeExhibit, pinnable
+from rollscope.ui.pins import MakeView, pinnable
 from rollscope.ui.style import growing_frame
 from rollscope.ui.tables import number_format
 from rollscope.ui.text import errors_shown, plain
+from rollscope.views.tables import heading
+from rollscope.workspace.folders import lies_within
 
 _ROWS_SHOWN = 12
 VIEWS: dict[str, Show] = {"Runs": "runs", "Checkpoints": "checkpoints", "Other files": "other"}
@@ -32,7 +33,7 @@ def table_within(items: tuple[Item, ...], folders: Sequence[Path]) -> pd.DataFra
     return kept
 
 
-def selectable_table(rows: pd.DataFrame, show: Show, exhibit: MakeExhibit) -> pd.DataFrame:
+def selectable_table(rows: pd.DataFrame, show: Show, view: MakeView) -> pd.DataFrame:
     """Draws the table and returns its selected rows."""
     table, long = shown_columns(rows, show), len(rows) > _ROWS_SHOWN
     columns = {
@@ -42,7 +43,7 @@ def selectable_table(rows: pd.DataFrame, show: Show, exhibit: MakeExhibit) -> pd
         ),
         "problem": st.column_config.TextColumn("Problem", width="medium"),
     }
-    with pinnable("library", exhibit):
+    with pinnable("library", view):
         state = (growing_frame("library", 460) if long else st.container()).dataframe(
             table,
             hide_index=True,

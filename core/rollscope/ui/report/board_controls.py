@@ -5,16 +5,16 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.boards import boards, current_board, editable_boards, make_current
-from rollscope.api.catalog import library_folders
-from rollscope.api.reports import start_folder_board
 from rollscope.files import short_path
 from rollscope.formats.names import printable
+from rollscope.report.api import start_folder_board
 from rollscope.report.board_store import Board
+from rollscope.report.boards import boards, current_board, editable_boards, make_current
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.selection import named_among
 from rollscope.ui.text import errors_toasted, headline, show_error
+from rollscope.workspace.folders import library_folders
 from rollscope.workspace.job_store import JobRecord
 
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.api.boards import current_board, wait_for_films
-from rollscope.api.reports import export_board
 from rollscope.errors import RollscopeError
-from rollscope.figures.numbers import size_text
+from rollscope.report.api import export_board
 from rollscope.report.board_store import Board
+from rollscope.report.boards import current_board, wait_for_films
 from rollscope.report.document import contents_text, file_stem
 from rollscope.report.export import FORMATS, check_format
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.routes import BOARD_ROUTE
 from rollscope.ui.text import headline, plain, show_error
+from rollscope.wording import size_text
 
 _ABOUT = {
     ".html": "One file that opens offline: live charts, films, slides and every protocol.",

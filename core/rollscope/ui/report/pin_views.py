@@ -6,9 +6,8 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from rollscope.api.boards import editable_boards, filming
-from rollscope.figures.numbers import counted
 from rollscope.report.board_store import Board, Pin
+from rollscope.report.boards import editable_boards, filming
 from rollscope.report.document import read_board
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
@@ -17,6 +16,7 @@ from rollscope.ui.report.routes import BOARD_ROUTE
 from rollscope.ui.selection import named_among
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import plain, show_error, show_notes
+from rollscope.wording import counted
 
 _ICONS = {"chart": "monitoring", "film": "movie", "table": "table", "verdict": "format_quote"}
 _PREVIEW_HEIGHT = 500

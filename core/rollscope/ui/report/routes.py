@@ -15,8 +15,8 @@ _FILM_NAME = re.compile(r"clip-\d+-\d+\.mp4")
 
 
 def _page(request: Request) -> Response:
-    from rollscope.api.boards import boards, filming
     from rollscope.outputs import utf8
+    from rollscope.report.boards import boards, filming
     from rollscope.report.document import UNFINISHED, read_board
     from rollscope.report.html import served_html
 
@@ -35,7 +35,7 @@ def _page(request: Request) -> Response:
 
 
 def _film(request: Request) -> Response:
-    from rollscope.api.boards import boards
+    from rollscope.report.boards import boards
 
     board_id, pin_id, name = (request.path_params[part] for part in ("board", "pin", "name"))
     try:

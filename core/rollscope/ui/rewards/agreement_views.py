@@ -6,12 +6,11 @@ from typing import Literal
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.api import reward_episodes
-from rollscope.api.exhibits import rewards as exhibits
-from rollscope.api.reward_audits import RewardAudit
-from rollscope.figures.numbers import number_text
-from rollscope.figures.reward_agreement import Colouring
+from rollscope.rewards import picked_episodes as reward_episodes
 from rollscope.rewards.audit import DEMONSTRATION
+from rollscope.rewards.charts.agreement import Colouring
+from rollscope.rewards.results.audit import RewardAudit
+from rollscope.rewards.views import audit as exhibits
 from rollscope.ui.charts import show_chart
 from rollscope.ui.rewards.auditing import audit_of, episodes_line, episodes_stamp, show_remarks
 from rollscope.ui.rewards.choices import Choices
@@ -19,6 +18,7 @@ from rollscope.ui.rewards.layout import lead, two_columns
 from rollscope.ui.rewards.watching import play, watched
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import plain
+from rollscope.wording import number_text
 
 _COLOURINGS: dict[str, Colouring] = {
     "Seen or unseen": "group",

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.episode_sources import Gathered, gather_episodes
-from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_library import EpisodeGroup
-from rollscope.api.reward_scoring import masked_for, ready_scores, scoring_job, start_scoring
+from rollscope.rewards.api.offers import EpisodeGroup
+from rollscope.rewards.api.scoring import masked_for, ready_scores, scoring_job, start_scoring
 from rollscope.rewards.audit import Audit, Truth
+from rollscope.rewards.episode_sources import Gathered, gather_episodes
 from rollscope.rewards.model import Reward
+from rollscope.rewards.results.audit import RewardAudit
 from rollscope.ui.access import can_launch
 from rollscope.ui.read_only import advice
 from rollscope.ui.rewards.choices import Choices
@@ -61,7 +61,7 @@ def episodes_stamp(groups: Sequence[EpisodeGroup]) -> str:
         for group in groups
         if group.file and Path(group.file).exists()
     ]
-    return repr([files, [(one.id, len(one._summaries)) for group in groups for one in group.rollouts]])
+    return repr([files, [(one.id, len(one.summaries)) for group in groups for one in group.rollouts]])
 
 
 def episodes_line(groups: Sequence[EpisodeGroup]) -> str:

@@ -10,17 +10,16 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.exhibits.reward_doubt import BoundsView, audited_bounds, stored_bounds
-from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_bounds import Bounds, bound_counts, bound_predictions, bounds_of
-from rollscope.api.reward_counts import count_files
-from rollscope.api.reward_episodes import median_of
-from rollscope.api.reward_library import EpisodeGroup, by_name
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.counts import counts_text
-from rollscope.report.exhibit import Exhibit
+from rollscope.rewards.api.offers import EpisodeGroup, by_name
+from rollscope.rewards.count_files import count_files
 from rollscope.rewards.feature_counts import COUNT_KINDS, CountKind
 from rollscope.rewards.model import Reward
+from rollscope.rewards.picked_episodes import median_of
+from rollscope.rewards.results.audit import RewardAudit
+from rollscope.rewards.results.bounds import Bounds, bound_counts, bound_predictions, bounds_of
+from rollscope.rewards.views.uncertainty import BoundsView, audited_bounds, stored_bounds
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.read_only import advice
@@ -31,6 +30,7 @@ from rollscope.ui.rewards.watching import play
 from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.tables import show_grid
 from rollscope.ui.text import plain, show_error, show_notes
+from rollscope.views.view import View
 
 _MOST_OFFERED = 6
 _FROM_EPISODES, _FROM_COUNTS, _FROM_PREDICTIONS = (
@@ -175,7 +175,7 @@ def _bound_options() -> dict[str, Any]:
         }
 
 
-def _show(bounds: Bounds, exhibit: Callable[[BoundsView], Exhibit], notes: Sequence[str] = ()) -> None:
+def _show(bounds: Bounds, exhibit: Callable[[BoundsView], View], notes: Sequence[str] = ()) -> None:
     spread = (
         "pools doubt about the reward with episode noise"
         if bounds._columns[0].pooled

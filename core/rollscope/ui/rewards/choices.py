@@ -7,7 +7,10 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.reward_library import (
+from rollscope.errors import FormatError
+from rollscope.files import DEMO_FOLDER
+from rollscope.formats.items import Item
+from rollscope.rewards.api.offers import (
     EpisodeGroup,
     by_name,
     episode_groups,
@@ -16,10 +19,7 @@ from rollscope.api.reward_library import (
     reward_functions,
     suggested_groups,
 )
-from rollscope.api.reward_sources import load_reward
-from rollscope.errors import FormatError
-from rollscope.files import DEMO_FOLDER
-from rollscope.formats.items import Item
+from rollscope.rewards.api.sources import load_reward
 from rollscope.rewards.audit import Truth
 from rollscope.rewards.model import Reward
 from rollscope.ui.library import library

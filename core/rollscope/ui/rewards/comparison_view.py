@@ -5,11 +5,11 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits.reward_doubt import distances
-from rollscope.api.exhibits.rewards import rival_chart
-from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_distances import RewardDistances
 from rollscope.rewards.model import Reward
+from rollscope.rewards.results.audit import RewardAudit
+from rollscope.rewards.results.distances import RewardDistances
+from rollscope.rewards.views.audit import rival_chart
+from rollscope.rewards.views.uncertainty import distances
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.rewards.auditing import audit_of, episodes_stamp, show_remarks
 from rollscope.ui.rewards.choices import Choices
@@ -31,11 +31,11 @@ def reward_against_reward_view(choices: Choices) -> None:
     rivals = sorted(others.values(), key=lambda reward: reward.name != rival)[:_MOST_RIVALS]
     keys = sorted((reward.key, reward.name) for reward in (audit._audit.reward, *rivals))
     found = _distances(keys, episodes_stamp([*choices.episodes, *choices.demonstrations]), audit, rivals)
-    exhibit = partial(distances, found, audit, rivals)
-    lead(found.headline(), " ".join(found.notes), partial(exhibit, "verdict"))
+    view = partial(distances, found, audit, rivals)
+    lead(found.headline(), " ".join(found.notes), partial(view, "verdict"))
     matrix, returns = st.columns([11, 9], gap="medium")
     with matrix:
-        show_chart(found.plot(), "distances", partial(exhibit, "matrix"), clickable=False)
+        show_chart(found.plot(), "distances", partial(view, "matrix"), clickable=False)
     if rival is not None:
         with returns:
             second = audit_of(choices, reward=others[rival])

@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from rollscope.api.reward_fits import FIT_JOB, fit_curves, start_fit, unused_reward_path
-from rollscope.api.reward_library import EpisodeGroup, by_name, episode_groups
-from rollscope.figures.reward_training import learning_curves
 from rollscope.formats.names import step_name
 from rollscope.formats.reward_files.fitted import METHOD_NAMES
+from rollscope.rewards.api.fits import FIT_JOB, fit_curves, start_fit, unused_reward_path
+from rollscope.rewards.api.offers import EpisodeGroup, by_name, episode_groups
+from rollscope.rewards.charts.training import learning_curves
 from rollscope.rewards.options import Method
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.charts import show_chart
@@ -35,7 +35,7 @@ def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
 
 
 def show_live_curves(job: JobRecord) -> None:
-    if job.kind == FIT_JOB and (history := fit_curves(job))["update"]:
+    if job.kind == FIT_JOB.name and (history := fit_curves(job))["update"]:
         show_chart(learning_curves(history, height=190), f"live.{job.id}", None, clickable=False)
 
 
@@ -72,7 +72,7 @@ def _fit_dialog(suggested: list[str]) -> None:
     options: dict[str, Any] = {}
     env = ""
     steps = sorted(
-        {one._record.step for group in picked for one in group.rollouts if one._record.step is not None}
+        {one.record.step for group in picked for one in group.rollouts if one.record.step is not None}
     )
     if len(steps) > 1:
         middle = steps[(len(steps) - 1) // 2]

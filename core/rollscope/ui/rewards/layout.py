@@ -6,7 +6,7 @@ from contextvars import ContextVar
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.ui.pins import MakeExhibit, show_verdict
+from rollscope.ui.pins import MakeView, show_verdict
 
 _top: ContextVar[DeltaGenerator] = ContextVar("top")
 
@@ -16,10 +16,10 @@ def reserve_lead() -> None:
     _top.set(st.empty())
 
 
-def lead(sentence: str, detail: str = "", exhibit: MakeExhibit | None = None) -> None:
-    """A sentence with no exhibit says why there is no answer yet."""
+def lead(sentence: str, detail: str = "", view: MakeView | None = None) -> None:
+    """A sentence with no view says why there is no answer yet."""
     with _top.get():
-        show_verdict(sentence, detail, exhibit)
+        show_verdict(sentence, detail, view)
 
 
 def two_columns() -> Sequence[DeltaGenerator]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.exhibits import rewards as exhibits
-from rollscope.api.exhibits.reward_training import training
-from rollscope.api.reward_episodes import before_and_after
-from rollscope.api.reward_training import OpenedReward
 from rollscope.files import short_path
+from rollscope.rewards.picked_episodes import before_and_after
+from rollscope.rewards.results.reward import OpenedReward
+from rollscope.rewards.views import audit as exhibits
+from rollscope.rewards.views.training import training
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.rewards.auditing import audit_of, show_remarks
@@ -74,8 +74,8 @@ def how_it_learned(choices: Choices) -> None:
         ]
         lead(reward.headline(), "This is the published return against noise for its game." * bool(tables))
         for table in tables:
-            exhibit = partial(training, reward, "noise", table)
-            show_chart(reward.plot("noise", table=table), "noise", exhibit, clickable=False)
+            view = partial(training, reward, "noise", table)
+            show_chart(reward.plot("noise", table=table), "noise", view, clickable=False)
             st.caption(plain(table.name))
         return
     names = list(record.sources.values())

@@ -5,9 +5,9 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits.rewards import episode_film
-from rollscope.api.reward_audits import RewardAudit
-from rollscope.api.reward_episodes import showpiece
+from rollscope.rewards.picked_episodes import showpiece
+from rollscope.rewards.results.audit import RewardAudit
+from rollscope.rewards.views.audit import episode_film
 from rollscope.specs import digest
 from rollscope.ui.charts import take_click
 from rollscope.ui.player import show_player
@@ -36,5 +36,5 @@ def play(
     says: str = "",
 ) -> None:
     """`says` is the sentence that a pin of the film leads with."""
-    tracks = audit.watch(*episodes, step=step, rival=rival)._tracks
+    tracks = audit.watch(*episodes, step=step, rival=rival).tracks
     show_player(tracks, "reward-player", partial(episode_film, audit, episodes, step, rival, says))

@@ -5,17 +5,17 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.catalog import env_choices
-from rollscope.api.folder_watch import watch_folder
-from rollscope.api.rollouts import start_rollout
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
+from rollscope.library.api import env_choices
+from rollscope.rollouts.api import start_rollout
+from rollscope.rollouts.folder_watch import watch_folder
 from rollscope.specs import json_object
 from rollscope.ui.access import typed_env
 from rollscope.ui.cluster import cluster_switch
-from rollscope.ui.episode_inputs import episode_inputs
 from rollscope.ui.jobs import let_results_arrive
+from rollscope.ui.options import episode_inputs
 from rollscope.ui.policy_choices import policy_and_folder_choices
 from rollscope.ui.rollouts.questions import reading_inputs
 from rollscope.ui.selection import show_folded, tied

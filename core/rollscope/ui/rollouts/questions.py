@@ -5,15 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.questions import Answer, answers_to, is_question
-from rollscope.api.rollout_results import Rollouts
-from rollscope.api.rollouts import answer_question
-from rollscope.figures.numbers import counted, number_text
-from rollscope.formats.plan import AUTOMATIC
 from rollscope.policies.reading import CHOICES, word_or_number
+from rollscope.rollout_options import AUTOMATIC
+from rollscope.rollouts.api import answer_question
+from rollscope.rollouts.questions import Answer, answers_to, is_question
+from rollscope.rollouts.results import Rollouts
 from rollscope.ui.access import can_launch
 from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown, plain
+from rollscope.wording import counted, number_text
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -45,7 +45,7 @@ _NUMBERED_PARTS = {"obs_clip": "Scaler's clip", "obs_epsilon": "Scaler's epsilon
 def show_questions(job: JobRecord, results: Rollouts, show_job: Callable[[str], None]) -> None:
     """Checkpoints of one folder that have the same answers are asked about once."""
     groups: dict[str, list[RolloutRecord]] = {}
-    for record in (rollout._record for rollout in results if is_question(rollout._record)):
+    for record in (rollout.record for rollout in results if is_question(rollout.record)):
         offered = [answer.arguments for answer in answers_to(record)]
         groups.setdefault(repr([record.policy.rpartition("/")[0], offered]), []).append(record)
     most_open = 1 if results.by_env() else _MOST_OPEN

@@ -5,21 +5,21 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits import rollouts as exhibits
-from rollscope.api.exhibits.protocols import seed_range
-from rollscope.api.proof import Verdict
-from rollscope.api.questions import is_question
-from rollscope.api.rollout_results import Rollout, Rollouts
-from rollscope.api.rollouts import can_resume, resume_job, start_rollout
 from rollscope.errors import UsageError
-from rollscope.figures.numbers import counted
-from rollscope.figures.returns import TALL
+from rollscope.rollouts import views as exhibits
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume, start_rollout
+from rollscope.rollouts.charts import TALL
+from rollscope.rollouts.proof import Verdict
+from rollscope.rollouts.protocols import seed_range
+from rollscope.rollouts.questions import is_question
+from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.rollouts.questions import show_questions
 from rollscope.ui.rollouts.watching import Watching, forget_watching
 from rollscope.ui.tables import csv_button, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
 
 CHART = "returns"
@@ -50,9 +50,9 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
             ended = "No longer watching" if "watch" in job.request else f"This job was {job.state}"
             st.caption(f"{ended}. Its finished episodes are kept.", width="content")
             if can_launch() and can_resume(job):
-                st.button("Resume", key="resume", on_click=lambda: show_job(resume_job(job).id))
+                st.button("Resume", key="resume", on_click=lambda: show_job(ROLLOUT_JOB.resume(job).id))
     show_questions(job, results, show_job)
-    failed = [rollout for rollout in results if rollout.error and not is_question(rollout._record)]
+    failed = [rollout for rollout in results if rollout.error and not is_question(rollout.record)]
     if len(failed) == 1:
         show_error(f"{failed[0].name} failed. {failed[0].error}")
     elif failed:
@@ -119,7 +119,7 @@ def show_proofs(results: Rollouts, watched: Rollout) -> None:
 
 def _show_proof(rollout: Rollout) -> None:
     proof = rollout.proof
-    if not rollout._record.proof:
+    if not rollout.record.proof:
         return
     badge = _VERDICT_BADGES.get(str(proof.verdict), ":gray-badge[nothing logged]")
     causes = "".join(f"\n- {plain(cause)}" for cause in proof.causes)

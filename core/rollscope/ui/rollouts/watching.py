@@ -6,12 +6,12 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from rollscope.api.exhibits.rollouts import episode_film
-from rollscope.api.rollout_results import Pick, Rollout, Rollouts
-from rollscope.player.tracks import MOST_TRACKS
+from rollscope.rollouts.results import Pick, Rollout, Rollouts
+from rollscope.rollouts.views import episode_film
 from rollscope.specs import digest
 from rollscope.ui.player import download_buttons, show_player
 from rollscope.ui.text import errors_shown
+from rollscope.views.player.tracks import MOST_TRACKS
 
 _PARAMETERS = ("watch", "episode", "step")
 
@@ -61,9 +61,9 @@ def forget_watching() -> None:
 def show_watching(results: Rollouts, current: Watching) -> None:
     with errors_shown():
         shown = Rollouts(current.rollouts)
-        tracks = shown.watch(*range(len(shown)), episode=current.seed, step=current.step)._tracks
-        exhibit = partial(episode_film, current.rollouts, current.seed, current.step)
-        show_player(tracks, "player", exhibit, downloads=False)
+        tracks = shown.watch(*range(len(shown)), episode=current.seed, step=current.step).tracks
+        view = partial(episode_film, current.rollouts, current.seed, current.step)
+        show_player(tracks, "player", view, downloads=False)
         with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
             ids = [rollout.id for rollout in current.rollouts]
             for pick in get_args(Pick):

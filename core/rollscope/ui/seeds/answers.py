@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from rollscope.api.seeds.run_sets import RunSet, keep_answers
 from rollscope.formats.logs.answers import COLUMN_ROLES, ROW, Answers, Meaning
+from rollscope.seeds.run_sets import RunSet, keep_answers
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown

@@ -7,21 +7,21 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.catalog import library_folders
-from rollscope.api.compare import reference_scores
-from rollscope.api.rollouts import recent_rollouts
-from rollscope.api.seeds.evaluation import EvaluationPlan
-from rollscope.api.seeds.run_sets import RunSet, RunSource, forget_readings, load_runs
 from rollscope.errors import UsageError
 from rollscope.files import existing_path, short_path
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.names import printable
-from rollscope.stats.comparison.options import EVALUATION_RUNS, FIXED_KEYS, Options
+from rollscope.rollout_options import MOST_EPISODES
+from rollscope.rollouts.api import recent_rollouts
+from rollscope.seeds.api import reference_scores
+from rollscope.seeds.evaluation import EvaluationPlan
+from rollscope.seeds.options import EVALUATION_RUNS, FIXED_KEYS, Options
+from rollscope.seeds.run_sets import RunSet, RunSource, forget_readings, load_runs
 from rollscope.stats.run_scores import AGGREGATE_NAMES, DEFAULT_AGGREGATE
 from rollscope.ui.access import can_launch
 from rollscope.ui.selection import say_if_gone, show_folded, tied
 from rollscope.ui.text import errors_shown
-from rollscope.workspace.planning import MOST_EPISODES
+from rollscope.workspace.folders import library_folders
 
 _RUNS_FROM, _WANTED = "runs_from", "seeds.wanted"
 _ROLLOUTS = "Rollouts made here"

@@ -4,21 +4,21 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.api.exhibits import seeds as exhibits
-from rollscope.api.seeds.comparison import Comparison
-from rollscope.api.seeds.evaluation import PREVIEW, checkpoints_of, start_evaluation
-from rollscope.api.seeds.run_sets import correct_run
-from rollscope.figures.numbers import number_text
 from rollscope.files import short_path
 from rollscope.formats.names import printable
 from rollscope.formats.walk import natural_order
-from rollscope.stats.comparison.scoring import ScoredRun
+from rollscope.seeds import views as exhibits
+from rollscope.seeds.analysis.scoring import ScoredRun
+from rollscope.seeds.evaluation import PREVIEW, checkpoints_of, start_evaluation
+from rollscope.seeds.results import Comparison
+from rollscope.seeds.run_sets import correct_run
 from rollscope.ui.access import can_launch
 from rollscope.ui.pins import pinnable
 from rollscope.ui.player import show_player
 from rollscope.ui.read_only import advice
 from rollscope.ui.tables import grid_height, number_format, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.wording import number_text
 from rollscope.workspace.home import open_workspace
 
 _OPEN = "run"
@@ -116,7 +116,7 @@ def _show_run(comparison: Comparison, place: int) -> None:
             show_error(played.error)
         else:
             show_player(
-                comparison.watch(place)._tracks, "seeds.player", partial(exhibits.run_film, comparison, place)
+                comparison.watch(place).tracks, "seeds.player", partial(exhibits.run_film, comparison, place)
             )
             show_notes([f"The median of {len(played.returns)} fresh episodes.", *played.notes])
 

@@ -11,15 +11,15 @@ from zipfile import ZipFile
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.api.exhibits import seeds as exhibits
-from rollscope.api.seeds.comparison import Chart, Comparison
-from rollscope.api.seeds.exports import export_files
-from rollscope.stats.comparison.wording import counted, listed
+from rollscope.seeds import views as exhibits
+from rollscope.seeds.exports import export_files
+from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.charts import show_chart
 from rollscope.ui.seeds.runs import open_run, show_runs_table
 from rollscope.ui.selection import tied
 from rollscope.ui.tables import show_grid
 from rollscope.ui.text import plain, show_notes
+from rollscope.wording import counted, listed
 
 _TASKS_AT_FIRST = 2
 _BARS_AT_FIRST = 24

@@ -5,8 +5,8 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.api.exhibits import teams as exhibits
-from rollscope.api.team_matrix import CrossPlay
+from rollscope.teams import views as exhibits
+from rollscope.teams.results.matrix import CrossPlay
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.tables import show_table
@@ -44,5 +44,5 @@ def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) ->
     if (mix := matrix._cell(host, guest)).returns:
         with film, errors_shown():
             seed = chosen_seed(mix, arriving=arriving)
-            exhibit = partial(exhibits.mix_film, matrix, host, guest, seed)
-            show_film(matrix.watch(host, guest, episode=seed), mix, exhibit, choose)
+            view = partial(exhibits.mix_film, matrix, host, guest, seed)
+            show_film(matrix.watch(host, guest, episode=seed), mix, view, choose)

@@ -5,19 +5,19 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.jobs import Job
-from rollscope.api.team_crossplay import start_crossplay
-from rollscope.api.team_evaluation import start_team_evaluation
-from rollscope.api.team_planning import best_of_each_run, source_of, task_of, team_names
-from rollscope.figures.numbers import counted
 from rollscope.files import short_path
 from rollscope.formats.items import Item
-from rollscope.ui.episode_inputs import episode_inputs
+from rollscope.teams.api.crossplay import start_crossplay
+from rollscope.teams.api.evaluation import start_team_evaluation
+from rollscope.teams.planning import best_of_each_run, source_of, task_of, team_names
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import library
+from rollscope.ui.options import episode_inputs
 from rollscope.ui.teams.selection import select
 from rollscope.ui.text import errors_shown
+from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
+from rollscope.workspace.jobs import Job
 
 _TEAMS_MIXED_AT_FIRST = 4
 
@@ -97,7 +97,7 @@ def _is_first_try(what: str) -> bool:
     return first
 
 
-def _launch(start: Callable[..., Job], items: Sequence[Item], options: dict[str, Any]) -> None:
+def _launch(start: Callable[..., Job[Any]], items: Sequence[Item], options: dict[str, Any]) -> None:
     with errors_shown():
         with st.spinner("Checking the teams…"):
             job = start(*map(source_of, items), **options)

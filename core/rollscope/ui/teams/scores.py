@@ -5,16 +5,16 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.api.exhibits import teams as exhibits
-from rollscope.api.team_lineups import lineup_named, lineup_notes
-from rollscope.api.team_scores import TeamScores
 from rollscope.envs.teams.catalog import describe_success, describe_task
-from rollscope.figures.numbers import counted
+from rollscope.teams import views as exhibits
+from rollscope.teams.lineups import lineup_named, lineup_notes
+from rollscope.teams.results.scores import TeamScores
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.tables import show_table
 from rollscope.ui.teams.selection import choice, chosen_seed, select, show_film, url_box
 from rollscope.ui.text import errors_shown, plain, show_notes
+from rollscope.wording import counted
 
 _CHART = "team_returns"
 
@@ -60,8 +60,8 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
 
     with film, errors_shown():
         shown = [team.name, *filter(None, [beside])]
-        exhibit = partial(exhibits.team_film, scores, task, shown, seed)
-        show_film(scores.watch(*shown, task=task, episode=seed), team, exhibit, choose)
+        view = partial(exhibits.team_film, scores, task, shown, seed)
+        show_film(scores.watch(*shown, task=task, episode=seed), team, view, choose)
 
 
 def _task_pills(tasks: list[str], current: str) -> None:

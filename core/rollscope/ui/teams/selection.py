@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from rollscope.api.inline import InlinePlayer
-from rollscope.api.rollout_results import Pick
-from rollscope.api.team_lineups import Lineup
-from rollscope.ui.pins import MakeExhibit
+from rollscope.rollouts.results import Pick
+from rollscope.teams.lineups import Lineup
+from rollscope.ui.pins import MakeView
 from rollscope.ui.player import download_buttons, show_player
+from rollscope.views.inline import InlinePlayer
 
 # Choosing one of these forgets those after it.
 _LEVELS = (("job",), ("task",), ("team", "guest"), ("episode",))
@@ -47,14 +47,14 @@ def url_box(label: str, name: str, options: Sequence[str], current: str | None, 
     )
 
 
-def show_film(player: InlinePlayer, first: Lineup, exhibit: MakeExhibit, choose: Callable[[], None]) -> None:
+def show_film(player: InlinePlayer, first: Lineup, view: MakeView, choose: Callable[[], None]) -> None:
     """The player, and under it the ways to another episode. `choose` fills the Teams popover."""
     st.html("<style>.st-key-team_player { --rollscope-stage: clamp(240px, 100vh - 480px, 536px); }</style>")
-    show_player(player._tracks, "team_player", exhibit, downloads=False)
+    show_player(player.tracks, "team_player", view, downloads=False)
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         for pick in get_args(Pick):
             st.button(pick.title(), key=pick, on_click=select, kwargs={"episode": first.seed_of(pick)})
         with st.popover("Teams", key="choose"):
             choose()
         with st.popover("Save", key="save"):
-            download_buttons(player._tracks, "team_player")
+            download_buttons(player.tracks, "team_player")

@@ -7,17 +7,18 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.training.launching import launch
-from rollscope.api.training.results import axis_name
 from rollscope.errors import RollscopeError, UsageError
-from rollscope.figures.numbers import counted
-from rollscope.training.protocol import FAMILY_TITLES, Method
+from rollscope.learning.protocol import FAMILY_TITLES, Method
+from rollscope.options import Option, declared
+from rollscope.training.api import launch
 from rollscope.training.registry import METHODS
 from rollscope.training.request import MOST_RUNS, TrainingRequest, can_vary, grid_text, grid_values
-from rollscope.training.settings import Setting, settings_of
+from rollscope.training.results import axis_name
+from rollscope.ui.options import sentence
 from rollscope.ui.text import errors_shown, plain, show_error
 from rollscope.ui.train.links import FILLED, fill_form
-from rollscope.ui.train.widgets import Fields, sentence
+from rollscope.ui.train.widgets import Fields
+from rollscope.wording import counted
 
 # With more, the Train button is off a laptop's screen.
 _MOST_UNFOLDED = 3
@@ -67,7 +68,7 @@ def _ask(
     method: Method, fields: Fields, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]
 ) -> TrainingRequest:
     """Every widget is drawn before anything is refused, or a mistake would take the rest away."""
-    settings = settings_of(method.config)
+    settings = declared(method.config)
     fields.varied = st.session_state.get(fields.key("vary"), list(grid))
     steps = next(one for one in settings if one.name == "steps")
     first = [one for one in settings if one.basic and one is not steps][:_MOST_UNFOLDED]
@@ -92,7 +93,7 @@ def _ask(
 
 
 def _ask_grid(
-    fields: Fields, settings: Sequence[Setting], filled: Mapping[str, Sequence[Any]]
+    fields: Fields, settings: Sequence[Option], filled: Mapping[str, Sequence[Any]]
 ) -> dict[str, list[Any]]:
     offered = [one for one in settings if fields.offers(one)]
     titles = {name: name.partition(".")[2] for name in filled if "." in name}
@@ -120,7 +121,7 @@ def _ask_grid(
     return axes
 
 
-def _suggested(path: str, fields: Fields, settings: Sequence[Setting]) -> list[Any]:
+def _suggested(path: str, fields: Fields, settings: Sequence[Option]) -> list[Any]:
     name, _, entry = path.partition(".")
     one, value = next(one for one in settings if one.name == name), fields.values.get(name)
     if one.kind is bool or one.choices:

@@ -4,16 +4,17 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.catalog import add_folder, folder_names, library_folders
-from rollscope.api.rollouts import start_rollout
-from rollscope.api.training.folders import EXAMPLE
-from rollscope.api.training.results import Training
 from rollscope.files import APP_FOLDER
+from rollscope.library.api import add_folder
+from rollscope.rollouts.api import start_rollout
+from rollscope.training.folders import EXAMPLE
+from rollscope.training.results import Training
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import rescan
 from rollscope.ui.seeds.controls import preselect
 from rollscope.ui.text import errors_toasted
+from rollscope.workspace.folders import folder_names, library_folders
 
 _PAGES = {
     "library": ("folder_open", "See its checkpoints."),

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.api.training.launching import TrainingJob, resume_runs
-from rollscope.api.training.results import Training, TrainingRun, recent_trainings, values_text
-from rollscope.figures.numbers import counted, duration_text, number_text
+from rollscope.training.api import TRAINING_JOB, resume_runs
+from rollscope.training.results import Training, TrainingRun, recent_trainings, values_text
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_toasted, plain
+from rollscope.wording import counted, duration_text, number_text
 from rollscope.workspace.home import open_workspace
 
 OPEN_LOG = "train.log"
@@ -54,7 +54,7 @@ def show_runs(training: Training, metric: str | None = None, *, with_logs: bool 
 def launch_buttons(training: Training) -> None:
     """Cancel and resume, for all its runs at once."""
     if can_launch() and training.is_active:
-        cancel = TrainingJob(training.id).cancel
+        cancel = TRAINING_JOB.job(training.id).cancel
         st.button("Cancel", key=f"train.cancel.{training.id}", icon=":material/stop_circle:", on_click=cancel)
     if can_launch() and any(run.can_resume for run in training):
         how = f"From the last save. This method resumes {training._request.method.resumes}."

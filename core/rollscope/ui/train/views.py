@@ -7,11 +7,11 @@ from typing import Literal
 
 import streamlit as st
 
-from rollscope.api.exhibits import training as exhibits
-from rollscope.api.training.folders import EXAMPLE
-from rollscope.api.training.results import TRAINING_JOB, Training
-from rollscope.figures.numbers import counted
-from rollscope.figures.training import metric_title
+from rollscope.training import views as exhibits
+from rollscope.training.api import TRAINING_JOB
+from rollscope.training.charts import metric_title
+from rollscope.training.folders import EXAMPLE
+from rollscope.training.results import Training
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.job_choice import job_picker
@@ -21,6 +21,7 @@ from rollscope.ui.text import plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.onward import listed_folder, onward_buttons
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
+from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
 
 _SHOWN = "training"
@@ -42,7 +43,7 @@ def select(training_id: str) -> None:
 def training_picker(trainings: Sequence[Training]) -> None:
     listed = {
         one.id: JobRecord(
-            id=one.id, kind=TRAINING_JOB, title=one.title, request={}, state="done", created=one._started
+            id=one.id, kind=TRAINING_JOB.name, title=one.title, request={}, state="done", created=one._started
         )
         for one in trainings
     }

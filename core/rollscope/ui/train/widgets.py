@@ -1,7 +1,5 @@
 """One widget for each kind of setting. Envs and files are only ever picked from lists, never typed."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,14 +7,14 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.api.training.launching import training_envs
+from rollscope.errors import UsageError
 from rollscope.files import short_path
 from rollscope.formats.names import item_name, printable
-from rollscope.specs import json_object
-from rollscope.training.protocol import Method
-from rollscope.training.settings import REQUIRED, Setting, read_number
+from rollscope.learning.protocol import Method
+from rollscope.options import REQUIRED, Option
+from rollscope.training.api import training_envs
 from rollscope.ui.library import library
-from rollscope.ui.text import plain
+from rollscope.ui.options import control
 
 _LIBRARY_KINDS = {
     "reward": ("reward",),
@@ -39,10 +37,10 @@ class Fields:
     def key(self, name: str) -> str:
         return f"{self._prefix}.{name}"
 
-    def offers(self, one: Setting) -> bool:
+    def offers(self, one: Option) -> bool:
         return one.applies(self.values)
 
-    def ask(self, one: Setting) -> None:
+    def ask(self, one: Option) -> None:
         if not self.offers(one):
             return
         start = self._filled.get(one.name, None if one.default is REQUIRED else one.default)
@@ -51,72 +49,25 @@ class Fields:
         if value is not None:
             self.values[one.name] = value
 
-    def _widget(self, one: Setting, start: Any) -> Any:
-        is_varied = one.name in self.varied
-        shared: dict[str, Any] = {"key": self.key(one.name), "help": plain(sentence(one.summary))}
-        shared["disabled"] = is_varied
-        hint = "Varied" if is_varied else "" if one.default is REQUIRED else _capital(one.default_text)
+    def _widget(self, one: Option, start: Any) -> Any:
+        varied = {"disabled": True, "placeholder": "Varied"} if one.name in self.varied else {}
         if one.kind is bool and not one.optional:
-            return st.toggle(one.title, start, **shared)
-        if one.kind is dict:
-            text = st.text_area(
-                one.title, json.dumps(start) if start else "", 68, placeholder="JSON", **shared
-            )
-            return self._json_object(one, text)
-        if one.kind in (int, float):
-            shown = "" if start is None or is_varied else f"{start:,}" if one.kind is int else str(start)
-            return _number(st.text_input(one.title, shown, placeholder=hint, **shared), one)
-        names = self._options(one)
-        if names is None:
-            return st.text_input(one.title, start or "", placeholder=hint, **shared).strip() or None
-        chosen = list(start or ()) if one.kind is tuple else [] if start is None else [start]
-        names |= {value: printable(str(value)) for value in chosen if value not in names}
-        options = list(names)
-        if one.kind is tuple:
-            picked = st.multiselect(one.title, options, chosen or options[:1], names.__getitem__, **shared)
-            return [value for value in picked if value in names] or None
-        place = options.index(start) if chosen else 0
-        if one.optional:
-            # Only a box that starts empty can be emptied again.
-            st.session_state.setdefault(shared["key"], start)
-        value = st.selectbox(
-            one.title, options, None if one.optional else place, names.__getitem__, placeholder=hint, **shared
-        )
-        return value if value in names else None
+            varied.pop("placeholder", None)
+        shown = None if varied and one.takes_numbers else start
+        try:
+            return control(one, self.key(one.name), shown, names=self._options(one), **varied)
+        except UsageError as error:
+            self.problems.append(f"{error} It is under More settings.")
+            return None
 
-    def _options(self, one: Setting) -> dict[Any, str] | None:
-        """Each value with its name; None where any text will do."""
+    def _options(self, one: Option) -> dict[Any, str] | None:
+        """Each value with its name; None where the option itself says."""
         if one.opens:
             return _in_library(one.opens)
-        if one.kind is bool:
-            return {True: "On", False: "Off"}
-        values = {"device": ("cpu", "cuda")}.get(one.name, one.choices)
+        values: tuple[str, ...] = {"device": ("cpu", "cuda")}.get(one.name, ())
         if one.name == "env":
             values = tuple(_envs(self._method.name))
         return {value: value for value in values} or None
-
-    def _json_object(self, one: Setting, text: str) -> dict[str, Any] | None:
-        if (parsed := json_object(text)) is not None:
-            return parsed
-        self.problems.append(
-            f'{one.title} must be a JSON object, as in {{"name": 1}}. It is under More settings.'
-        )
-        return None
-
-
-def _number(text: str, one: Setting) -> Any:
-    """A box for text, since a number's box cannot show 1,500,000 or take 3e-4."""
-    if one.kind is int and re.fullmatch(r"\s*\d{1,3}(,\d{3})+\s*", text):
-        text = text.replace(",", "")
-    return read_number(text) if text.strip() else None
-
-
-def sentence(phrase: str) -> str:
-    return _capital(phrase).rstrip(".") + "."
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 @st.cache_data(show_spinner=False)

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error
 from rollscope.user_code import current_modules
-from rollscope.workspace.cluster import parcels
+from rollscope.workspace.cluster import packing as parcels
 from rollscope.workspace.cluster.connection import connect, lost
 from rollscope.workspace.cluster.versions import versions_for
-from rollscope.workspace.worker import Apart
-from rollscope.workspace.worker_limits import Death, Limits, WorkerDiedError
+from rollscope.workspace.workers.limits import Death, Limits, WorkerDiedError
+from rollscope.workspace.workers.worker import Apart
 
 T = TypeVar("T")
 _COUNT_EVERY_SECONDS = 1.0

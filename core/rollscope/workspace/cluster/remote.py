@@ -18,11 +18,11 @@ from typing import Any
 from distributed import get_worker
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError
-from rollscope.workspace.cluster.parcels import call_packed, store_file
+from rollscope.workspace.cluster.packing import call_packed, store_file
 from rollscope.workspace.cluster.versions import check_versions
-from rollscope.workspace.worker import Apart, Call
-from rollscope.workspace.worker_limits import Limits
-from rollscope.workspace.worker_pool import REPEATABLE, WorkerPool
+from rollscope.workspace.workers.limits import Limits
+from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
+from rollscope.workspace.workers.worker import Apart, Call
 
 _LOOK_SECONDS = 0.2
 _POOLS_KEPT = 2

@@ -1,1 +1,0 @@
-"""The functions that the dashboard, the command line and notebooks call."""

@@ -1,1 +1,0 @@
-"""From results to exhibits: each view with its protocol, its command and its Python."""

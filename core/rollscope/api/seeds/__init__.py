@@ -1,1 +1,0 @@
-"""The parts of `api.compare`: where runs come from, fresh evaluations, and results."""

@@ -1,1 +1,0 @@
-"""Training by any method, as background jobs."""

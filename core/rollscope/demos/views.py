@@ -1,0 +1,86 @@
+"""Views of a set of demonstrations. No command makes these, so they have only their Python."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from rollscope.demos.results import DemoSet
+from rollscope.demos.summaries import facts
+from rollscope.rollouts.protocols import hashed
+from rollscope.views.snippets import Code, call
+from rollscope.views.source import ViewSource, clip
+from rollscope.views.view import Clip, Provenance, View
+
+Chart = Literal["length", "return", "actions"]
+_TITLES = {"length": "Lengths in {}", "return": "Returns in {}", "actions": "Actions in {}"}
+_MOST_BARS_FILMED = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The demonstrations on screen, and how they were picked from their file."""
+
+    demos: DemoSet
+    filters: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments of `DemoSet.select`."""
+
+
+def verdict(shown: Selection) -> View:
+    return _subject(shown).about(shown.demos.name).verdict()
+
+
+def chart(shown: Selection, view: Chart, against: DemoSet | None = None) -> View:
+    demos, other = shown.demos, None if against is None else _subject(Selection(demos=against), "other")
+    title = _TITLES[view].format(" and ".join(one.name for one in (demos, against) if one is not None))
+    subject = _subject(shown, beside=against).about(title, demos.headline())
+    if view == "actions":
+        return subject.chart(view, against=other)
+    return subject.chart(view, against=other, data=demos.to_frame(), clips=_bar_clips(demos, view, against))
+
+
+def table(shown: Selection) -> View:
+    return _subject(shown).about(f"Demonstrations in {shown.demos.name}", shown.demos.headline()).table()
+
+
+def film(shown: Selection, number: int) -> View:
+    return _subject(shown).about(f"Demonstration {number} of {shown.demos.name}").film(number)
+
+
+def _bar_clips(demos: DemoSet, view: Chart, against: DemoSet | None) -> list[Clip]:
+    """One demonstration from each of a few bars, evenly spread. The chart says which each bar stands for."""
+    bars = demos.plot(view, against=against).data[0].customdata or ()
+    places = np.unique(np.linspace(0, len(bars) - 1, min(len(bars), _MOST_BARS_FILMED)).round().astype(int))
+    return [
+        clip(f"Number {number}", partial(demos.watch, number), bars[place][:2])
+        for place in places
+        for number in [int(demos._numbers[bars[place][1]])]
+    ]
+
+
+def _subject(shown: Selection, name: str = "demos", beside: DemoSet | None = None) -> ViewSource:
+    demos = shown.demos
+    setup = [f"{name} = {_opening(demos)}"]
+    filters = {
+        key: _opening(value) if isinstance(value, DemoSet) else value
+        for key, value in shown.filters.items()
+        if value
+    }
+    if filters:
+        setup.append(f"{name} = {call(f'{name}.select', **filters)}")
+    seeds = [episode.seed for episode in demos.episodes if episode.seed is not None]
+    provenance = Provenance(
+        files=[file for one in (demos, beside) if one is not None for file in hashed(one.name, one.path)],
+        env=demos._contents.env or "",
+        seeds=f"from {min(seeds)} to {max(seeds)}" if seeds else "",
+        episodes=f"{len(demos):,}",
+        more={"Contents": ", ".join(facts(demos))},
+        notes=demos.notes,
+    )
+    return ViewSource(result=demos, name=name, setup=setup, provenance=provenance)
+
+
+def _opening(demos: DemoSet) -> Code:
+    return call("rollscope.open_demos", demos.path, env=demos._named_env)

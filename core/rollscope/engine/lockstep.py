@@ -1,0 +1,209 @@
+"""The one evaluation loop: episodes step together, with one batched call to the policy."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from rollscope.engine.env_rows import EnvRows, RowError
+from rollscope.engine.heartbeat import beat
+from rollscope.engine.tape import Tape
+from rollscope.episode import Array, Episode
+from rollscope.errors import EpisodeError, MismatchError, RollscopeError, describe_error
+from rollscope.policies.baselines import random_action
+from rollscope.policies.protocol import CRITIC_INPUTS, Policy, PolicyInput
+from rollscope.specs import RolloutSpec
+
+# Tags that keep an episode's streams apart from each other and from the env's, which has the bare seed.
+_POLICY_STREAM, _NOISE_STREAM = 1, 2
+
+
+class Lockstep:
+    """Rows of running episodes. When one ends, its row takes the next seed from its queue in `waiting`."""
+
+    def __init__(
+        self, policy: Policy, spec: RolloutSpec, envs: EnvRows, waiting: Sequence[deque[int]]
+    ) -> None:
+        self._policy = policy
+        self._spec = spec
+        self._envs = envs
+        self._waiting = waiting
+        self._size = size = len(waiting)
+        self._seeds: dict[int, int] = {}
+        self._free = list(range(size))
+        self._is_live = np.zeros(size, dtype=bool)
+        self._is_stepping = np.zeros(size, dtype=bool)
+        # Truncated rows stay for one more call, only to have their last observation valued.
+        self._to_value: dict[int, bool] = {}
+        self._steps = np.zeros(size, dtype=int)
+        self._starts = np.zeros(size, dtype=bool)
+        self._policy_rngs: list[np.random.Generator | None] = [None] * size
+        self._noise_rngs: dict[int, np.random.Generator] = {}
+        self._policy_state: Any = None
+        self._states, self._moves, self._signals = Tape(size), Tape(size), Tape(size)
+
+    def run(self) -> Iterator[tuple[int, Episode]]:
+        """Each episode as it ends, with its row."""
+        try:
+            while self._refill():
+                yield from self._step()
+        except RowError as error:
+            raise EpisodeError(
+                f"The episode with seed {self._seeds[error.row]} failed on {self._spec.env.id}: {error}"
+            ) from error
+
+    def _refill(self) -> bool:
+        free, self._free, started = sorted(self._free), [], False
+        for row in free:
+            if not self._waiting[row]:
+                continue
+            seed = self._seeds[row] = self._waiting[row].popleft()
+            self._envs.reset(row, seed)
+            self._policy_rngs[row] = np.random.default_rng([seed, _POLICY_STREAM])
+            if self._spec.epsilon:
+                self._noise_rngs[row] = np.random.default_rng([seed, _NOISE_STREAM])
+            self._steps[row] = 0
+            self._starts[row] = self._is_stepping[row] = self._is_live[row] = started = True
+        if started:
+            self._record_state()
+        return bool(self._seeds)
+
+    def _step(self) -> Iterator[tuple[int, Episode]]:
+        masks = self._action_masks() if getattr(self._policy, "needs_action_masks", False) else None
+        actions, signals = self._decide(masks)
+        while self._to_value:
+            row, capped = self._to_value.popitem()
+            yield row, self._finish(row, terminated=False, capped=capped, afterwards=signals)
+        if not self._seeds:
+            return
+        if self._spec.epsilon:
+            self._add_noise(actions, masks)
+        self._refuse_non_finite(actions, "the policy gave the action")
+        rewards, terminated, truncated, env_signals = self._envs.step(actions, self._is_stepping.copy())
+        self._refuse_non_finite(rewards, "the env paid")
+
+        self._moves.write(self._steps, {"actions": actions, "rewards": rewards})
+        self._signals.write(self._steps, {**signals, **env_signals})
+        self._steps += self._is_stepping
+        self._record_state()
+
+        ended = (terminated | truncated | (self._steps >= self._spec.max_steps)) & self._is_stepping
+        for row in ended.nonzero()[0].tolist():
+            self._is_stepping[row] = False
+            capped = not (terminated[row] or truncated[row])
+            if ("value" in signals or CRITIC_INPUTS in signals) and not terminated[row]:
+                self._to_value[row] = capped
+            else:
+                yield row, self._finish(row, terminated=bool(terminated[row]), capped=capped, afterwards={})
+
+    def _stepping(self) -> list[int]:
+        rows: list[int] = self._is_stepping.nonzero()[0].tolist()
+        return rows
+
+    def _record_state(self) -> None:
+        state = self._envs.state()
+        seen = state.get("observations")
+        # Infinity is let through: it is some sensors' word for nothing in range.
+        if seen is not None and seen.dtype.kind == "f" and np.isnan(seen).any():
+            for row in self._stepping():
+                if np.isnan(seen[row]).any():
+                    raise RowError(row, f"the env's observation held nan at step {self._steps[row]}")
+        self._states.write(self._steps, state)
+
+    def _decide(self, masks: Array | None) -> tuple[Array, dict[str, Array]]:
+        watched = self._stepping() if getattr(self._policy, "needs_envs", False) else ()
+        step = PolicyInput(
+            envs={row: self._envs.running(row) for row in watched},
+            observations=self._envs.observe(),
+            starts=self._starts,
+            rngs=self._policy_rngs,
+            greedy=self._spec.mode == "greedy",
+            action_masks=masks,
+            live=self._is_live,
+            state=self._policy_state,
+        )
+        beat()
+        try:
+            output = self._policy.act(step)
+        except RollscopeError:
+            raise
+        except Exception as error:
+            raise EpisodeError(
+                f"The policy failed on {self._spec.env.id}: {describe_error(error)}"
+            ) from error
+        self._policy_state, self._starts = output.state, np.zeros(self._size, dtype=bool)
+        signals = {name: np.asarray(values) for name, values in output.signals.items()}
+        return self._as_env_actions(np.asarray(output.actions)), signals
+
+    def _as_env_actions(self, actions: Array) -> Array:
+        space = self._envs.action_space
+        if actions.ndim and actions.dtype.kind == "f" and np.dtype(space.dtype).kind != "f":
+            self._refuse_non_finite(actions, "the policy gave the action")
+            actions = np.nan_to_num(actions, posinf=0, neginf=0)  # On padding.
+        converted = actions.astype(space.dtype) if actions.dtype.kind in "biuf" else None
+        whole = converted is not None and (
+            converted.dtype.kind == "f" or actions.dtype.kind != "f" or (converted == actions).all()
+        )
+        if converted is None or not whole or actions.size != self._size * math.prod(space.shape or ()):
+            first = np.atleast_1d(actions)[0]
+            raise MismatchError(
+                f"The policy gave the action {first!r}, but {self._spec.env.id} takes {space}. "
+                "Choose the env that the policy was made for, or change what it returns."
+            )
+        return converted.reshape(self._size, *(space.shape or ()))
+
+    def _action_masks(self) -> Array | None:
+        legal = {row: self._envs.legal_actions(row) for row in self._seeds}
+        padding = np.ones_like(next(iter(legal.values())))
+        return np.array([legal[row] if self._is_stepping[row] else padding for row in range(self._size)])
+
+    def _add_noise(self, actions: Array, masks: Array | None) -> None:
+        for row in self._stepping():
+            rng = self._noise_rngs[row]
+            if rng.random() < self._spec.epsilon:
+                actions[row] = random_action(
+                    self._envs.action_space, rng, None if masks is None else masks[row]
+                )
+
+    def _refuse_non_finite(self, values: Array, what: str) -> None:
+        if values.dtype.kind == "f" and len(values) == self._size and not np.isfinite(values).all():
+            for row in self._stepping():
+                if not np.isfinite(values[row]).all():
+                    raise RowError(row, f"{what} {values[row]} at step {self._steps[row]}")
+
+    def _finish(
+        self, row: int, *, terminated: bool, capped: bool, afterwards: Mapping[str, Array]
+    ) -> Episode:
+        """`afterwards` are the batch's signals at the row's last observation, if that is to be valued."""
+        length = int(self._steps[row])
+        states, moves = self._states.cut(row, length + 1), self._moves.cut(row, length)
+        signals, value = self._signals.cut(row, length), None
+        if (inputs := signals.pop(CRITIC_INPUTS, None)) is not None:
+            if afterwards:
+                inputs = np.vstack([inputs, afterwards[CRITIC_INPUTS][row]])
+            values = cast("Any", self._policy).values(row, inputs)
+            signals["value"], value = values[:length], float(values[-1]) if afterwards else None
+        elif afterwards:
+            value = float(afterwards["value"][row])
+        ending = self._envs.end(row)
+        self._policy_rngs[row], self._is_live[row] = None, False
+        self._free.append(row)
+        observations, poses = states.pop("observations", None), states.pop("poses", None)
+        checksums = states.pop("checksums", None)
+        return Episode(
+            seed=self._seeds.pop(row),
+            actions=moves["actions"],
+            rewards=moves["rewards"],
+            observations=observations,
+            poses=poses,
+            checksums=checksums,
+            signals=signals | {name: part[:-1] for name, part in states.items()},
+            terminated=terminated,
+            truncated=not terminated,
+            capped=capped,
+            success=ending.success,
+            final_value=value,
+            film=ending.film,
+        )

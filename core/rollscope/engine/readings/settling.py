@@ -1,0 +1,282 @@
+"""Settles how bare weights are read: by the user's word, by their files, or by a trial. Use a worker."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gymnasium import spaces
+
+from rollscope.engine.readings.store import ReadingStore, StoredTrial
+from rollscope.engine.readings.trial import Outcome, Trial, shared_means, with_reading
+from rollscope.envs.fitting import view_of
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import short_path
+from rollscope.formats.checkpoints.bare_weights import BareWeights, Odds, likeliest, read_layers
+from rollscope.formats.checkpoints.guess_network import spread_is_known
+from rollscope.formats.checkpoints.planning import plan_agent
+from rollscope.formats.checkpoints.state_dicts import open_bare_weights
+from rollscope.formats.checkpoints.weight_marks import are_related
+from rollscope.formats.items import Item
+from rollscope.formats.logs.final_level import logged_level
+from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
+from rollscope.formats.scan import scan_paths
+from rollscope.policies.reading import Reading
+from rollscope.rollout_options import AUTOMATIC, Overrides
+from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
+
+# Raise this when a change to the candidates or to the verdict could alter an outcome.
+_TRIAL_VERSION = 1
+_MOMENT = re.compile(
+    r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
+)
+_LIKELIEST_OFFERED, _BEST_OFFERED = 5, 2
+
+
+class ReadingSettler:
+    """For one checkpoint. `spec_of` makes the spec of a plain greedy rollout."""
+
+    def __init__(
+        self, plan: AgentPlan, overrides: Overrides, root: Path, spec_of: Callable[[AgentPlan], RolloutSpec]
+    ) -> None:
+        self._plan, self._overrides, self._spec_of = plan, overrides, spec_of
+        self._store = ReadingStore(root)
+        self._path = Path(plan.item.path)
+        self._weights = open_bare_weights(self._path, overrides)
+        self._actions = view_of(plan.env).actions
+        self._run = digest(
+            [str(self._path.parent), _series(self._path), sorted(self._weights.shapes.items())]
+        )
+
+    def settle(self, mode: ActionMode | None) -> tuple[AgentPlan, Overrides]:
+        """The plan with its reading, and overrides that give it again in any workspace.
+
+        Raises:
+            QuestionError: with the readings and their trial scores, if nothing settles it.
+        """
+        overrides, weights = self._overrides, self._weights
+        fingerprint, chosen = weights.marks.fingerprint, Reading.asked(overrides)
+        self._check(chosen)
+        if overrides.reading == AUTOMATIC:
+            self._store.pick(self._run, fingerprint, None)
+        remembered = None if overrides.reading else self._store.picked(self._run, fingerprint)
+        said = Reading.parse(remembered).updated(chosen) if remembered else chosen
+
+        parts = weights.open_parts(self._actions, said)
+        is_picked = bool(remembered) or overrides.reading not in (None, AUTOMATIC)
+        if all(len(options) == 1 for options in parts) and not self._may_be_normalised(is_picked):
+            reading = likeliest(parts)
+            why = "as picked earlier" if remembered else "as asked" if chosen.parts() else None
+            why = why or (f"because {weights.grounds}" if weights.grounds else "the only way that it can be")
+        elif (
+            weights.marks.untrained
+            and all(Odds.EXPECTED in options.values() for options in parts)
+            and weights.trainer
+        ):
+            # No score can tell the readings of a network that has learned nothing.
+            reading = likeliest(parts)
+            why = f"{weights.trainer}'s default. Its biases are all zero, so it was saved before any training"
+        else:
+            subject, outcome = self._outcome(said, is_picked)
+            if outcome.reading is None:
+                raise self._question(subject, outcome)
+            reading, why = _parse(outcome.reading), self._why(subject, outcome, said)
+        if (mode or self._plan.default_mode) == "sample":
+            self._check_sampling(reading)
+        # A single part may be an experiment, unless it answers a question that was asked.
+        if (
+            reading.parts()
+            and chosen.parts()
+            and (overrides.reading or (not remembered and self._was_asked()))
+        ):
+            self._store.pick(self._run, fingerprint, reading.name)
+        plan = replace(
+            self._plan,
+            policy=with_reading(self._plan.policy, reading),
+            notes=(*self._plan.notes, f"Its bare weights were read as {reading.describe()}, {why}."),
+        )
+        return plan, replace(overrides, reading=remembered) if remembered else overrides
+
+    def _check(self, chosen: Reading) -> None:
+        box, name = self._actions, self._path.name
+        if chosen.action_scale == "saved" and self._weights.action_range is None:
+            raise UsageError(f"No action scale was saved with {name}. Give bounds, unscaled or a number.")
+        if (
+            chosen.action_scale in ("bounds", "twice")
+            and isinstance(box, spaces.Box)
+            and not box.is_bounded()
+        ):
+            raise UsageError(f"{self._plan.env.id} has no action bounds to scale to. Give a number.")
+        if self._weights.scaler is None and (chosen.obs_clip, chosen.obs_epsilon) != (None, None):
+            raise UsageError(f"No observation scaler was saved with {name}, so there is none to adjust.")
+
+    def _check_sampling(self, reading: Reading) -> None:
+        network = self._weights.network
+        if isinstance(self._actions, spaces.Box):
+            if not spread_is_known(network):
+                raise UsageError(
+                    f"{self._path.name} does not say how its spread is computed, so its actions cannot be "
+                    "sampled. Run it with greedy actions."
+                )
+        elif network.head == "plain" and reading.outputs is None:
+            raise QuestionError(
+                f"The outputs of {self._path.name} may be logits or action values, which are sampled "
+                "differently.\nGive --outputs logits or --outputs values, or run it with greedy actions.",
+                [
+                    Alternative(label=f"As {word}", overrides=replace(self._overrides, outputs=word))
+                    for word in ("logits", "values")
+                ],
+            )
+
+    def _may_be_normalised(self, is_picked: bool) -> bool:
+        weights = self._weights
+        is_said = self._overrides.statistics is not None or "statistics" in self._plan.policy.files
+        if is_said or weights.scaler or weights.settings.normalised is not None:
+            return False
+        if weights.network.sees_images(weights.shapes):
+            return False
+        # Tianshou's examples normalise only for on-policy methods with continuous actions.
+        is_plain = weights.trainer == "Tianshou" and not weights.network.log_deviation
+        return weights.usually_normalised or not (is_picked or is_plain)
+
+    def _outcome(self, said: Reading, is_picked: bool) -> tuple[Path, Outcome]:
+        """One trial speaks for a run, unless its readings merely agreed: earlier in training they may not."""
+        key = self._key(said, is_picked)
+        stored = self._store.trial(key)
+        if stored and stored.outcome.settled in ("expected", "clear", "log") and self._speaks_for_it(stored):
+            return Path(stored.subject.path), stored.outcome
+        item = self._most_trained()
+        outcome = self._trial(item, said, is_picked, key)
+        if outcome.settled == "agree" and item.path != self._plan.item.path:
+            item = self._plan.item
+            outcome = self._trial(item, said, is_picked, digest([key, item.path]))
+        return Path(item.path), outcome
+
+    def _key(self, said: Reading, is_picked: bool) -> str:
+        spec = self._spec_of(self._plan)
+        context = [spec.env, spec.code, self._weights.settings.reading, self._plan.statistics]
+        inputs = [
+            self._overrides.statistics,
+            self._may_be_normalised(is_picked),
+            self._weights.scaler is None,
+        ]
+        return digest([_TRIAL_VERSION, self._run, said.parts(), repr(context), inputs])
+
+    def _trial(self, item: Item, said: Reading, is_picked: bool, key: str) -> Outcome:
+        subject = FileRef.of(Path(item.path))
+        if (stored := self._store.trial(key)) and stored.subject == subject:
+            return stored.outcome
+        weights, plan = open_bare_weights(Path(item.path), self._overrides), plan_agent(item, self._overrides)
+        logged = logged_level(Path(item.run or self._path.parent), item.step, best=_role(item) == "best")
+        trial = Trial(weights, self._spec_of(plan), weights.open_parts(self._actions, said))
+        outcome = trial.run(logged, may_be_normalised=self._may_be_normalised(is_picked))
+        self._store.save_trial(key, StoredTrial(subject=subject, outcome=outcome))
+        return outcome
+
+    def _was_asked(self) -> bool:
+        stored = self._store.trial(self._key(Reading(), False))
+        return stored is not None and stored.outcome.reading is None and self._speaks_for_it(stored)
+
+    def _speaks_for_it(self, stored: StoredTrial) -> bool:
+        try:
+            return self._is_same_training(stored.subject.verified_path())
+        except RollscopeError:
+            return False
+
+    def _is_same_training(self, other: Path) -> bool:
+        try:
+            if other == self._path or read_layers(other)[1] != self._weights.shapes:
+                return other == self._path
+            weights: BareWeights = open_bare_weights(other, self._overrides)
+            return are_related(weights.marks.fingerprint, self._weights.marks.fingerprint)
+        except (RollscopeError, ValueError):
+            return False
+
+    def _most_trained(self) -> Item:
+        own = self._plan.item
+        files = [
+            one
+            for one in self._path.parent.iterdir()
+            if _series(one) == _series(self._path) and one.suffix == self._path.suffix
+        ]
+        items = [one for one in scan_paths(files) if one.format == own.format and one.env == own.env]
+        ranked = sorted(
+            items, key=lambda one: (_role(one) == "best", _role(one) == "final", one.step or 0, one.path)
+        )
+        return next((one for one in reversed(ranked) if self._is_same_training(Path(one.path))), own)
+
+    def _why(self, subject: Path, outcome: Outcome, said: Reading) -> str:
+        """The same words for every checkpoint that one trial speaks for, so that they are shown once."""
+        means, trial = shared_means(outcome.scores), f"a trial of {subject.name}"
+        scores = f"it scored {_number(means.pop(str(outcome.reading)))}"
+        scores += f", and the best other reading {_number(max(means.values()))}" if means else ""
+        weights = self._weights if subject == self._path else open_bare_weights(subject, self._overrides)
+        grounds = "it was asked for" if said.activation else weights.grounds
+        match outcome.settled:
+            case "only":
+                return "as asked" if said.parts() else f"because {grounds or 'nothing else fits'}"
+            case "agree":
+                return f"because the likely readings score alike in {trial} ({scores})"
+            case "log" if outcome.logged:
+                logged = f"{_number(outcome.logged.mean)} in {outcome.logged.source}"
+                return f"because in {trial} that matches the {logged} ({scores})"
+            case "expected":
+                return f"because {grounds or 'that is usual'}, and {trial} allows it ({scores})"
+        return f"because that is clearly the trained one in {trial} ({scores})"
+
+    def _question(self, subject: Path, outcome: Outcome) -> QuestionError:
+        """The same words for every checkpoint of the run, too."""
+        means = shared_means(outcome.scores)
+        best = sorted(means, key=lambda name: -means[name])[:_BEST_OFFERED]
+        weights, trial = f"The weights in {short_path(subject.parent)}", f"a trial of {subject.name}"
+        if outcome.normalised_score is not None:
+            return QuestionError(
+                f"{weights} seem to have been trained on normalised observations, and no statistics were "
+                f"saved with them: {trial} scored {_number(means[best[0]])} on raw observations, and "
+                f"{_number(outcome.normalised_score)} with statistics estimated from its own play.\nGive the "
+                "real ones with --statistics FILE, or run on raw observations with --statistics none.",
+                [
+                    Alternative(
+                        label="On raw observations", overrides=replace(self._overrides, statistics="none")
+                    )
+                ],
+            )
+        shown = {name: _parse(name) for name in [*list(means)[:_LIKELIEST_OFFERED], *best]}
+        scale_alike = len({(one.scaler, one.obs_clip) for one in shown.values()}) == 1
+        answers = [
+            Alternative(
+                label=(replace(reading, scaler=None) if scale_alike else reading).describe(),
+                overrides=replace(self._overrides, reading=name),
+                trial_score=means[name],
+            )
+            for name, reading in shown.items()
+        ]
+        width = max(len(one.label) for one in answers)
+        rows = [
+            f"{_number(one.trial_score or 0):>8}  {one.label:<{width}}  --reading {one.overrides.reading}"
+            for one in answers
+        ]
+        logged = f" Its log says {_number(outcome.logged.mean)}." if outcome.logged else ""
+        legend = " The last layer's output is y." if isinstance(self._actions, spaces.Box) else ""
+        opening = (
+            f"{weights} do not say how they were run in training, and {trial} does not show it.{logged} "
+            f"Pick what your code does, which need not score best. It is remembered for this run.{legend}"
+        )
+        return QuestionError("\n".join([opening, *rows]), answers)
+
+
+def _series(path: Path) -> list[str]:
+    """The words that the checkpoints of one run share, as `agent_200.pt` and `best_agent.pt` do."""
+    return re.findall(r"[^\W_]+", _MOMENT.sub("", path.stem.lower()))
+
+
+def _role(item: Item) -> object:
+    return item.details.get("role")
+
+
+def _parse(name: str) -> Reading:
+    return Reading.parse(name) if name else Reading()
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

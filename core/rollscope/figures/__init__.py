@@ -1,1 +1,0 @@
-"""Finished results in, Plotly figures out."""

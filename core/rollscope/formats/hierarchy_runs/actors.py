@@ -1,0 +1,112 @@
+"""Checks a level's network against the view that it must act on, and loads it as a frozen actor."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from rollscope.envs.batch import symmetric_box, unbounded_box
+from rollscope.envs.hierarchy.body import Body
+from rollscope.envs.hierarchy.full_view import FullBatch
+from rollscope.envs.hierarchy.high_view import Actor, Handover
+from rollscope.envs.spaces import describe_space
+from rollscope.episode import Array
+from rollscope.errors import FormatError, MismatchError
+from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.hierarchy_runs.level import Level
+from rollscope.policies.protocol import PolicyInput
+from rollscope.rollout_options import Overrides
+from rollscope.specs import FileRef, PolicySpec
+
+
+class Spaces(NamedTuple):
+    """What a level must take and give."""
+
+    name: str
+    observation_space: gym.spaces.Box
+    action_space: gym.spaces.Box
+
+
+def low_view(body: Body) -> Spaces:
+    observations = unbounded_box(body.state_size + body.goal_size)
+    return Spaces("its body's Low view", observations, symmetric_box(body.action_size))
+
+
+def high_view(full: FullBatch, handover: Handover) -> Spaces:
+    actions = symmetric_box(full.body.goal_size, handover.delta_max)
+    return Spaces("the task's High view", unbounded_box(full.task_size), actions)
+
+
+def full_view(full: FullBatch) -> Spaces:
+    return Spaces("the Full view", full.observation_space, full.action_space)
+
+
+def describe_level(level: Level) -> SavedAgent:
+    if level.format == "bot_transfer":
+        from rollscope.formats.checkpoints.sb2 import describe_sb2
+
+        return describe_sb2(level.model, Overrides())
+    from rollscope.formats.checkpoints.sb3 import describe_sb3
+
+    return describe_sb3(level.model, Overrides())
+
+
+def plan_actor(level: Level, view: Spaces) -> PolicySpec:
+    """Reads no weights and imports no torch."""
+    agent = describe_level(level)
+    if agent.obstacle is not None:
+        raise agent.obstacle
+    if any(
+        "Recurrent" in fact.value or "Lstm" in fact.value for fact in agent.facts if fact.section == "Network"
+    ):
+        raise MismatchError(f"{level.name} is recurrent, and a level runs without memory. Give another.")
+    if not agent.fits(view.observation_space, view.action_space):
+        takes, gives = agent.describe_spaces()
+        raise MismatchError(
+            f"{level.name} takes {takes} and gives {gives}, but {view.name} has the observations "
+            f"{describe_space(view.observation_space)} and the actions {describe_space(view.action_space)}. "
+            "Choose levels with the same goal space, and the body and task that they were made for."
+        )
+    files = dict(agent.files)
+    if (statistics := _statistics_file(level)) is not None:
+        files["statistics"] = statistics
+    elif level.normalised:
+        raise FormatError(
+            f"{level.name} was trained on normalised observations, but {level.folder} has no statistics. "
+            "Put its VecNormalize file there as vecnormalize.pkl."
+        )
+    refs = {role: FileRef.of(path) for role, path in files.items()}
+    return PolicySpec(kind=agent.kind, files=refs, options=agent.options)
+
+
+def _statistics_file(level: Level) -> Path | None:
+    found = (path for path in sorted(level.folder.glob("*.pkl")) if "normaliz" in path.name.lower())
+    return next(found, None)
+
+
+def load_actor(spec: PolicySpec, view: Spaces) -> Actor:
+    from rollscope.formats.checkpoints.loading import load_checkpoint_policy
+
+    spaces_only: gym.Env[Array, Array] = gym.Env()
+    spaces_only.observation_space, spaces_only.action_space = view.observation_space, view.action_space
+    policy = load_checkpoint_policy(spec, spaces_only)
+    if spec.kind == "sb3":
+        from rollscope.policies.numpy_actor import numpy_actor
+
+        # A policy that normalises its observations wraps its network, and so takes the general way.
+        if (quick := numpy_actor(getattr(policy, "network", None))) is not None:
+            return quick
+
+    def act(observations: Array) -> Array:
+        count = len(observations)
+        step = PolicyInput(
+            observations=observations, starts=np.ones(count, bool), rngs=[None] * count, greedy=True
+        )
+        return policy.act(step).actions
+
+    return act
+
+
+def frozen_actor(level: Level, view: Spaces) -> Actor:
+    return load_actor(plan_actor(level, view), view)

@@ -1,0 +1,150 @@
+"""The hierarchy's training methods and their settings. Importing this needs no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+from rollscope.learning.protocol import Method, ModelConfig, Trainer
+from rollscope.options import REQUIRED, option
+
+KlForm = Literal["regular", "backwards", "mean"]
+LevelAlgorithm = Literal["ppo", "sac"]
+
+
+def _steps(default: int, summary: str = "steps of the body") -> Any:
+    return option(default, summary, low=1, basic=True)
+
+
+def _partner(role: str, summary: str, label: str) -> Any:
+    text = f"{summary}: a run, or a folder of seeds"
+    return option(None, text, label=label, usual="the demo's", basic=True, opens=role)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelConfig(ModelConfig):
+    METHOD: ClassVar[str]
+
+    env: str = option(
+        REQUIRED, "a body, as in ant; with a task, ant-maze; or an env id", label="Body and task", basic=True
+    )
+    steps: int = _steps(500_000)
+    k: int | None = option(None, "body steps for each subgoal", low=1, label="k", usual="the low level's")
+    time_limit: int | None = option(None, "steps in a training episode", low=1, usual="the env's")
+    env_kwargs: Mapping[str, Any] = option(
+        {}, """options of the view or the task, as in {"action_penalty": 0.1}""", label="Env options"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskConfig(LevelConfig):
+    maze: str | None = option(None, "a maze drawn with # . S and G", usual="the U", opens="file")
+    goals: Literal["fixed", "sampled"] | None = option(None, "where goals lie", usual="the task's own way")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowConfig(LevelConfig):
+    METHOD = "low"
+
+    algorithm: LevelAlgorithm = option("ppo", "what it learns by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HighConfig(TaskConfig):
+    METHOD = "high"
+
+    steps: int = _steps(100_000, "subgoals that it sets, each of which lasts up to k steps")
+    low: str | None = _partner("low", "the frozen low level", "Low level")
+    algorithm: LevelAlgorithm = option("sac", "what it learns by; KL fine-tuning later needs sac")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatConfig(TaskConfig):
+    METHOD = "flat"
+
+    steps: int = _steps(1_000_000)
+    algorithm: LevelAlgorithm = option("ppo", "what it learns by")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DsacConfig(LevelConfig):
+    METHOD = "dsac"
+
+    steps: int = _steps(200_000)
+    expert: str | None = _partner("low", "the low level on a simpler body to imitate", "Expert")
+    discrim_offline: bool = option(False, "the expert draws its own subgoals", label="Offline expert")
+    discrim_decay: bool = option(False, "the bonus's weight falls from 0.5 to 0.1", label="Decay the bonus")
+    discrim_stop: float = option(
+        0.5, "the share of the run in which the discriminator learns", low=1e-6, high=1, label="Stop it at"
+    )
+    discrim_time_limit: int | None = option(
+        None, "the expert's own time limit", low=1, label="Expert's time limit", usual="50 if offline"
+    )
+    discrim_early_low_term: bool = option(
+        False, "the expert stops at its subgoal", label="Expert stops early"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class KlConfig(TaskConfig):
+    METHOD = "kl"
+
+    steps: int = _steps(50_000, "subgoals that it sets, each of which lasts up to k steps")
+    high: str | None = _partner("high", "the high level to start from", "High level to tune")
+    low: str | None = _partner("low", "the new body's frozen low level", "Low level")
+    kl_type: KlForm = option(
+        "regular", "regular is KL(learner ‖ start); mean compares means", label="KL form"
+    )
+    kl_coef: float = option(5e-3, "the weight of the KL term", label="KL coefficient")
+    kl_decay: bool = option(False, "the coefficient falls linearly until it stops", label="Decay it")
+    kl_stop: float = option(
+        1.0, "the share of the run after which the KL term is gone", low=1e-6, high=1, label="Stop it at"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowFinetuneConfig(TaskConfig):
+    METHOD = "low-finetune"
+
+    steps: int = _steps(200_000)
+    low: str | None = _partner("low", "the low level to start from", "Low level to tune")
+    high: str | None = _partner("high", "the frozen high level", "High level")
+
+
+def _trainer() -> Trainer:
+    from rollscope.hierarchy.training import trainer as levels
+
+    return levels
+
+
+def _envs(config: type[LevelConfig]) -> list[str]:
+    from rollscope.envs.hierarchy.parts import BODIES, TASKS
+
+    # A transfer goes from the point to another body.
+    is_transfer = config in (DsacConfig, KlConfig, LowFinetuneConfig)
+    bodies = sorted(BODIES, key=lambda body: is_transfer and body == "point")
+    return (
+        [f"{body}-{task}" for body in bodies for task in TASKS] if issubclass(config, TaskConfig) else bodies
+    )
+
+
+_DESCRIPTIONS: Mapping[type[LevelConfig], tuple[str, str]] = {
+    LowConfig: ("Low level", "a low level that follows subgoals"),
+    HighConfig: ("High level", "a high level, on a frozen low level"),
+    FlatConfig: ("Flat baseline", "one policy for body and task together, as a baseline"),
+    DsacConfig: ("Discriminator imitation", "a low level that learns to move as a simpler body's does"),
+    KlConfig: ("KL fine-tuning", "fine-tune a high level on a new body, held near where it started"),
+    LowFinetuneConfig: ("Low-level fine-tuning", "fine-tune a low level under a frozen high level"),
+}
+LEVEL_METHODS = tuple(
+    Method(
+        name=config.METHOD,
+        title=title,
+        summary=summary,
+        family="hierarchy",
+        config=config,
+        trainer=_trainer,
+        envs=partial(_envs, config),
+    )
+    for config, (title, summary) in _DESCRIPTIONS.items()
+)

@@ -1,0 +1,1 @@
+"""Training levels, and repairing a hierarchy for a new body."""

@@ -1,0 +1,138 @@
+"""Views of composed levels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from rollscope.envs.hierarchy.full_env import Camera
+from rollscope.hierarchy.films import can_film
+from rollscope.hierarchy.pairs import Pair
+from rollscope.hierarchy.results import Metric, Sweep
+from rollscope.rollouts.protocols import distinct_files, either, episode_protocol
+from rollscope.views.snippets import call, flags
+from rollscope.views.source import ViewSource, clip
+from rollscope.views.view import MOST_CLIPS, HashedFile, Provenance, View
+from rollscope.workspace.home import open_workspace
+
+_MAZE_FILE = "maze.txt"
+_FAULT_TITLES = {"tracking": "Whose fault: {}", "settings": "Settings of {}", "subgoals": "Subgoals of {}"}
+
+
+def overview(sweep: Sweep) -> list[View]:
+    """The matrix or the methods, and for a matrix the film of the cell that it leads with."""
+    featured = sweep._featured()
+    scored = sweep.cells[featured]._scored
+    if sweep._compares_methods or not scored or not can_film(scored[0]):
+        return [scores_chart(sweep)]
+    return [scores_chart(sweep), pair_film(sweep, featured, scored[0], scored[0]._scores.seeds[0])]
+
+
+def verdict(sweep: Sweep, cell: int) -> View:
+    return _subject(sweep).about(_title(sweep)).verdict(cell)
+
+
+def scores_chart(sweep: Sweep, metric: Metric = "success_rate", cell: int | None = None) -> View:
+    """It leads with `cell`. Every cell plays its first pair, from the same start."""
+    first = sweep._featured() if cell is None else cell
+    cells = {place: sweep.cells[place] for place in (first, *range(len(sweep.cells)))}
+    clips = [
+        clip(one.label or f"{one.low} + {one.high}", partial(pair.watch, pair._scores.seeds[0]), [place])
+        for place, one in cells.items()
+        for pair in one._scored[:1]
+        if can_film(pair)
+    ]
+    subject = _subject(sweep).about(_title(sweep), sweep.headline(first))
+    return subject.chart(metric, data=sweep.to_frame(), clips=clips[:MOST_CLIPS])
+
+
+def pair_film(
+    sweep: Sweep, cell: int, pair: Pair, seed: int, camera: Camera = "top", *, ideal: bool = False
+) -> View:
+    scores = pair._ideal_scores if ideal else pair._scores
+    outcomes = {True: "a success", False: "a failure", None: "not scored"}
+    outcome = outcomes[dict(zip(scores.seeds, scores.successes, strict=True)).get(seed)]
+    name = f"{pair.high} over an ideal low level" if ideal else pair.name
+    rate = f"{scores.success_rate or 0:.0%} of {len(scores.seeds):,} episodes"
+    sentence = f"Seed {seed}, {outcome}. It succeeds in {rate}."
+    subject = _pair_subject(sweep, cell, pair).about(name, sentence)
+    return subject.film(seed, camera=None if camera == "top" else camera, ideal=ideal or None)
+
+
+def fault(sweep: Sweep, cell: int, pair: Pair, view: Literal["tracking", "settings", "subgoals"]) -> View:
+    subject = _pair_subject(sweep, cell, pair)
+    if view == "subgoals":
+        sentence = "Where the high level would send the body from each point, for the target in green."
+        return subject.about(_FAULT_TITLES[view].format(pair.high), sentence).chart()
+    return subject.about(_FAULT_TITLES[view].format(pair.name), pair.headline()).table(view)
+
+
+def _title(sweep: Sweep) -> str:
+    if not sweep._compares_methods:
+        return "Every low level under every high level"
+    return "Ways to put the {body} on {task}".format_map(sweep._arguments)
+
+
+def _subject(sweep: Sweep) -> ViewSource:
+    arguments = {**sweep._arguments, "episodes": sweep.episodes, "seed": sweep.seed}
+    levels = [arguments.pop(name) for name in ("low", "high", "folders") if name in arguments]
+    function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
+    opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
+    provenance = _protocol(sweep, [pair for cell in sweep.cells for pair in cell.pairs])
+    spread = "brackets give the lowest and the highest pair of runs"
+    return ViewSource(
+        result=sweep,
+        name="sweep",
+        setup=[f"sweep = {opening}"],
+        provenance=replace(provenance, interval=spread),
+    )
+
+
+def _pair_subject(sweep: Sweep, cell: int, pair: Pair) -> ViewSource:
+    place = next(place for place, one in enumerate(sweep.cells[cell].pairs) if one is pair)
+    setup = [*_subject(sweep).setup, f"pair = sweep.cells[{cell}].pairs[{place}]"]
+    return ViewSource(result=pair, name="pair", setup=setup, provenance=_protocol(sweep, [pair]))
+
+
+def _protocol(sweep: Sweep, pairs: Sequence[Pair]) -> Provenance:
+    played = [(pair, open_workspace().rollouts.get(pair.rollout)) for pair in pairs if pair.rollout]
+    files = [
+        HashedFile(name=_file_name(pair, role), sha256=file.sha256)
+        for pair, record in played
+        for role, file in (record.spec.policy.files.items() if record.spec else ())
+    ]
+    protocol = episode_protocol(((record, pair._scores.seeds) for pair, record in played), each="pair")
+    steps = either(str(one["value"]) for pair in pairs for one in pair._settings if one["name"] == "k")
+    more = {"Steps per subgoal": steps, _MAZE_FILE: sweep._arguments.get("task_options", {}).get("layout")}
+    remarks = (note for pair in pairs for note in (pair.error, *pair.notes))
+    return replace(
+        protocol,
+        files=distinct_files(files),
+        more={**protocol.more, **{label: text for label, text in more.items() if text}},
+        notes=list(dict.fromkeys(filter(None, remarks))),
+        command=_command(sweep),
+    )
+
+
+def _file_name(pair: Pair, role: str) -> str:
+    """A pair's roles are `low/weights` and the like; a flat policy's have no level."""
+    level, _, part = role.rpartition("/")
+    name = pair.low if level == "low" and pair.low else pair.high
+    return name if part == "weights" else f"{name}: {part}"
+
+
+def _command(sweep: Sweep) -> list[str]:
+    """Empty where the task has options that no flag sets."""
+    given: dict[str, Any] = dict(sweep._arguments)
+    task_options = dict(given.pop("task_options", {}))
+    goals = {True: "sampled", False: "fixed", None: None}[task_options.pop("sample_goals", None)]
+    maze = task_options.pop("layout", None) and _MAZE_FILE
+    if task_options:
+        return []
+    paths = given.pop("folders", [])
+    for role in ("low", "high"):
+        paths = [*paths, *([f"--{role}", *named] if (named := given.pop(role, None)) else [])]
+    renamed = {"body": "transfer", "pairing": "pair", "imports": "import_"}
+    options = {renamed.get(name, name): value for name, value in given.items()}
+    run = flags(**options, goals=goals, maze=maze, episodes=sweep.episodes, seed=sweep.seed)
+    return ["rollscope", "compose", *paths, *run]

@@ -1,0 +1,1 @@
+"""What training methods share: their protocol, saved state, run folders and cloning."""

@@ -1,0 +1,1 @@
+"""What is in the user's folders and in the workspace."""

@@ -1,0 +1,134 @@
+"""The Library's items as tables of checkpoints, runs and other files, to search and filter."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import pandas as pd
+
+from rollscope.files import PathLike, short_path
+from rollscope.formats.items import Item, checkpoint_order
+from rollscope.formats.names import item_name, printable, run_name
+from rollscope.library.fair_scores import fair_rollouts
+from rollscope.options import checked_arguments
+from rollscope.wording import counted
+from rollscope.workspace.folders import scan
+
+_WHOLE_NUMBERS = {"seed": "Int64", "step": "Int64"}
+_COLUMNS = ["name", "kind", "env", "algorithm", "seed", "step", "problem", "format", "path", "run"]
+_ABOUT = ["name", "env", "algorithm", "seed"]
+_SCORE = ["step", "mean_return", "against_log", "problem", "path"]
+_SHOWN = {
+    "checkpoints": [*_ABOUT, *_SCORE],
+    "runs": [*_ABOUT, "checkpoints", *_SCORE],
+    "other": ["name", "kind", "format", "env", "algorithm", "problem", "path"],
+}
+Show = Literal["checkpoints", "runs", "other"]
+RETURN_MEANING = (
+    "A return is the mean of that file's fullest finished rollout in its own env, with no noise or step cap."
+)
+
+
+@checked_arguments
+def scan_table(
+    *paths: PathLike,
+    show: Show = "checkpoints",
+    search: str = "",
+    envs: Sequence[str] = (),
+    algorithms: Sequence[str] = (),
+) -> pd.DataFrame:
+    """What `scan` finds, as the Library shows it, with the mean return of each that was rolled out.
+
+    Args:
+        show: a row for each checkpoint, for each run at its last checkpoint, or for each other file.
+        search: words that a row must all hold, in any case.
+    """
+    envs, algorithms = ([given] if isinstance(given, str) else given for given in (envs, algorithms))
+    rows = filtered(rows_of(with_scores(item_table(scan(*paths))), show), search, envs, algorithms)
+    return shown_columns(rows, show).reset_index(drop=True)
+
+
+def rows_of(table: pd.DataFrame, show: Show) -> pd.DataFrame:
+    if show == "runs":
+        return run_table(table)
+    return table[(table["kind"] == "checkpoint") == (show == "checkpoints")]
+
+
+def shown_columns(rows: pd.DataFrame, show: Show) -> pd.DataFrame:
+    """Without those that are empty."""
+    return rows[[name for name in _SHOWN[show] if rows[name].notna().any() or name in ("name", "path")]]
+
+
+def item_table(items: Sequence[Item]) -> pd.DataFrame:
+    """One row for each item, each run's in training order; the index is its place in `items`."""
+    rows = [
+        (
+            *(item_name(item), item.kind, item.env, item.algorithm, _fits(item.seed), _fits(item.step)),
+            *(item.problem and printable(item.problem), item.format, printable(short_path(item.path))),
+            item.run and printable(item.run),
+        )
+        for item in items
+    ]
+    order = checkpoint_order(items)
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype(_WHOLE_NUMBERS)
+    return table.iloc[sorted(range(len(items)), key=lambda place: order(items[place]))]
+
+
+def with_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds each checkpoint's mean return, where it has a fair one, and the verdict on it."""
+    checkpoints = table[table["kind"] == "checkpoint"]
+    shown = fair_rollouts(checkpoints["path"])
+    scores = {path: rollout.mean and rollout.mean.value for path, rollout in shown.items()}
+    verdicts = {path: rollout.proof.verdict for path, rollout in shown.items()}
+    return table.assign(
+        mean_return=table["path"].map(scores).astype(float), against_log=table["path"].map(verdicts)
+    )
+
+
+def run_table(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each run folder, showing its last checkpoint."""
+    in_runs = table[table["run"].notna()].assign(is_checkpoint=table["kind"] == "checkpoint")
+    groups = in_runs.sort_values(["is_checkpoint", "step"], na_position="first", kind="stable").groupby("run")
+    runs = groups.tail(1).sort_index().set_index("run", drop=False)
+    known = groups[["env", "algorithm", "seed", "problem"]].last()
+    # A folder of unrelated checkpoints must not lend one's env to another.
+    checkpoints = in_runs[in_runs["is_checkpoint"]].groupby("run")[["env", "algorithm"]]
+    mixed = (checkpoints.nunique() > 1).any(axis=1).reindex(known.index, fill_value=False)
+    known.loc[mixed] = runs.loc[known.index[mixed], known.columns]
+    runs = runs.assign(
+        **{name: known[name] for name in known.columns}, checkpoints=groups["is_checkpoint"].sum()
+    )
+    return runs.assign(name=runs["run"].map(run_name), path=runs["run"].map(short_path))
+
+
+def filtered(
+    table: pd.DataFrame, search: str, envs: Sequence[str], algorithms: Sequence[str]
+) -> pd.DataFrame:
+    """Rows that hold every word of `search`, in any case, and one of the envs and algorithms, if given."""
+    keep = pd.Series(True, index=table.index)
+    for column, wanted in (("env", envs), ("algorithm", algorithms)):
+        if wanted:
+            keep &= table[column].isin(wanted)
+    if words := search.casefold().split():
+        columns = table[["name", "path", "env", "algorithm", "problem"]].fillna("").itertuples(index=False)
+        text = pd.Series([" ".join(row).casefold() for row in columns], index=table.index, dtype="string")
+        for word in words:
+            keep &= text.str.contains(word, regex=False)
+    return table[keep]
+
+
+def library_headline(items: Sequence[Item]) -> str:
+    checkpoints = [item for item in items if item.kind == "checkpoint"]
+    runs = {item.run for item in checkpoints or items} - {None}
+    envs = {item.env for item in checkpoints or items} - {None}
+    found = counted(len(checkpoints), "checkpoint") if checkpoints else counted(len(items), "file")
+    where = (f" from {counted(len(runs), 'run')}" if runs else "") + (
+        f" on {counted(len(envs), 'env')}" if envs else ""
+    )
+    problems = sum(item.problem is not None for item in items)
+    return f"{found}{where}" + (
+        f"; {counted(problems, 'item needs', 'items need')} attention." if problems else "."
+    )
+
+
+def _fits(number: int | None) -> int | None:
+    return number if number is not None and abs(number) < 2**63 else None

@@ -1,0 +1,34 @@
+"""The Library's table as a view."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rollscope.files import short_path
+from rollscope.library.results import RETURN_MEANING, Show, scan_table
+from rollscope.views.snippets import call, literal
+from rollscope.views.tables import readable
+from rollscope.views.view import Provenance, View
+from rollscope.wording import counted
+from rollscope.workspace.folders import folder_names
+
+_NOUNS = {"checkpoints": "checkpoint", "runs": "run", "other": "file"}
+
+
+def listing(
+    folders: Sequence[Path], show: Show, search: str, envs: Sequence[str], algorithms: Sequence[str]
+) -> View:
+    paths = [short_path(folder) for folder in folders]
+    table = scan_table(*folders, show=show, search=search, envs=envs, algorithms=algorithms)
+    filters = {"search": search or None, "envs": list(envs) or None, "algorithms": list(algorithms) or None}
+    code = call("rollscope.scan_table", *paths, show=None if show == "checkpoints" else show, **filters)
+    scored = "mean_return" in table
+    return View(
+        title=f"{_NOUNS[show].capitalize()}s in {' and '.join(folder_names(folders))}",
+        headline=f"{counted(len(table), _NOUNS[show])}.",
+        table=readable(table.drop(columns="path")),
+        provenance=Provenance(
+            notes=[RETURN_MEANING] if scored else [],
+            command=["rollscope", "scan", *paths],
+            python=f"import rollscope\n\n{code}.drop(columns={literal('path')})",
+        ),
+    )

@@ -1,0 +1,224 @@
+"""What a folder supports, part by part. Each part evaluates what is missing, and gives the same exhibits
+as the dashboard's pin buttons."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.files import DEMO_FOLDER
+from rollscope.formats.items import Item, checkpoint_order
+from rollscope.formats.names import item_name
+from rollscope.formats.teams.recognition import TEAM
+from rollscope.hierarchy import views as hierarchy_views
+from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB, compose
+from rollscope.progress import Progress
+from rollscope.rewards.api.offers import episode_groups, known_rewards, learned_groups
+from rollscope.rewards.api.sources import reward_of
+from rollscope.rewards.audit import same_task
+from rollscope.rewards.results.audit import audit_reward
+from rollscope.rewards.views import audit as reward_views
+from rollscope.rollout_options import ComputeOptions, RolloutOptions
+from rollscope.rollouts import views as rollout_views
+from rollscope.rollouts.results import Rollout, Rollouts
+from rollscope.seeds import views as seed_views
+from rollscope.seeds.api import compare
+from rollscope.seeds.evaluation import (
+    CHOOSING_EPISODES,
+    Evaluation,
+    EvaluationPlan,
+    find_evaluation,
+    start_evaluation,
+)
+from rollscope.seeds.run_sets import load_runs
+from rollscope.teams import views as team_views
+from rollscope.teams.planning import best_of_each_run
+from rollscope.views.view import View
+from rollscope.workspace.jobs import recent_jobs
+
+Part = Callable[[Progress], Iterator[View]]
+
+_LEVELS = ("low", "high", "flat")
+_CANDIDATES = 4
+_AUDITED_CHECKPOINTS = 10
+# Films are nearly all of a report's size and time.
+_CLIPS, _FEWER_CLIPS, _LONG_EPISODE = 4, 2, 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluating:
+    episodes: int = 20
+    seed: int = 0
+    workers: int | None = None
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        RolloutOptions(episodes=self.episodes, seed=self.seed)
+        ComputeOptions(workers=self.workers)
+
+
+@dataclass
+class Survey:
+    folder: Path
+    items: Sequence[Item]
+    how: Evaluating
+    failures: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """What the folder holds but cannot support, though nothing is wrong with it."""
+
+    def parts(self) -> list[tuple[str, Part]]:
+        """Each with the name under which its failure is reported."""
+        broken = [item for item in self.items if item.problem and item.kind != "log"]
+        self.failures += [f"{item_name(item)}: {item.problem}" for item in broken]
+        parts: list[tuple[str, Part]] = [("The seed comparison", self._seeds)]
+        for env, runs in self._runs_by_env().items():
+            parts.append((f"The checkpoints of {env or 'an unknown env'}", partial(self._checkpoints, runs)))
+        for name, item in known_rewards(self._usable("reward")).items():
+            if item in self.items:
+                parts.append((f"The audit of {name}", partial(self._audit, item)))
+        if self._usable("high"):
+            parts.append(("The hierarchy matrix", self._hierarchy))
+        elif self._usable("low"):
+            self.skipped.append("The low levels have no high level here to be composed with.")
+        if best_of_each_run(self.items):
+            parts.append(("The teams", self._teams))
+        return parts
+
+    def _usable(self, kind: str) -> list[Item]:
+        return [item for item in self.items if item.kind == kind and not item.problem and item.format != TEAM]
+
+    def _runs_by_env(self) -> dict[str | None, list[list[Item]]]:
+        """Each run's checkpoints in training order. The env with the most comes first."""
+        checkpoints = self._usable("checkpoint")
+        runs: dict[tuple[str | None, str], list[Item]] = defaultdict(list)
+        for item in sorted(checkpoints, key=checkpoint_order(checkpoints)):
+            # Files that share a folder but have no step are not one run's stages.
+            is_stage = item.run is not None and (item.step is not None or item.details.get("role"))
+            runs[item.env, item.run if is_stage and item.run else item.path].append(item)
+        by_env = defaultdict(list)
+        for (env, _), own in runs.items():
+            by_env[env].append(own)
+        return dict(sorted(by_env.items(), key=lambda entry: -sum(map(len, entry[1]))))
+
+    def _seeds(self, progress: Progress) -> Iterator[View]:
+        logs = load_runs([folder := self._folder_of_agents_logs()])
+        self.failures += logs.problems
+        if any(run.series for run in logs.runs):
+            yield from seed_views.overview(compare(folder))
+        elif any(len(runs) > 1 for runs in self._runs_by_env().values()):
+            fresh = compare(self.folder, metric="evaluation_runs", **vars(self.how), progress=progress)
+            yield from seed_views.overview(fresh)
+
+    def _folder_of_agents_logs(self) -> Path:
+        """Levels and teams have parts of their own, so their logs are left out where they lie apart."""
+        others = {item.run for item in self.items if item.kind in _LEVELS or item.format == TEAM} - {None}
+        logs = [
+            Path(item.path).parent
+            for item in self.items
+            if item.kind == "log" and others.isdisjoint([item.path, *map(str, Path(item.path).parents)])
+        ]
+        shared = Path(os.path.commonpath(logs)) if others and logs else self.folder
+        return shared if shared.is_relative_to(self.folder) else self.folder
+
+    def _checkpoints(self, runs: Sequence[Sequence[Item]], progress: Progress) -> Iterator[View]:
+        """Each run's best checkpoint, chosen on one set of episodes and scored on another."""
+        candidates = [_spread(own, _CANDIDATES) for own in runs]
+        plan = EvaluationPlan(checkpoint="best", episodes=self.how.episodes, seed=self.how.seed)
+        job = start_evaluation(candidates, plan, workers=self.how.workers, cluster=self.how.cluster)
+        job.wait(progress)
+        found = [one for own in candidates if (one := find_evaluation(own, plan)) is not None]
+        self.failures += [f"{one.reported.name}: {one.reported.error}" for one in found if one.reported.error]
+        for group in Rollouts(tuple(one.reported for one in found)).by_env().values():
+            yield from _with_note(_returns_and_films(group), _how_chosen(found))
+
+    def _audit(self, item: Item, progress: Progress) -> Iterator[View]:
+        reward = reward_of(item.path)
+        groups = learned_groups(reward, episode_groups(self.items))
+        learned_from = [source for group in groups for source in group.sources]
+        if not (sources := learned_from or self._sources_in(reward.env)):
+            self.skipped.append(
+                f"{reward.label} was not audited: there is no checkpoint or demonstration of "
+                f"{reward.env or 'its env'} here to score."
+            )
+            return
+        audit = audit_reward(reward, *sources, rollout=vars(self.how), progress=progress)
+        self.failures += [f"The audit of {reward.label}: {error}" for error in audit.errors]
+        yield from _with_few_clips(reward_views.overview(audit), _FEWER_CLIPS)
+
+    def _sources_in(self, env: str | None) -> list[Any]:
+        """Policies of all levels of skill, since a ranking of equals says little."""
+
+        def fitting(kind: str) -> list[Item]:
+            return [item for item in self._usable(kind) if env and item.env and same_task(item.env, env)]
+
+        checkpoints = sorted(fitting("checkpoint"), key=lambda item: item.step or 0)
+        chosen = _spread(checkpoints, _AUDITED_CHECKPOINTS) or fitting("demonstrations")
+        return [*(Path(item.path) for item in chosen), *(["random"] if checkpoints else [])]
+
+    def _hierarchy(self, progress: Progress) -> Iterator[View]:
+        if self.folder in (DEMO_FOLDER, DEMO_FOLDER / "hierarchy"):
+            # The demo brings these, so its report needs no MuJoCo to score the Ant.
+            jobs = [job for job in recent_jobs(SWEEP_JOB, TRANSFER_JOB, limit=-1) if job.from_demo]
+            sweeps = [SWEEP_JOB.read(job) for job in jobs]
+        else:
+            lows = [self.folder] if self._usable("low") else []
+            sweeps = [compose(lows, self.folder, **vars(self.how), progress=progress)]
+        for sweep in sweeps:
+            self.failures += [cell.error for cell in sweep.cells if cell.error]
+            most = _FEWER_CLIPS if sweep._compares_methods else _CLIPS
+            yield from _with_few_clips(hierarchy_views.overview(sweep), most)
+
+    def _teams(self, progress: Progress) -> Iterator[View]:
+        exhibits = team_views.overview_of_folder(self.folder, **vars(self.how), progress=progress)
+        # Each task's chart plays its best team already.
+        yield from _with_few_clips([one for one in exhibits if one.figure is not None], 1)
+
+
+def _spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Evenly spaced, ending with the last, and the run's own `best_model` besides."""
+    stages = [item for item in items if item.details.get("role") != "best"]
+    places = dict.fromkeys(np.ceil(np.arange(1, most + 1) * len(stages) / most).astype(int) - 1)
+    best = [item for item in items if item not in stages][:1]
+    return [*(stages[place] for place in places if stages), *best]
+
+
+def _how_chosen(found: Sequence[Evaluation]) -> str:
+    most = max(one.candidates for one in found)
+    return (
+        f"Each run's checkpoint is the best of up to {most} spread over its training, chosen on "
+        f"{CHOOSING_EPISODES} other episodes so that luck does not raise its score."
+    ) * (most > 1)
+
+
+def _returns_and_films(group: Rollouts) -> Iterator[View]:
+    best = group.best()
+    seed = best.seed_of("median")
+    most = _FEWER_CLIPS if np.mean(best.lengths) > _LONG_EPISODE else _CLIPS
+    shown = [best, *_rival(group, best, seed)]
+    chart = rollout_views.returns_chart(group, "policy", [(one.id, seed) for one in shown])
+    yield replace(chart, title=f"Best checkpoints on {best.env}", clips=chart.clips[:most])
+    if len(group) > 1:
+        yield replace(rollout_views.episode_film(shown, seed), title=f"Side by side on {best.env}")
+        yield rollout_views.policy_table(group)
+
+
+def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
+    """The best policy of another algorithm, or else the next best."""
+    others = [one for one in group if one is not best and seed in one.seeds]
+    unlike = [one for one in others if one.record.algorithm != best.record.algorithm]
+    return [Rollouts(tuple(unlike or others)).best()] if others else []
+
+
+def _with_note(exhibits: Iterator[View], note: str) -> Iterator[View]:
+    for exhibit in exhibits:
+        notes = [*filter(None, [note]), *exhibit.provenance.notes]
+        yield replace(exhibit, provenance=replace(exhibit.provenance, notes=notes))
+
+
+def _with_few_clips(exhibits: Sequence[View], most: int) -> Iterator[View]:
+    return (replace(exhibit, clips=exhibit.clips[:most]) for exhibit in exhibits)

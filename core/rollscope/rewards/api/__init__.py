@@ -1,0 +1,1 @@
+"""Opening, fitting and scoring rewards."""

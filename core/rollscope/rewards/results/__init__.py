@@ -1,0 +1,1 @@
+"""What audits, bounds and fits give back."""

@@ -1,0 +1,177 @@
+"""Did the checkpoint load correctly? Its fresh score against the one that its run logged."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rollscope.formats.names import step_name
+from rollscope.rollouts.conditions import possible_returns
+from rollscope.stats.agreement import TOLERANCE, Agreement, judge_agreement
+from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.wording import counted, number_text
+from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.rollout_records import RolloutRecord
+
+Verdict = Agreement | Literal["nothing logged"]
+
+# Shorter episodes end at the same step by chance.
+_SHORTEST_TIME_LIMIT = 20
+_EVALUATED_BY_SAMPLING = re.compile("ALE/|MiniGrid-|.*NoFrameskip-")
+_REPEATS_ACTIONS = re.compile("skip|repeat|atari", re.IGNORECASE)
+_STATISTICS_CAUSES = {
+    "missing": "The run normalised its observations, but its statistics were not found.",
+    "borrowed": "The normalisation statistics were saved at another step than this checkpoint.",
+    "unknown": "If training normalised observations, the statistics were not saved with the weights.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """Another way to run the same checkpoint, as keyword arguments of `start_rollout`."""
+
+    label: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proof:
+    verdict: Verdict | None
+    """None until an episode has finished."""
+    evidence: str
+    """The two scores and where the logged one came from, as a sentence."""
+    logged: Estimate | None = None
+    causes: tuple[str, ...] = ()
+    """For a score that differs: the likely causes that apply to this rollout."""
+    _retries: tuple[Retry, ...] = ()
+
+
+def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
+    log, possible = record.proof.get("logged"), possible_returns(record.spec)
+    logged = None if log is None else mean_interval(log["returns"], within=possible)
+    if not summaries:
+        return Proof(verdict=None, evidence="No episode has finished.", logged=logged)
+    if log is None or logged is None:
+        return Proof(verdict="nothing logged", evidence="There is no score to check this one against.")
+
+    returns = [summary.true_return for summary in summaries]
+    fresh = mean_interval(returns)
+    episodes = counted(logged.n, f"{log['kind']} episode")
+    when = "" if log["step"] is None else f" at step {step_name(log['step'])}"
+    scores = (
+        f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log['source']} ({episodes}{when})."
+    )
+    verdict = judge_agreement(returns, log["returns"], possible)
+    limit = _other_time_limit(record, summaries)
+    # What a cap or a time limit cuts off is no sampling error, so chance cannot excuse it.
+    is_cut = limit is not None or any(summary.capped for summary in summaries)
+    if is_cut and abs(fresh.value - logged.value) > TOLERANCE * abs(logged.value):
+        verdict = "differs"
+    if verdict == "matches":
+        return Proof(verdict=verdict, evidence=scores, logged=logged)
+    if verdict != "differs":
+        advice = "Run more episodes." if fresh.n <= logged.n else "The log's episodes are the fewer."
+        return Proof(verdict=verdict, evidence=f"{scores} {advice}", logged=logged)
+    if limit is None:
+        causes = tuple(_causes(record, summaries)) or (_remaining_cause(record),)
+    else:
+        causes = tuple(_time_limit_causes(record, summaries, limit))
+    return Proof(
+        verdict=verdict,
+        evidence=scores,
+        logged=logged,
+        causes=causes,
+        _retries=tuple(_retries(record, limit)),
+    )
+
+
+def _other_time_limit(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> int | None:
+    """The step at which the logged episodes were cut off, if that is plainly not where these were."""
+    spec, lengths = record.spec, record.proof["logged"].get("lengths")
+    assert spec is not None
+    # A monitor beneath a wrapper that repeats actions counts other steps than we do.
+    if not lengths or any(_REPEATS_ACTIONS.search(wrapper.name) for wrapper in spec.env.wrappers):
+        return None
+    limit, longest = int(max(lengths)), max(summary.length for summary in summaries)
+    if limit < _SHORTEST_TIME_LIMIT or lengths.count(limit) < max(3, len(lengths) // 2):
+        return None
+    timed_out = longest == spec.max_steps and not any(summary.capped for summary in summaries)
+    return limit if longest > limit or (timed_out and longest < limit) else None
+
+
+def _time_limit_causes(
+    record: RolloutRecord, summaries: Sequence[EpisodeSummary], limit: int
+) -> Iterator[str]:
+    """The other causes are named only if the gap outlasts cutting these episodes to the log's length."""
+    longest = max(summary.length for summary in summaries)
+    cause = (
+        f"The logged episodes stop at {limit:,} steps and these run to {longest:,}, "
+        "as under another time limit."
+    )
+    if longest < limit:
+        yield cause
+        return
+    episodes = open_workspace().episodes.episodes(record.key, record.seeds)
+    cut = [float(one.rewards[:limit].sum()) for one in episodes if one.rewards is not None]
+    yield (
+        f"{cause} Their first {limit:,} steps score {number_text(mean_interval(cut).value)}."
+        if cut
+        else cause
+    )
+    if cut and judge_agreement(cut, record.proof["logged"]["returns"]) == "differs":
+        yield from _causes(record, summaries)
+
+
+def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Iterator[str]:
+    spec, log, trained_on = record.spec, record.proof["logged"], record.proof["trained_on"]
+    assert spec is not None
+    if spec.epsilon:
+        yield f"Here {spec.epsilon:.0%} of the actions were random."
+    if any(summary.capped for summary in summaries):
+        yield f"Episodes were capped at {spec.max_steps:,} steps here."
+    if cause := _STATISTICS_CAUSES.get(record.proof["statistics"]):
+        yield cause
+    if trained_on and trained_on != spec.env.id:
+        yield f"It was trained on {trained_on} and ran on {spec.env.id}."
+    if record.proof["overrides"]["env_kwargs"]:
+        yield "The env was given other arguments than in training."
+    if log["kind"] == "training" and spec.mode == "greedy":
+        yield "The log holds training episodes, whose actions were exploratory; these were greedy."
+    elif (
+        log["kind"] == "evaluation"
+        and spec.mode == "sample"
+        and not _EVALUATED_BY_SAMPLING.match(spec.env.id)
+    ):
+        yield "Evaluations are usually logged with greedy actions; these were sampled."
+    if None not in (log["step"], record.step) and log["step"] != record.step:
+        yield f"The score was logged at step {log['step']:,}; this checkpoint is from step {record.step:,}."
+
+
+def _remaining_cause(record: RolloutRecord) -> str:
+    if record.proof.get("saved_after_training"):
+        return (
+            "It was saved when training ended, after a last update that the logged score did not see. "
+            "If earlier checkpoints differ too, check the env's arguments and wrappers in the Library."
+        )
+    return "None of the usual causes applies. Check the env's arguments and wrappers in the Library."
+
+
+def _retries(record: RolloutRecord, time_limit: int | None) -> Iterator[Retry]:
+    spec = record.spec
+    assert spec is not None
+    same = {**record.proof["overrides"], "episodes": record.episodes, "seed": record.first_seed}
+    if time_limit is not None:
+        arguments = {**same["env_kwargs"], "max_episode_steps": time_limit}
+        yield Retry(
+            label=f"A limit of {time_limit:,} steps",
+            arguments=same | {"env_kwargs": arguments, "mode": spec.mode},
+        )
+    other = "sample" if spec.mode == "greedy" else "greedy"
+    yield Retry(
+        label=f"{'Sampled' if other == 'sample' else 'Greedy'} actions", arguments=same | {"mode": other}
+    )
+    for alternative in record.proof["alternatives"]:
+        yield Retry(
+            label=alternative["label"], arguments=same | alternative["overrides"] | {"mode": spec.mode}
+        )

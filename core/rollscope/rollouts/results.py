@@ -1,0 +1,290 @@
+"""What a rollout gives back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+from rollscope.episode import Episode
+from rollscope.errors import UsageError
+from rollscope.rollouts import tables as rollout_tables
+from rollscope.rollouts.calibration import Calibration, calibration
+from rollscope.rollouts.charts import returns_against_step, returns_by_policy
+from rollscope.rollouts.conditions import Conditions, possible_returns
+from rollscope.rollouts.proof import Proof, prove
+from rollscope.rollouts.watching import episode_track
+from rollscope.stats.intervals import Estimate, difference_text, interval_text, mean_interval
+from rollscope.stats.paired import Gap, Lead, find_lead
+from rollscope.views.choices import chosen_view
+from rollscope.views.display import Displayed
+from rollscope.views.inline import InlinePlayer
+from rollscope.views.player.tracks import MOST_TRACKS
+from rollscope.wording import counted, number_text
+from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.rollout_records import RolloutRecord
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
+
+Pick = Literal["best", "median", "worst"]
+
+
+@dataclass(frozen=True, repr=False)
+class Rollout(Displayed):
+    """One policy's finished episodes, in seed order.
+
+    Its `critic` view sets the policy's value estimates against the discounted returns that followed.
+    """
+
+    record: RolloutRecord
+    summaries: tuple[EpisodeSummary, ...]
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def policy(self) -> str:
+        return self.record.policy
+
+    @property
+    def env(self) -> str | None:
+        return None if self.record.spec is None else self.record.spec.env.id
+
+    @property
+    def error(self) -> str | None:
+        return self.record.error
+
+    @property
+    def seeds(self) -> list[int]:
+        return [summary.seed for summary in self.summaries]
+
+    @property
+    def returns(self) -> list[float]:
+        """Undiscounted sums of the env's own reward, beneath any clipping or normalisation."""
+        return [summary.true_return for summary in self.summaries]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [summary.length for summary in self.summaries]
+
+    @property
+    def actions(self) -> str:
+        """How actions were chosen, in words."""
+        spec = self.record.spec
+        if spec is None:
+            return ""
+        mode = spec.policy.kind if spec.policy.kind in ("noop", "random") else spec.mode
+        mode = "sampled" if mode == "sample" else mode
+        return f"{mode}, ε = {spec.epsilon:g}" if spec.epsilon else mode
+
+    @cached_property
+    def mean(self) -> Estimate | None:
+        """The mean return, with its 95% interval over episodes. None with no episode."""
+        if not self.summaries:
+            return None
+        return mean_interval(self.returns, within=possible_returns(self.record.spec))
+
+    @cached_property
+    def proof(self) -> Proof:
+        """The fresh score against the one that the run logged."""
+        return prove(self.record, self.summaries)
+
+    @property
+    def notes(self) -> list[str]:
+        """Every assumption and caveat that belongs beside these numbers."""
+        return rollout_tables.rollout_notes(self.record, self.summaries)
+
+    def episodes(self) -> list[Episode]:
+        """Every step's action, reward, vector observation and policy signals."""
+        return open_workspace().episodes.episodes(self.record.key, self.record.seeds)
+
+    def episode(self, seed: int) -> Episode:
+        found = open_workspace().episodes.episodes(self.record.key, range(seed, seed + 1))
+        if not found:
+            raise UsageError(f"{self.name} has no finished episode with seed {seed}. Pick another seed.")
+        return found[0]
+
+    def seed_of(self, pick: Pick) -> int:
+        """The seed of the best, median or worst episode. Of two middle ones, the median is the lower."""
+        if pick not in get_args(Pick):
+            raise UsageError(f"There is no episode {pick!r}. Give a seed, or best, median or worst.")
+        if not self.summaries:
+            raise UsageError(f"{self.name} has no finished episode. {self.error or 'Wait for its job.'}")
+        ranked = np.argsort(self.returns, kind="stable")
+        place = {"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]
+        return self.summaries[int(ranked[place])].seed
+
+    def headline(self, view: Literal["returns", "critic"] = "returns") -> str:
+        views = {"returns": Rollouts((self,)).headline, "critic": lambda: self._critic.headline()}
+        return chosen_view(view, views)
+
+    def to_frame(self, view: Literal["episodes", "policies", "critic"] = "episodes") -> "pd.DataFrame":
+        """As for `Rollouts`. For `critic`, a row for each step that was compared."""
+        return self._critic.to_frame() if view == "critic" else Rollouts((self,)).to_frame(view)
+
+    def plot(self, view: Literal["policy", "critic"] = "policy") -> "Figure":
+        return chosen_view(view, {"policy": Rollouts((self,)).plot, "critic": lambda: self._critic.plot()})
+
+    def watch(self, episode: int | Pick = "median", *, step: int = 0) -> InlinePlayer:
+        """One scored episode, by its seed or its rank. Past `step` 0, the player starts paused there."""
+        return Rollouts((self,)).watch(0, episode=episode, step=step)
+
+    @property
+    def _by_seed(self) -> dict[int, float]:
+        return {summary.seed: summary.true_return for summary in self.summaries}
+
+    @property
+    def _conditions(self) -> Conditions | None:
+        return None if self.record.spec is None else Conditions.of(self.record.spec)
+
+    @property
+    def _seeds_pair(self) -> bool:
+        """Whether a seed gives every policy the same start."""
+        return self.record.seeds_pair and not any(summary.filmed_live for summary in self.summaries)
+
+    @cached_property
+    def _critic(self) -> Calibration:
+        return calibration(self)
+
+    def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
+        return Rollouts((self,)) + other
+
+    def __repr__(self) -> str:
+        score = self.error or ("no episodes" if self.mean is None else number_text(self.mean.value))
+        return f"<Rollout {self.id} {self.name}: {score}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Rollouts(Displayed):
+    """The rollouts of one request, in its order. Loop over it, index it by place or name, or add two."""
+
+    _rollouts: tuple[Rollout, ...]
+
+    def __len__(self) -> int:
+        return len(self._rollouts)
+
+    def __iter__(self) -> Iterator[Rollout]:
+        return iter(self._rollouts)
+
+    def __getitem__(self, key: int | str) -> Rollout:
+        if not isinstance(key, str):
+            return self._rollouts[key]
+        if found := next((rollout for rollout in self if rollout.name == key), None):
+            return found
+        raise UsageError(f"No policy is named {key!r}. Choose from: {', '.join(one.name for one in self)}.")
+
+    def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
+        if not isinstance(other, Rollout | Rollouts):
+            return NotImplemented
+        return Rollouts((*self, *([other] if isinstance(other, Rollout) else other)))
+
+    @property
+    def notes(self) -> list[str]:
+        """Every policy's notes and errors."""
+        return rollout_tables.merged_notes(self._rollouts)
+
+    def by_env(self) -> dict[str, "Rollouts"]:
+        """Those with episodes, in groups whose returns can be compared.
+
+        A key is the env's id. Where one env was played with different arguments or step caps, it adds those.
+        """
+        groups: dict[Conditions, list[Rollout]] = {}
+        for rollout in self:
+            if rollout.summaries and (conditions := rollout._conditions):
+                groups.setdefault(conditions, []).append(rollout)
+        return {key.name_among(list(groups)): Rollouts(tuple(own)) for key, own in groups.items()}
+
+    def best(self) -> Rollout:
+        """The highest mean on the seeds that they share. `headline()` says whether that is more than luck.
+
+        Raises:
+            UsageError: unless all played one env, with the same arguments and step cap.
+        """
+        if not self.by_env():
+            raise UsageError("No episode has finished, so no policy is best.")
+        group = self._comparable("Picking the best policy")
+        return group[group._lead().top]
+
+    def headline(self) -> str:
+        """One sentence for each env. A policy leads only if it is ahead of every other beyond noise."""
+        sentences = [group._standing(env) for env, group in self.by_env().items()]
+        return " ".join(sentences) or "No episode has finished."
+
+    def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
+        """A row for each episode, or for each policy with everything needed to read its score."""
+        frames = {"episodes": rollout_tables.episode_frame, "policies": rollout_tables.policy_frame}
+        return chosen_view(view, frames, self)
+
+    def plot(
+        self, view: Literal["policy", "step"] = "policy", *, marked: Sequence[tuple[str, int]] = ()
+    ) -> "Figure":
+        """Every episode's return, by policy or against training step.
+
+        Args:
+            marked: the (rollout id, seed) of episodes to draw a ring around.
+        """
+        rows = [rollout_tables.chart_row(rollout) for rollout in self._comparable("A chart")]
+        return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked)
+
+    def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
+        """Up to four policies, by place or name, side by side from one start state. By default, the best.
+
+        Args:
+            episode: a seed, or the first policy's `best`, `median` or `worst` episode.
+        """
+        if len(policies) > MOST_TRACKS:
+            raise UsageError(f"The player shows up to {MOST_TRACKS} policies, not {len(policies)}.")
+        shown = Rollouts(tuple(self[policy] for policy in policies) or (self.best(),))
+        if len(shown.by_env()) > 1:
+            shown._comparable("Playing side by side")
+        return shown._side_by_side(episode, step)
+
+    def _side_by_side(self, episode: int | Pick, step: int = 0) -> InlinePlayer:
+        seed = int(episode) if isinstance(episode, int | Integral) else self[0].seed_of(episode)
+        return InlinePlayer([episode_track(rollout, seed, step=step) for rollout in self])
+
+    def _comparable(self, purpose: str) -> "Rollouts":
+        groups = self.by_env()
+        if not groups:
+            raise UsageError(f"{purpose} needs episodes, and none has finished.")
+        if len(groups) > 1:
+            raise UsageError(
+                f"{purpose} needs episodes from one env, and these come from {'; '.join(groups)}. "
+                "Pick one from `.by_env()` first."
+            )
+        return next(iter(groups.values()))
+
+    def _lead(self) -> Lead[int]:
+        """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
+        return find_lead({place: self[place]._by_seed for place in reversed(range(len(self)))})
+
+    def _standing(self, env: str) -> str:
+        lead = self._lead()
+        best = self[lead.top]
+        assert best.mean is not None
+        score = number_text(best.mean.value)
+        if not lead.gaps:
+            return f"{best.name} scores {score} {interval_text(best.mean, 'episode')} on {env}."
+        place = lead.close[0] if lead.close else next(iter(lead.gaps))
+        rival, gap = self[place], lead.gaps[place]
+        sample = episodes_compared(gap, best, rival)
+        if not lead.close:
+            margin = difference_text(gap.difference, sample)
+            return f"{best.name} leads on {env} with {score}, ahead of {rival.name} by {margin}."
+        others = rival.name if len(lead.close) == 1 else f"{len(lead.close)} of the other {len(lead.gaps)}"
+        return f"No clear leader on {env}: {sample} cannot tell {best.name} ({score}) from {others}."
+
+
+def episodes_compared(gap: Gap, *sides: Rollout) -> str:
+    paired = gap.shared and all(side._seeds_pair for side in sides)
+    return counted(gap.difference.n, "paired episode" if paired else "episode")

@@ -1,0 +1,130 @@
+"""Picks the algorithms and tasks that can be aggregated together, and puts tasks on one scale."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from rollscope.errors import UsageError
+from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN
+from rollscope.seeds.analysis.scoring import ScoredRun
+from rollscope.seeds.options import EVALUATION_RUNS, Normalisation, Options
+from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
+
+_RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
+_MEAN_RETURN = re.compile(r"((avg|mean|average|eval|test|train|episode)[_/ ])+returns?", re.IGNORECASE)
+_CHANGES_THE_ENV = re.compile(r"env_kwargs|env_wrapper|episode_steps|time_?limit|reward_scal", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Every name has scores in every arena, so that no aggregate is over a different set of tasks."""
+
+    names: tuple[str, ...] = ()
+    arenas: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scale:
+    zero: float = 0.0
+    unit: float = 1.0
+
+
+def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
+    """The complete table with the most runs. `seeds` counts the runs of each name in each arena."""
+    entered: dict[str, set[str]] = defaultdict(set)
+    for name, arena in seeds:
+        entered[name].add(arena)
+    arenas = list(dict.fromkeys(arena for _, arena in seeds))
+    if len(entered) == 1:
+        return Panel(tuple(entered), tuple(arenas))
+    line_ups = {frozenset(own) for own in entered.values()}
+    candidates = {first & second for first, second in combinations(line_ups, 2)} | line_ups
+    candidates |= {frozenset([arena]) for arena in arenas} | {
+        frozenset.intersection(*line_ups or [frozenset()])
+    }
+    panels = [
+        Panel(
+            tuple(name for name, own in entered.items() if shared <= own),
+            tuple(arena for arena in arenas if arena in shared),
+        )
+        for shared in sorted(filter(None, candidates), key=sorted)
+    ]
+
+    def merit(panel: Panel) -> tuple[bool, int, int]:
+        counts = [seeds[name, arena] for name in panel.names for arena in panel.arenas]
+        # Leaving out a task is a smaller loss than leaving out an algorithm.
+        everyone = 2 if len(panel.names) == len(entered) else 1
+        return sum(count > 1 for count in counts) > 1, sum(counts) * everyone, len(panel.names)
+
+    return max((panel for panel in panels if len(panel.names) > 1), key=merit, default=Panel())
+
+
+def possible_scores(runs: Sequence[ScoredRun], options: Options) -> Range:
+    """For the runs of one arena."""
+    metric = runs[0].metric or ""
+    if options.metric == EVALUATION_RUNS or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
+        settings = [(key, value) for run in runs for key, value in run.log.config.items()]
+        if any(value not in (None, "", "{}") and _CHANGES_THE_ENV.search(key) for key, value in settings):
+            return UNBOUNDED
+        caps = [value for key, value in settings if key == "step cap" and isinstance(value, int)]
+        possible = return_range(runs[0].log.task or "", steps=max(caps, default=None))
+    else:
+        possible = RATE if re.search("success|win_?rate", metric, re.IGNORECASE) else UNBOUNDED
+    for run in runs:
+        if run.curve is not None:
+            possible = possible.holding(run.curve.values)
+    return possible
+
+
+def usual_normalisation(runs: Sequence[ScoredRun], panel: Panel, options: Options) -> Normalisation:
+    """Tasks are pooled as they are only where their scores are plainly on one scale already."""
+    pooled = [run for run in runs if run.arena in panel.arenas]
+    if len({run.log.task for run in pooled}) < 2:
+        return "none"
+    metrics = {run.metric or "" for run in pooled}
+    if all(re.search("normali[sz]ed", metric, re.IGNORECASE) for metric in metrics):
+        return "none"
+    are_scores = all(metric in _RETURNS or "success" in metric.casefold() for metric in metrics)
+    are_shares = all(0 <= (run.score or 0) <= 1 for run in pooled)
+    return "none" if are_scores and are_shares and not options.lower_is_better else "min-max"
+
+
+def find_scales(runs: Sequence[ScoredRun], options: Options) -> dict[str, Scale]:
+    """Each arena's scale. An arena that cannot be normalised is absent. `runs` all have scores."""
+    by_task = defaultdict(list)
+    for run in runs:
+        by_task[run.log.task].append(run)
+    baseline = _baseline(runs, options) if options.normalise == "baseline" else None
+    references = {task.casefold(): (low, high) for task, low, high in options.reference}
+    scales: dict[str, Scale] = {}
+    for task, members in by_task.items():
+        scores = np.array([run.score for run in members], dtype=float)
+        scale: Scale | None = Scale()
+        if options.normalise == "min-max":
+            low, span = float(scores.min()), float(np.ptp(scores))
+            scale = Scale(low, span) if span else Scale(low - 1, 1)  # Where all are equal, all are best.
+        elif options.normalise == "baseline":
+            own = scores[[run.name == baseline for run in members]]
+            mean = float(own.mean()) if len(own) else 0.0
+            # This is the plain ratio for a positive baseline. A ratio to a negative one reverses the order.
+            scale = Scale(mean - abs(mean), abs(mean)) if mean else None
+        elif options.normalise == "reference":
+            low, high = references.get(str(task).casefold(), (0, 0))
+            scale = Scale(low, high - low) if high > low else None
+        if scale is not None:
+            scales |= {run.arena: scale for run in members}
+    return scales
+
+
+def _baseline(runs: Sequence[ScoredRun], options: Options) -> str | None:
+    names = list(dict.fromkeys(run.name for run in runs))
+    if options.baseline is None:
+        return next(iter(names), None)
+    for name in names:
+        if name.casefold() == options.baseline.casefold():
+            return name
+    raise UsageError(f"The baseline '{options.baseline}' has no scores. Choose from: {', '.join(names)}.")

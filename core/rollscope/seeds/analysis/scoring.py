@@ -1,0 +1,176 @@
+"""Gives each run its score, or the reason why it has none."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from rollscope.errors import UsageError
+from rollscope.formats.logs.names import common_name, first_of, is_evaluation, is_other_quantity, is_score
+from rollscope.formats.logs.run import RunLog, Status
+from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, Series
+from rollscope.formats.tables import column_key
+from rollscope.seeds.analysis.placement import Place
+from rollscope.seeds.options import EVALUATION_RUNS, Options
+from rollscope.stats.run_scores import AGGREGATES
+
+SHORT = 0.75
+"""A run that covers less than this share of another's steps did not train for as long."""
+_PREFERRED = (EVAL_RETURN, SCORE, TRAIN_RETURN)
+_NO_RETURN = len(_PREFERRED) + 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScoredRun:
+    log: RunLog = field(repr=False)
+    name: str
+    arena: str
+    metric: str | None
+    """The logged quantity that `curve` shows."""
+    status: Status
+    score: float | None
+    left_out: str | None = None
+    """Why the run has no score."""
+    curve: Series | None = field(default=None, repr=False)
+    """An unfinished run has one too; a repeated seed does not."""
+
+
+def offered_metrics(runs: Sequence[RunLog]) -> list[str]:
+    """Every metric that some run logged: returns first, then the most widely logged."""
+    counts = Counter(name for run in runs for name in run.series)
+    return sorted(counts, key=lambda name: (_preference(name), -counts[name], name))
+
+
+def score_runs(runs: Sequence[RunLog], places: Mapping[str, Place], options: Options) -> list[ScoredRun]:
+    by_task, cells = defaultdict(list), defaultdict(list)
+    for run in runs:
+        by_task[run.task].append(run)
+        cells[places[run.id]].append(run)
+    # Fresh episodes have no history, so the logged return still shows how far each run got.
+    asked = None if options.metric in (None, EVALUATION_RUNS) else _resolve_metric(str(options.metric), runs)
+    metrics = {task: asked or _usual_metric(members) for task, members in by_task.items()}
+    if options.metric is None and not any(metrics.values()) and (offered := offered_metrics(runs)):
+        in_table = any(run.format == "table" for run in runs)
+        raise UsageError(
+            f"Nothing logged is plainly the return. Choose a metric from: {', '.join(offered[:12])}."
+            + (" If those are algorithms, tasks or seeds, say which with --names-are." if in_table else "")
+        )
+    scored = {
+        each.log.id: each
+        for place, members in cells.items()
+        for each in _score_cell(members, place, metrics[members[0].task], options)
+    }
+    return [scored[run.id] for run in runs]
+
+
+def _preference(metric: str) -> int:
+    if metric in _PREFERRED:
+        return _PREFERRED.index(metric)
+    if not is_score(metric):
+        return _NO_RETURN
+    return len(_PREFERRED) + 2 * ("success" in metric.lower()) + (not is_evaluation(metric))
+
+
+def _resolve_metric(asked: str, runs: Sequence[RunLog]) -> str:
+    offered = offered_metrics(runs)
+    found = asked if asked in offered else first_of(offered, [column_key(asked), common_name(asked)])
+    if found is None:
+        nearest = get_close_matches(asked, offered, n=8, cutoff=0)
+        raise UsageError(f"No run logged '{asked}'. The nearest metrics are: {', '.join(nearest) or 'none'}.")
+    return found
+
+
+def _usual_metric(runs: Sequence[RunLog]) -> str | None:
+    """A run that died before its first evaluation has no say."""
+    sound = [run for run in runs if run.status not in ("crashed", "unfinished") and run.series] or runs
+    counts = Counter(name for run in sound for name in run.series if name != EVALUATION_RUNS)
+    returns = [name for name in counts if _preference(name) < _NO_RETURN]
+    if len(counts) == 1 and not any(map(is_other_quantity, counts)):
+        returns = list(counts)
+    # Of several names that merely sound like a return, none is picked.
+    ranks = {name: (-counts[name], _preference(name)) for name in returns}
+    best = [name for name in returns if ranks[name] == min(ranks.values())]
+    return best[0] if len(best) == 1 else None
+
+
+def _score_cell(
+    runs: Sequence[RunLog], place: Place, metric: str | None, options: Options
+) -> list[ScoredRun]:
+    curves = {run.id: run.series.get(metric or "") for run in runs}
+    usual = _usual_length(
+        [curve for curve in curves.values() if curve is not None and curve.diverged_at is None]
+    )
+    fresh = options.metric == EVALUATION_RUNS
+    scored = []
+    for run in runs:
+        curve, status, reason = curves[run.id], run.status, run.status_reason
+        if status == "unknown" and curve is not None and usual is not None and _ends_early(curve, usual):
+            status = "unfinished"
+            reason = (
+                f"it stops at {curve.steps[-1]:,.0f} {curve.unit}, and others reach {usual.steps[-1]:,.0f}"
+            )
+        left_out = score = None
+        if curve is not None and curve.diverged_at is not None and not fresh:
+            status = "diverged"
+            left_out = (
+                f"diverged: from {curve.diverged_at:,.0f} {curve.unit} on, its {metric} is not a number"
+            )
+        elif status == "diverged" and curve is None:
+            left_out = f"diverged: its {metric} is not a number"
+        elif status in ("crashed", "unfinished") and not options.include_unfinished:
+            left_out = f"{status}: {reason}"
+        elif fresh:
+            score, left_out = _fresh_score(run, options.aggregate)
+        elif curve is None:
+            left_out = (
+                f"no value of {metric}" if metric else "nothing logged is plainly the return; choose a metric"
+            )
+        else:
+            score = AGGREGATES[options.aggregate](curve.steps, curve.values)
+        scored.append(
+            ScoredRun(
+                log=run,
+                name=place.name,
+                arena=place.arena,
+                metric=metric,
+                status=status,
+                score=score,
+                left_out=left_out,
+                curve=curve,
+            )
+        )
+    return scored if options.pool else _without_repeated_seeds(scored)
+
+
+def _fresh_score(run: RunLog, aggregate: str) -> tuple[float | None, str | None]:
+    if (episodes := run.series.get(EVALUATION_RUNS)) is None:
+        return None, "no checkpoint of it has been rolled out"
+    # Episodes are in no order, so "last" and the like could only throw some away.
+    how = aggregate if aggregate in ("min", "max") else "avg"
+    return AGGREGATES[how](episodes.steps, episodes.values), None
+
+
+def _usual_length(curves: list[Series]) -> Series | None:
+    """The second longest, so that one run that was extended does not make the rest look short."""
+    by_end = sorted(curves, key=lambda curve: -curve.steps[-1])
+    return by_end[1] if len(by_end) > 2 else next(iter(by_end), None)
+
+
+def _ends_early(curve: Series, usual: Series) -> bool:
+    # With a budget counted in episodes, finished runs have equally many entries and unequal steps.
+    return bool(
+        curve.unit == usual.unit
+        and curve.steps[-1] < SHORT * usual.steps[-1]
+        and (len(curve.steps) != len(usual.steps) or len(curve.steps) == 1)
+    )
+
+
+def _without_repeated_seeds(runs: list[ScoredRun]) -> list[ScoredRun]:
+    """Two runs from one seed are not independent. The last one found stands for both."""
+    last = {run.log.seed: run for run in runs if run.score is not None}
+    return [
+        replace(run, score=None, curve=None, left_out=f"repeated: a later run has seed {run.log.seed} too")
+        if run.score is not None and run.log.seed is not None and last[run.log.seed] is not run
+        else run
+        for run in runs
+    ]

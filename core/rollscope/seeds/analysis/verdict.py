@@ -1,0 +1,194 @@
+"""Puts what the duels support into one true sentence, and says what would settle the rest."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rollscope.formats.logs.names import spoken
+from rollscope.seeds.analysis.budgets import Budgets
+from rollscope.seeds.analysis.contest import Duel, Scores
+from rollscope.seeds.analysis.panel import Panel
+from rollscope.seeds.options import Options
+from rollscope.stats.duels import MOST_SEEDS
+from rollscope.wording import counted, listed
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    advice: str = ""
+    """How many more seeds would settle what is open."""
+
+
+def give_verdict(
+    scores: Scores,
+    panel: Panel,
+    duels: Sequence[Duel],
+    options: Options,
+    budgets: Mapping[str, Budgets],
+    diverged: Counter[tuple[str, str]],
+) -> Verdict:
+    found = _on_scores(scores, panel, duels, options, budgets)
+    lost = Counter(name for name, _ in diverged.elements())
+    if not lost:
+        return found
+    whose = listed(f"{counted(count, 'run')} of {spoken(name)}" for name, count in lost.items())
+    return Verdict(f"{found.sentence} {whose} diverged.", found.advice)
+
+
+def _on_scores(
+    scores: Scores, panel: Panel, duels: Sequence[Duel], options: Options, budgets: Mapping[str, Budgets]
+) -> Verdict:
+    if not scores:
+        return Verdict("No run has a score yet.", "The notes say why each was left out.")
+    if len(panel.names) == 1:
+        return Verdict(f"Only {spoken(panel.names[0])} has scores, so there is nothing to compare it with.")
+    if not panel.names:
+        return Verdict(f"No two {options.keys[0]}s share a {_noun(options)}, so none can be ranked.")
+    own = [duel for duel in duels if duel.arena in (*panel.arenas, None) and _is_within(duel, panel)]
+    if not own:
+        few = "One seed each cannot" if max(map(len, scores.values())) == 1 else "There are too few seeds to"
+        return Verdict(
+            f"{few} say which {options.keys[0]} is better, so none is ranked.",
+            "Train at least three seeds of each, and five if you can.",
+        )
+    found = _Ruling(panel, own, _noun(options)).verdict()
+    sentence = f"{found.sentence[:-1]}{_budget_clause(panel, budgets)}."
+    # A table with no task column has one task, which needs no mention.
+    return Verdict(sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
+
+
+def _budget_clause(panel: Panel, budgets: Mapping[str, Budgets]) -> str:
+    own = {arena: budgets[arena] for arena in panel.arenas if arena in budgets}
+    if uneven := [arena for arena, one in own.items() if one.shared_step is None]:
+        return f", but with unequal budgets on {listed(uneven)}"
+    steps = {f"{one.shared_step:,.0f} {one.unit}" for one in own.values()}
+    if len(steps) == 1 and len(own) == len(panel.arenas):
+        return f", compared at {steps.pop()}"
+    return ", compared at a shared step" if own else ""
+
+
+def _noun(options: Options) -> str:
+    return "task" if options.keys[1] == "task" else "group"
+
+
+def _is_within(duel: Duel, panel: Panel) -> bool:
+    return duel.ahead in panel.names and duel.behind in panel.names
+
+
+class _Ruling:
+    def __init__(self, panel: Panel, duels: list[Duel], noun: str) -> None:
+        self._panel, self._noun = panel, noun
+        self._single = [duel for duel in duels if duel.arena is not None]
+        self._overall = [duel for duel in duels if duel.arena is None and duel.decided]
+        record = Counter(duel.ahead for duel in duels if duel.decided)
+        record.subtract(duel.behind for duel in duels if duel.decided)
+        leads = Counter(duel.ahead for duel in duels)
+        self._leader = max(panel.names, key=lambda name: (record[name], leads[name]))
+        self._rivals = [name for name in panel.names if name != self._leader]
+        self._open = [
+            duel for duel in self._single if not duel.decided and self._leader in (duel.ahead, duel.behind)
+        ]
+
+    def verdict(self) -> Verdict:
+        clauses = self._wins() or self._overall_win()
+        if not clauses:
+            seeds, names = _seeds(self._single), listed(map(spoken, self._panel.names), most=4)
+            if len(self._panel.names) > 4:
+                names = f"any of the {len(self._panel.names)}"
+            sentence = (
+                f"{seeds.capitalize()} cannot tell {names} apart on {self._where(self._panel.arenas, 'any')}"
+            )
+            return Verdict(sentence + ".", self._advice())
+        return Verdict("; ".join([*clauses, *self._doubts()]) + ".", self._advice())
+
+    def _where(self, arenas: Sequence[str], every: str = "all") -> str:
+        total = len(self._panel.arenas)
+        if len(arenas) == total > 1:
+            both = f"both {self._noun}s" if every == "all" else f"either {self._noun}"
+            return both if total == 2 else f"{every} {'of ' * (every == 'any')}{total} {self._noun}s"
+        return arenas[0] if len(arenas) == 1 else f"{len(arenas)} of {total} {self._noun}s"
+
+    def _wins(self) -> list[str]:
+        beaten: dict[tuple[str, str], list[str]] = {}
+        for duel in self._single:
+            if duel.decided:
+                beaten.setdefault((duel.ahead, str(duel.arena)), []).append(duel.behind)
+        # Each name's sweeps: the arenas where it beats every other.
+        sweeps = {
+            name: [
+                arena
+                for arena in self._panel.arenas
+                if len(beaten.get((name, arena), ())) == len(self._rivals)
+            ]
+            for name in (self._leader, *self._rivals)
+        }
+        clauses = [
+            f"{spoken(name)} beats {self._others(name)} on {self._where(arenas)}"
+            for name, arenas in sorted(sweeps.items(), key=lambda item: -len(item[1]))
+            if arenas
+        ]
+        if clauses or not beaten:
+            return clauses[:3]
+        # Nobody sweeps a task, so the best that can be said is the widest single result.
+        winner = max(beaten, key=lambda key: (key[0] == self._leader, len(beaten[key])))
+        losers = beaten[winner]
+        arenas = [arena for arena in self._panel.arenas if {*losers} <= {*beaten.get((winner[0], arena), ())}]
+        return [f"{spoken(winner[0])} beats {listed(map(spoken, losers))} on {self._where(arenas)}"]
+
+    def _others(self, name: str) -> str:
+        others = [spoken(other) for other in self._panel.names if other != name]
+        return listed(others) if len(others) <= 3 else f"all {len(others)} others"
+
+    def _overall_win(self) -> list[str]:
+        beaten = [spoken(duel.behind) for duel in self._overall if duel.ahead == self._leader]
+        tasks = counted(len(self._panel.arenas), self._noun)
+        return (
+            [f"{spoken(self._leader)} beats {listed(beaten)} over {tasks} taken together"] if beaten else []
+        )
+
+    def _doubts(self) -> list[str]:
+        # Where another name sweeps a task, the leader's place among the rest is beside the point.
+        swept = Counter((duel.ahead, duel.arena) for duel in self._single if duel.decided)
+        settled = {arena for (_, arena), wins in swept.items() if wins == len(self._rivals)}
+        open_duels = [duel for duel in self._open if duel.arena not in settled]
+        tested = {duel.arena for duel in self._single}
+        clauses = []
+        if open_duels:
+            arenas = list(dict.fromkeys(str(duel.arena) for duel in open_duels))
+            rivals = {duel.behind if duel.ahead == self._leader else duel.ahead for duel in open_duels}
+            whom = f"{spoken(self._leader)} from {listed(map(spoken, sorted(rivals)))}"
+            where = f"on {listed(arenas) if len(arenas) <= 2 else counted(len(arenas), self._noun)}, "
+            if len(self._panel.arenas) == 1:
+                where = ""
+            elif len(arenas) == len(self._panel.arenas):
+                where = f"{self._noun} by {self._noun}, "
+            tell = "cannot tell them apart" if len(self._rivals) == 1 else f"cannot always tell {whom}"
+            clauses.append(
+                f"{where}{_seeds(open_duels)} {tell if len(arenas) > 1 else tell.replace('always ', '')}"
+            )
+        if untested := [arena for arena in self._panel.arenas if arena not in tested]:
+            clauses.append(f"on {listed(untested)}, one seed cannot say")
+        return clauses
+
+    def _advice(self) -> str:
+        if not self._open:
+            return ""
+        within_reach = [duel for duel in self._open if duel.more_seeds is not None]
+        if not within_reach:
+            if flattered := [spoken(duel.ahead) for duel in self._open if duel.by_survivors]:
+                return f"{flattered[0]} is ahead only among the runs that did not diverge."
+            if not any(duel.margin for duel in self._open):
+                return "The open scores are equal, so more seeds are unlikely to part them."
+            return f"The open gaps are too small to settle with {MOST_SEEDS} seeds each."
+        nearest = min(within_reach, key=lambda duel: duel.more_seeds or 0)
+        pair = (
+            "" if len(self._rivals) == 1 else f"{spoken(nearest.ahead)} against {spoken(nearest.behind)} on "
+        )
+        more = counted(nearest.more_seeds or 0, "more seed")
+        return f"About {more} each would settle {pair}{nearest.arena}, if the gap and the spread hold."
+
+
+def _seeds(duels: Sequence[Duel]) -> str:
+    fewest, most = min(duel.seeds for duel in duels), max(duel.seeds for duel in duels)
+    return counted(fewest, "seed", in_words=True) if fewest == most else f"{fewest} to {most} seeds"

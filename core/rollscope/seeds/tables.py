@@ -1,0 +1,179 @@
+"""A comparison as rows, for the page, the terminal and exports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rollscope.files import short_path
+from rollscope.formats.logs.names import spoken
+from rollscope.formats.logs.run import RunLog
+from rollscope.seeds.analysis.analysis import Analysis
+from rollscope.seeds.analysis.contest import Duel
+from rollscope.seeds.analysis.placement import varying_keys
+from rollscope.seeds.evaluation import Evaluation
+from rollscope.seeds.options import EVALUATION_RUNS
+from rollscope.stats.intervals import Estimate
+from rollscope.wording import number_text
+
+Row = dict[str, Any]
+
+
+def run_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) -> list[Row]:
+    rows = []
+    for run in analysis.runs:
+        log, fresh = run.log, analysis.options.metric == EVALUATION_RUNS
+        row: Row = {
+            "algorithm": log.algorithm,
+            "task": log.task,
+            "seed": log.seed,
+            "score": run.score,
+            "name": run.name,
+            "metric": EVALUATION_RUNS if fresh else run.metric,
+            "status": run.status,
+            "left_out": run.left_out,
+            "guessed": sorted(log.guessed),
+            "corrected": sorted(log.corrected),
+            "format": log.format,
+            "skipped": log.skipped,
+            "notes": list(log.notes),
+            "path": log.path,
+        }
+        if fresh:
+            found = evaluations.get(log.id)
+            chosen = found and found.chosen_on and found.chosen_on.mean
+            row["checkpoint"] = found and found.reported.policy
+            row["rollout"] = found and found.reported.id
+            row["score_when_chosen"] = chosen and chosen.value
+        rows.append(row)
+    return rows
+
+
+def estimate_fields(found: Estimate) -> Row:
+    return {"estimate": found.value, "low": found.low, "high": found.high, "n": found.n}
+
+
+def cell_rows(analysis: Analysis) -> list[Row]:
+    return [
+        {"name": cell.name, "task": cell.arena, **estimate_fields(cell.estimate)}
+        for cell in analysis.cells.values()
+    ]
+
+
+def group_rows(analysis: Analysis) -> list[Row]:
+    """Aggregates over one set of tasks. Where there is no such set, each algorithm on each of its tasks."""
+    aggregates = analysis.aggregate(analysis.options.statistic)
+    if aggregates and not analysis.is_self_scaled:
+        tasks = analysis.aggregated_arenas
+        return [
+            {"name": name, **estimate_fields(found), "tasks": tasks} for name, found in aggregates.items()
+        ]
+    return [
+        {"name": f"{cell.name} on {cell.arena}", **estimate_fields(cell.estimate), "tasks": [cell.arena]}
+        for cell in analysis.cells.values()
+    ]
+
+
+def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[list[str], list[list[str]]]:
+    """The table that papers print: a row for each task, a column for each algorithm."""
+    names = list(dict.fromkeys(name for name, _ in analysis.cells))
+    arenas = [arena for arena in analysis.arenas if any((name, arena) in analysis.cells for name in names)]
+    if shared_only:
+        names, arenas = list(analysis.panel.names), list(analysis.panel.arenas)
+    rows = [
+        [
+            arena,
+            *(
+                _estimate_text(cell.estimate) if (cell := analysis.cells.get((name, arena))) else ""
+                for name in names
+            ),
+        ]
+        for arena in arenas
+    ]
+    aggregates, options = analysis.aggregate(analysis.options.statistic), analysis.options
+    if len(analysis.aggregated_arenas) > 1 and not analysis.is_self_scaled:
+        scale = "" if options.normalise == "none" else f", {options.normalise} scale"
+        label = f"Over {len(analysis.aggregated_arenas)} shared{scale}"
+        rows.append(
+            [label, *(_estimate_text(aggregates[name]) if name in aggregates else "" for name in names)]
+        )
+    return [options.keys[1], *map(spoken, names)], rows
+
+
+def unshared_table(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
+    """What `summary_table` leaves out under `shared_only`, as a list, since a grid would be mostly empty."""
+    panel = analysis.panel
+    rows = [
+        [arena, spoken(name), _estimate_text(cell.estimate)]
+        for (name, arena), cell in analysis.cells.items()
+        if name not in panel.names or arena not in panel.arenas
+    ]
+    return [*reversed(analysis.options.keys), "score, outside the verdict"], sorted(rows)
+
+
+def _estimate_text(found: Estimate) -> str:
+    interval = "" if found.low is None else f"{number_text(found.low)} to {number_text(found.high)}, "
+    return f"{number_text(found.value)} ({interval}n={found.n})"
+
+
+def duel_rows(analysis: Analysis) -> list[Row]:
+    def outcome(duel: Duel) -> str:
+        if duel.by_survivors:
+            return f"open: more runs of {spoken(duel.ahead)} diverged"
+        if duel.decided or duel.arena is None:
+            return "settled" if duel.decided else "open"
+        return (
+            "open: too close" if duel.more_seeds is None else f"open: about {duel.more_seeds} more seeds each"
+        )
+
+    return [
+        {
+            "On": duel.arena or "all shared tasks",
+            "Ahead": spoken(duel.ahead),
+            "Behind": spoken(duel.behind),
+            "By": number_text(duel.margin) if duel.arena else f"{duel.margin:.0%} of pairs of runs",
+            "p": f"{duel.p_value:.2g}",
+            "Outcome": outcome(duel),
+        }
+        # The verdict's own tests come first.
+        for duel in sorted(analysis.duels, key=lambda duel: duel.arena not in (None, *analysis.panel.arenas))
+    ]
+
+
+def hyperparameter_rows(analysis: Analysis) -> list[Row]:
+    """A row for each setting that is not the same in every run, and a column for each algorithm and task."""
+    runs = [run for run in analysis.runs if run.log.config and run.arena in analysis.contested_arenas]
+    runs.sort(key=lambda run: analysis.arenas.index(run.arena))
+    configs: dict[str, list[Mapping[str, Any]]] = {}
+    for run in runs:
+        configs.setdefault(f"{spoken(run.name)} · {run.arena}", []).append(run.log.config)
+    return [
+        {
+            "Setting": key,
+            **{
+                name: " | ".join(dict.fromkeys(str(each.get(key, "")) for each in own))
+                for name, own in configs.items()
+            },
+        }
+        for key in varying_keys([run.log for run in runs])
+    ]
+
+
+def setting_rows(log: RunLog) -> list[Row]:
+    return [{"Setting": key, "Value": str(value)} for key, value in log.config.items()]
+
+
+def selection_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) -> list[Row]:
+    """Each best checkpoint's score on the episodes that chose it, beside its score on others."""
+    return [
+        {
+            "Run": short_path(run.log.path),
+            "Best of": found.candidates,
+            "Step": found.reported.record.step,
+            "When chosen": found.chosen_on.mean.value,
+            "On new episodes": found.reported.mean.value,
+        }
+        for run in analysis.runs
+        if (found := evaluations.get(run.log.id))
+        and found.chosen_on
+        and found.chosen_on.mean
+        and found.reported.mean
+    ]

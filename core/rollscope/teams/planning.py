@@ -1,0 +1,155 @@
+"""From folders and model files to the teams that are to play: one model for each run, named by task."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from rollscope.envs.teams.names import TASK_IDS, own_task
+from rollscope.errors import UsageError
+from rollscope.files import PathLike, short_path
+from rollscope.formats.items import Item
+from rollscope.formats.names import item_name, printable, run_name
+from rollscope.formats.teams.layout import parse_model_name
+from rollscope.formats.teams.recognition import TEAM
+from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.rollouts.sources import RolloutPlanner
+from rollscope.specs import EnvSpec, PolicySpec
+from rollscope.teams.lineups import BASELINE_NAMES, Lineup
+from rollscope.workspace.folders import nothing_found, scan, source_path
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.planning import plan_weightless
+from rollscope.workspace.rollout_records import RolloutRecord
+
+_PREFERRED_ROLES = ("step", "best_explore", "final", "best")
+_UNKNOWN_TASK = "an unknown task"
+Key = TypeVar("Key")
+
+
+class Planned(NamedTuple):
+    lineup: Lineup
+    record: RolloutRecord
+
+
+def best_of_each_run(items: Iterable[Item]) -> list[Item]:
+    """The model that scored best without noise, or else the last one saved."""
+
+    def merit(item: Item) -> tuple[bool, int, int]:
+        role = item.details.get("role")
+        return (
+            item.problem is None,
+            _PREFERRED_ROLES.index(role) if role in _PREFERRED_ROLES else -1,
+            item.step or 0,
+        )
+
+    runs: dict[str, list[Item]] = {}
+    for item in items:
+        if item.format == TEAM:
+            runs.setdefault(source_of(item), []).append(item)
+    return [max(models, key=merit) for models in runs.values()]
+
+
+def source_of(item: Item) -> str:
+    """Its run's folder. Files that someone has renamed and gathered in one folder each stand alone."""
+    return item.run if item.run and parse_model_name(Path(item.path).name) else item.path
+
+
+def task_of(item: Item) -> str:
+    return str(item.details.get("task") or _UNKNOWN_TASK)
+
+
+def plan_teams(paths: Sequence[PathLike], task: str | None, options: RolloutOptions) -> list[Planned]:
+    """A team that cannot be run has a record with an error, and the others go on."""
+    items = _team_items(paths, task)
+    planner = RolloutPlanner(Overrides(), options)
+    records = planner.plan(items)
+    if all(record.spec is None for record in records):
+        raise UsageError("\n".join(dict.fromkeys(str(record.error) for record in records)))
+    tasks = _task_labels(items, records)
+    planned = []
+    for label in sorted(set(tasks), key=lambda label: (-tasks.count(label), _task_order(label))):
+        places = [place for place, own in enumerate(tasks) if own == label]
+        for place, (group, name) in zip(places, team_names([items[place] for place in places]), strict=True):
+            record = records[place]
+            lineup = Lineup(
+                name=name,
+                group=group,
+                task=label,
+                path=short_path(items[place].path),
+                rollouts={record.id: name},
+                notes=record.notes,
+            )
+            planned.append(Planned(lineup, record))
+    return planned
+
+
+def plan_baselines(task: str, env: EnvSpec, options: RolloutOptions) -> list[Planned]:
+    workers = open_workspace().runner.quick
+    records = [
+        workers.submit(plan_weightless, kind, PolicySpec(kind=kind), env, (), options)
+        for kind in BASELINE_NAMES
+    ]
+    return [
+        Planned(
+            Lineup(name=name, group=kind, task=task, rollouts={record.result().id: f"{name} team"}),
+            record.result(),
+        )
+        for (kind, name), record in zip(BASELINE_NAMES.items(), records, strict=True)
+    ]
+
+
+def team_names(items: Sequence[Item]) -> list[tuple[str, str]]:
+    """The group and the name of each of one task's teams. Only the seeds of one experiment share a group."""
+    experiments = [(item.algorithm or "Team", str(Path(item.run or item.path).parent)) for item in items]
+    variants = Counter(algorithm for algorithm, _ in set(experiments))
+    seeds = Counter((experiment, item.seed) for experiment, item in zip(experiments, items, strict=True))
+    groups = _told_apart(
+        {key: key[0] if variants[key[0]] == 1 else f"{key[0]} ({run_name(key[1])})" for key in experiments}
+    )
+    alone = _told_apart({item.path: item_name(item) for item in items})
+    return [
+        (groups[experiment], f"{groups[experiment]} seed {item.seed}")
+        if item.seed is not None and seeds[experiment, item.seed] == 1
+        else (alone[item.path], alone[item.path])
+        for experiment, item in zip(experiments, items, strict=True)
+    ]
+
+
+def _told_apart(names: dict[Key, str]) -> dict[Key, str]:
+    seen: Counter[str] = Counter()
+    unique = {}
+    for key, name in names.items():
+        seen[name] += 1
+        unique[key] = printable(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return unique
+
+
+def _team_items(paths: Sequence[PathLike], task: str | None) -> list[Item]:
+    if not paths:
+        raise UsageError("No team was given. Name model files, or folders of runs. Try 'demo'.")
+    found: dict[str, Item] = {}
+    for path in map(source_path, paths):
+        if not (teams := best_of_each_run(scan(path))):
+            raise nothing_found(path, "teams")
+        found |= {item.path: item for item in teams}
+    chosen = [item for item in found.values() if task is None or task_of(item) == (own_task(task) or task)]
+    if not chosen:
+        tasks = ", ".join(dict.fromkeys(map(task_of, found.values())))
+        raise UsageError(f"None of these teams was trained on {task}. Choose from: {tasks}.")
+    return chosen
+
+
+def _task_labels(items: Sequence[Item], records: Sequence[RolloutRecord]) -> list[str]:
+    """Returns under different options cannot be compared, so each set of options is a task of its own."""
+    options = [
+        record.spec and ", ".join(f"{key}={value}" for key, value in sorted(record.spec.env.kwargs.items()))
+        for record in records
+    ]
+    pairs = list(zip(map(task_of, items), options, strict=True))
+    variants = Counter(task for task, own in set(pairs) if own is not None)
+    return [f"{task} ({own})" if own and variants[task] > 1 else task for task, own in pairs]
+
+
+def _task_order(label: str) -> tuple[int, str]:
+    known, task = list(TASK_IDS), label.partition(" (")[0]
+    return known.index(task) if task in known else len(known), label

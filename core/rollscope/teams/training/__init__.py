@@ -1,0 +1,1 @@
+"""MADDPG and its variants."""

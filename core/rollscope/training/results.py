@@ -1,0 +1,282 @@
+"""How training stands: each run's state and curves, read from the workspace and the run's folder."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Literal
+
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.learning.run_record import Curves, read_curves, read_log, read_record
+from rollscope.stats.intervals import interval_text, mean_interval
+from rollscope.stats.paired import find_lead
+from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
+from rollscope.training.charts import SeedCurve, metric_title, seed_curves
+from rollscope.training.request import TrainingRequest
+from rollscope.training.runs import STARTING
+from rollscope.views.display import Displayed
+from rollscope.wording import counted, duration_text, number_text
+from rollscope.workspace.job_store import JobRecord
+from rollscope.workspace.jobs import JobKind, no_results
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
+
+RUN_JOB = JobKind("training", no_results)
+"""One run of a launch."""
+RunState = Literal["queued", "starting", "training", "finished", "crashed", "cancelled", "interrupted"]
+_ENDINGS: Mapping[str, RunState] = {
+    "done": "finished",
+    "failed": "crashed",
+    "cancelled": "cancelled",
+    "interrupted": "interrupted",
+}
+_REMEMBERED_JOBS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRun:
+    """One seed at one point of the grid. It is a path too, so `roll_out` and `load_imitator` take it."""
+
+    path: Path
+    seed: int
+    values: Mapping[str, Any]
+    """Its point of the grid."""
+    state: RunState
+    error: str | None
+    done: int
+    total: int
+    seconds_left: float | None
+    _job: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "starting", "training")
+
+    @property
+    def can_resume(self) -> bool:
+        return not self.is_active and self.state != "finished"
+
+    def curves(self) -> Curves:
+        """For each metric, its (step, value) points so far."""
+        return read_curves(self.path)
+
+    def log(self) -> str:
+        """The end of what it has printed."""
+        return read_log(self.path)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Training(Displayed):
+    """The runs of one launch, in a sequence. It is a path too, so `compare` and `roll_out` take it."""
+
+    id: str
+    path: Path
+    _runs: Sequence[TrainingRun]
+    _request: TrainingRequest
+    _started: float
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __iter__(self) -> Iterator[TrainingRun]:
+        return iter(self._runs)
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __getitem__(self, index: int) -> TrainingRun:
+        return self._runs[index]
+
+    @property
+    def title(self) -> str:
+        return self._request.title
+
+    @property
+    def is_active(self) -> bool:
+        return any(run.is_active for run in self)
+
+    @property
+    def command(self) -> list[str]:
+        """The words of the command that trains the same runs."""
+        return self._request.command()
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those with a curve, the one that scores a run first."""
+        found = dict.fromkeys(name for curves in self._curves for name in curves)
+        return sorted(found, key=lambda name: (name != self._request.method.score, "return" not in name))
+
+    def headline(self) -> str:
+        states = Counter(run.state for run in self)
+        if self.is_active:
+            return f"{self.title}: {self._progress_text(states)}."
+        endings = [f"{count} {state}" for state, count in states.items() if state != "finished"]
+        if not states["finished"] or not self.metrics:
+            told = [f"{counted(count, 'run')} {state}" for state, count in states.items()]
+            return f"{self.title}: {', '.join(told)}."
+        return f"{self.title} {self._score_text()}" + f"; {', '.join(endings)}" * bool(endings) + "."
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each run, with the last value of each metric."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                **run.values,
+                "seed": run.seed,
+                "state": run.state,
+                **{name: points[-1][1] for name, points in curves.items()},
+                "path": str(run.path),
+                "error": run.error,
+            }
+            for run, curves in zip(self, self._curves, strict=True)
+        )
+
+    def plot(self, metric: str | None = None) -> "Figure":
+        """Each run's curve, in one colour for each point of the grid."""
+        metric = metric or next(iter(self.metrics), self._request.method.score)
+        if self.metrics and metric not in self.metrics:
+            raise UsageError(f"These runs have no metric '{metric}'. Choose from {', '.join(self.metrics)}.")
+        lines = [
+            SeedCurve(group=values_text(run.values), seed=run.seed, points=curves.get(metric, ()))
+            for run, curves in zip(self, self._curves, strict=True)
+        ]
+        longest = max((run.total for run in self if run.state != "finished"), default=0)
+        unit = "Gradient steps" if self._request.method_name == "bc" else "Env steps"
+        return seed_curves(lines, x=unit, y=metric_title(metric), until=longest)
+
+    def _last_values(self, metric: str | None) -> list[float | None]:
+        return [curves[metric][-1][1] if metric and metric in curves else None for curves in self._curves]
+
+    def _shown_notes(self) -> list[str]:
+        return [f"Seed {run.seed}: {run.error}" for run in self if run.error]
+
+    @cached_property
+    def _curves(self) -> list[Curves]:
+        return [run.curves() for run in self]
+
+    def _progress_text(self, states: Counter[RunState]) -> str:
+        running = [run for run in self if run.state == "training"]
+        if not running:
+            return "starting" if states["starting"] else "queued"
+        counts = [f"{states[state]} {state}" for state in ("finished", "queued", "crashed") if states[state]]
+        text = ", ".join([f"{counted(len(running) + states['starting'], 'run')} training", *counts])
+        timed = [(run, run.seconds_left) for run in running if run.seconds_left and run.done < run.total]
+        if not timed:
+            return text
+        # Each queued run is taken to last as long as those in training will have.
+        whole = fmean(left * run.total / (run.total - run.done) for run, left in timed)
+        free_at = [left for _, left in timed] + [whole] * states["starting"]
+        for _ in range(states["queued"]):
+            free_at[free_at.index(min(free_at))] += whole
+        return f"{text}, about {duration_text(max(free_at))} left"
+
+    def _score_text(self) -> str:
+        metric, finals = self.metrics[0], dict[str, dict[int, float]]()
+        for run, value in zip(self, self._last_values(metric), strict=True):
+            if run.state == "finished" and value is not None:
+                finals.setdefault(values_text(run.values), {})[run.seed] = value
+        if not finals:
+            return "has finished"
+        sign, way = (-1, "lowest") if metric.endswith("loss") else (1, "highest")
+        lead = find_lead(
+            {key: {seed: sign * one for seed, one in own.items()} for key, own in finals.items()}
+        )
+        estimate = mean_interval(list(finals[lead.top].values()), within=self._possible(metric))
+        name = metric_title(metric).lower()
+        article = "an" if name[0] in "aeiou" else "a"
+        score = f"{article} {name} of {number_text(estimate.value)} {interval_text(estimate, 'seed')}"
+        if lead.close:
+            others = lead.close[0] if len(lead.close) == 1 else f"{len(lead.close)} other settings"
+            return f"ended with no clear winner: {lead.top}, at {score}, cannot be told from {others}"
+        return f"ended {way} with {lead.top}, at {score}" if lead.gaps else f"ended at {score}"
+
+    def _possible(self, metric: str) -> Range:
+        if "success" in metric:
+            return RATE
+        request = self._request
+        changed = [name for name in (*request.settings, *request.grid) if name.startswith(("env_", "reward"))]
+        if metric != request.method.score or changed or "env" in request.grid:
+            return UNBOUNDED
+        return return_range(str(request.settings.get("env")))
+
+
+def values_text(values: Mapping[str, Any]) -> str:
+    """
+    >>> values_text({"learning_rate": 0.001, "hyperparameters.n_steps": 64})
+    'learning rate 0.001, n steps 64'
+    """
+    return ", ".join(f"{axis_name(name)} {value}" for name, value in values.items())
+
+
+def axis_name(name: str) -> str:
+    return name.rpartition(".")[2].replace("_", " ")
+
+
+def training_jobs() -> list[JobRecord]:
+    return RUN_JOB.recent(_REMEMBERED_JOBS)
+
+
+def recent_trainings() -> list[Training]:
+    """The newest first."""
+    return [_training(training_id, jobs) for training_id, jobs in _launches().items()]
+
+
+def find_training(training_id: str) -> Training:
+    return _training(training_id, launch_jobs(training_id))
+
+
+def launch_jobs(training_id: str) -> list[JobRecord]:
+    if jobs := _launches().get(training_id):
+        return jobs
+    raise UsageError(
+        f"This workspace has no training '{training_id}'. Launch it again; finished runs are kept."
+    )
+
+
+def _launches() -> dict[str, list[JobRecord]]:
+    launches: dict[str, dict[str, JobRecord]] = {}
+    for job in training_jobs():
+        # A run that was resumed has several jobs, and the newest speaks for it.
+        launches.setdefault(job.request["training"], {}).setdefault(job.request["path"], job)
+    return {training_id: list(jobs.values()) for training_id, jobs in launches.items()}
+
+
+def _training(training_id: str, jobs: Sequence[JobRecord]) -> Training:
+    about = jobs[0].request
+    ordered = sorted(jobs, key=lambda job: (job.request["variant"], job.request["seed"]))
+    request = TrainingRequest(**about["request"])
+    with suppress(RollscopeError):
+        if record := read_record(Path(ordered[0].request["path"])):
+            request = request.as_recorded(record.settings)
+    return Training(
+        id=training_id,
+        path=Path(about["out"]),
+        _runs=tuple(map(_run, ordered)),
+        _request=request,
+        _started=jobs[0].created,
+    )
+
+
+def _run(job: JobRecord) -> TrainingRun:
+    is_starting = (job.done, job.total) == STARTING
+    active: RunState = "starting" if is_starting else "training" if job.total else "queued"
+    return TrainingRun(
+        path=Path(job.request["path"]),
+        seed=job.request["seed"],
+        values=job.request["values"],
+        state=_ENDINGS.get(job.state, active),
+        error=job.error,
+        done=job.done,
+        total=0 if is_starting else job.total,
+        seconds_left=job.seconds_left if job.state == "running" else None,
+        _job=job.id,
+    )

@@ -1,0 +1,1 @@
+"""What the features' views share: the `View`, chart style, tables and the player."""

@@ -1,0 +1,1 @@
+"""Warm worker processes, watched for hangs and leaks."""

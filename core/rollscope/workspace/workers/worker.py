@@ -1,0 +1,189 @@
+"""One worker process, as its parent sees it: started, called, watched and ended."""
+
+import os
+import pickle
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe, resource_tracker
+from multiprocessing.reduction import ForkingPickler
+from multiprocessing.sharedctypes import RawArray
+from multiprocessing.util import Finalize
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+from rollscope.engine import heartbeat as pulse
+from rollscope.errors import EpisodeError, WorkspaceError
+from rollscope.workspace.workers import process as worker_process
+from rollscope.workspace.workers.limits import GIGABYTE, Death, Limits, WorkerDiedError
+
+_LOOK_SECONDS = 0.1
+_EXIT_SECONDS = 5
+_PULSE_CELLS = 16
+"""More than a pulse needs, so that two workers never write to one cache line."""
+_LOADING_ALLOWANCE = 5
+"""Importing a simulator and loading a policy may take this many times a step's limit."""
+_NEARLY_FULL_PERCENT = 95
+_MOST_GROWTH = 4 * GIGABYTE
+
+
+class Apart(NamedTuple):
+    """Asks for a process that has done nothing else. A series of calls may hand one on by name."""
+
+    takes: str | None = None
+    """The name that it was left under. If it is gone, a new process stands in."""
+    leaves: str | None = None
+    """None ends it after this call."""
+
+
+class Call(NamedTuple):
+    modules: Mapping[str, str]
+    """The user's, imported first, with the hashes of their sources."""
+    search_path: Sequence[str]
+    work: bytes
+    """A pickled function of no arguments."""
+    limits: Limits
+    apart: Apart | None = None
+
+
+class Worker:
+    """A loky process, which does not import `__main__` again: a user's script needs no guard, and a page is
+    never re-run. loky's executor is not used, because its semaphores outlive a server that is terminated."""
+
+    def __init__(self, niceness: int, sources: Path | None) -> None:
+        from loky.backend.process import LokyProcess
+
+        try:
+            self._pulse = RawArray("q", _PULSE_CELLS)
+            self._pipe, their_pipe = Pipe()
+            their_lifeline, self._lifeline = Pipe(duplex=False)
+            with their_pipe, their_lifeline:
+                arguments = (their_pipe, their_lifeline, _Shared(self._pulse), os.getpid(), niceness, sources)
+                self._process = LokyProcess(
+                    target=worker_process.serve, args=arguments, env=worker_process.ENVIRONMENT
+                )
+                _shield_from_ctrl_c()
+                self._process.start()
+            self._usage = psutil.Process(self._process.pid)
+        except (OSError, psutil.Error) as error:
+            raise WorkspaceError(
+                f"A worker process cannot be started ({error}). Check the free memory and disk space."
+            ) from error
+        self._first_size: int | None = None
+        self._modules: dict[str, str] = {}
+        # It runs once, and at the latest on our way out, when Python would otherwise wait for the worker.
+        self._kill = Finalize(self, _kill_tree, args=(self._usage,), exitpriority=0)
+
+    def call(self, call: Call) -> Any:
+        self._modules |= call.modules
+        try:
+            self._pipe.send((list(call.modules), call.search_path, call.work))
+            self._wait(call.limits)
+            content, message = self._pipe.recv()
+        except (EOFError, OSError):
+            code = self._exit_code()
+            raise WorkerDiedError(Death.of_exit(code, pulse.read_from(self._pulse).seed)) from None
+        self._retire_if_bloated(call.limits)
+        if message is None:
+            return pickle.loads(content)
+        error: BaseException = EpisodeError(message)
+        with suppress(TypeError):  # An error class with arguments of its own.
+            error = pickle.loads(content)
+        raise error
+
+    def is_outdated(self, call: Call) -> bool:
+        """Whether it has imported other code of the user's than this call's. Python imports a module once."""
+        return not self._modules.items() <= call.modules.items()
+
+    def is_alive(self) -> bool:
+        return self._kill.still_active() and self._process.exitcode is None
+
+    def kill(self) -> None:
+        """From any thread."""
+        self._kill()
+
+    def close(self) -> None:
+        """From the thread that calls it, or when none does."""
+        self.kill()
+        self._process.join(_EXIT_SECONDS)
+        self._pipe.close()
+        self._lifeline.close()
+
+    def _wait(self, limits: Limits) -> None:
+        # Looks are counted, not timed, so that a laptop's sleep is not taken for a hang.
+        last, silent_looks, smallest = None, 0, None
+        while not self._pipe.poll(_LOOK_SECONDS):
+            if self._process.exitcode is not None:
+                raise EOFError  # A child of its own is holding the pipe open.
+            now = pulse.read_from(self._pulse)
+            last, silent_looks = now, silent_looks + 1 if now == last else 0
+            if not now.watched:
+                continue
+            allowed = limits.step_seconds * (1 if now.beats else _LOADING_ALLOWANCE)
+            size = self._size()
+            smallest = min(size, smallest or size)
+            if silent_looks * _LOOK_SECONDS > allowed:
+                death = Death.of_hang(allowed, now.seed)
+            elif size > limits.memory_bytes or (size - smallest > GIGABYTE and _machine_is_nearly_full()):
+                death = Death.of_memory(size, now.seed)
+            else:
+                continue
+            self.kill()
+            raise WorkerDiedError(death)
+
+    def _exit_code(self) -> int:
+        # Its pipe closes a moment before it has one.
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while (code := self._process.exitcode) is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.kill()
+        return 1 if code is None else int(code)
+
+    def _retire_if_bloated(self, limits: Limits) -> None:
+        """A slow leak is cured between calls, where it costs no episode."""
+        size = self._size()
+        self._first_size = self._first_size or size
+        if size - self._first_size > min(_MOST_GROWTH, limits.memory_bytes / 4):
+            self.kill()
+
+    def _size(self) -> int:
+        try:
+            return int(self._usage.memory_info().rss)
+        except psutil.Error:
+            return 0
+
+
+class _Shared:
+    """Only multiprocessing's own pickler knows how to pass shared memory to a new process."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (bytes(ForkingPickler.dumps(self._array)),)
+
+
+def _machine_is_nearly_full() -> bool:
+    return bool(psutil.virtual_memory().percent > _NEARLY_FULL_PERCENT)
+
+
+def _kill_tree(process: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        for doomed in (*process.children(recursive=True), process):
+            with suppress(psutil.Error):
+                doomed.kill()
+    # The children of a worker that has crashed are found only by their group. Its id may be another's by now.
+    if hasattr(os, "killpg") and (process.is_running() or not psutil.pid_exists(process.pid)):
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _shield_from_ctrl_c() -> None:
+    """A process inherits its starting thread's blocked signals, so it is quiet even while importing."""
+    if hasattr(signal, "pthread_sigmask"):
+        # Starting the tracker unblocks signals again, so it goes first.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

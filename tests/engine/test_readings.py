@@ -1,0 +1,113 @@
+"""Bare weights get their trainer's own actions and the published score, or a question."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import rollscope
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.errors import UsageError
+from rollscope.formats.plan import QuestionError
+from rollscope.formats.scan import scan_paths
+from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.workspace.planning import plan_checkpoint
+from tests.formats.checkpoints.agents import act
+
+TRAINERS = Path(__file__).parents[1] / "formats" / "checkpoints" / "trainers"
+# Tianshou records no reading, and these tiny networks are too little trained for a trial to tell.
+TOLD = {
+    "tianshou_ddpg": "relu,tanh,bounds",
+    "tianshou_sac": "relu,tanh,bounds,before",
+    "tianshou_dqn": "relu",
+}
+TOLD |= {"tianshou_ppo": "relu,linear,bounds"}
+NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq", "d3rlpy_twin_dqn", "d3rlpy_qr", "tianshou_dueling")
+
+
+def planned(path, root, **overrides):
+    items = [one for one in scan_paths([path]) if one.kind == "checkpoint"]
+    item = next((one for one in items if not one.problem), items[0])
+    return plan_checkpoint(item, Overrides(**overrides), RolloutOptions(), root)
+
+
+def cases(*, runs):
+    found = sorted(TRAINERS.glob("*/*/actions.json"))
+    return [
+        pytest.param(one.parent, id=one.parent.name)
+        for one in found
+        if (one.parent.name in NOT_ONE_CHAIN) != runs
+    ]
+
+
+@pytest.mark.parametrize("folder", cases(runs=True))
+def test_actions_equal_the_trainers_own(folder, tmp_path):
+    expected = json.loads((folder / "actions.json").read_text())
+    spec = planned(folder, tmp_path, env=folder.parent.name, reading=TOLD.get(folder.name)).spec
+    actions = act(load_policy(spec), np.array(expected["observations"], np.float32)).actions
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+
+
+@pytest.mark.parametrize("folder", cases(runs=False))
+def test_a_policy_of_several_networks_is_refused(folder, tmp_path):
+    with pytest.raises(UsageError):
+        planned(folder, tmp_path, env=folder.parent.name)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "mean", "slack"),
+    [
+        ("tianshou/log/CartPole-v1/dqn", 294, 1),
+        ("tianshou/log/CartPole-v1/discrete_sac", 193, 1),
+        ("tianshou/log/CartPole-v1/pg", 9.4, 0.05),
+        ("tianshou/log/Pendulum-v1/ppo_con", -1541, 1),
+        ("tianshou/log/Pendulum-v1/sac", -170, 1),
+        ("ppo-pytorch/PPO_preTrained/CartPole-v1", 500, 0),
+        pytest.param("ppo-pytorch/PPO_preTrained/LunarLander-v2", 236, 30, marks=pytest.mark.slow),
+        pytest.param("td3-pytorch/preTrained/*/*_actor.pth", 266, 25, marks=pytest.mark.slow),
+    ],
+)
+def test_published_weights_score_as_a_plain_forward_pass(pattern, mean, slack, corpus):
+    [rollout] = rollscope.roll_out(*(corpus / "wild").glob(pattern))
+    assert rollout.mean.value == pytest.approx(mean, abs=slack)
+    assert sum("bare weights were read as" in note for note in rollout.notes) == 1
+
+
+def test_an_open_reading_is_asked_and_the_pick_is_remembered_until_auto(corpus, tmp_path, command):
+    run = shutil.copytree(corpus / "wild/tianshou/log/Pendulum-v1/td3", tmp_path / "Pendulum-v1")
+
+    def rolled(*flags):
+        code, document, _ = command("rollout", run, "--json", *flags)
+        return code, document["rollouts"][0]
+
+    code, asked = rolled()
+    offered = {one["arguments"]["reading"]: one["trial_score"] for one in asked["answers"]}
+    assert (code, asked["returns"]) == (1, []) and {"relu,tanh,twice", "relu,tanh,bounds"} <= offered.keys()
+    for flags in (("--reading", "relu,tanh,twice"), ()):
+        code, rollout = rolled(*flags)
+        assert (code, rollout["mean"]) == (0, pytest.approx(-631, abs=1))
+    assert rolled("--action-scale", "bounds")[1]["mean"] == pytest.approx(-601, abs=1)
+    assert rolled()[1]["mean"] == pytest.approx(-631, abs=1)
+    assert rolled("--reading", "auto")[0] == 1
+
+
+def test_a_run_is_asked_about_once_and_its_reading_is_told_once(corpus, tmp_path, command):
+    (run := tmp_path / "Pendulum-v1").mkdir()
+    for step in (100, 200):
+        shutil.copyfile(corpus / "wild/tianshou/log/Pendulum-v1/td3/policy.pth", run / f"policy_{step}.pth")
+    assert command("rollout", run)[1].count("--reading relu,tanh,twice") == 1
+    assert command("rollout", run, "--reading", "relu,tanh,twice")[1].count("relu layers") == 1
+
+
+def test_a_tensor_on_the_way_to_the_actions_is_never_ignored(tmp_path):
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2)).state_dict()
+    for extra in ({"input_gain": torch.ones(4)}, {"obs_mean": torch.ones(4)}, {"action_low": torch.ones(2)}):
+        torch.save({**layers, **extra}, path := tmp_path / "CartPole-v1.pt")
+        with pytest.raises(UsageError, match=next(iter(extra))) as refusal:
+            planned(path, tmp_path, reading="relu")
+        assert not isinstance(refusal.value, QuestionError)
