@@ -35,6 +35,14 @@ def shared_home(tmp_path_factory):
     close_workspaces()
 
 
+@pytest.fixture(scope="module")
+def no_imports():
+    """The modules that other tests imported would be in every cache key, and the demo's would not match."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rollscope.user_code._source_hashes", {})
+        yield
+
+
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """An empty workspace of this test's own. Its workers start cold."""

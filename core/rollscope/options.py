@@ -165,7 +165,7 @@ def _declared(kind: Any) -> Sequence[Option]:
         about = one.metadata["option"]
         flag = about.flag or f"--{one.name.replace('_', '-')}"
         found.append(replace(about, name=one.name, annotation=one.type, flag=flag))
-    return sorted(found, key=lambda one: not one.basic)
+    return sorted(found, key=lambda one: (not one.basic, one.kind is dict))
 
 
 def checked_arguments(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -312,8 +312,10 @@ def _strict(annotation: Any) -> Any:
     }
     if kind is Literal or kind in simple:
         return simple.get(kind, annotation)
+    if kind not in (Union, UnionType, *_COLLECTIONS):
+        return Any
     inner: Any = tuple(_strict(part) for part in parts if part is not ...)
-    if kind not in (Union, UnionType, *_COLLECTIONS) or not inner or Any in inner:
+    if not inner or Any in inner:
         return Any
     if kind in (Union, UnionType):
         return Union[inner]  # noqa: UP007

@@ -48,7 +48,7 @@ def test_an_unreadable_log_gives_exit_code_1_and_the_others_are_reported(command
         (["{}"], "There are no logs or tables of scores"),
         (["demo", "--metric", "retrun"], "No run logged 'retrun'"),
         (["demo", "--out", "{}/a.docx"], "End its name in"),
-        (["demo", "--metric", "evaluation_runs", "--episodes", "0"], "number of episodes"),
+        (["demo", "--metric", "evaluation_runs", "--episodes", "0"], "episodes is 0"),
     ],
 )
 def test_bad_input_gives_exit_code_2_and_a_message(command, tmp_path, arguments, message):

@@ -61,7 +61,7 @@ def test_airl_reports_live_curves_and_its_rewards_can_be_audited(command, tmp_pa
     [
         (["--demos", "nowhere.pkl"], "nowhere.pkl does not exist"),
         (["--demos", EXPERT, "--temperature", -1], "temperature is -1"),
-        (["--demos", EXPERT, "--epsilon", 2], "Epsilon is 2"),
+        (["--demos", EXPERT, "--epsilon", 2], "epsilon is 2"),
         (["--demos", EXPERT, "--seed", -1], "seed is -1"),
         (["--demos", EXPERT, "--env", "CartPole-v1"], "does not fit CartPole-v1"),
     ],

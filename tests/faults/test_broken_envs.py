@@ -53,7 +53,8 @@ def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monke
         request.getfixturevalue("little_memory")
     first = 20 * list(FAULTS).index(fault)
     job = ROLLOUT_JOB.launch(
-        [*planned("Broken-v0", 12, fault=fault), *planned("Dice-v0", 20, first, pause=0)], workers=1
+        [*planned("Broken-v0", 12, fault=fault), *planned("Dice-v0", 20, first, pause=0)],
+        ComputeOptions(workers=1),
     )
     broken, healthy = job.wait()
     assert f"seed {BAD_SEED} " in broken.error and FAULTS[fault].lower() in broken.error.lower()
@@ -73,7 +74,7 @@ def test_a_hang_in_the_probe_of_repeatability_is_caught_as_soon(monkeypatch):
 def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
     flag = tmp_path / "flag"
     [rollout] = ROLLOUT_JOB.launch(
-        planned("Broken-v0", 12, fault="segfault once", flag=str(flag)), workers=1
+        planned("Broken-v0", 12, fault="segfault once", flag=str(flag)), ComputeOptions(workers=1)
     ).wait()
     assert flag.exists()
     assert (rollout.error, rollout.returns) == (None, unbroken[:12])

@@ -108,7 +108,7 @@ def test_a_k_among_the_envs_options_is_used_in_place_of_the_low_levels():
     ("options", "error", "cause"),
     [
         ({"method": "high"}, UsageError, "needs a task"),
-        ({"method": "low", "steps": 0}, UsageError, "at least 1"),
+        ({"method": "low", "steps": 0}, UsageError, "steps is 0"),
         ({"method": "low", "hyperparameters": {"n_step": 8}}, UsageError, "n_step"),
         ({"method": "kl", "kl_stop": 0}, UsageError, "kl_stop is 0"),
         ({"method": "kl", "low": MAZE_HIGH}, MismatchError, "wrong way round"),

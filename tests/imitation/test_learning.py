@@ -423,7 +423,7 @@ def test_a_trial_says_whose_score_it_is_measured_against(played, goal):
     record = load_imitator("demo/imitation/airl/Pendulum-v1_0").record
     record = replace(record, teacher=replace(record.teacher, returns=[9, 11]))
     rollouts = {
-        role: SimpleNamespace(mean=mean_interval(returns) if returns else None, _summaries=returns)
+        role: SimpleNamespace(mean=mean_interval(returns) if returns else None, summaries=returns)
         for role, returns in {"learner": [4, 6], "random": [-1, 1], "demonstrator": played}.items()
     }
     assert Trial(record, rollouts).headline().endswith(f"from random to its {goal}.")

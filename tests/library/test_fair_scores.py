@@ -38,10 +38,10 @@ def test_only_a_fair_rollout_gives_a_score(model, monkeypatch):
     for unfair in ({"max_steps": 5}, {"epsilon": 0.5}, {"env_kwargs": {"g": 1}}):
         rollscope.roll_out(model, episodes=3, **unfair)
         assert listed(model) is None
-    (fair,) = rollscope.roll_out(model, episodes=2)
+    (fair,) = rollscope.roll_out(model, episodes=2, seed=700)
     rollscope.roll_out(model, episodes=1, seed=50)
     # As a cancel leaves it: of many episodes, the three that had finished.
-    rollscope.roll_out(model, episodes=1, seed=2)
+    rollscope.roll_out(model, episodes=1, seed=702)
     open_workspace().rollouts.save([replace(fair.record, episodes=40)])
     assert listed(model) == fair.mean.value
     monkeypatch.setattr("rollscope.specs.ENGINE_VERSION", "later")

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from rollscope import user_code
 from rollscope.files import DEMO_FOLDER, existing_path
 from rollscope.formats.scan import scan_paths
 from rollscope.rollout_options import Overrides, RolloutOptions
@@ -22,8 +21,7 @@ def test_a_stored_rollout_is_read_back_under_its_id(bundle):
     assert ids and [workspace.rollouts.get(one).id for one in ids] == ids
 
 
-def test_planning_the_demos_checkpoints_again_gives_their_keys(monkeypatch):
-    monkeypatch.setattr(user_code, "_source_hashes", {})
+def test_planning_the_demos_checkpoints_again_gives_their_keys(no_imports):
     adopt_demo(workspace := open_workspace())
     ids = json.loads((DEMO_FOLDER / "results/rollouts/bundle.json").read_text())["episodes"]
     stored = [one for one in map(workspace.rollouts.get, ids) if one.policy != "random"][::4]

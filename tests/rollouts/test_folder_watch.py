@@ -97,7 +97,7 @@ def test_the_command_ends_when_idle_and_reports_a_file_that_never_became_whole(r
         ("demo/nowhere", {}, "does not exist"),
         (RUN / "CartPole-v1.zip", {}, "not a folder"),
         (RUN, {"stop_after_idle": float("nan")}, "nan"),
-        (RUN, {"episodes": 0}, "number of episodes"),
+        (RUN, {"episodes": 0}, "episodes is 0"),
         (RUN, {"env": "CartPol-v1"}, "Did you mean CartPole-v1"),
     ],
 )

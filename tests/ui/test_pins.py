@@ -58,7 +58,7 @@ def names(views):
 
 
 @pytest.fixture(autouse=True, scope="module")
-def demo():
+def demo(no_imports):
     add_demo()
     rescan()
     with without_films():

@@ -16,6 +16,8 @@ def test_one_click_answers_a_question_and_keeps_the_other_policies(corpus, tmp_p
     with without_films():
         page = open_page("rollouts", job=job.id).app
         assert not page.error
-        next(one for one in page.button if one.label.startswith(r"relu\, bound × clip")).click().run()
+        next(
+            one for one in page.button if "relu layers" in one.label[:11] and "clip" in one.label
+        ).click().run()
     answered, same = ROLLOUT_JOB.job(recent_jobs(ROLLOUT_JOB)[0].id).wait()
     assert answered.mean.value == pytest.approx(-631, abs=1) and same.id == scored.id

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rollscope.rewards.api.fits import start_fit
     from rollscope.rewards.options import FitOptions
 
-    given = {field.name: getattr(arguments, field.name) for field in fields(FitOptions)}
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(FitOptions)}
     options = {name: value for name, value in given.items() if value is not None and name != "method"}
     job = start_fit(
         arguments.method,

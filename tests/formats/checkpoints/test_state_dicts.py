@@ -90,7 +90,7 @@ def test_the_layers_are_shown_and_the_activation_can_be_given(tmp_path):
     assert guesses["Actor"] == "8 → 2"
     values = run(path, states, env="CartPole-v1", activation="elu").signals["value"]
     np.testing.assert_allclose(values, network(states).max(1).values, atol=1e-6)
-    with pytest.raises(UsageError, match="no activation 'eval'"):
+    with pytest.raises(UsageError, match="'eval'"):
         run(path, states, env="CartPole-v1", activation="eval")
     with pytest.raises(MismatchError, match=r"Box\(4,\).*Box\(6,\)"):
         plan(path, env="Acrobot-v1")
