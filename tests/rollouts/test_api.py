@@ -44,7 +44,7 @@ def test_missing_statistics_give_no_score_until_raw_observations_are_asked_for(c
     [rollout] = rollscope.roll_out(run, statistics="none")
     assert rollout.proof.verdict == "differs"
     assert any("statistics were not found" in cause for cause in rollout.proof.causes)
-    [again] = rollscope.roll_out(rollout.policy, **rollout.proof._retries[0].arguments)
+    [again] = rollscope.roll_out(rollout.policy, **rollout.proof.retries[0].arguments)
     assert (rollout.actions, again.actions) == ("greedy", "sampled")
 
 
@@ -77,7 +77,7 @@ def test_a_replaced_checkpoint_is_not_served_from_the_cache(tmp_path):
 
 def test_calibration_uses_the_runs_discount_and_reward_scaling():
     [rollout] = rollscope.roll_out(NORMALISED)
-    found = rollout._critic
+    found = rollout.critic
     first, scale = rollout.episodes()[0], rollout.record.critic["reward_scale"]
     discounted = (0.9 ** np.arange(200) * first.rewards).sum()
     assert found.realised[0] == pytest.approx(scale * discounted, abs=1e-6)

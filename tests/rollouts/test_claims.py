@@ -77,7 +77,7 @@ def test_another_time_limit_is_not_blamed_on_exploration(tmp_path):
     proof = rollscope.roll_out(policy)[0].proof
     [cause] = proof.causes
     assert proof.verdict == "differs" and all(fact in cause for fact in ("50", "200", "time limit"))
-    [again] = rollscope.roll_out(policy, **proof._retries[0].arguments)
+    [again] = rollscope.roll_out(policy, **proof.retries[0].arguments)
     assert again.returns == short.returns and again.proof.verdict != "differs"
 
 

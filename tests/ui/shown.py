@@ -63,7 +63,7 @@ def open_page(name, **query):
 def _drawn_in(block, key):
     for child in block.children.values():
         if hasattr(child, "children"):
-            own = getattr(child.proto, "id", "").partition("-exhibit-")[2]
+            own = getattr(child.proto, "id", "").partition("-pinnable-")[2]
             yield from _drawn_in(child, own or key)
         elif kind := _kind(child):
             yield Drawn(kind, child, key)

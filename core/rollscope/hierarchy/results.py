@@ -169,7 +169,7 @@ class Sweep(Displayed):
     def _compares_methods(self) -> bool:
         return any(cell.label for cell in self.cells)
 
-    def _shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[str]:
         return [*filter(None, (cell.error for cell in self.cells)), *self.notes]
 
     def _cell(self, place: int) -> Cell:

@@ -1,4 +1,4 @@
-"""Pinboards: the exhibits that a user has kept, in the order they will be presented."""
+"""Pinboards: the views that a user has kept, in the order they will be presented."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,14 +28,14 @@ class Pinned:
     """The board's title."""
 
 
-def pin(exhibit: View) -> Pinned:
-    """Keep the exhibit on the current board. It returns at once; films are made in the background.
+def pin(view: View) -> Pinned:
+    """Keep the view on the current board. It returns at once; films are made in the background.
 
-    Pinning the same exhibit again adds nothing, but tries again any film that failed.
+    Pinning the same view again adds nothing, but tries again any film that failed.
     """
     store = editable_boards()
     board = current_board() or store.create(FIRST_TITLE, unless_any=True)
-    return Pinned(title=add_view(store, board.id, exhibit).title, board=board.title)
+    return Pinned(title=add_view(store, board.id, view).title, board=board.title)
 
 
 def boards() -> BoardStore:
@@ -69,14 +69,14 @@ def board_titled(title: str) -> Board:
     raise UsageError(" ".join([f"No board is titled {title!r}.", advice, *problems]))
 
 
-def add_view(store: BoardStore, board_id: str, exhibit: View) -> Pin:
+def add_view(store: BoardStore, board_id: str, view: View) -> Pin:
     workspace, board = open_workspace(), store.get(board_id)
     roots = [*map(Path, board.roots), *workspace.catalog.folders(), workspace.root]
-    added = store.add_pin(board_id, view_content(exhibit), roots)
+    added = store.add_pin(board_id, view_content(view), roots)
     folder = board.pin_folder(added.id)
     missing = {
         number: clip
-        for number, clip in enumerate(exhibit.clips[:MOST_CLIPS])
+        for number, clip in enumerate(view.clips[:MOST_CLIPS])
         if (stored := read_clip(folder, number)) is None or clip_errors(stored)
     }
     if missing and not filming([added]):

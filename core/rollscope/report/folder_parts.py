@@ -1,4 +1,4 @@
-"""What a folder supports, part by part. Each part evaluates what is missing, and gives the same exhibits
+"""What a folder supports, part by part. Each part evaluates what is missing, and gives the same views
 as the dashboard's pin buttons."""
 
 import os
@@ -174,9 +174,9 @@ class Survey:
             yield from _with_few_clips(hierarchy_views.overview(sweep), most)
 
     def _teams(self, progress: Progress) -> Iterator[View]:
-        exhibits = team_views.overview_of_folder(self.folder, **vars(self.how), progress=progress)
+        views = team_views.overview_of_folder(self.folder, **vars(self.how), progress=progress)
         # Each task's chart plays its best team already.
-        yield from _with_few_clips([one for one in exhibits if one.figure is not None], 1)
+        yield from _with_few_clips([one for one in views if one.figure is not None], 1)
 
 
 def _spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -214,11 +214,11 @@ def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
     return [Rollouts(tuple(unlike or others)).best()] if others else []
 
 
-def _with_note(exhibits: Iterator[View], note: str) -> Iterator[View]:
-    for exhibit in exhibits:
-        notes = [*filter(None, [note]), *exhibit.provenance.notes]
-        yield replace(exhibit, provenance=replace(exhibit.provenance, notes=notes))
+def _with_note(views: Iterator[View], note: str) -> Iterator[View]:
+    for view in views:
+        notes = [*filter(None, [note]), *view.provenance.notes]
+        yield replace(view, provenance=replace(view.provenance, notes=notes))
 
 
-def _with_few_clips(exhibits: Sequence[View], most: int) -> Iterator[View]:
-    return (replace(exhibit, clips=exhibit.clips[:most]) for exhibit in exhibits)
+def _with_few_clips(views: Sequence[View], most: int) -> Iterator[View]:
+    return (replace(view, clips=view.clips[:most]) for view in views)

@@ -27,24 +27,24 @@ FORMAT_VERSION = 1
 PIN_FILE = "pin.json"
 
 
-def view_content(exhibit: View) -> dict[str, Any]:
-    """The exhibit as plain JSON, without its films."""
+def view_content(view: View) -> dict[str, Any]:
+    """The view as plain JSON, without its films."""
     figure = None
-    if exhibit.figure is not None:
-        figure = exhibit.figure.to_dict()
+    if view.figure is not None:
+        figure = view.figure.to_dict()
         # The template is the theme of whichever program made the figure. Each export brings its own.
         figure["layout"].pop("template", None)
     content: dict[str, Any] = _plain(
         {
-            "title": exhibit.title,
-            "headline": exhibit.headline,
+            "title": view.title,
+            "headline": view.headline,
             "figure": figure,
-            "table": exhibit.table and {"columns": exhibit.table.columns, "rows": exhibit.table.rows},
+            "table": view.table and {"columns": view.table.columns, "rows": view.table.rows},
             "clips": [
                 {"label": clip.label, "point": clip.point, "seeks": clip.seeks}
-                for clip in exhibit.clips[:MOST_CLIPS]
+                for clip in view.clips[:MOST_CLIPS]
             ],
-            "provenance": asdict(exhibit.provenance),
+            "provenance": asdict(view.provenance),
         }
     )
     return content

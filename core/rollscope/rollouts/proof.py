@@ -44,7 +44,7 @@ class Proof:
     logged: Estimate | None = None
     causes: tuple[str, ...] = ()
     """For a score that differs: the likely causes that apply to this rollout."""
-    _retries: tuple[Retry, ...] = ()
+    retries: tuple[Retry, ...] = ()
 
 
 def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
@@ -82,7 +82,7 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
         evidence=scores,
         logged=logged,
         causes=causes,
-        _retries=tuple(_retries(record, limit)),
+        retries=tuple(_retries(record, limit)),
     )
 
 

@@ -164,7 +164,7 @@ def _judge(new: Rollout, reference: Rollout, tolerance: float, confidence: float
 
 
 def _difference_in_protocol(new: Rollout, reference: Rollout) -> str | None:
-    ours, theirs = new._conditions, reference._conditions
+    ours, theirs = new.conditions, reference.conditions
     assert ours is not None and theirs is not None
     if ours == theirs:
         return None

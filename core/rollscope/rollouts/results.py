@@ -125,35 +125,35 @@ class Rollout(Displayed):
         return self.summaries[int(ranked[place])].seed
 
     def headline(self, view: Literal["returns", "critic"] = "returns") -> str:
-        views = {"returns": Rollouts((self,)).headline, "critic": lambda: self._critic.headline()}
+        views = {"returns": Rollouts((self,)).headline, "critic": lambda: self.critic.headline()}
         return chosen_view(view, views)
 
     def to_frame(self, view: Literal["episodes", "policies", "critic"] = "episodes") -> "pd.DataFrame":
         """As for `Rollouts`. For `critic`, a row for each step that was compared."""
-        return self._critic.to_frame() if view == "critic" else Rollouts((self,)).to_frame(view)
+        return self.critic.to_frame() if view == "critic" else Rollouts((self,)).to_frame(view)
 
     def plot(self, view: Literal["policy", "critic"] = "policy") -> "Figure":
-        return chosen_view(view, {"policy": Rollouts((self,)).plot, "critic": lambda: self._critic.plot()})
+        return chosen_view(view, {"policy": Rollouts((self,)).plot, "critic": lambda: self.critic.plot()})
 
     def watch(self, episode: int | Pick = "median", *, step: int = 0) -> InlinePlayer:
         """One scored episode, by its seed or its rank. Past `step` 0, the player starts paused there."""
         return Rollouts((self,)).watch(0, episode=episode, step=step)
 
     @property
-    def _by_seed(self) -> dict[int, float]:
+    def by_seed(self) -> dict[int, float]:
         return {summary.seed: summary.true_return for summary in self.summaries}
 
     @property
-    def _conditions(self) -> Conditions | None:
+    def conditions(self) -> Conditions | None:
         return None if self.record.spec is None else Conditions.of(self.record.spec)
 
     @property
-    def _seeds_pair(self) -> bool:
+    def seeds_pair(self) -> bool:
         """Whether a seed gives every policy the same start."""
         return self.record.seeds_pair and not any(summary.filmed_live for summary in self.summaries)
 
     @cached_property
-    def _critic(self) -> Calibration:
+    def critic(self) -> Calibration:
         return calibration(self)
 
     def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
@@ -200,7 +200,7 @@ class Rollouts(Displayed):
         """
         groups: dict[Conditions, list[Rollout]] = {}
         for rollout in self:
-            if rollout.summaries and (conditions := rollout._conditions):
+            if rollout.summaries and (conditions := rollout.conditions):
                 groups.setdefault(conditions, []).append(rollout)
         return {key.name_among(list(groups)): Rollouts(tuple(own)) for key, own in groups.items()}
 
@@ -213,11 +213,11 @@ class Rollouts(Displayed):
         if not self.by_env():
             raise UsageError("No episode has finished, so no policy is best.")
         group = self._comparable("Picking the best policy")
-        return group[group._lead().top]
+        return group[group.lead().top]
 
     def headline(self) -> str:
         """One sentence for each env. A policy leads only if it is ahead of every other beyond noise."""
-        sentences = [group._standing(env) for env, group in self.by_env().items()]
+        sentences = [group.standing(env) for env, group in self.by_env().items()]
         return " ".join(sentences) or "No episode has finished."
 
     def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
@@ -264,12 +264,12 @@ class Rollouts(Displayed):
             )
         return next(iter(groups.values()))
 
-    def _lead(self) -> Lead[int]:
+    def lead(self) -> Lead[int]:
         """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
-        return find_lead({place: self[place]._by_seed for place in reversed(range(len(self)))})
+        return find_lead({place: self[place].by_seed for place in reversed(range(len(self)))})
 
-    def _standing(self, env: str) -> str:
-        lead = self._lead()
+    def standing(self, env: str) -> str:
+        lead = self.lead()
         best = self[lead.top]
         assert best.mean is not None
         score = number_text(best.mean.value)
@@ -286,5 +286,5 @@ class Rollouts(Displayed):
 
 
 def episodes_compared(gap: Gap, *sides: Rollout) -> str:
-    paired = gap.shared and all(side._seeds_pair for side in sides)
+    paired = gap.shared and all(side.seeds_pair for side in sides)
     return counted(gap.difference.n, "paired episode" if paired else "episode")

@@ -71,7 +71,7 @@ def episode_film(shown: Sequence[Rollout], seed: int, step: int = 0) -> View:
 
 def critic_chart(rollout: Rollout) -> View:
     subject = _subject(Rollouts((rollout,)))
-    notes = [*subject.provenance.notes, *rollout._critic.notes]
+    notes = [*subject.provenance.notes, *rollout.critic.notes]
     subject = replace(
         subject,
         result=rollout,

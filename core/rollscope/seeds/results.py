@@ -245,10 +245,10 @@ class Comparison(Displayed):
         found = self._evaluations.get(log.id) or find_evaluation(checkpoints_of(log), PREVIEW)
         return found.reported if found else None
 
-    def _shown_parts(self) -> list[Any]:
+    def shown_parts(self) -> list[Any]:
         return [self.plot() if self.cells else self.to_frame()]
 
-    def _shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[str]:
         return [*filter(None, [self.advice]), self.method, *self.notes]
 
 

@@ -156,7 +156,7 @@ class Training(Displayed):
     def _last_values(self, metric: str | None) -> list[float | None]:
         return [curves[metric][-1][1] if metric and metric in curves else None for curves in self._curves]
 
-    def _shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[str]:
         return [f"Seed {run.seed}: {run.error}" for run in self if run.error]
 
     @cached_property

@@ -28,7 +28,7 @@ def _subject(training: Training) -> ViewSource:
         env=request.settings.get("env", ""),
         interval="Student's t over training seeds, 95%",
         seeds="Training seeds " + ", ".join(map(str, request.seeds)),
-        notes=[_NOTE, *training._shown_notes()],
+        notes=[_NOTE, *training.shown_notes()],
         command=training.command,
     )
     setup = [f"training = {call('rollscope.load_training', *sources)}"]

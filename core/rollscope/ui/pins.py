@@ -15,29 +15,29 @@ MakeView = Callable[[], View]
 
 
 @contextmanager
-def pinnable(key: str, exhibit: MakeView | None) -> Iterator[None]:
+def pinnable(key: str, view: MakeView | None) -> Iterator[None]:
     """Put the buttons in the margin beside what the block draws. None is for work in progress."""
-    if exhibit is None:
+    if view is None:
         yield
         return
-    with st.container(key=f"exhibit-{key}"):
+    with st.container(key=f"pinnable-{key}"):
         yield
         with st.container(key=f"tools-{key}"):
-            _buttons(key, exhibit)
+            _buttons(key, view)
 
 
-def show_verdict(sentence: str, detail: str, exhibit: MakeView | None) -> None:
+def show_verdict(sentence: str, detail: str, view: MakeView | None) -> None:
     """The answer that a page leads with."""
-    with pinnable("verdict", exhibit):
+    with pinnable("verdict", view):
         headline(sentence, detail)
 
 
 @st.fragment
-def _buttons(key: str, exhibit: MakeView) -> None:
+def _buttons(key: str, view: MakeView) -> None:
     if can_launch() and st.button(
         "Pin", key=f"pin.{key}", icon=":material/push_pin:", type="tertiary", help="Pin to the report"
     ):
-        _pin(exhibit)
+        _pin(view)
     python = st.popover(
         "Show the Python",
         key=f"python.{key}",
@@ -48,11 +48,11 @@ def _buttons(key: str, exhibit: MakeView) -> None:
     )
     if python.open:
         with python, st.container(key=f"snippet-{key}"), errors_shown():
-            st.code(exhibit().provenance.python, "python", wrap_lines=True)
+            st.code(view().provenance.python, "python", wrap_lines=True)
             st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
 
 
-def _pin(exhibit: MakeView) -> None:
+def _pin(view: MakeView) -> None:
     with errors_toasted():
-        kept = pin(exhibit())
+        kept = pin(view())
         st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")

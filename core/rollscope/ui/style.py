@@ -45,7 +45,7 @@ def apply_style() -> None:
     icon = str(_FOLDER / "icon.svg")
     st.set_page_config(page_title="Rollscope", page_icon=icon, layout="wide", initial_sidebar_state=320)
     st.logo(str(_FOLDER / "logo.svg"), icon_image=icon, size="large")
-    st.html(f"<style>{_CSS}{(_FOLDER / 'exhibits.css').read_text(encoding='utf-8')}</style>")
+    st.html(f"<style>{_CSS}{(_FOLDER / 'pins.css').read_text(encoding='utf-8')}</style>")
 
 
 def growing_frame(key: str, height: int) -> DeltaGenerator:

@@ -22,11 +22,11 @@ class Displayed:
     def to_frame(self) -> "pd.DataFrame":
         raise NotImplementedError
 
-    def _shown_notes(self) -> Iterable[str]:
+    def shown_notes(self) -> Iterable[str]:
         notes: Iterable[str] = getattr(self, "notes", ())
         return notes
 
-    def _shown_parts(self) -> list[Any]:
+    def shown_parts(self) -> list[Any]:
         """Figures and tables, shown beneath the headline."""
         try:
             return [self.plot()] if hasattr(self, "plot") else [self.to_frame()]
@@ -37,7 +37,7 @@ class Displayed:
         from IPython import get_ipython
         from IPython.display import display
 
-        headline, notes = self.headline(), list(dict.fromkeys(self._shown_notes()))
+        headline, notes = self.headline(), list(dict.fromkeys(self.shown_notes()))
         items = "".join(f"<li>{html.escape(note)}</li>" for note in notes)
         # The classes keep MathJax away from a name with dollar signs.
         markup = (
@@ -49,7 +49,7 @@ class Displayed:
         display({"text/html": markup, "text/plain": "\n".join([headline, *notes])}, raw=True)
         # In a terminal, Plotly would open a browser tab.
         if hasattr(get_ipython(), "kernel"):
-            display(*self._shown_parts())
+            display(*self.shown_parts())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.headline()}>"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class ViewSource:
     result: Any
-    """It has whichever of `headline`, `plot`, `to_frame` and `watch` its exhibits need."""
+    """It has whichever of `headline`, `plot`, `to_frame` and `watch` its views need."""
     name: str
     """What the snippet calls it: a variable, or an expression such as `rollouts[2]`."""
     setup: Sequence[str]
@@ -71,7 +71,7 @@ class ViewSource:
 
     def _ending_in(self, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Provenance:
         others = [value for value in (*arguments, *options.values()) if isinstance(value, ViewSource)]
-        setup = dict.fromkeys(line for subject in (self, *others) for line in subject.setup)
+        setup = dict.fromkeys(line for source in (self, *others) for line in source.setup)
         written = {name: _written(option) for name, option in options.items()}
         last = call(f"{self.name}.{method}", *map(_written, arguments), **written)
         return replace(self.provenance, python="\n".join(["import rollscope", "", *setup, last]))
@@ -84,7 +84,7 @@ def clip(
 
 
 def _value(argument: Any) -> Any:
-    """An argument may be another subject, as when one result is drawn against another."""
+    """An argument may be another source, as when one result is drawn against another."""
     return argument.result if isinstance(argument, ViewSource) else argument
 
 

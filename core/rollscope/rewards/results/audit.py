@@ -198,7 +198,7 @@ class RewardAudit(Displayed):
         reward = masked_for(reward_of(rival), sets)
         return replace(self._audit, reward=reward, sets=score_sets(reward, sets), demonstration_sources=())
 
-    def _shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[str]:
         return [*self.warnings, *(f"Left out: {error}" for error in self.errors), *self.notes]
 
 

@@ -88,7 +88,7 @@ class Bounds(Displayed):
             for policy, risk in zip(column.policies, column.risks(self.alpha), strict=True)
         ]
 
-    def _shown_notes(self) -> list[str]:
+    def shown_notes(self) -> list[str]:
         return [*(f"Left out: {error}" for error in self.errors), *self.notes]
 
 

@@ -84,5 +84,5 @@ class OpenedReward(Displayed):
             raise UsageError(self.headline())
         return self._reward.record
 
-    def _shown_parts(self) -> list[Any]:
+    def shown_parts(self) -> list[Any]:
         return [self.plot()] if self._reward.record and self._reward.record.history else []

@@ -73,7 +73,7 @@ def audit_subject(
         episodes=f"{len(inner.episodes):,} in all" + f", {played.episodes}" * (len(rollouts) > 1),
         interval=_INTERVALS[shows],
         more={label: text for label, text in more.items() if text},
-        notes=audit._shown_notes(),
+        notes=audit.shown_notes(),
         command=command,
     )
     return ViewSource(result=audit, name="audit", setup=setup, provenance=provenance)

@@ -88,7 +88,7 @@ def _bounds_view(subject: ViewSource, view: BoundsView, clips: Sequence[Clip]) -
     provenance = replace(
         subject.provenance,
         interval=f"VaR and CVaR at α = {bounds.alpha:g}, over doubt about {spread}",
-        notes=list(dict.fromkeys([*bounds._shown_notes(), *subject.provenance.notes])),
+        notes=list(dict.fromkeys([*bounds.shown_notes(), *subject.provenance.notes])),
     )
     titled = replace(subject, provenance=provenance).about(_BOUNDS_TITLES[view], bounds.headline())
     match view:

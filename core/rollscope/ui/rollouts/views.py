@@ -124,11 +124,11 @@ def _show_proof(rollout: Rollout) -> None:
     badge = _VERDICT_BADGES.get(str(proof.verdict), ":gray-badge[nothing logged]")
     causes = "".join(f"\n- {plain(cause)}" for cause in proof.causes)
     st.markdown(f"{badge} **{plain(rollout.name)}**: {plain(proof.evidence)}{causes}")
-    if proof._retries and can_launch():
+    if proof.retries and can_launch():
         with st.container(horizontal=True, gap="xsmall"):
             tried = [
                 retry
-                for index, retry in enumerate(proof._retries)
+                for index, retry in enumerate(proof.retries)
                 if st.button(f"Try: {plain(retry.label)}", key=f"retry.{rollout.id}.{index}")
             ]
         with errors_shown():
@@ -150,4 +150,4 @@ def _show_critic(rollout: Rollout) -> None:
         st.info(plain(error))
         return
     show_chart(rollout.plot("critic"), CHART, partial(exhibits.critic_chart, rollout))
-    show_notes(rollout._critic.notes)
+    show_notes(rollout.critic.notes)
