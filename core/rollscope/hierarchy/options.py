@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Literal
 
-from rollscope.learning.protocol import Method, ModelConfig, Trainer
+from rollscope.learning.options import ModelConfig
 from rollscope.options import REQUIRED, option
 
 KlForm = Literal["regular", "backwards", "mean"]
@@ -109,42 +108,3 @@ class LowFinetuneConfig(TaskConfig):
     steps: int = _steps(200_000)
     low: str | None = _partner("low", "the low level to start from", "Low level to tune")
     high: str | None = _partner("high", "the frozen high level", "High level")
-
-
-def _trainer() -> Trainer:
-    from rollscope.hierarchy.training import trainer as levels
-
-    return levels
-
-
-def _envs(config: type[LevelConfig]) -> list[str]:
-    from rollscope.envs.hierarchy.parts import BODIES, TASKS
-
-    # A transfer goes from the point to another body.
-    is_transfer = config in (DsacConfig, KlConfig, LowFinetuneConfig)
-    bodies = sorted(BODIES, key=lambda body: is_transfer and body == "point")
-    return (
-        [f"{body}-{task}" for body in bodies for task in TASKS] if issubclass(config, TaskConfig) else bodies
-    )
-
-
-_DESCRIPTIONS: Mapping[type[LevelConfig], tuple[str, str]] = {
-    LowConfig: ("Low level", "a low level that follows subgoals"),
-    HighConfig: ("High level", "a high level, on a frozen low level"),
-    FlatConfig: ("Flat baseline", "one policy for body and task together, as a baseline"),
-    DsacConfig: ("Discriminator imitation", "a low level that learns to move as a simpler body's does"),
-    KlConfig: ("KL fine-tuning", "fine-tune a high level on a new body, held near where it started"),
-    LowFinetuneConfig: ("Low-level fine-tuning", "fine-tune a low level under a frozen high level"),
-}
-LEVEL_METHODS = tuple(
-    Method(
-        name=config.METHOD,
-        title=title,
-        summary=summary,
-        family="hierarchy",
-        config=config,
-        trainer=_trainer,
-        envs=partial(_envs, config),
-    )
-    for config, (title, summary) in _DESCRIPTIONS.items()
-)

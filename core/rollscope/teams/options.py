@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from rollscope.errors import RollscopeError, UsageError
-from rollscope.learning.protocol import TrainingConfig
+from rollscope.learning.options import TrainingConfig
 from rollscope.options import REQUIRED, declared, option
 
 

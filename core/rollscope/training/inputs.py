@@ -11,7 +11,8 @@ from rollscope.files import existing_path, short_path
 from rollscope.formats.demonstrations.reading import may_hold_demonstrations
 from rollscope.imitation.options import ImitationOptions
 from rollscope.learning.episode_sets import EpisodeSet
-from rollscope.learning.protocol import Demos, TrainingConfig
+from rollscope.learning.options import TrainingConfig
+from rollscope.learning.protocol import Demos
 from rollscope.options import declared
 from rollscope.rewards.api.sources import reward_of
 from rollscope.rewards.episode_sources import gather_episodes

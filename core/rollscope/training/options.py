@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from rollscope.errors import UsageError
-from rollscope.learning.protocol import Method, ModelConfig, Trainer, single_agent_envs
+from rollscope.learning.options import ModelConfig
+from rollscope.learning.protocol import Method, Trainer, single_agent_envs
 from rollscope.options import REQUIRED, option
 from rollscope.rewards.shaping import Normalisation, Shaping
 from rollscope.rewards.spec import Estimator, RewardSpec, Transform

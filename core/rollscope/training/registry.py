@@ -3,7 +3,7 @@
 import re
 
 from rollscope.errors import UsageError
-from rollscope.hierarchy.options import LEVEL_METHODS
+from rollscope.hierarchy.methods import LEVEL_METHODS
 from rollscope.imitation.options import IMITATION_METHODS
 from rollscope.learning.protocol import Method
 from rollscope.teams.methods import METHODS as TEAM_METHODS

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from rollscope.errors import UsageError
-from rollscope.learning.protocol import Method, TrainingConfig, Variant
+from rollscope.learning.options import TrainingConfig
+from rollscope.learning.protocol import Method, Variant
 from rollscope.options import REQUIRED, Option, declared
 from rollscope.training.registry import find_method
 from rollscope.user_code import imported_modules
