@@ -93,6 +93,7 @@ class LoopTurns:
     size: int = FIRST_CHUNK
     is_out: bool = False
     is_new: bool = True
+    is_retrying: bool = False
     process: str | None = None
     """The name that its worker is left under between chunks."""
     here: OpenLoop | None = None
@@ -106,10 +107,15 @@ class LoopTurns:
         return chunk, apart
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
-        self.is_out, self.size = False, affordable_size(chunk, result)
+        self.is_out, self.is_retrying, self.size = False, False, affordable_size(chunk, result)
         # Where the process keeps being lost, as on a cluster, chunks double. That bounds the work done twice.
         if result.played_again and not self.is_new:
             self.size = max(self.size, result.played_again + len(chunk.seeds))
+
+    def retry(self, chunk: Chunk) -> None:
+        """Puts a lost chunk back. A new process takes it, and plays the earlier episodes first."""
+        self.waiting = [*chunk.seeds, *self.waiting]
+        self.process, self.is_out, self.is_retrying = None, False, True
 
 
 class CheckedChunks:

@@ -225,9 +225,13 @@ class _RolloutJob:
         self._again.extendleft(part for part in reversed(parts) if part.key not in self._failed)
 
     def _recover_loop(self, chunk: Chunk, error: Exception) -> None:
-        """A plain loop would have ended here too. What came before the fault is run again, and kept."""
+        """A crash gets a second try. Otherwise the rollout fails, and what came before the fault is kept."""
+        death, loop = error.death if isinstance(error, WorkerDiedError) else None, self._loops[chunk.key]
+        if death is not None and death.cause == "crash" and not loop.is_retrying:
+            loop.retry(chunk)
+            return
         self._fail(chunk.key, self._explained(chunk, error))
-        fault = error.death.seed if isinstance(error, WorkerDiedError) else None
+        fault = None if death is None else death.seed
         if before := [seed for seed in chunk.seeds if fault is not None and seed < fault]:
             self._loops[chunk.key] = LoopTurns(chunk.key, before, size=len(before))
 
