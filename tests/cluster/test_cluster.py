@@ -11,7 +11,7 @@ from rollscope.errors import RollscopeError
 from rollscope.files import existing_path
 from rollscope.hierarchy.api import start_sweep
 from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
-from rollscope.workspace.cluster import packing as parcels
+from rollscope.workspace.cluster import packing
 from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.deletion import delete_results
 from rollscope.workspace.home import open_workspace
@@ -45,8 +45,8 @@ def children_of(worker):
 
 
 def test_results_are_identical_and_each_file_travels_once(cluster, monkeypatch):
-    sent, content_of = Counter(), parcels.content_of
-    monkeypatch.setattr(parcels, "content_of", lambda file: sent.update([file.path]) or content_of(file))
+    sent, content_of = Counter(), packing.content_of
+    monkeypatch.setattr(packing, "content_of", lambda file: sent.update([file.path]) or content_of(file))
     options = {"episodes": 60, "mode": "sample", "max_steps": 41}
     here = summaries_then_forget(rollscope.start_rollout(*PENDULUM, **options))
     assert [(error, len(summaries)) for error, summaries in here] == [(None, 60)] * 2

@@ -9,8 +9,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope import user_code
-from rollscope.workspace.cluster import connection
-from rollscope.workspace.cluster import packing as parcels
+from rollscope.workspace.cluster import connection, packing
 from rollscope.workspace.cluster.choice import cluster_for, using_cluster
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
@@ -60,7 +59,7 @@ def test_a_package_travels_with_its_assets_and_its_neighbours(tmp_path, monkeypa
     monkeypatch.setattr(user_code, "_source_hashes", {})
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     user_code.import_modules(["lab_arm", "yaml"])
-    names = zipfile.ZipFile(io.BytesIO(parcels.code_archive()[1])).namelist()
+    names = zipfile.ZipFile(io.BytesIO(packing.code_archive()[1])).namelist()
     assert names == ["lab_arm/__init__.py", "lab_arm/assets/arm.xml", "lab_helper.py"]
 
 

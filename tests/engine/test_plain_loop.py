@@ -12,7 +12,7 @@ import pytest
 
 import rollscope
 from rollscope import user_code
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.probe import probe_env
 from rollscope.specs import EnvSpec, WrapperSpec
 from rollscope.workspace.chunks import ChunkResult
@@ -67,7 +67,7 @@ def test_levels_go_on_where_the_loop_left_off_and_begin_again_with_another_first
 
 def test_a_curriculum_that_the_probe_cannot_earn_is_caught_in_the_episodes():
     first = rolled("EarnedCurriculum", 6, workers=2)
-    assert EnvHabits.of(first.record.spec).side_by_side and first.record.seeds_pair
+    assert EnvTraits.of(first.record.spec).side_by_side and first.record.seeds_pair
     for episodes in (40, 45):
         later = rolled("EarnedCurriculum", episodes, workers=2)
         assert later.returns == [10 * max(0, seed - 6) for seed in range(episodes)]
@@ -86,7 +86,7 @@ def test_any_workers_and_any_extension_give_the_plain_loop(name):
     expected = plain_loop(name, 100, seed=2)
     assert rolled(name, 20, seed=2, workers=1).returns == pytest.approx(expected[:20])
     assert rolled(name, 100, seed=2, workers=3).returns == pytest.approx(expected)
-    assert EnvHabits.of(rolled(name, 1, seed=2).record.spec).side_by_side == (
+    assert EnvTraits.of(rolled(name, 1, seed=2).record.spec).side_by_side == (
         name in ("Tidy", "EarnedCurriculumOfModule")
     )
 
@@ -148,7 +148,7 @@ def test_a_film_shows_the_level_that_was_scored(name, level, tmp_path):
 @slow
 def test_a_wrapper_of_the_users_is_probed_around_a_known_env():
     bonus = EnvSpec(id="CartPole-v1", wrappers=(WrapperSpec(name=f"{MODULE}:Bonus"),))
-    assert probe_env(bonus) == EnvHabits()
+    assert probe_env(bonus) == EnvTraits()
 
 
 @pytest.mark.parametrize(

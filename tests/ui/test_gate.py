@@ -13,7 +13,7 @@ from streamlit.runtime import Runtime, RuntimeState
 from rollscope.errors import UsageError
 from rollscope.files import APP_FOLDER
 from rollscope.ui import server
-from rollscope.workspace.access import HOSTS_VARIABLE, TOKEN_VARIABLE, Admission
+from rollscope.workspace.access import HOSTS_VARIABLE, TOKEN_VARIABLE, AccessRules
 from rollscope.workspace.home import open_workspace
 
 TOKEN = "a-token-for-these-tests"
@@ -53,11 +53,11 @@ def visit(dashboard, monkeypatch):
         monkeypatch.setenv(TOKEN_VARIABLE, token or "")
         monkeypatch.setenv(HOSTS_VARIABLE, names)
         monkeypatch.setattr(server.st, "get_option", {"server.address": address}.get)
-        server._admission.cache_clear()
+        server._access_rules.cache_clear()
         return TestClient(dashboard[0], f"http://{host}:8501", follow_redirects=False)
 
     yield client
-    server._admission.cache_clear()
+    server._access_rules.cache_clear()
 
 
 def answers(client, paths, **headers):
@@ -106,7 +106,7 @@ def test_beyond_loopback_every_route_needs_the_token(visit, dashboard, address):
     assert answers(client, ["/?token=", "/?token=wrong", "/?token=None", "/?token=%FF%00é"]) == {401}
     assert not connects(client) and not connects(client, "/_stcore/stream")
 
-    token = server._admission().links(8501)[-1].partition("?token=")[2]
+    token = server._access_rules().links(8501)[-1].partition("?token=")[2]
     welcome = client.get(f"/rollouts?job=a+b&token={token}")
     assert (welcome.status_code, welcome.headers["location"]) == (303, "/rollouts?job=a+b")
     assert "HttpOnly" in welcome.headers["set-cookie"]
@@ -134,7 +134,7 @@ def test_signing_in_stays_on_this_site_and_shows_a_link_as_text(visit):
 def test_a_weak_token_is_refused(monkeypatch, command):
     monkeypatch.setenv(TOKEN_VARIABLE, "1234")
     with pytest.raises(UsageError, match="16 or more"):
-        Admission.on("127.0.0.1")
+        AccessRules.on("127.0.0.1")
     code, _, message = command("open")
     assert code == 2 and "1234" not in message
 

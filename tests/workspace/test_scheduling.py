@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from rollscope.workspace.chunks import ChunkResult
-from rollscope.workspace.scheduling import Dealer
+from rollscope.workspace.scheduling import ChunkScheduler
 
 FAST = {"simulator": "arrays", "network": "numpy"}
 
@@ -13,21 +13,21 @@ def spec(key, env="CartPole-v1", code=None):
     return RolloutSpec(policy=policy, env=EnvSpec(id=env), max_steps=500, code=code or {})
 
 
-def play(dealer, *, seconds_each=0.01, bytes_each=100, batch_size=16):
+def play(scheduler, *, seconds_each=0.01, bytes_each=100, batch_size=16):
     hands = []
-    while dealer:
-        hands.append(dealer.next())
+    while scheduler:
+        hands.append(scheduler.next())
         for chunk in hands[-1]:
             count = len(chunk.seeds)
             cost = {"payload": bytes(bytes_each * count), "seconds": seconds_each * count}
-            dealer.finished(chunk, ChunkResult(**cost, summaries=[], error=None, batch_size=batch_size))
-    assert dealer.next() == []
+            scheduler.finished(chunk, ChunkResult(**cost, summaries=[], error=None, batch_size=batch_size))
+    assert scheduler.next() == []
     return hands
 
 
 def sizes(episodes, code=None, **costs):
-    dealer = Dealer({"a": range(episodes)}, {"a": spec("a", code=code)}, 2)
-    return [len(chunk.seeds) for (chunk,) in play(dealer, **costs)]
+    scheduler = ChunkScheduler({"a": range(episodes)}, {"a": spec("a", code=code)}, 2)
+    return [len(chunk.seeds) for (chunk,) in play(scheduler, **costs)]
 
 
 @given(
@@ -39,7 +39,7 @@ def test_every_seed_is_dealt_exactly_once(policies, workers, seconds_each):
     missing = {str(key): sorted(seeds) for key, (seeds, _) in enumerate(policies)}
     specs = {str(key): spec(key, code=FAST if fast else {}) for key, (_, fast) in enumerate(policies)}
     dealt = {key: [] for key in missing}
-    for hand in play(Dealer(missing, specs, workers), seconds_each=seconds_each):
+    for hand in play(ChunkScheduler(missing, specs, workers), seconds_each=seconds_each):
         assert len(hand) == 1 or all(specs[chunk.key].code == FAST for chunk in hand)
         for chunk in hand:
             assert chunk.seeds
@@ -48,8 +48,8 @@ def test_every_seed_is_dealt_exactly_once(policies, workers, seconds_each):
 
 
 def test_a_few_episodes_of_every_policy_come_first():
-    dealer = Dealer(dict.fromkeys("abc", range(50)), {key: spec(key) for key in "abc"}, 2)
-    assert play(dealer)[:3] == [[(key, range(4))] for key in "abc"]
+    scheduler = ChunkScheduler(dict.fromkeys("abc", range(50)), {key: spec(key) for key in "abc"}, 2)
+    assert play(scheduler)[:3] == [[(key, range(4))] for key in "abc"]
 
 
 def test_chunks_follow_what_episodes_cost_in_time_and_in_bytes():
@@ -69,14 +69,14 @@ def test_the_default_request_is_shared_between_the_workers():
 
 def test_only_checkpoints_on_one_env_are_stacked_and_the_first_goes_alone():
     specs = {str(key): spec(key, ("CartPole-v1", "Acrobot-v1")[key % 2], FAST) for key in range(180)}
-    first, *rest = play(Dealer(dict.fromkeys(specs, range(20)), specs, 2), batch_size=20)
+    first, *rest = play(ChunkScheduler(dict.fromkeys(specs, range(20)), specs, 2), batch_size=20)
     assert first == [("0", range(20))] and max(map(len, rest)) == 20 and len(rest) < 20
     assert all(len({specs[chunk.key].env.id for chunk in hand}) == 1 for hand in rest)
 
 
 def test_a_dropped_policy_is_dealt_no_more():
-    dealer = Dealer(dict.fromkeys("ab", range(30)), {key: spec(key) for key in "ab"}, 1)
-    (chunk,) = dealer.next()
-    dealer.drop(chunk.key)
-    dealer.drop(chunk.key)
-    assert {chunk.key for hand in play(dealer) for chunk in hand} == {"b"}
+    scheduler = ChunkScheduler(dict.fromkeys("ab", range(30)), {key: spec(key) for key in "ab"}, 1)
+    (chunk,) = scheduler.next()
+    scheduler.drop(chunk.key)
+    scheduler.drop(chunk.key)
+    assert {chunk.key for hand in play(scheduler) for chunk in hand} == {"b"}

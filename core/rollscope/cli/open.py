@@ -44,12 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
     import click
     from streamlit.web import cli
 
-    from rollscope.workspace.access import HOSTS_VARIABLE, Admission
+    from rollscope.workspace.access import HOSTS_VARIABLE, AccessRules
     from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
     if arguments.allow_host:
         os.environ[HOSTS_VARIABLE] = ",".join(arguments.allow_host)
-    Admission.on(arguments.host)  # A bad token is refused here, without a traceback.
+    AccessRules.on(arguments.host)  # A bad token is refused here, without a traceback.
     _check_address(arguments.host, arguments.port)
     _add_folders(arguments.folders, demo_by_default=not arguments.read_only)
     if arguments.read_only:

@@ -180,8 +180,8 @@ def start_generation(
         if launcher:
             shards = partial(through_launcher, launcher, count or default_workers(), shard_timeout, plan)
             return generate(job, plan, shards, save_interval)
-        with runner.episode_workers(job, count) as crew:
-            return generate(job, plan, partial(in_workers, crew, plan), save_interval)
+        with runner.episode_workers(job, count) as episode_workers:
+            return generate(job, plan, partial(in_workers, episode_workers, plan), save_interval)
 
     return DEMOS_JOB.start(plan.path.name, {"path": str(plan.path)}, body, cluster=cluster)
 

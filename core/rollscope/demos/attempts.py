@@ -11,7 +11,7 @@ import numpy as np
 from rollscope.demos.pieces import Attempts, reasons_text, succeeded
 from rollscope.demos.plan import GenerationPlan, Piece
 from rollscope.demos.seeds import ATTEMPTS, attempt_seed, position_of
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.replay import replay_observations
 from rollscope.engine.running import PlainLoop, stream_episodes
 from rollscope.envs.wrappers import Env
@@ -36,7 +36,7 @@ def fill_piece(load_policy: Callable[[Env | None], Policy], plan: GenerationPlan
         if grids:  # BabyAI prints every layout that it rejects.
             stack.enter_context(redirect_stdout(io.StringIO()))
         run: _Run
-        if EnvHabits.of(spec) is None:
+        if EnvTraits.of(spec) is None:
             run = partial(stream_episodes, load_policy(None), spec, keep=keep, reuse_envs=grids)
         else:
             loop = stack.enter_context(closing(PlainLoop(spec, keep=keep)))

@@ -26,7 +26,7 @@ from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import loaded_policy
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
 from rollscope.workspace.workers.pool import WorkerPool
-from rollscope.workspace.workers.worker import Apart
+from rollscope.workspace.workers.worker import Isolation
 
 Maker = Callable[[Sequence[Piece]], Generator[Piece | None, None, None]]
 """Gets these pieces onto the disk. Yields each as it lands, and None now and then while it waits."""
@@ -45,17 +45,17 @@ def make_piece(plan: GenerationPlan, piece: Piece) -> None:
 
 
 def in_workers(
-    crew: EpisodeWorkers, plan: GenerationPlan, pieces: Sequence[Piece]
+    workers: EpisodeWorkers, plan: GenerationPlan, pieces: Sequence[Piece]
 ) -> Generator[Piece | None, None, None]:
-    make = _make_here if isinstance(crew.pool, WorkerPool) else _make_elsewhere
+    make = _make_here if isinstance(workers.pool, WorkerPool) else _make_elsewhere
     waiting, running = deque(pieces), dict[Future[bytes | None], Piece]()
     landed: list[Piece | None] = []
     try:
         while waiting or running:
-            while waiting and len(running) < crew.count():
+            while waiting and len(running) < workers.count():
                 piece = waiting.popleft()
-                apart = Apart() if plan.runs_in_order(piece.source) else None
-                running[crew.pool.submit_apart(apart, partial(make, plan, piece))] = piece
+                isolation = Isolation() if plan.runs_in_order(piece.source) else None
+                running[workers.pool.submit_isolated(isolation, partial(make, plan, piece))] = piece
             yield from landed or [None]
             finished, _ = wait(running, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
             landed = []
@@ -66,7 +66,7 @@ def in_workers(
         yield from landed
     finally:
         for future in running:
-            crew.pool.abort(future)
+            workers.pool.abort(future)
 
 
 def _make_here(plan: GenerationPlan, piece: Piece) -> bytes | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from rollscope.demos.seeds import Split
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.formats.demonstrations.recording import ObservationKind
 from rollscope.outputs import Output
 from rollscope.records import from_json
@@ -80,8 +80,8 @@ class GenerationPlan:
 
     def runs_in_order(self, source: int) -> bool:
         """Then each split is one piece: one plain loop, in a process of its own."""
-        habits = EnvHabits.of(self.sources[source].spec)
-        return habits is not None and not habits.side_by_side
+        traits = EnvTraits.of(self.sources[source].spec)
+        return traits is not None and not traits.side_by_side
 
     def pieces(self) -> Iterator[Piece]:
         """In the order of the output."""

@@ -10,7 +10,7 @@ _ORDER, _SEEDING, _FILMING = "episodes run", "episodes depend on", "filmed while
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvHabits:
+class EnvTraits:
     side_by_side: bool = False
     """No trace of one episode could be found in another, so each may have an env of its own."""
     follows_seed: bool = False

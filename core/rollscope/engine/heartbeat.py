@@ -15,7 +15,7 @@ _NO_SEED = -1
 _cells = memoryview(bytearray(8 * _CELLS)).cast("q")
 
 
-class Pulse(NamedTuple):
+class Heartbeat(NamedTuple):
     beats: int
     """Since the watch began."""
     seed: int | None
@@ -45,6 +45,6 @@ def write_to(shared: Any) -> None:
     _cells = memoryview(shared).cast("B").cast("q")
 
 
-def read_from(shared: Any) -> Pulse:
+def read_from(shared: Any) -> Heartbeat:
     beats, seed, is_watched = shared[:_CELLS]
-    return Pulse(beats, seed if is_watched and seed != _NO_SEED else None, bool(is_watched))
+    return Heartbeat(beats, seed if is_watched and seed != _NO_SEED else None, bool(is_watched))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import beat
 from rollscope.engine.poses import poser_of
 from rollscope.engine.shared_state import SharedState, generator_states
@@ -48,21 +48,21 @@ class _Findings(NamedTuple):
 
 
 _findings: dict[str, _Findings] = {}
-_habits: dict[str, EnvHabits] = {}
+_traits: dict[str, EnvTraits] = {}
 
 
-def probe_env(spec: EnvSpec) -> EnvHabits | None:
+def probe_env(spec: EnvSpec) -> EnvTraits | None:
     """None for an env that is known. A process probes each edition of an env once."""
     if is_known(spec):
         return None
-    if (key := _key(spec)) not in _habits:
+    if (key := _key(spec)) not in _traits:
         found = _examined(spec)
-        _habits[key] = EnvHabits(
+        _traits[key] = EnvTraits(
             side_by_side=found.keeps_to_itself and found.forgets and found.follows_seed,
             follows_seed=found.follows_seed,
             films_live=not (found.follows_seed or found.can_be_posed) and _must_film_live(spec),
         )
-    return _habits[key]
+    return _traits[key]
 
 
 def keeps_to_itself(spec: EnvSpec) -> bool:

@@ -12,7 +12,7 @@ from rollscope.engine.array_rows import ArrayRows
 from rollscope.engine.atari_rows import AtariRows
 from rollscope.engine.env_rows import EnvRows
 from rollscope.engine.env_supply import CheckedEnvs, LeftStateError, NewEnvs, OneEnv, RenewedEnvs
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.gym_rows import GymRows
 from rollscope.engine.lockstep import Lockstep
 from rollscope.engine.shared_state import SharedState
@@ -93,7 +93,7 @@ class PlainLoop:
 
     def __init__(self, spec: RolloutSpec, *, keep: str | None = None) -> None:
         self._spec, self._keep = spec, keep
-        self._films_live = (EnvHabits.of(spec) or EnvHabits()).films_live
+        self._films_live = (EnvTraits.of(spec) or EnvTraits()).films_live
         self._tapped = TappedEnv(spec.env, render=self._films_live)
         self.env = self._tapped.env
 

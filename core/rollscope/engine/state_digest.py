@@ -48,7 +48,7 @@ def own_attributes(holder: ModuleType | type) -> dict[str, Any]:
     return {name: value for name, value in vars(holder).items() if not name.startswith("__")}
 
 
-class _OutOfSightError(Exception):
+class _HiddenStateError(Exception):
     pass
 
 
@@ -63,7 +63,7 @@ class _Walk:
     def add(self, value: Any) -> None:
         self._objects += 1
         if self._objects > _MOST_OBJECTS or self._bytes > _MOST_BYTES:
-            raise _OutOfSightError
+            raise _HiddenStateError
         self._write(type(value).__qualname__.encode())
         if isinstance(value, (*_BY_VALUE, str, bytes, bytearray)):
             self._write(repr(value).encode())
@@ -118,7 +118,7 @@ class _Walk:
         if isinstance(value, property | cached_property):
             return [value.fget if isinstance(value, property) else value.func]
         if hasattr(type(value), "cache_info") and cast(Any, value).cache_info().currsize:
-            raise _OutOfSightError
+            raise _HiddenStateError
         return []
 
     def _parts_of_instance(self, value: Any) -> list[Any]:
@@ -132,5 +132,5 @@ class _Walk:
         if module in self._modules:
             return True
         if module is not None and module.partition(".")[0] not in _PLAIN_LIBRARIES:
-            raise _OutOfSightError
+            raise _HiddenStateError
         return False

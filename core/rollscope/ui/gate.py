@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rollscope.workspace.access import TOKEN_VARIABLE, Admission, is_loopback
+from rollscope.workspace.access import TOKEN_VARIABLE, AccessRules, is_loopback
 
 _POLICY_VIOLATION = 1008
 _HEADERS = {"X-Frame-Options": "SAMEORIGIN", "Referrer-Policy": "same-origin"}
@@ -25,9 +25,9 @@ style="flex: 1; font: inherit; padding: 0.4rem">
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, admission: Callable[[], Admission]) -> None:
+    def __init__(self, app: ASGIApp, rules: Callable[[], AccessRules]) -> None:
         self._app = app
-        self._admission = admission
+        self._access_rules = rules
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -37,7 +37,7 @@ class Gate:
 
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
-        elif (answer := _turn_away(HTTPConnection(scope), self._admission())) is None:
+        elif (answer := _turn_away(HTTPConnection(scope), self._access_rules())) is None:
             await self._app(scope, receive, send_with_headers)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
@@ -45,37 +45,37 @@ class Gate:
             await answer(scope, receive, send_with_headers)
 
 
-def _turn_away(request: HTTPConnection, admission: Admission) -> Response | None:
+def _turn_away(request: HTTPConnection, rules: AccessRules) -> Response | None:
     """The answer to a request that may not pass."""
     hosts = request.headers.getlist("host")
-    if len(hosts) != 1 or not admission.answers_to(hosts[0]):
+    if len(hosts) != 1 or not rules.answers_to(hosts[0]):
         advice = "Use the link that it printed, or start it with --allow-host and this name."
         return _page(403, "Rollscope does not answer to this host name.", advice)
     # Streamlit would let in a page from any port of this machine, and cookies go to all of them too.
     origin = request.headers.get("origin")
     if origin is not None and origin.lower().partition("://")[2] != hosts[0].lower():
         return _page(403, "Another site cannot use this dashboard.", "Open it in a tab of its own.")
-    if admission.token is None:
+    if rules.token is None:
         # The address that was connected to, in case something other than Streamlit chose where to listen.
         reached = (request.scope.get("server") or ("",))[0]
         advice = f"To share it, start it with --host, or set {TOKEN_VARIABLE}."
         return None if is_loopback(reached) else _page(403, "This dashboard is for its own machine.", advice)
-    return _check_token(request, admission, hosts[0])
+    return _check_token(request, rules, hosts[0])
 
 
-def _check_token(request: HTTPConnection, admission: Admission, host: str) -> Response | None:
+def _check_token(request: HTTPConnection, rules: AccessRules, host: str) -> Response | None:
     # Cookies ignore ports, so two dashboards on one machine need two names.
     port = host.rpartition("]")[2].partition(":")[2]
     cookie, offered = f"rollscope-token-{port}", request.query_params.get("token")
     rest = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
-    known = admission.accepts(request.cookies.get(cookie, ""))
+    known = rules.accepts(request.cookies.get(cookie, ""))
     if known and offered is None:
         return None
-    if known or admission.accepts((offered or "").strip()):
+    if known or rules.accepts((offered or "").strip()):
         # The token leaves the address bar, and so every link that is copied from it.
         place = "/" + quote(request.scope["path"].lstrip("/")) + (f"?{urlencode(rest)}" if rest else "")
         welcome = RedirectResponse(place, 303)
-        welcome.set_cookie(cookie, str(admission.token), httponly=True, secure=request.url.is_secure)
+        welcome.set_cookie(cookie, str(rules.token), httponly=True, secure=request.url.is_secure)
         return welcome
     kept = "".join(
         f'<input type="hidden" name="{html.escape(name)}" value="{html.escape(value)}">'

@@ -18,7 +18,7 @@ from rollscope.ui.film_routes import FILM_ROUTES
 from rollscope.ui.gate import Gate
 from rollscope.ui.report.routes import ROUTES as BOARD_ROUTES
 from rollscope.ui.text import show_error
-from rollscope.workspace.access import Admission
+from rollscope.workspace.access import AccessRules
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.folders import library_folders
 from rollscope.workspace.home import close_workspaces, open_workspace
@@ -65,18 +65,18 @@ def explain_error(error: Exception) -> bool:
 
 
 @cache
-def _admission() -> Admission:
-    return Admission.on(st.get_option("server.address") or "")
+def _access_rules() -> AccessRules:
+    return AccessRules.on(st.get_option("server.address") or "")
 
 
 def _announce() -> None:
     """In place of Streamlit's greeting, which lacks the token and may ask the internet for our address."""
     scheme = "https" if st.get_option("server.sslCertFile") else "http"
-    own, *others = _admission().links(st.get_option("server.port"), scheme)
+    own, *others = _access_rules().links(st.get_option("server.port"), scheme)
     print(f"\n  Rollscope{' (read-only)' * is_read_only()} is at {own}")
     for link in others:
         print(f"  From other machines: {link}")
-    if _admission().token and not is_read_only():
+    if _access_rules().token and not is_read_only():
         print("  Whoever has the token can launch jobs and open your folders. --read-only prevents that.")
     print("  Ctrl-C stops it.\n", flush=True)
     if os.environ.pop("ROLLSCOPE_OPEN_BROWSER", None):
@@ -84,4 +84,4 @@ def _announce() -> None:
 
 
 ROUTES = [*FILM_ROUTES, *BOARD_ROUTES]
-MIDDLEWARE = [Middleware(Gate, admission=_admission)]
+MIDDLEWARE = [Middleware(Gate, rules=_access_rules)]

@@ -17,7 +17,7 @@ _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Admission:
+class AccessRules:
     address: str
     """Where the server listens."""
     token: str | None = field(repr=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
@@ -42,7 +42,7 @@ class ChunkResult:
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
     from rollscope.engine.running import batch_size_of, stream_episodes
 
-    if (habits := EnvHabits.of(spec)) is not None and habits.side_by_side and policy is None:
+    if (traits := EnvTraits.of(spec)) is not None and traits.side_by_side and policy is None:
         return _run_checked(spec, seeds)
     episodes: list[Episode] = []
     try:

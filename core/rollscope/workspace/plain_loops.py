@@ -19,7 +19,7 @@ from rollscope.policies.protocol import Policy
 from rollscope.specs import RolloutSpec
 from rollscope.workspace.chunks import ChunkResult, chunk_result, loaded_policy
 from rollscope.workspace.scheduling import FIRST_CHUNK, Chunk, affordable_size
-from rollscope.workspace.workers.worker import Apart
+from rollscope.workspace.workers.worker import Isolation
 
 if TYPE_CHECKING:
     from rollscope.engine.running import PlainLoop
@@ -28,7 +28,7 @@ _USERS_PROCESS = threading.Lock()
 """Two loops in one process would share whatever the env keeps outside itself."""
 
 
-class OpenLoop:
+class LoopRunner:
     """The side that runs the episodes."""
 
     def __init__(self, spec: RolloutSpec, first_seed: int, policy: Policy | None = None) -> None:
@@ -74,18 +74,18 @@ class OpenLoop:
         return self._loop, self._policy
 
 
-_open: OpenLoop | None = None
+_open: LoopRunner | None = None
 
 
 def run_in_order(spec: RolloutSpec, first_seed: int, seeds: Sequence[int], is_last: bool) -> ChunkResult:
     """For a worker that does nothing but this one loop."""
     global _open
-    _open = _open or OpenLoop(spec, first_seed)
+    _open = _open or LoopRunner(spec, first_seed)
     return _open.run(seeds, is_last=is_last)
 
 
 @dataclass
-class LoopTurns:
+class LoopSchedule:
     """The side that hands out one loop's chunks, each when the one before is back."""
 
     key: str
@@ -96,15 +96,15 @@ class LoopTurns:
     is_retrying: bool = False
     process: str | None = None
     """The name that its worker is left under between chunks."""
-    here: OpenLoop | None = None
+    here: LoopRunner | None = None
     """For a Python policy, whose loop runs in this process."""
 
-    def next(self) -> tuple[Chunk, Apart]:
+    def next(self) -> tuple[Chunk, Isolation]:
         chunk, self.waiting = Chunk(self.key, self.waiting[: self.size]), self.waiting[self.size :]
         # A new name each time, so that a process which has fallen behind or run ahead is never taken.
-        apart = Apart(takes=self.process, leaves=uuid.uuid4().hex if self.waiting else None)
-        self.process, self.is_out, self.is_new = apart.leaves, True, apart.takes is None
-        return chunk, apart
+        isolation = Isolation(takes=self.process, leaves=uuid.uuid4().hex if self.waiting else None)
+        self.process, self.is_out, self.is_new = isolation.leaves, True, isolation.takes is None
+        return chunk, isolation
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
         self.is_out, self.is_retrying, self.size = False, False, affordable_size(chunk, result)

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import watched
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, WorkspaceError, describe_error
 from rollscope.policies.protocol import Policy
@@ -14,10 +14,10 @@ from rollscope.specs import RolloutSpec
 from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import ChunkResult, run_chunk, run_chunks
 from rollscope.workspace.home import Workspace
-from rollscope.workspace.plain_loops import CheckedChunks, LoopTurns, OpenLoop, run_in_order
+from rollscope.workspace.plain_loops import CheckedChunks, LoopRunner, LoopSchedule, run_in_order
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
-from rollscope.workspace.scheduling import Chunk, Dealer
+from rollscope.workspace.scheduling import Chunk, ChunkScheduler
 from rollscope.workspace.workers.limits import Death, WorkerDiedError
 
 Hand = list[Chunk]
@@ -38,8 +38,8 @@ def run_rollouts(
     Args:
         objects: Python policies by spec key. They may hold anything, so they run in this process.
     """
-    with workspace.runner.episode_workers(job, workers) as crew:
-        return _RolloutJob(workspace, job, records, crew, objects or {}).run()
+    with workspace.runner.episode_workers(job, workers) as chosen:
+        return _RolloutJob(workspace, job, records, chosen, objects or {}).run()
 
 
 class _RolloutJob:
@@ -48,13 +48,13 @@ class _RolloutJob:
         workspace: Workspace,
         job: JobContext,
         records: Sequence[RolloutRecord],
-        crew: EpisodeWorkers,
+        workers: EpisodeWorkers,
         objects: Mapping[str, Policy],
     ) -> None:
         self._workspace = workspace
         self._job = job
         self._records = records
-        self._crew = crew
+        self._workers = workers
         self._objects = objects
         self._here = ThreadPoolExecutor(1)
         self._specs = {record.key: record.spec for record in records if record.spec is not None}
@@ -62,7 +62,7 @@ class _RolloutJob:
         self._in_flight: dict[Future[list[ChunkResult]], Hand] = {}
         self._again: deque[Chunk] = deque()
         self._failed: set[str] = set()
-        self._loops: dict[str, LoopTurns] = {}
+        self._loops: dict[str, LoopSchedule] = {}
         """Those that are not over, in the order in which they are run."""
         self._turns_in_flight: set[Future[list[ChunkResult]]] = set()
         self._checked: dict[str, CheckedChunks] = {}
@@ -79,10 +79,10 @@ class _RolloutJob:
                 stored[record.key].update(workspace.episodes.stored_seeds(record.key, record.seeds))
         self._missing = {key: seeds - stored[key] for key, seeds in wanted.items()}
         for key, spec in self._specs.items():
-            if (habits := EnvHabits.of(spec)) is not None:
-                self._choose_way(key, habits, stored[key])
+            if (traits := EnvTraits.of(spec)) is not None:
+                self._choose_way(key, traits, stored[key])
         dealt = {key: sorted(seeds) for key, seeds in self._missing.items() if key not in self._loops}
-        self._dealer = Dealer(dealt, self._specs, crew.count())
+        self._scheduler = ChunkScheduler(dealt, self._specs, workers.count())
         self._total = sum(map(len, wanted.values()))
         self._cached = sum(map(len, stored.values()))
 
@@ -93,7 +93,7 @@ class _RolloutJob:
     def run(self) -> dict[str, int]:
         try:
             self._job.progress(self._done, self._total)
-            while self._dealer or self._again or self._loops or self._in_flight:
+            while self._scheduler or self._again or self._loops or self._in_flight:
                 self._hand_out()
                 finished, _ = wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
                 arrived = []
@@ -108,10 +108,10 @@ class _RolloutJob:
             self._wind_up()
         return {"ran": self._ran, "cached": self._cached}
 
-    def _choose_way(self, key: str, habits: EnvHabits, stored: set[int]) -> None:
+    def _choose_way(self, key: str, traits: EnvTraits, stored: set[int]) -> None:
         """For a probed env. What is stored under its key is always the plain loop's."""
         missing, last = sorted(self._missing[key]), max(stored, default=-1)
-        if not habits.side_by_side or key in self._objects:
+        if not traits.side_by_side or key in self._objects:
             self._run_in_order(key)
         elif stored and self._ran_in_order(key, last):
             self._fall_back(key)
@@ -128,8 +128,8 @@ class _RolloutJob:
     def _run_in_order(self, key: str) -> None:
         if seeds := sorted(self._missing[key]):
             policy = self._objects.get(key)
-            here = None if policy is None else OpenLoop(self._specs[key], self._first_seeds[key], policy)
-            self._loops[key] = LoopTurns(key, seeds, here=here)
+            here = None if policy is None else LoopRunner(self._specs[key], self._first_seeds[key], policy)
+            self._loops[key] = LoopSchedule(key, seeds, here=here)
 
     def _fall_back(self, key: str) -> None:
         """The env passed its probe, and yet an episode left state behind."""
@@ -141,27 +141,29 @@ class _RolloutJob:
 
     def _hand_out(self) -> None:
         # No more than the workers can take, so that a second job gets its turn between ours.
-        room = self._crew.count()
+        room = self._workers.count()
         # A loop holds a process until it is over, so only the first few are open. This one has room for one.
         here = [loop for loop in self._loops.values() if loop.here is not None]
         apart = [loop for loop in self._loops.values() if loop.here is None]
         for loop in (*here[:1], *apart[:room]):
             if not loop.is_out and len(self._in_flight) < room:
                 self._hand_out_turn(loop)
-        while (self._again or self._dealer) and len(self._in_flight) < room:
-            hand = [self._again.popleft()] if self._again else self._dealer.next()
+        while (self._again or self._scheduler) and len(self._in_flight) < room:
+            hand = [self._again.popleft()] if self._again else self._scheduler.next()
             work = [(self._specs[chunk.key], chunk.seeds) for chunk in hand]
             if (policy := self._objects.get(hand[0].key)) is None:
-                future = self._crew.pool.submit(_run_watched, work[0][0], partial(run_chunks, work))
+                future = self._workers.pool.submit(_run_watched, work[0][0], partial(run_chunks, work))
             else:
                 future = self._here.submit(_as_hand, partial(run_chunk, *work[0], policy))
             self._in_flight[future] = hand
 
-    def _hand_out_turn(self, loop: LoopTurns) -> None:
+    def _hand_out_turn(self, loop: LoopSchedule) -> None:
         (chunk, apart), spec = loop.next(), self._specs[loop.key]
         if loop.here is None:
             turn = partial(run_in_order, spec, self._first_seeds[loop.key], chunk.seeds, not loop.waiting)
-            future = self._crew.pool.submit_apart(apart, partial(_run_watched, spec, partial(_as_hand, turn)))
+            future = self._workers.pool.submit_isolated(
+                apart, partial(_run_watched, spec, partial(_as_hand, turn))
+            )
         else:
             future = self._here.submit(
                 _as_hand, partial(loop.here.run, chunk.seeds, is_last=not loop.waiting)
@@ -198,7 +200,7 @@ class _RolloutJob:
             if result.error is not None:
                 self._fail(chunk.key, result.error)
             elif not is_turn:
-                self._dealer.finished(chunk, result)
+                self._scheduler.finished(chunk, result)
             elif (loop := self._loops[chunk.key]).waiting:
                 loop.finished(chunk, result)
             else:
@@ -233,7 +235,7 @@ class _RolloutJob:
         self._fail(chunk.key, self._explained(chunk, error))
         fault = None if death is None else death.seed
         if before := [seed for seed in chunk.seeds if fault is not None and seed < fault]:
-            self._loops[chunk.key] = LoopTurns(chunk.key, before, size=len(before))
+            self._loops[chunk.key] = LoopSchedule(chunk.key, before, size=len(before))
 
     def _explained(self, chunk: Chunk, error: Exception) -> str:
         if not isinstance(error, WorkerDiedError):
@@ -254,7 +256,7 @@ class _RolloutJob:
                 self._workspace.rollouts.set_error(record.id, error)
 
     def _drop(self, key: str) -> None:
-        self._dealer.drop(key)
+        self._scheduler.drop(key)
         self._again = deque(chunk for chunk in self._again if chunk.key != key)
 
     def _end_loop(self, key: str) -> None:
@@ -263,13 +265,13 @@ class _RolloutJob:
         if loop.here is not None:
             self._here.submit(loop.here.close)  # After its turn, if one is still running.
         elif loop.process is not None:
-            self._crew.pool.release(loop.process)
+            self._workers.pool.release(loop.process)
 
     def _wind_up(self) -> None:
         # A chunk that is nearly done is cheaper to finish than its worker is to restart.
         finished, unfinished = wait(self._in_flight, timeout=_LAST_CHANCE_SECONDS)
         for future in unfinished:
-            self._crew.pool.abort(future)
+            self._workers.pool.abort(future)
         try:
             for future in finished:
                 with suppress(RollscopeError):

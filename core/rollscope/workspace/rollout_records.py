@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from rollscope.engine.env_traits import EnvHabits
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.errors import UsageError
 from rollscope.records import from_json
 from rollscope.specs import RolloutSpec, digest
@@ -41,13 +41,13 @@ class RolloutRecord:
         """Names its episodes in the store. In a probed env, they may depend on where the loop began."""
         if self.spec is None:
             return ""
-        return self.spec.key if EnvHabits.of(self.spec) is None else digest([self.spec.key, self.first_seed])
+        return self.spec.key if EnvTraits.of(self.spec) is None else digest([self.spec.key, self.first_seed])
 
     @property
     def seeds_pair(self) -> bool:
         """Whether a seed gives another policy the same start and the same luck."""
-        habits = None if self.spec is None else EnvHabits.of(self.spec)
-        return not self.left_state and (habits is None or habits.follows_seed)
+        traits = None if self.spec is None else EnvTraits.of(self.spec)
+        return not self.left_state and (traits is None or traits.follows_seed)
 
     @cached_property
     def id(self) -> str:

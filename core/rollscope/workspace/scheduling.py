@@ -35,7 +35,7 @@ class _Pile:
     dealt: int = 0
 
 
-class Dealer:
+class ChunkScheduler:
     """A few episodes of every policy first, then the rest in turns, in chunks of a couple of seconds."""
 
     def __init__(

@@ -21,7 +21,7 @@ _LARGEST_ASSET = 10_000_000
 _LARGEST_CODE = 200_000_000
 
 
-class Parcel(NamedTuple):
+class PackedCall(NamedTuple):
     work: bytes
     """The pickled call, without the paths of its files."""
     files: list[FileRef]
@@ -29,7 +29,7 @@ class Parcel(NamedTuple):
     """What its specs depend on, such as their simulators."""
 
 
-def pack(work: Callable[[], Any]) -> Parcel:
+def pack(work: Callable[[], Any]) -> PackedCall:
     files: dict[tuple[str, str], FileRef] = {}
     packages: set[str] = set()
 
@@ -44,7 +44,7 @@ def pack(work: Callable[[], Any]) -> Parcel:
             return place_of(value)
 
     Packer(buffer := io.BytesIO()).dump(work)
-    return Parcel(buffer.getvalue(), list(files.values()), packages)
+    return PackedCall(buffer.getvalue(), list(files.values()), packages)
 
 
 def call_packed(packed: bytes, folder: Path) -> Any:

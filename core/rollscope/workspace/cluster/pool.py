@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error
 from rollscope.user_code import current_modules
-from rollscope.workspace.cluster import packing as parcels
+from rollscope.workspace.cluster import packing
 from rollscope.workspace.cluster.connection import connect, lost
 from rollscope.workspace.cluster.versions import versions_for
 from rollscope.workspace.workers.limits import Death, Limits, WorkerDiedError
-from rollscope.workspace.workers.worker import Apart
+from rollscope.workspace.workers.worker import Isolation
 
 T = TypeVar("T")
 _COUNT_EVERY_SECONDS = 1.0
@@ -73,14 +73,16 @@ class ClusterPool(Executor):
         return _CALLS_PER_THREAD * max(1, self._threads)
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return self.submit_apart(None, partial(fn, *args, **kwargs))
+        return self.submit_isolated(None, partial(fn, *args, **kwargs))
 
-    def submit_apart(self, apart: Apart | None, work: Callable[[], T]) -> Future[T]:
+    def submit_isolated(self, isolation: Isolation | None, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         self._running[future] = None
         limits = Limits.from_environment()
-        threading.Thread(target=self._see_through, args=(future, work, limits, apart), daemon=True).start()
+        threading.Thread(
+            target=self._see_through, args=(future, work, limits, isolation), daemon=True
+        ).start()
         return future
 
     def release(self, name: str) -> None:
@@ -100,10 +102,10 @@ class ClusterPool(Executor):
                 client.close(timeout=2)
 
     def _see_through(
-        self, future: Future[Any], work: Callable[[], Any], limits: Limits, apart: Apart | None
+        self, future: Future[Any], work: Callable[[], Any], limits: Limits, isolation: Isolation | None
     ) -> None:
         try:
-            content, refusal = self._send(future, work, limits, apart).result()
+            content, refusal = self._send(future, work, limits, isolation).result()
             if refusal is not None:
                 raise ClusterError(refusal)
             result, error = pickle.loads(content)
@@ -116,27 +118,29 @@ class ClusterPool(Executor):
         finally:
             self._running.pop(future, None)
 
-    def _send(self, future: Future[Any], work: Callable[[], Any], limits: Limits, apart: Apart | None) -> Any:
+    def _send(
+        self, future: Future[Any], work: Callable[[], Any], limits: Limits, isolation: Isolation | None
+    ) -> Any:
         from rollscope.workspace.cluster.remote import Order
 
-        parcel = parcels.pack(work)
+        packed = packing.pack(work)
         with self._lock:
             if future not in self._running:
                 raise CancelledError("The job was stopped.")
-            code_hash, code = parcels.code_archive()
+            code_hash, code = packing.code_archive()
             order = Order(
-                work=parcel.work,
-                places=[parcels.place_of(file) for file in parcel.files],
+                work=packed.work,
+                places=[packing.place_of(file) for file in packed.files],
                 code_hash=code_hash,
                 modules=current_modules(),
                 limits=limits,
-                apart=apart,
+                isolation=isolation,
             )
             inputs = [self._sent_once(code_hash, lambda: code)]
             inputs += [
-                self._sent_once(file.sha256, partial(parcels.content_of, file)) for file in parcel.files
+                self._sent_once(file.sha256, partial(packing.content_of, file)) for file in packed.files
             ]
-            versions = versions_for(parcel.packages)
+            versions = versions_for(packed.packages)
             task = self._client.submit(_entry(), versions, pickle.dumps(order), *inputs, pure=False)
             self._running[future] = task
             return task

@@ -22,7 +22,7 @@ from rollscope.workspace.cluster.packing import call_packed, store_file
 from rollscope.workspace.cluster.versions import check_versions
 from rollscope.workspace.workers.limits import Limits
 from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
-from rollscope.workspace.workers.worker import Apart, Call
+from rollscope.workspace.workers.worker import Call, Isolation
 
 _LOOK_SECONDS = 0.2
 _POOLS_KEPT = 2
@@ -38,7 +38,7 @@ class Order:
     code_hash: str
     modules: dict[str, str]
     limits: Limits
-    apart: Apart | None
+    isolation: Isolation | None
 
 
 def fulfil(versions: dict[str, str], order: bytes, code: bytes, *contents: bytes) -> tuple[bytes, str | None]:
@@ -69,7 +69,7 @@ def _run(worker: Any, order: Order, code: bytes, contents: tuple[bytes, ...]) ->
         ) from error
     work = pickle.dumps(partial(call_packed, order.work, folder))
     pool = _pool_for(sources, worker.state.nthreads)
-    future = pool.submit_call(Call(order.modules, [], work, order.limits, order.apart))
+    future = pool.submit_call(Call(order.modules, [], work, order.limits, order.isolation))
     task = worker.state.tasks[worker.get_current_task()]
     while not wait([future], timeout=_LOOK_SECONDS).done:
         # Dask cannot stop a thread, so it only marks a task that was cancelled or whose client has gone.

@@ -14,12 +14,12 @@ import cloudpickle
 from rollscope.errors import CancelledError
 from rollscope.user_code import current_modules
 from rollscope.workspace.workers.limits import Limits, WorkerDiedError
-from rollscope.workspace.workers.worker import Apart, Call, Worker
+from rollscope.workspace.workers.worker import Call, Isolation, Worker
 
 T = TypeVar("T")
 REPEATABLE = 3
 """The `tries` of a pool whose calls are safe to make again."""
-_LEFT_APART_PER_WORKER = 2
+_ISOLATED_PER_WORKER = 2
 
 
 class WorkerPool(Executor):
@@ -36,7 +36,7 @@ class WorkerPool(Executor):
         self._tries = tries
         self._queue: deque[tuple[Future[Any], Call]] = deque()
         self._idle: list[Worker] = []
-        self._left_apart: dict[str, Worker] = {}
+        self._isolated: dict[str, Worker] = {}
         """By name, oldest first."""
         self._running: dict[Future[Any], Worker | None] = {}
         self._threads = 0
@@ -44,18 +44,18 @@ class WorkerPool(Executor):
         self._closed = False
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        return self.submit_apart(None, partial(fn, *args, **kwargs))
+        return self.submit_isolated(None, partial(fn, *args, **kwargs))
 
-    def submit_apart(self, apart: Apart | None, work: Callable[[], T]) -> Future[T]:
+    def submit_isolated(self, isolation: Isolation | None, work: Callable[[], T]) -> Future[T]:
         limits = Limits.from_environment()
         return self.submit_call(
-            Call(current_modules(), list(sys.path), cloudpickle.dumps(work), limits, apart)
+            Call(current_modules(), list(sys.path), cloudpickle.dumps(work), limits, isolation)
         )
 
     def release(self, name: str) -> None:
         """End the process that was left under this name, if there is one."""
         with self._lock:
-            worker = self._left_apart.pop(name, None)
+            worker = self._isolated.pop(name, None)
         if worker is not None:
             worker.close()
 
@@ -88,7 +88,7 @@ class WorkerPool(Executor):
 
     def close_idle(self) -> None:
         with self._lock:
-            idle, self._idle, self._left_apart = [*self._idle, *self._left_apart.values()], [], {}
+            idle, self._idle, self._isolated = [*self._idle, *self._isolated.values()], [], {}
         for worker in idle:
             worker.close()
 
@@ -130,8 +130,8 @@ class WorkerPool(Executor):
             if future not in self._running:
                 raise CancelledError("The job was stopped.")
             ready = self._idle
-            if call.apart is not None:
-                left = self._left_apart.pop(call.apart.takes or "", None)
+            if call.isolation is not None:
+                left = self._isolated.pop(call.isolation.takes or "", None)
                 ready = [] if left is None else [left]
             while ready and (not ready[-1].is_alive() or ready[-1].is_outdated(call)):
                 ready.pop().close()
@@ -143,12 +143,12 @@ class WorkerPool(Executor):
             is_fit = future in self._running and worker.is_alive() and not self._closed
             if future in self._running:
                 self._running[future] = None
-            if is_fit and call.apart is None:
+            if is_fit and call.isolation is None:
                 self._idle.append(worker)
                 return
-            if is_fit and call.apart is not None and call.apart.leaves is not None:
-                self._left_apart[call.apart.leaves] = worker
-                if len(self._left_apart) <= _LEFT_APART_PER_WORKER * self.size:
+            if is_fit and call.isolation is not None and call.isolation.leaves is not None:
+                self._isolated[call.isolation.leaves] = worker
+                if len(self._isolated) <= _ISOLATED_PER_WORKER * self.size:
                     return
-                worker = self._left_apart.pop(next(iter(self._left_apart)))
+                worker = self._isolated.pop(next(iter(self._isolated)))
         worker.close()

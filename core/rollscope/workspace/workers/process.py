@@ -15,7 +15,7 @@ from typing import Any
 
 import cloudpickle
 
-from rollscope.engine import heartbeat as pulse
+from rollscope.engine import heartbeat
 from rollscope.errors import EpisodeError, RollscopeError, describe_error
 from rollscope.user_code import import_modules
 
@@ -37,7 +37,7 @@ def serve(
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     _yield_to_others(niceness)
-    pulse.write_to(shared)
+    heartbeat.write_to(shared)
     if sources is not None:
         sys.path.insert(0, str(sources))
     with suppress(EOFError, ConnectionError):  # The parent has gone.

@@ -15,22 +15,22 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from rollscope.engine import heartbeat as pulse
+from rollscope.engine import heartbeat
 from rollscope.errors import EpisodeError, WorkspaceError
 from rollscope.workspace.workers import process as worker_process
 from rollscope.workspace.workers.limits import GIGABYTE, Death, Limits, WorkerDiedError
 
 _LOOK_SECONDS = 0.1
 _EXIT_SECONDS = 5
-_PULSE_CELLS = 16
-"""More than a pulse needs, so that two workers never write to one cache line."""
+_HEARTBEAT_CELLS = 16
+"""More than a heartbeat needs, so that two workers never write to one cache line."""
 _LOADING_ALLOWANCE = 5
 """Importing a simulator and loading a policy may take this many times a step's limit."""
 _NEARLY_FULL_PERCENT = 95
 _MOST_GROWTH = 4 * GIGABYTE
 
 
-class Apart(NamedTuple):
+class Isolation(NamedTuple):
     """Asks for a process that has done nothing else. A series of calls may hand one on by name."""
 
     takes: str | None = None
@@ -46,7 +46,7 @@ class Call(NamedTuple):
     work: bytes
     """A pickled function of no arguments."""
     limits: Limits
-    apart: Apart | None = None
+    isolation: Isolation | None = None
 
 
 class Worker:
@@ -57,11 +57,18 @@ class Worker:
         from loky.backend.process import LokyProcess
 
         try:
-            self._pulse = RawArray("q", _PULSE_CELLS)
+            self._heartbeat = RawArray("q", _HEARTBEAT_CELLS)
             self._pipe, their_pipe = Pipe()
             their_lifeline, self._lifeline = Pipe(duplex=False)
             with their_pipe, their_lifeline:
-                arguments = (their_pipe, their_lifeline, _Shared(self._pulse), os.getpid(), niceness, sources)
+                arguments = (
+                    their_pipe,
+                    their_lifeline,
+                    _Shared(self._heartbeat),
+                    os.getpid(),
+                    niceness,
+                    sources,
+                )
                 self._process = LokyProcess(
                     target=worker_process.serve, args=arguments, env=worker_process.ENVIRONMENT
                 )
@@ -85,7 +92,7 @@ class Worker:
             content, message = self._pipe.recv()
         except (EOFError, OSError):
             code = self._exit_code()
-            raise WorkerDiedError(Death.of_exit(code, pulse.read_from(self._pulse).seed)) from None
+            raise WorkerDiedError(Death.of_exit(code, heartbeat.read_from(self._heartbeat).seed)) from None
         self._retire_if_bloated(call.limits)
         if message is None:
             return pickle.loads(content)
@@ -118,7 +125,7 @@ class Worker:
         while not self._pipe.poll(_LOOK_SECONDS):
             if self._process.exitcode is not None:
                 raise EOFError  # A child of its own is holding the pipe open.
-            now = pulse.read_from(self._pulse)
+            now = heartbeat.read_from(self._heartbeat)
             last, silent_looks = now, silent_looks + 1 if now == last else 0
             if not now.watched:
                 continue
