@@ -9,10 +9,9 @@ from unittest.mock import patch
 
 from rollscope.episode import Episode
 from rollscope.workspace.bundles import export_bundle
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import Workspace, close_workspaces, open_workspace
 from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.payloads import encode_episodes
+from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 from rollscope.workspace.rollout_records import RolloutRecord
 
 

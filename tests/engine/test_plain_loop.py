@@ -16,7 +16,7 @@ from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.probe import probe_env
 from rollscope.specs import EnvSpec, WrapperSpec
 from rollscope.workspace.chunks import ChunkResult
-from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.plain_loops import CheckedChunks
 from rollscope.workspace.scheduling import Chunk
 

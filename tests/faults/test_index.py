@@ -13,9 +13,8 @@ import pytest
 import rollscope
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.workspace.deletion import delete_results
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import Workspace, open_workspace
-from rollscope.workspace.payloads import encode_episodes
+from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 from tests.faults.processes import OWN
 
 

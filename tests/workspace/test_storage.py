@@ -11,8 +11,8 @@ from rollscope.errors import WorkspaceError
 from rollscope.records import from_json
 from rollscope.specs import EnvSpec, FileRef, PolicySpec, RolloutSpec, WrapperSpec
 from rollscope.workspace.database import Database
-from rollscope.workspace.episode_store import EpisodeStore, EpisodeSummary
-from rollscope.workspace.payloads import encode_episodes, read_episodes
+from rollscope.workspace.episode_store import EpisodeStore
+from rollscope.workspace.payloads import EpisodeSummary, encode_episodes, read_episodes
 
 
 def spec(path="a.zip", sha256="0" * 64, **options):

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from rollscope.engine.poses import poser_of
+from rollscope.engine.poses import DrawsEpisodes, poser_of
 from rollscope.engine.replay import replay, replay_earlier
 from rollscope.engine.tapped_env import TappedEnv
-from rollscope.envs.protocol import DrawsEpisodes
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.files import atomic_write

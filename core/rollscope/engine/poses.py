@@ -1,12 +1,29 @@
 """Reading and restoring a simulator's pose, so that a film does not depend on simulating again."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
 
-from rollscope.envs.protocol import Posable
-from rollscope.episode import Array
+from rollscope.episode import Array, Episode
+
+
+@runtime_checkable
+class Posable(Protocol):
+    """An env that can be filmed from stored poses. `poser_of` adapts Gymnasium's MuJoCo envs to it."""
+
+    def get_pose(self) -> Array:
+        """A flat vector of fixed length that holds everything that is drawn."""
+
+    def set_pose(self, pose: Array) -> None: ...
+
+
+@runtime_checkable
+class DrawsEpisodes(Protocol):
+    """For envs whose film shows more than the present state: a trail, or a policy's subgoal."""
+
+    def draw_episode(self, episode: Episode, step: int) -> Array:
+        """uint8 [height, width, 3] of `episode.poses[step]`, for step in 0..T."""
 
 
 class _MujocoPose:

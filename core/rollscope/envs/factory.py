@@ -19,7 +19,7 @@ from gymnasium.envs.registration import load_env_creator
 from rollscope.envs.allowed_wrappers import find_wrapper
 from rollscope.envs.atari import is_atari
 from rollscope.envs.catalog import OldGymRegistration, find_registration
-from rollscope.envs.gl import select_gl_backend
+from rollscope.envs.headless import select_gl_backend
 from rollscope.envs.old_api import OldApiEnv, needs_adapter
 from rollscope.envs.packages import ATARI, MUJOCO, package_for
 from rollscope.envs.recorded_wrappers import WRAPPERS_ARGUMENT, registered_wrappers

@@ -1,7 +1,7 @@
 """The envs whose episodes are known to depend on the seed alone. Any other is probed before it is run."""
 
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.entry_points import entry_point_home
+from rollscope.envs.packages import entry_point_home
 from rollscope.envs.recorded_wrappers import WRAPPERS_ARGUMENT
 from rollscope.envs.teams.discovery import is_parallel_env
 from rollscope.specs import EnvSpec

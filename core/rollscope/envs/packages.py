@@ -115,3 +115,8 @@ def package_for(env_id: str) -> Package | None:
 @cache
 def _is_installed(module: str) -> bool:
     return sys.modules.get(module) is not None or importlib.util.find_spec(module) is not None
+
+
+def entry_point_home(entry_point: object) -> str:
+    """A `module:name` as it is, or else the module of a class or function. Empty if there is none."""
+    return entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", None) or ""

@@ -13,8 +13,6 @@ from rollscope.envs.teams.catalog import env_notes, is_team_env, team_env
 from rollscope.envs.wrappers import VELOCITIES
 from rollscope.specs import EnvSpec, WrapperSpec
 
-__all__ = ["CONTACT_FORCES", "current_env", "known_env_ids", "resolve_env", "successor_difference"]
-
 Resolved = tuple[EnvSpec, tuple[str, ...]]
 CONTACT_FORCES = "use_contact_forces"
 """The keyword argument that gives an agent from a retired Ant or Humanoid the real contact forces."""

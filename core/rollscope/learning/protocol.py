@@ -124,7 +124,7 @@ class Method:
 
 
 def single_agent_envs(first: str = "CartPole-v1") -> list[str]:
-    from rollscope.envs.resolve import known_env_ids
+    from rollscope.envs.catalog import known_env_ids
     from rollscope.envs.teams.catalog import is_team_env
 
     return [first, *(env for env in known_env_ids() if env != first and not is_team_env(env))]

@@ -49,7 +49,7 @@ def _facts(item: Item) -> list[Fact]:
 
 
 def _env_choices(item: Item | None) -> tuple[list[str], list[str]]:
-    from rollscope.envs.resolve import known_env_ids
+    from rollscope.envs.catalog import known_env_ids
     from rollscope.formats.checkpoints.planning import fitting_envs
 
     fitting = [] if item is None or item.problem else fitting_envs(item)

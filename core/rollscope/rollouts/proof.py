@@ -10,8 +10,8 @@ from rollscope.rollouts.conditions import possible_returns
 from rollscope.stats.agreement import TOLERANCE, Agreement, judge_agreement
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.wording import counted, number_text
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
 Verdict = Agreement | Literal["nothing logged"]

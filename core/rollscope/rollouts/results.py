@@ -23,8 +23,8 @@ from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS
 from rollscope.wording import counted, number_text
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
 if TYPE_CHECKING:

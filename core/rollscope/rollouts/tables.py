@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rollscope.rollouts.charts import PolicyReturns
-from rollscope.workspace.episode_store import EpisodeSummary
+from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS, Track
 from rollscope.wording import number_text
 from rollscope.workspace.chunks import run_chunk
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, Result, recent_jobs
+from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
 BASELINE_NAMES = {"random": "Random", "noop": "No-op"}

@@ -9,7 +9,7 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike
 from rollscope.views.player.embedding import player_html
 from rollscope.views.player.tracks import Track
-from rollscope.workspace.films import Film
+from rollscope.workspace.film_files import Film
 from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:

@@ -9,10 +9,9 @@ from pathlib import Path
 from rollscope.errors import WorkspaceError
 from rollscope.files import DEMO_FOLDER, atomic_write, file_sha256
 from rollscope.records import from_json
-from rollscope.workspace.episode_store import EpisodeSummary
 from rollscope.workspace.home import Workspace
 from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.payloads import encode_episodes
+from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 from rollscope.workspace.rollout_records import RolloutRecord
 
 FORMAT_VERSION = 1

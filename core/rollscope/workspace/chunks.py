@@ -13,8 +13,7 @@ from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
 from rollscope.specs import RolloutSpec
-from rollscope.workspace.episode_store import EpisodeSummary
-from rollscope.workspace.payloads import encode_episodes
+from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 
 if TYPE_CHECKING:
     from rollscope.envs.wrappers import Env

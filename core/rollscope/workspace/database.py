@@ -1,5 +1,6 @@
 """The workspace's SQLite index. All that it holds is also in files, so a damaged one is simply rebuilt."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rollscope.errors import WorkspaceError
-from rollscope.workspace.row_files import FORMAT_VERSION, KEY_COLUMNS, Key, RowFiles, Table, newer_workspace
+from rollscope.workspace.index_files import (
+    FORMAT_VERSION,
+    KEY_COLUMNS,
+    Key,
+    RowFiles,
+    Table,
+    build_index,
+    newer_workspace,
+)
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 30
@@ -132,8 +141,6 @@ class Database:
     def _rebuild(self) -> None:
         from filelock import FileLock
 
-        from rollscope.workspace.index_building import build_index
-
         self.root.mkdir(parents=True, exist_ok=True)
         with FileLock(self._path.with_suffix(".lock")):
             # Whoever held the lock before may have done it.
@@ -154,3 +161,15 @@ class _NoIndexError(sqlite3.DatabaseError):
 def _is_damage(error: sqlite3.DatabaseError) -> bool:
     # The low byte is the primary code, of which the rest tells the variety.
     return isinstance(error, _NoIndexError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+
+
+class Settings:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, name: str, default: Any = None) -> Any:
+        rows = self._database.query("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(rows[0]["value"]) if rows else default
+
+    def set(self, name: str, value: Any) -> None:
+        self._database.put("settings", [(name, json.dumps(value))])

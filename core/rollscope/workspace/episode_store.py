@@ -1,55 +1,31 @@
 """The result cache: each episode is stored once, under its spec's key and its seed."""
 
-import hashlib
 import json
 import time
 import uuid
 import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self
 
 from rollscope.episode import Episode
 from rollscope.errors import WorkspaceError
 from rollscope.files import atomic_write
 from rollscope.workspace.database import Database
-from rollscope.workspace.payloads import DamagedPayloadError, read_episodes
+from rollscope.workspace.payloads import (
+    ADD_EPISODE,
+    DamagedPayloadError,
+    EpisodeSummary,
+    index_rows,
+    payload_files,
+    payload_name,
+    read_episodes,
+    summary_rows,
+)
 
-ADD_EPISODE = "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _IN_RANGE = "FROM episodes WHERE key = ? AND seed >= ? AND seed < ?"
 _ABANDONED_SECONDS = 3600
 _MOST_REMEMBERED = 500_000
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class EpisodeSummary:
-    seed: int
-    true_return: float
-    length: int
-    capped: bool
-    success: bool | None
-    filmed_live: bool
-    fingerprint: str
-    """Equal for episodes with the same actions, rewards and observations."""
-
-    @classmethod
-    def of(cls, episode: Episode) -> Self:
-        assert episode.seed is not None and episode.true_return is not None
-        content = hashlib.blake2b(digest_size=8)
-        for array in (episode.actions, episode.rewards, episode.observations):
-            content.update(b"" if array is None else array.tobytes())
-        return cls(
-            seed=episode.seed,
-            true_return=episode.true_return,
-            length=episode.length,
-            capped=episode.capped,
-            success=episode.success,
-            filmed_live=episode.film is not None,
-            fingerprint=content.hexdigest(),
-        )
 
 
 class EpisodeStore:
@@ -64,9 +40,9 @@ class EpisodeStore:
 
     def add_many(self, chunks: Iterable[tuple[str, bytes, Sequence[EpisodeSummary]]]) -> None:
         """A payload is in place before the index names it, and an episode that is there stays."""
-        rows = [
-            row for key, payload, summaries in chunks for row in _rows(self._write(key, payload), summaries)
-        ]
+        rows = []
+        for key, payload, summaries in chunks:
+            rows += summary_rows(self._write(key, payload), summaries)
         if rows:
             self._database.write_many(ADD_EPISODE, rows)
 
@@ -74,7 +50,7 @@ class EpisodeStore:
         """Forget payloads that are gone or cut short, and take in any that a kill kept out of the index."""
         # Asked before the folder is listed, since another process may be adding to both.
         indexed = self._payloads(key)
-        present = {_name(path): path for path in payload_files(self._folder / key)}
+        present = {payload_name(path): path for path in payload_files(self._folder / key)}
         whole = {name for name in indexed if name in present and zipfile.is_zipfile(present[name])}
         self._forget(key, *(indexed - whole))
         for path in (path for name, path in present.items() if name not in whole):
@@ -99,7 +75,7 @@ class EpisodeStore:
         }
         # Files go first: on a full disk, that makes the room that changing the index needs.
         for path in payload_files(self._folder / key):
-            if _name(path) not in needed:
+            if payload_name(path) not in needed:
                 path.unlink(missing_ok=True)
         self._forget(key, *(self._payloads(key) - needed))
         with suppress(OSError):
@@ -161,23 +137,6 @@ class EpisodeStore:
             self._database.query(statement, key, json.dumps(names))
 
 
-def payload_files(folder: Path) -> list[Path]:
-    """Of one key, oldest first: of two copies of an episode, the first one stored is the one that counts."""
-    found = []
-    for path in folder.glob("[!.]*.npz"):
-        with suppress(FileNotFoundError):
-            found.append((path.stat().st_mtime_ns, path))
-    return [path for _, path in sorted(found)]
-
-
-def index_rows(path: Path) -> list[tuple[Any, ...]]:
-    """What `ADD_EPISODE` takes, worked out from a payload alone."""
-    return _rows(path, map(EpisodeSummary.of, read_episodes(path)))
-
-
-_columns = attrgetter(*(field.name for field in fields(EpisodeSummary)))
-
-
 def _summary(
     seed: int,
     true_return: float,
@@ -196,12 +155,3 @@ def _summary(
         filmed_live=bool(filmed),
         fingerprint=fingerprint,
     )
-
-
-def _rows(path: Path, summaries: Iterable[EpisodeSummary]) -> list[tuple[Any, ...]]:
-    key, name = path.parent.name, _name(path)
-    return [(key, *_columns(summary), name) for summary in summaries]
-
-
-def _name(path: Path) -> str:
-    return f"{path.parent.name}/{path.name}"

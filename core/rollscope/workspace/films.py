@@ -16,10 +16,8 @@ from rollscope.episode import Episode
 from rollscope.errors import CancelledError, WorkspaceError
 from rollscope.media.stream import FilmStream
 from rollscope.specs import EnvSpec
+from rollscope.workspace.database import Settings
 from rollscope.workspace.film_files import DRAFTS, Film, keep_film, trim_films, use_film
-from rollscope.workspace.settings import Settings
-
-__all__ = ["CAP_SETTING", "Film", "FilmCache", "FilmOrder", "PendingFilm"]
 
 CAP_SETTING = "film_cap_bytes"
 _DEFAULT_CAP = 2_000_000_000

@@ -7,13 +7,12 @@ from rollscope.episode import Episode
 from rollscope.files import workspace_root
 from rollscope.specs import EnvSpec
 from rollscope.workspace.catalog import Catalog
-from rollscope.workspace.database import Database
+from rollscope.workspace.database import Database, Settings
 from rollscope.workspace.episode_store import EpisodeStore
 from rollscope.workspace.films import FilmCache, PendingFilm
 from rollscope.workspace.job_store import JobStore
 from rollscope.workspace.rollout_records import RolloutRecord, RolloutRecords
 from rollscope.workspace.runner import Runner
-from rollscope.workspace.settings import Settings
 
 
 class Workspace:

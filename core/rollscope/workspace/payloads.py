@@ -1,12 +1,19 @@
-"""The file format of stored episodes: an npz of joined arrays, with a JSON header that describes it."""
+"""The files of stored episodes, and what the index keeps of each episode.
 
+A payload is an npz of joined arrays, with a JSON header that describes it.
+"""
+
+import hashlib
 import io
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +22,7 @@ from rollscope.errors import WorkspaceError
 from rollscope.specs import RolloutSpec
 
 FORMAT_VERSION = 1
+ADD_EPISODE = "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _SCALARS = ("seed", "terminated", "truncated", "capped", "success", "final_value")
 _ARRAYS = ("actions", "rewards", "observations", "poses", "checksums")
 _SIGNAL = "signal."
@@ -88,3 +96,56 @@ def _arrays_of(episode: Episode) -> dict[str, Array]:
     if episode.film is not None:
         arrays["film"] = np.frombuffer(episode.film, dtype=np.uint8)
     return arrays
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class EpisodeSummary:
+    seed: int
+    true_return: float
+    length: int
+    capped: bool
+    success: bool | None
+    filmed_live: bool
+    fingerprint: str
+    """Equal for episodes with the same actions, rewards and observations."""
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        assert episode.seed is not None and episode.true_return is not None
+        content = hashlib.blake2b(digest_size=8)
+        for array in (episode.actions, episode.rewards, episode.observations):
+            content.update(b"" if array is None else array.tobytes())
+        return cls(
+            seed=episode.seed,
+            true_return=episode.true_return,
+            length=episode.length,
+            capped=episode.capped,
+            success=episode.success,
+            filmed_live=episode.film is not None,
+            fingerprint=content.hexdigest(),
+        )
+
+
+def payload_files(folder: Path) -> list[Path]:
+    """Of one key, oldest first: of two copies of an episode, the first one stored is the one that counts."""
+    found = []
+    for path in folder.glob("[!.]*.npz"):
+        with suppress(FileNotFoundError):
+            found.append((path.stat().st_mtime_ns, path))
+    return [path for _, path in sorted(found)]
+
+
+def index_rows(path: Path) -> list[tuple[Any, ...]]:
+    """What `ADD_EPISODE` takes, worked out from a payload alone."""
+    return summary_rows(path, map(EpisodeSummary.of, read_episodes(path)))
+
+
+def summary_rows(path: Path, summaries: Iterable[EpisodeSummary]) -> list[tuple[Any, ...]]:
+    key, name = path.parent.name, payload_name(path)
+    columns = attrgetter(*(field.name for field in fields(EpisodeSummary)))
+    return [(key, *columns(summary), name) for summary in summaries]
+
+
+def payload_name(path: Path) -> str:
+    """As the index holds it."""
+    return f"{path.parent.name}/{path.name}"

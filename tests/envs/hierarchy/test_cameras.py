@@ -4,7 +4,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rollscope.envs.gl import select_gl_backend
+from rollscope.envs.headless import select_gl_backend
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.errors import MissingExtraError
 

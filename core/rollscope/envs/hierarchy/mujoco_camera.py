@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rollscope.envs.gl import select_gl_backend
+from rollscope.envs.headless import select_gl_backend
 from rollscope.envs.hierarchy.ant import import_mujoco
 from rollscope.envs.hierarchy.body import Body
 from rollscope.envs.hierarchy.moment import FRAME_SIZE, SUBGOAL, TARGET, TRAIL, Colour, Moment

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from rollscope import user_code
-from rollscope.envs.entry_points import entry_point_home
+from rollscope.envs.packages import entry_point_home
 from rollscope.envs.teams.names import is_allowed_module
 from rollscope.errors import MissingExtraError
 

@@ -10,7 +10,8 @@ from rollscope.errors import describe_error
 from rollscope.specs import Json
 from rollscope.views.player.assets import player_script
 from rollscope.views.player.tracks import MOST_TRACKS, Track, track_data
-from rollscope.workspace.films import Film, PendingFilm
+from rollscope.workspace.film_files import Film
+from rollscope.workspace.films import PendingFilm
 
 
 def embedded_film(film: Film) -> Json:

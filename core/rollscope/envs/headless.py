@@ -1,4 +1,4 @@
-"""Finds a way for MuJoCo to draw without a display."""
+"""Lets MuJoCo and pygame draw without a display."""
 
 import os
 import subprocess
@@ -60,3 +60,11 @@ def _draws(backend: str) -> bool:
     except subprocess.TimeoutExpired:
         return False
     return probe.returncode == 0
+
+
+def prepare_pygame() -> None:
+    """Call it before an env imports pygame. The user's own settings are kept."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
