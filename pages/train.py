@@ -2,8 +2,7 @@
 
 import streamlit as st
 
-from rollscope.training.folders import EXAMPLE, load_training
-from rollscope.training.results import recent_trainings
+from rollscope.training.api import EXAMPLE, load_training, recent_trainings
 from rollscope.ui.access import can_launch
 from rollscope.ui.train import views
 from rollscope.ui.train.form import training_form
@@ -15,6 +14,6 @@ follow(own, lambda now: views.show_training([*now, example]))
 with st.sidebar:
     if own:
         views.training_picker([*own, example])
-    if can_launch() and (launched := training_form(example._request)):
+    if can_launch() and (launched := training_form(example.request)):
         views.select(launched)
         st.rerun()

@@ -11,7 +11,7 @@ from rollscope.imitation.results import TrialOptions
 from rollscope.options import checked_arguments
 from rollscope.rewards.options import FitOptions
 from rollscope.rewards.spec import RewardSpec
-from rollscope.training.request import TrainingRequest
+from rollscope.training.options import TrainingRequest
 
 WRONG = {
     int: [True, "3", 2.5, math.nan],

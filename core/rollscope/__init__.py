@@ -33,8 +33,7 @@ if TYPE_CHECKING:
     from rollscope.teams.api.crossplay import crossplay
     from rollscope.teams.api.envs import parallel_env
     from rollscope.teams.api.evaluation import evaluate_teams
-    from rollscope.training.api import start_training, train
-    from rollscope.training.folders import load_training
+    from rollscope.training.api import load_training, start_training, train
     from rollscope.workspace.folders import scan
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
@@ -61,7 +60,7 @@ _HOMES = {
     "crossplay": "teams.api.crossplay",
     "parallel_env": "teams.api.envs",
     "evaluate_teams": "teams.api.evaluation",
-    "load_training": "training.folders",
+    "load_training": "training.api",
     "start_training": "training.api",
     "train": "training.api",
     "Body": "envs.hierarchy.body",

@@ -9,7 +9,7 @@ from rollscope.learning.protocol import Run
 from rollscope.learning.run_folder import RunFolder
 from rollscope.learning.run_record import STATE_FILE
 from rollscope.training import single_agent
-from rollscope.training.options import AgentConfig
+from rollscope.training.agent_options import AgentConfig
 
 SEEDS = range(5)
 # Budgets end about where learning does, so that the checkpoints span poor to good.

@@ -13,7 +13,7 @@ from rollscope.learning.protocol import Run
 from rollscope.rewards.api.fits import fit_reward
 from rollscope.rewards.options import Method
 from rollscope.rollouts.api import roll_out
-from rollscope.training.options import AgentConfig
+from rollscope.training.agent_options import AgentConfig
 from rollscope.workspace.bundles import export_bundle
 
 FOLDER = DEMO_FOLDER / "rewards"

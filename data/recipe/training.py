@@ -4,8 +4,7 @@ import shutil
 
 from data.recipe.scratch import scratch_workspace
 from rollscope.learning.run_record import CURVES_FILE, LOG_FILE, RECORD_FILE
-from rollscope.training.api import train
-from rollscope.training.folders import EXAMPLE
+from rollscope.training.api import EXAMPLE, train
 
 
 def main() -> None:

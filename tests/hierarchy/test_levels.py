@@ -14,7 +14,7 @@ from rollscope.hierarchy.training.plan import plan_level
 from rollscope.learning.protocol import Run
 from rollscope.learning.saved_state import load_state
 from rollscope.progress import no_progress
-from rollscope.training.registry import find_method
+from rollscope.training.options import find_method
 from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW
 
 TINY = {"ppo": {"n_envs": 4, "n_steps": 16, "batch_size": 32}, "sac": {"n_envs": 8, "learning_starts": 8}}

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import rollscope
 from rollscope.cli.main import make_parser
-from rollscope.cli.train import _parser_of
-from rollscope.training.registry import METHODS
+from rollscope.cli.train import method_parser
+from rollscope.training.options import METHODS
 
 RECORD = Path(__file__).with_name("surface.txt")
 _SPECIAL = {"__add__", "__call__", "__fspath__", "__getitem__", "__iter__", "__len__"}
@@ -42,7 +42,7 @@ def promised():
 
 
 def surface():
-    methods = [(f"rollscope train {method.name}", _parser_of(method, "")) for method in METHODS]
+    methods = [(f"rollscope train {method.name}", method_parser(method.name, "")) for method in METHODS]
     commands = [line for pair in [("rollscope", make_parser()), *methods] for line in _commands(*pair)]
     return sorted({*_python(), *commands})
 

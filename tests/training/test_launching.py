@@ -15,7 +15,7 @@ from rollscope.library.api import remove_folder
 from rollscope.seeds.run_sets import load_runs
 from rollscope.training import api as launching
 from rollscope.training.api import own_training_folder
-from rollscope.training.registry import METHODS
+from rollscope.training.options import METHODS
 from rollscope.workspace.folders import library_folders, library_items
 from rollscope.workspace.home import open_workspace
 from tests.training.envs import HELD_AT
@@ -163,4 +163,4 @@ def test_a_run_that_was_begun_under_an_earlier_default_is_resumed_under_it(tmp_p
     (run.path / "training.json").write_text(json.dumps(record))
     for found in (rollscope.load_training(tmp_path), launching.TRAINING_JOB.job(training.id).results()):
         assert ("standardise" in found.command) == bool(reward)
-        assert launching.launch(replace(found._request, out=str(tmp_path))).wait()[0].state == "finished"
+        assert launching.launch(replace(found.request, out=str(tmp_path))).wait()[0].state == "finished"

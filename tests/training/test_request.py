@@ -11,8 +11,7 @@ from rollscope.cli.main import make_parser
 from rollscope.cli.train import training_options
 from rollscope.errors import UsageError
 from rollscope.options import REQUIRED, declared
-from rollscope.training.registry import METHODS, find_method
-from rollscope.training.request import TrainingRequest, can_vary, grid_text, grid_values
+from rollscope.training.options import METHODS, TrainingRequest, can_vary, find_method, grid_text, grid_values
 
 PARSER = make_parser()
 TEXT = st.text(" -=,'\"$;`\\{}%aé\n", min_size=1, max_size=6) | st.sampled_from(
@@ -39,7 +38,7 @@ def values_of(one):
 def parsed(command):
     arguments = PARSER.parse_args(shlex.split(shlex.join(command))[1:])
     options = training_options(arguments)
-    shared = {name: options.pop(name) for name in ("seeds", "grid", "out")}
+    shared = {name: options.pop(name, None) for name in ("seeds", "grid", "out")}
     return TrainingRequest.checked(arguments.method, options, **shared)
 
 

@@ -10,7 +10,7 @@ from rollscope.errors import CancelledError, UsageError
 from rollscope.learning.protocol import DivergedError, Run
 from rollscope.learning.saved_state import load_state
 from rollscope.training import single_agent
-from rollscope.training.options import ALGORITHMS, AgentConfig
+from rollscope.training.agent_options import ALGORITHMS, AgentConfig
 
 TINY = AgentConfig(
     env="CartPole-v1", steps=64, checkpoints=2, evaluation_episodes=1, hyperparameters={"n_steps": 16}

@@ -6,8 +6,7 @@ from rollscope import load_imitator
 from rollscope.demos.api import generate_demos
 from rollscope.imitation.results import TRIAL_JOB
 from rollscope.library.api import add_demo, add_folder, remove_folder
-from rollscope.training.api import TRAINING_JOB, own_training_folder
-from rollscope.training.results import RUN_JOB
+from rollscope.training.api import RUN_JOB, TRAINING_JOB, own_training_folder
 from rollscope.ui.library import rescan
 from rollscope.workspace.jobs import recent_jobs
 from tests.ui.shown import open_page

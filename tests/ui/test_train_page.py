@@ -5,11 +5,9 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope.files import APP_FOLDER
-from rollscope.learning.protocol import FAMILY_TITLES
 from rollscope.library.api import add_demo, remove_folder
-from rollscope.training.api import TRAINING_JOB, own_training_folder
-from rollscope.training.registry import METHODS
-from rollscope.training.results import recent_trainings
+from rollscope.training.api import TRAINING_JOB, own_training_folder, recent_trainings
+from rollscope.training.options import FAMILY_TITLES, METHODS
 from rollscope.ui.library import rescan
 from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 from tests.training.test_request import parsed
@@ -41,13 +39,13 @@ def choose(page, method):
 
 
 def test_it_opens_on_the_demos_example_with_that_request_in_the_form():
-    from rollscope.training.folders import EXAMPLE, load_training
+    from rollscope.training.api import EXAMPLE, load_training
 
     example = load_training(EXAMPLE)
     page = opened(training=example.id)
     assert "PPO on CartPole-v1 ended highest with learning rate" in lead(page)
     assert len(json.loads(page.get("plotly_chart")[0].proto.spec)["data"]) == 9
-    assert shown_request(page).variants() == example._request.variants()
+    assert shown_request(page).variants() == example.request.variants()
 
 
 def test_every_config_has_a_form_that_is_ready_to_launch_and_takes_no_typed_env_or_path():
@@ -98,7 +96,7 @@ def test_what_is_launched_is_what_the_command_said_and_read_only_hides_all_launc
     page.button(key="train").click().run()
     try:
         launched = recent_trainings()[0]
-        assert launched._request == wanted and launched.path.parent == own_training_folder()
+        assert launched.request == wanted and launched.path.parent == own_training_folder()
         TRAINING_JOB.job(launched.id).wait()
         assert "learning rate 0.001" in lead(page.run())
         page.button(key=f"train.log.{launched.id}.1").click().run()

@@ -9,10 +9,8 @@ from rollscope.cli import train_trials
 from rollscope.cli.options import Commands, add_import_option, add_options, given_options
 from rollscope.cli.output import emit, progress_bar
 from rollscope.errors import UsageError
-from rollscope.learning.protocol import FAMILY_TITLES, Method
 from rollscope.options import declared
-from rollscope.training.registry import METHODS, find_method
-from rollscope.training.request import grid_values
+from rollscope.training.options import FAMILY_TITLES, METHODS, LaunchOptions, find_method, grid_values
 
 
 def add_parser(commands: Commands) -> None:
@@ -37,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_imitation = find_method(arguments.method).family == "imitation"
     if is_imitation:
         train_trials.check_options(arguments)
-    job = start_training(arguments.method, workers=arguments.workers, **training_options(arguments))
+    job = start_training(arguments.method, **training_options(arguments))
     with progress_bar("steps") as progress:
         job.ended(progress)
     training = job.results()
@@ -57,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
 def training_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of `start_training`."""
     settings = given_options(arguments, find_method(arguments.method).config)
-    return {**settings, "seeds": arguments.seeds or [0], "grid": dict(arguments.grid), "out": arguments.out}
+    launch = given_options(arguments, LaunchOptions)
+    return {**settings, **launch, "seeds": arguments.seeds or [0], "grid": dict(arguments.grid)}
 
 
 class _ParseMethod(argparse.Action):
@@ -74,13 +73,14 @@ class _ParseMethod(argparse.Action):
         ahead = argparse.ArgumentParser(prog=parser.prog, add_help=False, allow_abbrev=False)
         ahead.add_argument("--env")
         try:
-            method = find_method(name, ahead.parse_known_args(flags)[0].env)
+            method = find_method(name, ahead.parse_known_args(flags)[0].env).name
         except UsageError as error:
             parser.error(str(error))
-        vars(namespace).update(vars(_parser_of(method, parser.prog).parse_args(flags)), method=method.name)
+        vars(namespace).update(vars(method_parser(method, parser.prog).parse_args(flags)), method=method)
 
 
-def _parser_of(method: Method, prog: str) -> argparse.ArgumentParser:
+def method_parser(name: str, prog: str) -> argparse.ArgumentParser:
+    method = find_method(name)
     parser = argparse.ArgumentParser(f"{prog} {method.name}", description=method.summary, allow_abbrev=False)
     add_options(parser, method.config, only=[one.name for one in declared(method.config) if one.basic])
     add = parser.add_argument
@@ -101,8 +101,7 @@ def _parser_of(method: Method, prog: str) -> argparse.ArgumentParser:
         metavar="NAME=A,B",
         help="values to try for a setting, or for an entry as in hyperparameters.tau; may be repeated",
     )
-    add("--out", metavar="FOLDER", help="each run gets a folder in here (default: in the workspace)")
-    add("--workers", type=int, metavar="N", help="runs to train at once (default: one per core)")
+    add_options(parser, LaunchOptions)
     add("--json", action="store_true", help="print one JSON document and nothing else")
     add_import_option(parser)
     more = [one.name for one in declared(method.config) if not one.basic]
@@ -126,6 +125,5 @@ def _list_of_methods() -> str:
     for family, title in FAMILY_TITLES.items():
         lines.append(f"{title.lower()}:")
         lines += [f"  {one.name:<{width}}  {one.summary}" for one in METHODS if one.family == family]
-    return "\n".join([*lines, "", "`rollscope train METHOD --help` lists a method's flags."]).replace(
-        "%", "%%"
-    )
+    lines += ["", "`rollscope train METHOD --help` lists a method's flags."]
+    return "\n".join(lines).replace("%", "%%")

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from rollscope.errors import UsageError
-from rollscope.learning.options import TrainingConfig
-from rollscope.learning.protocol import Method, Trainer, single_agent_envs
+from rollscope.learning.options import TrainingConfig, single_agent_envs
+from rollscope.learning.protocol import Method, Trainer
 from rollscope.options import REQUIRED, option
 
 Sight = Literal["vectors", "frames", "missions"]

@@ -56,17 +56,17 @@ def learn(
     model: BaseAlgorithm, steps: int, callbacks: Sequence[BaseCallback], saved: SavedRun, least_saves: int
 ) -> None:
     """Learn until `steps` in all."""
-    keeper = _Keeper(saved, max(1, steps // least_saves))
+    saving = _CheckAndSave(saved, max(1, steps // least_saves))
     try:
-        model.learn(steps - saved.step, callback=[keeper, *callbacks], reset_num_timesteps=not saved.step)
+        model.learn(steps - saved.step, callback=[saving, *callbacks], reset_num_timesteps=not saved.step)
     except (ValueError, RuntimeError):
-        # Within one update, torch may refuse to draw from a NaN distribution before the keeper gets a look.
+        # Within one update, torch may refuse to draw from a NaN distribution before the weights are checked.
         _check_weights(model)
         raise
 
 
-class _Keeper(BaseCallback):
-    """It goes first, so no other callback saves a model that it has not passed."""
+class _CheckAndSave(BaseCallback):
+    """It runs before the other callbacks, so that none of them saves a model that has diverged."""
 
     def __init__(self, saved: SavedRun, interval: int) -> None:
         super().__init__()
@@ -112,7 +112,9 @@ class _Weights:
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         """Those outside any module: SAC's temperature, and the weights that ARS searches around."""
-        names = [*self._model._get_torch_save_params()[1], *["weights"] * hasattr(self._model, "weights")]
+        _, names = self._model._get_torch_save_params()
+        if hasattr(self._model, "weights"):
+            names = [*names, "weights"]
         return {name: attrgetter(name)(self._model) for name in names}
 
 

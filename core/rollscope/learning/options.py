@@ -44,3 +44,11 @@ class ModelConfig(TrainingConfig):
     def model_arguments(self) -> dict[str, Any]:
         own = {"learning_rate": self.learning_rate, "gamma": self.gamma}
         return {**self.hyperparameters, **{name: value for name, value in own.items() if value is not None}}
+
+
+def single_agent_envs(first: str = "CartPole-v1") -> list[str]:
+    """What a form offers as `env`. It imports Gymnasium, so call it in a worker."""
+    from rollscope.envs.catalog import known_env_ids
+    from rollscope.envs.teams.catalog import is_team_env
+
+    return [first, *(env for env in known_env_ids() if env != first and not is_team_env(env))]

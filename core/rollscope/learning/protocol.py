@@ -14,12 +14,6 @@ if TYPE_CHECKING:
     from rollscope.learning.episode_sets import EpisodeSet
 
 Family = Literal["agent", "hierarchy", "imitation", "team"]
-FAMILY_TITLES: Mapping[Family, str] = {
-    "agent": "Single agent",
-    "hierarchy": "Hierarchy",
-    "imitation": "Imitation",
-    "team": "Team",
-}
 
 
 class DivergedError(RollscopeError):
@@ -121,10 +115,3 @@ class Method:
     aliases: tuple[str, ...] = ()
     shared_name: tuple[str, Callable[[str], bool]] | None = None
     """Another method's name, and a test for the envs on which that name means this method."""
-
-
-def single_agent_envs(first: str = "CartPole-v1") -> list[str]:
-    from rollscope.envs.catalog import known_env_ids
-    from rollscope.envs.teams.catalog import is_team_env
-
-    return [first, *(env for env in known_env_ids() if env != first and not is_team_env(env))]

@@ -10,6 +10,7 @@ from typing import Any
 
 from rollscope.errors import FormatError, UsageError
 from rollscope.files import atomic_write
+from rollscope.formats.walk import walk
 
 RECORD_FILE = "training.json"
 CURVES_FILE = "training.jsonl"
@@ -128,3 +129,7 @@ def _read(path: Path, tail: int | None = None) -> str:
             return b"".join(line for line in file if line.endswith(b"\n")).decode()
     except (OSError, UnicodeDecodeError):
         return ""
+
+
+def run_folders(*roots: Path) -> list[Path]:
+    return sorted(folder.path for folder in walk(roots) if RECORD_FILE in folder.files)

@@ -7,10 +7,6 @@ import plotly.graph_objects as go
 
 from rollscope.views.theme import PALETTE, chart_text, style
 
-_TITLES = {
-    "clone_loss": "Training loss",
-    "clone_validation_loss": "Held-out loss",
-}
 _DASHES = ("solid", "dash", "dot", "dashdot")
 
 
@@ -20,10 +16,6 @@ class SeedCurve:
     """Its point of the grid, or empty where there is no grid."""
     seed: int
     points: Sequence[Sequence[float]]
-
-
-def metric_title(name: str) -> str:
-    return _TITLES.get(name, name.replace("_", " ").capitalize())
 
 
 def seed_curves(

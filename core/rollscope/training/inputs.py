@@ -20,17 +20,17 @@ from rollscope.rewards.model import Reward
 from rollscope.rollouts.api import find_rollout
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.rollouts.sources import BASELINES
-from rollscope.training.registry import find_method
+from rollscope.training.options import find_method
 from rollscope.workspace.folders import scan
 
 
 def plain_settings(method: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Objects become their names, and paths absolute: a warm worker may have another working directory."""
-    settings, env = dict(given), given.get("env")
+    settings = dict(given)
     if callable(settings.get("reward")):
         reward = reward_of(settings.pop("reward"))
         settings = _reward_settings(reward) | settings
-    for one in declared(find_method(method, env if isinstance(env, str) else None).config):
+    for one in declared(find_method(method, given.get("env")).config):
         if one.opens and (value := settings.get(one.name)) is not None:
             settings[one.name] = list(_names(value)) if one.kind is tuple else _located(value, one.opens)
     return settings

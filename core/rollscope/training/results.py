@@ -1,41 +1,29 @@
-"""How training stands: each run's state and curves, read from the workspace and the run's folder."""
+"""A launch and its runs: the state, the curves and the log of each."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from rollscope.errors import RollscopeError, UsageError
-from rollscope.learning.run_record import Curves, read_curves, read_log, read_record
+from rollscope.errors import UsageError
+from rollscope.learning.run_record import Curves, read_curves, read_log
 from rollscope.stats.intervals import interval_text, mean_interval
 from rollscope.stats.paired import find_lead
 from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
-from rollscope.training.charts import SeedCurve, metric_title, seed_curves
-from rollscope.training.request import TrainingRequest
-from rollscope.training.runs import STARTING
+from rollscope.training.charts import SeedCurve, seed_curves
+from rollscope.training.options import TrainingRequest
 from rollscope.views.display import Displayed
 from rollscope.wording import counted, duration_text, number_text
-from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.jobs import JobKind, no_results
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-RUN_JOB = JobKind("training", no_results)
-"""One run of a launch."""
 RunState = Literal["queued", "starting", "training", "finished", "crashed", "cancelled", "interrupted"]
-_ENDINGS: Mapping[str, RunState] = {
-    "done": "finished",
-    "failed": "crashed",
-    "cancelled": "cancelled",
-    "interrupted": "interrupted",
-}
-_REMEMBERED_JOBS = 1000
+_TITLES = {"clone_loss": "Training loss", "clone_validation_loss": "Held-out loss"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +39,8 @@ class TrainingRun:
     done: int
     total: int
     seconds_left: float | None
-    _job: str
+    job_id: str
+    """Empty for a run that was opened from its folder."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -80,8 +69,8 @@ class Training(Displayed):
     id: str
     path: Path
     _runs: Sequence[TrainingRun]
-    _request: TrainingRequest
-    _started: float
+    request: TrainingRequest
+    started: float
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -97,7 +86,7 @@ class Training(Displayed):
 
     @property
     def title(self) -> str:
-        return self._request.title
+        return self.request.title
 
     @property
     def is_active(self) -> bool:
@@ -106,13 +95,13 @@ class Training(Displayed):
     @property
     def command(self) -> list[str]:
         """The words of the command that trains the same runs."""
-        return self._request.command()
+        return self.request.command()
 
     @property
     def metrics(self) -> list[str]:
         """Those with a curve, the one that scores a run first."""
         found = dict.fromkeys(name for curves in self._curves for name in curves)
-        return sorted(found, key=lambda name: (name != self._request.method.score, "return" not in name))
+        return sorted(found, key=lambda name: (name != self.request.method.score, "return" not in name))
 
     def headline(self) -> str:
         states = Counter(run.state for run in self)
@@ -122,7 +111,8 @@ class Training(Displayed):
         if not states["finished"] or not self.metrics:
             told = [f"{counted(count, 'run')} {state}" for state, count in states.items()]
             return f"{self.title}: {', '.join(told)}."
-        return f"{self.title} {self._score_text()}" + f"; {', '.join(endings)}" * bool(endings) + "."
+        score = f"{self.title} {self._score_text()}"
+        return f"{score}; {', '.join(endings)}." if endings else f"{score}."
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each run, with the last value of each metric."""
@@ -142,7 +132,7 @@ class Training(Displayed):
 
     def plot(self, metric: str | None = None) -> "Figure":
         """Each run's curve, in one colour for each point of the grid."""
-        metric = metric or next(iter(self.metrics), self._request.method.score)
+        metric = metric or next(iter(self.metrics), self.request.method.score)
         if self.metrics and metric not in self.metrics:
             raise UsageError(f"These runs have no metric '{metric}'. Choose from {', '.join(self.metrics)}.")
         lines = [
@@ -150,10 +140,10 @@ class Training(Displayed):
             for run, curves in zip(self, self._curves, strict=True)
         ]
         longest = max((run.total for run in self if run.state != "finished"), default=0)
-        unit = "Gradient steps" if self._request.method_name == "bc" else "Env steps"
+        unit = "Gradient steps" if self.request.method_name == "bc" else "Env steps"
         return seed_curves(lines, x=unit, y=metric_title(metric), until=longest)
 
-    def _last_values(self, metric: str | None) -> list[float | None]:
+    def last_values(self, metric: str | None) -> list[float | None]:
         return [curves[metric][-1][1] if metric and metric in curves else None for curves in self._curves]
 
     def shown_notes(self) -> list[str]:
@@ -181,7 +171,7 @@ class Training(Displayed):
 
     def _score_text(self) -> str:
         metric, finals = self.metrics[0], dict[str, dict[int, float]]()
-        for run, value in zip(self, self._last_values(metric), strict=True):
+        for run, value in zip(self, self.last_values(metric), strict=True):
             if run.state == "finished" and value is not None:
                 finals.setdefault(values_text(run.values), {})[run.seed] = value
         if not finals:
@@ -202,7 +192,7 @@ class Training(Displayed):
     def _possible(self, metric: str) -> Range:
         if "success" in metric:
             return RATE
-        request = self._request
+        request = self.request
         changed = [name for name in (*request.settings, *request.grid) if name.startswith(("env_", "reward"))]
         if metric != request.method.score or changed or "env" in request.grid:
             return UNBOUNDED
@@ -221,62 +211,5 @@ def axis_name(name: str) -> str:
     return name.rpartition(".")[2].replace("_", " ")
 
 
-def training_jobs() -> list[JobRecord]:
-    return RUN_JOB.recent(_REMEMBERED_JOBS)
-
-
-def recent_trainings() -> list[Training]:
-    """The newest first."""
-    return [_training(training_id, jobs) for training_id, jobs in _launches().items()]
-
-
-def find_training(training_id: str) -> Training:
-    return _training(training_id, launch_jobs(training_id))
-
-
-def launch_jobs(training_id: str) -> list[JobRecord]:
-    if jobs := _launches().get(training_id):
-        return jobs
-    raise UsageError(
-        f"This workspace has no training '{training_id}'. Launch it again; finished runs are kept."
-    )
-
-
-def _launches() -> dict[str, list[JobRecord]]:
-    launches: dict[str, dict[str, JobRecord]] = {}
-    for job in training_jobs():
-        # A run that was resumed has several jobs, and the newest speaks for it.
-        launches.setdefault(job.request["training"], {}).setdefault(job.request["path"], job)
-    return {training_id: list(jobs.values()) for training_id, jobs in launches.items()}
-
-
-def _training(training_id: str, jobs: Sequence[JobRecord]) -> Training:
-    about = jobs[0].request
-    ordered = sorted(jobs, key=lambda job: (job.request["variant"], job.request["seed"]))
-    request = TrainingRequest(**about["request"])
-    with suppress(RollscopeError):
-        if record := read_record(Path(ordered[0].request["path"])):
-            request = request.as_recorded(record.settings)
-    return Training(
-        id=training_id,
-        path=Path(about["out"]),
-        _runs=tuple(map(_run, ordered)),
-        _request=request,
-        _started=jobs[0].created,
-    )
-
-
-def _run(job: JobRecord) -> TrainingRun:
-    is_starting = (job.done, job.total) == STARTING
-    active: RunState = "starting" if is_starting else "training" if job.total else "queued"
-    return TrainingRun(
-        path=Path(job.request["path"]),
-        seed=job.request["seed"],
-        values=job.request["values"],
-        state=_ENDINGS.get(job.state, active),
-        error=job.error,
-        done=job.done,
-        total=0 if is_starting else job.total,
-        seconds_left=job.seconds_left if job.state == "running" else None,
-        _job=job.id,
-    )
+def metric_title(name: str) -> str:
+    return _TITLES.get(name, name.replace("_", " ").capitalize())

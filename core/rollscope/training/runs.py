@@ -22,7 +22,7 @@ from rollscope.learning.run_record import (
 )
 from rollscope.options import declared
 from rollscope.progress import Progress, no_progress
-from rollscope.training.registry import find_method
+from rollscope.training.options import find_method
 
 STARTING = (0, 1)
 """The progress of a run that has its worker, and does not know its length yet. A queued run has none."""
@@ -47,7 +47,7 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
     for config, run in wanted:
         check_device(config.device)
         plan = find_method(run.method).trainer().plan(config, run)
-        settings = _deciding(config)
+        settings = _result_settings(config)
         settings |= {name: f"content {digest[:16]}" for name, digest in plan.inputs.items()}
         record = RunRecord(
             method=run.method,
@@ -63,11 +63,11 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
     return planned
 
 
-def _deciding(config: TrainingConfig) -> dict[str, Any]:
+def _result_settings(config: TrainingConfig) -> dict[str, Any]:
     """The settings that can change the result: how a reward is shaped cannot, where there is no reward."""
     values = asdict(config)
-    idle = {one.name for one in declared(type(config)) if not one.applies(values)} | {"device"}
-    return {name: value for name, value in values.items() if value is None or name not in idle}
+    unused = {one.name for one in declared(type(config)) if not one.applies(values)} | {"device"}
+    return {name: value for name, value in values.items() if value is None or name not in unused}
 
 
 def check_device(device: str) -> None:
@@ -93,29 +93,32 @@ def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) ->
         record.write(folder)
         for stale in (folder / _CRASH_FLAG, *folder.rglob(".*.partial*")):
             stale.unlink(missing_ok=True)
-        log, curves = (stack.enter_context(_appending(folder / name)) for name in (LOG_FILE, CURVES_FILE))
+        log, curves = (
+            stack.enter_context(path.open("a", encoding="utf-8", errors="backslashreplace", buffering=1))
+            for path in (folder / LOG_FILE, folder / CURVES_FILE)
+        )
         stack.enter_context(redirect_stdout(log))
         stack.enter_context(redirect_stderr(log))
-        journal = _Journal(log, curves, progress)
-        journal.say(f"{'Resuming' if found else 'Starting'} {record.method}, seed {record.seed}")
+        logged = _LoggedProgress(log, curves, progress)
+        logged.say(f"{'Resuming' if found else 'Starting'} {record.method}, seed {record.seed}")
         try:
-            find_method(record.method).trainer().train(planned.config, planned.run, folder, journal)
+            find_method(record.method).trainer().train(planned.config, planned.run, folder, logged)
         except CancelledError:
             raise
         except Exception as error:
             traceback.print_exc(file=log)
-            journal.say(f"Crashed. {describe_error(error)}")
+            logged.say(f"Crashed. {describe_error(error)}")
             replace(record, state="crashed", error=describe_error(error)).write(folder)
             if any(folder.glob("*monitor.csv")):
                 (folder / _CRASH_FLAG).touch()
             raise
         replace(record, state="finished").write(folder)
-        journal.say("Finished")
+        logged.say("Finished")
         (folder / STATE_FILE).unlink(missing_ok=True)
 
 
-class _Journal:
-    """A `Progress` that writes what passes through it beside the run."""
+class _LoggedProgress:
+    """A `Progress` that also writes the run's log and curves."""
 
     def __init__(self, log: TextIO, curves: TextIO, progress: Progress) -> None:
         self._log, self._curves, self._progress = log, curves, progress
@@ -129,12 +132,6 @@ class _Journal:
 
     def say(self, line: str) -> None:
         self._log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
-
-
-@contextmanager
-def _appending(path: Path) -> Iterator[TextIO]:
-    with path.open("a", encoding="utf-8", errors="backslashreplace", buffering=1) as file:
-        yield file
 
 
 @contextmanager

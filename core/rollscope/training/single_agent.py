@@ -33,8 +33,8 @@ from rollscope.rewards.loading import open_reward
 from rollscope.rewards.model import Reward
 from rollscope.rewards.wrappers import RewardShaper
 from rollscope.specs import EnvSpec
+from rollscope.training.agent_options import ALGORITHMS, AgentConfig
 from rollscope.training.learned_reward import LOG_NAME, VecLearnedReward
-from rollscope.training.options import ALGORITHMS, AgentConfig
 
 # Far from any training seed, and from the seeds that rollouts start at by default.
 _EVALUATION_SEED = 1_000_000
@@ -75,9 +75,9 @@ def train(config: AgentConfig, run: Run, out: Path, progress: Progress = no_prog
         monitors = {"monitor_dir": str(out), "monitor_kwargs": {"override_existing": not saved.step}}
         env = stack.enter_context(closing(_make_envs(spec, count, **monitors)))
         if reward is not None:
-            env = paid = VecLearnedReward(env, reward, config.shaping, out, first_step=saved.step)
-            stack.enter_context(closing(paid))
-            saved.keep(reward=running_moments(paid.shaper.moments))
+            env = learned = VecLearnedReward(env, reward, config.shaping, out, first_step=saved.step)
+            stack.enter_context(closing(learned))
+            saved.keep(reward=running_moments(learned.shaper.moments))
             logs.append(out / LOG_NAME)
             # Statistics are copied between the two envs layer by layer, so each needs as many layers.
             evaluation_env = VecCheckNan(evaluation_env, check_inf=False)
@@ -153,7 +153,8 @@ def _make_envs(spec: EnvSpec, count: int, **options: Any) -> VecEnv:
 
 def _policy_name(config: AgentConfig, run: Run, space: gym.Space[Any]) -> str:
     body = "MultiInput" if isinstance(space, gym.spaces.Dict) else "Cnn" if is_image_space(space) else "Mlp"
-    return str(config.hyperparameters.get("policy", f"{body}{'Lstm' * (run.method == 'ppo_lstm')}Policy"))
+    usual = f"{body}LstmPolicy" if run.method == "ppo_lstm" else f"{body}Policy"
+    return str(config.hyperparameters.get("policy", usual))
 
 
 def _arguments(config: AgentConfig, run: Run, reward: Reward | None) -> dict[str, Any]:

@@ -1,8 +1,7 @@
 """What can be pinned from the Train page."""
 
-from rollscope.training.charts import metric_title
-from rollscope.training.folders import run_folders
-from rollscope.training.results import Training
+from rollscope.learning.run_record import run_folders
+from rollscope.training.results import Training, metric_title
 from rollscope.views.snippets import call
 from rollscope.views.source import ViewSource
 from rollscope.views.view import Provenance, View
@@ -11,19 +10,19 @@ _NOTE = "These values were logged during training. Roll the checkpoints out for 
 
 
 def verdict(training: Training) -> View:
-    return _subject(training).about(training.title).verdict()
+    return _source(training).about(training.title).verdict()
 
 
 def curves(training: Training, metric: str) -> View:
     title = f"{metric_title(metric)}: {training.title}"
-    return _subject(training).about(title, training.headline()).chart(metric, data=training.to_frame())
+    return _source(training).about(title, training.headline()).chart(metric, data=training.to_frame())
 
 
-def _subject(training: Training) -> ViewSource:
+def _source(training: Training) -> ViewSource:
     paths = [run.path for run in training if run.path.exists()]
     # An output folder may hold other launches too.
     sources = [training.path] if run_folders(training.path) == sorted(paths) else paths
-    request = training._request
+    request = training.request
     provenance = Provenance(
         env=request.settings.get("env", ""),
         interval="Student's t over training seeds, 95%",

@@ -11,8 +11,8 @@ from rollscope.demos.results import DemoSet
 from rollscope.files import short_path
 from rollscope.imitation.charts import training_curves
 from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
-from rollscope.training.api import start_training
-from rollscope.training.results import Training, recent_trainings
+from rollscope.training.api import recent_trainings, start_training
+from rollscope.training.results import Training
 from rollscope.ui.charts import show_chart
 from rollscope.ui.text import plain
 from rollscope.ui.train.links import train_button
@@ -29,7 +29,7 @@ def follow_training_on(path: Path) -> list[Training]:
 
 
 def _launched_on(path: Path, trainings: Sequence[Training]) -> list[Training]:
-    return [one for one in trainings if short_path(path) in one._request.settings.get("demos", ())]
+    return [one for one in trainings if short_path(path) in one.request.settings.get("demos", ())]
 
 
 def _show_active(path: Path, trainings: Sequence[Training]) -> None:

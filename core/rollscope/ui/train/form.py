@@ -1,28 +1,87 @@
-"""The form that launches any method. Its widgets are made from the method's config."""
+"""The form that launches any method, made from its config. Envs and files are picked, never typed."""
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
 from rollscope.errors import RollscopeError, UsageError
-from rollscope.learning.protocol import FAMILY_TITLES, Method
-from rollscope.options import Option, declared
-from rollscope.training.api import launch
-from rollscope.training.registry import METHODS
-from rollscope.training.request import MOST_RUNS, TrainingRequest, can_vary, grid_text, grid_values
+from rollscope.files import short_path
+from rollscope.formats.names import item_name, printable
+from rollscope.options import REQUIRED, Option, declared
+from rollscope.training.api import launch, training_envs
+from rollscope.training.options import (
+    FAMILY_TITLES,
+    METHODS,
+    MOST_RUNS,
+    TrainingRequest,
+    can_vary,
+    find_method,
+    grid_text,
+    grid_values,
+)
 from rollscope.training.results import axis_name
-from rollscope.ui.options import sentence
+from rollscope.ui.library import library
+from rollscope.ui.options import control, sentence
 from rollscope.ui.text import errors_shown, plain, show_error
 from rollscope.ui.train.links import FILLED, fill_form
-from rollscope.ui.train.widgets import Fields
 from rollscope.wording import counted
 
 # With more, the Train button is off a laptop's screen.
 _MOST_UNFOLDED = 3
+_LIBRARY_KINDS = {
+    "reward": ("reward",),
+    "low": ("low",),
+    "high": ("high",),
+    "demonstrations": ("demonstrations", "checkpoint"),
+}
 _BY_LABEL = {f"{method.title} · {FAMILY_TITLES[method.family].lower()}": method for method in METHODS}
+
+
+class Fields:
+    """Draws a method's widgets, and gathers their values."""
+
+    def __init__(self, method: str, prefix: str, filled: Mapping[str, Any]) -> None:
+        self.method, self._prefix, self._filled = method, prefix, filled
+        self.values: dict[str, Any] = {}
+        self.problems: list[str] = []
+        self.varied: Sequence[str] = ()
+        """The settings that the grid has taken over."""
+
+    def key(self, name: str) -> str:
+        return f"{self._prefix}.{name}"
+
+    def ask(self, one: Option) -> None:
+        if not one.applies(self.values):
+            return
+        start = self._filled.get(one.name, None if one.default is REQUIRED else one.default)
+        # A file that the Library does not list can only have come from a command, and is carried over.
+        value = start if one.opens and one.opens not in _LIBRARY_KINDS else self._widget(one, start)
+        if value is not None:
+            self.values[one.name] = value
+
+    def _widget(self, one: Option, start: Any) -> Any:
+        varied = {"disabled": True, "placeholder": "Varied"} if one.name in self.varied else {}
+        if one.kind is bool and not one.optional:
+            varied.pop("placeholder", None)
+        shown = None if varied and one.takes_numbers else start
+        try:
+            return control(one, self.key(one.name), shown, names=self._options(one), **varied)
+        except UsageError as error:
+            self.problems.append(f"{error} It is under More settings.")
+            return None
+
+    def _options(self, one: Option) -> dict[Any, str] | None:
+        """Each value with its name; None where the option itself says."""
+        if one.opens:
+            return _in_library(one.opens)
+        if one.name == "env":
+            return {env: env for env in _envs(self.method)} or None
+        return {"cpu": "cpu", "cuda": "cuda"} if one.name == "device" else None
 
 
 def training_form(example: TrainingRequest) -> str | None:
@@ -32,9 +91,9 @@ def training_form(example: TrainingRequest) -> str | None:
     method = _BY_LABEL[label]
     st.caption(plain(sentence(method.summary)))
     is_filled = method.name == filled.method_name
-    fields = Fields(method, f"train.{count}.{method.name}", filled.settings if is_filled else {})
+    fields = Fields(method.name, f"train.{count}.{method.name}", filled.settings if is_filled else {})
     try:
-        request = _ask(method, fields, filled.seeds, filled.grid if is_filled else {})
+        request = _ask(fields, filled.seeds, filled.grid if is_filled else {})
     except RollscopeError as error:
         show_error(error)
         request = None
@@ -64,11 +123,9 @@ def training_form(example: TrainingRequest) -> str | None:
     return None
 
 
-def _ask(
-    method: Method, fields: Fields, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]
-) -> TrainingRequest:
+def _ask(fields: Fields, seeds: Sequence[int], grid: Mapping[str, Sequence[Any]]) -> TrainingRequest:
     """Every widget is drawn before anything is refused, or a mistake would take the rest away."""
-    settings = declared(method.config)
+    settings = declared(find_method(fields.method).config)
     fields.varied = st.session_state.get(fields.key("vary"), list(grid))
     steps = next(one for one in settings if one.name == "steps")
     first = [one for one in settings if one.basic and one is not steps][:_MOST_UNFOLDED]
@@ -82,20 +139,20 @@ def _ask(
     )
     grid_box = st.expander("Try several values", key="train.grid")
     with st.expander("More settings", key="train.more"):
-        for one in settings:
+        for one in sorted(settings, key=lambda one: one.name == "device"):
             if one is not steps and one not in first:
                 fields.ask(one)
     with grid_box:
         axes = _ask_grid(fields, settings, grid)
     if fields.problems:
         raise UsageError(fields.problems[0])
-    return TrainingRequest.checked(method.name, fields.values, seeds=read_seeds(typed_seeds), grid=axes)
+    return TrainingRequest.checked(fields.method, fields.values, seeds=read_seeds(typed_seeds), grid=axes)
 
 
 def _ask_grid(
     fields: Fields, settings: Sequence[Option], filled: Mapping[str, Sequence[Any]]
 ) -> dict[str, list[Any]]:
-    offered = [one for one in settings if fields.offers(one)]
+    offered = [one for one in settings if one.applies(fields.values)]
     titles = {name: name.partition(".")[2] for name in filled if "." in name}
     titles |= {one.name: one.title for one in offered if can_vary(one)}
     for one in offered:
@@ -150,3 +207,21 @@ def read_seeds(text: str) -> list[int]:
             raise UsageError(f"The seeds are '{text}'. Give up to {MOST_RUNS} whole numbers: 0 1 2, or 0-4.")
         seeds += span
     return seeds
+
+
+@st.cache_data(show_spinner=False)
+def _envs(method: str) -> list[str]:
+    return list(training_envs(method))
+
+
+def _in_library(what: str) -> dict[str, str]:
+    names = {}
+    for kind in _LIBRARY_KINDS[what]:
+        # The first is chosen to begin with, and AIRL cannot learn from BabyAI.
+        for item in sorted(library(kind), key=lambda item: "BabyAI" in f"{item.env} {item.path}"):
+            if not item.problem:
+                is_level = kind in ("low", "high") and item.run
+                path = Path(str(item.run) if is_level else item.path)
+                names[short_path(path)] = item_name(item) if kind == "checkpoint" else printable(path.name)
+    counts = Counter(names.values())
+    return {path: name if counts[name] == 1 else printable(path) for path, name in names.items()}

@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from rollscope.files import APP_FOLDER
-from rollscope.training.request import TrainingRequest
+from rollscope.training.options import TrainingRequest
 from rollscope.ui.access import can_launch
 
 FILLED = "train.filled"

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.training.api import TRAINING_JOB, resume_runs
-from rollscope.training.results import Training, TrainingRun, recent_trainings, values_text
+from rollscope.training.api import RUN_JOB, TRAINING_JOB, recent_trainings, resume_runs
+from rollscope.training.results import Training, TrainingRun, values_text
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_toasted, plain
 from rollscope.wording import counted, duration_text, number_text
-from rollscope.workspace.home import open_workspace
 
 OPEN_LOG = "train.log"
 _POLL_BUSY_SECONDS, _POLL_IDLE_SECONDS = 1.0, 3.0
@@ -44,7 +43,7 @@ def show_runs(training: Training, metric: str | None = None, *, with_logs: bool 
         training, key=lambda run: (run.state not in ("training", "crashed"), run.state == "finished")
     )
     listed = {run.path for run in urgent[:_MOST_ROWS]}
-    for place, (run, value) in enumerate(zip(training, training._last_values(metric), strict=True)):
+    for place, (run, value) in enumerate(zip(training, training.last_values(metric), strict=True)):
         if run.path in listed:
             _show_run(training, run, value, f"{training.id}.{place}", with_logs)
     if len(training) > len(listed):
@@ -57,7 +56,7 @@ def launch_buttons(training: Training) -> None:
         cancel = TRAINING_JOB.job(training.id).cancel
         st.button("Cancel", key=f"train.cancel.{training.id}", icon=":material/stop_circle:", on_click=cancel)
     if can_launch() and any(run.can_resume for run in training):
-        how = f"From the last save. This method resumes {training._request.method.resumes}."
+        how = f"From the last save. This method resumes {training.request.method.resumes}."
         if st.button("Resume", key=f"train.resume.{training.id}", icon=":material/play_arrow:", help=how):
             _resume(training, None)
 
@@ -69,7 +68,7 @@ def run_name(run: TrainingRun) -> str:
 
 def _show_run(training: Training, run: TrainingRun, value: float | None, key: str, with_logs: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        label = f"{_ICONS.get(run.state, '')}{plain(run_name(run))} :gray[· {_standing(run)}]"
+        label = f"{_ICONS.get(run.state, '')}{plain(run_name(run))} :gray[· {_state_text(run)}]"
         if run.state == "finished":
             ending = "" if value is None else f" :gray[at] **{number_text(value)}**"
             st.markdown(f":small[{label}{ending}]", width="stretch")
@@ -80,7 +79,7 @@ def _show_run(training: Training, run: TrainingRun, value: float | None, key: st
             and run.is_active
             and _icon_button("stop_circle", "Cancel this run", f"train.stop.{key}")
         ):
-            open_workspace().jobs.cancel(run._job)
+            RUN_JOB.cancel(run.job_id)
             st.rerun()
         if (
             can_launch()
@@ -93,7 +92,7 @@ def _show_run(training: Training, run: TrainingRun, value: float | None, key: st
             st.rerun()
 
 
-def _standing(run: TrainingRun) -> str:
+def _state_text(run: TrainingRun) -> str:
     share = f"{run.done / run.total:.0%}" if run.total else ""
     if run.state == "training":
         return share + (f", {duration_text(run.seconds_left)} left" if run.seconds_left is not None else "")

@@ -3,31 +3,42 @@
 import shlex
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import streamlit as st
 
-from rollscope.training import views as exhibits
-from rollscope.training.api import TRAINING_JOB
-from rollscope.training.charts import metric_title
-from rollscope.training.folders import EXAMPLE
-from rollscope.training.results import Training
+from rollscope.files import APP_FOLDER
+from rollscope.library.api import add_folder
+from rollscope.rollouts.api import start_rollout
+from rollscope.training.api import EXAMPLE, TRAINING_JOB
+from rollscope.training.results import Training, metric_title
+from rollscope.training.views import curves, verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.job_choice import job_picker
+from rollscope.ui.jobs import let_results_arrive
+from rollscope.ui.library import rescan
 from rollscope.ui.pins import show_verdict
+from rollscope.ui.seeds.controls import preselect
 from rollscope.ui.selection import named_among
-from rollscope.ui.text import plain, show_error
+from rollscope.ui.text import errors_toasted, plain, show_error
 from rollscope.ui.train.links import fill_form
-from rollscope.ui.train.onward import listed_folder, onward_buttons
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
 from rollscope.wording import counted
+from rollscope.workspace.folders import folder_names, library_folders
 from rollscope.workspace.job_store import JobRecord
 
 _SHOWN = "training"
 _LOG_LINES = 200
 _RUNS_UNSCROLLED = 10
 _MOST_OTHERS = 5
+_PAGES = {
+    "library": ("folder_open", "See its checkpoints."),
+    "rollouts": ("play_circle", "Roll its checkpoints out, 20 episodes each, and watch them."),
+    "hierarchy": ("account_tree", "Compose it with other levels."),
+    "seeds": ("leaderboard", "Compare its runs, with intervals over seeds."),
+}
 
 
 def chosen_training(trainings: Sequence[Training]) -> Training:
@@ -43,7 +54,7 @@ def select(training_id: str) -> None:
 def training_picker(trainings: Sequence[Training]) -> None:
     listed = {
         one.id: JobRecord(
-            id=one.id, kind=TRAINING_JOB.name, title=one.title, request={}, state="done", created=one._started
+            id=one.id, kind=TRAINING_JOB.name, title=one.title, request={}, state="done", created=one.started
         )
         for one in trainings
     }
@@ -53,9 +64,7 @@ def training_picker(trainings: Sequence[Training]) -> None:
 def show_training(trainings: Sequence[Training]) -> None:
     training = chosen_training(trainings)
     is_settled = not training.is_active and bool(training.metrics)
-    show_verdict(
-        training.headline(), _detail(training), partial(exhibits.verdict, training) if is_settled else None
-    )
+    show_verdict(training.headline(), _detail(training), partial(verdict, training) if is_settled else None)
     for error in list(dict.fromkeys(run.error for run in training if run.error))[:2]:
         names = [run_name(run) for run in training if run.error == error]
         more = f" and {counted(len(names) - 1, 'other run')}" if len(names) > 1 else ""
@@ -64,7 +73,7 @@ def show_training(trainings: Sequence[Training]) -> None:
         metric = _choose_metric(training)
         st.space("stretch")
         launch_buttons(training)
-        onward_buttons(training)
+        _page_buttons(training)
     chart, runs = st.columns([3, 2], gap="medium")
     with chart:
         _show_curves_or_log(training, metric)
@@ -74,7 +83,7 @@ def show_training(trainings: Sequence[Training]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.code(shlex.join(training.command), "bash", wrap_lines=True)
         if can_launch() and st.button("Copy to the form", key="train.edit", icon=":material/edit:"):
-            fill_form(training._request)
+            fill_form(training.request)
             st.rerun()
     for other in [one for one in trainings if one.is_active and one is not training][:_MOST_OTHERS]:
         label = f"Meanwhile, {plain(other.headline())}"
@@ -85,14 +94,12 @@ def show_training(trainings: Sequence[Training]) -> None:
 
 def _detail(training: Training) -> str:
     if training.path == EXAMPLE:
-        return (
-            "An example, of which the demo keeps the curves."
-            + (" Press Train to run it yourself, or choose any other method.") * can_launch()
-        )
+        invitation = " Press Train to run it yourself, or choose any other method." if can_launch() else ""
+        return f"An example, of which the demo keeps the curves.{invitation}"
     if training.is_active:
         return (
             "Checkpoints join the Library as they are saved."
-            if listed_folder(training)
+            if _listed_folder(training)
             else f"In {training.path}"
         )
     if any(run.state in ("cancelled", "interrupted") for run in training):
@@ -135,10 +142,49 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
     elif training.is_active:
         show_chart(training.plot(metric), "live.training", None, clickable=False)
     else:
-        show_chart(
-            training.plot(metric), "training", partial(exhibits.curves, training, metric), clickable=False
-        )
+        show_chart(training.plot(metric), "training", partial(curves, training, metric), clickable=False)
 
 
 def _close_log() -> None:
     st.session_state.pop(OPEN_LOG, None)
+
+
+def _listed_folder(training: Training) -> Path | None:
+    """The Library's folder that holds it."""
+    return next((folder for folder in library_folders() if training.path.is_relative_to(folder)), None)
+
+
+def _page_buttons(training: Training) -> None:
+    if training.path == EXAMPLE or not training.metrics or not (can_launch() or _listed_folder(training)):
+        return
+    family, pages = training.request.method.family, ["library"]
+    if can_launch():
+        pages.append("hierarchy" if family == "hierarchy" else "rollouts")
+    # A clone's curves are in its policy's file, which the Seeds page does not read.
+    if family != "imitation":
+        pages.append("seeds")
+    for page in pages:
+        icon, meaning = _PAGES[page]
+        if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:", help=meaning):
+            with errors_toasted():
+                st.switch_page(
+                    APP_FOLDER / "pages" / f"{page}.py", query_params=_prepare_page(page, training)
+                )
+
+
+def _prepare_page(page: str, training: Training) -> dict[str, str]:
+    """Makes the runs available on that page, and returns its query."""
+    if _listed_folder(training) is None:
+        add_folder(training.path)
+    rescan()
+    if page == "library":
+        names = {folder: name for name, folder in folder_names(library_folders()).items()}
+        query = {"in": names[_listed_folder(training) or training.path], "search": training.path.name}
+        return query | ({"show": "Other files"} if training.request.method.family == "hierarchy" else {})
+    if page == "rollouts":
+        job = start_rollout(*(run.path for run in training if run.curves()))
+        let_results_arrive(job.id)
+        return {"job": job.id}
+    if page == "seeds":
+        preselect(training.path)
+    return {}
