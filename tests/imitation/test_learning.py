@@ -19,7 +19,7 @@ from rollscope.envs.resolve import resolve_env
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import agent_facts, plan_agent
-from rollscope.formats.imitation.policy_files import FILE_NAMES
+from rollscope.formats.checkpoints.policy_files import FILE_NAMES
 from rollscope.formats.reward_files.fitted import read_fitted
 from rollscope.imitation import airl as airl_training
 from rollscope.imitation import options as configs

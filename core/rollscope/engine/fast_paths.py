@@ -6,12 +6,12 @@ from typing import Any, cast
 from rollscope.envs.fast.catalog import fast_simulator
 from rollscope.envs.fitting import view_of
 from rollscope.envs.spaces import Space
+from rollscope.formats.checkpoints.interface import CheckpointFormat
 from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
+from rollscope.formats.checkpoints.table import find_format
 from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.policies.protocol import Policy
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
-
-_KINDS_ON_CUDA = ("sb3", "sb2", "baselines", "state-dict")
 
 
 def simulator_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
@@ -23,8 +23,8 @@ def simulator_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
 
 def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
     """An entry for `RolloutSpec.code`. Without one, a network runs in torch, on the CPU."""
-    # A user's policy class may assume that the whole network is on one device.
-    can_move = policy.kind in _KINDS_ON_CUDA and not policy.options.get("own_policy")
+    form = find_format(policy.kind)
+    can_move = isinstance(form, CheckpointFormat) and form.runs_on_cuda(policy)
     if can_move and chosen_device() == "cuda" and _shows_images(env):
         return {"device": "cuda"}
     return {"network": "numpy"} if runs_in_numpy(policy) else {}

@@ -1,4 +1,4 @@
-"""Turns a `PolicySpec` into a policy. A new kind of policy is one entry here."""
+"""Turns a `PolicySpec` into a policy. Kinds of checkpoint are in `formats/checkpoints/table.py`."""
 
 from contextlib import closing
 from functools import partial
@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from rollscope.engine.fast_paths import load_for_paths
 from rollscope.engine.tapped_env import TappedEnv
+from rollscope.formats.checkpoints.loading import load_checkpoint_policy
 from rollscope.policies.babyai_bot import BotPolicy
 from rollscope.policies.baselines import NoopPolicy, RandomPolicy
 from rollscope.policies.protocol import Policy
@@ -27,7 +28,6 @@ def _load_in_new_env(spec: RolloutSpec) -> Policy:
 
 
 def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
-    # Imports are local so that policies without a network never load torch.
     match spec.kind:
         case "noop":
             return NoopPolicy(env.action_space)
@@ -39,11 +39,5 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
             from rollscope.formats.hierarchy_runs.composed import load_composed
 
             return load_composed(spec, env)
-        case "team":
-            from rollscope.formats.teams.seats import load_team
-
-            return load_team(spec, env.get_wrapper_attr("joint"), env.spec.id if env.spec else "the env")
         case _:
-            from rollscope.formats.checkpoints.loading import load_checkpoint_policy
-
             return load_checkpoint_policy(spec, env)

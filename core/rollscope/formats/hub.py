@@ -6,11 +6,13 @@ from pathlib import Path
 
 from rollscope.errors import RollscopeError, UsageError, describe_error, missing_extra
 from rollscope.formats import limits
+from rollscope.formats.checkpoints.table import TABLE
 
 _SOURCE = re.compile(r"hf:(?://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?", re.ASCII)
 # Checkpoints, configs, statistics and logs. Videos and code stay where they are.
-_SUFFIXES = ("zip", "yml", "pkl", "npz", "csv", "pt", "pth", "pth.tar", "safetensors", "cleanrl_model")
-_WANTED = [*(f"*.{suffix}" for suffix in _SUFFIXES), "*tfevents*"]
+_NAMES = ["*.yml", "*.pkl", "*.npz", "*.csv", "*tfevents*"]
+_NAMES += [pattern for row in TABLE for pattern in (*row.files, *row.companions)]
+_WANTED = [folders + name for name in dict.fromkeys(_NAMES) for folders in ("", "*/")]
 
 
 def fetch_hub_source(source: str) -> Path:
@@ -44,9 +46,7 @@ def fetch_hub_source(source: str) -> Path:
         raise UsageError(
             f"{source} was not found on the Hub. Check the name; for a private repository, set HF_TOKEN."
         ) from error
-    except (
-        Exception
-    ) as failure:  # The HTTP library, and so its errors, changes between the client's versions.
+    except Exception as failure:  # The client's HTTP library, and so its errors, vary by version.
         try:
             return Path(
                 hub.snapshot_download(repo, revision=revision, allow_patterns=_WANTED, local_files_only=True)

@@ -112,3 +112,10 @@ def _measure(content: Any, depth: int, known: dict[int, tuple[int, int]], limit:
     if count > limit:
         raise ValueError("it unpacks to many times its own size")
     return count, levels
+
+
+def whole_number(value: object) -> int | None:
+    """A count or a seed from a file, if it is one that a table can hold."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**63:
+        return int(value)
+    return None

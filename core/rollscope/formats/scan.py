@@ -7,9 +7,24 @@ from hashlib import blake2b
 from pathlib import Path
 
 from rollscope.errors import describe_error
-from rollscope.formats.items import Folder, Item
-from rollscope.formats.registry import RECOGNISERS
+from rollscope.formats import (
+    demonstrations,
+    hierarchy_runs,
+    logs,
+    reward_files,
+)
+from rollscope.formats.checkpoints.recognise import recognise_checkpoints
+from rollscope.formats.items import Folder, Item, Recogniser
 from rollscope.formats.walk import list_folder, natural_order, walk
+
+# The first to list a file keeps it, so the particular come before the general.
+RECOGNISERS: tuple[Recogniser, ...] = (
+    *hierarchy_runs.RECOGNISERS,
+    *reward_files.RECOGNISERS,
+    *demonstrations.RECOGNISERS,
+    recognise_checkpoints,
+    *logs.RECOGNISERS,
+)
 
 ScanCache = MutableMapping[str, tuple[str, list[Item]]]
 """From a folder's path to the signature of the files around it, and what was found in it."""

@@ -4,8 +4,9 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rollscope.formats.items import FileStamp, Folder
 
@@ -19,11 +20,30 @@ def natural_order(text: str) -> str:
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text)
 
 
+class Names(NamedTuple):
+    files: Sequence[str]
+    subfolders: Sequence[str]
+
+
+def list_names(path: Path) -> Names:
+    """`list_folder` without its `stat` of each file, for whatever runs once for every checkpoint of a run.
+
+    The names are sorted, and there are none if the folder cannot be listed.
+    """
+    try:
+        is_folder = {entry.name: entry.is_dir() for entry in _visible(path)}
+    except OSError:
+        # One link that cannot be followed must not hide the files beside it.
+        folder = list_folder(path)
+        return Names(sorted(folder.files), sorted(folder.subfolders))
+    subfolders = (name for name in is_folder if is_folder[name] and name not in SKIPPED_FOLDERS)
+    return Names(sorted(name for name in is_folder if not is_folder[name]), sorted(subfolders))
+
+
 def list_folder(path: Path) -> Folder:
     files, subfolders, links, problems = {}, [], set(), {}
     try:
-        with os.scandir(path) as listing:
-            entries = [entry for entry in listing if not entry.name.startswith(".")]
+        entries = _visible(path)
     except OSError as error:
         return Folder(path=path, problems={path: _unreadable(path, error)})
     for entry in entries:
@@ -81,6 +101,11 @@ def walk(
                 starts += [(path / name, depth + 1) for name in folder.subfolders if name in folder.links]
                 inner = [name for name in reversed(folder.subfolders) if name not in folder.links]
                 pending += [(path / name, f"{real}{os.sep}{name}", depth + 1) for name in inner]
+
+
+def _visible(path: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(path) as listing:
+        return [entry for entry in listing if not entry.name.startswith(".")]
 
 
 def _skipped(path: Path, cause: str) -> Folder:

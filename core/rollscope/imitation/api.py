@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollscope.errors import FormatError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path, file_sha256
-from rollscope.formats.imitation.policy_files import FILE_NAMES, PolicyRecord, read_policy_record
-from rollscope.formats.imitation.recognition import OWN
+from rollscope.formats.checkpoints.policy_files import FILE_NAMES, OWN, PolicyRecord, read_policy_record
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.imitation.charts import training_curves

@@ -14,9 +14,9 @@ from rollscope.envs.recorded import recorded_env
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError, UsageError
+from rollscope.formats.checkpoints.policy_files import Teacher
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
-from rollscope.formats.imitation.policy_files import Teacher
 from rollscope.formats.names import printable
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
 from rollscope.imitation.dataset import Lessons, sight_of

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import existing_path
-from rollscope.formats.imitation.policy_files import PolicyRecord
+from rollscope.formats.checkpoints.policy_files import PolicyRecord
 from rollscope.formats.items import Item
 from rollscope.formats.scan import scan_paths
 from rollscope.imitation.charts import trial_returns

@@ -10,12 +10,7 @@ from gymnasium import spaces
 
 from rollscope.envs.fitting import view_of
 from rollscope.errors import UsageError
-from rollscope.formats.imitation.policy_files import (
-    FILE_NAMES,
-    PolicyRecord,
-    Teacher,
-    write_policy,
-)
+from rollscope.formats.checkpoints.policy_files import FILE_NAMES, PolicyRecord, Teacher, write_policy
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted
 from rollscope.imitation.airl import Snapshot, train_airl
 from rollscope.imitation.clones import FittedClone, fit_clone

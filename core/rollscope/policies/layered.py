@@ -43,7 +43,8 @@ class LayeredPolicy:
         self._action_range = action_range
         self._norm_epsilon = _TENSORFLOW_NORM_EPSILON if reading is None else _TORCH_NORM_EPSILON
         self._weights = {
-            name: torch.from_numpy(array.astype(np.float32, order="C")) for name, array in weights.items()
+            name: torch.from_numpy(weights[name].astype(np.float32, order="C"))
+            for name in network.weight_names
         }
         self._observations = observations
         self._actions = actions

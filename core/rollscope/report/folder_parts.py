@@ -14,7 +14,7 @@ import numpy as np
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name
-from rollscope.formats.teams.recognition import TEAM
+from rollscope.formats.teams.layout import TEAM
 from rollscope.hierarchy import views as hierarchy_views
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB, compose
 from rollscope.progress import Progress

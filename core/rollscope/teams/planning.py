@@ -10,8 +10,7 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, printable, run_name
-from rollscope.formats.teams.layout import parse_model_name
-from rollscope.formats.teams.recognition import TEAM
+from rollscope.formats.teams.layout import TEAM, parse_model_name
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.specs import EnvSpec, PolicySpec

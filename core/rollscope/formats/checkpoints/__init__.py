@@ -1,6 +1,1 @@
-"""Saved agents: listed by `recognise`, planned without torch by `planning`, run through `loading`."""
-
-from rollscope.formats.checkpoints.recognise import recognise_checkpoints
-from rollscope.formats.items import Recogniser
-
-RECOGNISERS: tuple[Recogniser, ...] = (recognise_checkpoints,)
+"""Saved agents, in the formats of `table`: listed by `recognise`, then `planning` and `loading`."""

@@ -13,7 +13,7 @@ from rollscope.envs.factory import make_base_env
 from rollscope.envs.fitting import envs_worth_trying, view_of
 from rollscope.envs.packages import MUJOCO, package_for
 from rollscope.envs.resolve import CONTACT_FORCES, current_env, successor_difference
-from rollscope.envs.spaces import describe_space, same_bounds
+from rollscope.envs.spaces import Space, describe_space, same_bounds
 from rollscope.envs.wrappers import sb3_channels_order
 from rollscope.errors import MismatchError, RollscopeError
 from rollscope.formats.checkpoints.atari_choice import usual_pipelines
@@ -51,6 +51,8 @@ class EnvChooser:
     def choose(self, overrides: Overrides) -> EnvChoice:
         """Raises `MismatchError`, with both sides' spaces, if the policy cannot run there, and
         `QuestionError` if it is unclear where it should."""
+        if self._agent.recorded_env is not None:
+            return self._as_recorded(self._agent.recorded_env, overrides)
         trained_on = self._item.env
         if overrides.env is not None:
             env_id, source, guessed = overrides.env.strip(), "your choice", False
@@ -59,11 +61,8 @@ class EnvChooser:
         elif trained_on is not None:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
-            env_id, source, guessed = (
-                self._guess(overrides),
-                "its path and the spaces that it was saved with",
-                True,
-            )
+            env_id, guessed = self._guess(overrides), True
+            source = "its path and the spaces that it was saved with"
 
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
@@ -97,6 +96,18 @@ class EnvChooser:
         continuous = any(isinstance(space, spaces.Box) for space in agent.action_spaces)
         others = [name for name in envs_worth_trying(continuous=continuous) if name not in own]
         return own + [name for name in others if self._fits(name)]
+
+    def _as_recorded(self, recorded: EnvSpec, overrides: Overrides) -> EnvChoice:
+        env_id = (overrides.env or recorded.id).strip()
+        is_own = env_id == recorded.id
+        base, notes = current_env(env_id, {**(recorded.kwargs if is_own else {}), **overrides.env_kwargs})
+        spec = replace(base, wrappers=recorded.wrappers)
+        if not _fits_recorded(self._agent, *view_of(spec)[:2]):
+            raise self._mismatch(spec, f"Choose {recorded.id}.")
+        if base.id != recorded.id:
+            notes = (f"It was trained on {recorded.id}, not on {base.id}.", *notes)
+        source = Path(self._item.path).name if is_own else "your choice"
+        return EnvChoice(spec=spec, source=source, guessed=False, notes=notes)
 
     def _fits(self, env_id: str) -> bool:
         try:
@@ -183,7 +194,7 @@ class EnvChooser:
                     notes.append(f"No config says how observations were prepared, so {note}.")
                     break
         if not agent.fits(view.observations, view.actions):
-            raise self._mismatch(spec)
+            raise self._mismatch(spec, self._advice(view.observations))
         if agent.needs_action_masks and not view.has_action_masks:
             spec = self._with_masks(spec)
         return spec, notes
@@ -224,18 +235,20 @@ class EnvChooser:
             f"{spec.id} offers none: give it an action_masks() method, and name its module with --import."
         )
 
-    def _mismatch(self, spec: EnvSpec) -> MismatchError:
+    def _advice(self, given: Space) -> str:
+        advice, wanted = "Choose the env that it was trained on.", self._agent.observation_space
+        if self._item.format == "state-dict":
+            advice += " If this is it, give the network's class with --import MODULE --network MODULE:Class."
+        if wanted is not None and len(wanted.shape or ()) == len(given.shape or ()) == 1:
+            count, remainder = divmod(spaces.flatdim(wanted), spaces.flatdim(given))
+            if count > 1 and not remainder:
+                advice += f" If it stacked frames, put 'frame_stack: {count}' in a config.yml beside it."
+        return advice
+
+    def _mismatch(self, spec: EnvSpec, advice: str) -> MismatchError:
         view = view_of(spec)
         observations, actions = self._agent.describe_spaces()
         wrapped = f" with {', '.join(wrapper.name for wrapper in spec.wrappers)}" if spec.wrappers else ""
-        advice = "Choose the env that it was trained on."
-        if self._item.format == "state-dict":
-            advice += " If this is it, give the network's class with --import MODULE --network MODULE:Class."
-        wanted, given = self._agent.observation_space, view.observations.shape
-        if wanted is not None and len(wanted.shape or ()) == len(given or ()) == 1:
-            count, remainder = divmod(spaces.flatdim(wanted), spaces.flatdim(view.observations))
-            if count > 1 and not remainder:
-                advice += f" If it stacked frames, put 'frame_stack: {count}' in a config.yml beside it."
         return MismatchError(
             f"{self._item.path} does not fit {spec.id}. The policy observes {observations} and acts in "
             f"{actions}; the env{wrapped} gives {describe_space(view.observations)} and takes "
@@ -257,6 +270,17 @@ class EnvChooser:
             for name in envs_worth_trying(continuous=package_for(spec.id) is MUJOCO):
                 if name != spec.id and family(name) == family(spec.id) and self._fits(name):
                     yield _on(name, overrides)
+
+
+def _fits_recorded(agent: SavedAgent, observations: Space, actions: Space) -> bool:
+    wanted, own = agent.observation_space, agent.action_spaces[0]
+    if type(actions) is not type(own) or spaces.flatdim(actions) != spaces.flatdim(own):
+        return False
+    if not isinstance(wanted, spaces.Dict):
+        return agent.fits(observations, own)
+    return isinstance(observations, spaces.Dict) and all(
+        key in observations.spaces and observations[key].shape == part.shape for key, part in wanted.items()
+    )
 
 
 def _on(env_id: str, overrides: Overrides) -> Alternative:

@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints import tf_layers, tf_saver
 from rollscope.formats.checkpoints.bare_networks import bare_agent, check_connected, describe_sizes
 from rollscope.formats.checkpoints.env_names import game_in_path
+from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.joblib_files import read_joblib
-from rollscope.formats.checkpoints.listing import Listing
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.policies.layers import Layer, Network, Shapes
+from rollscope.policies.protocol import Policy
+from rollscope.records import from_json
 from rollscope.rollout_options import Overrides
+from rollscope.specs import PolicySpec
 
 _OPTIMISER_STATE = re.compile(r"/(Adam|RMSProp|ExponentialMovingAverage)(_\d+)?$")
 
@@ -30,20 +34,20 @@ class _Contents(NamedTuple):
     has_statistics: bool
 
 
-def list_baselines(path: Path) -> Listing | None:
+def recognise_baselines(file: FoundFile) -> Listing | None:
     """None for the many joblib and Saver files that hold something else."""
+    path = file.path
     try:
         contents = _contents(path)
     except FormatError as error:
-        with path.open("rb") as file:
-            is_ours = b"_model/pi/" in file.read(4096)
+        is_ours = b"_model/pi/" in file.opening
         return Listing(format="baselines", algorithm="PPO2", problem=str(error)) if is_ours else None
     if contents is None:
         return None
     listing = Listing(
         format="baselines", algorithm=contents.scope.removesuffix("_model/").upper()[:20] or "PPO2"
     )
-    if missing := [file.name for file in contents.files.values() if not file.exists()]:
+    if missing := [part.name for part in contents.files.values() if not part.exists()]:
         return listing._replace(problem=f"{path} needs {missing[0]} beside it, which holds its weights.")
     try:
         network = _network(contents, path)
@@ -68,7 +72,15 @@ def describe_baselines(path: Path, overrides: Overrides) -> SavedAgent:
     )
 
 
-def read_baselines_weights(files: Mapping[str, Path], network: Network) -> dict[str, Array]:
+def load_baselines(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    from rollscope.policies.layered import LayeredPolicy
+
+    network = from_json(Network, spec.options["network"])
+    files = {role: ref.verified_path() for role, ref in spec.files.items()}
+    return LayeredPolicy(network, _read_weights(files, network), observations, actions)
+
+
+def _read_weights(files: Mapping[str, Path], network: Network) -> dict[str, Array]:
     path, names = files["weights"], network.weight_names
     if path.suffix == ".index" and (index := tf_saver.read_index(path)):
         shards = [files[f"shard{number}"] for number in range(len(index.shards))]
@@ -171,3 +183,11 @@ def _network(contents: _Contents, path: Path) -> Network:
             "pass a function to rollscope.roll_out."
         ) from error
     return network
+
+
+FORMAT = CheckpointFormat(
+    recognise=recognise_baselines,
+    describe=describe_baselines,
+    load=load_baselines,
+    runs_on_cuda=lambda _: True,
+)

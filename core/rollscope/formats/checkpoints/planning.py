@@ -1,6 +1,5 @@
 """Works out how a checkpoint is to be run, and refuses before launch what cannot be. Imports no torch."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,31 +14,18 @@ from rollscope.envs.spaces import Space, describe_space
 from rollscope.envs.wrappers import CONTACT_INPUTS
 from rollscope.errors import FormatError, MismatchError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.env_choice import EnvChoice, EnvChooser
+from rollscope.formats.checkpoints.interface import CheckpointFormat, SelfPlannedFormat
 from rollscope.formats.checkpoints.normalisation import Normalisation, choose_normalisation
-from rollscope.formats.checkpoints.openai_baselines import describe_baselines
 from rollscope.formats.checkpoints.runs import Run, find_run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.sb2 import describe_sb2
-from rollscope.formats.checkpoints.sb3 import describe_sb3, layer_facts
-from rollscope.formats.checkpoints.state_dicts import describe_state_dict
+from rollscope.formats.checkpoints.table import find_format
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers
-from rollscope.formats.imitation import describing as imitation
-from rollscope.formats.imitation.recognition import OWN
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact
-from rollscope.formats.teams import planning as teams
-from rollscope.formats.teams.recognition import TEAM
 from rollscope.policies.normalised import Moments, ObservationMoments
 from rollscope.rollout_options import Overrides
 from rollscope.specs import ActionMode, EnvSpec, FileRef, PolicySpec, WrapperSpec
 
-_DESCRIBERS: dict[str, Callable[[Path, Overrides], SavedAgent]] = {
-    "sb3": describe_sb3,
-    "sb2": describe_sb2,
-    "baselines": describe_baselines,
-    "state-dict": describe_state_dict,
-    **imitation.DESCRIBERS,
-}
 _UNUSED_DEVIATION = 1e-3
 
 
@@ -50,9 +36,9 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
         MismatchError: with the spaces of both, if the policy does not fit the env.
         RollscopeError: for anything else that stops it, with the fix.
     """
-    if item.format == TEAM:
-        return teams.plan_team(item, overrides)
-    agent, run = _describe(item, overrides)
+    if isinstance(form := _format_of(item), SelfPlannedFormat):
+        return form.plan(item, overrides)
+    agent, run = _describe(form, item, overrides)
     if run.problem:
         raise FormatError(run.problem)
     if agent.obstacle is not None:
@@ -97,13 +83,13 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
 
 def agent_facts(item: Item, overrides: Overrides) -> list[Fact]:
     """Everything known about a checkpoint, with its source. What cannot be worked out says why."""
-    if item.format == TEAM:
-        return teams.team_facts(item)
-    agent, run = _describe(item, overrides)
+    if isinstance(form := _format_of(item), SelfPlannedFormat):
+        return form.facts(item)
+    agent, run = _describe(form, item, overrides)
     source = "the shapes of its weights" if agent.sizes_only else Path(item.path).name
     facts = [
         *agent.facts,
-        *(layer_facts(Path(item.path)) if item.format == "sb3" else ()),
+        *form.slow_facts(Path(item.path)),
         *(
             Fact(section="Spaces", name=name, value=value, source=source, guessed=agent.sizes_only)
             for name, value in zip(("Observations", "Actions"), agent.describe_spaces(), strict=True)
@@ -122,30 +108,31 @@ def agent_facts(item: Item, overrides: Overrides) -> list[Fact]:
 
 def fitting_envs(item: Item) -> list[str]:
     """The envs whose spaces fit, starting with the one that it was trained on; none if it is unreadable."""
-    if item.format == TEAM:
-        return teams.fitting_tasks(item)
     try:
-        agent, run = _describe(item, Overrides())
+        if isinstance(form := _format_of(item), SelfPlannedFormat):
+            return form.fitting_envs(item)
+        agent, run = _describe(form, item, Overrides())
         return EnvChooser(item, run, agent).fitting_envs()
     except RollscopeError:
         return []
 
 
-def _describe(item: Item, overrides: Overrides) -> tuple[SavedAgent, Run]:
+def _format_of(item: Item) -> CheckpointFormat | SelfPlannedFormat:
+    if (form := find_format(item.format)) is None:
+        raise FormatError(item.problem or f"{item.path} is not a checkpoint. Choose a saved agent.")
+    return form
+
+
+def _describe(form: CheckpointFormat, item: Item, overrides: Overrides) -> tuple[SavedAgent, Run]:
     path = Path(item.path)
-    if item.format not in _DESCRIBERS:
-        raise FormatError(item.problem or f"{path} is not a checkpoint. Choose a saved agent.")
-    if item.format != "state-dict" and overrides.describes_weights:
+    if overrides.describes_weights and not form.is_bare:
         raise UsageError(
             f"{path} describes its own network. Give a network or a reading only for bare weights."
         )
-    return _DESCRIBERS[item.format](path, overrides), find_run(path.parent)
+    return form.describe(path, overrides), find_run(path.parent)
 
 
 def _choose(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> tuple[EnvChoice, Normalisation]:
-    if item.format == OWN:
-        choice = imitation.choose_recorded_env(Path(item.path), agent, overrides)
-        return choice, choose_normalisation(item, run, agent, overrides, choice.homes)
     chooser = EnvChooser(item, run, agent)
     choice = chooser.choose(overrides)
     normalisation = choose_normalisation(item, run, agent, overrides, choice.homes)

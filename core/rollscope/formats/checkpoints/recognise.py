@@ -2,48 +2,44 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
 
 from rollscope.errors import FormatError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
 from rollscope.formats.checkpoints.env_names import env_in_path, env_problem
-from rollscope.formats.checkpoints.listing import Listing
-from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run, find_run, list_folder
+from rollscope.formats.checkpoints.interface import FoundFile, Listing
+from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run, find_run
+from rollscope.formats.checkpoints.table import TABLE, is_named_like_checkpoint
 from rollscope.formats.items import Folder, Item
+from rollscope.formats.walk import Names, list_names
 
 _NEVER_CHECKPOINTS = re.compile(
     r".*(\.(csv|tsv|json|jsonl|ya?ml|toml|txt|md|log|out|py|ipynb|sh|np[yz]|parquet|png|jpe?g|gif|mp4|svg|pdf|"
     r"html|xlsx|whl|meta|data-\d+-of-\d+)|tfevents.*|(normali[sz]e|replay_buffer|env_stat).*\.pkl)",
     re.IGNORECASE,
 )
-_TENSOR_SUFFIXES = (".pt", ".pth", ".pth.tar", ".safetensors", ".cleanrl_model")
 _STEP = re.compile(r"(?:^|[_-])(?:steps?[_-]?)?(\d{1,18})(?:_steps)?(?:\.[a-z_.]+)?$")
 _ZOO_ALGORITHMS = {"qrdqn": "QR-DQN", "ppo_lstm": "RecurrentPPO", "crossq": "CrossQ"}
-_ANY_SIZE = 2**63
 
 
 def recognise_checkpoints(folder: Folder) -> Iterator[Item]:
     # The Hub keeps an unpacked copy beside each zip.
     if "data" in folder.files and sb3_zip.WEIGHTS_ENTRY in folder.files:
         return
-    sizes = (
-        (folder.path / name, stamp.size) for name, stamp in folder.files.items() if _may_be_checkpoint(name)
-    )
-    listed = [(path, found) for path, size in sizes if (found := _list_file(path, size))]
+    files = (FoundFile(folder, name) for name in folder.files if _may_be_checkpoint(name))
+    listed = [(file.path, found) for file in files if (found := _list_file(file))]
     if not (listed or folder.subfolders):
         return
-    run = find_run(folder.path, (folder.files, folder.subfolders))
+    run = find_run(folder.path, Names(list(folder.files), folder.subfolders))
     for path, listing in listed:
-        yield _checkpoint(path, listing, run)
+        yield listing if isinstance(listing, Item) else _checkpoint(path, listing, run)
     if not listed and run.root == folder.path and run.arguments and not _has_checkpoints_below(folder):
         yield _run_without_checkpoint(run)
 
 
 def _may_be_checkpoint(name: str) -> bool:
-    return name.endswith(".zip") or not _NEVER_CHECKPOINTS.fullmatch(name)
+    return is_named_like_checkpoint(name) or not _NEVER_CHECKPOINTS.fullmatch(name)
 
 
 def _role(name: str) -> str:
@@ -54,68 +50,19 @@ def _role(name: str) -> str:
     return "step" if numbered and (len(numbered[1]) > 1 or "step" in name) else "final"
 
 
-def _list_file(path: Path, size: int) -> Listing | None:
-    is_zip, is_tensors = path.name.endswith(".zip"), path.name.endswith(_TENSOR_SUFFIXES)
+def _list_file(file: FoundFile) -> Listing | Item | None:
     try:
-        if is_zip and size <= limits.MAX_FILE_BYTES and (data := sb3_zip.peek_at_data(path, size)):
-            return sb3_zip.list_sb3(data, path)
-        with limits.open_limited(path, _ANY_SIZE) as file:
-            listing = _list_zip(file, path) if is_zip else _list_by_content(file, path, is_tensors)
+        answers = (row.format.recognise(file) for row in TABLE if row.matches(file))
+        found = next(filter(None, answers), None)
     except FormatError as error:
         # A file that is not even named like a checkpoint is not worth a complaint.
-        return Listing(format="unknown", problem=str(error)) if is_zip or is_tensors else None
-    if listing is not None and size > limits.MAX_FILE_BYTES:
+        return Listing(format="unknown", problem=str(error)) if is_named_like_checkpoint(file.name) else None
+    if isinstance(found, Listing):
         try:
-            limits.check_size(size, limits.MAX_FILE_BYTES, path)
+            limits.check_size(file.stamp.size, limits.MAX_FILE_BYTES, file.path)
         except FormatError as error:
-            return listing._replace(problem=str(error))
-    return listing
-
-
-def _list_zip(file: BinaryIO, path: Path) -> Listing | None:
-    try:
-        archive = limits.whole_archive(file)
-    except limits.ZIP_ERRORS as error:
-        raise FormatError(
-            f"{path} is not a complete zip. If it is still being written, scan again later; "
-            "otherwise copy or download it again."
-        ) from error
-    names = archive.namelist()
-    if "data" in names and "parameters" in names:
-        from rollscope.formats.checkpoints.sb2 import list_sb2
-
-        return list_sb2(archive, path)
-    if sb3_zip.WEIGHTS_ENTRY in names or "_stable_baselines3_version" in names:
-        if sb3_zip.WEIGHTS_ENTRY not in names:
-            raise FormatError(f"{path} holds no weights ({sb3_zip.WEIGHTS_ENTRY}). Save the agent again.")
-        return sb3_zip.list_sb3(sb3_zip.read_data(archive, path), path)
-    if any(name.endswith("/data.pkl") for name in names[:3]):
-        return _list_tensors(path)
-    return None
-
-
-def _list_by_content(file: BinaryIO, path: Path, is_tensors: bool) -> Listing | None:
-    head = file.read(512)
-    if head.startswith(b"PK\x03\x04"):
-        return _list_zip(file, path)
-    if path.suffix == ".index" or b"joblib.numpy_pickle" in head:
-        from rollscope.formats.checkpoints.openai_baselines import list_baselines
-
-        return list_baselines(path)
-    return _list_tensors(path) if is_tensors or head[2:8] == bytes.fromhex("8a0a6cfc9c46") else None
-
-
-def _list_tensors(path: Path) -> Listing | None:
-    """Each edition once: a folder is listed anew for each of its files that is named, or tried."""
-    status = path.stat()
-    return _list_edition(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-@lru_cache(maxsize=4096)
-def _list_edition(path: Path, _stamp: tuple[int, ...]) -> Listing | None:
-    from rollscope.formats.checkpoints.state_dicts import list_state_dict
-
-    return list_state_dict(path)
+            return found._replace(problem=str(error))
+    return found
 
 
 def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
@@ -142,7 +89,7 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
 
 def _has_checkpoints_below(folder: Folder) -> bool:
     places = (folder.path / name for name in folder.subfolders if CHECKPOINT_FOLDER.fullmatch(name))
-    return any(_may_be_checkpoint(name) for place in places for name in list_folder(place)[0])
+    return any(_may_be_checkpoint(name) for place in places for name in list_names(place).files)
 
 
 def _run_without_checkpoint(run: Run) -> Item:

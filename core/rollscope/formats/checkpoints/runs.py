@@ -3,14 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.configs import read_config
-from rollscope.formats.limits import MAX_FILE_BYTES, open_limited
+from rollscope.formats.limits import MAX_FILE_BYTES, open_limited, whole_number
+from rollscope.formats.walk import Names, list_names
 
 CHECKPOINT_FOLDER = re.compile(r"checkpoints?|ckpts?|best(_models?)?|(saved_)?models?|eval", re.IGNORECASE)
 """Subfolders that hold a run's checkpoints, and are not runs themselves."""
@@ -42,29 +43,15 @@ class Run:
         return whole_number(self.arguments.get("seed"))
 
 
-def whole_number(value: object) -> int | None:
-    """A count or a seed from a file, if it is one that a table can hold."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**63:
-        return int(value)
-    return None
-
-
-def list_folder(path: Path) -> tuple[list[str], list[str]]:
-    """The names of its files and of its subfolders; none where it cannot be listed."""
-    _, subfolders, files = next(os.walk(path), ("", [], []))
-    return sorted(files), sorted(subfolders)
-
-
-def find_run(folder: Path, listing: tuple[Iterable[str], Iterable[str]] | None = None) -> Run:
+def find_run(folder: Path, listing: Names | None = None) -> Run:
     """The run of the checkpoints in `folder`. `listing` saves listing it again."""
-    files, subfolders = listing or list_folder(folder)
-    run = _read_run(folder, list(files), list(subfolders))
+    run = _read_run(folder, *(listing or list_names(folder)))
     if run.config_folder is None and run.env is None and CHECKPOINT_FOLDER.fullmatch(folder.name):
-        return _read_run(folder.parent, *list_folder(folder.parent))
+        return _read_run(folder.parent, *list_names(folder.parent))
     return run
 
 
-def _read_run(root: Path, files: list[str], subfolders: list[str]) -> Run:
+def _read_run(root: Path, files: Sequence[str], subfolders: Sequence[str]) -> Run:
     config_folder, names = _find_configs(root, files, subfolders)
     try:
         arguments, config = (read_config(config_folder / name) if name in names else {} for name in _CONFIGS)
@@ -92,12 +79,12 @@ def _read_run(root: Path, files: list[str], subfolders: list[str]) -> Run:
     )
 
 
-def _find_configs(root: Path, files: list[str], subfolders: list[str]) -> tuple[Path, list[str]]:
+def _find_configs(root: Path, files: Sequence[str], subfolders: Sequence[str]) -> tuple[Path, Sequence[str]]:
     """RL Zoo keeps them in a subfolder named after the env; on the Hub they lie beside the zip."""
     if "args.yml" not in files and len(subfolders) <= _MOST_SUBFOLDERS:
         for name in sorted(subfolders, key=lambda name: not root.name.startswith(name)):
             if any(os.path.isfile(root / name / config) for config in _CONFIGS):  # noqa: PTH113  Never raises.
-                inside = list_folder(root / name)[0]
+                inside = list_names(root / name).files
                 named_after_env = (
                     re.search(r"-v\d+$", name) or root.name.startswith(name) or "args.yml" in inside
                 )

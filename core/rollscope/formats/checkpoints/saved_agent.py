@@ -13,6 +13,7 @@ from rollscope.errors import RollscopeError
 from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Alternative, Fact
 from rollscope.policies.layers import NATURE_STRIDES
+from rollscope.specs import EnvSpec
 
 ENTROPY_BONUS = "The critic was trained with an entropy bonus added to the reward."
 
@@ -29,6 +30,8 @@ class SavedAgent:
     """The one that it was saved with, or each that its outputs could mean."""
     sizes_only: bool = False
     """The spaces come from the shapes of weights, so they have no bounds and any flat input will do."""
+    recorded_env: EnvSpec | None = None
+    """Its env with every wrapper, where the file records that, so that nothing has to be guessed."""
     normalised: bool | None = None
     """Whether it was trained on normalised observations, where the file gives that away."""
     holds_statistics: bool = False

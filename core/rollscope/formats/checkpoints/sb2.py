@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3, sb3_zip, tf_layers
 from rollscope.formats.checkpoints.bare_networks import bare_agent, check_connected
-from rollscope.formats.checkpoints.listing import Listing
-from rollscope.formats.checkpoints.runs import whole_number
+from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
 from rollscope.formats.checkpoints.tf_layers import (
     dense_stack,
@@ -25,9 +25,13 @@ from rollscope.formats.checkpoints.tf_layers import (
     repeated,
     required_layer,
 )
+from rollscope.formats.limits import whole_number
 from rollscope.formats.pickled_arrays import array_from_bytes, plain_dtype
 from rollscope.policies.layers import ACTIVATIONS, Layer, Network, Shapes
+from rollscope.policies.protocol import Policy
+from rollscope.records import from_json
 from rollscope.rollout_options import Overrides
+from rollscope.specs import PolicySpec
 
 _BY_KEYS = (
     ("SAC", "target_entropy"),
@@ -43,19 +47,22 @@ _BY_KEYS = (
 )
 
 
-def list_sb2(archive: zipfile.ZipFile, path: Path) -> Listing:
-    data = sb3_zip.read_data(archive, path)
+def recognise_sb2(file: FoundFile) -> Listing | None:
+    if "data" not in file.entries:
+        return None
+    with file.open_zip() as archive:
+        data, problem = sb3_zip.read_data(archive, file.path), None
+        try:
+            _network(data, _shapes(_read_parameters(archive, file.path)), file.path)
+        except FormatError as error:
+            problem = str(error)
     algorithm = _algorithm(data)
-    listing = Listing(
+    return Listing(
         format="sb2",
         algorithm=f"{algorithm}+HER" if algorithm and "n_sampled_goal" in data else algorithm,
         seed=whole_number(data.get("seed")),
+        problem=problem,
     )
-    try:
-        _network(data, _shapes(_read_parameters(archive, path)), path)
-    except FormatError as error:
-        return listing._replace(problem=str(error))
-    return listing
 
 
 def describe_sb2(path: Path, overrides: Overrides) -> SavedAgent:
@@ -79,9 +86,13 @@ def describe_sb2(path: Path, overrides: Overrides) -> SavedAgent:
     )
 
 
-def read_sb2_weights(path: Path) -> dict[str, Array]:
+def load_sb2(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    from rollscope.policies.layered import LayeredPolicy
+
+    path = spec.files["weights"].verified_path()
     with sb3.open_zip(path) as archive:
-        return _read_parameters(archive, path)
+        weights = _read_parameters(archive, path)
+    return LayeredPolicy(from_json(Network, spec.options["network"]), weights, observations, actions)
 
 
 def _algorithm(data: dict[str, Any]) -> str | None:
@@ -205,3 +216,8 @@ def _q_network(shapes: Shapes, activation: str) -> Network:
         head="action_values",
         channels_last=True,
     )
+
+
+FORMAT = CheckpointFormat(
+    recognise=recognise_sb2, describe=describe_sb2, load=load_sb2, runs_on_cuda=lambda _: True
+)

@@ -1,4 +1,9 @@
-"""Describes a Stable-Baselines3 zip from its metadata, with every pickle in it kept inert."""
+"""Stable-Baselines3 zips, described from their metadata with every pickle in them kept inert.
+
+Most scans meet these, so Gymnasium is imported only by the functions that need it.
+"""
+
+from __future__ import annotations
 
 import base64
 import copy
@@ -8,17 +13,16 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rollscope import user_code
-from rollscope.envs.spaces import Space, rebuild_space
 from rollscope.episode import Array
 from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
-from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
+from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Fact
 from rollscope.formats.restricted_pickle import Inert, load_pickle
@@ -26,11 +30,17 @@ from rollscope.formats.torch_files import tensors_from_bytes
 from rollscope.policies.sb3_classes import is_known_class
 from rollscope.rollout_options import Overrides
 
+if TYPE_CHECKING:
+    from rollscope.envs.spaces import Space
+    from rollscope.formats.checkpoints.saved_agent import SavedAgent
+    from rollscope.policies.protocol import Policy
+    from rollscope.specs import PolicySpec
+
 _PICKLE = ":serialized:"
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 1_000_000, 64
 _spaces: dict[str, Space] = {}
 _ON_POLICY = ("A2C", "PPO", "TRPO", "RecurrentPPO", "MaskablePPO", "ARS")
-_SYSTEM_ENTRY = "system_info.txt"
+_SYSTEM_ENTRY, _VERSION_ENTRY = "system_info.txt", "_stable_baselines3_version"
 _NOT_FOR_INFERENCE = ("optimizer_class", "optimizer_kwargs", "device")
 _NOT_HYPERPARAMETERS = {
     "verbose",
@@ -52,12 +62,35 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
         yield archive
 
 
+def recognise_sb3(file: FoundFile) -> Listing | None:
+    path = file.path
+    if not (data := sb3_zip.peek_at_data(path, file.stamp.size)):
+        if sb3_zip.WEIGHTS_ENTRY not in file.entries:
+            if _VERSION_ENTRY in file.entries:
+                raise FormatError(f"{path} holds no weights ({sb3_zip.WEIGHTS_ENTRY}). Save the agent again.")
+            return None
+        with file.open_zip() as archive:
+            data = sb3_zip.read_data(archive, path)
+    problem = None
+    if sb3_zip.module_of(data.get("policy_class")).startswith("sbx."):
+        problem = f"{path} holds a JAX agent from SBX, which cannot be run. Wrap it in a Python function."
+    return Listing(
+        format="sb3",
+        algorithm=sb3_zip.algorithm_name(data),
+        seed=limits.whole_number(data.get("seed")),
+        step=limits.whole_number(data.get("num_timesteps")),
+        problem=problem,
+    )
+
+
 def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
+    from rollscope.formats.checkpoints.saved_agent import ENTROPY_BONUS, SavedAgent
+
     with open_zip(path) as archive:
         data = sb3_zip.read_data(archive, path)
         version = "before 0.9"
-        if "_stable_baselines3_version" in archive.namelist():
-            saved_by = limits.read_entry(archive, "_stable_baselines3_version", 200, source=path)
+        if _VERSION_ENTRY in archive.namelist():
+            saved_by = limits.read_entry(archive, _VERSION_ENTRY, 200, source=path)
             version = re.sub(rb"[^\w.+-]", b"", saved_by).decode()
         system = b""
         if _SYSTEM_ENTRY in archive.namelist():
@@ -96,6 +129,20 @@ def describe_sb3(path: Path, overrides: Overrides) -> SavedAgent:
         needs_action_masks=algorithm == "MaskablePPO",
         facts=(*facts, *hyperparameter_facts(data, path)),
         obstacle=obstacle,
+    )
+
+
+def load_sb3(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    from rollscope.policies.sb3_networks import rebuild_network
+    from rollscope.policies.sb3_policy import as_policy
+
+    path = spec.files["weights"].verified_path()
+    with open_zip(path) as archive:
+        data, weights = sb3_zip.read_data(archive, path), read_weights(archive, path)
+    policy_class, arguments = policy_recipe(data, path)
+    seen, taken = (saved_space(data, key, path) for key in ("observation_space", "action_space"))
+    return as_policy(
+        rebuild_network(policy_class, arguments, seen, taken, weights, source=path), actions, data
     )
 
 
@@ -160,6 +207,8 @@ def saved_space(data: Mapping[str, Any], key: str, path: Path) -> Space:
 
 
 def _read_space(data: Mapping[str, Any], key: str, path: Path) -> Space:
+    from rollscope.envs.spaces import rebuild_space
+
     try:
         return rebuild_space(unpickled(data, key, path), _read_pickled_space)
     except (
@@ -260,3 +309,13 @@ def _had_vec_normalize(data: Mapping[str, Any], algorithm: str) -> bool | None:
     if data["_last_original_obs"] is not None:
         return True
     return None if data.get("_last_obs") is None else False
+
+
+FORMAT = CheckpointFormat(
+    recognise=recognise_sb3,
+    describe=describe_sb3,
+    load=load_sb3,
+    slow_facts=layer_facts,
+    # A user's policy class may assume that the whole network is on one device.
+    runs_on_cuda=lambda spec: not spec.options.get("own_policy"),
+)

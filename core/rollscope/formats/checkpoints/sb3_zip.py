@@ -9,8 +9,6 @@ from typing import Any
 
 from rollscope.errors import FormatError
 from rollscope.formats import limits
-from rollscope.formats.checkpoints.listing import Listing
-from rollscope.formats.checkpoints.runs import whole_number
 
 WEIGHTS_ENTRY = "policy.pth"
 NORMALISED_KEY = "_normalised_observations"
@@ -72,19 +70,6 @@ def _parse_data(text: bytes, source: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise FormatError(f"The 'data' entry of {source} does not describe an agent. Save it again.")
     return data
-
-
-def list_sb3(data: dict[str, Any], source: Path) -> Listing:
-    problem = None
-    if module_of(data.get("policy_class")).startswith("sbx."):
-        problem = f"{source} holds a JAX agent from SBX, which cannot be run. Wrap it in a Python function."
-    return Listing(
-        format="sb3",
-        algorithm=algorithm_name(data),
-        seed=whole_number(data.get("seed")),
-        step=whole_number(data.get("num_timesteps")),
-        problem=problem,
-    )
 
 
 def algorithm_name(data: dict[str, Any]) -> str | None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import FormatError
-from rollscope.formats.checkpoints.runs import list_folder
 from rollscope.formats.checkpoints.saved_values import Values, side_file_values
 from rollscope.formats.checkpoints.statistics import read_statistics
+from rollscope.formats.walk import list_names
 from rollscope.policies.reading import ActionRange, Scaler
 
 _ROLES = {
@@ -159,7 +159,7 @@ def _by_its_trainer(name: str, parts: dict[str, Array], values: Values, source: 
 def _scaler_beside(path: Path, inputs: int) -> SavedScaler | None:
     names = [
         name
-        for name in list_folder(path.parent)[0]
+        for name in list_names(path.parent).files
         if _SIDE_FILE.fullmatch(name) and name != path.name and not _ELSEWHERE.search(name)
     ]
     own = [name for name in names if _moment(name) == _moment(path.name)]

@@ -3,9 +3,11 @@
 import math
 import re
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 
 from rollscope import user_code
+from rollscope.envs.spaces import Space
 from rollscope.errors import FormatError, UsageError
 from rollscope.formats.checkpoints.bare_networks import bare_agent, describe_sizes
 from rollscope.formats.checkpoints.bare_weights import (
@@ -15,16 +17,21 @@ from rollscope.formats.checkpoints.bare_weights import (
     read_layers,
 )
 from rollscope.formats.checkpoints.env_names import game_in_path
-from rollscope.formats.checkpoints.listing import Listing
+from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.policy_tensors import select_group
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.saved_values import weight_file_values
 from rollscope.formats.checkpoints.scalers import find_scaler
+from rollscope.formats.items import FileStamp
 from rollscope.formats.plan import Fact
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
-from rollscope.formats.torch_files import tensor_shapes
-from rollscope.policies.reading import Reading
+from rollscope.formats.torch_files import read_tensors, tensor_shapes
+from rollscope.policies.layers import Network
+from rollscope.policies.protocol import Policy
+from rollscope.policies.reading import ActionRange, Reading, Scaler
+from rollscope.records import from_json
 from rollscope.rollout_options import Overrides
+from rollscope.specs import PolicySpec
 
 _CLEANRL_RUN = re.compile(
     r"__(?P<script>[a-z]\w*?)__(?P<seed>\d{1,18})__\d+$|-v\d+-(?P<hub_script>\w+)-seed(?P<hub_seed>\d{1,18})$"
@@ -32,7 +39,16 @@ _CLEANRL_RUN = re.compile(
 _CLEANRL_ALGORITHMS = ("ppo", "dqn", "c51", "ddpg", "td3", "sac", "rpo")
 
 
-def list_state_dict(path: Path) -> Listing | None:
+def recognise_state_dict(file: FoundFile) -> Listing | None:
+    if file.is_zip and not any(name.endswith("/data.pkl") for name in file.entries[:3]):
+        return None
+    if not file.is_zip and b"joblib.numpy_pickle" in file.opening[:512]:
+        return None
+    return _list_weights(file.path, file.stamp)
+
+
+@lru_cache(maxsize=4096)  # A folder is listed anew for each of its files that is named, or tried.
+def _list_weights(path: Path, _stamp: FileStamp) -> Listing | None:
     """None for tensors that are no network, such as an optimiser's state or a data set."""
     try:
         names = list(select_group(tensor_shapes(path))[1])
@@ -61,7 +77,7 @@ def list_state_dict(path: Path) -> Listing | None:
 
 
 def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
-    """Its options have no `reading` yet, and cannot be loaded without one: see `workspace/readings.py`."""
+    """Its options have no `reading` yet, and cannot be loaded without one: see `engine/readings`."""
     if overrides.network is not None:
         return _own_network(path, overrides.network, overrides)
     weights = open_bare_weights(path, overrides)
@@ -93,6 +109,27 @@ def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
                 if value
             ),
         ),
+    )
+
+
+def load_state_dict(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
+    from rollscope.policies.layered import LayeredPolicy
+    from rollscope.policies.own_network import OwnNetworkPolicy
+
+    path, options = spec.files["weights"].verified_path(), spec.options
+    weights = select_group(read_tensors(path))[1]
+    if spec.kind == "own-network":
+        return OwnNetworkPolicy(options["class"], weights, observations, actions)
+    if "reading" not in options:
+        raise FormatError(f"This job only guessed how the weights in {path} are read. Launch it again.")
+    return LayeredPolicy(
+        from_json(Network, options["network"]),
+        weights,
+        observations,
+        actions,
+        reading=Reading(**options["reading"]),
+        scaler=Scaler(**options["scaler"]) if options.get("scaler") else None,
+        action_range=ActionRange(**options["action_range"]) if options.get("action_range") else None,
     )
 
 
@@ -159,3 +196,12 @@ def _refuse_scaler_outside(path: Path) -> None:
             f"{found.source} holds an observation scaler that is not part of the network in {path}. Leave "
             "--network out to have it applied, or apply it in your class and give --statistics none."
         )
+
+
+FORMAT = CheckpointFormat(
+    recognise=recognise_state_dict,
+    describe=describe_state_dict,
+    load=load_state_dict,
+    runs_on_cuda=lambda spec: spec.kind == "state-dict",
+    is_bare=True,
+)

@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run, list_folder
+from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run
 from rollscope.formats.items import Item
+from rollscope.formats.walk import list_names
 
 _NAMED_LIKE_STATISTICS = re.compile(
     r".*(norm|stats|env_stat|obs_rms|vec_?env).*\.pkl|vec_?norm\w*", re.IGNORECASE
@@ -44,7 +45,7 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
     checkpoint, role = Path(item.path), item.details.get("role")
     ours = _Name.of(checkpoint.name)
     listings = {
-        folder: list_folder(folder)[0]
+        folder: list_names(folder).files
         for folder in (checkpoint.parent, run.config_folder or run.root, run.root)
     }
     found = {
@@ -97,7 +98,7 @@ def _snapshots_below(root: Path) -> dict[Path, _Name]:
     """`EvalCallback` saves no statistics, but `CheckpointCallback` may have, in a folder of its own."""
     named = {
         root / folder / name: _Name.of(name)
-        for folder in filter(CHECKPOINT_FOLDER.fullmatch, list_folder(root)[1])
-        for name in filter(_NAMED_LIKE_STATISTICS.fullmatch, list_folder(root / folder)[0])
+        for folder in filter(CHECKPOINT_FOLDER.fullmatch, list_names(root).subfolders)
+        for name in filter(_NAMED_LIKE_STATISTICS.fullmatch, list_names(root / folder).files)
     }
     return {path: name for path, name in named.items() if (name.number or 0) >= _FIRST_STEP}

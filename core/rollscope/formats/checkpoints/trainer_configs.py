@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, list_folder
+from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER
 from rollscope.formats.checkpoints.saved_values import Values, side_file_values
 from rollscope.formats.checkpoints.scalers import SavedScaler
+from rollscope.formats.walk import list_names
 from rollscope.policies.layers import ACTIVATIONS
 from rollscope.policies.reading import ActionRange, Reading, Scaler
 
@@ -60,7 +61,7 @@ def _configs(path: Path, own_values: Values) -> Iterator[tuple[str, Values]]:
     yield path.name, own_values
     above = [path.parent.parent] if CHECKPOINT_FOLDER.fullmatch(path.parent.name) else []
     for folder in (root / name for root in (path.parent, *above) for name in _CONFIG_FOLDERS):
-        for name in list_folder(folder)[0]:
+        for name in list_names(folder).files:
             if _CONFIG.fullmatch(name) or name in (f"{path.stem}.json", f"{path.stem}.yaml"):
                 # A config that cannot be read leaves the question to the trial.
                 with suppress(FormatError):

@@ -24,3 +24,7 @@ def parse_model_name(name: str) -> tuple[int, Role] | None:
     """
     found = _MODEL.fullmatch(name)
     return None if found is None else (int(found[1]), _ENDINGS.get(found[2], "best"))
+
+
+TEAM = "team"
+"""The format of their items, and the kind of their policies."""

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rollscope.errors import FormatError
-from rollscope.formats.checkpoints.runs import whole_number
-from rollscope.formats.limits import MAX_CONFIG_BYTES, read_limited
+from rollscope.formats.limits import MAX_CONFIG_BYTES, read_limited, whole_number
 from rollscope.formats.teams import layout
 from rollscope.formats.teams.model_files import TeamModel
 

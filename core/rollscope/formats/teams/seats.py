@@ -10,8 +10,8 @@ from gymnasium import spaces
 from rollscope.envs.spaces import describe_space
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.errors import FormatError, MismatchError
+from rollscope.formats.teams.layout import TEAM
 from rollscope.formats.teams.model_files import SavedActor, TeamModel, read_team_model
-from rollscope.formats.teams.recognition import TEAM
 from rollscope.policies.team import TeamPolicy
 from rollscope.policies.team_actors import Actor, action_size
 from rollscope.specs import FileRef, PolicySpec

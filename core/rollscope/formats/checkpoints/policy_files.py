@@ -11,6 +11,8 @@ from rollscope.policies.layers import Network
 from rollscope.records import from_json
 from rollscope.specs import EnvSpec
 
+OWN = "rollscope-policy"
+"""The format of their items, and the kind of their policies."""
 VERSION = 1
 FILE_NAMES = {"bc": "clone.policy", "airl": "airl.policy"}
 METHOD_NAMES = {"bc": "BC", "airl": "AIRL"}

@@ -1,6 +1,10 @@
-"""Works out how a team is to be run, and refuses before launch one that does not fit. Imports no torch."""
+"""The checkpoint format of teams: lists model files, and plans a whole team on its task."""
 
+import re
 from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
 
 from rollscope.envs.teams.catalog import (
     env_notes,
@@ -12,19 +16,55 @@ from rollscope.envs.teams.catalog import (
 from rollscope.envs.teams.names import TASK_IDS, own_task
 from rollscope.envs.teams.options import option_names
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
-from rollscope.errors import RollscopeError, UsageError
+from rollscope.errors import FormatError, RollscopeError, UsageError
+from rollscope.formats.checkpoints.env_names import env_problem
+from rollscope.formats.checkpoints.interface import FoundFile, SelfPlannedFormat
 from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact
+from rollscope.formats.teams import layout
+from rollscope.formats.teams.layout import TEAM
 from rollscope.formats.teams.model_files import TeamModel, read_team_model
 from rollscope.formats.teams.origin import find_origin
-from rollscope.formats.teams.recognition import no_env
-from rollscope.formats.teams.seats import Seat, check_seat, team_spec
+from rollscope.formats.teams.seats import Seat, check_seat, load_team, team_spec
+from rollscope.policies.protocol import Policy
 from rollscope.rollout_options import Overrides
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, PolicySpec
 
 # The research code records these even for a task that does not take them.
 _WRITTEN_FOR_ANY_TASK = {"use_dense_rewards", "use_discrete_action", "use_max_speed", "episode_length"}
 _REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where it may score differently."
+
+
+def recognise_team(file: FoundFile) -> Item | None:
+    in_run = layout.WORLD_PARAMS in file.folder.files or file.folder.path.name == layout.INCREMENTALS
+    is_named = in_run and layout.parse_model_name(file.name)
+    return _item(file.path) if is_named or re.search(b"init_dict|agent_params", file.opening[:1024]) else None
+
+
+def _item(path: Path) -> Item:
+    try:
+        model = read_team_model(path, with_numbers=False)
+        origin = find_origin(path, model)
+    except FormatError as error:
+        return Item(path=str(path), kind="checkpoint", format=TEAM, run=str(path.parent), problem=str(error))
+    task = origin.env and (own_task(origin.env) or origin.env)
+    env = task and TASK_IDS.get(task, task)
+    return Item(
+        path=str(path),
+        kind="checkpoint",
+        format=TEAM,
+        run=str(origin.run),
+        env=env,
+        algorithm=model.algorithm,
+        seed=origin.seed,
+        step=origin.episodes,
+        problem=env_problem(env) if env else _no_env(path),
+        details={"role": origin.role, "agents": len(model.actors), "task": task},
+    )
+
+
+def _no_env(path: Path) -> str:
+    return f"{path} does not name its task. Give one with --env, or put its {layout.ENV_PARAMS} beside it."
 
 
 def plan_team(item: Item, overrides: Overrides) -> AgentPlan:
@@ -83,7 +123,7 @@ def _choose_env(path: Path, model: TeamModel, overrides: Overrides) -> tuple[Env
     origin = find_origin(path, model)
     name = (overrides.env or origin.env or "").strip()
     if not name:
-        raise UsageError(no_env(path))
+        raise UsageError(_no_env(path))
     is_own = origin.env is None or _env_id(origin.env) == _env_id(name)
     options = dict(origin.options) if is_own else {"use_discrete_action": model.discrete}
     if not (is_own and model.own):
@@ -97,3 +137,12 @@ def _choose_env(path: Path, model: TeamModel, overrides: Overrides) -> tuple[Env
 
 def _env_id(name: str) -> str:
     return TASK_IDS.get(own_task(name) or "", name)
+
+
+def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
+    return load_team(spec, env.get_wrapper_attr("joint"), env.spec.id if env.spec else "the env")
+
+
+FORMAT = SelfPlannedFormat(
+    recognise=recognise_team, plan=plan_team, facts=team_facts, fitting_envs=fitting_tasks, load=_load
+)

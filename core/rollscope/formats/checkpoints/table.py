@@ -1,0 +1,84 @@
+"""Every checkpoint format. A new one is a module of this package with a `FORMAT`, and a row here.
+
+A module is imported only when one of its files is met, so a scan does not pay for the others.
+"""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module
+
+from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, SelfPlannedFormat
+
+_SEARCHED_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Row:
+    """A file is shown to the module if it matches any of `files`, `entries` and `opening`."""
+
+    module: str
+    names: tuple[str, ...]
+    """The `Item.format`s that it lists, and the `PolicySpec.kind`s that it loads."""
+    files: tuple[str, ...] = ()
+    """Patterns of file names. These are also what is fetched from the Hub."""
+    entries: tuple[str, ...] = ()
+    """Patterns of the names inside a zip."""
+    opening: bytes = b""
+    """A regular expression to search the first bytes for."""
+    companions: tuple[str, ...] = ()
+    """Patterns of other files that it needs from the Hub."""
+
+    @cached_property
+    def format(self) -> CheckpointFormat | SelfPlannedFormat:
+        found: CheckpointFormat | SelfPlannedFormat = import_module(f"{__package__}.{self.module}").FORMAT
+        return found
+
+    def matches(self, file: FoundFile) -> bool:
+        return bool(
+            _any_of(self.files).match(file.name)
+            or (self.entries and any(map(_any_of(self.entries).match, file.entries)))
+            or (self.opening and re.search(self.opening, file.opening[:_SEARCHED_BYTES], re.DOTALL))
+        )
+
+
+# The first to recognise a file keeps it, so the particular come before the general.
+TABLE: Sequence[Row] = (
+    Row("teams", ("team",), files=("*.pt", "*.pth")),
+    Row("own_policies", ("rollscope-policy",), files=("*.policy",)),
+    Row("atari_irl", ("atari-irl-ppo", "atari-irl-airl"), files=("model", "itr_*.pkl", "params.pkl")),
+    Row("atari_irl_clones", ("atari-irl-clone",), files=("*[Cc][Ll][Oo][Nn]*.pkl",)),
+    Row("sb3", ("sb3",), files=("*.zip",), entries=("policy.pth", "_stable_baselines3_version")),
+    Row("sb2", ("sb2",), entries=("parameters",)),
+    Row(
+        "openai_baselines",
+        ("baselines",),
+        files=("*.index",),
+        opening=rb"joblib\.numpy_pickle",
+        companions=("*.data-*-of-*",),
+    ),
+    Row(
+        "state_dicts",
+        ("state-dict", "own-network"),
+        files=("*.pt", "*.pth", "*.pth.tar", "*.safetensors", "*.cleanrl_model"),
+        entries=("*/data.pkl",),
+        opening=rb"^..\x8a\x0a\x6c\xfc\x9c\x46",  # torch.save before it wrote zips
+    ),
+)
+_FILES = tuple(pattern for row in TABLE for pattern in row.files)
+
+
+def find_format(name: str) -> CheckpointFormat | SelfPlannedFormat | None:
+    """By an item's format or a policy's kind."""
+    return next((row.format for row in TABLE if name in row.names), None)
+
+
+def is_named_like_checkpoint(name: str) -> bool:
+    return _any_of(_FILES).match(name) is not None
+
+
+@cache
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
