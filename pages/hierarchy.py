@@ -6,13 +6,12 @@ import streamlit as st
 
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
 from rollscope.hierarchy.views import verdict
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.hierarchy import forms, views
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.read_only import advice
 from rollscope.ui.text import headline
 from rollscope.ui.train.links import train_button
 

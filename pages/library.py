@@ -6,13 +6,12 @@ import streamlit as st
 
 from rollscope.library.results import filtered, library_headline, rows_of, with_scores
 from rollscope.library.views import listing
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library
 from rollscope.ui.library_page.folders import folder_controls, follow_new_files, shown_folders
 from rollscope.ui.library_page.housekeeping import workspace_summary
 from rollscope.ui.library_page.launching import launch_buttons
 from rollscope.ui.library_page.table import VIEWS, selectable_table, show_details, table_within
-from rollscope.ui.read_only import advice
 from rollscope.ui.selection import tied
 from rollscope.ui.text import headline
 

@@ -7,8 +7,8 @@ import streamlit as st
 
 from rollscope.rewards.api.fits import FIT_JOB
 from rollscope.rewards.api.scoring import SCORING_JOB
+from rollscope.ui.access import advice
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.read_only import advice
 from rollscope.ui.rewards import agreement_views, training_views
 from rollscope.ui.rewards.auditing import NotScoredError
 from rollscope.ui.rewards.certainty_view import how_sure

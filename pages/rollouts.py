@@ -5,14 +5,12 @@ from functools import partial
 import streamlit as st
 
 from rollscope.rollouts.api import ROLLOUT_JOB
-from rollscope.rollouts.questions import is_question
 from rollscope.rollouts.views import verdict
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.job_choice import chosen_job, job_picker
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.read_only import advice
 from rollscope.ui.rollouts import views
 from rollscope.ui.rollouts.launch_form import launch_form
 from rollscope.ui.rollouts.watching import show_watching, watch_click, watching
@@ -54,7 +52,7 @@ else:
 
     if env is None:
         with lead:
-            if any(is_question(rollout.record) for rollout in everything):
+            if any(rollout.record.is_question for rollout in everything):
                 headline("No score yet: the files do not settle how this policy is run.")
             elif job.state != "running":
                 headline(everything.headline())

@@ -9,10 +9,9 @@ from rollscope.seeds.api import checkpoints_to_evaluate, compare_runs
 from rollscope.seeds.evaluation import EVALUATION_JOB, start_evaluation
 from rollscope.seeds.options import EVALUATION_RUNS
 from rollscope.seeds.views import verdict
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.read_only import advice
 from rollscope.ui.seeds.answers import in_page_words, show_answers
 from rollscope.ui.seeds.controls import choose_options, choose_runs
 from rollscope.ui.seeds.runs import show_open_run

@@ -4,10 +4,9 @@ import streamlit as st
 
 from rollscope.teams.api.crossplay import CROSSPLAY_JOB
 from rollscope.teams.api.evaluation import TEAMS_JOB
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.read_only import advice
 from rollscope.ui.teams import forms
 from rollscope.ui.teams.crossplay import show_crossplay
 from rollscope.ui.teams.scores import show_scores

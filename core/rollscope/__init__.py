@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from rollscope.rewards.results.bounds import bound_counts, bound_predictions
     from rollscope.rewards.shaping import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
-    from rollscope.rollouts.api import find_rollout, roll_out, start_rollout
-    from rollscope.rollouts.folder_watch import watch_folder
-    from rollscope.rollouts.regression import check
+    from rollscope.rollouts.api import check, find_rollout, roll_out, start_rollout, watch_folder
     from rollscope.seeds.api import compare
     from rollscope.teams.api.crossplay import crossplay
     from rollscope.teams.api.envs import parallel_env
@@ -42,10 +40,10 @@ _HOMES = {
     "compare": "seeds.api",
     "generate_demos": "demos.api",
     "open_demos": "demos.results",
-    "watch_folder": "rollouts.folder_watch",
+    "watch_folder": "rollouts.api",
     "load_imitator": "imitation.api",
     "scan_table": "library.results",
-    "check": "rollouts.regression",
+    "check": "rollouts.api",
     "write_report": "report.api",
     "audit_reward": "rewards.results.audit",
     "bound_counts": "rewards.results.bounds",

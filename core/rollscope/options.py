@@ -46,6 +46,7 @@ class Option:
     """A phrase in lower case, for the flag's help, the control's tooltip and the docstring."""
     low: float = 0
     high: float = _MOST
+    """A mapping may hold numbers that are not finite only if this is infinite."""
     exclusive: tuple[float, ...] = ()
     """Those of `low` and `high` that it may not equal."""
     usual: str | None = None
@@ -112,7 +113,7 @@ class Option:
             if not all(map(self._is_in_range, value if isinstance(value, list) else [value])):
                 raise ValueError
             if self.kind is dict:
-                return json.loads(json.dumps(dict(value), allow_nan=False))
+                return json.loads(json.dumps(dict(value), allow_nan=self.high == math.inf))
         except (TypeError, ValueError):
             raise UsageError(f"{self.name} is {given!r:.80}. Give {self._wanted()}.") from None
         return self.kind(value) if self.kind in (tuple, float) else value

@@ -1,5 +1,6 @@
 """The options of every command, form and function that runs episodes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -80,7 +81,7 @@ class Overrides(ReadingOptions):
 
     env: str | None = option(None, "a Gymnasium id", usual="the env that each was trained on", basic=True)
     env_kwargs: Mapping[str, Any] = option(
-        {}, """the env's arguments, as in {"g": 3.7}""", label="Env arguments", basic=True
+        {}, """the env's arguments, as in {"g": 3.7}""", label="Env arguments", basic=True, high=math.inf
     )
     statistics: str | None = option(
         None,

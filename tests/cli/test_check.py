@@ -32,11 +32,11 @@ def test_one_that_cannot_be_checked_exits_1_and_the_others_are_reported(command)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("--reference", RUN), "Name one, such as"),
+        (("--reference", RUN), FINAL.rpartition("/")[0]),
         (("--reference", "gone.zip"), "gone.zip does not exist"),
-        (("--reference", FINAL, "--episodes", 1), "from 2 to"),
+        (("--reference", FINAL, "--episodes", 1), "episodes is 1"),
         (("--reference", FINAL, "--tolerance", "nan"), "tolerance is nan"),
-        (("--reference", FINAL, "--confidence", 95), "such as 0.95"),
+        (("--reference", FINAL, "--confidence", 95), "confidence is 95"),
     ],
 )
 def test_bad_requests_exit_2(command, arguments, message):

@@ -8,6 +8,7 @@ import pytest
 import rollscope
 from rollscope.files import DEMO_FOLDER
 from rollscope.library import fair_scores
+from rollscope.rollout_options import Overrides
 from rollscope.workspace.home import open_workspace
 
 RUNS = DEMO_FOLDER / "runs/ppo"
@@ -51,7 +52,7 @@ def test_only_a_fair_rollout_gives_a_score(model, monkeypatch):
 def test_another_env_gives_no_score(model):
     (own,) = rollscope.roll_out(model, episodes=1, env="Pendulum-v1")
     spec = replace(own.record.spec, env=replace(own.record.spec.env, id="Other-v0"))
-    proof = {**own.record.proof, "overrides": {"env": "Other-v0"}}
+    proof = replace(own.record.proof, overrides=Overrides(env="Other-v0"))
     assert fair_scores.is_fair(own)
     assert not fair_scores.is_fair(replace(own, record=replace(own.record, spec=spec, proof=proof)))
 

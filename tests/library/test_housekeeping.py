@@ -6,8 +6,7 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.library import housekeeping
 from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.report import boards
-from rollscope.rollouts.api import ROLLOUT_JOB
-from rollscope.rollouts.folder_watch import watch_folder
+from rollscope.rollouts.api import ROLLOUT_JOB, watch_folder
 from rollscope.views.view import View
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import recent_jobs

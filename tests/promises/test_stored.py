@@ -19,9 +19,8 @@ from rollscope.rewards.loading import open_reward
 from rollscope.rewards.score_store import read_scores
 from rollscope.rewards.scoring import score_set
 from rollscope.rewards.spec import RewardSpec
-from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
-from rollscope.rollouts.folder_watch import WATCH_JOB
-from rollscope.rollouts.tables import OUTDATED
+from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
+from rollscope.rollouts.notes import OUTDATED
 from rollscope.seeds.run_sets import _CORRECTIONS
 from rollscope.teams.api.crossplay import CROSSPLAY_JOB
 from rollscope.teams.api.evaluation import TEAMS_JOB

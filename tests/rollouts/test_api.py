@@ -8,7 +8,6 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.library.api import checkpoint_facts
 from rollscope.library.results import filtered, item_table, library_headline, run_table
-from rollscope.rollouts.watching import episode_track
 from rollscope.views.inline import save_tracks
 from rollscope.views.player.tracks import Curve, Track, track_data
 
@@ -53,7 +52,7 @@ def test_a_final_model_is_known_to_be_one_update_past_its_last_evaluation():
     [final] = rollscope.roll_out(f"{run}/CartPole-v1.zip")
     assert final.proof.verdict == "differs" and "last update" in final.proof.causes[0]
     [earlier] = rollscope.roll_out(f"{run}/rl_model_12000_steps.zip", episodes=1)
-    assert not earlier.record.proof["saved_after_training"]
+    assert not earlier.record.proof.saved_after_training
 
 
 def test_noise_does_not_excuse_a_capped_score():
@@ -78,7 +77,7 @@ def test_a_replaced_checkpoint_is_not_served_from_the_cache(tmp_path):
 def test_calibration_uses_the_runs_discount_and_reward_scaling():
     [rollout] = rollscope.roll_out(NORMALISED)
     found = rollout.critic
-    first, scale = rollout.episodes()[0], rollout.record.critic["reward_scale"]
+    first, scale = rollout.episodes()[0], rollout.record.critic.reward_scale
     discounted = (0.9 ** np.arange(200) * first.rewards).sum()
     assert found.realised[0] == pytest.approx(scale * discounted, abs=1e-6)
     # Unscaled rewards would be some twenty times the critic's values.
@@ -90,7 +89,7 @@ def test_best_median_and_worst_and_what_the_player_is_given():
     [rollout] = rollscope.roll_out("demo/runs/ppo/CartPole-v1_2/rl_model_3000_steps.zip", episodes=5)
     picked = [rollout.episode(rollout.seed_of(pick)).true_return for pick in ("worst", "median", "best")]
     assert picked == sorted(rollout.returns)[::2]
-    panels = [curve.panel for curve in episode_track(rollout, 0).curves]
+    panels = [curve.panel for curve in rollout.track(0).curves]
     assert sorted(set(panels)) == ["Action", "Entropy", "Probabilities", "Reward", "Value"]
 
 

@@ -7,8 +7,8 @@ import rollscope
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.rollouts import arrivals, folder_watch
+from rollscope.rollouts.api import running_watch, watch_folder
 from rollscope.rollouts.arrivals import PATIENCE_SECONDS, QUIET_SECONDS, Arrivals
-from rollscope.rollouts.folder_watch import running_watch, watch_folder
 
 RUN = DEMO_FOLDER / "runs/ppo/CartPole-v1_1"
 

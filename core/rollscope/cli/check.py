@@ -3,11 +3,19 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_rollout_options, rollout_options
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_rollout_options,
+    read_options,
+    rollout_options,
+)
 from rollscope.cli.output import emit, progress_bar, table_text
+from rollscope.rollouts.options import CheckOptions
 
 if TYPE_CHECKING:
-    from rollscope.rollouts.regression import Check
+    from rollscope.rollouts.results import Check
 
 WORSE = 3
 
@@ -17,22 +25,18 @@ def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "check", summary, run)
     parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
     parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
-    parser.add_argument(
-        "--tolerance", type=float, default=0.0, metavar="DROP", help="accept this drop in return (default: 0)"
-    )
-    parser.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    add_options(parser, CheckOptions)
     add_rollout_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.rollouts.regression import check
+    from rollscope.rollouts.api import check
 
     with progress_bar("episodes") as progress:
         result = check(
             *arguments.policies,
             reference=arguments.reference,
-            tolerance=arguments.tolerance,
-            confidence=arguments.confidence,
+            test=read_options(arguments, CheckOptions),
             progress=progress,
             **rollout_options(arguments),
         )
@@ -47,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             "mean": reference.mean and reference.mean.value,
             "against_log": reference.proof.verdict,
         },
-        "checks": result._rows(),
+        "checks": result.rows(),
         "notes": result.notes,
     }
     emit(arguments, document, _as_text(result))

@@ -32,11 +32,11 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.media.video import film_output
     from rollscope.rollouts.api import NothingToRunError, start_rollout
+    from rollscope.views.inline import check_film_name
 
     if arguments.video is not None:
-        film_output(arguments.video, arguments.overwrite)
+        check_film_name(arguments.video, arguments.overwrite)
     try:
         job = start_rollout(*arguments.policies, **rollout_options(arguments))
     except NothingToRunError as error:
@@ -66,7 +66,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
     """The first policy's median episode, beside the next policies' episodes from the same seed."""
-    from rollscope.rollouts.watching import episode_track
     from rollscope.views.inline import save_tracks
     from rollscope.views.player.tracks import MOST_TRACKS
 
@@ -76,12 +75,10 @@ def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
     shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
     if len(shown) < len(scored):
         warn(f"rollscope: the video shows the first {len(shown)} of {len(scored)} policies.")
-    return save_tracks([episode_track(rollout, seed) for rollout in shown], path, overwrite=overwrite)
+    return save_tracks([rollout.track(seed) for rollout in shown], path, overwrite=overwrite)
 
 
 def rollout_json(rollout: "Rollout") -> dict[str, Any]:
-    from rollscope.rollouts.questions import answers_to
-
     mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
     return {
         "id": rollout.id,
@@ -102,7 +99,7 @@ def rollout_json(rollout: "Rollout") -> dict[str, Any]:
         "notes": rollout.notes,
         "reading": spec and spec.policy.options.get("reading"),
         "error": rollout.error,
-        "answers": list(map(asdict, answers_to(rollout.record))),
+        "answers": list(map(asdict, (rollout.record.answers or ()))),
     }
 
 

@@ -4,9 +4,17 @@ import argparse
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_rollout_options, rollout_options
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_rollout_options,
+    read_options,
+    rollout_options,
+)
 from rollscope.cli.output import emit, warn
 from rollscope.cli.rollout import rollout_json, rollouts_text
+from rollscope.rollouts.options import WatchOptions
 
 if TYPE_CHECKING:
     from rollscope.rollouts.results import Rollout
@@ -15,20 +23,16 @@ if TYPE_CHECKING:
 def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "watch", "evaluate a folder's checkpoints as they appear", run)
     parser.add_argument("folder", metavar="FOLDER", help="where training saves; it may still be empty")
-    parser.add_argument(
-        "--stop-after-idle",
-        type=float,
-        metavar="SECONDS",
-        help="end when no checkpoint has appeared for this long (default: at Ctrl-C)",
-    )
+    add_options(parser, WatchOptions)
     add_rollout_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.rollouts.folder_watch import watch_folder
+    from rollscope.rollouts.api import watch_folder
 
-    options = rollout_options(arguments)
-    watch = watch_folder(arguments.folder, stop_after_idle=arguments.stop_after_idle, **options)
+    watch = watch_folder(
+        arguments.folder, until=read_options(arguments, WatchOptions), **rollout_options(arguments)
+    )
     warn(f"Watching {arguments.folder}. The dashboard's Rollouts page charts the results. Ctrl-C stops.")
     told: set[str] = set()
     # Ctrl-C is how a watch is meant to end.

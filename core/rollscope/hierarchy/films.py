@@ -20,7 +20,6 @@ from rollscope.files import PathLike, absolute_path
 from rollscope.rollout_options import RolloutOptions
 from rollscope.rollouts.api import RolloutKind, find_rollout, rollouts_of
 from rollscope.rollouts.results import Rollout
-from rollscope.rollouts.watching import episode_track
 from rollscope.specs import EnvSpec
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.theme import PALETTE
@@ -52,7 +51,7 @@ def pair_track(pair: "Pair", seed: int, *, camera: Camera = "top", ideal: bool =
     if ideal and pair._ideal is None:
         raise UsageError(f"{pair.name} was not run over an ideal low level. Compose it with diagnose=True.")
     rollout = _with_episode(pair._ideal if ideal else pair.rollout, seed)
-    episode, track = rollout.episode(seed), episode_track(rollout, seed)
+    episode, track = rollout.episode(seed), rollout.track(seed)
     curves = [curve for curve in track.curves if curve.panel == "Reward"]
     if "subgoal" in episode.signals and episode.poses is not None:
         distances = lengths(episode.signals["subgoal"][:, :2] - episode.poses[:-1, :2])

@@ -44,13 +44,13 @@ def is_fair(rollout: Rollout) -> bool:
     record, spec = rollout.record, rollout.record.spec
     if spec is None or record.error or spec.epsilon or spec.is_outdated:
         return False
-    asked, own_env = record.proof.get("overrides", {}), record.proof.get("trained_on")
+    asked, own_env = record.overrides, record.proof.trained_on if record.proof else None
     return (
         len(rollout.seeds) == record.episodes
         and (spec.max_steps == ATARI_CAP or not any(summary.capped for summary in rollout.summaries))
-        and not asked.get("env_kwargs")
-        and asked.get("statistics") != "none"
-        and (None in (own_env, asked.get("env")) or own_env in (asked["env"], spec.env.id))
+        and not asked.env_kwargs
+        and asked.statistics != "none"
+        and (None in (own_env, asked.env) or own_env in (asked.env, spec.env.id))
     )
 
 

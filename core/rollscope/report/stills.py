@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -15,10 +14,10 @@ from PIL import Image
 from rollscope.episode import Array
 from rollscope.errors import MissingExtraError, describe_error
 from rollscope.media.browser import find_browser
-from rollscope.media.grid import film_grid
-from rollscope.media.video import read_frames, write_video
+from rollscope.media.video import read_frames
 from rollscope.report.document import Section, StoredClip
 from rollscope.specs import Json
+from rollscope.views.inline import join_films
 
 if TYPE_CHECKING:
     from rollscope.report.studio import Studio
@@ -51,7 +50,12 @@ class Stills(ExitStack):
     def film(self, section: Section, clip: StoredClip, suffix: str) -> Path | None:
         """The clip as one `mp4` or `gif`. Several episodes go side by side, under captions."""
         target = self.folder / f"film-{next(self._names)}.{suffix}"
-        return self._tried(section, "film", lambda: _write_film(clip.filmed, target))
+        files, captions = (
+            [track["film"]["file"] for track in clip.filmed],
+            list(map(track_caption, clip.filmed)),
+        )
+        fps = clip.filmed[0]["film"]["fps"]
+        return self._tried(section, "film", lambda: join_films(files, captions, fps, target))
 
     def frames(self, section: Section, film: Path, places: Sequence[int]) -> list[bytes] | None:
         """These frames of an MP4, as JPEG. A place past its end gives its last frame."""
@@ -70,16 +74,6 @@ class Stills(ExitStack):
 
 def track_caption(track: Json) -> str:
     return " · ".join(filter(None, [track["title"], track["subtitle"]]))
-
-
-def _write_film(tracks: Sequence[Json], target: Path) -> Path:
-    films = [track["film"] for track in tracks]
-    if len(films) == 1 and target.suffix == ".mp4":
-        return shutil.copyfile(films[0]["file"], target)
-    streams = [read_frames(film["file"]) for film in films]
-    frames = streams[0] if len(films) == 1 else film_grid(streams, list(map(track_caption, tracks)))
-    write_video(frames, target, fps=films[0]["fps"])
-    return target
 
 
 def _frames_at(film: Path, places: Sequence[int]) -> list[Array]:

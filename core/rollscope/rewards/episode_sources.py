@@ -17,8 +17,8 @@ from rollscope.formats.names import printable
 from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.progress import Progress
 from rollscope.rollouts.api import find_rollout, is_rollout_id, start_rollout
+from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.results import Rollout, Rollouts
-from rollscope.rollouts.sources import BASELINES
 from rollscope.specs import EnvSpec, Json
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.folders import scan, source_path

@@ -11,7 +11,6 @@ from rollscope.rewards.audit import Audit, AuditedEpisode
 from rollscope.rewards.score_store import content_key
 from rollscope.rewards.scoring import EpisodeScore
 from rollscope.rollouts.api import find_rollout
-from rollscope.rollouts.watching import episode_track
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.theme import PREDICTED_COLOUR, TRUE_COLOUR
 from rollscope.wording import number_text
@@ -61,7 +60,7 @@ def _predicted(panel: str, score: EpisodeScore, *, spikes: bool) -> Curve:
 def _film(one: AuditedEpisode) -> PendingFilm | None:
     source = one.of.episodes.source
     if one.episode.seed is not None and not Path(source).is_absolute():
-        return episode_track(find_rollout(source), one.episode.seed).film
+        return find_rollout(source).track(one.episode.seed).film
     # A file of vectors says too little to pose or replay its env.
     if one.of.episodes.observation_shape != FRAME_SHAPE:
         return None

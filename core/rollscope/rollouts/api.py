@@ -1,27 +1,37 @@
-"""Launching rollouts, and finding the ones that have run."""
+"""Launching rollouts, finding those that have run, watching a folder, and checking against a reference."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rollscope.errors import UsageError
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import PathLike, existing_path, short_path
+from rollscope.formats.names import run_name
 from rollscope.options import checked_arguments, with_options
 from rollscope.policies.protocol import Policy
 from rollscope.progress import Progress
 from rollscope.records import from_json
 from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
-from rollscope.rollouts.questions import Answer, is_question
-from rollscope.rollouts.results import Rollout, Rollouts
+from rollscope.rollouts.folder_watch import Watcher
+from rollscope.rollouts.options import BASELINES, CheckOptions, WatchOptions
+from rollscope.rollouts.results import Candidate, Check, Rollout, Rollouts, WatchState
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import Json
+from rollscope.stats.paired import judge_change, paired_difference
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.jobs import Job, JobKind, Result
+from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
 from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.rollout_records import Answer, RolloutRecord
+
+if TYPE_CHECKING:
+    pass
 
 
 class NothingToRunError(UsageError):
@@ -86,7 +96,7 @@ def start_rollout(
     import_modules(compute.imports)
     planner = RolloutPlanner(overrides, options)
     records = planner.plan(policies)
-    if all(record.spec is None and not is_question(record) for record in records):
+    if all(record.spec is None and not record.is_question for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
     return ROLLOUT_JOB.launch(records, compute, objects=planner.objects)
 
@@ -104,7 +114,7 @@ def roll_out(
 
 
 def can_resume(job: JobRecord) -> bool:
-    if job.state in ("running", "done") or "rollouts" not in job.request or "watch" in job.request:
+    if job.state in ("running", "done") or "rollouts" not in job.request or WatchState.of(job):
         return False
     specs = [open_workspace().rollouts.get(rollout_id).spec for rollout_id in job.request["rollouts"]]
     return not any(spec.policy.kind == "python" or spec.is_outdated for spec in specs if spec)
@@ -145,3 +155,108 @@ def _title(records: Sequence[RolloutRecord]) -> str:
     envs = list(dict.fromkeys(record.spec.env.id for record in records if record.spec))
     who = records[0].name if len(records) == 1 else f"{len(records)} policies"
     return f"{who} on {' and '.join(envs) if len(envs) <= 2 else f'{len(envs)} envs'}"
+
+
+class _WatchKind(JobKind[Rollouts]):
+    def milestone(self, job: JobRecord) -> object:
+        state = WatchState.of(job)
+        return None if state and state.evaluating else job.request["rollouts"] or None
+
+    def check_ending(self, job: JobRecord) -> None:
+        """Being cancelled is its normal end."""
+        if job.state == "failed":
+            raise RollscopeError(job.error)
+
+
+# Under the rollouts' name, so that their page lists it.
+WATCH_JOB = _WatchKind(ROLLOUT_JOB.name, rollouts_of)
+
+
+@with_options
+def watch_folder(
+    folder: PathLike,
+    *,
+    until: WatchOptions,
+    options: RolloutOptions,
+    overrides: Overrides,
+    compute: ComputeOptions,
+) -> Job[Rollouts]:
+    """Evaluate the folder's checkpoints in the background: those there now, then each as it is written.
+
+    A file that is still being written waits. The job goes on until `cancel()`, or until this process ends.
+
+    Raises:
+        UsageError: for a bad argument, or if the folder does not exist. It may be empty.
+    """
+    require_writable("watch a folder")
+    path = existing_path(folder)
+    if not path.is_dir():
+        raise UsageError(f"{short_path(path)} is not a folder. Give the one that training saves into.")
+    import_modules(compute.imports)
+    planner = RolloutPlanner(overrides, options)
+    if overrides.env is not None:
+        planner.plan(["noop"])  # An env that cannot be made is refused now, not at the first checkpoint.
+    watcher = Watcher(path, planner, until.stop_after_idle, compute.workers)
+    title = f"Watching {run_name(short_path(path))}"
+    return WATCH_JOB.start(title, watcher.request(), watcher.run, cluster=compute.cluster)
+
+
+def running_watch(folder: Path) -> Job[Rollouts] | None:
+    for job in recent_jobs(ROLLOUT_JOB):
+        if job.state == "running" and (state := WatchState.of(job)) and state.folder == short_path(folder):
+            return WATCH_JOB.job(job.id)
+    return None
+
+
+@with_options
+def check(
+    *policies: PolicySource,
+    reference: PolicySource,
+    test: CheckOptions,
+    progress: Progress | None = None,
+    options: RolloutOptions,
+    overrides: Overrides,
+    compute: ComputeOptions,
+) -> Check:
+    """Is any of these policies worse than the reference beyond noise? All play the same seeds.
+
+    Args:
+        reference: one checkpoint, `noop` or `random`.
+    """
+    if options.episodes < 2:
+        raise UsageError(f"episodes is {options.episodes}. Give 2 or more: one has no interval.")
+    start = partial(start_rollout, options=options, overrides=overrides, compute=compute)
+
+    if reference in BASELINES:
+        # In one request with the checkpoints, a baseline plays in the very env that they do.
+        together = start(*policies, reference).wait(progress)
+        baseline = next(each for each in together if each.policy == reference)
+        rollouts = [each for each in together if each.policy != reference] or [baseline]
+    else:
+        baseline = _only_rollout(start(reference), reference, progress)
+        rollouts = [] if baseline.error else list(start(*policies).wait(progress))
+    if baseline.error:
+        raise UsageError(f"The reference {baseline.name} cannot be scored. {baseline.error}")
+    candidates = tuple(_judge(each, baseline, test, len(rollouts)) for each in rollouts)
+    return Check(
+        reference=baseline, candidates=candidates, confidence=test.confidence, tolerance=test.tolerance
+    )
+
+
+def _only_rollout(job: Job[Rollouts], reference: PolicySource, progress: Progress | None) -> Rollout:
+    if len(found := job.results()) > 1:
+        job.cancel()
+        raise UsageError(
+            f"The reference {reference} holds {len(found)} checkpoints. Name one, such as {found[-1].policy}."
+        )
+    return job.wait(progress)[0]
+
+
+def _judge(new: Rollout, reference: Rollout, test: CheckOptions, count: int) -> Candidate:
+    ours, theirs = new.conditions, reference.conditions
+    if error := new.error or (ours and theirs and ours.mismatch(theirs)):
+        return Candidate(rollout=new, verdict="failed", error=error)
+    difference = paired_difference(
+        new.returns, reference.returns, confidence=test.confidence, comparisons=count
+    )
+    return Candidate(rollout=new, verdict=judge_change(difference, test.tolerance), difference=difference)

@@ -20,7 +20,7 @@ _STEP = re.compile(r"\d{2,}")
 
 
 @dataclass(kw_only=True)
-class _Sighting:
+class _SeenFile:
     state: object
     changed: float
     wait: float
@@ -30,13 +30,13 @@ class _Sighting:
 class Arrivals:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self._seen: dict[str, _Sighting] = {}
+        self._seen: dict[str, _SeenFile] = {}
         self._first_look = True
         self.last_change = clock()
 
     @property
     def waiting(self) -> int:
-        return sum(not sighting.taken for sighting in self._seen.values())
+        return sum(not file.taken for file in self._seen.values())
 
     def take(self, items: Sequence[Item], *, everything: bool = False) -> list[Item]:
         """Given a new listing, those that are ready. Each is given once, and again if its files change."""
@@ -46,25 +46,25 @@ class Arrivals:
             stamps = _stamps(Path(item.path))
             beside = companions(item.run or str(Path(item.path).parent))
             own = [beside[step] for step in ("", *_STEP.findall(Path(item.path).name))]
-            sighting = self._seen.get(item.path)
-            if sighting is None or sighting.state != (item, stamps, own):
+            file = self._seen.get(item.path)
+            if file is None or file.state != (item, stamps, own):
                 written = max((modified for _, modified in stamps), default=now)
                 changed = min(now, written) if self._first_look else now
-                sighting = _Sighting(state=(item, stamps, own), changed=changed, wait=QUIET_SECONDS)
+                file = _SeenFile(state=(item, stamps, own), changed=changed, wait=QUIET_SECONDS)
                 self.last_change = now
-            if not sighting.taken and (everything or now - sighting.changed >= sighting.wait):
-                sighting.taken = True
+            if not file.taken and (everything or now - file.changed >= file.wait):
+                file.taken = True
                 ready.append(item)
-            seen[item.path] = sighting
+            seen[item.path] = file
         self._seen, self._first_look = seen, False
         return ready
 
     def put_back(self, item: Item) -> bool:
         """For one that could not be opened. True if it may be half written, and will be given again."""
-        sighting = self._seen[item.path]
-        if self._clock() - sighting.changed >= PATIENCE_SECONDS:
+        file = self._seen[item.path]
+        if self._clock() - file.changed >= PATIENCE_SECONDS:
             return False
-        sighting.taken, sighting.wait = False, PATIENCE_SECONDS
+        file.taken, file.wait = False, PATIENCE_SECONDS
         return True
 
 

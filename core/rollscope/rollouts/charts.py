@@ -1,4 +1,7 @@
-"""Every episode's return, by policy and against training step. A dot's customdata is [rollout id, seed]."""
+"""Returns by policy and by training step, and a critic's values against the returns that followed.
+
+A dot's customdata is [rollout id, seed], and then its step in the critic's chart.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +15,9 @@ from rollscope.stats.intervals import Estimate, interval_text
 from rollscope.views.theme import (
     HIGHLIGHT,
     NEUTRAL,
+    TALL,
     chart_text,
+    colour_for,
     colours_for,
     error_bars,
     jitter,
@@ -22,8 +27,8 @@ from rollscope.views.theme import (
 from rollscope.wording import number_text
 
 Marked = Sequence[tuple[str, int]]
-TALL = 520
 _MOST_DOTS = 4000
+_MOST_STEPS, _BINS = 1500, 10
 _FEWEST_PER_POLICY, _MOST_PER_POLICY = 20, 300
 
 
@@ -199,3 +204,40 @@ def _thinned(returns: Sequence[float], most: int) -> list[int]:
 
 def _shortened(name: str, longest: int = 38) -> str:
     return name if len(name) <= longest else f"{name[:10]}…{name[11 - longest :]}"
+
+
+def value_against_return(
+    rollout_id: str, series: str, seeds: Array, steps: Array, predicted: Array, realised: Array
+) -> go.Figure:
+    order = np.argsort(predicted)
+    shown = order[np.unique(np.linspace(0, len(order) - 1, _MOST_STEPS).astype(int))]
+    bins = np.array_split(order, min(_BINS, len(order)))
+    ends = [float(min(predicted.min(), realised.min())), float(max(predicted.max(), realised.max()))]
+    figure = go.Figure()
+    figure.add_scatter(
+        x=predicted[shown].tolist(),
+        y=realised[shown].tolist(),
+        customdata=[[rollout_id, int(seeds[index]), int(steps[index])] for index in shown],
+        mode="markers",
+        marker={"color": colour_for(series), "size": 6, "opacity": 0.4},
+        name="Steps",
+        hovertemplate="seed %{customdata[1]}, step %{customdata[2]}<br>"
+        "predicted %{x:.3~r}, realised %{y:.3~r}<extra></extra>",
+    )
+    figure.add_scatter(
+        x=ends,
+        y=ends,
+        mode="lines",
+        line={"color": NEUTRAL, "dash": "dash"},
+        name="Perfect",
+        hoverinfo="skip",
+    )
+    figure.add_scatter(
+        x=[float(predicted[part].mean()) for part in bins],
+        y=[float(realised[part].mean()) for part in bins],
+        mode="lines+markers",
+        line={"color": HIGHLIGHT, "width": 3},
+        name="Mean by decile",
+        hoverinfo="skip",
+    )
+    return style(figure, x="Predicted value", y="Discounted return that followed", height=400)

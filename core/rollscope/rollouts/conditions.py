@@ -9,7 +9,7 @@ from rollscope.specs import RolloutSpec
 from rollscope.stats.ranges import UNBOUNDED, Range, return_range
 
 # The time limit shows in the step cap, and how an env is drawn changes no return.
-_BESIDE_THE_POINT = ("max_episode_steps", "render_mode")
+_IGNORED_ARGUMENTS = ("max_episode_steps", "render_mode")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Conditions:
         arguments = (
             f"{name}={json.dumps(int(value) if _is_whole(value) else value, sort_keys=True)}"
             for name, value in spec.env.kwargs.items()
-            if name not in _BESIDE_THE_POINT
+            if name not in _IGNORED_ARGUMENTS
         )
         return cls(spec.env.id, frozenset(arguments), spec.max_steps)
 
@@ -37,6 +37,21 @@ class Conditions:
         if len({one.max_steps for one in namesakes}) > 1:
             details.append(f"up to {self.max_steps:,} steps")
         return f"{self.env} ({', '.join(details)})" if details else self.env
+
+    def mismatch(self, reference: "Conditions") -> str | None:
+        """Why a policy that played under these cannot be checked against the reference, if it cannot."""
+        if self.env != reference.env:
+            flag = "--env"
+        elif self.arguments != reference.arguments:
+            flag = "--env-kwargs"
+        elif self.max_steps != reference.max_steps:
+            flag = "--max-steps"
+        else:
+            return None
+        return (
+            f"It plays {self.name_among([reference])}, but the reference plays "
+            f"{reference.name_among([self])}. Give both the same ({flag})."
+        )
 
 
 def possible_returns(spec: RolloutSpec | None) -> Range:

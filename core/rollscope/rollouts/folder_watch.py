@@ -3,26 +3,17 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from rollscope.errors import RollscopeError, UsageError
-from rollscope.files import PathLike, existing_path, short_path
+from rollscope.files import short_path
 from rollscope.formats.items import Item, checkpoint_order
-from rollscope.formats.names import run_name
-from rollscope.options import with_options
-from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
-from rollscope.rollouts.api import ROLLOUT_JOB, rollouts_of
 from rollscope.rollouts.arrivals import Arrivals
-from rollscope.rollouts.results import Rollouts
+from rollscope.rollouts.results import WatchState
 from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.specs import Json
-from rollscope.user_code import import_modules
 from rollscope.workspace.folders import library_items
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.jobs import Job, JobKind, recent_jobs
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import POLL_SECONDS, JobContext
@@ -32,69 +23,15 @@ _LOOK_EVERY_SECONDS = 1.0
 _REST_PER_SECOND_OF_LOOKING = 9
 
 
-class _WatchKind(JobKind[Rollouts]):
-    def milestone(self, job: JobRecord) -> object:
-        return None if job.request["watch"]["evaluating"] else job.request["rollouts"] or None
+class Watcher:
+    """The body of a watch job."""
 
-    def check_ending(self, job: JobRecord) -> None:
-        """Being cancelled is its normal end."""
-        if job.state == "failed":
-            raise RollscopeError(job.error)
-
-
-# Under the rollouts' name, so that their page lists it.
-WATCH_JOB = _WatchKind(ROLLOUT_JOB.name, rollouts_of)
-
-
-@with_options
-def watch_folder(
-    folder: PathLike,
-    *,
-    stop_after_idle: float | None = None,
-    options: RolloutOptions,
-    overrides: Overrides,
-    compute: ComputeOptions,
-) -> Job[Rollouts]:
-    """Evaluate the folder's checkpoints in the background: those there now, then each as it is written.
-
-    A file that is still being written waits.
-
-    Args:
-        stop_after_idle: end once no checkpoint has appeared or changed for this many seconds. By default
-            it goes on until `cancel()`, or until this process ends.
-
-    Raises:
-        UsageError: for a bad argument, or if the folder does not exist. It may be empty.
-    """
-    require_writable("watch a folder")
-    path = existing_path(folder)
-    if not path.is_dir():
-        raise UsageError(f"{short_path(path)} is not a folder. Give the one that training saves into.")
-    if stop_after_idle is not None and stop_after_idle < 0:
-        raise UsageError(f"The idle time is {stop_after_idle}. Give a number of seconds, 0 or more.")
-    import_modules(compute.imports)
-    planner = RolloutPlanner(overrides, options)
-    if overrides.env is not None:
-        planner.plan(["noop"])  # An env that cannot be made is refused now, not at the first checkpoint.
-    watcher = _Watcher(
-        path, planner, math.inf if stop_after_idle is None else stop_after_idle, compute.workers
-    )
-    title = f"Watching {run_name(short_path(path))}"
-    return WATCH_JOB.start(title, watcher.request(), watcher.run, cluster=compute.cluster)
-
-
-def running_watch(folder: Path) -> Job[Rollouts] | None:
-    for job in recent_jobs(ROLLOUT_JOB):
-        if job.state == "running" and job.request.get("watch", {}).get("folder") == short_path(folder):
-            return WATCH_JOB.job(job.id)
-    return None
-
-
-class _Watcher:
-    def __init__(self, folder: Path, planner: RolloutPlanner, idle: float, workers: int | None) -> None:
+    def __init__(
+        self, folder: Path, planner: RolloutPlanner, idle: float | None, workers: int | None
+    ) -> None:
         self._folder = folder
         self._planner = planner
-        self._idle = idle
+        self._idle = math.inf if idle is None else idle
         self._workers = workers
         self._workspace = open_workspace()
         self._arrivals = Arrivals()
@@ -107,9 +44,11 @@ class _Watcher:
     def request(self, *, evaluating: int = 0) -> Json:
         runs = list(dict.fromkeys(record.run for record in self._records.values()))
         ordered = sorted(self._records.values(), key=lambda one: (runs.index(one.run), one.step or 0))
-        state = {"evaluating": evaluating, "waiting": self._arrivals.waiting}
+        state = WatchState(
+            folder=short_path(self._folder), evaluating=evaluating, waiting=self._arrivals.waiting
+        )
         return {
-            "watch": {"folder": short_path(self._folder), **state},
+            "watch": asdict(state),
             "rollouts": list(dict.fromkeys(record.id for record in ordered)),
         }
 
@@ -137,14 +76,14 @@ class _Watcher:
         records = []
         for record in self._planner.plan(items) if items else ():
             if record.spec is not None or not (patient and self._arrivals.put_back(by_path[record.policy])):
-                records.append(self._admit(record))
+                records.append(self._add(record))
         if records:
             self._workspace.rollouts.save(records)
             self._publish(job, evaluating=len(records))
             self._run_episodes(job, records)
         self._publish(job)
 
-    def _admit(self, record: RolloutRecord) -> RolloutRecord:
+    def _add(self, record: RolloutRecord) -> RolloutRecord:
         """It takes the place of what the same file gave at the same step, and of its failures."""
         for place, earlier in list(self._records.items()):
             if place[0] == record.policy and (place[1] == record.step or self._has_failed(earlier)):

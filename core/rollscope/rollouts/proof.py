@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from rollscope.formats.names import step_name
 from rollscope.rollouts.conditions import possible_returns
+from rollscope.specs import RolloutSpec
 from rollscope.stats.agreement import TOLERANCE, Agreement, judge_agreement
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.wording import counted, number_text
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.payloads import EpisodeSummary
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.rollout_records import LoggedEpisodes, ProofInputs, RolloutRecord
 
 Verdict = Agreement | Literal["nothing logged"]
 
@@ -48,8 +49,8 @@ class Proof:
 
 
 def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
-    log, possible = record.proof.get("logged"), possible_returns(record.spec)
-    logged = None if log is None else mean_interval(log["returns"], within=possible)
+    log, possible = record.proof.logged if record.proof else None, possible_returns(record.spec)
+    logged = None if log is None else mean_interval(log.returns, within=possible)
     if not summaries:
         return Proof(verdict=None, evidence="No episode has finished.", logged=logged)
     if log is None or logged is None:
@@ -57,12 +58,12 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
 
     returns = [summary.true_return for summary in summaries]
     fresh = mean_interval(returns)
-    episodes = counted(logged.n, f"{log['kind']} episode")
-    when = "" if log["step"] is None else f" at step {step_name(log['step'])}"
+    episodes = counted(logged.n, f"{log.kind} episode")
+    when = "" if log.step is None else f" at step {step_name(log.step)}"
     scores = (
-        f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log['source']} ({episodes}{when})."
+        f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log.source} ({episodes}{when})."
     )
-    verdict = judge_agreement(returns, log["returns"], possible)
+    verdict = judge_agreement(returns, log.returns, possible)
     limit = _other_time_limit(record, summaries)
     # What a cap or a time limit cuts off is no sampling error, so chance cannot excuse it.
     is_cut = limit is not None or any(summary.capped for summary in summaries)
@@ -78,18 +79,20 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     else:
         causes = tuple(_time_limit_causes(record, summaries, limit))
     return Proof(
-        verdict=verdict,
-        evidence=scores,
-        logged=logged,
-        causes=causes,
-        retries=tuple(_retries(record, limit)),
+        verdict=verdict, evidence=scores, logged=logged, causes=causes, retries=tuple(_retries(record, limit))
     )
+
+
+def _parts(record: RolloutRecord) -> tuple[RolloutSpec, ProofInputs, LoggedEpisodes]:
+    """Of a checkpoint that ran and has a logged score."""
+    assert record.spec and record.proof and record.proof.logged
+    return record.spec, record.proof, record.proof.logged
 
 
 def _other_time_limit(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> int | None:
     """The step at which the logged episodes were cut off, if that is plainly not where these were."""
-    spec, lengths = record.spec, record.proof["logged"].get("lengths")
-    assert spec is not None
+    spec, _, log = _parts(record)
+    lengths = log.lengths
     # A monitor beneath a wrapper that repeats actions counts other steps than we do.
     if not lengths or any(_REPEATS_ACTIONS.search(wrapper.name) for wrapper in spec.env.wrappers):
         return None
@@ -119,37 +122,33 @@ def _time_limit_causes(
         if cut
         else cause
     )
-    if cut and judge_agreement(cut, record.proof["logged"]["returns"]) == "differs":
+    _, _, log = _parts(record)
+    if cut and judge_agreement(cut, log.returns) == "differs":
         yield from _causes(record, summaries)
 
 
 def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Iterator[str]:
-    spec, log, trained_on = record.spec, record.proof["logged"], record.proof["trained_on"]
-    assert spec is not None
+    spec, inputs, log = _parts(record)
     if spec.epsilon:
         yield f"Here {spec.epsilon:.0%} of the actions were random."
     if any(summary.capped for summary in summaries):
         yield f"Episodes were capped at {spec.max_steps:,} steps here."
-    if cause := _STATISTICS_CAUSES.get(record.proof["statistics"]):
+    if cause := _STATISTICS_CAUSES.get(inputs.statistics):
         yield cause
-    if trained_on and trained_on != spec.env.id:
-        yield f"It was trained on {trained_on} and ran on {spec.env.id}."
-    if record.proof["overrides"]["env_kwargs"]:
+    if inputs.trained_on and inputs.trained_on != spec.env.id:
+        yield f"It was trained on {inputs.trained_on} and ran on {spec.env.id}."
+    if inputs.overrides.env_kwargs:
         yield "The env was given other arguments than in training."
-    if log["kind"] == "training" and spec.mode == "greedy":
+    if log.kind == "training" and spec.mode == "greedy":
         yield "The log holds training episodes, whose actions were exploratory; these were greedy."
-    elif (
-        log["kind"] == "evaluation"
-        and spec.mode == "sample"
-        and not _EVALUATED_BY_SAMPLING.match(spec.env.id)
-    ):
+    elif log.kind == "evaluation" and spec.mode == "sample" and not _EVALUATED_BY_SAMPLING.match(spec.env.id):
         yield "Evaluations are usually logged with greedy actions; these were sampled."
-    if None not in (log["step"], record.step) and log["step"] != record.step:
-        yield f"The score was logged at step {log['step']:,}; this checkpoint is from step {record.step:,}."
+    if None not in (log.step, record.step) and log.step != record.step:
+        yield f"The score was logged at step {log.step:,}; this checkpoint is from step {record.step:,}."
 
 
 def _remaining_cause(record: RolloutRecord) -> str:
-    if record.proof.get("saved_after_training"):
+    if record.proof and record.proof.saved_after_training:
         return (
             "It was saved when training ended, after a last update that the logged score did not see. "
             "If earlier checkpoints differ too, check the env's arguments and wrappers in the Library."
@@ -158,11 +157,10 @@ def _remaining_cause(record: RolloutRecord) -> str:
 
 
 def _retries(record: RolloutRecord, time_limit: int | None) -> Iterator[Retry]:
-    spec = record.spec
-    assert spec is not None
-    same = {**record.proof["overrides"], "episodes": record.episodes, "seed": record.first_seed}
+    spec, inputs, _ = _parts(record)
+    same = {**asdict(inputs.overrides), "episodes": record.episodes, "seed": record.first_seed}
     if time_limit is not None:
-        arguments = {**same["env_kwargs"], "max_episode_steps": time_limit}
+        arguments = {**inputs.overrides.env_kwargs, "max_episode_steps": time_limit}
         yield Retry(
             label=f"A limit of {time_limit:,} steps",
             arguments=same | {"env_kwargs": arguments, "mode": spec.mode},
@@ -171,7 +169,7 @@ def _retries(record: RolloutRecord, time_limit: int | None) -> Iterator[Retry]:
     yield Retry(
         label=f"{'Sampled' if other == 'sample' else 'Greedy'} actions", arguments=same | {"mode": other}
     )
-    for alternative in record.proof["alternatives"]:
+    for alternative in inputs.alternatives:
         yield Retry(
-            label=alternative["label"], arguments=same | alternative["overrides"] | {"mode": spec.mode}
+            label=alternative.label, arguments=same | asdict(alternative.overrides) | {"mode": spec.mode}
         )

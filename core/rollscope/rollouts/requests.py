@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -11,15 +11,16 @@ from typing import Any
 from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER, existing_path, short_path
 from rollscope.formats.items import checkpoint_order
+from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.protocols import user_modules
 from rollscope.rollouts.results import Rollout
-from rollscope.rollouts.sources import BASELINES
 from rollscope.specs import RolloutSpec
 from rollscope.views.snippets import Code, call, flags
 from rollscope.workspace.folders import library_folders, scan
 from rollscope.workspace.planning import ATARI_CAP, DEFAULT_CAP
 
-Options = dict[str, Any]
+Arguments = dict[str, Any]
+"""The keyword arguments of `roll_out`, as a snippet writes them."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Request:
     """One call of `roll_out`. Without options, it is a rollout that only its id can bring back."""
 
     sources: Sequence[str]
-    options: Options | None
+    options: Arguments | None
 
     @property
     def code(self) -> Code:
@@ -85,8 +86,8 @@ def _shared(rollout: Rollout) -> object:
 
 
 def _beside_checkpoints(
-    alike: Sequence[tuple[Rollout, Options | None]],
-) -> Iterator[tuple[Rollout, Options | None]]:
+    alike: Sequence[tuple[Rollout, Arguments | None]],
+) -> Iterator[tuple[Rollout, Arguments | None]]:
     """A baseline plays in the env of the checkpoints that it is named with, so it can join their call."""
     trained = next(((one, own) for one, own in alike if own and one.policy not in BASELINES), None)
     for one, own in alike:
@@ -97,14 +98,14 @@ def _beside_checkpoints(
         yield one, own
 
 
-def _options(rollout: Rollout, as_it_is: bool) -> Options | None:
+def _options(rollout: Rollout, as_it_is: bool) -> Arguments | None:
     record, spec = rollout.record, rollout.record.spec
     if spec is None or (as_it_is and (spec.is_outdated or len(rollout.summaries) < record.episodes)):
         return None
     if spec.policy.kind in BASELINES:
-        own: Options = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
-    elif "overrides" in record.proof and _is_unchanged(rollout):
-        own = {**record.proof["overrides"], "mode": spec.mode}
+        own: Arguments = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
+    elif record.proof and _is_unchanged(rollout):
+        own = {**asdict(record.overrides), "mode": spec.mode}
     else:
         return None
     if own.get("statistics"):

@@ -1,29 +1,30 @@
-"""What a rollout gives back."""
+"""What `roll_out`, `watch_folder` and `check` give back."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from rollscope.episode import Episode
 from rollscope.errors import UsageError
-from rollscope.rollouts import tables as rollout_tables
 from rollscope.rollouts.calibration import Calibration, calibration
-from rollscope.rollouts.charts import returns_against_step, returns_by_policy
+from rollscope.rollouts.charts import PolicyReturns, returns_against_step, returns_by_policy
 from rollscope.rollouts.conditions import Conditions, possible_returns
+from rollscope.rollouts.notes import log_remarks, merged_notes, rollout_notes
 from rollscope.rollouts.proof import Proof, prove
-from rollscope.rollouts.watching import episode_track
 from rollscope.stats.intervals import Estimate, difference_text, interval_text, mean_interval
-from rollscope.stats.paired import Gap, Lead, find_lead
+from rollscope.stats.paired import Change, Gap, Lead, find_lead
 from rollscope.views.choices import chosen_view
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
-from rollscope.views.player.tracks import MOST_TRACKS
+from rollscope.views.player.curves import episode_curves
+from rollscope.views.player.tracks import MOST_TRACKS, Track
 from rollscope.wording import counted, number_text
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.rollout_records import RolloutRecord
 
@@ -80,12 +81,7 @@ class Rollout(Displayed):
     @property
     def actions(self) -> str:
         """How actions were chosen, in words."""
-        spec = self.record.spec
-        if spec is None:
-            return ""
-        mode = spec.policy.kind if spec.policy.kind in ("noop", "random") else spec.mode
-        mode = "sampled" if mode == "sample" else mode
-        return f"{mode}, ε = {spec.epsilon:g}" if spec.epsilon else mode
+        return self.record.actions
 
     @cached_property
     def mean(self) -> Estimate | None:
@@ -102,7 +98,7 @@ class Rollout(Displayed):
     @property
     def notes(self) -> list[str]:
         """Every assumption and caveat that belongs beside these numbers."""
-        return rollout_tables.rollout_notes(self.record, self.summaries)
+        return rollout_notes(self.record, self.summaries)
 
     def episodes(self) -> list[Episode]:
         """Every step's action, reward, vector observation and policy signals."""
@@ -139,6 +135,26 @@ class Rollout(Displayed):
         """One scored episode, by its seed or its rank. Past `step` 0, the player starts paused there."""
         return Rollouts((self,)).watch(0, episode=episode, step=step)
 
+    def track(self, seed: int, *, step: int = 0) -> Track:
+        """One scored episode, ready for the player. Its film starts rendering now, in the background."""
+        record, episode = self.record, self.episode(seed)
+        assert record.spec is not None and episode.true_return is not None
+        curves = episode_curves(episode, record.critic)
+        outcome = {True: "success", False: "no success", None: ""}[episode.success]
+        facts = [
+            f"seed {seed}",
+            f"return {number_text(episode.true_return)}",
+            "capped" if episode.capped else outcome,
+        ]
+        return Track(
+            title=self.name,
+            subtitle=" · ".join(filter(None, facts)),
+            steps=episode.length,
+            film=open_workspace().film_of(record, episode, record.key, record.spec.env),
+            curves=curves,
+            first_step=step,
+        )
+
     @property
     def by_seed(self) -> dict[int, float]:
         return {summary.seed: summary.true_return for summary in self.summaries}
@@ -154,7 +170,7 @@ class Rollout(Displayed):
 
     @cached_property
     def critic(self) -> Calibration:
-        return calibration(self)
+        return calibration(self.record, len(self.summaries))
 
     def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
         return Rollouts((self,)) + other
@@ -191,7 +207,12 @@ class Rollouts(Displayed):
     @property
     def notes(self) -> list[str]:
         """Every policy's notes and errors."""
-        return rollout_tables.merged_notes(self._rollouts)
+        return merged_notes([(one.name, [*filter(None, [one.error]), *one.notes]) for one in self])
+
+    @property
+    def log_remarks(self) -> list[str]:
+        """Which scores differ from their logs, and which cannot be told either way."""
+        return log_remarks({one.name: one.proof for one in self})
 
     def by_env(self) -> dict[str, "Rollouts"]:
         """Those with episodes, in groups whose returns can be compared.
@@ -212,7 +233,7 @@ class Rollouts(Displayed):
         """
         if not self.by_env():
             raise UsageError("No episode has finished, so no policy is best.")
-        group = self._comparable("Picking the best policy")
+        group = self.comparable("Picking the best policy")
         return group[group.lead().top]
 
     def headline(self) -> str:
@@ -222,7 +243,7 @@ class Rollouts(Displayed):
 
     def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
         """A row for each episode, or for each policy with everything needed to read its score."""
-        frames = {"episodes": rollout_tables.episode_frame, "policies": rollout_tables.policy_frame}
+        frames = {"episodes": _episode_frame, "policies": _policy_frame}
         return chosen_view(view, frames, self)
 
     def plot(
@@ -233,7 +254,7 @@ class Rollouts(Displayed):
         Args:
             marked: the (rollout id, seed) of episodes to draw a ring around.
         """
-        rows = [rollout_tables.chart_row(rollout) for rollout in self._comparable("A chart")]
+        rows = [_chart_row(rollout) for rollout in self.comparable("A chart")]
         return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked)
 
     def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
@@ -246,14 +267,12 @@ class Rollouts(Displayed):
             raise UsageError(f"The player shows up to {MOST_TRACKS} policies, not {len(policies)}.")
         shown = Rollouts(tuple(self[policy] for policy in policies) or (self.best(),))
         if len(shown.by_env()) > 1:
-            shown._comparable("Playing side by side")
-        return shown._side_by_side(episode, step)
+            shown.comparable("Playing side by side")
+        seed = int(episode) if isinstance(episode, int | Integral) else shown[0].seed_of(episode)
+        return InlinePlayer([rollout.track(seed, step=step) for rollout in shown])
 
-    def _side_by_side(self, episode: int | Pick, step: int = 0) -> InlinePlayer:
-        seed = int(episode) if isinstance(episode, int | Integral) else self[0].seed_of(episode)
-        return InlinePlayer([episode_track(rollout, seed, step=step) for rollout in self])
-
-    def _comparable(self, purpose: str) -> "Rollouts":
+    def comparable(self, purpose: str) -> "Rollouts":
+        """Those with episodes. Raises `UsageError`, naming the purpose, unless they share one env."""
         groups = self.by_env()
         if not groups:
             raise UsageError(f"{purpose} needs episodes, and none has finished.")
@@ -269,6 +288,7 @@ class Rollouts(Displayed):
         return find_lead({place: self[place].by_seed for place in reversed(range(len(self)))})
 
     def standing(self, env: str) -> str:
+        """The headline of rollouts that all played this env."""
         lead = self.lead()
         best = self[lead.top]
         assert best.mean is not None
@@ -277,7 +297,7 @@ class Rollouts(Displayed):
             return f"{best.name} scores {score} {interval_text(best.mean, 'episode')} on {env}."
         place = lead.close[0] if lead.close else next(iter(lead.gaps))
         rival, gap = self[place], lead.gaps[place]
-        sample = episodes_compared(gap, best, rival)
+        sample = _episodes_compared(gap, best, rival)
         if not lead.close:
             margin = difference_text(gap.difference, sample)
             return f"{best.name} leads on {env} with {score}, ahead of {rival.name} by {margin}."
@@ -285,6 +305,160 @@ class Rollouts(Displayed):
         return f"No clear leader on {env}: {sample} cannot tell {best.name} ({score}) from {others}."
 
 
-def episodes_compared(gap: Gap, *sides: Rollout) -> str:
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    rollout: Rollout
+    verdict: Change | Literal["failed"]
+    difference: Estimate | None = None
+    """Its return minus the reference's, over episodes with the same seed."""
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Check(Displayed):
+    reference: Rollout
+    candidates: tuple[Candidate, ...]
+    confidence: float
+    tolerance: float
+
+    @property
+    def passed(self) -> bool:
+        """Every candidate ran, and none is worse beyond noise."""
+        return not any(each.verdict in ("worse", "failed") for each in self.candidates)
+
+    @property
+    def notes(self) -> list[str]:
+        rollouts = [*(each.rollout for each in self.candidates), self.reference]
+        ran = Rollouts(tuple(rollout for rollout in rollouts if not rollout.error))
+        notes = [*ran.notes, *ran.log_remarks]
+        if len(self.candidates) > 1:
+            notes.append(f"The intervals are widened so that all {len(self.candidates)} hold together.")
+        return list(dict.fromkeys(notes))
+
+    def headline(self) -> str:
+        if len(self.candidates) == 1:
+            return self._sentence(self.candidates[0])
+        worse, failed = ([c for c in self.candidates if c.verdict == kind] for kind in ("worse", "failed"))
+        share = f"{len(worse) or 'None'} of {counted(len(self.candidates) - len(failed), 'checkpoint')}"
+        return (
+            f"{share} {'are' if len(worse) > 1 else 'is'} worse than {self.reference.name} beyond noise."
+            + (f" {len(failed)} could not be checked." if failed else "")
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each candidate."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+    def plot(self) -> "Figure":
+        """Every episode's return, the reference's first."""
+        scored = [each.rollout for each in self.candidates if each.difference is not None]
+        return Rollouts(tuple({each.id: each for each in (self.reference, *scored)}.values())).plot()
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": each.rollout.id,
+                "policy": each.rollout.policy,
+                "name": each.rollout.name,
+                "verdict": each.verdict,
+                "mean": each.rollout.mean and each.rollout.mean.value,
+                "against_log": each.rollout.proof.verdict,
+                "difference": each.difference and each.difference.value,
+                "low": each.difference and each.difference.low,
+                "high": each.difference and each.difference.high,
+                "episodes": each.difference.n if each.difference else 0,
+                "error": each.error,
+            }
+            for each in self.candidates
+        ]
+
+    def _sentence(self, candidate: Candidate) -> str:
+        name, difference = candidate.rollout.name, candidate.difference
+        if difference is None:
+            return f"{name} could not be checked. {candidate.error}"
+        relation = {"worse": "is worse than", "better": "is better than"}.get(
+            candidate.verdict, "is not shown to be worse than"
+        )
+        allowance = (
+            f" by more than {self.tolerance:g}" if self.tolerance and candidate.verdict != "better" else ""
+        )
+        sample = _episodes_compared(
+            Gap(difference=difference, shared=True), candidate.rollout, self.reference
+        )
+        margin = difference_text(difference, sample, self.confidence)
+        return f"{name} {relation} {self.reference.name}{allowance}: its return differs by {margin}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchState:
+    """What a job that watches a folder is doing. It is kept in the job's request."""
+
+    folder: str
+    evaluating: int
+    waiting: int
+    """How many files are still being written."""
+
+    @classmethod
+    def of(cls, job: JobRecord) -> "WatchState | None":
+        """None for any other job."""
+        return cls(**job.request["watch"]) if "watch" in job.request else None
+
+
+def _episodes_compared(gap: Gap, *sides: Rollout) -> str:
     paired = gap.shared and all(side.seeds_pair for side in sides)
     return counted(gap.difference.n, "paired episode" if paired else "episode")
+
+
+def _episode_frame(rollouts: Rollouts) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = ["rollout", "name", "env", "algorithm", "step", "seed", "return", "length", "capped", "success"]
+    rows = [
+        (*policy, summary.seed, summary.true_return, summary.length, summary.capped, summary.success)
+        for one in rollouts
+        for policy in [(one.id, one.name, one.env, one.record.algorithm, one.record.step)]
+        for summary in one.summaries
+    ]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(
+        {
+            "policy": one.name,
+            "mean": one.mean and one.mean.value,
+            "mean_low": one.mean and one.mean.low,
+            "mean_high": one.mean and one.mean.high,
+            "logged": one.proof.logged and one.proof.logged.value,
+            "against_log": one.proof.verdict,
+            "episodes": len(one.summaries),
+            "mean_length": float(np.mean(one.lengths)) if one.summaries else None,
+            "env": one.env,
+            "actions": one.actions,
+            "first_seed": one.record.first_seed,
+            "notes": " ".join([*filter(None, [one.error]), *one.notes]),
+            "id": one.id,
+        }
+        for one in rollouts
+    )
+
+
+def _chart_row(rollout: Rollout) -> PolicyReturns:
+    record = rollout.record
+    assert rollout.mean is not None
+    return PolicyReturns(
+        id=rollout.id,
+        name=rollout.name,
+        series=record.algorithm or rollout.name.partition(" · ")[0],
+        run=record.run,
+        step=record.step,
+        seeds=rollout.seeds,
+        returns=rollout.returns,
+        capped=[summary.capped for summary in rollout.summaries],
+        mean=rollout.mean,
+        logged=rollout.proof.logged.value if rollout.proof.logged else None,
+    )

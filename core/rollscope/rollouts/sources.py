@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,19 +12,18 @@ from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, existing_path, short_path
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name, printable
-from rollscope.formats.plan import QuestionError
+from rollscope.formats.plan import Alternative, QuestionError
 from rollscope.policies.protocol import Policy
 from rollscope.policies.reading import Reading
 from rollscope.rollout_options import Overrides, RolloutOptions
-from rollscope.rollouts.questions import stored_answers
+from rollscope.rollouts.options import BASELINES
 from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.workspace.folders import nothing_found, scan, source_path
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import plan_checkpoint, plan_weightless, resolve_named_env
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.rollout_records import Answer, RolloutRecord
 
 PolicySource = PathLike | Item | Policy | Callable[[Any], Any]
-BASELINES = ("noop", "random")
 _Env = tuple[EnvSpec, tuple[str, ...]]
 
 
@@ -117,9 +116,13 @@ class RolloutPlanner:
             spec=None,
             first_seed=seed,
             episodes=episodes,
-            proof=stored_answers(error, self._options) if isinstance(error, QuestionError) else {},
+            answers=tuple(map(self._answer, error.answers)) if isinstance(error, QuestionError) else None,
             error=str(error),
         )
+
+    def _answer(self, one: Alternative) -> Answer:
+        given = {name: value for name, value in asdict(one.overrides).items() if value not in (None, {})}
+        return Answer(label=one.label, trial_score=one.trial_score, arguments=asdict(self._options) | given)
 
 
 def _is_object(source: PolicySource) -> bool:

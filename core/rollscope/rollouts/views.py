@@ -9,7 +9,6 @@ from typing import Literal
 from rollscope.rollouts.protocols import OVER_EPISODES, rollout_protocol
 from rollscope.rollouts.requests import assignments, requests_for, rollout_command
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
-from rollscope.rollouts.tables import log_remarks
 from rollscope.views.source import ViewSource, clip
 from rollscope.views.view import MOST_CLIPS, Clip, View
 
@@ -110,7 +109,7 @@ def _subject(rollouts: Rollouts) -> ViewSource:
     provenance = replace(
         rollout_protocol(rollouts),
         interval=OVER_EPISODES,
-        notes=[*rollouts.notes, *log_remarks(rollouts)],
+        notes=[*rollouts.notes, *rollouts.log_remarks],
         command=rollout_command(rollouts),
     )
     return ViewSource(

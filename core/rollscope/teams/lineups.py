@@ -13,7 +13,6 @@ from rollscope.errors import EpisodeError, UsageError
 from rollscope.rollout_options import ComputeOptions
 from rollscope.rollouts.api import RolloutKind
 from rollscope.rollouts.results import Pick, Rollout
-from rollscope.rollouts.watching import episode_track
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS, Track
@@ -74,7 +73,7 @@ class Lineup:
     def track(self, seed: int) -> Track:
         record = next(record for record in self.records() if seed in record.seeds)
         fresh = _run_if_missing(record, seed).true_return
-        track = episode_track(Rollout(record, ()), seed)
+        track = Rollout(record, ()).track(seed)
         if not math.isclose(fresh, self.returns[seed], rel_tol=1e-3, abs_tol=0.05):
             differs = f"run again here; it had scored {number_text(self.returns[seed])}"
             track = replace(track, subtitle=f"{track.subtitle} · {differs}")

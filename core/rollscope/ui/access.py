@@ -17,3 +17,7 @@ def typed_env(text: str | None) -> str | None:
             "start Rollscope with --import."
         )
     return (text or "").strip() or None
+
+
+def advice(what_to_do: str = "") -> str:
+    return what_to_do if can_launch() else "This dashboard is read-only, so it shows only what is stored."

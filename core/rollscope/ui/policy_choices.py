@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name, run_name
-from rollscope.rollouts.sources import BASELINES
+from rollscope.rollouts.options import BASELINES
 from rollscope.ui.library import library
 from rollscope.workspace.folders import folder_names, library_folders, lies_within
 

@@ -1,19 +1,14 @@
-"""The player, for a notebook's cell."""
+"""The player for a notebook's cell, and its films as one file."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError
 from rollscope.files import PathLike
 from rollscope.views.player.embedding import player_html
 from rollscope.views.player.tracks import Track
-from rollscope.workspace.film_files import Film
 from rollscope.workspace.home import open_workspace
-
-if TYPE_CHECKING:
-    pass
 
 
 class InlinePlayer:
@@ -33,6 +28,13 @@ class InlinePlayer:
         return f"<Player: {'; '.join(f'{track.title}, {track.subtitle}' for track in self.tracks)}>"
 
 
+def check_film_name(path: PathLike, overwrite: bool) -> None:
+    """Refuse now, before any episode is run, what `save_tracks` would refuse."""
+    from rollscope.media.video import film_output
+
+    film_output(path, overwrite)
+
+
 def save_tracks(tracks: Sequence[Track], path: PathLike, *, overwrite: bool = False) -> Path:
     """Write the tracks' films as one GIF or MP4, by suffix. Several go side by side under captions."""
     from rollscope.media.video import film_output
@@ -48,16 +50,16 @@ def write_tracks(tracks: Sequence[Track], target: Path) -> Path:
     if not films:
         raise UsageError("These episodes have no film to save.")
     captions = [f"{track.title} · {track.subtitle}" for track in tracks if track.film is not None]
-    open_workspace().runner.quick.submit(_write, films, captions, target).result()
-    return target
+    paths = [film.path for film in films]
+    return open_workspace().runner.quick.submit(join_films, paths, captions, films[0].fps, target).result()
 
 
-def _write(films: Sequence[Film], captions: Sequence[str], target: Path) -> None:
+def join_films(films: Sequence[Path], captions: Sequence[str], fps: float, target: Path) -> Path:
     from rollscope.media.grid import film_grid
     from rollscope.media.video import read_frames, write_video
 
     if len(films) == 1 and target.suffix.lower() == ".mp4":
-        shutil.copyfile(films[0].path, target)
-        return
-    streams = [read_frames(film.path) for film in films]
-    write_video(streams[0] if len(films) == 1 else film_grid(streams, captions), target, fps=films[0].fps)
+        return shutil.copyfile(films[0], target)
+    streams = list(map(read_frames, films))
+    write_video(streams[0] if len(films) == 1 else film_grid(streams, captions), target, fps=fps)
+    return target

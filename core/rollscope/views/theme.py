@@ -19,6 +19,8 @@ _RESERVE = ("#9C5F3A", "#7DB83A", "#B04AC9", "#1B8A9B")
 NEUTRAL = "#8A92A3"
 TRUE_COLOUR, PREDICTED_COLOUR = PALETTE[0], PALETTE[1]
 HIGHLIGHT = "#E5386D"
+TALL = 520
+"""A page scrolls a chart that is higher than this."""
 
 _ALGORITHMS = ("ppo", "trpo", "sac", "a2c", "dqn", "td3", "ddpg", "tqc")
 _BASELINES = {"noop": "#A58F7B", "random": NEUTRAL}

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from rollscope.errors import WorkspaceError
 from rollscope.files import DEMO_FOLDER, atomic_write, file_sha256
-from rollscope.records import from_json
 from rollscope.workspace.home import Workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
@@ -42,7 +41,7 @@ def export_bundle(
         "format": FORMAT_VERSION,
         # See `JobRecord.from_demo`.
         "jobs": [asdict(replace(job, created=order, finished=order)) for order, job in enumerate(jobs)],
-        "rollouts": [asdict(record) for record in records],
+        "rollouts": [record.to_json() for record in records],
         "episodes": summaries,
     }
     with atomic_write(folder / _INDEX) as temporary:
@@ -66,7 +65,7 @@ def adopt_bundle(workspace: Workspace, folder: Path) -> None:
     content = json.loads((folder / _INDEX).read_text(encoding="utf-8").replace(_DEMO_MARK, _DEMO_AS_JSON))
     if content["format"] > FORMAT_VERSION:
         raise WorkspaceError(f"{folder} was written by a newer Rollscope. Upgrade Rollscope to read it.")
-    records = [from_json(RolloutRecord, entry) for entry in content["rollouts"]]
+    records = [RolloutRecord.from_json(entry) for entry in content["rollouts"]]
     for record in records:
         summaries = [EpisodeSummary(**entry) for entry in content["episodes"].get(record.id, ())]
         if len(workspace.episodes.summaries(record.key, record.seeds)) < len(summaries):

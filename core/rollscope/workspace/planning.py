@@ -1,9 +1,8 @@
 """From a checkpoint and the user's options to the record of a rollout. It makes envs: use a worker."""
 
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rollscope.engine.heartbeat import watched
 from rollscope.files import short_path, workspace_root
@@ -12,8 +11,9 @@ from rollscope.formats.names import item_name
 from rollscope.formats.plan import AgentPlan
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.specs import ENGINE_VERSION, ActionMode, EnvSpec, PolicySpec, RolloutSpec
+from rollscope.stats.calibration import Critic
 from rollscope.user_code import current_modules
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.rollout_records import LoggedEpisodes, ProofInputs, RolloutRecord
 
 DEFAULT_CAP = 10_000
 ATARI_CAP = 27_000
@@ -47,32 +47,26 @@ def record_plan(
 
     item = plan.item
     spec = _spec(plan.policy, plan.env, options.mode or plan.default_mode, options)
-    critic = {
-        "gamma": plan.gamma,
-        "reward_scale": plan.reward_scale,
-        "reward_clip": plan.reward_clip,
-        "caveat": plan.value_caveat,
-    }
     return RolloutRecord(
         name=item_name(item),
         policy=short_path(item.path),
         spec=replace(spec, code={**spec.code, **network_path(plan.policy, plan.env)}),
-        first_seed=int(options.seed),
-        episodes=int(options.episodes),
+        first_seed=options.seed,
+        episodes=options.episodes,
         run=item.run and short_path(item.run),
         algorithm=item.algorithm,
         training_seed=item.seed,
         step=item.step,
         notes=plan.notes,
-        proof={
-            "logged": _logged(item),
-            "trained_on": item.env,
-            "statistics": plan.statistics,
-            "saved_after_training": plan.saved_after_training,
-            "overrides": asdict(overrides or Overrides()),
-            "alternatives": [asdict(alternative) for alternative in plan.alternatives],
-        },
-        critic={} if plan.gamma is None else critic,
+        proof=ProofInputs(
+            logged=_logged(item),
+            trained_on=item.env,
+            statistics=plan.statistics,
+            saved_after_training=plan.saved_after_training,
+            overrides=overrides or Overrides(),
+            alternatives=plan.alternatives,
+        ),
+        critic=_critic(plan),
     )
 
 
@@ -91,8 +85,8 @@ def plan_weightless(
         name=name,
         policy=name,
         spec=_spec(policy, env, mode, options),
-        first_seed=int(options.seed),
-        episodes=int(options.episodes),
+        first_seed=options.seed,
+        episodes=options.episodes,
         notes=notes,
     )
 
@@ -122,7 +116,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
         policy=policy,
         env=env,
         mode=mode,
-        epsilon=float(options.epsilon),
+        epsilon=options.epsilon,
         max_steps=int(cap),
         code={
             "engine": ENGINE_VERSION,
@@ -134,17 +128,28 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     )
 
 
-def _logged(item: Item) -> dict[str, Any] | None:
+def _critic(plan: AgentPlan) -> Critic | None:
+    if plan.gamma is None:
+        return None
+    return Critic(
+        gamma=plan.gamma,
+        reward_scale=plan.reward_scale,
+        reward_clip=plan.reward_clip,
+        caveat=plan.value_caveat,
+    )
+
+
+def _logged(item: Item) -> LoggedEpisodes | None:
     from rollscope.formats.logs.scores import logged_score
 
     score = logged_score(Path(item.run), item.step) if item.run else None
     if score is None or not len(score.returns):
         return None
     lengths = [] if score.lengths is None else [length for length in score.lengths.tolist() if length > 0]
-    return {
-        "returns": score.returns.tolist(),
-        "lengths": lengths,
-        "step": score.step,
-        "source": score.source,
-        "kind": score.kind,
-    }
+    return LoggedEpisodes(
+        returns=tuple(score.returns.tolist()),
+        lengths=tuple(lengths),
+        step=score.step,
+        source=score.source,
+        kind=score.kind,
+    )

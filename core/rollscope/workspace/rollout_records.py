@@ -3,15 +3,53 @@
 import json
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from rollscope.engine.env_traits import EnvTraits
 from rollscope.errors import UsageError
+from rollscope.formats.plan import Alternative, StatisticsState
 from rollscope.records import from_json
-from rollscope.specs import RolloutSpec, digest
+from rollscope.rollout_options import Overrides
+from rollscope.specs import Json, RolloutSpec, digest
+from rollscope.stats.calibration import Critic
 from rollscope.workspace.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedEpisodes:
+    """The episodes in a run's log that stand for one of its checkpoints."""
+
+    returns: tuple[float, ...]
+    lengths: tuple[int | float, ...] = ()
+    step: int | None
+    source: str
+    kind: str
+    """`training` or `evaluation`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProofInputs:
+    """A checkpoint's logged score, and what might explain a gap from it. Older records lack some fields."""
+
+    logged: LoggedEpisodes | None = None
+    trained_on: str | None = None
+    statistics: StatisticsState = "unused"
+    saved_after_training: bool = False
+    overrides: Overrides
+    alternatives: tuple[Alternative, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """One way to run a checkpoint whose files leave that open."""
+
+    label: str
+    trial_score: float | None
+    """Its mean return on seeds that are never reported."""
+    arguments: Mapping[str, Any]
+    """Of `start_rollout`: the same request, with this answer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,13 +66,45 @@ class RolloutRecord:
     training_seed: int | None = None
     step: int | None = None
     notes: tuple[str, ...] = ()
-    proof: Mapping[str, Any] = field(default_factory=dict)
-    """The logged score, and what might explain a gap from it."""
-    critic: Mapping[str, Any] = field(default_factory=dict)
-    """The discount and reward scaling that the policy's value estimate was trained with."""
+    proof: ProofInputs | None = None
+    """None unless the policy is a checkpoint that could be run."""
+    answers: tuple[Answer, ...] | None = None
+    """If it was refused with a question: the answers on offer, of which there may be none."""
+    critic: Critic | None = None
     error: str | None = None
     left_state: bool = False
     """Its env passed the probe, and then kept something from one of these episodes to the next."""
+
+    @classmethod
+    def from_json(cls, content: Json) -> Self:
+        """In storage, `answers` lies inside `proof`, and `{}` stands for no proof or no critic."""
+        proof = dict(content.get("proof") or {})
+        answers, critic = proof.pop("answers", None), content.get("critic") or None
+        return from_json(cls, {**content, "proof": proof or None, "answers": answers, "critic": critic})
+
+    def to_json(self) -> Json:
+        content = asdict(self)
+        answers = content.pop("answers")
+        proof = content["proof"] if answers is None else {"answers": answers}
+        return content | {"proof": proof or {}, "critic": content["critic"] or {}}
+
+    @property
+    def overrides(self) -> Overrides:
+        return self.proof.overrides if self.proof else Overrides()
+
+    @property
+    def actions(self) -> str:
+        """How actions were chosen, in words."""
+        spec = self.spec
+        if spec is None:
+            return ""
+        mode = spec.policy.kind if spec.policy.kind in ("noop", "random") else spec.mode
+        mode = "sampled" if mode == "sample" else mode
+        return f"{mode}, ε = {spec.epsilon:g}" if spec.epsilon else mode
+
+    @property
+    def is_question(self) -> bool:
+        return self.answers is not None
 
     @cached_property
     def key(self) -> str:
@@ -67,7 +137,7 @@ class RolloutRecords:
         self._database.put(
             "rollouts",
             [
-                (record.id, created, json.dumps(asdict(record)), json.dumps(record.error))
+                (record.id, created, json.dumps(record.to_json()), json.dumps(record.error))
                 for record in records
             ],
         )
@@ -76,7 +146,7 @@ class RolloutRecords:
         self._database.update("rollouts", rollout_id, {"error": json.dumps(error)})
 
     def set_left_state(self, record: RolloutRecord) -> None:
-        content = json.dumps(asdict(replace(record, left_state=True)))
+        content = json.dumps(replace(record, left_state=True).to_json())
         self._database.update("rollouts", record.id, {"record": content})
 
     def delete(self, rollout_ids: Iterable[str]) -> None:
@@ -98,4 +168,4 @@ class RolloutRecords:
 
 
 def _record(content: str, error: str) -> RolloutRecord:
-    return from_json(RolloutRecord, json.loads(content) | {"error": json.loads(error)})
+    return RolloutRecord.from_json(json.loads(content) | {"error": json.loads(error)})

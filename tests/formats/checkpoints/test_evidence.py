@@ -161,7 +161,7 @@ def test_distant_statistics_are_borrowed_only_where_the_log_bears_them_out(corpu
     # With its run's last statistics, this one scores 46 against a logged 1,028.
     with pytest.raises(QuestionError, match=r"150,000.*1,028"):
         planned("a2c/Hopper-v3_1")
-    assert planned("ars/HalfCheetah-v3_1").proof["statistics"] == "borrowed"
+    assert planned("ars/HalfCheetah-v3_1").proof.statistics == "borrowed"
 
 
 def test_baselines_keeps_its_statistics_among_its_variables(tmp_path):

@@ -148,8 +148,8 @@ def _has_frames(group: EpisodeGroup) -> bool:
 
 def _conditions(rollout: Rollout) -> str:
     """What was asked for that makes its episodes unlike the run's usual ones."""
-    spec, asked = rollout.record.spec, rollout.record.proof.get("overrides", {})
-    words = [f"{name}={value}" for name, value in asked.get("env_kwargs", {}).items()]
+    spec, asked = rollout.record.spec, rollout.record.overrides
+    words = [f"{name}={value}" for name, value in asked.env_kwargs.items()]
     if spec and spec.max_steps != ATARI_CAP and any(summary.capped for summary in rollout.summaries):
         words.append(f"cut at {spec.max_steps:,}")
     return ", ".join(words)

@@ -13,10 +13,10 @@ from rollscope.rewards.model import Reward
 from rollscope.rewards.results.audit import RewardAudit
 from rollscope.rewards.spec import RewardSpec
 from rollscope.rollouts.api import find_rollout
+from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.protocols import OVER_EPISODES, distinct_files, either, hashed, rollout_protocol
 from rollscope.rollouts.requests import assignments, requests_for
 from rollscope.rollouts.results import Rollout
-from rollscope.rollouts.sources import BASELINES
 from rollscope.views.snippets import Code, call, flags, literal
 from rollscope.views.source import ViewSource
 from rollscope.views.view import HashedFile, Provenance

@@ -18,7 +18,7 @@ from rollscope.imitation.options import Sight
 from rollscope.imitation.results import LEARNER, PAGE_EPISODES, RECORDED, TRIAL_JOB, Trial, TrialOptions
 from rollscope.rollouts.results import Rollouts
 from rollscope.training.results import TrainingRun
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.demos.choices import opened
 from rollscope.ui.demos.training_form import follow_training_on, training_form
@@ -26,7 +26,6 @@ from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.player import show_player
-from rollscope.ui.read_only import advice
 from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.workspace.jobs import Job

@@ -13,11 +13,10 @@ from rollscope.hierarchy.films import MOST_FILMS, can_film, film_name, has_3d_vi
 from rollscope.hierarchy.pairs import Pair
 from rollscope.hierarchy.results import Cell, Metric, Sweep
 from rollscope.rollouts.api import find_rollout
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.pins import pinnable
 from rollscope.ui.player import FILM_TYPES, show_player
-from rollscope.ui.read_only import advice
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.views.view import View

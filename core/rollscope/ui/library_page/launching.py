@@ -7,8 +7,7 @@ import streamlit as st
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.formats.items import Item
-from rollscope.rollouts.api import start_rollout
-from rollscope.rollouts.folder_watch import running_watch, watch_folder
+from rollscope.rollouts.api import running_watch, start_rollout, watch_folder
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.rollouts.launch_form import preselect
 from rollscope.ui.text import errors_shown

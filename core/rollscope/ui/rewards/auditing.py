@@ -11,8 +11,7 @@ from rollscope.rewards.audit import Audit, Truth
 from rollscope.rewards.episode_sources import Gathered, gather_episodes
 from rollscope.rewards.model import Reward
 from rollscope.rewards.results.audit import RewardAudit
-from rollscope.ui.access import can_launch
-from rollscope.ui.read_only import advice
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.rewards.choices import Choices
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.text import plain, show_error, show_notes

@@ -20,9 +20,9 @@ from rollscope.rewards.picked_episodes import median_of
 from rollscope.rewards.results.audit import RewardAudit
 from rollscope.rewards.results.bounds import Bounds, bound_counts, bound_predictions, bounds_of
 from rollscope.rewards.views.uncertainty import BoundsView, audited_bounds, stored_bounds
+from rollscope.ui.access import advice
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
-from rollscope.ui.read_only import advice
 from rollscope.ui.rewards.auditing import audit_of
 from rollscope.ui.rewards.choices import Choices, burn_in_input, show_next
 from rollscope.ui.rewards.layout import lead

@@ -9,8 +9,7 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
-from rollscope.rollouts.api import start_rollout
-from rollscope.rollouts.folder_watch import watch_folder
+from rollscope.rollouts.api import start_rollout, watch_folder
 from rollscope.specs import json_object
 from rollscope.ui.access import typed_env
 from rollscope.ui.cluster import cluster_switch

@@ -8,14 +8,13 @@ import streamlit as st
 from rollscope.policies.reading import CHOICES, word_or_number
 from rollscope.rollout_options import AUTOMATIC
 from rollscope.rollouts.api import answer_question
-from rollscope.rollouts.questions import Answer, answers_to, is_question
 from rollscope.rollouts.results import Rollouts
 from rollscope.ui.access import can_launch
 from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown, plain
 from rollscope.wording import counted, number_text
 from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.rollout_records import Answer, RolloutRecord
 
 _MOST_OPEN = 3
 _OPTION_LABELS = {
@@ -45,12 +44,12 @@ _NUMBERED_PARTS = {"obs_clip": "Scaler's clip", "obs_epsilon": "Scaler's epsilon
 def show_questions(job: JobRecord, results: Rollouts, show_job: Callable[[str], None]) -> None:
     """Checkpoints of one folder that have the same answers are asked about once."""
     groups: dict[str, list[RolloutRecord]] = {}
-    for record in (rollout.record for rollout in results if is_question(rollout.record)):
-        offered = [answer.arguments for answer in answers_to(record)]
+    for record in (rollout.record for rollout in results if rollout.record.is_question):
+        offered = [answer.arguments for answer in (record.answers or ())]
         groups.setdefault(repr([record.policy.rpartition("/")[0], offered]), []).append(record)
     most_open = 1 if results.by_env() else _MOST_OPEN
     for place, asked in enumerate(groups.values()):
-        first, answers = asked[0], answers_to(asked[0])
+        first, answers = asked[0], (asked[0].answers or ())
         others = f" and {counted(len(asked) - 1, 'other checkpoint')}" if len(asked) > 1 else ""
         title = f"No score yet for **{plain(first.name)}**{others}"
         with st.expander(title, icon=":material/help:", expanded=place < most_open):

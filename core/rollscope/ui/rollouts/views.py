@@ -8,10 +8,8 @@ import streamlit as st
 from rollscope.errors import UsageError
 from rollscope.rollouts import views as exhibits
 from rollscope.rollouts.api import ROLLOUT_JOB, can_resume, start_rollout
-from rollscope.rollouts.charts import TALL
 from rollscope.rollouts.proof import Verdict
 from rollscope.rollouts.protocols import seed_range
-from rollscope.rollouts.questions import is_question
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
@@ -19,6 +17,7 @@ from rollscope.ui.rollouts.questions import show_questions
 from rollscope.ui.rollouts.watching import Watching, forget_watching
 from rollscope.ui.tables import csv_button, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.views.theme import TALL
 from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
 
@@ -52,7 +51,7 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
             if can_launch() and can_resume(job):
                 st.button("Resume", key="resume", on_click=lambda: show_job(ROLLOUT_JOB.resume(job).id))
     show_questions(job, results, show_job)
-    failed = [rollout for rollout in results if rollout.error and not is_question(rollout.record)]
+    failed = [rollout for rollout in results if rollout.error and not rollout.record.is_question]
     if len(failed) == 1:
         show_error(f"{failed[0].name} failed. {failed[0].error}")
     elif failed:

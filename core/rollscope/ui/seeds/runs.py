@@ -12,10 +12,9 @@ from rollscope.seeds.analysis.scoring import ScoredRun
 from rollscope.seeds.evaluation import PREVIEW, checkpoints_of, start_evaluation
 from rollscope.seeds.results import Comparison
 from rollscope.seeds.run_sets import correct_run
-from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.pins import pinnable
 from rollscope.ui.player import show_player
-from rollscope.ui.read_only import advice
 from rollscope.ui.tables import grid_height, number_format, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.wording import number_text
