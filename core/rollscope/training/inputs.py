@@ -18,8 +18,8 @@ from rollscope.rewards.api.sources import reward_of
 from rollscope.rewards.episode_sources import gather_episodes
 from rollscope.rewards.model import Reward
 from rollscope.rollouts.api import find_rollout
-from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.rollouts.options import BASELINES
+from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.training.options import find_method
 from rollscope.workspace.folders import scan
 
