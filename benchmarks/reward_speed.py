@@ -8,12 +8,11 @@ import numpy as np
 import torch
 
 from rollscope.episode import Array, Episode
-from rollscope.rewards.loading import open_reward
-from rollscope.rewards.mcmc import sample_posterior
-from rollscope.rewards.networks import RewardNet
-from rollscope.rewards.options import FitOptions
-from rollscope.rewards.scoring import score_episode
-from rollscope.rewards.spec import RewardSpec, Transform
+from rollscope.rewards.auditing.scores import score_episode
+from rollscope.rewards.fitting.mcmc import sample_posterior
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.models.networks import RewardNet
+from rollscope.rewards.options import FitOptions, RewardSpec, Transform
 from rollscope.stats.convergence import effective_sample_size
 from rollscope.workspace.workers.pool import WorkerPool
 

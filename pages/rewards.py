@@ -1,19 +1,17 @@
 """Learn a reward, see whether it deserves trust, and watch where it goes wrong."""
 
+from rollscope.ui.access import advice
 from collections.abc import Callable
 from contextlib import suppress
 
 import streamlit as st
 
-from rollscope.rewards.api.fits import FIT_JOB
-from rollscope.rewards.api.scoring import SCORING_JOB
-from rollscope.ui.access import advice
+from rollscope.rewards.api.models import REWARD_JOBS
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.rewards import agreement_views, training_views
 from rollscope.ui.rewards.auditing import NotScoredError
 from rollscope.ui.rewards.certainty_view import how_sure
 from rollscope.ui.rewards.choices import Choices, choose
-from rollscope.ui.rewards.comparison_view import reward_against_reward_view
 from rollscope.ui.rewards.fit_form import fit_button, follow_fit, show_live_curves
 from rollscope.ui.rewards.layout import lead, reserve_lead
 from rollscope.ui.text import errors_shown
@@ -24,7 +22,7 @@ VIEWS: dict[str, tuple[Callable[[Choices], None], str]] = {
     "Only length?": (agreement_views.length, "cartpole-trex"),
     "Disagreements": (agreement_views.disagreements, "acrobot-trex"),
     "How sure?": (how_sure, "pendulum-brex"),
-    "Against others": (reward_against_reward_view, "pendulum-trex"),
+    "Against others": (agreement_views.against_others, "pendulum-trex"),
     "Gamed?": (training_views.gamed, "acrobot-trex"),
     "Its training": (training_views.how_it_learned, "pendulum-drex"),
 }
@@ -40,7 +38,7 @@ view = st.segmented_control(
     bind="query-params",
 )
 show, demo_example = VIEWS[view or next(iter(VIEWS))]
-follow_fit(job_panel(FIT_JOB, SCORING_JOB, extra=show_live_curves))
+follow_fit(job_panel(*REWARD_JOBS, extra=show_live_curves))
 
 choices = None
 fitting = st.sidebar.container()

@@ -42,7 +42,7 @@ def test_the_bundled_results_are_what_the_bundled_checkpoints_score():
 
 
 def test_a_reward_knows_its_demonstrations_after_a_change_of_rounding(monkeypatch):
-    monkeypatch.setattr("rollscope.rewards.audit.fingerprint", lambda _: "rounded otherwise")
+    monkeypatch.setattr("rollscope.rewards.auditing.audit.fingerprint", lambda _: "rounded otherwise")
     audit = rollscope.audit_reward("demo/rewards/pendulum-trex.reward", "demo/runs/ppo/Pendulum-v1_1")
     counts = audit.to_frame("correlations").set_index("episodes")["n"]
     assert (counts["Demonstrations"], counts["All"]) == (100, 200)

@@ -20,11 +20,9 @@ if TYPE_CHECKING:
     from rollscope.library.results import scan_table
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
     from rollscope.report.api import write_report
-    from rollscope.rewards.api.fits import fit_reward
-    from rollscope.rewards.api.sources import load_reward
-    from rollscope.rewards.results.audit import audit_reward
-    from rollscope.rewards.results.bounds import bound_counts, bound_predictions
-    from rollscope.rewards.shaping import Shaping
+    from rollscope.rewards.api.audits import audit_reward, bound_counts, bound_predictions
+    from rollscope.rewards.api.models import fit_reward, load_reward
+    from rollscope.rewards.options import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
     from rollscope.rollouts.api import check, find_rollout, roll_out, start_rollout, watch_folder
     from rollscope.seeds.api import compare
@@ -45,11 +43,11 @@ _HOMES = {
     "scan_table": "library.results",
     "check": "rollouts.api",
     "write_report": "report.api",
-    "audit_reward": "rewards.results.audit",
-    "bound_counts": "rewards.results.bounds",
-    "bound_predictions": "rewards.results.bounds",
-    "fit_reward": "rewards.api.fits",
-    "load_reward": "rewards.api.sources",
+    "audit_reward": "rewards.api.audits",
+    "bound_counts": "rewards.api.audits",
+    "bound_predictions": "rewards.api.audits",
+    "fit_reward": "rewards.api.models",
+    "load_reward": "rewards.api.models",
     "find_rollout": "rollouts.api",
     "roll_out": "rollouts.api",
     "start_rollout": "rollouts.api",
@@ -70,7 +68,7 @@ _HOMES = {
     "Policy": "policies.protocol",
     "PolicyInput": "policies.protocol",
     "PolicyOutput": "policies.protocol",
-    "Shaping": "rewards.shaping",
+    "Shaping": "rewards.options",
     "LearnedReward": "rewards.wrappers",
     "VectorLearnedReward": "rewards.wrappers",
 }

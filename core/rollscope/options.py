@@ -53,6 +53,8 @@ class Option:
     """What a default of None comes to, in words."""
     flag: str = ""
     """By default, its name. `choices` gives each choice a flag of its own."""
+    switch: bool = False
+    """It is off by default, and its flag has no `--no-` form."""
     metavar: str | None = None
     label: str | None = None
     step: float | None = None

@@ -13,7 +13,7 @@ from rollscope.imitation.api import Imitator, load_imitator, start_trial
 from rollscope.imitation.options import AirlOptions
 from rollscope.imitation.results import PAGE_EPISODES, TrialOptions
 from rollscope.outputs import Output
-from rollscope.rewards.episode_sources import gather_episodes
+from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.training.api import train
 from rollscope.workspace.bundles import export_bundle
 

@@ -10,7 +10,7 @@ from data.recipe.agents import PENDULUM_PPO, train_missing
 from data.recipe.scratch import scratch_workspace
 from rollscope.files import DEMO_FOLDER
 from rollscope.learning.protocol import Run
-from rollscope.rewards.api.fits import fit_reward
+from rollscope.rewards.api.models import fit_reward
 from rollscope.rewards.options import Method
 from rollscope.rollouts.api import roll_out
 from rollscope.training.agent_options import AgentConfig

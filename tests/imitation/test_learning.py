@@ -33,7 +33,7 @@ from rollscope.learning.protocol import DivergedError, Run
 from rollscope.learning.saved_state import load_state
 from rollscope.policies.protocol import PolicyInput
 from rollscope.progress import no_progress
-from rollscope.rewards.airl_frames import FrameDesign, FrameReward, fit_encoder
+from rollscope.rewards.models.airl_frames import FrameDesign, FrameReward, fit_encoder
 from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, RolloutSpec
 from rollscope.stats.intervals import mean_interval

@@ -79,7 +79,7 @@ def test_airls_discriminator_tells_fresh_expert_steps_from_random_ones_on_breako
         **options,
     )
     own, expert, random = roll_out(run, breakout_expert, "random", episodes=4, seed=500_000, max_steps=CAP)
-    policy, f = load_policy(replace(own.record.spec, mode="greedy")), run.reward(shaped=True)._reward
+    policy, f = load_policy(replace(own.record.spec, mode="greedy")), run.reward(shaped=True).model
 
     def logits(rollout):
         for episode in rollout.episodes():

@@ -14,12 +14,12 @@ from rollscope.imitation.results import TrialOptions
 from rollscope.report.api import REPORT_JOB
 from rollscope.report.boards import board_titled, boards
 from rollscope.report.document import read_board
-from rollscope.rewards.episode_sources import gather_episodes
-from rollscope.rewards.loading import open_reward
-from rollscope.rewards.score_store import read_scores
-from rollscope.rewards.scoring import score_set
-from rollscope.rewards.spec import RewardSpec
-from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
+from rollscope.rewards.api.episodes import gather_episodes
+from rollscope.rewards.auditing.scores import read_scores, score_set
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.options import RewardSpec
+from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
+from rollscope.rollouts.api import WATCH_JOB
 from rollscope.rollouts.notes import OUTDATED
 from rollscope.seeds.run_sets import _CORRECTIONS
 from rollscope.teams.api.crossplay import CROSSPLAY_JOB

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import rollscope
-from rollscope.errors import OverwriteError
+from rollscope.errors import OverwriteError, UsageError
 from rollscope.files import DEMO_FOLDER
-from rollscope.rewards.count_files import export_chain
-from rollscope.rewards.results.bounds import bound_predictions
+from rollscope.rewards.api.audits import bound_predictions, export_chain
 
 RUN = "demo/runs/ppo/Pendulum-v1_1"
+DEMOS = "demo/imitation/Pendulum-v1_ppo.pkl"
 
 
 def upright(state, action, after):
@@ -34,7 +34,7 @@ def test_the_demo_holds_a_gamed_reward_and_a_sound_one():
     gamed, sound = (
         rollscope.audit_reward(
             f"demo/rewards/{reward}.reward", f"demo/rewards/ppo-on/{agent}", rollout=options
-        )._gaming
+        ).details.gaming
         for reward, agent, options in (
             ("acrobot-trex", "acrobot-trex", {"episodes": 10, "mode": "sample"}),
             ("pendulum-trex", "trex", {}),
@@ -46,7 +46,7 @@ def test_the_demo_holds_a_gamed_reward_and_a_sound_one():
     assert sound.parting is None
 
 
-def test_stored_predictions_keep_reward_doubt_apart_from_episode_noise(tmp_path):
+def test_stored_predictions_keep_reward_uncertainty_apart_from_episode_noise(tmp_path):
     for name, predicted, true in (("weak", [0, 10, 2, 12], [0, 0]), ("good", [4, 18, 8, 22], [5, 7])):
         np.savetxt(tmp_path / f"{name}_pred.txt", predicted)
         np.savetxt(tmp_path / f"{name}_true.txt", true)
@@ -70,16 +70,32 @@ def test_an_opened_reward_pays_an_env_what_it_predicts():
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda audit: audit.plot("scatter"), "no view 'scatter'. Choose from: agreement, length"),
-        (lambda audit: audit.plot("against"), "Give the other one as `rival`"),
-        (lambda audit: audit.plot("attention", step=200), "no step 200. Give 0 to 199"),
-        (lambda audit: audit.watch(-1), "no episode -1. Give 0 to 19"),
-        (lambda audit: audit.bounds(), "a single reward"),
+        (lambda audit: audit.plot("scatter"), "'scatter'.*agreement, length"),
+        (lambda audit: audit.plot("against"), "`rival`"),
+        (lambda audit: audit.plot("attention", step=200), "step 200.*199"),
+        (lambda audit: audit.watch(-1), "episode -1.*19"),
+        (lambda audit: audit.bounds(), "upright.*ensemble"),
     ],
 )
 def test_a_view_that_does_not_exist_names_those_that_do(misuse, message):
     with pytest.raises(rollscope.RollscopeError, match=message):
         misuse(rollscope.audit_reward(upright, rollscope.roll_out(f"{RUN}/Pendulum-v1.zip")))
+
+
+def test_chains_that_have_not_mixed_give_no_bound(tmp_path):
+    stuck = Path(__file__).parents[1] / "promises/workspace-1/rewards/brex.reward"
+    audit = rollscope.audit_reward(stuck, DEMOS)
+    assert rollscope.load_reward(stuck).to_frame("chains")["r_hat"][0] == pytest.approx(1.99, abs=0.01)
+    counts = audit.export_counts(tmp_path)
+    for attempt in (
+        audit.bounds,
+        lambda: rollscope.audit_reward("demo/rewards/pendulum-brex.reward", DEMOS).bounds(audit),
+        lambda: rollscope.bound_counts(stuck, *counts),
+        lambda: export_chain(stuck, tmp_path / "chain.txt"),
+    ):
+        with pytest.raises(UsageError, match=r"brex.*1\.99.*--chain-steps"):
+            attempt()
+    assert not (tmp_path / "chain.txt").exists()
 
 
 @pytest.fixture
@@ -97,7 +113,7 @@ def test_a_reward_opens_from_a_folder_with_a_tilde(tilde):
 
 def test_counts_and_chains_are_written_to_a_folder_with_a_tilde(tilde):
     brex = "demo/rewards/pendulum-brex.reward"
-    audit = rollscope.audit_reward(brex, "demo/imitation/Pendulum-v1_ppo.pkl")
+    audit = rollscope.audit_reward(brex, DEMOS)
     written = [*audit.export_counts(tilde), export_chain(brex, tilde / "chain.txt")]
     assert sorted(written) == sorted(tilde.absolute().iterdir())
 

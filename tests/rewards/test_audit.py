@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 from rollscope.learning.episode_sets import Transitions
-from rollscope.rewards.attribution import feature_attribution, occlusion, transition_at
-from rollscope.rewards.audit import BEYOND, DEMONSTRATION, WITHIN, Audit
-from rollscope.rewards.callables import callable_reward
-from rollscope.rewards.disagreement import extreme_moments, worst_pairs
-from rollscope.rewards.gaming import find_gaming
-from rollscope.rewards.scoring import score_set
+from rollscope.rewards.auditing.attribution import feature_attribution, occlusion, transition_at
+from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, WITHIN, Audit
+from rollscope.rewards.auditing.disagreement import extreme_moments, find_gaming, worst_pairs
+from rollscope.rewards.auditing.scores import score_set
+from rollscope.rewards.models.reward import callable_reward
 from tests.rewards.toys import episode, episode_set, first_number, frame_episode
 
 

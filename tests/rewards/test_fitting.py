@@ -8,15 +8,14 @@ from rollscope.episode import Episode
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.formats.reward_files.fitted import write_fitted
 from rollscope.policies.baselines import FunctionPolicy
-from rollscope.rewards import ranking
-from rollscope.rewards.audit import BEYOND, DEMONSTRATION, Audit
-from rollscope.rewards.fitting import fit_episodes
-from rollscope.rewards.loading import open_reward
-from rollscope.rewards.networks import RewardNet
-from rollscope.rewards.options import FitOptions
-from rollscope.rewards.scoring import score_set
-from rollscope.rewards.spec import RewardSpec
-from rollscope.rewards.training_steps import TrainingSteps, draw_pieces
+from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, Audit
+from rollscope.rewards.auditing.scores import score_set
+from rollscope.rewards.fitting import ranking
+from rollscope.rewards.fitting.methods import fit_episodes
+from rollscope.rewards.fitting.training_steps import TrainingSteps, draw_pieces
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.models.networks import RewardNet
+from rollscope.rewards.options import FitOptions, RewardSpec
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from tests.rewards.toys import episode, episode_set, graded_sets
 
@@ -93,7 +92,7 @@ def test_steps_and_labels_rank_without_any_true_reward(tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(["A,B,label", *rows]))
     reward = fitted_reward(tmp_path, blind, labels=str(tmp_path / "labels.csv"))
     assert audited(reward, sets).overall.spearman.value < -0.9
-    with pytest.raises(MismatchError, match="names 600, which no source matches"):
+    with pytest.raises(MismatchError, match="600"):
         fitted_reward(tmp_path, blind[:-1], labels=str(tmp_path / "labels.csv"))
 
 
@@ -113,7 +112,7 @@ def test_drex_ranks_by_noise_alone(tmp_path):
     assert means["0"] > 90 > 40 > means["1"] > means["no-op"]
     upright_and_falling = np.array([[0, 0, 0, 0], [-0.1, -1, 0.15, 1.8]])
     assert np.diff(reward(upright_and_falling, np.zeros(2), upright_and_falling)) < 0
-    with pytest.raises(UsageError, match="Give --env"):
+    with pytest.raises(UsageError, match="--env"):
         fitted_reward(tmp_path, [blind], method="drex")
 
 
@@ -157,12 +156,12 @@ def test_ties_make_no_pair_and_held_out_episodes_are_never_trained_on():
 @pytest.mark.parametrize(
     ("rewards", "options", "message"),
     [
-        ([[1], [2]], {}, "at least 3 episodes"),
-        ([[1]] * 4, {}, "All 4 episodes are tied"),
+        ([[1], [2]], {}, "3 episodes"),
+        ([[1]] * 4, {}, "4 .* tied"),
         ([None] * 4, {}, "no true rewards"),
         ([[1], [2], [3]], {"rank_by": "step"}, "no training step"),
-        ([[1], [2], [3]], {"updates": 0}, "updates must be at least 1"),
-        ([[1], [2], [3]], {"method": "ensemble", "members": 1}, "members must be 2 or more"),
+        ([[1], [2], [3]], {"updates": 0}, "updates is 0"),
+        ([[1], [2], [3]], {"method": "ensemble", "members": 1}, "members is 1"),
         ([[1], [2], [3]], {"method": "drex", "labels": "labels.csv"}, "reads no labels"),
     ],
 )

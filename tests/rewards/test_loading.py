@@ -4,10 +4,10 @@ import torch
 from safetensors.numpy import save_file
 
 from rollscope.errors import FormatError, MismatchError, UsageError
-from rollscope.rewards.callables import callable_reward
-from rollscope.rewards.loading import open_reward
-from rollscope.rewards.scoring import score_episode, score_set
-from rollscope.rewards.spec import RewardSpec
+from rollscope.rewards.auditing.scores import score_episode, score_set
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.models.reward import callable_reward
+from rollscope.rewards.options import RewardSpec
 from tests.rewards.toys import episode, episode_set, frame_episode, published_weights, save_params
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from data.recipe.agents import PENDULUM_PPO
-from rollscope.rewards.api.fits import fit_reward
-from rollscope.rewards.results.audit import audit_reward
+from rollscope.rewards.api.audits import audit_reward
+from rollscope.rewards.api.models import fit_reward
 from rollscope.rollouts.api import roll_out
 from rollscope.stats.intervals import mean_interval
 from rollscope.training.api import train

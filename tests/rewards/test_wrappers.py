@@ -4,9 +4,8 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.env_util import make_vec_env
 
-from rollscope.rewards.callables import callable_reward
-from rollscope.rewards.model import Reward
-from rollscope.rewards.shaping import Shaping
+from rollscope.rewards.models.reward import Reward, callable_reward
+from rollscope.rewards.options import Shaping
 from rollscope.rewards.wrappers import LearnedReward, RewardShaper, VectorLearnedReward
 from rollscope.training.learned_reward import VecLearnedReward
 

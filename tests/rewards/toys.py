@@ -4,7 +4,7 @@ import numpy as np
 
 from rollscope.episode import Episode
 from rollscope.learning.episode_sets import EpisodeSet
-from rollscope.rewards.callables import callable_reward
+from rollscope.rewards.models.reward import callable_reward
 
 
 def episode(values, rewards=None, seed=None):

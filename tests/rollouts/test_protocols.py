@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import rollscope
 from rollscope.files import DEMO_FOLDER
 from rollscope.hierarchy import views as hierarchy
-from rollscope.rewards.views import audit as rewards
-from rollscope.rewards.views import uncertainty as reward_doubt
+from rollscope.rewards import views as rewards
+from rollscope.rewards.options import BoundOptions
 from rollscope.rollouts import views as rollouts
 from rollscope.rollouts.results import Rollouts
 from rollscope.seeds import views as seeds
@@ -112,7 +112,7 @@ def test_bounds_from_count_files(rerun, tmp_path):
     files = rollscope.audit_reward(brex, EARLY, FINAL).export_counts(tmp_path)
     options = {"alpha": 0.2, "pooled": True, "relative": True}
     bounds = rollscope.bound_counts(brex, *files, **options)
-    out = rerun(reward_doubt.stored_bounds(bounds, brex, files, "table", **options))
+    out = rerun(rewards.stored_bounds(bounds, brex, files, BoundOptions(**options), "table"))
     assert [row["var"] for row in out["policies"]] == bounds.to_frame()["var"].tolist()
 
 

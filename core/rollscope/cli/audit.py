@@ -2,27 +2,24 @@
 
 import argparse
 from dataclasses import asdict
+from typing import get_args
 
-from rollscope.cli.options import Commands, add_command, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
 from rollscope.cli.output import emit, progress_bar, table_text
-from rollscope.cli.reward_options import (
-    REWARD_HELP,
-    add_reward_options,
-    add_source_options,
-    opened_reward,
-    rollout_options,
-)
+from rollscope.cli.reward_options import add_source_options, rollout_options
+from rollscope.options import declared
+from rollscope.rewards.options import CountKind, RewardOptions, Truth
 
-_COUNT_KINDS = ("learned", "bias", "onehot", "onehot-terminal", "onehot-padded")
+_REWARD_HELP = "a fitted reward, a .params net, an ensemble folder, or MODULE:FUNCTION with --import"
 _LISTED_EPISODES = 10
 
 
 def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "audit", "compare a learned reward with the true one", run)
-    parser.add_argument("reward", metavar="REWARD", help=REWARD_HELP)
+    parser.add_argument("reward", metavar="REWARD", help=_REWARD_HELP)
     add_source_options(parser)
     parser.add_argument(
-        "--truth", choices=("score", "clipped"), default="score", help="clipped sums rewards' signs"
+        "--truth", choices=get_args(Truth), default="score", help="clipped sums rewards' signs"
     )
     parser.add_argument(
         "--demonstrations",
@@ -31,25 +28,25 @@ def add_parser(commands: Commands) -> None:
         metavar="SOURCE",
         help="what a published reward was trained on",
     )
-    add_reward_options(parser)
+    opening = {one.name for one in declared(RewardOptions)} - {"env"}
+    add_options(parser.add_argument_group("how the reward is opened"), RewardOptions, opening)
     add_overwrite_option(parser)
     group = parser.add_argument_group("feature counts, for `rollscope bound`")
     group.add_argument("--export-counts", metavar="FOLDER", help="write a count file for each source")
     group.add_argument("--export-chain", metavar="FILE", help="write a fitted posterior as a chain file")
-    group.add_argument("--counts", choices=_COUNT_KINDS, default="learned", help="default: learned")
+    group.add_argument("--counts", choices=get_args(CountKind), default="learned", help="default: learned")
     group.add_argument("--horizon", type=int, metavar="N", help="for onehot-terminal and onehot-padded")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.rewards.count_files import export_chain
-    from rollscope.rewards.results.audit import audit_reward
-    from rollscope.rewards.tables import episode_rows
+    from rollscope.rewards.api.audits import audit_reward, export_chain
+    from rollscope.rewards.api.models import load_reward
     from rollscope.views.tables import readable
     from rollscope.wording import number_text
 
     with progress_bar("episodes") as progress:
         result = audit_reward(
-            opened_reward(arguments),
+            load_reward(arguments.reward, options=read_options(arguments, RewardOptions)),
             *arguments.sources,
             env=arguments.env,
             truth=arguments.truth,
@@ -57,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             rollout=rollout_options(arguments),
             progress=progress,
         )
-    audit, exported, chain = result._audit, [], []
+    audit, exported, chain = result.details, [], []
     if arguments.export_counts:
         exported = result.export_counts(
             arguments.export_counts, arguments.counts, arguments.horizon, overwrite=arguments.overwrite
@@ -80,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         "notes": audit.notes,
         "errors": result.errors,
         "counts": exported,
-        "episodes": episode_rows(audit),
+        "episodes": audit.rows(),
     }
     parts = [result.headline()]
     if audit.undefined_because:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_command
+from rollscope.cli.options import Commands, add_command, add_options, read_options
 from rollscope.cli.output import emit, table_text
+from rollscope.rewards.options import BoundOptions, ChainOptions
 
 _COLUMNS = {
     "mean": "mean",
@@ -21,22 +22,17 @@ def add_parser(commands: Commands) -> None:
         "chain", metavar="CHAIN", help="an MCMC chain, zipped or not, or a fitted brex reward"
     )
     parser.add_argument("counts", nargs="+", metavar="COUNTS", help="a feature-count file for each policy")
-    parser.add_argument(
-        "--alpha", type=float, default=0.05, metavar="A", help="the tail's share (default: 0.05)"
-    )
-    parser.add_argument("--burn-in", type=int, metavar="N", help="rows to discard (default: 5000)")
-    parser.add_argument("--thin", type=int, metavar="N", help="keep every Nth row after that (default: 20)")
-    parser.add_argument("--pooled", action="store_true", help="mix episode noise into the spread")
-    parser.add_argument("--relative", action="store_true", help="measure returns from the weakest policy")
+    add_options(parser, BoundOptions)
+    add_options(parser, ChainOptions)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.rewards.results.bounds import bound_counts
+    from rollscope.rewards.api.audits import bound_counts
     from rollscope.wording import number_text
 
-    options = {name: getattr(arguments, name) for name in ("burn_in", "thin", "alpha", "pooled", "relative")}
-    bounds = bound_counts(arguments.chain, *arguments.counts, **options)
-    alpha, rows, notes = bounds.alpha, bounds._rows(bounds._columns[0]), bounds.notes
+    kept, options = read_options(arguments, ChainOptions), read_options(arguments, BoundOptions)
+    bounds = bound_counts(arguments.chain, *arguments.counts, rows=kept, options=options)
+    alpha, rows, notes = bounds.alpha, bounds.distributions[0].rows(bounds.alpha), bounds.notes
     cells = [[row["name"], *(number_text(row[column]) for column in _COLUMNS)] for row in rows]
     remarks = [
         f"α = {alpha:g}, from {rows[0]['samples']:,} posterior samples. Returns are in the reward's units.",

@@ -92,7 +92,7 @@ def _flag_of(one: Option) -> dict[str, Any]:
         "default": argparse.SUPPRESS,
     }
     if one.kind is bool:
-        return flag | {"action": argparse.BooleanOptionalAction}
+        return flag | {"action": "store_true" if one.switch else argparse.BooleanOptionalAction}
     if one.kind is dict:
         return flag | {"type": json_object, "metavar": "JSON"}
     if one.kind is tuple:

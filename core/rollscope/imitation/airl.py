@@ -28,8 +28,8 @@ from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.policies.layered import LayeredPolicy
 from rollscope.policies.layers import Network
 from rollscope.progress import Progress
-from rollscope.rewards.airl_frames import FrameDesign, FrameReward, fit_encoder
-from rollscope.rewards.training_steps import TrainingSteps
+from rollscope.rewards.fitting.training_steps import TrainingSteps
+from rollscope.rewards.models.airl_frames import FrameDesign, FrameReward, fit_encoder
 from rollscope.specs import PolicySpec, RolloutSpec
 
 _MOST_MEASURED_STEPS = 512

@@ -16,9 +16,9 @@ from rollscope.imitation.charts import training_curves
 from rollscope.imitation.results import TRIAL_JOB, Trial, TrialOptions, plan_trial
 from rollscope.options import checked_arguments
 from rollscope.progress import Progress
-from rollscope.rewards import airl_rewards
-from rollscope.rewards.api.sources import load_reward
-from rollscope.rewards.results.reward import OpenedReward
+from rollscope.rewards.api.models import load_reward
+from rollscope.rewards.models import airl_rewards
+from rollscope.rewards.results import OpenedReward
 from rollscope.rollouts.results import Rollouts
 from rollscope.views.display import Displayed
 from rollscope.wording import counted

@@ -20,7 +20,7 @@ from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.policies.layers import Network
 from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of
 from rollscope.progress import Progress
-from rollscope.rewards.training_steps import TrainingSteps
+from rollscope.rewards.fitting.training_steps import TrainingSteps
 
 _MOST_VALIDATION_EPISODES = 1024
 _MOST_KEPT_MISSIONS = 256

@@ -17,7 +17,7 @@ from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
 from rollscope.imitation.options import Sight
 from rollscope.learning.episode_sets import EpisodeSet, channels_last
 from rollscope.progress import Progress
-from rollscope.rewards.training_steps import TrainingSteps, gather_steps
+from rollscope.rewards.fitting.training_steps import TrainingSteps, gather_steps
 from rollscope.specs import EnvSpec
 
 _USUAL_SCORE_ROWS = [[0, 10]]

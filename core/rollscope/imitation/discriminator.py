@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.imitation.batches import RolloutBatch
-from rollscope.rewards.networks import RewardNet
+from rollscope.rewards.models.networks import RewardNet
 
 _LARGEST_LOGIT = math.log((1 - 1e-7) / 1e-7)
 _REWARD_CLIP = 3.0

@@ -144,7 +144,7 @@ def _frame(observation: object, env: EnvSpec) -> Array:
     if frame.shape != FRAME_SHAPE:
         raise MismatchError(
             f"These episodes of {env.id} show observations of shape {list(frame.shape)}. "
-            "Rewards read vectors, "
-            "or Atari frames of shape [84, 84, 4]. Roll out a policy that uses the usual Atari preprocessing."
+            "Rewards read vectors, or Atari frames of shape [84, 84, 4]. "
+            "Roll out a policy that uses the usual Atari preprocessing."
         )
     return frame

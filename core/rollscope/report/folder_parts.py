@@ -18,11 +18,11 @@ from rollscope.formats.teams.layout import TEAM
 from rollscope.hierarchy import views as hierarchy_views
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB, compose
 from rollscope.progress import Progress
+from rollscope.rewards import views as reward_views
+from rollscope.rewards.api.audits import audit_reward
 from rollscope.rewards.api.offers import episode_groups, known_rewards, learned_groups
-from rollscope.rewards.api.sources import reward_of
-from rollscope.rewards.audit import same_task
-from rollscope.rewards.results.audit import audit_reward
-from rollscope.rewards.views import audit as reward_views
+from rollscope.rewards.auditing.audit import same_task
+from rollscope.rewards.results import reward_of
 from rollscope.rollout_options import ComputeOptions, RolloutOptions
 from rollscope.rollouts import views as rollout_views
 from rollscope.rollouts.results import Rollout, Rollouts

@@ -1,105 +1,163 @@
-"""How a reward is fitted."""
+"""How a reward is opened, fitted, audited and paid to an agent."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from rollscope.errors import UsageError
-from rollscope.options import check_fields
+from rollscope.options import REQUIRED, Options, option
 
+Transform = Literal["raw", "sigmoid"]
+Estimator = Literal["mean", "map"]
+Normalisation = Literal["scale", "standardise", "none"]
 Method = Literal["trex", "drex", "ensemble", "dropout", "brex"]
 Ranking = Literal["return", "step"]
-Pieces = Literal["snippets", "whole"]
-Pretraining = Literal["trex", "ss", "trex+ss"]
+Truth = Literal["score", "clipped"]
+"""The env's own reward, or its sign, which is what Atari agents are trained on."""
+Colouring = Literal["group", "policy", "step", "noise"]
+CountKind = Literal["learned", "bias", "onehot", "onehot-terminal", "onehot-padded"]
+_BY_METHOD = "the method's own"
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions:
-    """A field left as None takes the default for the kind of observation, vectors or frames."""
+class RewardOptions(Options):
+    """How a reward's files are opened."""
 
-    method: Method = "trex"
-    seed: int = 0
-    rank_by: Ranking = "return"
-    """`step` prefers later checkpoints, and needs no true reward."""
-    labels: str | None = None
-    """A CSV of preferences, in place of `rank_by`."""
-    worst_share: float = 1.0
-    """Learn only from this share of the episodes, the worst, so that the rest test extrapolation."""
-    pieces: Pieces | None = None
-    """Whether the pairs are snippets or whole trajectories."""
-    snippet_length: int | None = None
-    """The longest snippet; the shortest is half as long."""
-    updates: int | None = None
-    pairs_per_update: int | None = None
-    learning_rate: float | None = None
-    weight_decay: float | None = None
-    label_noise: float = 0.0
-    """The share of training pairs whose label is flipped."""
-    width: int = 64
-    """Hidden units of a net on vectors."""
-    with_actions: bool = False
-    """A net on vectors reads the action too."""
-    members: int | None = None
-    """Networks that are averaged: 5 for an ensemble, 3 for D-REX on vectors, otherwise 1."""
-    noise_levels: tuple[float, ...] | None = None
-    """D-REX: the chances of a random action."""
-    episodes_per_level: int | None = None
-    max_steps: int | None = None
-    """D-REX: the cap on the clone's episodes."""
-    clone_updates: int | None = None
-    pretraining: Pretraining = "trex+ss"
-    """Bayesian REX: the ranking loss, the self-supervised losses, or both."""
-    chains: int = 32
-    chain_steps: int = 20_000
-    """Steps of each chain; the first half is burn-in."""
+    transform: Transform = option(
+        "raw", "sigmoid squashes each step's reward, which makes returns grow with length"
+    )
+    dropout: bool = option(
+        False,
+        "a published net is a dropout net; its file cannot say",
+        label="It is a dropout net",
+        switch=True,
+    )
+    chain: str | None = option(
+        None, "an MCMC chain over the net's features, which makes the reward a posterior", metavar="FILE"
+    )
+    burn_in: int | None = option(
+        None, "rows of the chain to discard", usual="5000", label="Burn-in", step=500
+    )
+    estimator: Estimator = option("mean", "the single reward that stands for a posterior")
+    env: str | None = option(None, "the Atari game whose score is masked, where the file's name does not say")
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        super().__post_init__()
+        if self.dropout and self.chain:
+            raise UsageError("A reward is either a dropout net or has a chain. Give one of the two.")
+
+    @property
+    def needs_single_network(self) -> bool:
+        return bool(self.dropout or self.chain or self.estimator == "map")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardSpec(RewardOptions):
+    """Which reward to open, and how, in a form that can be sent to a worker."""
+
+    source: str = option(REQUIRED, "a file, an ensemble folder, or module:function")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainOptions(Options):
+    burn_in: int | None = option(None, "rows of a chain file to discard", usual="5000")
+    thin: int | None = option(None, "keep one in so many of the other rows", low=1, usual="20")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundOptions(Options):
+    alpha: float = option(
+        0.05, "the share of the bad tail: 0.05 for a 95% bound", high=1, exclusive=(0, 1), metavar="A"
+    )
+    pooled: bool = option(
+        False,
+        "pool every episode's return under every reward, as the published ensemble and dropout scripts do",
+        label="Mix in episode noise",
+        switch=True,
+    )
+    relative: bool = option(
+        False,
+        "measure returns from the weakest policy, as an ensemble's always are; rankings leave an offset free",
+        label="Measure from the weakest policy",
+        switch=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaping(Options):
+    """What is done to a learned reward, in this order, before an agent is paid it."""
+
+    normalise: Normalisation = option(
+        "scale",
+        "scale divides by the running standard deviation; standardise subtracts the running mean first, "
+        "which changes whether it pays to stay alive where episodes can end early",
+    )
+    clip: float | None = option(10.0, "clip the reward to ± this", exclusive=(0,))
+    control_cost: float = option(0.0, "subtract this times the squared size of a continuous action")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(Options):
+    """`completed` fills in the defaults that depend on the method, and on vectors or frames."""
+
+    method: Method = option("trex", "how the reward is learned")
+    seed: int = option(0, "of the weights, the pairs and the chains", step=1)
+    rank_by: Ranking = option("return", "step prefers later checkpoints, and needs no true reward")
+    labels: str | None = option(
+        None, "preferences with columns A, B and label, in place of a ranking", metavar="CSV"
+    )
+    worst_share: float = option(
+        1.0,
+        "learn only from this share of the episodes, the worst, so that the rest test extrapolation",
+        high=1,
+        exclusive=(0,),
+    )
+    pieces: Literal["snippets", "whole"] | None = option(
+        None, "whether a pair compares snippets or whole episodes", label="Compare", usual=_BY_METHOD
+    )
+    snippet_length: int | None = option(
+        None, "the longest snippet; the shortest is half as long", low=2, usual=_BY_METHOD
+    )
+    updates: int | None = option(None, "gradient steps for each network", low=1, step=100, usual=_BY_METHOD)
+    pairs_per_update: int | None = option(None, "the size of a batch", low=1, usual=_BY_METHOD)
+    learning_rate: float | None = option(None, "AdamW's step size", exclusive=(0,), usual=_BY_METHOD)
+    weight_decay: float | None = option(None, "AdamW's weight decay", usual=_BY_METHOD)
+    label_noise: float = option(0.0, "the share of training labels to flip", high=0.5, exclusive=(0.5,))
+    width: int = option(64, "hidden units of a net on vectors", low=1)
+    with_actions: bool = option(
+        False, "a net on vectors reads the action too", label="Read the action too", switch=True
+    )
+    members: int | None = option(
+        None, "networks to average", low=1, usual="5 for an ensemble, 3 for D-REX on vectors, otherwise 1"
+    )
+    noise_levels: tuple[float, ...] | None = option(
+        None, "D-REX: the chances of a random action", high=1, metavar="E", usual=_BY_METHOD
+    )
+    episodes_per_level: int | None = option(None, "D-REX: episodes at each of those", low=1, usual=_BY_METHOD)
+    max_steps: int | None = option(None, "D-REX: the cap on the clone's episodes", low=1)
+    clone_updates: int | None = option(None, "D-REX: gradient steps for the clone", low=1, usual=_BY_METHOD)
+    pretraining: Literal["trex", "ss", "trex+ss"] = option(
+        "trex+ss", "Bayesian REX: the ranking loss, the self-supervised losses, or both"
+    )
+    chains: int = option(32, "Bayesian REX: Metropolis chains to run", low=2)
+    chain_steps: int = option(20_000, "Bayesian REX: steps of each chain; the first half is burn-in", low=100)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.method == "drex" and self.labels is not None:
             raise UsageError("D-REX ranks episodes by their noise, and reads no labels. Use trex for those.")
-        counts = (
-            "updates",
-            "pairs_per_update",
-            "width",
-            "members",
-            "episodes_per_level",
-            "max_steps",
-            "clone_updates",
-        )
-        least = {**dict.fromkeys(counts, 1), "seed": 0, "snippet_length": 2, "chains": 2, "chain_steps": 100}
-        for name, minimum in least.items():
-            self._require(
-                name, getattr(self, name) is None or getattr(self, name) >= minimum, f"at least {minimum}"
-            )
-        self._require("worst_share", 0 < self.worst_share <= 1, "above 0 and at most 1")
-        self._require("label_noise", 0 <= self.label_noise < 0.5, "at least 0 and below 0.5")
-        self._require(
-            "learning_rate", self.learning_rate is None or 0 < self.learning_rate < math.inf, "above 0"
-        )
-        self._require(
-            "weight_decay", self.weight_decay is None or 0 <= self.weight_decay < math.inf, "at least 0"
-        )
-        levels = self.noise_levels
-        fine = levels is None or (len(set(levels)) > 1 and all(0 <= level <= 1 for level in levels))
-        self._require("noise_levels", fine, "two or more different numbers from 0 to 1")
-        if self.members is not None and self.method != "trex" and self.method != "drex":
-            several = self.method == "ensemble"
-            self._require(
-                "members", (self.members > 1) == several, f"{'2 or more' if several else 1} for this method"
-            )
+        if self.noise_levels is not None and len(set(self.noise_levels)) < 2:
+            raise UsageError(f"noise_levels is {self.noise_levels}. Give two or more different numbers.")
+        if self.method == "ensemble" and self.members == 1:
+            raise UsageError("members is 1. Give 2 or more for an ensemble.")
+        if self.method in ("dropout", "brex") and self.members not in (None, 1):
+            raise UsageError(f"members is {self.members}. Give 1 for {self.method}, which is a single net.")
 
     def completed(self, *, on_frames: bool) -> Self:
         defaults = {**(_FRAMES if on_frames else _VECTORS), "members": 5 if self.method == "ensemble" else 1}
-        defaults |= _BY_METHOD.get((self.method, on_frames), {})
+        defaults |= _EXCEPTIONS.get((self.method, on_frames), {})
         return replace(
             self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
         )
-
-    def _require(self, name: str, holds: bool, rule: str) -> None:
-        if not holds:
-            raise UsageError(
-                f"The option {name.replace('_', '-')} must be {rule}, not {getattr(self, name)!r}."
-            )
 
 
 _VECTORS: dict[str, Any] = {
@@ -124,7 +182,7 @@ _FRAMES: dict[str, Any] = {
     "episodes_per_level": 20,
     "clone_updates": 20_000,
 }
-_BY_METHOD: dict[tuple[str, bool], dict[str, Any]] = {
+_EXCEPTIONS: dict[tuple[str, bool], dict[str, Any]] = {
     # Noise levels are easy to tell apart by signs that say nothing of the task, so a brief fit on short
     # snippets extrapolates better than a thorough one.
     ("drex", False): {

@@ -9,7 +9,7 @@ from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.learning.episode_sets import Transitions
 from rollscope.policies.devices import chosen_device, prepare_cuda
-from rollscope.rewards.inputs import NetworkInputs
+from rollscope.rewards.models.reward import NetworkInputs
 
 _LEAK = np.float32(0.01)
 
@@ -31,7 +31,7 @@ class Trunks:
 
     @cached_property
     def _convolutional(self) -> list[Callable[[Array], Array]]:
-        from rollscope.rewards.networks import RewardNet
+        from rollscope.rewards.models.networks import RewardNet
 
         if (device := chosen_device()) == "cuda":
             prepare_cuda()

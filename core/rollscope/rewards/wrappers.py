@@ -9,8 +9,8 @@ from gymnasium.wrappers import utils
 
 from rollscope.episode import Array
 from rollscope.learning.episode_sets import Transitions, channels_last
-from rollscope.rewards.model import Reward
-from rollscope.rewards.shaping import Shaping
+from rollscope.rewards.models.reward import Reward
+from rollscope.rewards.options import Shaping
 
 _RunningMoments: Any = utils.RunningMeanStd
 
@@ -19,7 +19,7 @@ class HoldsReward(Protocol):
     """What `load_reward` and `fit_reward` give."""
 
     @property
-    def _reward(self) -> Reward: ...
+    def model(self) -> Reward: ...
 
 
 class RewardShaper:
@@ -29,7 +29,7 @@ class RewardShaper:
     def __init__(
         self, reward: Reward | HoldsReward, shaping: Shaping, observation_space: gym.Space[Any]
     ) -> None:
-        self._reward = reward = reward if isinstance(reward, Reward) else reward._reward
+        self._reward = reward = reward if isinstance(reward, Reward) else reward.model
         self._shaping = shaping
         members = reward.sample_heads if reward.uncertainty == "ensemble" else None
         self._heads = reward.head[None] if members is None else members

@@ -14,9 +14,9 @@ from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.learning.options import TrainingConfig
 from rollscope.learning.protocol import Demos
 from rollscope.options import declared
-from rollscope.rewards.api.sources import reward_of
-from rollscope.rewards.episode_sources import gather_episodes
-from rollscope.rewards.model import Reward
+from rollscope.rewards.api.episodes import gather_episodes
+from rollscope.rewards.models.reward import Reward
+from rollscope.rewards.results import reward_of
 from rollscope.rollouts.api import find_rollout
 from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.results import Rollout, Rollouts

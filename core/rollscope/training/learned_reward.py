@@ -7,8 +7,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rollscope.episode import Array
-from rollscope.rewards.model import Reward
-from rollscope.rewards.shaping import Shaping
+from rollscope.rewards.models.reward import Reward
+from rollscope.rewards.options import Shaping
 from rollscope.rewards.wrappers import RewardShaper
 
 LOG_NAME = "learned_reward.csv"

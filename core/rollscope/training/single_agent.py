@@ -29,8 +29,8 @@ from rollscope.learning.protocol import Run, RunPlan
 from rollscope.learning.run_folder import RunFolder, SaveCheckpoints
 from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards.loading import open_reward
-from rollscope.rewards.model import Reward
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.models.reward import Reward
 from rollscope.rewards.wrappers import RewardShaper
 from rollscope.specs import EnvSpec
 from rollscope.training.agent_options import ALGORITHMS, AgentConfig

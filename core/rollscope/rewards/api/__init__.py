@@ -1,1 +1,1 @@
-"""Opening, fitting and scoring rewards."""
+"""Opening, fitting and auditing rewards."""

@@ -14,10 +14,10 @@ from rollscope.formats.items import Item
 from rollscope.formats.names import printable, run_name
 from rollscope.formats.reward_files.params import MEMBER_FILE
 from rollscope.formats.reward_files.trained_runs import trained_on
-from rollscope.rewards.api.fits import own_rewards_folder
-from rollscope.rewards.audit import same_task
-from rollscope.rewards.episode_sources import set_name
-from rollscope.rewards.model import Reward
+from rollscope.rewards.api.episodes import set_name
+from rollscope.rewards.api.models import own_rewards_folder
+from rollscope.rewards.auditing.audit import same_task
+from rollscope.rewards.models.reward import Reward
 from rollscope.rollouts.api import recent_rollouts
 from rollscope.rollouts.results import Rollout
 from rollscope.user_code import imported_modules
@@ -42,6 +42,11 @@ class EpisodeGroup:
     @property
     def sources(self) -> list[Rollout | Path]:
         return [Path(self.file)] if self.file else list(self.rollouts)
+
+    @property
+    def source_names(self) -> list[str]:
+        """As its `EpisodeSet`s will have them."""
+        return [self.file] if self.file else [one.id for one in self.rollouts]
 
     @property
     def is_run(self) -> bool:
@@ -134,11 +139,11 @@ def suggested_groups(reward: Reward, groups: Sequence[EpisodeGroup]) -> list[Epi
     if reward.inputs is not None and reward.inputs.on_frames and reward.env is None:
         groups = [group for group in groups if group.file or _has_frames(group)]
     rolled_out = [group for group in groups if group.env]
-    return [group for group in rolled_out if group.env == rolled_out[0].env][:_MOST_SUGGESTED] or [
-        group
-        for group in groups
-        if reward.inputs is None or reward.inputs.on_frames == str(group.file).endswith(".npy")
-    ][:_MOST_SUGGESTED]
+    if rolled_out:
+        groups = [group for group in rolled_out if group.env == rolled_out[0].env]
+    elif reward.inputs is not None:
+        groups = [group for group in groups if reward.inputs.on_frames == str(group.file).endswith(".npy")]
+    return list(groups[:_MOST_SUGGESTED])
 
 
 def _has_frames(group: EpisodeGroup) -> bool:

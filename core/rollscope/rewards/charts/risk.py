@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from rollscope.rewards.uncertainty import ReturnDistributions
+from rollscope.rewards.auditing.uncertainty import ReturnDistributions
 from rollscope.views.theme import (
     HIGHLIGHT,
     NEUTRAL,

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from rollscope.formats.reward_files.noise_tables import DEMONSTRATIONS, NO_OP
-from rollscope.rewards.gaming import Gaming
+from rollscope.rewards.auditing.disagreement import Gaming
 from rollscope.stats.intervals import Estimate, interval_text, mean_interval
 from rollscope.views.theme import (
     HIGHLIGHT,
@@ -29,16 +29,8 @@ def learning_curves(history: Mapping[str, Sequence[float]], height: int = 420) -
         ("held_out_accuracy", "Held-out pair accuracy", PALETTE[2]),
     )
     for column, (key, title, colour) in enumerate(curves, start=1):
-        line = {"color": colour, "width": 3}
-        figure.add_scatter(
-            x=history.get("update"),
-            y=history.get(key),
-            mode="lines",
-            line=line,
-            name=title,
-            row=1,
-            col=column,
-        )
+        x, y, line = history.get("update"), history.get(key), {"color": colour, "width": 3}
+        figure.add_scatter(x=x, y=y, mode="lines", line=line, name=title, row=1, col=column)
     figure.update_yaxes(tickformat=".1~%", col=2)
     return style(figure, x="Update", height=height)
 
@@ -92,10 +84,8 @@ def predicted_and_true(found: Gaming, transform: str) -> go.Figure:
 def _add_means(
     figure: go.Figure, steps: list[int], means: Sequence[Estimate], title: str, colour: str, row: int
 ) -> None:
-    lows, highs = (
-        [mean.value if edge is None else edge for mean in means for edge in [getattr(mean, side)]]
-        for side in ("low", "high")
-    )
+    lows = [mean.value if mean.low is None else mean.low for mean in means]
+    highs = [mean.value if mean.high is None else mean.high for mean in means]
     band = {
         "fill": "toself",
         "fillcolor": translucent(colour, 0.18),

@@ -1,21 +1,20 @@
-"""Predicted against true, length as the rival, and the places where the two rewards disagree."""
+"""A reward against the true one, against episode length, and against other rewards."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.rewards import picked_episodes as reward_episodes
-from rollscope.rewards.audit import DEMONSTRATION
-from rollscope.rewards.charts.agreement import Colouring
-from rollscope.rewards.results.audit import RewardAudit
-from rollscope.rewards.views import audit as exhibits
-from rollscope.ui.charts import show_chart
+from rollscope.rewards import views
+from rollscope.rewards.options import Colouring
+from rollscope.rewards.results import OpenedReward, RewardAudit, RewardDistances
+from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.rewards.auditing import audit_of, episodes_line, episodes_stamp, show_remarks
 from rollscope.ui.rewards.choices import Choices
-from rollscope.ui.rewards.layout import lead, two_columns
-from rollscope.ui.rewards.watching import play, watched
+from rollscope.ui.rewards.layout import lead, play, two_columns, watched
+from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.tables import show_table
 from rollscope.ui.text import plain
 from rollscope.wording import number_text
@@ -32,15 +31,14 @@ _PAIRS, _HIGHEST, _LOWEST = "Worst-ordered pairs", "Highest-paid moments", "Lowe
 def predicted_against_true(choices: Choices) -> None:
     audit = audit_of(choices)
     colour_by = _COLOURINGS[st.sidebar.selectbox("Colour by", _COLOURINGS, key="colour", bind="query-params")]
-    has_trend = DEMONSTRATION in audit._audit.by_group and not audit._audit.undefined_because
-    trend = " The dashed line carries on the demonstrations' trend." * has_trend
+    trend = " The dashed line carries on the demonstrations' trend." if audit.details.shows_trend else ""
     detail = f"{episodes_line(choices.episodes)}{trend} Click one to watch it."
-    lead(audit.headline(), detail, partial(exhibits.verdict, audit, "agreement"))
+    lead(audit.headline(), detail, partial(views.verdict, audit, "agreement"))
     current = [watched(audit, "agreement")]
     chart, player = two_columns()
     with chart:
         figure = audit.plot(colour_by=colour_by, marked=current)
-        show_chart(figure, "agreement", partial(exhibits.agreement_chart, audit, colour_by, current))
+        show_chart(figure, "agreement", partial(views.agreement_chart, audit, colour_by, current))
         _show_correlations(audit, "correlations")
         show_remarks(audit)
     with player:
@@ -50,12 +48,12 @@ def predicted_against_true(choices: Choices) -> None:
 def length(choices: Choices) -> None:
     audit = audit_of(choices)
     detail = f"{episodes_line(choices.episodes)} Click one to watch it."
-    lead(audit.headline("length"), detail, partial(exhibits.verdict, audit, "length"))
+    lead(audit.headline("length"), detail, partial(views.verdict, audit, "length"))
     current = [watched(audit, "length")]
     chart, player = two_columns()
     with chart:
         show_chart(
-            audit.plot("length", marked=current), "length", partial(exhibits.length_chart, audit, current)
+            audit.plot("length", marked=current), "length", partial(views.length_chart, audit, current)
         )
         show_remarks(audit)
         _show_correlations(audit, "length")
@@ -65,13 +63,13 @@ def length(choices: Choices) -> None:
 
 def disagreements(choices: Choices) -> None:
     # An agent that was trained on a reward finds its faults better than any other.
-    exploiters = [group for group in choices.groups if group.trained_on == choices.reward.content]
+    exploiters = [group for group in choices.groups if group.trained_on == choices.reward.model.content]
     groups = choices.picked or [
         *choices.episodes,
         *(group for group in exploiters if group not in choices.episodes),
     ]
     audit = audit_of(choices, groups)
-    kinds = [*([_PAIRS] if reward_episodes.worst_pairs(audit._audit) else []), _HIGHEST, _LOWEST]
+    kinds = [*([_PAIRS] if audit.details.worst_pairs else []), _HIGHEST, _LOWEST]
     kind = st.sidebar.radio("Show", kinds, key="show", bind="query-params")
     if kind == _PAIRS:
         _show_pairs(audit)
@@ -81,24 +79,24 @@ def disagreements(choices: Choices) -> None:
 
 
 def _show_correlations(audit: RewardAudit, view: Literal["correlations", "length"]) -> None:
-    show_table(audit.to_frame(view), "correlations", partial(exhibits.correlation_table, audit, view))
+    show_table(audit.to_frame(view), "correlations", partial(views.correlation_table, audit, view))
 
 
 def _show_pairs(audit: RewardAudit) -> None:
-    pairs, true = reward_episodes.worst_pairs(audit._audit), audit._audit.true
+    pairs, true = audit.details.worst_pairs, audit.details.true
     ranking, player = st.columns([1, 4], gap="medium")
     with ranking:
         titles = [f"{number_text(true[pair.worse])} over {number_text(true[pair.better])}" for pair in pairs]
         rank = _pick("True returns that it puts the wrong way round", titles, "pair")
     sentence = audit.headline("pairs", rank=rank)
     detail = "The one that it prefers is on the left. Its most and least rewarded moments are in the sidebar."
-    lead(sentence, detail, partial(exhibits.verdict, audit, "pairs", rank))
+    lead(sentence, detail, partial(views.verdict, audit, "pairs", rank))
     with player:
         play(audit, [pairs[rank].worse, pairs[rank].better], says=sentence)
 
 
 def _show_moments(audit: RewardAudit, stamp: str, view: Literal["highest", "lowest"]) -> None:
-    moments = reward_episodes.moments(audit._audit, highest=view == "highest")
+    moments = audit.details.moments(highest=view == "highest")
     ranking, player, attention = st.columns([4, 8, 8], gap="medium")
     with ranking:
         titles = [f"{number_text(moment.reward)} at step {moment.step}" for moment in moments]
@@ -106,17 +104,15 @@ def _show_moments(audit: RewardAudit, stamp: str, view: Literal["highest", "lowe
     episode, first_step = moments[rank].episode, moments[rank].step
     sentence = audit.headline(view, rank=rank)
     detail = f"These are the {view}-paid moments, one from each episode."
-    lead(sentence, detail, partial(exhibits.verdict, audit, view, rank))
+    lead(sentence, detail, partial(views.verdict, audit, view, rank))
     with player:
         play(audit, [episode], first_step, says=sentence)
     with attention:
         st.markdown("**What the reward looks at**")
-        last = audit._audit.episodes[episode].length - 1
+        last = audit.details.episodes[episode].length - 1
         step = st.number_input("At step", 0, last, first_step, key=f"at.{episode}.{first_step}")
-        figure = _attention((audit._audit.reward.key, stamp), episode, step, audit)
-        show_chart(
-            figure, "attention", partial(exhibits.attention_chart, audit, episode, step), clickable=False
-        )
+        figure = _attention((audit.details.reward.key, stamp), episode, step, audit)
+        show_chart(figure, "attention", partial(views.attention_chart, audit, episode, step), clickable=False)
 
 
 def _pick(label: str, titles: list[str], key: str) -> int:
@@ -127,3 +123,47 @@ def _pick(label: str, titles: list[str], key: str) -> int:
 @st.cache_resource(max_entries=32, show_spinner="Covering each part of the input in turn…")
 def _attention(key: tuple[str, str], episode: int, step: int, _audit: RewardAudit) -> Figure:
     return _audit.plot("attention", episode=episode, step=step)
+
+
+_MOST_RIVALS = 7
+
+
+def against_others(choices: Choices) -> None:
+    audit = audit_of(choices)
+    others = {reward.name: reward for reward in choices.siblings()}
+    rival = None
+    if others:
+        say_if_gone(key := tied("against", choices.source, next(iter(others))), others, "reward")
+        rival = st.sidebar.selectbox("Against", list(others), key=key, bind="query-params")
+    rivals = sorted(others.values(), key=lambda reward: reward.name != rival)[:_MOST_RIVALS]
+    models = [reward.model for reward in rivals]
+    keys = sorted((one.key, one.name) for one in (audit.details.reward, *models))
+    found = _distances(keys, episodes_stamp([*choices.episodes, *choices.demonstrations]), audit, rivals)
+    view = partial(views.distances, found, audit, models)
+    lead(found.headline(), " ".join(found.notes), partial(view, "verdict"))
+    matrix, returns = st.columns([11, 9], gap="medium")
+    with matrix:
+        show_chart(found.plot(), "distances", partial(view, "matrix"), clickable=False)
+    if rival is not None:
+        with returns:
+            second = audit_of(choices, reward=others[rival])
+            clicked = take_click("rivals")
+            if clicked and int(clicked[0]) < len(audit.details.episodes):
+                _watch(audit, second, int(clicked[0]))
+            show_chart(
+                audit.plot("against", rival=second), "rivals", partial(views.rival_chart, audit, second)
+            )
+            st.markdown(plain(audit.headline("against", rival=second)))
+    show_remarks(audit, warnings=False)
+
+
+@st.cache_resource(max_entries=8, show_spinner="Measuring the distances…")
+def _distances(
+    keys: list[tuple[str, str]], stamp: str, _audit: RewardAudit, _rivals: Sequence[OpenedReward]
+) -> RewardDistances:
+    return _audit.distances(*_rivals)
+
+
+@st.dialog("One episode under both rewards", width="medium")
+def _watch(first: RewardAudit, second: RewardAudit, episode: int) -> None:
+    play(first, [episode], rival=second)

@@ -1,18 +1,17 @@
 """Audits for the views: cached where they are quick, and as a job where a worker must score them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import streamlit as st
 
+from rollscope.rewards.api.audits import AuditPlan
+from rollscope.rewards.api.episodes import Gathered, gather_episodes
 from rollscope.rewards.api.offers import EpisodeGroup
-from rollscope.rewards.api.scoring import masked_for, ready_scores, scoring_job, start_scoring
-from rollscope.rewards.audit import Audit, Truth
-from rollscope.rewards.episode_sources import Gathered, gather_episodes
-from rollscope.rewards.model import Reward
-from rollscope.rewards.results.audit import RewardAudit
-from rollscope.ui.access import advice, can_launch
-from rollscope.ui.rewards.choices import Choices
+from rollscope.rewards.options import Truth
+from rollscope.rewards.results import OpenedReward, RewardAudit
+from rollscope.ui.access import can_launch
+from rollscope.ui.access import advice
+from rollscope.ui.rewards.choices import Choices, modified_times
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.text import plain, show_error, show_notes
 
@@ -26,7 +25,7 @@ class _PendingError(Exception):
 
 
 def audit_of(
-    choices: Choices, groups: Sequence[EpisodeGroup] | None = None, reward: Reward | None = None
+    choices: Choices, groups: Sequence[EpisodeGroup] | None = None, reward: OpenedReward | None = None
 ) -> RewardAudit:
     groups = choices.episodes if groups is None else groups
     reward = reward or choices.reward
@@ -40,26 +39,19 @@ def audit_of(
     # Every reward scores the same episodes, but only the chosen one was trained on the demonstrations.
     groups = [*groups, *(group for group in choices.demonstrations if group not in groups)]
     shown = choices.demonstrations if reward is choices.reward else ()
-    marked = [
-        str(source) if isinstance(source, Path) else source.id for group in shown for source in group.sources
-    ]
+    marked = [name for group in shown for name in group.source_names]
     stamp = episodes_stamp(groups)
-    gathered = _gathered(stamp, groups).keeping(reward.check_fits)
-    reward = masked_for(reward, gathered.sets)
+    plan = AuditPlan.of(reward.model, _gathered(stamp, groups))
     try:
-        return _audit((reward.key, reward.name, stamp), choices.truth, marked, reward, gathered)
+        return _audit((plan.reward.key, plan.reward.name, stamp), choices.truth, marked, plan)
     except _PendingError:
-        _show_scoring(reward, gathered)
+        _show_scoring(plan)
         raise NotScoredError from None
 
 
 def episodes_stamp(groups: Sequence[EpisodeGroup]) -> str:
     """Changes when more episodes finish, or a file is written again."""
-    files = [
-        (group.file, Path(group.file).stat().st_mtime_ns)
-        for group in groups
-        if group.file and Path(group.file).exists()
-    ]
+    files = [(group.file, modified_times(group.file)) for group in groups if group.file]
     return repr([files, [(one.id, len(one.summaries)) for group in groups for one in group.rollouts]])
 
 
@@ -72,9 +64,13 @@ def episodes_line(groups: Sequence[EpisodeGroup]) -> str:
 def show_remarks(audit: RewardAudit, *, warnings: bool = True) -> None:
     for warning in audit.warnings if warnings else ():
         st.warning(plain(warning), icon=":material/warning:")
-    for error in list(dict.fromkeys(audit.errors))[:3]:
-        show_error(f"Left out: {error}")
+    show_left_out(audit.errors)
     show_notes(audit.notes)
+
+
+def show_left_out(errors: Sequence[str]) -> None:
+    for error in list(dict.fromkeys(errors))[:3]:
+        show_error(f"Left out: {error}")
 
 
 @st.cache_resource(max_entries=6, show_spinner=False)
@@ -83,18 +79,14 @@ def _gathered(stamp: str, _groups: Sequence[EpisodeGroup]) -> Gathered:
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _audit(
-    key: tuple[str, ...], truth: Truth, marked: list[str], _reward: Reward, _gathered: Gathered
-) -> RewardAudit:
-    if (scores := ready_scores(_reward, _gathered.sets)) is None:
+def _audit(key: tuple[str, ...], truth: Truth, marked: list[str], _plan: AuditPlan) -> RewardAudit:
+    if (scores := _plan.ready_scores()) is None:
         raise _PendingError
-    return RewardAudit(
-        Audit(reward=_reward, sets=scores, truth=truth, demonstration_sources=marked), _gathered.errors
-    )
+    return _plan.audit(scores, truth, marked)
 
 
-def _show_scoring(reward: Reward, gathered: Gathered) -> None:
-    job = scoring_job(reward, gathered.sets)
+def _show_scoring(plan: AuditPlan) -> None:
+    reward, job = plan.reward, plan.latest_job()
     if job is not None and job.state == "running":
         lead(f"{reward.label} is scoring the episodes.", "The scores are kept, so this happens only once.")
         return
@@ -105,5 +97,5 @@ def _show_scoring(reward: Reward, gathered: Gathered) -> None:
         lead(f"Scoring with {reward.label} {'failed' if job.error else 'was cancelled'}.", job.error or "")
         if not st.button("Score them", type="primary"):
             return
-    start_scoring(reward, gathered.sets)
+    plan.start_scoring()
     st.rerun()

@@ -1,15 +1,15 @@
 """The sidebar's choices: which reward, opened how, on which episodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
 from rollscope.errors import FormatError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
+from rollscope.rewards.api.models import load_reward
 from rollscope.rewards.api.offers import (
     EpisodeGroup,
     by_name,
@@ -19,10 +19,10 @@ from rollscope.rewards.api.offers import (
     reward_functions,
     suggested_groups,
 )
-from rollscope.rewards.api.sources import load_reward
-from rollscope.rewards.audit import Truth
-from rollscope.rewards.model import Reward
+from rollscope.rewards.options import RewardOptions, Truth
+from rollscope.rewards.results import OpenedReward
 from rollscope.ui.library import library
+from rollscope.ui.options import control, option_named
 from rollscope.ui.selection import say_if_gone, tied
 
 _REWARD, _WANTED = "reward", "rewards.wanted"
@@ -31,7 +31,7 @@ _SUGGESTED = "Suggested for this view"
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    reward: Reward
+    reward: OpenedReward
     rewards: Mapping[str, Item]
     groups: Sequence[EpisodeGroup]
     """All that may fit the reward."""
@@ -42,28 +42,28 @@ class Choices:
 
     @property
     def episodes(self) -> Sequence[EpisodeGroup]:
-        return self.picked or suggested_groups(self.reward, self.groups)
+        return self.picked or suggested_groups(self.reward.model, self.groups)
 
     @property
     def source(self) -> str:
         """What the views' own choices are made for."""
-        return self.reward.spec.source if self.reward.spec else self.reward.name
+        return self.reward.model.source
 
-    def siblings(self) -> list[Reward]:
+    def siblings(self) -> list[OpenedReward]:
         """The other rewards for the same env that open."""
         others = [item for item in self.rewards.values() if item.path != self.source and not item.problem]
         env = self.reward.env or next((group.env for group in self.episodes), None)
         opened = []
         for item in others:
             try:
-                opened += [_opened(item.path)] if item.env == env else []
+                opened += [_opened(item.path, RewardOptions())] if item.env == env else []
             except FormatError:
                 continue
-        shape = self.reward.inputs and self.reward.inputs.observation_shape
+        shape = self.reward.model.inputs and self.reward.model.inputs.observation_shape
         return [
             other
             for other in opened
-            if shape is None or (other.inputs and other.inputs.observation_shape == shape)
+            if shape is None or (other.model.inputs and other.model.inputs.observation_shape == shape)
         ]
 
 
@@ -94,16 +94,16 @@ def choose(demo_example: str) -> Choices | None:
         bind="query-params",
         width="stretch",
     )
-    reward = _opened(source, transform=transform, **(_opening_options(item) if item else {}))
-    groups = {group.label: group for group in groups_for(reward, episode_groups(library()))}
+    reward = _opened(source, replace(_opening_options(item), transform=transform or "raw"))
+    groups = {group.label: group for group in groups_for(reward.model, episode_groups(library()))}
     # Rewards of one env are often tried in turn on the same episodes.
     picked = _groups_input("Episodes", groups, tied("scored_on", reward.env or source, []), _SUGGESTED)
     truth: Truth = "score"
     shown: list[str] = []
-    if reward.inputs is not None and reward.inputs.on_frames:
+    if reward.model.inputs is not None and reward.model.inputs.on_frames:
         key = tied("clipped", reward.env or source, False)
         truth = "clipped" if st.toggle("Sign-clip the true reward", key=key, bind="query-params") else "score"
-    if reward.record is None:
+    if reward.model.record is None:
         shown = _groups_input("It was trained on", groups, tied("trained_on", source, []), "Unknown")
     return Choices(
         reward=reward,
@@ -125,8 +125,10 @@ def _groups_input(label: str, groups: Mapping[str, EpisodeGroup], key: str, plac
     return st.multiselect(label, list(groups), placeholder=placeholder, key=key, bind="query-params")
 
 
-def _opening_options(item: Item) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def _opening_options(item: Item | None) -> RewardOptions:
+    options = RewardOptions()
+    if item is None:
+        return options
     if item.format == "rex-params":
         chain = None
         if chains := by_name(library("chain")):
@@ -135,31 +137,37 @@ def _opening_options(item: Item) -> dict[str, Any]:
                 "MCMC chain", list(chains), index=None, placeholder="None", key=key, bind="query-params"
             )
         if chain:
-            options = {"chain": chains[chain].path, "burn_in": burn_in_input("burn_in", chains[chain])}
+            options = RewardOptions(chain=chains[chain].path, burn_in=burn_in_input("burn_in", chains[chain]))
         else:
             key = tied("dropout", item.path, False)
-            options["dropout"] = st.toggle(
-                "It is a dropout net", key=key, bind="query-params", help="Its file cannot say."
+            options = RewardOptions(
+                dropout=control(option_named(RewardOptions, "dropout"), key, bind="query-params")
             )
-    if "chain" in options or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX"):
+    if options.chain or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX"):
         key = tied("map", item.path, False)
-        best = st.toggle(
+        if st.toggle(
             "Use the MAP reward", key=key, bind="query-params", help="In place of the posterior mean."
-        )
-        options["estimator"] = "map" if best else "mean"
+        ):
+            return replace(options, estimator="map")
     return options
 
 
 def burn_in_input(key: str, chain: Item) -> int | None:
-    key = tied(key, chain.path, None)
-    return st.number_input("Burn-in", min_value=0, value=None, step=500, placeholder="5000", key=key)
+    burn_in: int | None = control(
+        option_named(RewardOptions, "burn_in"), tied(key, chain.path, None), min_value=0
+    )
+    return burn_in
 
 
-def _opened(source: str, **options: Any) -> Reward:
-    files = [Path(name) for name in (source, options.get("chain")) if name and Path(name).exists()]
-    return _opened_at(source, options, [file.stat().st_mtime_ns for file in files])
+def modified_times(*files: str | Path | None) -> list[int]:
+    """For a cache's key."""
+    return [Path(file).stat().st_mtime_ns for file in files if file and Path(file).exists()]
+
+
+def _opened(source: str, options: RewardOptions) -> OpenedReward:
+    return _opened_at(source, options, modified_times(source, options.chain))
 
 
 @st.cache_resource(max_entries=32, show_spinner="Opening the reward…")
-def _opened_at(source: str, options: dict[str, Any], modified: list[int]) -> Reward:
-    return load_reward(source, **options)._reward
+def _opened_at(source: str, options: RewardOptions, modified: list[int]) -> OpenedReward:
+    return load_reward(source, options=options)

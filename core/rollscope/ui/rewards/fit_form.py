@@ -6,14 +6,13 @@ from typing import Any, get_args
 import streamlit as st
 
 from rollscope.formats.names import step_name
-from rollscope.formats.reward_files.fitted import METHOD_NAMES
-from rollscope.rewards.api.fits import FIT_JOB, fit_curves, start_fit, unused_reward_path
+from rollscope.rewards.api.models import FitRequest, live_curves, method_name, start_fit, unused_reward_path
 from rollscope.rewards.api.offers import EpisodeGroup, by_name, episode_groups
-from rollscope.rewards.charts.training import learning_curves
-from rollscope.rewards.options import Method
+from rollscope.rewards.options import FitOptions, Method
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
+from rollscope.ui.options import control, option_named
 from rollscope.ui.rewards.choices import show_next
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.job_store import JobRecord
@@ -35,8 +34,8 @@ def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
 
 
 def show_live_curves(job: JobRecord) -> None:
-    if job.kind == FIT_JOB.name and (history := fit_curves(job))["update"]:
-        show_chart(learning_curves(history, height=190), f"live.{job.id}", None, clickable=False)
+    if (figure := live_curves(job)) is not None:
+        show_chart(figure, f"live.{job.id}", None, clickable=False)
 
 
 def follow_fit(jobs: Sequence[JobRecord]) -> None:
@@ -46,7 +45,7 @@ def follow_fit(jobs: Sequence[JobRecord]) -> None:
         return
     del st.session_state[_AWAITED]
     if job.state == "done":
-        show_next(job.request["path"])
+        show_next(FitRequest.of(job).path)
     elif job.error:
         show_error(f"{job.title} failed. {job.error}")
 
@@ -55,46 +54,34 @@ def follow_fit(jobs: Sequence[JobRecord]) -> None:
 def _fit_dialog(suggested: list[str]) -> None:
     groups = {group.label: group for group in episode_groups(library())}
     methods: list[Method] = list(get_args(Method))
-    method = (
-        st.segmented_control(
-            "Method", methods, default="trex", required=True, format_func=METHOD_NAMES.__getitem__
-        )
-        or "trex"
+    picked_method = st.segmented_control(
+        "Method", methods, default="trex", required=True, format_func=method_name
     )
+    method = picked_method or "trex"
     st.caption(_ABOUT[method])
     default = [label for label in suggested if label in groups][:1]
-    picked = [
-        groups[label]
-        for label in st.multiselect(
-            "Episodes", list(groups), default, placeholder="Rollouts or demonstration files"
-        )
-    ]
-    options: dict[str, Any] = {}
-    env = ""
+    labels = st.multiselect("Episodes", list(groups), default, placeholder="Rollouts or demonstration files")
+    picked = [groups[label] for label in labels]
+    env, span = "", None
     steps = sorted(
         {one.record.step for group in picked for one in group.rollouts if one.record.step is not None}
     )
     if len(steps) > 1:
         middle = steps[(len(steps) - 1) // 2]
-        span = (middle, middle) if method == "drex" else (steps[0], middle)
+        usual = (middle, middle) if method == "drex" else (steps[0], middle)
         hint = "The later ones stay unseen, to test whether the reward holds beyond its demonstrations."
-        options["steps"] = st.select_slider(
-            "Checkpoints to learn from", steps, span, format_func=step_name, help=hint
-        )
+        span = st.select_slider("Checkpoints to learn from", steps, usual, format_func=step_name, help=hint)
     if picked and not any(group.env for group in picked):
         meaning = "D-REX needs it, and Atari's score mask."
         env = st.text_input("Their env", placeholder="Hopper-v4", help=meaning)
-    options |= _training_options(method)
+    options = _training_options(method)
     name = st.text_input("Name", placeholder="After its env and method")
     if st.button("Start", type="primary", disabled=not picked):
         with errors_shown():
             sources = [source for group in picked for source in group.sources]
+            out = unused_reward_path(name) if name.strip() else None
             job = start_fit(
-                method,
-                *sources,
-                env=typed_env(env),
-                out=unused_reward_path(name) if name.strip() else None,
-                **options,
+                method, *sources, out=out, env=typed_env(env), steps=span, options=FitOptions(**options)
             )
             st.session_state[_AWAITED] = job.id
             st.rerun()
@@ -112,13 +99,9 @@ def _training_options(method: Method) -> dict[str, Any]:
         options |= {"labels": labels[ranking]} if ranking in labels else {"rank_by": _RANKINGS[ranking]}
     with st.expander("More options"):
         left, right = st.columns(2)
-        options["pieces"] = left.selectbox(
-            "Compare", ["snippets", "whole"], index=None, placeholder="The method's default"
-        )
-        options["updates"] = right.number_input(
-            "Updates", 1, value=None, step=100, placeholder="The method's default"
-        )
-        options["seed"] = left.number_input("Seed", 0, value=0)
+        for name, place in (("pieces", left), ("updates", right), ("seed", left)):
+            with place:
+                options[name] = control(option_named(FitOptions, name), f"fit.{name}")
         options["worst_share"] = right.slider("Share of episodes, worst first", 0.1, 1.0, 1.0, 0.05)
-        options["with_actions"] = st.toggle("A net on vectors reads the action too")
+        options["with_actions"] = control(option_named(FitOptions, "with_actions"), "fit.with_actions")
     return options

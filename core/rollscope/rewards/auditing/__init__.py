@@ -1,0 +1,1 @@
+"""Scoring episodes with a reward, and what the scores say about it."""

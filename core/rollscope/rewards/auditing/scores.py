@@ -1,0 +1,124 @@
+"""What a reward makes of episodes, and the cache of scores that took a worker to compute."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rollscope.episode import Array, Episode
+from rollscope.errors import MismatchError, WorkspaceError
+from rollscope.files import atomic_write, file_sha256
+from rollscope.learning.episode_sets import EpisodeSet, fingerprint, stream_transitions
+from rollscope.progress import Progress
+from rollscope.rewards.models.loading import open_reward
+from rollscope.rewards.models.reward import Reward
+from rollscope.rewards.options import RewardSpec
+from rollscope.specs import EnvSpec, digest
+
+# A band needs only the spread, and a posterior may have thousands of samples.
+_BAND_HEADS = 32
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EpisodeScore:
+    rewards: Array
+    """[T], after the transform."""
+    feature_sums: Array
+    """[F]."""
+    sampled_returns: Array | None = None
+    """[K]: the return under each member, mask or posterior sample, held for the whole episode."""
+    spread: Array | None = None
+    """[T]: the standard deviation between those at each step, once each one's mean is removed."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScoredSet:
+    episodes: EpisodeSet
+    scores: tuple[EpisodeScore, ...]
+
+    @property
+    def predicted_returns(self) -> Array:
+        return np.array([score.rewards.sum() for score in self.scores])
+
+
+def score_episode(reward: Reward, episode: Episode, env: EnvSpec | None) -> EpisodeScore:
+    """One pass over the trunk. Only its features, a few numbers a step, outlive their frames."""
+    blocks = [reward.features(steps) for steps in stream_transitions(episode, env)]
+    features = np.concatenate(blocks) if blocks else np.zeros((0, len(reward.head) - 1))
+    if not np.isfinite(features).all():
+        raise MismatchError(
+            f"{reward.name} gives NaN on an episode whose observations are not finite. Leave it out."
+        )
+    rewards, sums, heads = reward.from_features(features), features.sum(axis=0), reward.sample_heads
+    if heads is None or not blocks:
+        return EpisodeScore(
+            rewards=rewards, feature_sums=sums, sampled_returns=None if heads is None else heads[:, 0] * 0
+        )
+    if reward.transform == "raw":
+        returns = heads @ np.append(sums, len(features))
+    else:
+        pieces = np.array_split(features, len(features) // 512 + 1)
+        returns = np.sum([reward.under_heads(piece, heads).sum(axis=0) for piece in pieces], axis=0)
+    curves = reward.under_heads(features, heads[:: -(-len(heads) // _BAND_HEADS)])
+    spread = (curves - curves.mean(axis=0)).std(axis=1)
+    return EpisodeScore(rewards=rewards, feature_sums=sums, sampled_returns=returns, spread=spread)
+
+
+def score_set(reward: Reward, episodes: EpisodeSet) -> ScoredSet:
+    reward.check_fits(episodes)
+    scores = tuple(score_episode(reward, episode, episodes.env) for episode in episodes.episodes)
+    return ScoredSet(episodes=episodes, scores=scores)
+
+
+FORMAT_VERSION = 1
+_FIELDS = ("rewards", "feature_sums", "sampled_returns", "spread")
+
+
+def read_scores(root: Path, reward: Reward, episodes: EpisodeSet) -> ScoredSet | None:
+    """None if they are not there, or are damaged: they can always be computed again."""
+    try:
+        with np.load(_path(root, reward, episodes), allow_pickle=False) as archive:
+            scores = tuple(
+                EpisodeScore(
+                    **{name: archive[key] for name in _FIELDS if (key := f"{index}.{name}") in archive}
+                )
+                for index in range(len(episodes.episodes))
+            )
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
+        return None
+    return ScoredSet(episodes=episodes, scores=scores)
+
+
+def store_scores(root: Path, spec: RewardSpec, sets: Sequence[EpisodeSet], progress: Progress) -> None:
+    """Runs in a worker. Each set is stored as it is finished, so a cancelled job loses at most one."""
+    reward, done, total = open_reward(spec), 0, sum(len(one.episodes) for one in sets)
+    for one in sets:
+        arrays: dict[str, Any] = {}
+        for index, episode in enumerate(one.episodes):
+            progress(done + index, total)
+            score = score_episode(reward, episode, one.env)
+            arrays |= {
+                f"{index}.{name}": value for name in _FIELDS if (value := getattr(score, name)) is not None
+            }
+        done += len(one.episodes)
+        try:
+            with atomic_write(_path(root, reward, one)) as temporary:
+                np.savez(temporary, **arrays)
+        except OSError as error:
+            raise WorkspaceError(
+                f"Scores cannot be saved in {root} ({error.strerror}). Free some space."
+            ) from error
+
+
+def content_key(episodes: EpisodeSet) -> str:
+    """A fingerprint only samples an episode's observations, so a file adds its own hash."""
+    origin = file_sha256(Path(episodes.source)) if Path(episodes.source).is_file() else episodes.source
+    return digest([origin, *map(fingerprint, episodes.episodes)])
+
+
+def _path(root: Path, reward: Reward, episodes: EpisodeSet) -> Path:
+    content = content_key(episodes)
+    return root / f"reward-scores-{FORMAT_VERSION}" / reward.key / f"{content}.npz"

@@ -1,0 +1,194 @@
+"""How good each policy is under a reward that is itself uncertain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import MismatchError, UsageError
+from rollscope.formats.reward_files.chains import Chain
+from rollscope.formats.reward_files.counts import FeatureCounts
+from rollscope.formats.reward_files.predictions import Predictions
+from rollscope.rewards.auditing.scores import ScoredSet
+from rollscope.rewards.models.loading import check_mixed
+from rollscope.rewards.models.reward import Reward
+from rollscope.stats.correlation import ranks
+from rollscope.stats.paired import judge_change, paired_difference, unpaired_difference
+from rollscope.stats.risk import Risk, risk, tail_size
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PolicyReturns:
+    name: str
+    expected: Array
+    """[K]: the policy's mean return under each member, mask or posterior sample."""
+    episodes: Array | None = None
+    """[n, K]: the same for each episode, where they are known."""
+    true_returns: Array | None = None
+    seeds: Sequence[int] | None = None
+    """Of each episode, where it was rolled out here."""
+
+    @property
+    def true_mean(self) -> float | None:
+        if self.true_returns is None or not np.isfinite(self.true_returns).all():
+            return None
+        return float(np.mean(self.true_returns))
+
+    @property
+    def reward_spread(self) -> float:
+        """The standard deviation of the expected return between rewards. More episodes do not shrink it."""
+        return float(self.expected.std())
+
+    @property
+    def episode_spread(self) -> float | None:
+        """The standard deviation between episodes, under the mean reward."""
+        if self.episodes is None or len(self.episodes) < 2:
+            return None
+        return float(self.episodes.mean(axis=1).std(ddof=1))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ReturnDistributions:
+    name: str
+    policies: Sequence[PolicyReturns]
+    pooled: bool = False
+    """Pool every episode's return under every reward, as the published ensemble and dropout scripts
+    do. That mixes episode noise into the tail. Otherwise the tail is that of the expected return."""
+    reference: str | None = None
+    """The policy that returns are measured from, under each reward separately."""
+    notes: tuple[str, ...] = ()
+
+    def samples(self, policy: PolicyReturns) -> Array:
+        return policy.episodes.ravel() if self.pooled and policy.episodes is not None else policy.expected
+
+    def risks(self, alpha: float) -> list[Risk]:
+        return [risk(self.samples(policy), alpha) for policy in self.policies]
+
+    def rows(self, alpha: float) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": policy.name,
+                "mean": found.mean,
+                "var": found.var,
+                "cvar": found.cvar,
+                "samples": found.n,
+                "reward_sd": policy.reward_spread,
+                "episode_sd": policy.episode_spread,
+                "true_mean": policy.true_mean,
+            }
+            for policy, found in zip(self.policies, self.risks(alpha), strict=True)
+        ]
+
+    def ranks_by_alpha(self, alphas: Sequence[float]) -> Array:
+        """[alphas, policies]: 1 for the policy with the highest value at risk."""
+        return np.array([ranks(-np.array([found.var for found in self.risks(alpha)])) for alpha in alphas])
+
+    def close_to_best(self) -> str | None:
+        """A policy that the luck of the episodes alone may have put behind the one with the best mean."""
+        best = max(self.policies, key=lambda policy: policy.expected.mean())
+        others = [policy for policy in self.policies if policy is not best]
+        for other in sorted(others, key=lambda policy: -policy.expected.mean()):
+            if best.episodes is None or other.episodes is None:
+                continue
+            paired = best.seeds is not None and best.seeds == other.seeds
+            compare = paired_difference if paired else unpaired_difference
+            gap = compare(best.episodes.mean(axis=1), other.episodes.mean(axis=1), comparisons=len(others))
+            if judge_change(gap) != "better":
+                return other.name
+        return None
+
+    def notes_at(self, alpha: float) -> list[str]:
+        fewest = min(len(self.samples(policy)) for policy in self.policies)
+        thin = (
+            f"{self.name} has {fewest} samples, too few for α = {alpha:g}, "
+            "so VaR and CVaR are both the worst one."
+        )
+        return [*self.notes, *([thin] if tail_size(fewest, alpha) == 0 else [])]
+
+    def from_weakest(self) -> "ReturnDistributions":
+        """Rankings fix a reward only up to an offset, which differs from member to member."""
+        by_truth = all(policy.true_mean is not None for policy in self.policies)
+        weakest = min(
+            self.policies,
+            key=lambda policy: (policy.true_mean or 0.0) if by_truth else policy.expected.mean(),
+        )
+        policies = [
+            replace(
+                policy,
+                expected=policy.expected - weakest.expected,
+                episodes=None if policy.episodes is None else policy.episodes - weakest.expected,
+            )
+            for policy in self.policies
+        ]
+        return replace(self, policies=policies, reference=weakest.name)
+
+
+def under_reward(reward: Reward, sets: Sequence[ScoredSet]) -> ReturnDistributions:
+    if reward.uncertainty is None:
+        raise UsageError(
+            f"{reward.name} is a single reward, with no uncertainty. Fit an ensemble, "
+            "a dropout net or a posterior."
+        )
+    if not (reward.spec and reward.spec.chain):
+        check_mixed(reward.name, reward.record)
+    policies = []
+    for one in sets:
+        returns = np.array([score.sampled_returns for score in one.scores])
+        policies.append(
+            PolicyReturns(
+                name=one.episodes.name,
+                expected=returns.mean(axis=0),
+                episodes=returns,
+                true_returns=one.episodes.true_returns,
+                seeds=[episode.seed or 0 for episode in one.episodes.episodes] if one.episodes.spec else None,
+            )
+        )
+    found = ReturnDistributions(name=reward.label, policies=policies, notes=reward.notes)
+    return found.from_weakest() if reward.uncertainty == "ensemble" and len(policies) > 1 else found
+
+
+def under_chain(name: str, chain: Chain, counts: Sequence[FeatureCounts]) -> ReturnDistributions:
+    for one in counts:
+        check_counts_fit(name, chain, one)
+    policies = [
+        PolicyReturns(
+            name=one.name,
+            expected=chain.samples @ one.mean,
+            episodes=None if one.episodes is None else one.episodes @ chain.samples.T,
+            true_returns=one.true_returns,
+        )
+        for one in counts
+    ]
+    return ReturnDistributions(name=name, policies=policies, notes=chain.notes)
+
+
+def check_counts_fit(name: str, chain: Chain, counts: FeatureCounts) -> None:
+    weights, features = len(chain.best), len(counts.mean)
+    if weights != features:
+        hint = {
+            1: "The chain seems to have a bias: count the features with the episode length as the last.",
+            -1: "The last count seems to be a bias, the episode length: count the features without it.",
+        }.get(weights - features, "Count the features of the network that the chain was sampled on.")
+        raise MismatchError(
+            f"{name} has {weights} weights, but {counts.name} has {features} feature counts. {hint}"
+        )
+
+
+def from_predictions(name: str, files: Sequence[Predictions]) -> ReturnDistributions:
+    if len(widths := {one.predicted.shape[1] for one in files}) > 1:
+        raise MismatchError(
+            f"These files hold {' and '.join(map(str, sorted(widths)))} predictions per episode, "
+            "so they come from different rewards. Choose those of one ensemble or one dropout net."
+        )
+    policies = [
+        PolicyReturns(
+            name=one.name,
+            expected=one.predicted.mean(axis=0),
+            episodes=one.predicted,
+            true_returns=one.true_returns,
+        )
+        for one in files
+    ]
+    return ReturnDistributions(name=name, policies=policies)

@@ -1,0 +1,245 @@
+"""Charts of an audit, and of rewards against each other. A dot's customdata is [its place in the audit]."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from rollscope.episode import Array
+from rollscope.rewards.auditing.attribution import Attribution, Occlusion
+from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, UNSEEN, WITHIN, Audit
+from rollscope.rewards.auditing.epic import Distances
+from rollscope.rewards.options import Colouring
+from rollscope.stats.correlation import is_constant
+from rollscope.views.theme import (
+    HIGHLIGHT,
+    NEUTRAL,
+    PALETTE,
+    PREDICTED_COLOUR,
+    TRUE_COLOUR,
+    chart_text,
+    colours_for,
+    jitter,
+    style,
+    translucent,
+)
+from rollscope.wording import number_text
+
+_GROUP_MARKS = {
+    DEMONSTRATION: (PALETTE[3], "diamond"),
+    WITHIN: (PALETTE[5], "circle"),
+    BEYOND: (PALETTE[2], "triangle-up"),
+    UNSEEN: (PALETTE[0], "circle"),
+}
+# Viridis without its ends, which vanish on a dark or a light page.
+_SCALE = ["#5B54B0", "#2C7FB8", "#21A585", "#7AD151", "#E3C417"]
+
+
+def predicted_against_true(
+    audit: Audit, colour_by: Colouring = "group", marked: Collection[int] = ()
+) -> go.Figure:
+    figure, predicted = go.Figure(), _predicted_title(audit)
+    if np.isnan(audit.true).all():
+        rows = np.array([audit.sets.index(one.of) + 0.5 * jitter(one.index) for one in audit.episodes])
+        _add_episodes(figure, audit, audit.predicted, rows, colour_by, marked)
+        names = [chart_text(one.episodes.name) for one in audit.sets]
+        figure.update_yaxes(
+            tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.5], showgrid=False
+        )
+        return style(figure, x=predicted, height=380)
+    _add_demonstrated_range(figure, audit)
+    _add_episodes(figure, audit, audit.true, audit.predicted, colour_by, marked)
+    return style(figure, x=_true_title(audit), y=predicted, height=380)
+
+
+def length_as_rival(audit: Audit, marked: Collection[int] = ()) -> go.Figure:
+    if np.isnan(audit.true).all():
+        figure = go.Figure()
+        _add_episodes(figure, audit, audit.lengths, audit.predicted, "group", marked)
+        return style(figure, x="Episode length", y=_predicted_title(audit), height=320)
+    figure = make_subplots(cols=2, shared_yaxes=True, horizontal_spacing=0.05)
+    for column, (values, title) in enumerate(
+        ((audit.predicted, _predicted_title(audit)), (audit.lengths, "Episode length")), start=1
+    ):
+        _add_episodes(figure, audit, values, audit.true, "group", marked, column=column)
+        figure.update_xaxes(title_text=title, col=column)
+    figure.update_yaxes(title_text=_true_title(audit), col=1)
+    return style(figure, height=320)
+
+
+def _predicted_title(audit: Audit) -> str:
+    return f"Predicted return ({audit.reward.transform})"
+
+
+def _add_episodes(
+    figure: go.Figure,
+    audit: Audit,
+    x: Array,
+    y: Array,
+    colour_by: Colouring,
+    marked: Collection[int],
+    column: int | None = None,
+) -> None:
+    """A dot for each episode. Its shape always tells its group, whatever the colour shows."""
+    place = {} if column is None else {"row": 1, "col": column}
+    groups = np.array([one.group for one in audit.episodes])
+    if colour_by == "policy":
+        series = np.array([one.of.episodes.name for one in audit.episodes])
+        order, colours = list(dict.fromkeys(series)), colours_for(series)
+    else:
+        series, order = groups, [group for group in _GROUP_MARKS if group in groups]
+        colours = {name: colour for name, (colour, _) in _GROUP_MARKS.items()}
+    levels = np.array([getattr(one.of.episodes, colour_by, None) for one in audit.episodes], dtype=float)
+    for name in order:
+        rows = np.flatnonzero(series == name)
+        marker: dict[str, Any] = {
+            "color": colours[name],
+            "symbol": [_GROUP_MARKS[group][1] for group in groups[rows]],
+        }
+        if colour_by in ("step", "noise"):
+            marker |= {"color": levels[rows], "coloraxis": "coloraxis"}
+        figure.add_scatter(
+            x=x[rows].tolist(),
+            y=y[rows].tolist(),
+            customdata=rows[:, None].tolist(),
+            text=[_hover(audit, row) for row in rows.tolist()],
+            hoverinfo="text",
+            mode="markers",
+            marker={"size": 9, "opacity": 0.75, **marker},
+            name=chart_text(name),
+            legendgroup=name,
+            showlegend=column != 2,
+            **place,
+        )
+    figure.add_scatter(
+        x=x[list(marked)].tolist(),
+        y=y[list(marked)].tolist(),
+        mode="markers",
+        marker={"symbol": "circle-open", "size": 19, "color": HIGHLIGHT, "line": {"width": 3}},
+        showlegend=False,
+        hoverinfo="skip",
+        **place,
+    )
+    figure.update_layout(
+        coloraxis={
+            "colorscale": _SCALE,
+            "colorbar": {"title": "ε" if colour_by == "noise" else "Step", "thickness": 12},
+        }
+    )
+
+
+def _hover(audit: Audit, row: int) -> str:
+    one = audit.episodes[row]
+    return (
+        f"<b>{chart_text(one.name)}</b><br>true {number_text(one.true)}, "
+        f"predicted {number_text(one.predicted)}, {one.length:,} steps"
+    )
+
+
+def _true_title(audit: Audit) -> str:
+    return "True return, sign-clipped" if audit.truth == "clipped" else "True return"
+
+
+def _add_demonstrated_range(figure: go.Figure, audit: Audit) -> None:
+    """The line through the demonstrations, carried on: where a reward that extrapolates would lie."""
+    if audit.best_demonstration is not None and audit.truth == "score":
+        figure.add_vline(x=audit.best_demonstration, line={"color": NEUTRAL, "width": 1.5, "dash": "dot"})
+    shown = np.array([one.group == DEMONSTRATION for one in audit.episodes]) & np.isfinite(audit.true)
+    if shown.sum() > 2 and not is_constant(audit.true[shown]):
+        ends = np.array([np.nanmin(audit.true), np.nanmax(audit.true)])
+        trend = np.polyval(np.polyfit(audit.true[shown], audit.predicted[shown], 1), ends)
+        line = {"color": NEUTRAL, "width": 1.5, "dash": "dash"}
+        figure.add_scatter(
+            x=ends.tolist(), y=trend.tolist(), mode="lines", line=line, showlegend=False, hoverinfo="skip"
+        )
+
+
+# Light enough throughout for dark text. 0.71 is the distance between unrelated rewards.
+_DISTANCE_SCALE = [[0, "#4AA3E8"], [0.5, "#CFE4F5"], [0.7071, "#F1EDE6"], [1, "#F0A04B"]]
+
+
+def distance_matrix(found: Distances) -> go.Figure:
+    names, places = [chart_text(name) for name in found.names], list(range(len(found.names)))
+    texts = [["–" if np.isnan(value) else f"{value:.2f}" for value in row] for row in found.values]
+
+    def hover(a: int, b: int) -> str:
+        low, high = found.low[a, b], found.high[a, b]
+        interval = "" if np.isnan(low) else f" (95% interval {low:.2f} to {high:.2f})"
+        return f"{names[a]} and {names[b]}<br>{texts[a][b]}{interval}"
+
+    heat = go.Heatmap(
+        z=found.values.tolist(),
+        zmin=0,
+        zmax=1,
+        colorscale=_DISTANCE_SCALE,
+        showscale=False,
+        text=texts,
+        texttemplate="%{text}",
+        textfont={"size": 15, "color": "#16202C"},
+        hovertext=[[hover(a, b) for b in places] for a in places],
+        hoverinfo="text",
+        xgap=3,
+        ygap=3,
+    )
+    figure = go.Figure(heat)
+    figure.update_xaxes(tickvals=places, ticktext=names, showgrid=False, tickangle=-35)
+    figure.update_yaxes(tickvals=places, ticktext=names, showgrid=False, autorange="reversed")
+    return style(figure, height=460).update_layout(margin={"t": 8})
+
+
+def reward_against_reward(first: Audit, second: Audit, marked: Collection[int] = ()) -> go.Figure:
+    """Two audits of the same episodes."""
+    figure = go.Figure()
+    _add_episodes(figure, first, first.predicted, second.predicted, "group", marked)
+    x, y = (f"Return under {chart_text(audit.reward.label)}" for audit in (first, second))
+    return style(figure, x=x, y=y, height=400)
+
+
+_MOST_BARS = 8
+
+
+def attention_figure(found: Occlusion | Attribution) -> go.Figure:
+    """Orange raises the reward and blue lowers it."""
+    return _heat_map(found) if isinstance(found, Occlusion) else _bars(found)
+
+
+def _heat_map(found: Occlusion) -> go.Figure:
+    reach = float(np.abs(found.effects).max()) or 1.0
+    scale = [
+        [0, translucent(TRUE_COLOUR, 0.95)],
+        [0.5, translucent(TRUE_COLOUR, 0)],
+        [0.5, translucent(PREDICTED_COLOUR, 0)],
+        [1, translucent(PREDICTED_COLOUR, 0.95)],
+    ]
+    figure = go.Figure()
+    figure.add_heatmap(
+        z=found.frame.tolist(), zmin=0, zmax=255, colorscale="gray", showscale=False, hoverinfo="skip"
+    )
+    figure.add_heatmap(
+        z=found.effects.round(6).tolist(),
+        zmin=-reach,
+        zmax=reach,
+        colorscale=scale,
+        colorbar={"title": "Adds to<br>the reward", "thickness": 12},
+        hoverinfo="z",
+    )
+    figure.update_xaxes(visible=False, constrain="domain")
+    figure.update_yaxes(visible=False, autorange="reversed", scaleanchor="x")
+    return style(figure, height=280).update_layout(margin={"t": 4})
+
+
+def _bars(found: Attribution) -> go.Figure:
+    shown = np.argsort(-np.abs(found.effects), kind="stable")[:_MOST_BARS][::-1]
+    bars = go.Bar(
+        x=found.effects[shown].tolist(),
+        y=[f"{found.names[place]} = {number_text(float(found.values[place]))}" for place in shown],
+        orientation="h",
+        marker={
+            "color": [PREDICTED_COLOUR if effect > 0 else TRUE_COLOUR for effect in found.effects[shown]]
+        },
+        hoverinfo="x",
+    )
+    figure = style(go.Figure(bars), x="What it adds to the reward", height=80 + 30 * len(shown))
+    return figure.update_layout(margin={"t": 4}).update_xaxes(zeroline=True)

@@ -1,0 +1,1 @@
+"""Learning a reward from episodes. This runs in a worker."""

@@ -1,1 +1,0 @@
-"""What audits, bounds and fits give back."""
