@@ -9,8 +9,7 @@ import rollscope
 from rollscope.errors import UsageError
 from rollscope.imitation.results import TrialOptions
 from rollscope.options import checked_arguments
-from rollscope.rewards.options import FitOptions
-from rollscope.rewards.options import RewardSpec
+from rollscope.rewards.options import FitOptions, RewardSpec
 from rollscope.training.options import TrainingRequest
 
 WRONG = {

@@ -309,7 +309,7 @@ class RewardAudit(Displayed):
 
         reward = {"reward": self.details.reward.name, "transform": self.details.reward.transform}
         views: dict[str, Callable[[Audit], list[summaries.Row]]] = {
-            "episodes": lambda audit: [row | reward for row in audit.rows()],
+            "episodes": lambda audit: [{**row, **reward} for row in audit.rows()],
             "correlations": summaries.correlation_rows,
             "length": summaries.length_rows,
             "gaming": summaries.gaming_rows,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rollscope.episode import FRAME_SHAPE
 from rollscope.files import short_path
-from rollscope.formats._reward_files.params import ensemble_members
+from rollscope.formats.reward_files.params import ensemble_members
 from rollscope.rewards.auditing.audit import Audit
 from rollscope.rewards.models.reward import Reward
 from rollscope.rewards.options import BoundOptions, Colouring, RewardOptions, RewardSpec
@@ -375,7 +375,7 @@ def _reward_argument(reward: Reward, audit: RewardAudit | None = None) -> ViewSo
     return ViewSource(result=audit or reward, name=name, setup=setup, provenance=Provenance())
 
 
-def _opening_options(reward: Reward) -> Json:
+def _opening_options(reward: Reward) -> dict[str, Any]:
     """The arguments of `load_reward` that are not the default."""
     options = (reward.spec or RewardOptions(transform=reward.transform)).changed()
     options.pop("source", None)

@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 from rollscope.errors import UsageError
 from rollscope.learning.options import ModelConfig
 from rollscope.options import REQUIRED, option
-from rollscope.rewards.options import Normalisation, Shaping
-from rollscope.rewards.options import Estimator, RewardSpec, Transform
+from rollscope.rewards.options import Estimator, Normalisation, RewardSpec, Shaping, Transform
 
 Actions = Literal["any", "continuous", "discrete"]
 

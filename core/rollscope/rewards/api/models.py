@@ -143,7 +143,7 @@ def live_curves(job: JobRecord) -> "Figure | None":
     """A running fit's learning curves. None before its first check, and for any other job."""
     metrics = open_workspace().jobs.metrics(job.id) if job.kind == FIT_JOB.name else {}
     checks = list(zip(metrics.get("loss", ()), metrics.get("held_out_accuracy", ()), strict=False))
-    history = {
+    history: dict[str, list[float]] = {
         "update": [update for (update, _), _ in checks],
         "loss": [loss for (_, loss), _ in checks],
         "held_out_accuracy": [accuracy for _, (_, accuracy) in checks],

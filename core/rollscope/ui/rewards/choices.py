@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 import streamlit as st
 
@@ -19,7 +20,7 @@ from rollscope.rewards.api.offers import (
     reward_functions,
     suggested_groups,
 )
-from rollscope.rewards.options import RewardOptions, Truth
+from rollscope.rewards.options import RewardOptions, Transform, Truth
 from rollscope.rewards.results import OpenedReward
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
@@ -86,7 +87,7 @@ def choose(demo_example: str) -> Choices | None:
     source = item.path if item else name
     transform = st.segmented_control(
         "Transform",
-        ["raw", "sigmoid"],
+        get_args(Transform),
         format_func=str.capitalize,
         default="raw",
         required=True,
