@@ -1,12 +1,12 @@
 """Learn a reward, see whether it deserves trust, and watch where it goes wrong."""
 
-from rollscope.ui.access import advice
 from collections.abc import Callable
 from contextlib import suppress
 
 import streamlit as st
 
 from rollscope.rewards.api.models import REWARD_JOBS
+from rollscope.ui.access import advice
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.rewards import agreement_views, training_views
 from rollscope.ui.rewards.auditing import NotScoredError

@@ -18,8 +18,7 @@ from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.rewards.auditing.scores import read_scores, score_set
 from rollscope.rewards.models.loading import open_reward
 from rollscope.rewards.options import RewardSpec
-from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
-from rollscope.rollouts.api import WATCH_JOB
+from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
 from rollscope.rollouts.notes import OUTDATED
 from rollscope.seeds.run_sets import _CORRECTIONS
 from rollscope.teams.api.crossplay import CROSSPLAY_JOB

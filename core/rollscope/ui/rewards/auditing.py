@@ -9,8 +9,7 @@ from rollscope.rewards.api.episodes import Gathered, gather_episodes
 from rollscope.rewards.api.offers import EpisodeGroup
 from rollscope.rewards.options import Truth
 from rollscope.rewards.results import OpenedReward, RewardAudit
-from rollscope.ui.access import can_launch
-from rollscope.ui.access import advice
+from rollscope.ui.access import advice, can_launch
 from rollscope.ui.rewards.choices import Choices, modified_times
 from rollscope.ui.rewards.layout import lead
 from rollscope.ui.text import plain, show_error, show_notes

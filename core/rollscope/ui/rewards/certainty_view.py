@@ -15,10 +15,10 @@ from rollscope.rewards.api.offers import EpisodeGroup, by_name
 from rollscope.rewards.options import BoundOptions, CountKind
 from rollscope.rewards.results import Bounds, OpenedReward, RewardAudit
 from rollscope.rewards.views import BoundsView, audited_bounds, stored_bounds
+from rollscope.ui.access import advice
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
-from rollscope.ui.access import advice
 from rollscope.ui.rewards.auditing import audit_of, show_left_out
 from rollscope.ui.rewards.choices import Choices, burn_in_input, modified_times, show_next
 from rollscope.ui.rewards.layout import lead, play
