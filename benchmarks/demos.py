@@ -41,8 +41,8 @@ from rollscope.demos.drawing import draw_demonstration
 from rollscope.rewards.experience import stream_transitions
 from rollscope.workspace.home import close_workspaces
 demos = open_demos(sys.argv[1])
-demos.duplicates, demos.to_frame(), demos._action_shares
-draw_demonstration(demos._contents, Path(sys.argv[1]).with_suffix(".mp4"))
+demos.duplicates, demos.to_frame(), demos.action_shares
+draw_demonstration(demos.contents, Path(sys.argv[1]).with_suffix(".mp4"))
 sum(len(steps) for episode in demos.episodes for steps in stream_transitions(episode, None))
 close_workspaces()
 print(peak / 1e6)

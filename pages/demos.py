@@ -5,7 +5,6 @@ from functools import partial
 import streamlit as st
 
 from rollscope.demos.api import DEMOS_JOB
-from rollscope.demos.summaries import facts
 from rollscope.demos.views import Selection, verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.demos import choices, views
@@ -38,7 +37,7 @@ with errors_shown():
         st.stop()
     demos = shown.demos
     with lead:
-        show_verdict(demos.headline(), " · ".join(facts(demos)), partial(verdict, shown))
+        show_verdict(demos.headline(), " · ".join(demos.facts()), partial(verdict, shown))
     playing = views.watched([shown, Selection(demos=other)] if other else [shown])
     charts, player = st.columns([11, 9], gap="medium")
     with charts:

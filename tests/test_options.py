@@ -7,7 +7,7 @@ import pytest
 
 import rollscope
 from rollscope.errors import UsageError
-from rollscope.imitation.results import TrialOptions
+from rollscope.imitation.options import TrialOptions
 from rollscope.options import checked_arguments
 from rollscope.rewards.options import FitOptions, RewardSpec
 from rollscope.training.options import TrainingRequest

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
-    from rollscope.demos.api import generate_demos
-    from rollscope.demos.results import open_demos
+    from rollscope.demos.api import generate_demos, open_demos
     from rollscope.envs.hierarchy.body import Body
     from rollscope.envs.hierarchy.task import Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task

@@ -9,9 +9,9 @@ from rollscope.demos.api import generate_demos
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import write_demonstrations
-from rollscope.imitation.api import Imitator, load_imitator, start_trial
-from rollscope.imitation.options import AirlOptions
-from rollscope.imitation.results import PAGE_EPISODES, TrialOptions
+from rollscope.imitation.api import load_imitator
+from rollscope.imitation.options import PAGE_EPISODES, AirlOptions, TrialOptions
+from rollscope.imitation.results import Imitator
 from rollscope.outputs import Output
 from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.training.api import train
@@ -33,7 +33,7 @@ def pendulum_airl(out: Path, seed: int = 0) -> Imitator:
     return _imitate("airl", demos=EXPERT, out=out, seeds=[seed], check_episodes=16)
 
 
-def write_lessons(path: Path) -> None:
+def write_expert_episodes(path: Path) -> None:
     """The very episodes that AIRL learns from, so that the Demos page shows its policy beside them."""
     (played,) = gather_episodes([EXPERT], rollout={"episodes": AirlOptions.demo_episodes}).sets
     episodes = tuple(Demonstration(**vars(episode)) for episode in played.episodes)
@@ -51,21 +51,21 @@ def _imitate(method: str, **options: Any) -> Imitator:
 
 
 def main() -> None:
-    sample, lessons = FOLDER / f"{LEVEL}_agent.pkl", FOLDER / "Pendulum-v1_ppo.pkl"
+    sample, played = FOLDER / f"{LEVEL}_agent.pkl", FOLDER / "Pendulum-v1_ppo.pkl"
     bundle = DEMO_FOLDER / "results" / "imitation"
     clone, airl = FOLDER / "bc" / f"{LEVEL}_0", FOLDER / "airl" / "Pendulum-v1_0"
-    if all(path.exists() for path in (bundle, clone, airl, sample, lessons)):
+    if all(path.exists() for path in (bundle, clone, airl, sample, played)):
         return
     with scratch_workspace() as workspace:
         if not sample.exists():
             generate_demos(env=LEVEL, path=sample, episodes=200, valid_episodes=0)
-        if not (lessons.exists() and airl.exists()):
-            write_lessons(lessons)
+        if not (played.exists() and airl.exists()):
+            write_expert_episodes(played)
         runs = [
             load_imitator(clone) if clone.exists() else clone_bot(LEVEL, FOLDER),
             load_imitator(airl) if airl.exists() else pendulum_airl(FOLDER),
         ]
-        jobs = [start_trial(run, TrialOptions(episodes=PAGE_EPISODES)) for run in runs]
+        jobs = [run.start_trial(TrialOptions(episodes=PAGE_EPISODES)) for run in runs]
         for job in jobs:
             job.wait()
         export_bundle(workspace, bundle, [job.id for job in jobs])

@@ -10,8 +10,9 @@ from minigrid.utils.baby_ai_bot import BabyAIBot
 
 from rollscope import audit_reward, open_demos
 from rollscope.demos.api import plan_generation
-from rollscope.demos.job import make_piece
-from rollscope.rewards.api.episodes import gather_episodes
+from rollscope.demos.options import GenerationOptions
+from rollscope.demos.workers import make_piece
+from rollscope.rewards.episode_sources import gather_episodes
 
 LEVEL = "BabyAI-GoToObjS4-v0"
 SMALL = ("--env", LEVEL, "--valid-episodes", 0)
@@ -63,7 +64,9 @@ def test_the_bytes_do_not_depend_on_jobs_a_launcher_or_an_interruption(generate,
         "--job-script",
         shlex.join([sys.executable, "-m", "rollscope", "demos"]),
     )
-    plan = plan_generation(env=LEVEL, path=tmp_path / "resumed.pkl", episodes=203, valid_episodes=0)
+    plan = plan_generation(
+        ["BOT"], tmp_path / "resumed.pkl", GenerationOptions(env=LEVEL, episodes=203, valid_episodes=0)
+    )
     make_piece(plan, list(plan.pieces())[-1])
     assert generate("resumed.pkl", *flags)["resumed"] == 3
     assert len({path.read_bytes() for path in tmp_path.glob("*.pkl")}) == 1
@@ -111,7 +114,7 @@ def test_a_range_of_checkpoints_above_a_return(generate):
     )
     result = generate("dataset.pkl", *flags, "--above", 20, "--sample")
     demos = open_demos(result["path"])
-    assert (result["format"], demos._contents.env, len(demos)) == ("drex", "CartPole-v1", 4)
+    assert (result["format"], demos.contents.env, len(demos)) == ("drex", "CartPole-v1", 4)
     assert len({episode.name for episode in demos.episodes}) == 2
     assert demos.returns.min() > 20
 
@@ -121,7 +124,7 @@ def test_atari_frames_go_to_a_store_masked(generate):
     demos = open_demos(generate("breakout.lmdb", *flags)["path"])
     frames = np.asarray(demos.episodes[0].observations)
     assert (frames.shape, frames[:, :10].any(), frames[:, 10:].any()) == ((13, 84, 84, 4), False, True)
-    assert list(demos._action_shares) == ["0 NOOP", "1 FIRE", "2 RIGHT", "3 LEFT"]
+    assert list(demos.action_shares) == ["0 NOOP", "1 FIRE", "2 RIGHT", "3 LEFT"]
     (source,) = gather_episodes([demos.path]).sets
     assert (source.env.id, source.observation_shape) == ("BreakoutNoFrameskip-v4", (84, 84, 4))
 
@@ -137,7 +140,7 @@ def test_atari_frames_go_to_a_store_masked(generate):
         (("--env", LEVEL, "--job-script", "false"), "launcher exited with code 1"),
         (("--env", LEVEL, "--job-script", "true", "--shard-timeout", 0.2), "no sign of life"),
         (("--env", LEVEL, "--job-script", "no-such-launcher; true"), "cannot be launched"),
-        (("--env", LEVEL, "--episodes", 0), "number of episodes"),
+        (("--env", LEVEL, "--episodes", 0), "episodes is 0"),
     ],
 )
 def test_a_run_that_cannot_finish_says_why_and_spares_the_file(command, tmp_path, flags, reason):

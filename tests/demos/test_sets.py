@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from rollscope import open_demos
+from rollscope.demos.api import new_set_path, partner_of
 from rollscope.demos.charts import distribution_figure
-from rollscope.demos.library import new_set_path
-from rollscope.demos.results import DemoSet, partner_of
-from rollscope.demos.summaries import overlap_sentence
+from rollscope.demos.results import DemoSet
 from rollscope.errors import UsageError
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
 from rollscope.media.video import read_frames
@@ -34,7 +33,7 @@ DEMOS = grid_set(("red ball", [2, 2]), ("red box", [2, 2]), ("red ball", [2, 2])
 def test_counts_shares_and_duplicates():
     assert DEMOS.headline() == "4 demonstrations average 2.5 steps."
     assert DEMOS.duplicates == [2]
-    assert list(DEMOS._action_shares.values()) == pytest.approx([0.1, 0.2, 0.7, 0, 0, 0, 0])
+    assert list(DEMOS.action_shares.values()) == pytest.approx([0.1, 0.2, 0.7, 0, 0, 0, 0])
     (bars,) = distribution_figure({"a": DEMOS.lengths}, "Length").data
     assert (list(bars.x), list(bars.y), [data[1] for data in bars.customdata]) == (
         [2, 4],
@@ -44,8 +43,8 @@ def test_counts_shares_and_duplicates():
 
 
 def test_filters_combine_and_keep_each_number():
-    assert DEMOS.select(mission="BALL red", unique=True)._numbers.tolist() == [0, 3]
-    assert DEMOS.select(lengths=(2, 3), without=[0])._numbers.tolist() == [1, 2]
+    assert DEMOS.select(mission="BALL red", unique=True).numbers.tolist() == [0, 3]
+    assert DEMOS.select(lengths=(2, 3), without=[0]).numbers.tolist() == [1, 2]
     with pytest.raises(UsageError, match="Loosen"):
         DEMOS.select(mission="key")
 
@@ -64,12 +63,12 @@ def test_overlap_tells_a_copy_from_a_shared_start():
 @pytest.mark.parametrize("name", ["babyai/BabyAI-GoToLocal-v0_agent.pkl", "drex/hopper/dataset.pkl"])
 def test_published_sets_play(corpus, name):
     demos = open_demos(corpus / name)
-    if demos._contents.kind == "vectors":
+    if demos.contents.kind == "vectors":
         whole = demos.episodes[0]
         short = Demonstration(
             observations=whole.observations[::60], actions=whole.actions[::60], rewards=None
         )
-        demos = DemoSet(demos.path, Demonstrations(episodes=(short,), env=demos._contents.env), np.arange(1))
+        demos = DemoSet(demos.path, Demonstrations(episodes=(short,), env=demos.contents.env), np.arange(1))
     track = demos.watch(0).tracks[0]
     frames = list(read_frames(track.film.future.result().path))
     assert len(frames) == track.steps + 1
@@ -86,6 +85,6 @@ def test_the_bundled_set_keeps_its_returns_and_shares_nothing_with_its_validatio
     demos = open_demos("demo/demos/BabyAI-PutNextLocal-v0_agent.pkl")
     assert (demos.notes, demos.returns.min() > 0) == ([], True)
     other = open_demos(partner_of(demos.path))
-    assert overlap_sentence(demos, other, demos.overlap(other)).endswith(
+    assert demos.overlap_sentence(other, demos.overlap(other)).endswith(
         "no demonstration, no start, no seed."
     )

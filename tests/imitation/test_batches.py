@@ -14,11 +14,11 @@ from scipy.stats import norm
 from rollscope.imitation.actor_critic import ActorCritic
 from rollscope.imitation.batches import (
     RolloutBatch,
+    Sampler,
     from_training_order,
     generalised_advantages,
     to_training_order,
 )
-from rollscope.imitation.sampler import Sampler
 from rollscope.policies.layered import LayeredPolicy
 from rollscope.policies.protocol import PolicyInput
 from rollscope.specs import EnvSpec

@@ -23,11 +23,11 @@ from rollscope.formats.checkpoints.policy_files import FILE_NAMES
 from rollscope.formats.reward_files.fitted import read_fitted
 from rollscope.imitation import airl as airl_training
 from rollscope.imitation import options as configs
-from rollscope.imitation.dataset import Lessons
-from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward
-from rollscope.imitation.gathering import gather_lessons
+from rollscope.imitation.dataset import Dataset
+from rollscope.imitation.discriminator import Discriminator, Transitions, VectorReward
+from rollscope.imitation.gathering import gather_dataset
 from rollscope.imitation.results import Trial
-from rollscope.imitation.runs import check_lessons, learn_from
+from rollscope.imitation.runs import check_dataset, learn_from
 from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.learning.protocol import DivergedError, Run
 from rollscope.learning.saved_state import load_state
@@ -39,7 +39,7 @@ from rollscope.specs import EnvSpec, RolloutSpec
 from rollscope.stats.intervals import mean_interval
 
 AirlOptions, CloneOptions = (
-    partial(one, demos="lessons") for one in (configs.AirlOptions, configs.CloneOptions)
+    partial(one, demos="dataset") for one in (configs.AirlOptions, configs.CloneOptions)
 )
 STEPS = 10
 SMALL = {
@@ -83,7 +83,7 @@ def signs():
         Episode(observations=o, actions=(o[:-1, 0] > 0).astype(int), rewards=np.ones(STEPS)) for o in seen
     ]
     env = EnvSpec(id="FollowTheSign-v0")
-    yield Lessons(sets=[EpisodeSet(name="signs", source="signs", episodes=episodes, env=env)], env=env)
+    yield Dataset(sets=[EpisodeSet(name="signs", source="signs", episodes=episodes, env=env)], env=env)
     del gym.registry["FollowTheSign-v0"]
 
 
@@ -94,7 +94,7 @@ def frames():
     seen = np.zeros((4, 8, 84, 84, 4), np.uint8)
     seen[actions == 3, 40:60, 10:30], seen[actions == 2, 40:60, 54:74] = 255, 255
     episodes = [Episode(observations=o, actions=a, rewards=None) for o, a in zip(seen, actions, strict=True)]
-    return Lessons(
+    return Dataset(
         sets=[EpisodeSet(name="f", source="f", episodes=episodes)],
         env=resolve_env("BreakoutNoFrameskip-v4")[0],
     )
@@ -110,10 +110,10 @@ def airl(signs, tmp_path_factory):
     )
 
 
-def train(lessons, options, out, progress=no_progress):
+def train(dataset, options, out, progress=no_progress):
     method = "bc" if isinstance(options, configs.CloneOptions) else "airl"
-    check_lessons(lessons, options)
-    learn_from(lessons, options, Run(method=method), out, progress)
+    check_dataset(dataset, options)
+    learn_from(dataset, options, Run(method=method), out, progress)
     return out / FILE_NAMES[method]
 
 
@@ -156,8 +156,8 @@ def test_the_best_weights_are_kept_and_not_the_last(signs, tmp_path):
     (only,) = signs.sets
     rng = np.random.default_rng(1)
     noise = [replace(episode, actions=rng.integers(2, size=STEPS)) for episode in only.episodes[:4]]
-    lessons = replace(signs, sets=[replace(only, episodes=noise)])
-    path = train(lessons, CloneOptions(steps=200, learning_rate=0.01), tmp_path)
+    dataset = replace(signs, sets=[replace(only, episodes=noise)])
+    path = train(dataset, CloneOptions(steps=200, learning_rate=0.01), tmp_path)
     losses = [loss for _, loss in load_imitator(path).record.history["clone_validation_loss"]]
     assert losses[-1] > 2 * min(losses)
     policy, costs = opened(path)[0], []
@@ -168,9 +168,9 @@ def test_the_best_weights_are_kept_and_not_the_last(signs, tmp_path):
 
 
 def test_whole_episodes_are_held_out_and_stand_in_observations_are_skipped(signs):
-    lessons = replace(signs, stand_ins=[0, 3])
-    with lessons.steps(no_progress) as steps:
-        training, validation = lessons.split(steps, 0.25, np.random.default_rng(0))
+    dataset = replace(signs, stand_ins=[0, 3])
+    with dataset.steps(no_progress) as steps:
+        training, validation = dataset.split(steps, 0.25, np.random.default_rng(0))
     assert len(set(validation // STEPS)) == 10 and not set(validation // STEPS) & set(training // STEPS)
     assert set(range(400)) - {*training, *validation} == {0, 30}
 
@@ -188,12 +188,12 @@ def test_a_clone_on_frames_is_blind_to_masked_rows(frames, tmp_path):
 def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tmp_path):
     from rollscope.policies.mission_network import encode_missions
 
-    lessons = gather_lessons([], list((corpus / "babyai").glob("*.pkl")), None)
+    dataset = gather_dataset([], list((corpus / "babyai").glob("*.pkl")), None)
     # Dropout and the schedule carry on too.
-    assert resumes_exactly(lessons, CloneOptions(steps=8, batch_size=8), tmp_path)
+    assert resumes_exactly(dataset, CloneOptions(steps=8, batch_size=8), tmp_path)
     path = tmp_path / "resumed" / "clone.policy"
     policy, record = opened(path)[0], load_imitator(path).record
-    episodes = [episode for episode in lessons.sets[0].episodes if episode.length > 3][:2]
+    episodes = [episode for episode in dataset.sets[0].episodes if episode.length > 3][:2]
     missions = encode_missions([episode.mission for episode in episodes], record.vocabulary)
     images = np.concatenate([episode.observations for episode in episodes])
     whole = policy._net(*map(torch.tensor, (missions, images, [episode.length for episode in episodes])))
@@ -212,7 +212,7 @@ def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tm
     )
     assert not np.allclose(right, wrong)
     with pytest.raises(UsageError, match="has missions"):
-        train(lessons, AirlOptions(), tmp_path)
+        train(dataset, AirlOptions(), tmp_path)
 
 
 def test_airl_learns_the_rule_and_a_reward_that_prefers_it(airl):
@@ -239,12 +239,12 @@ def test_airl_pays_for_ending_an_episode_as_the_demonstrator_does(tmp_path, monk
         Episode(observations=np.zeros((n + 1, 2), np.float32), actions=np.zeros(n, int), rewards=None)
         for n in counts
     ]
-    lessons = Lessons(sets=[EpisodeSet(name="s", source="s", episodes=episodes)], env=EnvSpec(id="Stay-v0"))
+    dataset = Dataset(sets=[EpisodeSet(name="s", source="s", episodes=episodes)], env=EnvSpec(id="Stay-v0"))
     paid = []
     monkeypatch.setattr(
         airl_training, "ppo_update", lambda _, __, batch, pay, *___: paid.append((batch, pay))
     )
-    train(lessons, AirlOptions(**{**SMALL, "n_steps": 32, "steps": 128, "max_steps": STEPS}), tmp_path)
+    train(dataset, AirlOptions(**{**SMALL, "n_steps": 32, "steps": 128, "max_steps": STEPS}), tmp_path)
     ((batch, rewards),) = paid
     # One step is paid 3 at most, either way. An end is paid for all the time after it.
     assert (sign * rewards[batch.terminated] > 3).all() and (abs(rewards[~batch.terminated]) <= 3).all()
@@ -252,19 +252,21 @@ def test_airl_pays_for_ending_an_episode_as_the_demonstrator_does(tmp_path, monk
 
 def test_the_shaped_reward_is_the_discriminators_f(airl):
     states, later = np.random.default_rng(0).uniform(-1, 1, (2, 6, 2)).astype(np.float32)
-    moves = Moves(torch.tensor(states), torch.tensor([0, 1] * 3), torch.tensor(later))
-    g, h = VectorReward(moves, 2, 16), VectorReward(moves, 0, 16)
+    transitions = Transitions(torch.tensor(states), torch.tensor([0, 1] * 3), torch.tensor(later))
+    g, h = VectorReward(transitions, 2, 16), VectorReward(transitions, 0, 16)
     for net, weights in zip(
         (g, h), read_fitted(airl.path.with_name("airl-shaped.reward")).members, strict=True
     ):
         net.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     with torch.no_grad():
-        unshaped = g(moves.states, moves.actions)
-        shaped = unshaped + 0.5 * h(moves.next_states, None) - h(moves.states, None)
+        unshaped = g(transitions.states, transitions.actions)
+        shaped = unshaped + 0.5 * h(transitions.next_states, None) - h(transitions.states, None)
     for is_shaped, expected in ((False, unshaped), (True, shaped)):
-        found = airl.reward(shaped=is_shaped)(states, moves.actions.numpy(), later)
+        found = airl.reward(shaped=is_shaped)(states, transitions.actions.numpy(), later)
         np.testing.assert_allclose(found, expected, atol=1e-5)
-    loss, _ = Discriminator(g, h, gamma=0.5, learning_rate=0.1).learn(moves, torch.full((6,), np.log(0.25)))
+    loss, _ = Discriminator(g, h, gamma=0.5, learning_rate=0.1).learn(
+        transitions, torch.full((6,), np.log(0.25))
+    )
     d = (shaped.exp() / (shaped.exp() + 0.25)).numpy()
     assert loss == pytest.approx(-np.log([*(1 - d[:3]), *d[3:]]).mean(), rel=1e-4)
     with pytest.raises(UsageError, match="no dropout"):
@@ -274,8 +276,8 @@ def test_the_shaped_reward_is_the_discriminators_f(airl):
 def test_airl_never_sees_the_envs_reward(signs, tmp_path):
     runs = []
     for pay in (1, -5):
-        lessons = replace(signs, env=replace(signs.env, kwargs={"pay": pay}))
-        runs.append(load_imitator(train(lessons, AirlOptions(**SMALL, state_only=True), tmp_path / str(pay))))
+        dataset = replace(signs, env=replace(signs.env, kwargs={"pay": pay}))
+        runs.append(load_imitator(train(dataset, AirlOptions(**SMALL, state_only=True), tmp_path / str(pay))))
     first, second = (
         decide(opened(run.path)[0], np.float32([[0.3, 0.1]])).signals["probabilities"] for run in runs
     )
@@ -304,18 +306,18 @@ def test_stopped_airl_keeps_its_last_check_and_carries_on_from_it(signs, tmp_pat
     assert (run.record.finished, counts) == (True, [2, 4])
 
 
-def resumes_exactly(lessons, options, out):
+def resumes_exactly(dataset, options, out):
     def stop(done, total, **metrics):
         if total == options.steps and done > options.steps // 2:
             raise CancelledError
 
-    whole = train(lessons, options, out / "whole")
+    whole = train(dataset, options, out / "whole")
     with pytest.raises(CancelledError):
-        train(lessons, options, out / "resumed", stop)
+        train(dataset, options, out / "resumed", stop)
     assert not load_imitator(out / "resumed").record.finished
     steps = []
     resumed = train(
-        lessons, options, out / "resumed", lambda done, total, **metrics: metrics and steps.append(done)
+        dataset, options, out / "resumed", lambda done, total, **metrics: metrics and steps.append(done)
     )
     assert steps[0] > options.steps // 2
     return resumed.read_bytes() == whole.read_bytes()
@@ -398,9 +400,9 @@ def test_bad_demonstrations_are_named(signs, tmp_path):
         with pytest.raises((UsageError, MismatchError), match=message):
             train(replace(signs, sets=[replace(only, episodes=episodes)]), CloneOptions(steps=1), tmp_path)
     with pytest.raises(MismatchError, match=r"shape \[2\], but CartPole-v1 gives"):
-        gather_lessons([replace(only, env=EnvSpec(id="CartPole-v1"))], [], None)
+        gather_dataset([replace(only, env=EnvSpec(id="CartPole-v1"))], [], None)
     with pytest.raises(MismatchError, match="disagree"):
-        gather_lessons([only], [], "CartPole-v1")
+        gather_dataset([only], [], "CartPole-v1")
 
 
 @pytest.mark.parametrize(

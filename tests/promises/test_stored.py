@@ -9,8 +9,7 @@ import pytest
 
 import rollscope
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
-from rollscope.imitation.api import latest_trial, trial_of
-from rollscope.imitation.results import TrialOptions
+from rollscope.imitation.options import TrialOptions
 from rollscope.report.api import REPORT_JOB
 from rollscope.report.boards import board_titled, boards
 from rollscope.report.document import read_board
@@ -99,7 +98,7 @@ def watch(root):
 
 def trial(root):
     clone = rollscope.load_imitator(root / "training" / "bc" / "bc" / "Pendulum-v1_0")
-    played = trial_of(clone, latest_trial(clone, TrialOptions(episodes=2, max_steps=5)))
+    played = clone.trial_of(clone.latest_trial(TrialOptions(episodes=2, max_steps=5)))
     return {role: rollout.returns for role, rollout in played.rollouts.items()}
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from rollscope.cli.demos import FORMAT_HELP
 from rollscope.cli.options import Commands, add_command, add_import_option, add_overwrite_option
 from rollscope.cli.output import emit
+from rollscope.demos.options import FORMATS
 
 
 def add_parser(commands: Commands) -> None:
@@ -13,7 +13,7 @@ def add_parser(commands: Commands) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE")
     add("target", metavar="TARGET", type=Path, help=".pkl, .lmdb, .npy, or no suffix for Minari")
-    add("--format", "--to", help=f"{FORMAT_HELP}, or lmdb-pairs (default: by the target's name)")
+    add("--format", "--to", help=f"{FORMATS}, or lmdb-pairs (default: by the target's name)")
     add("--env", metavar="ID", help="the env that they were recorded in, where the file does not say")
     add("--mission", default="", metavar="WORDS", help="keep only missions with all these words")
     add("--unique", action="store_true", help="leave out repeats")
@@ -25,15 +25,15 @@ def add_parser(commands: Commands) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rollscope.demos.results import open_demos
+    from rollscope.demos.api import open_demos
 
     demos = open_demos(arguments.source, env=arguments.env)
     demos = demos.select(mission=arguments.mission, unique=arguments.unique)
     if arguments.pairs or arguments.whole_pairs:
         demos = demos.with_pairs(arguments.pairs, arguments.whole_pairs, seed=arguments.seed)
-    form = demos._format_for(arguments.target, arguments.format)
+    form = demos.format_for(arguments.target, arguments.format)
     losses = demos.save(arguments.target, form, overwrite=arguments.overwrite)
-    contents = demos._contents
+    contents = demos.contents
     document = {
         "path": arguments.target.absolute(),
         "format": form,

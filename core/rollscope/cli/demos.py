@@ -13,50 +13,34 @@ from rollscope.cli.options import (
     add_import_option,
     add_options,
     add_overwrite_option,
+    read_options,
 )
 from rollscope.cli.output import emit, warn
+from rollscope.demos.options import BOT, GenerationOptions
 from rollscope.errors import UsageError
+from rollscope.options import declared
 from rollscope.progress import Progress
 from rollscope.rollout_options import ComputeOptions
-
-FORMAT_HELP = "babyai, drex, drex-prebuilt, atari-irl, atari-irl-integer, lmdb, npy or minari"
 
 
 def add_parser(commands: Commands) -> None:
     parser = add_command(commands, "demos", "generate demonstrations from the BabyAI bot or a policy", _run)
     add = parser.add_argument
-    add("--env", metavar="ID", help="the level or env (default: a checkpoint's own)")
-    add("--model", nargs="+", default=["BOT"], help="BOT (default), random, noop, checkpoints or folders")
+    add("--model", nargs="+", default=[BOT], help="BOT (default), random, noop, checkpoints or folders")
     add(
         "--demos", metavar="FILE", help="a path, or a name under $BABYAI_STORAGE/demos (default: <env>_agent)"
     )
-    add("--format", help=f"{FORMAT_HELP} (default: by the name and the observations)")
     add_overwrite_option(parser)
-    add("--episodes", type=int, metavar="N", help="per policy and ε (default: 1000 on BabyAI, else 20)")
-    add("--valid-episodes", type=int, metavar="N", help="for <name>_valid (default: 512 on BabyAI, else 0)")
-    add("--seed", type=int, metavar="S", help="default: 1 on BabyAI, else 0")
-    add("--shift", type=int, default=0, metavar="N", help="start N positions further on")
+    # These two have BabyAI's flags as well as ours.
+    plain = [one.name for one in declared(GenerationOptions) if one.name not in ("mode", "jobs")]
+    add_options(parser, GenerationOptions, only=plain)
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--argmax", "--greedy", dest="mode", action="store_const", const="greedy")
     modes.add_argument(
         "--sample", dest="mode", action="store_const", const="sample", help="the default on BabyAI and Atari"
     )
-    add("--epsilon", type=float, nargs="+", default=[0.0], metavar="E", help="one noise level, or a ladder")
-    add(
-        "--checkpoints",
-        type=int,
-        nargs=2,
-        metavar=("FIRST", "LAST"),
-        help="only the checkpoints of these steps",
-    )
-    add("--keep", choices=("all", "successes"), help="default: successes on BabyAI, else all")
-    add("--above", type=float, metavar="RETURN", help="keep only episodes with a higher return")
-    add("--filter-steps", type=int, default=0, metavar="N", help="keep only episodes of at most N steps")
-    add("--max-steps", type=int, metavar="N", help="cut episodes here")
-    add("--on-exception", choices=("warn", "crash"), default="warn", help="warn drops the attempt (default)")
-    add("--log-interval", type=int, default=100, metavar="N", help="report every N demos; 0 for never")
-    add("--save-interval", type=int, default=10_000, metavar="N", help="write <name>_partial every N demos")
     add("--jobs", "--workers", type=int, metavar="N", help="processes or shards (default: one per core)")
+    add("--log-interval", type=int, default=100, metavar="N", help="report every N demos; 0 for never")
     add("--job-script", metavar="COMMAND", help="is given each shard's arguments for `rollscope demos`")
     add("--shard-timeout", type=float, default=600, metavar="SECONDS", help="give up on a silent shard")
     add("--shard", type=Path, metavar="FILE", help="run one shard; --job-script passes this")
@@ -65,27 +49,18 @@ def add_parser(commands: Commands) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from rollscope.demos.api import plan_generation, start_generation
-    from rollscope.demos.shards import run_shard
+    from rollscope.demos.api import run_shard, start_generation
 
     if arguments.shard is not None:
         made = run_shard(arguments.shard)
         emit(arguments, {"path": arguments.shard, "episodes": made}, f"The shard made {made:,} demos.")
         return 0
-    launcher = _launcher(arguments)
-    same_name = ("env", "model", "episodes", "valid_episodes", "seed", "shift", "mode", "keep", "above")
-    same_too = ("filter_steps", "on_exception", "max_steps", "format", "overwrite")
-    plan = plan_generation(
-        path=arguments.demos,
-        epsilons=arguments.epsilon,
-        steps=arguments.checkpoints and tuple(arguments.checkpoints),
-        **{name: getattr(arguments, name) for name in (*same_name, *same_too)},
-    )
     job = start_generation(
-        plan,
-        jobs=arguments.jobs,
-        save_interval=arguments.save_interval,
-        launcher=launcher,
+        arguments.model,
+        arguments.demos,
+        read_options(arguments, GenerationOptions),
+        overwrite=arguments.overwrite,
+        launcher=_launcher(arguments),
         shard_timeout=arguments.shard_timeout,
     )
     result = job.wait(_log(job.id, arguments.log_interval))

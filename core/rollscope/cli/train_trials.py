@@ -3,26 +3,23 @@
 import argparse
 from typing import Any
 
+from rollscope.cli import options as flags
 from rollscope.cli.output import progress_bar
 from rollscope.errors import RollscopeError
 from rollscope.files import existing_path
+from rollscope.imitation.options import TrialOptions
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("afterwards, a trial beside the demonstrator").add_argument
-    add("--episodes", type=int, default=20, metavar="N", help="0 skips it (default: 20)")
-    add("--temperature", type=float, metavar="T", help="0 is greedy (default: 0, and 1 on Atari)")
-    add("--epsilon", type=float, default=0.0, metavar="E", help="the learner's share of random actions")
-    add("--demonstrator", metavar="POLICY", help="the checkpoint that played a file's demonstrations")
+    group = parser.add_argument_group("afterwards, a trial beside the demonstrator")
+    group.add_argument("--episodes", type=int, default=20, metavar="N", help="0 skips it (default: 20)")
+    flags.add_options(group, TrialOptions, only=["temperature", "epsilon", "demonstrator"])
 
 
 def check_options(arguments: argparse.Namespace) -> None:
     """So that a bad flag is refused now, and not after the training."""
-    from rollscope.imitation.results import TrialOptions
-
-    TrialOptions(**_options(arguments))
-    if arguments.demonstrator:
-        existing_path(arguments.demonstrator)
+    if demonstrator := _options(arguments).demonstrator:
+        existing_path(demonstrator)
 
 
 def add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
@@ -34,7 +31,7 @@ def add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
         return []
     try:
         with progress_bar("episodes") as progress:
-            played = load_imitator(row["path"]).evaluate(progress=progress, **_options(arguments))
+            played = load_imitator(row["path"]).evaluate(options=_options(arguments), progress=progress)
         row["trial"] = {
             "gap_closed": played.gap_closed,
             "success_rates": played.success_rates,
@@ -49,6 +46,7 @@ def add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
         return [f"  Its trial failed: {error}"]
 
 
-def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("temperature", "epsilon", "max_steps", "demonstrator")
-    return {"episodes": arguments.episodes or 1, **{name: getattr(arguments, name, None) for name in names}}
+def _options(arguments: argparse.Namespace) -> TrialOptions:
+    return TrialOptions(
+        **flags.given_options(arguments, TrialOptions) | {"episodes": arguments.episodes or 1}
+    )

@@ -1,212 +1,240 @@
-"""Generating demonstrations from the BabyAI bot or any policy."""
+"""Opening demonstrations, generating them from the BabyAI bot or any policy, and the workspace's sets."""
 
-import math
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
-from rollscope.demos.env_facts import env_facts
-from rollscope.demos.job import PARTIAL, VALID, generate, in_workers
-from rollscope.demos.plan import GenerationPlan, Keep, OnException, Source
-from rollscope.demos.seeds import POSITIONS, SEEDS
-from rollscope.demos.shards import through_launcher
-from rollscope.errors import MismatchError, UsageError
+import numpy as np
+
+from rollscope.demos.env_facts import check_one_env, env_facts, within_actions
+from rollscope.demos.job import PARTIAL, VALID, Generation
+from rollscope.demos.options import BOT, POSITIONS, GenerationOptions
+from rollscope.demos.plan import GenerationPlan, Keep, Source
+from rollscope.demos.results import DemoSet, GeneratedDemos
+from rollscope.demos.shards import read_shard, reporting, through_launcher
+from rollscope.demos.workers import in_workers, make_piece
+from rollscope.errors import MismatchError, MissingExtraError, UsageError
 from rollscope.files import PathLike
+from rollscope.formats.demonstrations.reading import open_demonstrations
+from rollscope.formats.demonstrations.recognition import KIND
+from rollscope.formats.demonstrations.recording import GRID_ACTIONS
 from rollscope.formats.demonstrations.writing import TARGETS, check_extra, check_replaceable, choose_format
 from rollscope.formats.items import Item
-from rollscope.forwarding import options_of
-from rollscope.options import check_whole_number
+from rollscope.options import check_whole_number, checked_arguments, with_options
 from rollscope.progress import Progress
+from rollscope.records import from_json
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.rollouts.sources import RolloutPlanner
-from rollscope.specs import ActionMode, PolicySpec
+from rollscope.specs import Json, PolicySpec, digest
 from rollscope.user_code import import_modules
 from rollscope.workspace.cluster.choice import cluster_for
+from rollscope.workspace.folders import library_items, source_path
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import Job, JobKind
 from rollscope.workspace.planning import plan_weightless, resolve_named_env
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import JobContext, default_workers
 
-DEMOS_JOB = JobKind("demos", lambda job: GeneratedDemos(**job.result))
-BOT = "BOT"
+DEMOS_JOB = JobKind("demos", lambda job: from_json(GeneratedDemos, job.result))
 Model = PathLike | Item
-_MOST_JOBS = 1024
+_SET_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
+_JOYSTICK = 18
 # (episodes, validation episodes, seed): BabyAI's own on its levels, and those of `rollout` elsewhere.
 _BABYAI_DEFAULTS, _OTHER_DEFAULTS = (1000, 512, 1), (20, 0, 0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class GeneratedDemos:
-    path: str
-    format: str
-    episodes: int
-    dropped: int
-    """Attempts that were not kept."""
-    valid_path: str | None
-    valid_episodes: int
-    valid_dropped: int
-    lengths: Mapping[str, float]
-    """`mean`, `std`, `min` and `max`, of the training set."""
-    resumed: int
-    """Demonstrations that an interrupted run had made already."""
-    demos_per_second: float
-    notes: Sequence[str]
+@checked_arguments
+def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
+    """Open demonstrations in any format that docs/demos.md lists. A bad episode is left out, with a note.
+
+    Args:
+        env: the env that they were recorded in, where neither the file nor its path says.
+    """
+    source = source_path(path)
+    contents = open_demonstrations(source).in_env(env)
+    names: tuple[str, ...] = GRID_ACTIONS if contents.kind == "grids" else ()
+    if contents.env and (env or not names):
+        try:
+            facts = (
+                open_workspace()
+                .runner.quick.submit(env_facts, contents.env, contents.env_kwargs, contents.wrappers)
+                .result()
+            )
+            # The Grand Challenge's players had a whole joystick, whatever the game needs.
+            if contents.has_actions and not (facts.kind == "frames" and contents.action_count == _JOYSTICK):
+                contents, names = within_actions(contents, facts, source), names or facts.action_names
+        except (UsageError, MismatchError, MissingExtraError) as error:
+            if env:
+                raise
+            note = f"The actions were not checked against {contents.env}: {error}"
+            kept = None if isinstance(error, MismatchError) else contents.env
+            contents = replace(contents, env=kept, notes=(*contents.notes, note))
+    return DemoSet(source, contents, np.arange(len(contents.episodes)), names, env)
 
 
-def plan_generation(
+def partner_of(path: Path) -> Path | None:
+    """A training set's validation set, or the other way round."""
+    stem = path.stem.removesuffix("_valid") if path.stem.endswith("_valid") else f"{path.stem}_valid"
+    partner = path.parent / f"{stem}{path.suffix}"
+    return partner if stem and partner.exists() else None
+
+
+@with_options
+def generate_demos(
     *,
-    env: str | None = None,
     model: Model | Sequence[Model] = BOT,
     path: PathLike | None = None,
-    episodes: int | None = None,
-    valid_episodes: int | None = None,
-    seed: int | None = None,
-    shift: int = 0,
-    mode: ActionMode | None = None,
-    epsilons: Sequence[float] = (0.0,),
-    steps: tuple[int, int] | None = None,
-    keep: Literal["all", "successes"] | None = None,
-    above: float | None = None,
-    filter_steps: int = 0,
-    on_exception: OnException = "warn",
-    max_steps: int | None = None,
-    format: str | None = None,
     overwrite: bool = False,
+    options: GenerationOptions,
+    cluster: str | None = None,
     imports: Sequence[str] = (),
-) -> GenerationPlan:
-    """Check a request, and work out every episode's spec. docs/demos.md has the defaults.
+    progress: Progress | None = None,
+) -> GeneratedDemos:
+    """Record demonstrations to a file.
+
+    The output is the same for any number of `jobs` and on a `cluster`, and an interrupted run resumes.
 
     Args:
         model: `BOT`, `random`, `noop`, a checkpoint or a folder of them, or several of those.
         path: a file, or a bare name for `$BABYAI_STORAGE/demos/<name>.pkl`.
-        episodes: for each policy at each of the `epsilons`.
-        shift: start this many positions further on in the training set.
-        steps: keep only checkpoints whose training step lies in this range, both ends included.
-        above: keep only episodes whose return is higher.
-        filter_steps: keep only episodes of at most this many steps; 0 for no limit.
         overwrite: replace a file that Rollscope did not write.
     """
-    _check_choices(keep, above, on_exception, epsilons)
-    check_whole_number("The most steps to keep", filter_steps, 0, 10**9)
     import_modules(imports)
     models = [model] if isinstance(model, str | os.PathLike | Item) else list(model)
-    records = _records(models, env, RolloutOptions(mode=mode, max_steps=max_steps), steps)
-    specs = [record.spec for record in records if record.spec]
-    facts = open_workspace().runner.quick.submit(env_facts, specs[0].env).result()
-    babyai = facts.kind == "grids"
-    if BOT in models and not (babyai and specs[0].env.id.startswith("BabyAI-")):
-        raise MismatchError(f"The bot plays BabyAI levels, not {specs[0].env.id}. Give another model.")
-    defaults = _BABYAI_DEFAULTS if babyai else _OTHER_DEFAULTS
-    episodes, valid_episodes, seed = (
-        default if given is None else given
-        for given, default in zip((episodes, valid_episodes, seed), defaults, strict=True)
-    )
-    check_whole_number("The number of episodes", episodes, 1, POSITIONS)
-    check_whole_number("The number of validation episodes", valid_episodes, 0, POSITIONS)
-    check_whole_number("The seed", seed, 0, SEEDS - 1)
-    check_whole_number("The shift", shift, 0, POSITIONS - episodes)
+    return start_generation(models, path, options, overwrite=overwrite, cluster=cluster).wait(progress)
 
-    target = _target(path, specs[0].env.id, format)
-    ladder = len(set(epsilons)) > 1
+
+def start_generation(
+    models: Sequence[Model],
+    path: PathLike | None,
+    options: GenerationOptions,
+    *,
+    overwrite: bool = False,
+    cluster: str | None = None,
+    launcher: Sequence[str] = (),
+    shard_timeout: float = 600,
+) -> Job[GeneratedDemos]:
+    """Only the command line gives a `launcher`."""
+    if launcher and cluster_for(cluster):
+        raise UsageError("--job-script and --cluster each say where episodes run. Give one of them.")
+    plan = plan_generation(models, path, options, overwrite=overwrite)
+    runner, count = open_workspace().runner, None if options.jobs is None else max(options.jobs, 1)
+
+    def body(job: JobContext) -> Json:
+        generation = Generation(job, plan, options.save_interval)
+        if launcher:
+            shards = partial(through_launcher, launcher, count or default_workers(), shard_timeout, plan)
+            return asdict(generation.run(shards))
+        with runner.episode_workers(job, count) as workers:
+            return asdict(generation.run(partial(in_workers, workers, plan)))
+
+    return DEMOS_JOB.start(plan.path.name, {"path": str(plan.path)}, body, cluster=cluster)
+
+
+def run_shard(file: Path) -> int:
+    """What `rollscope demos --shard FILE` does. Returns the number of demonstrations made."""
+    plan, pieces = read_shard(file)
+    with reporting(file):
+        for piece in pieces:
+            make_piece(plan, piece)
+    return sum(piece.size for piece in pieces)
+
+
+def plan_generation(
+    models: Sequence[Model], path: PathLike | None, options: GenerationOptions, *, overwrite: bool = False
+) -> GenerationPlan:
+    """Check a request, and work out every episode's spec."""
+    records = _records(models, options)
+    specs, quick = [record.spec for record in records if record.spec], open_workspace().runner.quick
+    env = specs[0].env
+    quick.submit(check_one_env, [spec.env for spec in specs], "These policies").result()
+    facts = quick.submit(env_facts, env).result()
+    babyai = facts.kind == "grids"
+    if BOT in models and not (babyai and env.id.startswith("BabyAI-")):
+        raise MismatchError(f"The bot plays BabyAI levels, not {env.id}. Give another model.")
+    given = (options.episodes, options.valid_episodes, options.seed)
+    episodes, valid_episodes, seed = (
+        default if value is None else value
+        for value, default in zip(given, _BABYAI_DEFAULTS if babyai else _OTHER_DEFAULTS, strict=True)
+    )
+    check_whole_number("shift", options.shift, 0, POSITIONS - episodes)
+    epsilons = dict.fromkeys(map(float, options.epsilons))
+    mode = options.mode or ("sample" if babyai else None)
+    keep = options.keep or ("successes" if babyai and options.above is None else "all")
+    target = _target(path, env.id, options.format)
     plan = GenerationPlan(
         sources=tuple(
-            Source(
-                record.name, replace(spec, epsilon=float(e), mode=mode or ("sample" if babyai else spec.mode))
-            )
-            for e in dict.fromkeys(epsilons)
+            Source(record.name, replace(spec, epsilon=epsilon, mode=mode or spec.mode))
+            for epsilon in epsilons
             for record, spec in zip(records, specs, strict=True)
         ),
         kind=facts.kind,
         action_count=facts.action_count,
-        episodes=int(episodes),
-        valid_episodes=int(valid_episodes),
-        seed=int(seed),
-        shift=int(shift),
+        episodes=episodes,
+        valid_episodes=valid_episodes,
+        seed=seed,
+        shift=options.shift,
         keep=Keep(
-            successes_only=keep == "successes" or (keep is None and above is None and babyai),
-            above=above,
-            most_steps=int(filter_steps) or None,
-            on_exception=on_exception,
+            successes_only=keep == "successes",
+            above=options.above,
+            most_steps=options.filter_steps or None,
+            on_exception=options.on_exception,
         ),
         path=target,
         overwrite=overwrite,
-        format=choose_format(target, facts.kind, asked=format, ladder=ladder),
+        format=choose_format(target, facts.kind, asked=options.format, ladder=len(epsilons) > 1),
         notes=tuple(dict.fromkeys(note for record in records for note in record.notes)),
     )
     _check_output(plan)
     return plan
 
 
-@options_of(plan_generation)
-def generate_demos(
-    *,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    save_interval: int = 10_000,
-    progress: Progress | None = None,
-    **options: Any,
-) -> GeneratedDemos:
-    """Record demonstrations to a file. docs/demos.md has the defaults.
-
-    The output is the same for any number of `jobs` and on a `cluster`, and an interrupted run resumes.
-    """
-    return start_generation(
-        plan_generation(**options), jobs=jobs, cluster=cluster, save_interval=save_interval
-    ).wait(progress)
+def file_name_for(env: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", env) + "_agent"
 
 
-def start_generation(
-    plan: GenerationPlan,
-    *,
-    jobs: int | None = None,
-    cluster: str | None = None,
-    save_interval: int = 10_000,
-    launcher: Sequence[str] = (),
-    shard_timeout: float = 600,
-) -> Job[GeneratedDemos]:
-    """Only the command line gives a `launcher`."""
-    check_whole_number("The number of jobs", 0 if jobs is None else jobs, 0, _MOST_JOBS)
-    check_whole_number("The save interval", save_interval, 0, 10**9)
-    if launcher and cluster_for(cluster):
-        raise UsageError("--job-script and --cluster each say where episodes run. Give one of them.")
-    runner, count = open_workspace().runner, None if jobs is None else max(jobs, 1)
-
-    def body(job: JobContext) -> dict[str, Any]:
-        if launcher:
-            shards = partial(through_launcher, launcher, count or default_workers(), shard_timeout, plan)
-            return generate(job, plan, shards, save_interval)
-        with runner.episode_workers(job, count) as episode_workers:
-            return generate(job, plan, partial(in_workers, episode_workers, plan), save_interval)
-
-    return DEMOS_JOB.start(plan.path.name, {"path": str(plan.path)}, body, cluster=cluster)
+def saved_sets() -> list[Item]:
+    """Those that the dashboard generated or saved. They lie in the workspace, never in a user's folder."""
+    folder = _own_folder()
+    return [item for item in library_items([folder]) if item.kind == KIND] if folder.is_dir() else []
 
 
-def _check_choices(
-    keep: object, above: float | None, on_exception: object, epsilons: Sequence[float]
-) -> None:
-    if keep not in (None, "all", "successes"):
-        raise UsageError(f"What to keep is '{keep}'. Give 'all' or 'successes'.")
-    if on_exception not in ("warn", "crash"):
-        raise UsageError(f"What to do on an exception is '{on_exception}'. Give 'warn' or 'crash'.")
-    if above is not None and not math.isfinite(above):
-        raise UsageError(f"The return to beat is {above}. Give a finite number.")
-    if not epsilons or not all(0 <= epsilon <= 1 for epsilon in epsilons):
-        raise UsageError(f"The noise levels are {list(epsilons)}. Give probabilities, from 0 to 1.")
+def new_set_path(name: str, form: str | None = None) -> Path:
+    """Where a set of this name goes. The name comes from the browser, so it cannot leave the folder."""
+    if not _SET_NAME.fullmatch(name := name.strip()):
+        raise UsageError(f"'{name}' cannot name a set. Use letters, digits, dots, dashes and underscores.")
+    suffix = TARGETS[form].suffix if form else ".pkl"
+    path = _own_folder() / (name.removesuffix(suffix) + suffix)
+    if path.exists():
+        raise UsageError(f"There is a set named {path.name} already. Choose another name.")
+    return path
 
 
-def _records(
-    models: Sequence[Model], env: str | None, options: RolloutOptions, steps: tuple[int, int] | None
-) -> list[RolloutRecord]:
-    overrides, workers = Overrides(env=env), open_workspace().runner.quick
+def training_path(selected: DemoSet, whole: DemoSet) -> Path:
+    """The file to train on. That of a selection is named after its episodes, and may not be written yet."""
+    if len(selected) == len(whole):
+        return whole.path
+    stem = re.sub(r"[^\w-]+", "-", whole.path.stem, flags=re.ASCII)[:80]
+    mark = digest([str(whole.path), whole.path.stat().st_mtime_ns, selected.numbers.tolist()])[:6]
+    # A pickle would lose what these two hold.
+    suffix = TARGETS[form].suffix if (form := whole.contents.format) in ("minari", "lmdb") else ".pkl"
+    return _own_folder() / f"{stem}_{len(selected)}_of_{len(whole)}_{mark}{suffix}"
+
+
+def _own_folder() -> Path:
+    return open_workspace().root / "demos"
+
+
+def _records(models: Sequence[Model], asked: GenerationOptions) -> list[RolloutRecord]:
+    options, steps = RolloutOptions(mode=asked.mode, max_steps=asked.max_steps), asked.steps
+    overrides, workers = Overrides(env=asked.env), open_workspace().runner.quick
     others = [model for model in models if model != BOT]
     records = RolloutPlanner(overrides, options).plan(others) if others or not models else []
     if BOT in models:
-        if env is None:
+        if asked.env is None:
             raise UsageError("The bot needs a level to play. Choose one (--env), such as BabyAI-GoToObj-v0.")
         level = workers.submit(resolve_named_env, overrides).result()
         records.insert(
@@ -218,13 +246,7 @@ def _records(
             raise UsageError(f"No checkpoint has a step from {steps[0]} to {steps[1]}. Widen the range.")
     if refused := [str(record.error) for record in records if record.spec is None]:
         raise UsageError("\n".join(list(dict.fromkeys(refused))[:5]))
-    if len(envs := sorted({record.spec.env.id for record in records if record.spec})) > 1:
-        raise UsageError(f"One set is of one env, but these policies play {' and '.join(envs)}. Give fewer.")
     return records
-
-
-def file_name_for(env: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", env) + "_agent"
 
 
 def _target(path: PathLike | None, env: str, form: str | None) -> Path:

@@ -1,16 +1,24 @@
-"""Films a demonstration from what its file holds. Use a worker: it may make an env."""
+"""A demonstration in the player, filmed from what its file holds."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rollscope.demos.inspection import fingerprints
 from rollscope.episode import Array
 from rollscope.errors import FormatError, MismatchError, missing_extra
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.names import printable
+from rollscope.specs import digest
+from rollscope.views.player.curves import episode_curves
+from rollscope.views.player.tracks import Track
+from rollscope.wording import number_text
+from rollscope.workspace.home import open_workspace
 
 _GRID_FPS, _FRAME_FPS = 3, 15
 _TILE_PIXELS, _PICTURE_PIXELS, _FRAMES_AT_ONCE = 40, 336, 128
@@ -26,7 +34,37 @@ _STATES: dict[str, Callable[[Array], Any]] = {
 }
 
 
-def can_draw(demos: Demonstrations, episode: Demonstration) -> bool:
+def demonstration_track(alone: Demonstrations, number: int, set_name: str) -> Track:
+    """Of a set with one episode. Its film starts rendering now, in the background."""
+    (episode,), film = alone.episodes, None
+    if _can_draw(alone, episode):
+        identity = [
+            fingerprints(alone)[0].hex(),
+            alone.env,
+            alone.env_kwargs,
+            alone.timing,
+            episode.seed,
+            *(asdict(wrapper) for wrapper in alone.wrappers or ()),
+        ]
+        film = open_workspace().films.request(f"demo-{digest(identity)}", partial(draw_demonstration, alone))
+    about = [
+        f"number {number}",
+        episode.true_return is not None and f"return {number_text(episode.true_return)}",
+        episode.noise and f"ε = {episode.noise:g}",
+        alone.kind == "grids" and "the agent's view",
+        film is None and alone.kind == "vectors" and "no film without its env and seed",
+    ]
+    hidden = {"Action": not alone.has_actions, "Reward": alone.rewards == "returns"}
+    return Track(
+        title=printable(episode.mission or episode.name or set_name),
+        subtitle=" · ".join(str(fact) for fact in about if fact),
+        steps=episode.length,
+        film=film,
+        curves=[curve for curve in episode_curves(episode) if not hidden.get(curve.panel)],
+    )
+
+
+def _can_draw(demos: Demonstrations, episode: Demonstration) -> bool:
     if demos.kind == "vectors":
         return demos.env is not None and (_is_posable(demos) or episode.seed is not None)
     shape = () if episode.observations is None else episode.observations.shape
@@ -34,7 +72,10 @@ def can_draw(demos: Demonstrations, episode: Demonstration) -> bool:
 
 
 def draw_demonstration(demos: Demonstrations, path: Path) -> float:
-    """Write the set's first episode as an MP4 in which frame t shows step t. Returns its frame rate."""
+    """Write the set's first episode as an MP4 in which frame t shows step t. Returns its frame rate.
+
+    Use a worker: it may make an env.
+    """
     from rollscope.media.video import write_video
 
     episode = demos.episodes[0]
@@ -99,7 +140,7 @@ def _draw_in_env(demos: Demonstrations, path: Path) -> float:
     env, episode = str(demos.env), demos.episodes[0]
     spec, _ = recorded_env(env, demos.env_kwargs)
     if not _is_posable(demos):
-        return film_episode(spec, episode, path)
+        return film_episode(replace(spec, wrappers=demos.wrappers or spec.wrappers), episode, path)
     tapped = TappedEnv(replace(spec, wrappers=()), render=True)
     with closing(tapped.env):
         tapped.env.reset(seed=0)

@@ -1,5 +1,7 @@
-"""What an env's demonstrations look like, and whether a set fits its actions."""
+"""What an env's demonstrations look like, whether a set fits its actions, and whether two envs are one."""
 
+import json
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +12,11 @@ from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
 from rollscope.formats.demonstrations.entries import left_out, shortened
 from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind
-from rollscope.specs import EnvSpec, Json
+from rollscope.specs import EnvSpec, Json, WrapperSpec
+
+# `clip_action` is not among these, since every policy's actions are clipped to the env's bounds anyway.
+_CHANGE_ACTIONS = ("action_indices", "frame_skip", "rescale_action")
+_END_EPISODES = ("stop_on_success", "time_limit")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,14 +29,17 @@ class EnvFacts:
     action_bounds: tuple[Array, Array] | None = None
 
 
-def env_facts(env: EnvSpec | str, kwargs: Json | None = None) -> EnvFacts:
-    """It makes the env: use a worker. `kwargs` are those that were recorded with an id."""
+def env_facts(
+    env: EnvSpec | str, kwargs: Json | None = None, wrappers: Sequence[WrapperSpec] | None = None
+) -> EnvFacts:
+    """It makes the env: use a worker. `kwargs` and `wrappers` are those that were recorded with an id."""
     from gymnasium import spaces
 
     from rollscope.engine.tapped_env import TappedEnv
     from rollscope.envs.recorded import recorded_env
 
-    tapped = TappedEnv(spec := recorded_env(env, kwargs or {})[0] if isinstance(env, str) else env)
+    spec = recorded_env(env, kwargs or {})[0] if isinstance(env, str) else env
+    tapped = TappedEnv(replace(spec, wrappers=tuple(wrappers or spec.wrappers)))
     with closing(tapped.env):
         bare, seen, actions = tapped.bare, tapped.env.observation_space, tapped.env.action_space
         kind: ObservationKind = "other" if isinstance(seen, spaces.Box) else "none"
@@ -77,3 +86,33 @@ def within_actions(demos: Demonstrations, facts: EnvFacts, path: Path) -> Demons
         raise MismatchError(f"{path} holds no usable episode. {problems[0]} Name the env it was recorded in.")
     kept = demos.take(np.flatnonzero(good).tolist())
     return replace(kept, action_count=count, problems=demos.problems + shortened(problems))
+
+
+def changes_the_task(wrapper: WrapperSpec) -> bool:
+    """Whether it may change what an action does or when an episode ends, and not just what is observed."""
+    if ":" not in wrapper.name:
+        return wrapper.name in (*_CHANGE_ACTIONS, *_END_EPISODES)
+    import gymnasium as gym
+
+    from rollscope.envs.allowed_wrappers import find_wrapper
+
+    # Only the step of these two classes is known to pass the action on. True rewards are read beneath both.
+    step = getattr(find_wrapper(wrapper.name), "step", None)
+    return step not in (gym.ObservationWrapper.step, gym.RewardWrapper.step)
+
+
+def check_one_env(specs: Sequence[EnvSpec], players: str) -> None:
+    """Episodes may be cut at different steps and observed differently, but an action must do one thing."""
+    from rollscope.envs.catalog import find_registration
+
+    found = {}
+    for spec in specs:
+        wrappers = [one for one in spec.wrappers if changes_the_task(one) and one.name not in _END_EPISODES]
+        names = [f"{one.name} {json.dumps(one.kwargs, sort_keys=True)}" for one in wrappers]
+        kwargs = {**find_registration(spec.id).kwargs, **spec.kwargs, "max_episode_steps": None}
+        key = json.dumps([spec.id, kwargs, names], sort_keys=True, default=str)
+        found[key] = " in ".join([f"{spec.id} {json.dumps(spec.kwargs)}" if spec.kwargs else spec.id, *names])
+    if len(found) > 1:
+        raise MismatchError(
+            f"{players} play in different envs: {' and '.join(found.values())[:600]}. Keep to one env."
+        )

@@ -3,7 +3,8 @@
 import json
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -79,9 +80,15 @@ def save_piece(plan: GenerationPlan, piece: Piece, found: Attempts) -> None:
     elif not _is_small(plan):
         arrays |= {f"images{index}": episode.observations for index, episode in enumerate(episodes)}
     save = np.savez if _is_small(plan) else np.savez_compressed
+    with writing_piece(plan, piece) as temporary:
+        save(temporary, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+
+@contextmanager
+def writing_piece(plan: GenerationPlan, piece: Piece) -> Iterator[Path]:
     try:
         with atomic_write(piece_path(plan.pieces_folder, piece)) as temporary:
-            save(temporary, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+            yield temporary
     except OSError as error:
         raise UsageError(
             f"{plan.path.parent} cannot be written to ({error.strerror or error}). Free some space, "
@@ -112,6 +119,7 @@ def merge_pieces(plan: GenerationPlan, pieces: Sequence[Piece], tally: Tally) ->
         format=plan.format,
         env=plan.sources[0].spec.env.id,
         env_kwargs=plan.sources[0].spec.env.kwargs,
+        wrappers=plan.sources[0].spec.env.wrappers,
         action_count=plan.action_count,
         timing="both",
         notes=notes,

@@ -1,11 +1,11 @@
-"""What a run of generation is to make, and the pieces that it is cut into."""
+"""What a run of generation is to make, the pieces that it is cut into, and each attempt's seed."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from rollscope.demos.seeds import Split
+from rollscope.demos.options import ATTEMPTS, POSITIONS, SEEDS, OnException
 from rollscope.engine.env_traits import EnvTraits
 from rollscope.formats.demonstrations.recording import ObservationKind
 from rollscope.outputs import Output
@@ -13,7 +13,9 @@ from rollscope.records import from_json
 from rollscope.specs import Json, RolloutSpec, digest
 
 FORMAT_VERSION = 1
-OnException = Literal["warn", "crash"]
+Split = Literal["train", "valid"]
+# Neither is 0, which keeps both clear of the small seeds that rollouts evaluate on.
+_SPLITS = {"train": 1, "valid": 2}
 # About a second of work each. They do not depend on the number of jobs, so any number can resume a run.
 _PIECE_SIZES = {"grids": 200, "vectors": 32}
 _PIECE_OF_IMAGES = 4
@@ -105,3 +107,15 @@ class GenerationPlan:
         sources = tuple(Source(name, from_json(RolloutSpec, spec)) for name, spec in content["sources"])
         parts = {"sources": sources, "keep": Keep(**content["keep"]), "path": Path(content["path"])}
         return cls(**{**content, **parts})
+
+
+def attempt_seed(split: Split, seed: int, position: int, attempt: int) -> int:
+    """An env seed below 2**63. Each part has bits of its own, so no two attempts anywhere share one.
+
+    The position is lowest, because the engine assigns seeds to its rows by remainder.
+    """
+    return ((_SPLITS[split] * SEEDS + seed) * ATTEMPTS + attempt) * POSITIONS + position
+
+
+def position_of(attempt_seed: int) -> int:
+    return attempt_seed % POSITIONS

@@ -1,6 +1,6 @@
-"""Opening, inspecting, filtering and converting a set of demonstrations."""
+"""A set of demonstrations to inspect, filter and convert, and the outcome of generating one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from rollscope.demos import inspection
-from rollscope.demos import summaries as demo_views
-from rollscope.demos.env_facts import env_facts, within_actions
+from rollscope.demos.charts import action_range_figure, action_share_figure, distribution_figure
+from rollscope.demos.drawing import demonstration_track
 from rollscope.demos.pairs import with_pairs
 from rollscope.episode import Array
-from rollscope.errors import MismatchError, MissingExtraError, UsageError
+from rollscope.errors import UsageError
 from rollscope.files import PathLike
-from rollscope.formats.demonstrations.reading import open_demonstrations
-from rollscope.formats.demonstrations.recording import GRID_ACTIONS, Demonstration, Demonstrations
-from rollscope.formats.demonstrations.writing import choose_format, write_demonstrations
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.writing import choose_format, formats_for, write_demonstrations
 from rollscope.formats.names import printable
 from rollscope.options import check_whole_number, checked_arguments
 from rollscope.outputs import Output
@@ -26,14 +25,22 @@ from rollscope.views.choices import checked_place, chosen_view
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, number_text
-from rollscope.workspace.folders import source_path
-from rollscope.workspace.home import open_workspace
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-_JOYSTICK = 18
+_TIMINGS = {
+    "before": "observations before each action",
+    "after": "observations after each action",
+    "both": "observations before and after each action",
+}
+_REWARDS = {
+    "true": "true rewards",
+    "clipped": "rewards clipped to their sign",
+    "returns": "returns only",
+    "absent": "no rewards",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,11 +48,11 @@ class DemoSet(Displayed):
     """A set of demonstrations, or a selection from one."""
 
     path: Path
-    _contents: Demonstrations
-    _numbers: Array
+    contents: Demonstrations
+    numbers: Array
     """Each episode's place among those that were read from the file."""
-    _action_names: tuple[str, ...] = ()
-    _named_env: str | None = None
+    action_names: tuple[str, ...] = ()
+    named_env: str | None = None
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -56,11 +63,11 @@ class DemoSet(Displayed):
 
     @property
     def episodes(self) -> tuple[Demonstration, ...]:
-        return self._contents.episodes
+        return self.contents.episodes
 
     @property
     def notes(self) -> list[str]:
-        return [*self._contents.problems, *self._contents.notes]
+        return [*self.contents.problems, *self.contents.notes]
 
     @cached_property
     def lengths(self) -> Array:
@@ -72,38 +79,61 @@ class DemoSet(Displayed):
         return np.array([episode.true_return for episode in self.episodes], dtype=float)
 
     @property
-    def _has_returns(self) -> bool:
+    def has_returns(self) -> bool:
         return bool(np.isfinite(self.returns).any())
 
     @cached_property
     def duplicates(self) -> list[int]:
         """The indices of those that repeat an earlier one."""
-        return (
-            []
-            if self._contents.kind == "none"
-            else inspection.repeats(inspection.fingerprints(self._contents))
-        )
+        if self.contents.kind == "none":
+            return []
+        return inspection.repeats(inspection.fingerprints(self.contents))
 
     @cached_property
-    def _action_shares(self) -> dict[str, float]:
+    def action_shares(self) -> dict[str, float]:
         """Each discrete action's share of all steps. Empty for other actions."""
-        if not (self._contents.has_actions and self._contents.is_discrete):
+        if not (self.contents.has_actions and self.contents.is_discrete):
             return {}
-        names = dict(enumerate(self._action_names))
-        shares = inspection.action_shares(self._contents)
+        names = dict(enumerate(self.action_names))
+        shares = inspection.action_shares(self.contents)
         return {f"{action} {names.get(action, '')}".strip(): share for action, share in shares.items()}
 
     def headline(self) -> str:
-        where = f" of {self._contents.env}" if self._contents.env else ""
-        clipped = "clipped " if self._contents.rewards == "clipped" else ""
+        where = f" of {self.contents.env}" if self.contents.env else ""
+        clipped = "clipped " if self.contents.rewards == "clipped" else ""
         score = (
             f" and a {clipped}return of {number_text(float(np.nanmean(self.returns)))}"
-            if self._has_returns
+            if self.has_returns
             else ""
         )
         verb = "averages" if len(self) == 1 else "average"
         steps = number_text(float(self.lengths.mean()))
         return f"{counted(len(self), 'demonstration')}{where} {verb} {steps} steps{score}."
+
+    def facts(self) -> list[str]:
+        """Short phrases that say what the set holds."""
+        contents, missions = self.contents, {episode.mission for episode in self.episodes} - {None}
+        found = [
+            counted(int(self.lengths.sum()), "step"),
+            missions and counted(len(missions), "mission"),
+            contents.kind != "none" and counted(len(self.duplicates), "duplicate"),
+            contents.pairs and counted(len(contents.pairs), "preference pair"),
+            f"{contents.format} format",
+            _REWARDS[contents.rewards],
+            not contents.has_actions and "no actions",
+            contents.kind == "frames" and ("masked frames" if contents.masked else "unmasked frames"),
+            "no observations" if contents.kind == "none" else _TIMINGS[contents.timing],
+        ]
+        return [str(fact) for fact in found if fact]
+
+    def overlap_sentence(self, other: "DemoSet", shared: inspection.Overlap) -> str:
+        counts = {"demonstration": len(shared.identical)}
+        if self.contents.kind not in ("frames", "none"):
+            counts["start"] = len(shared.same_start)
+        if self.episodes[0].seed is not None and other.episodes[0].seed is not None:
+            counts["seed"] = len(shared.same_seed)
+        parts = [counted(count, what) if count else f"no {what}" for what, count in counts.items()]
+        return f"Shared with {other.name}: {', '.join(parts)}."
 
     def to_frame(self) -> "pd.DataFrame":
         """One row a demonstration. Columns that the set has nothing for are left out."""
@@ -111,27 +141,26 @@ class DemoSet(Displayed):
 
         names = ("mission", "name", "noise", "success")
         known = {name: [getattr(episode, name) for episode in self.episodes] for name in names}
-        columns = {"number": self._numbers, **known, "length": self.lengths, "return": self.returns}
+        columns = {"number": self.numbers, **known, "length": self.lengths, "return": self.returns}
         return pd.DataFrame(columns).dropna(axis="columns", how="all")
 
     def plot(
         self, view: Literal["length", "return", "actions"] = "length", *, against: "DemoSet | None" = None
     ) -> "Figure":
         """A distribution, as shares, so that it compares with that of another set of any size."""
-        views = {
-            "length": demo_views.length_chart,
-            "return": demo_views.return_chart,
-            "actions": demo_views.action_chart,
-        }
+        views = {"length": _length_chart, "return": _return_chart, "actions": _action_chart}
         return chosen_view(view, views, [self] if against is None else [self, against])
 
     @checked_arguments
     def watch(self, number: int | None = None) -> InlinePlayer:
         """A demonstration by its `number` in `to_frame()`, which is its place in the file."""
-        found = np.flatnonzero(self._numbers == (self._typical if number is None else number))
+        found = np.flatnonzero(self.numbers == (self.typical if number is None else number))
         if not len(found):
             raise UsageError(f"These demonstrations have no number {number!r}. `to_frame()` lists them.")
-        return InlinePlayer([demo_views.demonstration_track(self, int(found[0]))])
+        index = int(found[0])
+        return InlinePlayer(
+            [demonstration_track(self.contents.take([index]), self.numbers[index], self.name)]
+        )
 
     @checked_arguments
     def select(
@@ -164,13 +193,13 @@ class DemoSet(Displayed):
         if kept.all():
             return self
         note = f"These are {kept.sum():,} of the {len(self):,} demonstrations in {self.name}."
-        contents = self._contents.take(np.flatnonzero(kept).tolist())
+        contents = self.contents.take(np.flatnonzero(kept).tolist())
         return replace(
-            self, _contents=replace(contents, notes=(*contents.notes, note)), _numbers=self._numbers[kept]
+            self, contents=replace(contents, notes=(*contents.notes, note)), numbers=self.numbers[kept]
         )
 
     def overlap(self, other: "DemoSet") -> inspection.Overlap:
-        return inspection.overlap(self._contents, other._contents)
+        return inspection.overlap(self.contents, other.contents)
 
     @checked_arguments
     def with_pairs(self, snippets: int, whole: int = 0, *, seed: int = 0) -> "DemoSet":
@@ -178,58 +207,73 @@ class DemoSet(Displayed):
         for what, number in (("snippet pairs", snippets), ("whole pairs", whole)):
             check_whole_number(f"The number of {what}", number, 0, MOST_EPISODES)
         check_whole_number("The seed", seed, 0, 2**63)
-        return replace(
-            self, _contents=with_pairs(self._contents, snippets, whole, np.random.default_rng(seed))
-        )
+        return replace(self, contents=with_pairs(self.contents, snippets, whole, np.random.default_rng(seed)))
 
-    def _format_for(self, path: Path, format: str | None = None) -> str:
-        if format is None and self._contents.pairs and path.suffix.lower() == ".lmdb":
+    @property
+    def writable_formats(self) -> list[str]:
+        has_noise = all(episode.noise is not None for episode in self.episodes)
+        fits = {"lmdb-pairs": bool(self.contents.pairs), "drex-prebuilt": has_noise}
+        return [form for form in formats_for(self.contents.kind) if fits.get(form, True)]
+
+    def format_for(self, path: Path, format: str | None = None) -> str:
+        if format is None and self.contents.pairs and path.suffix.lower() == ".lmdb":
             format = "lmdb-pairs"
         levels = {episode.noise for episode in self.episodes}
-        return choose_format(path, self._contents.kind, asked=format, ladder=len(levels - {None}) > 1)
+        return choose_format(path, self.contents.kind, asked=format, ladder=len(levels - {None}) > 1)
 
     @checked_arguments
     def save(self, path: PathLike, format: str | None = None, *, overwrite: bool = False) -> list[str]:
         """Write the set, in the format that the name implies by default. Returns what it could not hold."""
-        inputs = filter(None, [self.path, self._contents.store])
+        inputs = filter(None, [self.path, self.contents.store])
         output = Output.at(path, overwrite=overwrite, inputs=inputs)
-        return write_demonstrations(self._contents, output, self._format_for(output.path, format))
+        return write_demonstrations(self.contents, output, self.format_for(output.path, format))
 
     @property
-    def _typical(self) -> int:
+    def typical(self) -> int:
         """The number of one that is on the long side, and so worth watching."""
-        return int(self._numbers[np.argsort(self.lengths, kind="stable")[len(self) * 3 // 4]])
+        return int(self.numbers[np.argsort(self.lengths, kind="stable")[len(self) * 3 // 4]])
 
 
-@checked_arguments
-def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
-    """Open demonstrations in any format that docs/demos.md lists. A bad episode is left out, with a note.
-
-    Args:
-        env: the env that they were recorded in, where neither the file nor its path says.
-    """
-    source = source_path(path)
-    contents = open_demonstrations(source).in_env(env)
-    names: tuple[str, ...] = GRID_ACTIONS if contents.kind == "grids" else ()
-    if contents.env and (env or not names):
-        try:
-            facts = (
-                open_workspace().runner.quick.submit(env_facts, contents.env, contents.env_kwargs).result()
-            )
-            # The Grand Challenge's players had a whole joystick, whatever the game needs.
-            if contents.has_actions and not (facts.kind == "frames" and contents.action_count == _JOYSTICK):
-                contents, names = within_actions(contents, facts, source), names or facts.action_names
-        except (UsageError, MismatchError, MissingExtraError) as error:
-            if env:
-                raise
-            note = f"The actions were not checked against {contents.env}: {error}"
-            kept = None if isinstance(error, MismatchError) else contents.env
-            contents = replace(contents, env=kept, notes=(*contents.notes, note))
-    return DemoSet(source, contents, np.arange(len(contents.episodes)), names, env)
+@dataclass(frozen=True, kw_only=True)
+class GeneratedDemos:
+    path: str
+    format: str
+    episodes: int
+    dropped: int
+    """Attempts that were not kept."""
+    valid_path: str | None
+    valid_episodes: int
+    valid_dropped: int
+    lengths: Mapping[str, float]
+    """`mean`, `std`, `min` and `max`, of the training set."""
+    resumed: int
+    """Demonstrations that an interrupted run had made already."""
+    demos_per_second: float
+    notes: Sequence[str]
 
 
-def partner_of(path: Path) -> Path | None:
-    """A training set's validation set, or the other way round."""
-    stem = path.stem.removesuffix("_valid") if path.stem.endswith("_valid") else f"{path.stem}_valid"
-    partner = path.parent / f"{stem}{path.suffix}"
-    return partner if stem and partner.exists() else None
+def _length_chart(sets: Sequence[DemoSet]) -> "Figure":
+    return distribution_figure({name: one.lengths for name, one in _named(sets).items()}, "Length, in steps")
+
+
+def _return_chart(sets: Sequence[DemoSet]) -> "Figure":
+    if not any(one.has_returns for one in sets):
+        raise UsageError(f"{sets[0].name} holds no returns. Plot its lengths instead.")
+    return distribution_figure({name: one.returns for name, one in _named(sets).items()}, "Return")
+
+
+def _action_chart(sets: Sequence[DemoSet]) -> "Figure":
+    acting = {name: one for name, one in _named(sets).items() if one.contents.has_actions}
+    if not acting:
+        raise UsageError(f"{sets[0].name} holds no actions. Plot its lengths instead.")
+    if shares := {name: one.action_shares for name, one in acting.items() if one.action_shares}:
+        return action_share_figure(shares)
+    return action_range_figure(
+        {name: np.concatenate([episode.actions for episode in one.episodes]) for name, one in acting.items()}
+    )
+
+
+def _named(sets: Sequence[DemoSet]) -> dict[str, DemoSet]:
+    if len(named := {one.name: one for one in sets}) == len(sets):
+        return named
+    return {f"{one.path.parent.name}/{one.name} ({place + 1})": one for place, one in enumerate(sets)}

@@ -5,13 +5,12 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from rollscope.demos.job import make_piece
 from rollscope.demos.pieces import piece_path, read_tally
 from rollscope.demos.plan import FORMAT_VERSION, GenerationPlan, Piece
 from rollscope.errors import EpisodeError, FormatError, UsageError, describe_error
@@ -41,27 +40,29 @@ def through_launcher(
             shard.stop()
 
 
-def run_shard(file: Path) -> int:
-    """What `rollscope demos --shard FILE` does. Returns the number of demonstrations made."""
+def read_shard(file: Path) -> tuple[GenerationPlan, list[Piece]]:
     try:
         content = json.loads(read_limited(file, MAX_METADATA_BYTES))
         if content["format"] != FORMAT_VERSION:
             raise ValueError("it is from another version of Rollscope")
-        plan, pieces = GenerationPlan.from_json(content["plan"]), [Piece(*one) for one in content["pieces"]]
+        return GenerationPlan.from_json(content["plan"]), [Piece(*one) for one in content["pieces"]]
     except (ValueError, KeyError, TypeError) as error:
         raise FormatError(f"{file} is not a shard ({error}). Let --job-script write it.") from error
+
+
+@contextmanager
+def reporting(file: Path) -> Iterator[None]:
+    """Tells the launching process, through files beside the shard's, that it is alive or why it failed."""
     stopped = threading.Event()
     threading.Thread(target=_beat, args=(file.with_suffix(".alive"), stopped), daemon=True).start()
     try:
-        for piece in pieces:
-            make_piece(plan, piece)
+        yield
     except Exception as error:
         with suppress(OSError), atomic_write(file.with_suffix(".error")) as temporary:
             temporary.write_bytes(utf8(describe_error(error)))
         raise
     finally:
         stopped.set()
-    return sum(piece.size for piece in pieces)
 
 
 def _beat(path: Path, stopped: threading.Event) -> None:

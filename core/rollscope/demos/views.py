@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from rollscope.demos.results import DemoSet
-from rollscope.demos.summaries import facts
 from rollscope.rollouts.protocols import hashed
 from rollscope.views.snippets import Code, call
 from rollscope.views.source import ViewSource, clip
@@ -29,24 +28,24 @@ class Selection:
 
 
 def verdict(shown: Selection) -> View:
-    return _subject(shown).about(shown.demos.name).verdict()
+    return _source(shown).about(shown.demos.name).verdict()
 
 
 def chart(shown: Selection, view: Chart, against: DemoSet | None = None) -> View:
-    demos, other = shown.demos, None if against is None else _subject(Selection(demos=against), "other")
+    demos, other = shown.demos, None if against is None else _source(Selection(demos=against), "other")
     title = _TITLES[view].format(" and ".join(one.name for one in (demos, against) if one is not None))
-    subject = _subject(shown, beside=against).about(title, demos.headline())
+    source = _source(shown, beside=against).about(title, demos.headline())
     if view == "actions":
-        return subject.chart(view, against=other)
-    return subject.chart(view, against=other, data=demos.to_frame(), clips=_bar_clips(demos, view, against))
+        return source.chart(view, against=other)
+    return source.chart(view, against=other, data=demos.to_frame(), clips=_bar_clips(demos, view, against))
 
 
 def table(shown: Selection) -> View:
-    return _subject(shown).about(f"Demonstrations in {shown.demos.name}", shown.demos.headline()).table()
+    return _source(shown).about(f"Demonstrations in {shown.demos.name}", shown.demos.headline()).table()
 
 
 def film(shown: Selection, number: int) -> View:
-    return _subject(shown).about(f"Demonstration {number} of {shown.demos.name}").film(number)
+    return _source(shown).about(f"Demonstration {number} of {shown.demos.name}").film(number)
 
 
 def _bar_clips(demos: DemoSet, view: Chart, against: DemoSet | None) -> list[Clip]:
@@ -56,11 +55,11 @@ def _bar_clips(demos: DemoSet, view: Chart, against: DemoSet | None) -> list[Cli
     return [
         clip(f"Number {number}", partial(demos.watch, number), bars[place][:2])
         for place in places
-        for number in [int(demos._numbers[bars[place][1]])]
+        for number in [int(demos.numbers[bars[place][1]])]
     ]
 
 
-def _subject(shown: Selection, name: str = "demos", beside: DemoSet | None = None) -> ViewSource:
+def _source(shown: Selection, name: str = "demos", beside: DemoSet | None = None) -> ViewSource:
     demos = shown.demos
     setup = [f"{name} = {_opening(demos)}"]
     filters = {
@@ -73,14 +72,14 @@ def _subject(shown: Selection, name: str = "demos", beside: DemoSet | None = Non
     seeds = [episode.seed for episode in demos.episodes if episode.seed is not None]
     provenance = Provenance(
         files=[file for one in (demos, beside) if one is not None for file in hashed(one.name, one.path)],
-        env=demos._contents.env or "",
+        env=demos.contents.env or "",
         seeds=f"from {min(seeds)} to {max(seeds)}" if seeds else "",
         episodes=f"{len(demos):,}",
-        more={"Contents": ", ".join(facts(demos))},
+        more={"Contents": ", ".join(demos.facts())},
         notes=demos.notes,
     )
     return ViewSource(result=demos, name=name, setup=setup, provenance=provenance)
 
 
 def _opening(demos: DemoSet) -> Code:
-    return call("rollscope.open_demos", demos.path, env=demos._named_env)
+    return call("rollscope.open_demos", demos.path, env=demos.named_env)

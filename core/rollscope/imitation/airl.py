@@ -17,11 +17,10 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.imitation.actor_critic import ActorCritic, ppo_update
-from rollscope.imitation.batches import from_training_order, to_training_order
-from rollscope.imitation.dataset import Lessons
-from rollscope.imitation.discriminator import Discriminator, Moves, VectorReward, policy_rewards
+from rollscope.imitation.batches import Sampler, from_training_order, to_training_order
+from rollscope.imitation.dataset import Dataset
+from rollscope.imitation.discriminator import Discriminator, Transitions, VectorReward, policy_rewards
 from rollscope.imitation.options import AirlOptions
-from rollscope.imitation.sampler import Sampler
 from rollscope.learning.cloning import action_targets
 from rollscope.learning.protocol import DivergedError
 from rollscope.learning.saved_state import Fields, SavedRun
@@ -57,27 +56,27 @@ class Snapshot:
 class _Expert:
     """The demonstrations' transitions. An episode's last step is left out: many files lack its outcome."""
 
-    def __init__(self, lessons: Lessons, steps: TrainingSteps, split: tuple[Array, Array]) -> None:
+    def __init__(self, dataset: Dataset, steps: TrainingSteps, split: tuple[Array, Array]) -> None:
         self.inputs = steps.inputs
-        self._actions = action_targets(steps.actions, lessons.action_space)[0]
+        self._actions = action_targets(steps.actions, dataset.action_space)[0]
         self.training, self.held_out = (
             np.setdiff1d(rows, steps.starts + steps.lengths - 1) for rows in split
         )
         if not (len(self.training) and len(self.held_out)):
             raise UsageError("AIRL needs episodes of two steps or more. Give longer demonstrations.")
-        self._end_rate = (lessons.count_terminated() + 0.5) / steps.lengths.sum()
+        self._end_rate = (dataset.count_terminated() + 0.5) / steps.lengths.sum()
 
     def end_logit(self, ended: Array) -> Array:
         """The best discriminator's logit for the state after an end: the log ratio of how often it comes."""
         return np.log([self._end_rate / ((ended.sum() + 0.5) / len(ended))])
 
-    def take(self, rows: Array) -> Moves:
+    def take(self, rows: Array) -> Transitions:
         before, after = (torch.from_numpy(self.inputs[rows + later]) for later in (0, 1))
-        return Moves(before, self._actions[torch.from_numpy(rows)], after)
+        return Transitions(before, self._actions[torch.from_numpy(rows)], after)
 
 
 def train_airl(
-    lessons: Lessons,
+    dataset: Dataset,
     steps: TrainingSteps,
     options: AirlOptions,
     rng: np.random.Generator,
@@ -86,17 +85,17 @@ def train_airl(
 ) -> Iterator[Snapshot]:
     """The true return is measured for the curves alone; nothing that is learned or kept depends on it."""
     torch.manual_seed(int(rng.integers(2**31)))
-    expert = _Expert(lessons, steps, lessons.split(steps, options.validation_share, rng))
+    expert = _Expert(dataset, steps, dataset.split(steps, options.validation_share, rng))
     unseen = expert.take(_some(expert.held_out, _MOST_MEASURED_STEPS, rng))
     sampler = Sampler(
-        lessons.env, options.n_envs, prepare=lessons.prepare, max_steps=options.max_steps, rng=rng
+        dataset.env, options.n_envs, prepare=dataset.prepare, max_steps=options.max_steps, rng=rng
     )
     with closing(sampler):
-        random = _random_moves(lessons, sampler, options, rng)
+        random = _random_transitions(dataset, sampler, options, rng)
         examples = random.join(expert.take(rng.choice(expert.training, len(random.actions))))
-        policy = ActorCritic(examples.states.numpy(), lessons.action_space, options.width, options.device)
+        policy = ActorCritic(examples.states.numpy(), dataset.action_space, options.width, options.device)
         optimiser = torch.optim.Adam(policy.parameters(), options.learning_rate, eps=1e-5, fused=True)
-        g, h = _reward_networks(lessons, examples, options)
+        g, h = _reward_networks(dataset, examples, options)
         if isinstance(g, FrameReward) and isinstance(h, FrameReward) and options.vae_steps:
             if not saved.step:
                 fit_encoder(
@@ -104,14 +103,14 @@ def train_airl(
                 )
             h.body = g.body
         rate = options.discriminator_learning_rate
-        judge = Discriminator(g, h, gamma=options.gamma, learning_rate=rate, device=options.device)
+        discriminator = Discriminator(g, h, gamma=options.gamma, learning_rate=rate, device=options.device)
         # The logits of the policy's samples at the discriminator's last fit, which scale its rewards.
         last = SimpleNamespace(logits=None)
-        saved.keep(policy=policy, optimiser=optimiser, g=g, h=h, judge_optimiser=judge.optimiser)
+        saved.keep(policy=policy, optimiser=optimiser, g=g, h=h, judge_optimiser=discriminator.optimiser)
         saved.keep(last=Fields(last, "logits"), rng=Fields(rng.bit_generator, "state"))
 
-        def logits(moves: Moves) -> Tensor:
-            return judge.shaped(moves) - policy.score(moves.states, moves.actions)
+        def logits(transitions: Transitions) -> Tensor:
+            return discriminator.shaped(transitions) - policy.score(transitions.states, transitions.actions)
 
         # An ended episode rests in one state for good (Kostrikov et al., 2019). That state is paid like any
         # other, so the mean that is taken off every reward cannot make ending early pay more or less.
@@ -121,7 +120,7 @@ def train_airl(
         progress(saved.step, iterations * size)
         for iteration in range(saved.step // size + 1, iterations + 1):
             batch = sampler.collect(partial(policy.sample, rng=rng), options.n_steps)
-            own, metrics = Moves.of(batch.in_training_order()), {}
+            own, metrics = Transitions.of(batch.in_training_order()), {}
             if last.logits is not None:
                 # Neither side has been trained on yet, so this accuracy cannot come from memory.
                 own_logits = _evaluate(logits, own)
@@ -132,10 +131,12 @@ def train_airl(
                     paid = policy_rewards(own_logits, last.logits)
                     paid += ended * after_end * policy_rewards(expert.end_logit(ended), last.logits)
                 else:
-                    paid = _evaluate(judge.unshaped, own)
+                    paid = _evaluate(discriminator.unshaped, own)
                 optimiser.param_groups[0]["lr"] = options.learning_rate * (1 - (iteration - 2) / iterations)
                 ppo_update(policy, optimiser, batch, from_training_order(paid, options.n_envs), options, rng)
-            metrics["discriminator_loss"], last.logits = _fit(judge, policy, own, expert, options, rng)
+            metrics["discriminator_loss"], last.logits = _fit(
+                discriminator, policy, own, expert, options, rng
+            )
             weights_now = [*policy.parameters(), *g.parameters(), *h.parameters()]
             if not (
                 np.isfinite(metrics["discriminator_loss"]) and all(w.isfinite().all() for w in weights_now)
@@ -147,8 +148,8 @@ def train_airl(
             )
             if is_check or iteration == 1:
                 network, weights = policy.as_network()
-                network = replace(network, blank_rows=lessons.masked_rows)
-                metrics["true_return"] = _true_return(lessons, network, weights, options)
+                network = replace(network, blank_rows=dataset.masked_rows)
+                metrics["true_return"] = _true_return(dataset, network, weights, options)
             progress(iteration * size, iterations * size, **metrics)
             if is_check:
                 yield Snapshot(
@@ -161,7 +162,10 @@ def train_airl(
                     design=g.design if isinstance(g, FrameReward) else None,
                     pair_accuracy={
                         name: pair_accuracy(_evaluate(reward, unseen), _evaluate(reward, random))
-                        for name, reward in (("unshaped", judge.unshaped), ("shaped", judge.shaped))
+                        for name, reward in (
+                            ("unshaped", discriminator.unshaped),
+                            ("shaped", discriminator.shaped),
+                        )
                     },
                 )
                 saved.save(iteration * size)
@@ -177,9 +181,9 @@ def pair_accuracy(better: Array, worse: Array) -> float:
 
 
 def _fit(
-    judge: Discriminator,
+    discriminator: Discriminator,
     policy: ActorCritic,
-    own: Moves,
+    own: Transitions,
     expert: _Expert,
     options: AirlOptions,
     rng: np.random.Generator,
@@ -187,23 +191,25 @@ def _fit(
     """The mean loss, and logit D of the policy's samples. Both sides get the present policy's log π."""
     size, losses, logits = options.discriminator_batch_size, [], []
     for _ in range(options.discriminator_steps):
-        moves = own.take(rng.integers(len(own.actions), size=size)).join(
+        transitions = own.take(rng.integers(len(own.actions), size=size)).join(
             expert.take(rng.choice(expert.training, size))
         )
-        loss, scores = judge.learn(moves, policy.score(moves.states, moves.actions))
+        loss, scores = discriminator.learn(transitions, policy.score(transitions.states, transitions.actions))
         losses.append(loss)
         logits.append(scores[:size])
     return float(np.mean(losses)), np.concatenate(logits)
 
 
-def _reward_networks(lessons: Lessons, examples: Moves, options: AirlOptions) -> tuple[nn.Module, nn.Module]:
-    actions = 0 if options.state_only else spaces.flatdim(lessons.action_space)
-    if lessons.sight == "vectors":
+def _reward_networks(
+    dataset: Dataset, examples: Transitions, options: AirlOptions
+) -> tuple[nn.Module, nn.Module]:
+    actions = 0 if options.state_only else spaces.flatdim(dataset.action_space)
+    if dataset.input_kind == "vectors":
         return VectorReward(examples, actions, options.width), VectorReward(examples, 0, options.width)
     design = FrameDesign(
         actions=actions,
         newest_frame=options.newest_frame,
-        hidden_rows=lessons.rows_beside_score() if options.score_only else lessons.masked_rows,
+        hidden_rows=dataset.rows_beside_score() if options.score_only else dataset.masked_rows,
         mlp=options.mlp,
         vae=bool(options.vae_steps),
         width=options.width,
@@ -211,11 +217,11 @@ def _reward_networks(lessons: Lessons, examples: Moves, options: AirlOptions) ->
     return FrameReward(design), FrameReward(replace(design, actions=0))
 
 
-def _random_moves(
-    lessons: Lessons, sampler: Sampler, options: AirlOptions, rng: np.random.Generator
-) -> Moves:
+def _random_transitions(
+    dataset: Dataset, sampler: Sampler, options: AirlOptions, rng: np.random.Generator
+) -> Transitions:
     """A yardstick for the reward, and half of the examples that set the inputs' scale."""
-    space = lessons.action_space
+    space = dataset.action_space
     space.seed(int(rng.integers(2**31)))
 
     def sample(observations: Array) -> tuple[Array, Array]:
@@ -223,16 +229,16 @@ def _random_moves(
         return action_targets(actions, space)[0].numpy(), np.zeros(len(actions))
 
     batch = sampler.collect(sample, -(-min(_RANDOM_STEPS, options.steps) // options.n_envs))
-    moves = Moves.of(batch.in_training_order())
-    return moves.take(_some(np.arange(len(moves.actions)), _MOST_MEASURED_STEPS, rng))
+    transitions = Transitions.of(batch.in_training_order())
+    return transitions.take(_some(np.arange(len(transitions.actions)), _MOST_MEASURED_STEPS, rng))
 
 
-def _true_return(lessons: Lessons, network: Network, weights: Weights, options: AirlOptions) -> float:
-    view = view_of(lessons.env)
+def _true_return(dataset: Dataset, network: Network, weights: Weights, options: AirlOptions) -> float:
+    view = view_of(dataset.env)
     spec = RolloutSpec(
         policy=PolicySpec(kind="airl"),
-        env=lessons.env,
-        mode="sample" if lessons.sight == "frames" else "greedy",
+        env=dataset.env,
+        mode="sample" if dataset.input_kind == "frames" else "greedy",
         max_steps=options.max_steps,
     )
     policy = LayeredPolicy(network, weights, view.observations, view.actions)
@@ -241,8 +247,8 @@ def _true_return(lessons: Lessons, network: Network, weights: Weights, options: 
 
 
 @torch.no_grad()
-def _evaluate(function: Callable[[Moves], Tensor], moves: Moves) -> Array:
-    return torch.cat([function(block) for block in moves.blocks()]).numpy()
+def _evaluate(function: Callable[[Transitions], Tensor], transitions: Transitions) -> Array:
+    return torch.cat([function(block) for block in transitions.blocks()]).numpy()
 
 
 def _some(rows: Array, most: int, rng: np.random.Generator) -> Array:

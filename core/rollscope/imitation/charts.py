@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from rollscope.rollouts.charts import Marked, PolicyReturns, returns_by_policy
+from rollscope.stats.intervals import mean_interval
 from rollscope.views.theme import NEUTRAL, PALETTE, PREDICTED_COLOUR, TRUE_COLOUR, style
 
 Curves = Mapping[str, Sequence[Sequence[float]]]
@@ -40,6 +41,23 @@ def training_curves(curves: Curves, demonstrations: float | None = None, height:
     figure.update_yaxes(title_text="True return", col=1)
     figure.update_yaxes(title_text="Accuracy", tickformat=".0%", range=[0, 1.03], col=2)
     return figure
+
+
+def returns_row(
+    key: str, name: str, role: str, seeds: list[int], returns: list[float], capped: list[bool]
+) -> PolicyReturns:
+    return PolicyReturns(
+        id=key,
+        name=name,
+        series=role,
+        run=None,
+        step=None,
+        seeds=seeds,
+        returns=returns,
+        capped=capped,
+        mean=mean_interval(returns),
+        logged=None,
+    )
 
 
 def trial_returns(rows: Sequence[PolicyReturns], marked: Marked) -> go.Figure:

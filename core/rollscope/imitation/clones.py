@@ -1,4 +1,4 @@
-"""Behaviour cloning of whatever the lessons show."""
+"""Behaviour cloning on vectors, Atari frames, or BabyAI's views and missions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
-from rollscope.imitation.dataset import Lessons
+from rollscope.imitation.dataset import Dataset
 from rollscope.imitation.options import CloneOptions
 from rollscope.learning.clone_net import CloneNet
 from rollscope.learning.cloning import action_targets, clone_behaviour
@@ -37,7 +37,7 @@ class FittedClone:
 
 
 def fit_clone(
-    lessons: Lessons,
+    dataset: Dataset,
     steps: TrainingSteps,
     options: CloneOptions,
     rng: np.random.Generator,
@@ -46,31 +46,31 @@ def fit_clone(
     write: Callable[[FittedClone, bool], None],
 ) -> None:
     """At each check, `write` gets the weights with the lowest held-out loss, and whether it is the last."""
-    if lessons.sight == "missions":
-        _fit_on_missions(lessons, steps, options, rng, progress, saved, write)
+    if dataset.input_kind == "missions":
+        _fit_on_missions(dataset, steps, options, rng, progress, saved, write)
         return
     clone_behaviour(
         steps.inputs,
         steps.actions,
-        lessons.action_space,
-        prepare=lessons.prepare,
+        dataset.action_space,
+        prepare=dataset.prepare,
         updates=options.steps,
         rng=rng,
         width=options.width,
-        split=lessons.split(steps, options.validation_share, rng),
+        split=dataset.split(steps, options.validation_share, rng),
         batch_size=options.batch_size,
         learning_rate=options.learning_rate,
         device=options.device,
-        keeping=Keeping(saved=saved, write=lambda net, loss, last: write(_fitted(lessons, net, loss), last)),
+        keeping=Keeping(saved=saved, write=lambda net, loss, last: write(_fitted(dataset, net, loss), last)),
         progress=progress,
     )
 
 
-def _fitted(lessons: Lessons, net: CloneNet, validation_loss: float) -> FittedClone:
+def _fitted(dataset: Dataset, net: CloneNet, validation_loss: float) -> FittedClone:
     layers, weights = net.as_layers()
-    background = "background" if lessons.sight == "frames" else None
-    network = Network(actor=layers, head="categorical", blank_rows=lessons.masked_rows, background=background)
-    if not isinstance(space := lessons.action_space, spaces.Box):
+    background = "background" if dataset.input_kind == "frames" else None
+    network = Network(actor=layers, head="categorical", blank_rows=dataset.masked_rows, background=background)
+    if not isinstance(space := dataset.action_space, spaces.Box):
         return FittedClone(weights=weights, network=network)
     # The likeliest Gaussian around its mean has the spread of its held-out errors.
     weights["log_deviation"] = np.full(space.low.size, np.log(max(validation_loss, 1e-12)) / 2)
@@ -79,7 +79,7 @@ def _fitted(lessons: Lessons, net: CloneNet, validation_loss: float) -> FittedCl
 
 
 def _fit_on_missions(
-    lessons: Lessons,
+    dataset: Dataset,
     steps: TrainingSteps,
     options: CloneOptions,
     rng: np.random.Generator,
@@ -88,11 +88,11 @@ def _fit_on_missions(
     write: Callable[[FittedClone, bool], None],
 ) -> None:
     """Whole episodes at a time, so that the memory is trained from its start."""
-    held_out = lessons.held_out_episodes(options.validation_share, rng)
+    held_out = dataset.held_out_episodes(options.validation_share, rng)
     training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)[:_MOST_VALIDATION_EPISODES]
-    vocabulary = vocabulary_of(lessons.missions[episode] for episode in training.tolist())
-    missions, starts = encode_missions(lessons.missions, vocabulary), steps.starts
-    targets, outputs = action_targets(steps.actions, lessons.action_space)
+    vocabulary = vocabulary_of(dataset.missions[episode] for episode in training.tolist())
+    missions, starts = encode_missions(dataset.missions, vocabulary), steps.starts
+    targets, outputs = action_targets(steps.actions, dataset.action_space)
     torch.manual_seed(int(rng.integers(2**31)))
     net = MissionNet(len(vocabulary), steps.inputs.shape[1], outputs).to(options.device)
     optimiser = torch.optim.AdamW(
@@ -131,7 +131,7 @@ def _fit_on_missions(
     def write_best(best: MissionNet, loss: float, is_last: bool) -> None:
         weights = {name: tensor.cpu().numpy() for name, tensor in best.state_dict().items()}
         write(
-            FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(lessons.missions)), is_last
+            FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(dataset.missions)), is_last
         )
 
     saved.keep(optimiser=optimiser, schedule=schedule, rng=Fields(rng.bit_generator, "state"))

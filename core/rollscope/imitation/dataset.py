@@ -14,7 +14,7 @@ from rollscope.envs.spaces import describe_space
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
-from rollscope.imitation.options import Sight
+from rollscope.imitation.options import InputKind
 from rollscope.learning.episode_sets import EpisodeSet, channels_last
 from rollscope.progress import Progress
 from rollscope.rewards.fitting.training_steps import TrainingSteps, gather_steps
@@ -24,7 +24,7 @@ _USUAL_SCORE_ROWS = [[0, 10]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Lessons:
+class Dataset:
     sets: Sequence[EpisodeSet]
     """Each observation comes before its action."""
     env: EnvSpec
@@ -37,8 +37,8 @@ class Lessons:
     notes: tuple[str, ...] = ()
 
     @property
-    def sight(self) -> Sight:
-        return sight_of(self.env)
+    def kind(self) -> InputKind:
+        return input_kind_of(self.env)
 
     @property
     def action_space(self) -> spaces.Box | spaces.Discrete[np.int64]:
@@ -94,7 +94,7 @@ class Lessons:
         return [edges[index : index + 2] for index in range(0, len(edges), 2)]
 
 
-def sight_of(env: EnvSpec) -> Sight:
+def input_kind_of(env: EnvSpec) -> InputKind:
     space = view_of(env).observations
     if isinstance(space, spaces.Dict) and {"image", "mission"} <= set(space.spaces):
         return "missions"

@@ -17,7 +17,7 @@ _REWARD_CLIP = 3.0
 _STEPS_AT_ONCE = 256
 
 
-class Moves(NamedTuple):
+class Transitions(NamedTuple):
     """B transitions."""
 
     states: Tensor
@@ -25,24 +25,26 @@ class Moves(NamedTuple):
     next_states: Tensor
 
     @classmethod
-    def of(cls, steps: RolloutBatch) -> "Moves":
+    def of(cls, steps: RolloutBatch) -> "Transitions":
         """From a batch in training order."""
         return cls(*map(torch.from_numpy, (steps.observations, steps.actions, steps.next_observations)))
 
-    def take(self, rows: Array) -> "Moves":
-        return Moves(*(part[torch.from_numpy(rows)] for part in self))
+    def take(self, rows: Array) -> "Transitions":
+        return Transitions(*(part[torch.from_numpy(rows)] for part in self))
 
-    def join(self, other: "Moves") -> "Moves":
-        return Moves(*map(torch.cat, zip(self, other, strict=True)))
+    def join(self, other: "Transitions") -> "Transitions":
+        return Transitions(*map(torch.cat, zip(self, other, strict=True)))
 
-    def blocks(self) -> list["Moves"]:
-        return [Moves(*parts) for parts in zip(*(part.split(_STEPS_AT_ONCE) for part in self), strict=True)]
+    def blocks(self) -> list["Transitions"]:
+        return [
+            Transitions(*parts) for parts in zip(*(part.split(_STEPS_AT_ONCE) for part in self), strict=True)
+        ]
 
 
 class VectorReward(RewardNet):
     """g or h on vectors. Its weights are those of any other reward that is fitted here."""
 
-    def __init__(self, examples: Moves, action_size: int, width: int) -> None:
+    def __init__(self, examples: Transitions, action_size: int, width: int) -> None:
         """`examples` set the inputs' scale. With an `action_size` of 0 it reads the state alone."""
         super().__init__(inputs=examples.states.shape[1] + action_size, width=width)
         self._action_size = action_size
@@ -70,18 +72,19 @@ class Discriminator:
         # As one module, so that an encoder which they share is listed once.
         self.optimiser = torch.optim.Adam(nn.ModuleList([g, h]).parameters(), learning_rate, fused=True)
 
-    def unshaped(self, moves: Moves) -> Tensor:
-        return self._apply(self.g, moves.states, moves.actions)
+    def unshaped(self, transitions: Transitions) -> Tensor:
+        return self._apply(self.g, transitions.states, transitions.actions)
 
-    def shaped(self, moves: Moves) -> Tensor:
+    def shaped(self, transitions: Transitions) -> Tensor:
         after, before = (
-            self._apply(self.h, states, moves.actions) for states in (moves.next_states, moves.states)
+            self._apply(self.h, states, transitions.actions)
+            for states in (transitions.next_states, transitions.states)
         )
-        return self.unshaped(moves) + self._gamma * after - before
+        return self.unshaped(transitions) + self._gamma * after - before
 
-    def learn(self, moves: Moves, log_probabilities: Tensor) -> tuple[float, Array]:
-        """One step on the policy's moves followed by as many of the expert's. Gives the loss and logit D."""
-        logits = self.shaped(moves) - log_probabilities
+    def learn(self, transitions: Transitions, log_probabilities: Tensor) -> tuple[float, Array]:
+        """One step on the policy's transitions, then as many of the expert's. Gives the loss and logit D."""
+        logits = self.shaped(transitions) - log_probabilities
         is_expert = torch.arange(len(logits)) >= len(logits) // 2
         loss = functional.binary_cross_entropy_with_logits(logits, is_expert.float())
         self.optimiser.zero_grad()

@@ -1,13 +1,16 @@
-"""From rollouts and demonstration files to lessons in one env."""
+"""From rollouts and demonstration files to a dataset in one env."""
 
-import json
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 
+from rollscope.demos.env_facts import changes_the_task, check_one_env
+from rollscope.engine.tapped_env import TappedEnv
 from rollscope.envs.atari import baselines_atari, is_atari
 from rollscope.envs.fitting import view_of
 from rollscope.envs.recorded import recorded_env
@@ -19,21 +22,22 @@ from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstrations
 from rollscope.formats.names import printable
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
-from rollscope.imitation.dataset import Lessons, sight_of
+from rollscope.imitation.dataset import Dataset, input_kind_of
 from rollscope.learning.episode_sets import EpisodeSet, fingerprint
 from rollscope.specs import EnvSpec, WrapperSpec, digest
 
 _MOST_KEPT_RETURNS = 200
+_CHECKED_STEPS = 50
 
 
-def gather_lessons(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: str | None) -> Lessons:
+def gather_dataset(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: str | None) -> Dataset:
     """`env` stands in for the one that the files name. Rollouts bring their own."""
     opened = {path: open_demonstrations(path).in_env(env) for path in files}
     spec, notes = _choose_env(rollouts, opened, env)
-    sight, sets = sight_of(spec), list(rollouts)
+    kind, sets = input_kind_of(spec), list(rollouts)
     missions: list[str] = []
     stand_ins: list[int] = []
-    if rollouts and sight == "missions":
+    if rollouts and kind == "missions":
         raise UsageError(
             f"A rollout of {spec.id} keeps neither views nor missions. Record a file with: rollscope demos"
         )
@@ -43,13 +47,15 @@ def gather_lessons(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: s
             raise UsageError(f"{path} holds no {lacking}, so it cannot be imitated. Leave it out.")
         first = sum(len(one.episodes) for one in sets)
         stand_ins += range(first, first + len(found.episodes)) if found.timing == "after" else []
-        missions += [episode.mission or "" for episode in found.episodes] if sight == "missions" else []
+        missions += [episode.mission or "" for episode in found.episodes] if kind == "missions" else []
         notes += [*found.notes, *found.problems]
-        sets.append(EpisodeSet(name=printable(path.name), source=str(path), episodes=_as_taught(found)))
+        sets.append(
+            EpisodeSet(name=printable(path.name), source=str(path), episodes=_with_true_rewards(found))
+        )
     for one in sets:
         _check_observations(one, spec)
-    is_masked = sight == "frames" and any(found.masked for found in opened.values())
-    return Lessons(
+    is_masked = kind == "frames" and any(found.masked for found in opened.values())
+    return Dataset(
         sets=sets,
         env=spec,
         stand_ins=stand_ins,
@@ -59,13 +65,13 @@ def gather_lessons(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: s
     )
 
 
-def describe_teacher(lessons: Lessons, policy: str | None) -> Teacher:
-    episodes = [episode for one in lessons.sets for episode in one.episodes]
+def describe_teacher(dataset: Dataset, policy: str | None) -> Teacher:
+    episodes = [episode for one in dataset.sets for episode in one.episodes]
     some = np.linspace(0, len(episodes) - 1, min(len(episodes), _MOST_KEPT_RETURNS)).astype(int)
     returns = [episodes[index].true_return for index in some]
     return Teacher(
-        sources=[one.name for one in lessons.sets],
-        content=_content(episodes, lessons.missions),
+        sources=[one.name for one in dataset.sets],
+        content=_content(episodes, dataset.missions),
         episodes=len(episodes),
         steps=sum(episode.length for episode in episodes),
         returns=[] if None in returns else [float(f"{value:.6g}") for value in returns],
@@ -76,14 +82,14 @@ def describe_teacher(lessons: Lessons, policy: str | None) -> Teacher:
 def content_of(found: Demonstrations) -> str:
     """The `Teacher.content` of a policy that learned from just these demonstrations."""
     missions = [episode.mission or "" for episode in found.episodes] if found.kind == "grids" else []
-    return _content(_as_taught(found), missions)
+    return _content(_with_true_rewards(found), missions)
 
 
 def _content(episodes: Sequence[Episode], missions: Sequence[str]) -> str:
     return digest([*map(fingerprint, episodes), *missions])
 
 
-def _as_taught(found: Demonstrations) -> Sequence[Episode]:
+def _with_true_rewards(found: Demonstrations) -> Sequence[Episode]:
     """Clipped rewards do not add up to returns."""
     if found.rewards in ("true", "returns"):
         return found.episodes
@@ -93,50 +99,74 @@ def _as_taught(found: Demonstrations) -> Sequence[Episode]:
 def _choose_env(
     rollouts: Sequence[EpisodeSet], files: dict[Path, Demonstrations], env: str | None
 ) -> tuple[EnvSpec, list[str]]:
-    # Those that say how their env was made come first.
-    named = sorted((found for found in files.values() if found.env), key=lambda found: not found.env_kwargs)
-    resolved = [recorded_env(str(found.env), found.env_kwargs) for found in named]
-    resolved += [recorded_env(env, {})] if env else []
-    specs = [*(one.env for one in rollouts if one.env), *(spec for spec, _ in resolved)]
-    if not specs:
+    stated = [one.env for one in rollouts if one.env]
+    assumed: list[EnvSpec] = []
+    notes: list[str] = []
+    for found in files.values():
+        if found.env:
+            spec, more = recorded_env(found.env, found.env_kwargs)
+            notes += more
+            is_stated = found.env_kwargs or found.wrappers is not None
+            (stated if is_stated else assumed).append(_played_through(spec, found.wrappers))
+    if env:
+        spec, more = recorded_env(env, {})
+        notes += more
+        assumed.append(spec)
+    if not (specs := [*stated, *assumed]):
         raise UsageError(
             f"{next(iter(files))} does not say which env it was recorded in. Name it with --env."
         )
     if len(ids := sorted({spec.id for spec in specs})) > 1:
         raise MismatchError(f"The demonstrations and the env disagree: {' and '.join(ids)}. Keep to one env.")
-    told = sum(bool(one.env) for one in rollouts) + sum(bool(found.env_kwargs) for found in named)
-    _check_same_arguments(specs[:told])
-    spec, notes = specs[0], [note for _, more in resolved for note in more]
-    if sight_of(spec) == "frames":
-        if not rollouts and is_atari(spec.id) and all(map(_is_from_baselines, files.values())):
-            spec = (
-                replace(spec, wrappers=baselines_atari(spec.id).wrappers)
-                if "NoFrameskip" in spec.id
-                else spec
-            )
+    check_one_env(stated, "These demonstrators")
+    spec = specs[0]
+    if input_kind_of(spec) == "frames":
+        is_published = not rollouts and all(map(_is_from_baselines, files.values()))
+        if is_published and is_atari(spec.id) and "NoFrameskip" in spec.id:
+            spec = replace(spec, wrappers=baselines_atari(spec.id).wrappers)
         return spec, notes
-    # Stored vectors and views are the bare env's, whatever their policy looked through.
-    if rollouts and spec.wrappers:
-        names = ", ".join(wrapper.name for wrapper in spec.wrappers)
-        notes.append(f"Its demonstrator played through {names}, but it learned in the bare env.")
-    spec = replace(spec, wrappers=())
-    if sight_of(spec) == "vectors" and not isinstance(view_of(spec).observations, spaces.Box):
-        spec = replace(spec, wrappers=(WrapperSpec(name="flatten"),))
+    # Stored vectors and views are the bare env's, but stored actions went through every wrapper.
+    kept = tuple(filter(changes_the_task, spec.wrappers))
+    if stated and (names := [wrapper.name for wrapper in spec.wrappers if wrapper not in kept]):
+        notes.append(
+            f"Its demonstrator played through {', '.join(names)}; it reads the env's own observations."
+        )
+    spec = replace(spec, wrappers=kept)
+    _check_shows_bare_observations(spec)
+    if input_kind_of(spec) == "vectors" and not isinstance(view_of(spec).observations, spaces.Box):
+        spec = replace(spec, wrappers=(*kept, WrapperSpec(name="flatten")))
     return spec, notes
 
 
-def _check_same_arguments(specs: Sequence[EnvSpec]) -> None:
-    """Episodes may be cut at different steps, but they must be of one world."""
-    worlds = {json.dumps(_without_limit(spec), sort_keys=True) for spec in specs}
-    if len(worlds) > 1:
-        raise MismatchError(
-            f"The demonstrations come from {specs[0].id} made with different arguments: "
-            f"{' and '.join(sorted(worlds))[:600]}. Keep to one env."
-        )
+def _played_through(usual: EnvSpec, wrappers: tuple[WrapperSpec, ...] | None) -> EnvSpec:
+    if wrappers is None:
+        return usual
+    own = replace(usual, wrappers=wrappers)
+    if input_kind_of(usual) != "frames" or input_kind_of(own) == "frames":
+        return own
+    # Its policy saw the stack's axis first, and the file has it last.
+    atari = {wrapper.name: wrapper for wrapper in wrappers if wrapper.name == "atari"}
+    return replace(usual, wrappers=tuple(atari.get(wrapper.name, wrapper) for wrapper in usual.wrappers))
 
 
-def _without_limit(spec: EnvSpec) -> dict[str, object]:
-    return {name: value for name, value in spec.kwargs.items() if name != "max_episode_steps"}
+def _check_shows_bare_observations(spec: EnvSpec) -> None:
+    """A user's wrapper may change the observations as well as the task. Those were not recorded."""
+    if not (names := [wrapper.name for wrapper in spec.wrappers if ":" in wrapper.name]):
+        return
+    tapped = TappedEnv(spec)
+    with closing(tapped.env) as env:
+        env.action_space.seed(0)
+        seen = env.reset(seed=0)[0]
+        for _ in range(_CHECKED_STEPS):
+            if not data_equivalence(seen, tapped.bare_observation):
+                raise UsageError(
+                    f"The demonstrator played through {', '.join(names)}, which changes what it observes and "
+                    "may change what its actions do. Register the wrapped env under a new name in a module "
+                    "of your own, and record the demonstrations there."
+                )
+            seen, _reward, terminated, truncated, _info = env.step(env.action_space.sample())
+            if terminated or truncated:
+                seen = env.reset()[0]
 
 
 def _is_from_baselines(found: Demonstrations) -> bool:
@@ -145,16 +175,16 @@ def _is_from_baselines(found: Demonstrations) -> bool:
 
 
 def _check_observations(one: EpisodeSet, env: EnvSpec) -> None:
-    space, sight = view_of(env).observations, sight_of(env)
+    space, kind = view_of(env).observations, input_kind_of(env)
     if isinstance(space, spaces.Dict):
         space = space["image"]
-    if sight == "vectors" and len(space.shape or ()) > 2:
+    if kind == "vectors" and len(space.shape or ()) > 2:
         raise UsageError(
             f"{env.id} shows {describe_space(space)}. Imitation learns from vectors, from Atari frames of "
             "shape [84, 84, 4], or from BabyAI's view and mission."
         )
     shape = one.observation_shape
-    if not (np.prod(shape) == spaces.flatdim(space) if sight == "vectors" else shape == space.shape):
+    if not (np.prod(shape) == spaces.flatdim(space) if kind == "vectors" else shape == space.shape):
         raise MismatchError(
             f"{one.name} has observations of shape {list(shape)}, but {env.id} gives "
             f"{describe_space(space)}. Name the env that it was recorded in."

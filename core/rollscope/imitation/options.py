@@ -1,15 +1,17 @@
-"""Cloning and AIRL, and their settings. One that is None takes the default for what is observed."""
+"""The options of cloning, AIRL and their trials. A setting of None takes the default for what is observed."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from rollscope.errors import UsageError
-from rollscope.learning.options import TrainingConfig, single_agent_envs
-from rollscope.learning.protocol import Method, Trainer
-from rollscope.options import REQUIRED, option
+from rollscope.learning.options import TrainingConfig
+from rollscope.options import REQUIRED, Options, option
+from rollscope.rollout_options import MOST_EPISODES, RolloutOptions
 
-Sight = Literal["vectors", "frames", "missions"]
-_Defaults = dict[Sight, dict[str, Any]]
+InputKind = Literal["vectors", "frames", "missions"]
+PAGE_EPISODES = 50
+"""Of a trial on the Demos page."""
+_Defaults = dict[InputKind, dict[str, Any]]
 
 _CLONE: _Defaults = {
     "vectors": {"steps": 5000, "batch_size": 128, "learning_rate": 1e-3},
@@ -39,8 +41,8 @@ _AIRL: _Defaults = {
 }
 
 
-def _by_sight(defaults: _Defaults, name: str, summary: str, **about: Any) -> Any:
-    usual = ", ".join(f"{values[name]:,} on {sight}" for sight, values in defaults.items())
+def _by_input(defaults: _Defaults, name: str, summary: str, **about: Any) -> Any:
+    usual = ", ".join(f"{values[name]:,} on {kind}" for kind, values in defaults.items())
     return option(None, summary, usual=usual, **about)
 
 
@@ -64,8 +66,8 @@ class ImitationOptions(TrainingConfig):
     max_steps: int | None = option(None, "cap every episode that is played", low=1, usual="the env's limit")
     validation_share: float = option(0.1, "the share of episodes that is held out", low=0.001, high=0.9)
 
-    def settled(self, sight: Sight) -> Self:
-        defaults = self.DEFAULTS[sight]
+    def settled(self, kind: InputKind) -> Self:
+        defaults = self.DEFAULTS[kind]
         return replace(self, **{name: defaults[name] for name in defaults if getattr(self, name) is None})
 
     def recorded(self) -> dict[str, Any]:
@@ -78,11 +80,11 @@ class ImitationOptions(TrainingConfig):
 class CloneOptions(ImitationOptions):
     DEFAULTS = _CLONE
 
-    steps: int = _by_sight(_CLONE, "steps", "gradient steps", low=1, basic=True)
-    batch_size: int = _by_sight(
+    steps: int = _by_input(_CLONE, "steps", "gradient steps", low=1, basic=True)
+    batch_size: int = _by_input(
         _CLONE, "batch_size", "env steps in each; on BabyAI, whole episodes", low=1, high=2**16
     )
-    learning_rate: float = _by_sight(
+    learning_rate: float = _by_input(
         _CLONE, "learning_rate", "Adam's; on BabyAI, the peak of one cycle", low=1e-9, high=1
     )
     width: int = option(128, "units in each of the two hidden layers, on vectors", low=1, high=4096)
@@ -92,19 +94,19 @@ class CloneOptions(ImitationOptions):
 class AirlOptions(ImitationOptions):
     DEFAULTS = _AIRL
 
-    steps: int = _by_sight(_AIRL, "steps", "env steps, rounded up to whole iterations", low=1, basic=True)
+    steps: int = _by_input(_AIRL, "steps", "env steps, rounded up to whole iterations", low=1, basic=True)
     n_envs: int = option(8, "envs side by side", low=1, high=1024, label="Parallel envs")
     n_steps: int = option(
         128, "steps of each env in one iteration", low=2, high=2**16, label="Steps in an iteration"
     )
-    max_steps: int = _by_sight(_AIRL, "max_steps", "cap every episode that is played", low=1)
+    max_steps: int = _by_input(_AIRL, "max_steps", "cap every episode that is played", low=1)
     state_only: bool = option(False, "learn g(s) in place of g(s, a)", label="Reward of the state alone")
     score_discrim: bool = option(True, "pay the policy logit D; if off, pay it g", label="Pay logit D")
-    gamma: float = _by_sight(
+    gamma: float = _by_input(
         _AIRL, "gamma", "the discount, of PPO and of the shaping term alike", high=1, label="Discount γ"
     )
 
-    discriminator_steps: int = _by_sight(
+    discriminator_steps: int = _by_input(
         _AIRL, "discriminator_steps", "gradient steps in each iteration", low=1
     )
     discriminator_batch_size: int = option(
@@ -113,14 +115,14 @@ class AirlOptions(ImitationOptions):
     discriminator_learning_rate: float = option(1e-3, "Adam's", low=1e-9, high=1)
     width: int = option(64, "units in each hidden layer of every MLP", low=1, high=4096)
 
-    learning_rate: float = _by_sight(
+    learning_rate: float = _by_input(
         _AIRL, "learning_rate", "PPO's; it falls to zero over the run", low=1e-9, high=1
     )
-    epochs: int = _by_sight(_AIRL, "epochs", "PPO's passes over each batch", low=1, high=1000)
+    epochs: int = _by_input(_AIRL, "epochs", "PPO's passes over each batch", low=1, high=1000)
     minibatches: int = option(4, "in each pass", low=1, high=1024)
     clip_range: float = option(0.2, "PPO's", low=1e-6, high=10)
     gae_lambda: float = option(0.95, "PPO's", high=1, label="GAE λ")
-    entropy_bonus: float = _by_sight(_AIRL, "entropy_bonus", "PPO's", high=100)
+    entropy_bonus: float = _by_input(_AIRL, "entropy_bonus", "PPO's", high=100)
 
     mlp: bool = option(False, "on frames, make g and h MLPs in place of CNNs", label="MLPs on frames")
     vae_steps: int = option(
@@ -141,32 +143,35 @@ class AirlOptions(ImitationOptions):
             )
 
 
-def _trainer() -> Trainer:
-    from rollscope.imitation import runs
+@dataclass(frozen=True, kw_only=True)
+class TrialOptions(Options):
+    episodes: int = option(20, "episodes for each policy", low=1, high=MOST_EPISODES)
+    seed: int = option(
+        500_000, "of the first episode; far from 0, where the rollouts that it learned from start"
+    )
+    temperature: float | None = option(
+        None,
+        "actions are drawn in proportion to π^(1/T), and 0 is greedy",
+        high=1000,
+        metavar="T",
+        usual="0, and 1 on Atari",
+    )
+    epsilon: float = option(0.0, "the learner's share of random actions", high=1, metavar="E")
+    max_steps: int | None = option(None, "cap episodes here", low=1, usual="the env's own limit")
+    demonstrator: str | None = option(
+        None,
+        "a checkpoint",
+        metavar="POLICY",
+        usual="the one that played the demonstrations, or on BabyAI the bot",
+    )
 
-    return runs
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.for_every_policy()
+        if self.temperature and self.temperature < 1e-3:
+            raise UsageError(
+                f"temperature is {self.temperature}. Give 0 for greedy actions, or 0.001 to 1000."
+            )
 
-
-IMITATION_METHODS = (
-    Method(
-        name="bc",
-        title="Behaviour cloning",
-        summary="behaviour cloning, on vectors, Atari frames or BabyAI",
-        family="imitation",
-        config=CloneOptions,
-        trainer=_trainer,
-        envs=single_agent_envs,
-        score="clone_validation_loss",
-        resumes="exactly",
-    ),
-    Method(
-        name="airl",
-        title="AIRL",
-        summary="adversarial inverse RL with PPO, on vectors or Atari frames",
-        family="imitation",
-        config=AirlOptions,
-        trainer=_trainer,
-        envs=single_agent_envs,
-        score="true_return",
-    ),
-)
+    def for_every_policy(self) -> RolloutOptions:
+        return RolloutOptions(episodes=self.episodes, seed=self.seed, max_steps=self.max_steps)

@@ -1,108 +1,45 @@
-"""An imitator, its demonstrator and its controls, played from the same start states."""
+"""A trained clone or AIRL policy, and its trial beside its demonstrator."""
 
 import math
 from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-from rollscope.errors import RollscopeError, UsageError
-from rollscope.files import existing_path
-from rollscope.formats.checkpoints.policy_files import PolicyRecord
-from rollscope.formats.items import Item
-from rollscope.formats.scan import scan_paths
-from rollscope.imitation.charts import trial_returns
-from rollscope.options import check_fields
-from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.errors import FormatError, UsageError
+from rollscope.files import existing_path, file_sha256
+from rollscope.formats.imitation.policy_files import PolicyRecord
+from rollscope.formats.imitation.recognition import OWN
+from rollscope.formats.names import printable
+from rollscope.imitation.charts import returns_row, training_curves, trial_returns
+from rollscope.imitation.options import TrialOptions
+from rollscope.imitation.trials import DEMONSTRATOR, LEARNER, RANDOM, WRONG_MISSION, mission_of, plan_trial
+from rollscope.options import checked_arguments, with_options
+from rollscope.progress import Progress
+from rollscope.rewards import airl_rewards
+from rollscope.rewards.api.sources import load_reward
+from rollscope.rewards.results.reward import OpenedReward
 from rollscope.rollouts.api import RolloutKind, rollouts_of
-from rollscope.rollouts.charts import Marked, PolicyReturns
+from rollscope.rollouts.charts import Marked
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
-from rollscope.specs import EnvSpec, PolicySpec
+from rollscope.specs import Json
 from rollscope.stats.intervals import Estimate, interval_text, mean_interval
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, number_text
+from rollscope.workspace.folders import scan
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.planning import plan_checkpoint, plan_weightless, record_plan
-from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.jobs import Job
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
 TRIAL_JOB = RolloutKind("imitation-trial", rollouts_of)
-LEARNER, DEMONSTRATOR, WRONG_MISSION, RANDOM = "learner", "demonstrator", "wrong mission", "random"
-PAGE_EPISODES = 50
 RECORDED = "Demonstrations"
-_SUBJECTS = {"bc": "Clone", "airl": "AIRL policy"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrialOptions:
-    episodes: int = 20
-    seed: int = 500_000
-    """Far from 0, where rollouts start: a clone must not be tested on its own demonstrations' starts."""
-    temperature: float | None = None
-    """Actions are drawn in proportion to π^(1/T), and 0 is greedy. The default is 0, and 1 on Atari."""
-    epsilon: float = 0.0
-    """The chance, at each of the learner's steps, of a uniform random action."""
-    max_steps: int | None = None
-    demonstrator: str | None = None
-    """A checkpoint. By default, the one that played the demonstrations, or on BabyAI the bot."""
-
-    def __post_init__(self) -> None:
-        check_fields(self)
-        replace(self.shared, epsilon=self.epsilon)
-        given = self.temperature
-        if given is not None and not (given == 0 or 1e-3 <= given <= 1e3):
-            raise UsageError(f"The temperature is {given}. Give 0 for greedy actions, or 0.001 to 1000.")
-
-    @property
-    def shared(self) -> RolloutOptions:
-        return RolloutOptions(episodes=self.episodes, seed=self.seed, max_steps=self.max_steps)
-
-
-def plan_trial(item: Item, record: PolicyRecord, options: TrialOptions) -> dict[str, RolloutRecord]:
-    """By role. It makes envs, so it belongs in a worker."""
-    from rollscope.formats.checkpoints.planning import plan_agent
-
-    plan = plan_agent(item, Overrides())
-    temperature = float(plan.default_mode == "sample" if options.temperature is None else options.temperature)
-    own = replace(options.shared, mode="sample" if temperature else "greedy", epsilon=options.epsilon)
-    tempered = {"temperature": temperature} if temperature not in (0, 1) else {}
-    manner = f", T = {temperature:g}" * bool(tempered) + f", ε = {options.epsilon:g}" * bool(options.epsilon)
-
-    def learner(name: str, **more: Any) -> RolloutRecord:
-        policy = replace(plan.policy, options={**tempered, **more})
-        planned = replace(record_plan(replace(plan, policy=policy), own), name=name + manner)
-        # As a policy of its own, a variant is never mistaken for the checkpoint as it stands.
-        return replace(planned, run=None, policy=planned.name) if policy.options else planned
-
-    roles = {LEARNER: learner(_SUBJECTS[record.method])}
-    if checkpoint := options.demonstrator or record.teacher.policy:
-        try:
-            roles[DEMONSTRATOR] = _plan_demonstrator(checkpoint, plan.env, options)
-        except RollscopeError as error:
-            if options.demonstrator:
-                raise
-            note = f"The demonstrator cannot be played, so its recorded returns stand in. {error}"
-            roles[LEARNER] = replace(roles[LEARNER], notes=(*roles[LEARNER].notes, note))
-    elif plan.env.id.startswith("BabyAI-"):
-        roles[DEMONSTRATOR] = plan_weightless("Bot", PolicySpec(kind="bot"), plan.env, (), options.shared)
-    if len(record.missions) > 1:
-        roles[WRONG_MISSION] = learner("Clone, wrong mission", wrong_mission=True)
-    roles[RANDOM] = plan_weightless("random", PolicySpec(kind="random"), plan.env, (), options.shared)
-    return roles
-
-
-def _plan_demonstrator(path: str, env: EnvSpec, options: TrialOptions) -> RolloutRecord:
-    items = [item for item in scan_paths([existing_path(path)]) if item.kind == "checkpoint"]
-    if len(items) != 1:
-        raise UsageError(
-            f"{path} holds {counted(len(items), 'checkpoint')}. Name the demonstrator's own file."
-        )
-    overrides = Overrides(env=env.id, env_kwargs=env.kwargs)
-    return replace(plan_checkpoint(items[0], overrides, options.shared), name="Demonstrator")
+"""The id, in a trial's chart, of the row of recorded returns."""
+_TITLES = {"bc": "The clone", "airl": "AIRL's policy"}
+_REMEMBERED_TRIALS = 500
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,6 +47,10 @@ class Trial(Displayed):
     record: PolicyRecord
     rollouts: Mapping[str, Rollout]
     """By role: `learner` and `random`, and where there are any, `demonstrator` and `wrong mission`."""
+
+    @property
+    def learner(self) -> Rollout:
+        return self.rollouts[LEARNER]
 
     @property
     def target(self) -> Estimate | None:
@@ -121,7 +62,7 @@ class Trial(Displayed):
     @property
     def gap_closed(self) -> float | None:
         """(learner - random) / (target - random). None unless the target is above random."""
-        own, floor, target = self.rollouts[LEARNER].mean, self.rollouts[RANDOM].mean, self.target
+        own, floor, target = self.learner.mean, self.rollouts[RANDOM].mean, self.target
         if own is None or floor is None or target is None or target.value <= floor.value:
             return None
         return (own.value - floor.value) / (target.value - floor.value)
@@ -138,32 +79,29 @@ class Trial(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        remarks = (
+        return [
             f"{one.name}: {note}"
             for one in self.rollouts.values()
             for note in filter(None, [one.error, *one.notes])
-        )
-        return list(remarks)
+        ]
 
-    def _mission(self, seed: int) -> str | None:
+    def mission(self, seed: int) -> str | None:
         """What the episode of this seed truly asks for, on BabyAI and MiniGrid."""
         if not self.record.missions:
             return None
-        return open_workspace().runner.quick.submit(_mission_of, self.record.env, seed).result()
+        return open_workspace().runner.quick.submit(mission_of, self.record.env, seed).result()
 
     def headline(self) -> str:
-        learner, rates = self.rollouts[LEARNER], self.success_rates
-        subject = "The clone" if self.record.method == "bc" else "AIRL's policy"
+        learner, rates = self.learner, self.success_rates
+        title = _TITLES[self.record.method]
         if learner.mean is None:
-            return f"{subject} has finished no episode."
+            return f"{title} has finished no episode."
         if rates:
             control = (
                 f", and {rates[WRONG_MISSION]:.0%} when told a wrong one" if WRONG_MISSION in rates else ""
             )
-            return (
-                f"{subject} completes {rates[LEARNER]:.0%} of {counted(learner.mean.n, 'mission')}{control}."
-            )
-        score = f"{subject} scores {number_text(learner.mean.value)} {interval_text(learner.mean, 'episode')}"
+            return f"{title} completes {rates[LEARNER]:.0%} of {counted(learner.mean.n, 'mission')}{control}."
+        score = f"{title} scores {number_text(learner.mean.value)} {interval_text(learner.mean, 'episode')}"
         if self.gap_closed is None or self.target is None:
             return f"{score}."
         played = DEMONSTRATOR in self.rollouts and self.rollouts[DEMONSTRATOR].mean is not None
@@ -179,58 +117,92 @@ class Trial(Displayed):
     def plot(self, *, marked: Marked = ()) -> "Figure":
         """Every episode's return. Without a demonstrator, those of the demonstrations stand beside them."""
         rows = [
-            _row(
-                one.id, one.name, role, one.seeds, one.returns, [summary.capped for summary in one.summaries]
+            returns_row(
+                one.id, one.name, role, one.seeds, one.returns, [each.capped for each in one.summaries]
             )
             for role, one in self.rollouts.items()
             if one.summaries
         ]
         if DEMONSTRATOR not in self.rollouts and (returns := self.record.teacher.returns):
-            rows.insert(
-                1,
-                _row(
-                    RECORDED,
-                    RECORDED,
-                    DEMONSTRATOR,
-                    list(range(len(returns))),
-                    returns,
-                    [False] * len(returns),
-                ),
-            )
+            places, capped = list(range(len(returns))), [False] * len(returns)
+            rows.insert(1, returns_row(RECORDED, RECORDED, DEMONSTRATOR, places, returns, capped))
         return trial_returns(rows, marked)
 
     def watch(self, *roles: str, episode: int | Pick = "median") -> InlinePlayer:
         """Policies by role, from one start state. By default, the learner beside its demonstrator."""
         if unknown := [role for role in roles if role not in self.rollouts]:
             raise UsageError(f"This trial has no {unknown[0]!r}. Choose from: {', '.join(self.rollouts)}.")
-        shown = Rollouts(tuple(self.rollouts[role] for role in roles or self._beside(LEARNER)))
+        shown = Rollouts(tuple(self.rollouts[role] for role in roles or self.beside(LEARNER)))
         return shown.watch(*range(len(shown)), episode=episode)
 
-    def _beside(self, role: str) -> list[str]:
+    def beside(self, role: str) -> list[str]:
         """The learner plays beside any other role, and by itself beside its demonstrator."""
         other = DEMONSTRATOR if role == LEARNER else role
         return [LEARNER, *([other] if other in self.rollouts and self.rollouts[other].seeds else [])]
 
 
-def _mission_of(env: EnvSpec, seed: int) -> str:
-    from rollscope.envs.factory import make_base_env
+@dataclass(frozen=True, repr=False)
+class Imitator(Displayed):
+    """A clone or an AIRL policy. It is a path too, so `roll_out` takes it like any checkpoint."""
 
-    with closing(make_base_env(env)) as game:
-        return str(game.reset(seed=seed)[0]["mission"])
+    path: Path
+    record: PolicyRecord
 
+    def __fspath__(self) -> str:
+        return str(self.path)
 
-def _row(
-    key: str, name: str, role: str, seeds: list[int], returns: list[float], capped: list[bool]
-) -> PolicyReturns:
-    return PolicyReturns(
-        id=key,
-        name=name,
-        series=role,
-        run=None,
-        step=None,
-        seeds=seeds,
-        returns=returns,
-        capped=capped,
-        mean=mean_interval(returns),
-        logged=None,
-    )
+    @property
+    def name(self) -> str:
+        return printable("/".join(self.path.parent.parts[-3:]))
+
+    @checked_arguments
+    def reward(self, *, shaped: bool = False) -> OpenedReward:
+        """AIRL's g, or with `shaped` its f = g + γ·h(s') - h(s)."""
+        if self.record.method != "airl":
+            raise UsageError(f"{self.name} is a clone, and a clone learns no reward. Train AIRL for one.")
+        return load_reward(self.path.with_name(airl_rewards.FILE_NAMES["shaped" if shaped else "unshaped"]))
+
+    def headline(self) -> str:
+        teacher = self.record.teacher
+        episodes = counted(teacher.episodes, "episode")
+        return f"{_TITLES[self.record.method]} learned from {episodes} of {', '.join(teacher.sources[:3])}."
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Its training curves, a row for each point."""
+        import pandas as pd
+
+        points = [(name, *point) for name, curve in self.record.history.items() for point in curve]
+        return pd.DataFrame(points, columns=["metric", "step", "value"])
+
+    def plot(self) -> "Figure":
+        """Its training curves."""
+        returns = self.record.teacher.returns
+        return training_curves(self.record.history, math.fsum(returns) / len(returns) if returns else None)
+
+    @with_options
+    def evaluate(self, *, options: TrialOptions, progress: Progress | None = None) -> Trial:
+        """Play it beside its demonstrator and a random policy, from the same fresh start states."""
+        job = self.start_trial(options)
+        job.wait(progress)
+        return self.trial_of(job)
+
+    def start_trial(self, options: TrialOptions) -> Job[Rollouts]:
+        items = [item for item in scan(self.path) if item.format == OWN]
+        if not items:
+            raise FormatError(f"{self.path} is no longer a policy. Train it again.")
+        if options.demonstrator is not None:
+            options = replace(options, demonstrator=str(existing_path(options.demonstrator)))
+        roles = open_workspace().runner.quick.submit(plan_trial, items[0], self.record, options).result()
+        request = {**self._request(options), "roles": list(roles)}
+        return TRIAL_JOB.launch(list(roles.values()), title=f"Playing {self.name}", request=request)
+
+    def latest_trial(self, options: TrialOptions) -> Job[Rollouts] | None:
+        """The newest job that was started for just these weights and options."""
+        wanted, jobs = self._request(options).items(), TRIAL_JOB.recent(_REMEMBERED_TRIALS)
+        return next((TRIAL_JOB.job(job.id) for job in jobs if wanted <= job.request.items()), None)
+
+    def trial_of(self, job: Job[Rollouts]) -> Trial:
+        return Trial(self.record, dict(zip(job.record().request["roles"], job.results(), strict=True)))
+
+    def _request(self, options: TrialOptions) -> Json:
+        return {"content": file_sha256(self.path), "options": asdict(options)}

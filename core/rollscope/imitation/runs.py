@@ -1,4 +1,4 @@
-"""The `Trainer` of cloning and AIRL: from lessons to the files of a run folder."""
+"""The `Trainer` of cloning and AIRL: from a dataset to the files of a run folder."""
 
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -8,26 +8,28 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.demos.env_facts import changes_the_task
 from rollscope.envs.fitting import view_of
 from rollscope.errors import UsageError
 from rollscope.formats.checkpoints.policy_files import FILE_NAMES, PolicyRecord, Teacher, write_policy
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted
 from rollscope.imitation.airl import Snapshot, train_airl
 from rollscope.imitation.clones import FittedClone, fit_clone
-from rollscope.imitation.dataset import Lessons
-from rollscope.imitation.gathering import describe_teacher, gather_lessons
+from rollscope.imitation.dataset import Dataset
+from rollscope.imitation.gathering import describe_teacher, gather_dataset
 from rollscope.imitation.options import AirlOptions, CloneOptions
 from rollscope.learning.cloning import action_targets
 from rollscope.learning.episode_sets import fingerprint
 from rollscope.learning.protocol import Demos, Run, RunPlan
 from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards.models import airl_rewards
+from rollscope.rewards import airl_rewards
+from rollscope.specs import digest
 
 _MOST_FINGERPRINTS = 1000
 _FRAME_OPTIONS = ("mlp", "vae_steps", "newest_frame", "score_only")
 # Every seed is planned from the same demonstrations, which can be slow to read.
-_planned: WeakKeyDictionary[Demos, tuple[Lessons, Teacher]] = WeakKeyDictionary()
+_planned: WeakKeyDictionary[Demos, tuple[Dataset, Teacher]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -45,45 +47,49 @@ class _History:
 
 def plan(options: CloneOptions | AirlOptions, run: Run, /) -> RunPlan:
     if run.demos not in _planned:
-        lessons = gather_lessons(run.demos.rollouts, run.demos.files, options.env)
-        _planned[run.demos] = lessons, describe_teacher(lessons, None)
-    lessons, teacher = _planned[run.demos]
-    check_lessons(lessons, options)
-    return RunPlan(folder=run.zoo_folder(lessons.env.id), inputs={"demos": teacher.content})
+        dataset = gather_dataset(run.demos.rollouts, run.demos.files, options.env)
+        _planned[run.demos] = dataset, describe_teacher(dataset, None)
+    dataset, teacher = _planned[run.demos]
+    check_dataset(dataset, options)
+    inputs = {"demos": teacher.content}
+    # A run that was trained without these wrappers must not pass for this one.
+    if wrappers := [asdict(one) for one in dataset.env.wrappers if changes_the_task(one)]:
+        inputs["wrappers"] = digest(wrappers)
+    return RunPlan(folder=run.zoo_folder(dataset.env.id), inputs=inputs)
 
 
 def train(
     options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress = no_progress, /
 ) -> None:
     learn_from(
-        gather_lessons(run.demos.rollouts, run.demos.files, options.env), options, run, folder, progress
+        gather_dataset(run.demos.rollouts, run.demos.files, options.env), options, run, folder, progress
     )
 
 
-def check_lessons(lessons: Lessons, options: CloneOptions | AirlOptions) -> None:
-    lessons.held_out_episodes(options.validation_share, np.random.default_rng(0))
-    action_targets(np.asarray(lessons.sets[0].episodes[0].actions), lessons.action_space)
+def check_dataset(dataset: Dataset, options: CloneOptions | AirlOptions) -> None:
+    dataset.held_out_episodes(options.validation_share, np.random.default_rng(0))
+    action_targets(np.asarray(dataset.sets[0].episodes[0].actions), dataset.action_space)
     if isinstance(options, AirlOptions):
-        _check_airl(lessons, options)
+        _check_airl(dataset, options)
 
 
 def learn_from(
-    lessons: Lessons, options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress
+    dataset: Dataset, options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress
 ) -> None:
     """The policy's file is written at every check."""
-    options, path = options.settled(lessons.sight), folder / FILE_NAMES[run.method]
-    teacher, history = describe_teacher(lessons, run.demos.demonstrator), _History(progress)
+    options, path = options.settled(dataset.input_kind), folder / FILE_NAMES[run.method]
+    teacher, history = describe_teacher(dataset, run.demos.demonstrator), _History(progress)
     rng, saved = np.random.default_rng(run.seed), SavedRun(folder)
     saved.keep(history=Fields(history, "curves"))
     record = partial(
         PolicyRecord,
         method=run.method,
-        env=lessons.env,
+        env=dataset.env,
         seed=run.seed,
         teacher=teacher,
         options=options.recorded(),
         history=history.curves,
-        notes=list(lessons.notes),
+        notes=list(dataset.notes),
     )
 
     def write_clone(clone: FittedClone, is_last: bool) -> None:
@@ -97,16 +103,16 @@ def learn_from(
         )
         write_policy(path, parts, clone.weights)
 
-    with lessons.steps(progress) as steps:
+    with dataset.steps(progress) as steps:
         if isinstance(options, CloneOptions):
-            fit_clone(lessons, steps, options, rng, history, saved, write_clone)
+            fit_clone(dataset, steps, options, rng, history, saved, write_clone)
             return
-        for snapshot in train_airl(lessons, steps, options, rng, history, saved):
+        for snapshot in train_airl(dataset, steps, options, rng, history, saved):
             for name, accuracy in snapshot.pair_accuracy.items():
                 history.curves.setdefault(f"{name}_pair_accuracy", []).append(
                     [snapshot.step, round(accuracy, 5)]
                 )
-            _write_rewards(folder, snapshot, lessons, options, run.seed, teacher, history)
+            _write_rewards(folder, snapshot, dataset, options, run.seed, teacher, history)
             write_policy(
                 path,
                 record(step=snapshot.step, finished=snapshot.finished, network=snapshot.network),
@@ -114,38 +120,40 @@ def learn_from(
             )
 
 
-def _check_airl(lessons: Lessons, options: AirlOptions) -> None:
-    if lessons.sight == "missions":
+def _check_airl(dataset: Dataset, options: AirlOptions) -> None:
+    if dataset.input_kind == "missions":
         raise UsageError(
-            f"AIRL learns from vectors or Atari frames, and {lessons.env.id} has missions. Use bc."
+            f"AIRL learns from vectors or Atari frames, and {dataset.env.id} has missions. Use bc."
         )
-    if lessons.sight == "vectors" and (used := [name for name in _FRAME_OPTIONS if getattr(options, name)]):
+    if dataset.input_kind == "vectors" and (
+        used := [name for name in _FRAME_OPTIONS if getattr(options, name)]
+    ):
         raise UsageError(
-            f"{used[0]} applies to Atari frames, and {lessons.env.id} gives vectors. Leave it out."
+            f"{used[0]} applies to Atari frames, and {dataset.env.id} gives vectors. Leave it out."
         )
-    if lessons.sight == "frames" and isinstance(lessons.action_space, spaces.Box):
+    if dataset.input_kind == "frames" and isinstance(dataset.action_space, spaces.Box):
         raise UsageError(
-            f"AIRL on frames needs discrete actions, and those of {lessons.env.id} are not. Use bc."
+            f"AIRL on frames needs discrete actions, and those of {dataset.env.id} are not. Use bc."
         )
 
 
 def _write_rewards(
     folder: Path,
     snapshot: Snapshot,
-    lessons: Lessons,
+    dataset: Dataset,
     options: AirlOptions,
     seed: int,
     teacher: Teacher,
     history: _History,
 ) -> None:
-    observations, actions = view_of(lessons.env)[:2]
-    episodes = [episode for one in lessons.sets for episode in one.episodes][:_MOST_FINGERPRINTS]
+    observations, actions = view_of(dataset.env)[:2]
+    episodes = [episode for one in dataset.sets for episode in one.episodes][:_MOST_FINGERPRINTS]
     losses = {point[0]: point[1] for point in history.curves["discriminator_loss"]}
     for name, members in (("unshaped", (snapshot.g,)), ("shaped", (snapshot.g, snapshot.h))):
         checks = history.curves[f"{name}_pair_accuracy"]
         record = FitRecord(
             method=airl_rewards.METHOD,
-            env=lessons.env.id,
+            env=dataset.env.id,
             observation_shape=list(
                 observations.shape or () if snapshot.design else [spaces.flatdim(observations)]
             ),
@@ -156,7 +164,7 @@ def _write_rewards(
                 "seed": seed,
                 "design": snapshot.design and asdict(snapshot.design),
             },
-            sources={Path(one.source).name: one.name for one in lessons.sets},
+            sources={Path(one.source).name: one.name for one in dataset.sets},
             demonstrations=[fingerprint(episode) for episode in episodes],
             best_demonstration=max(teacher.returns, default=None),
             history={
@@ -165,6 +173,6 @@ def _write_rewards(
                 "held_out_accuracy": [accuracy for _, accuracy in checks],
             },
             held_out_accuracy=snapshot.pair_accuracy[name],
-            notes=[*lessons.notes, airl_rewards.NOTES[name]],
+            notes=[*dataset.notes, airl_rewards.NOTES[name]],
         )
         write_fitted(folder / airl_rewards.FILE_NAMES[name], FittedReward(record=record, members=members))

@@ -14,8 +14,8 @@ from rollscope.envs.factory import make_base_env
 from rollscope.envs.recorded import recorded_env
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
-from rollscope.imitation.gathering import gather_lessons
-from rollscope.rewards.api.episodes import gather_episodes
+from rollscope.imitation.gathering import gather_dataset
+from rollscope.rewards.episode_sources import gather_episodes
 from rollscope.specs import EnvSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -70,16 +70,16 @@ def assert_replays(path, env):
 
 @pytest.mark.parametrize("make", [light_pendulum, wrapped_pendulum])
 @pytest.mark.parametrize("named", [None, "Pendulum-v1"])
-def test_lessons_are_in_the_env_that_was_recorded(record, make, named):
+def test_dataset_are_in_the_env_that_was_recorded(record, make, named):
     path = record(make(), "one")
-    assert_replays(path, make_base_env(gather_lessons([], [path], named).env))
+    assert_replays(path, make_base_env(gather_dataset([], [path], named).env))
 
 
 def test_the_usual_env_keeps_its_usual_spec_and_is_not_mixed_with_another(record):
     usual, light = record(gym.make("Pendulum-v1"), "usual"), record(light_pendulum(), "light")
-    assert gather_lessons([], [usual], None).env == EnvSpec(id="Pendulum-v1")
+    assert gather_dataset([], [usual], None).env == EnvSpec(id="Pendulum-v1")
     with pytest.raises(MismatchError, match='"g": 1'):
-        gather_lessons([], [usual, light], None)
+        gather_dataset([], [usual, light], None)
 
 
 def test_an_env_recorded_without_its_step_limit_has_none(record):
@@ -87,7 +87,7 @@ def test_an_env_recorded_without_its_step_limit_has_none(record):
     metadata = json.loads((file := path / "data" / "metadata.json").read_text())
     endless = gym.make("Pendulum-v1", max_episode_steps=-1).spec.to_json()
     file.write_text(json.dumps(metadata | {"env_spec": endless}))
-    assert make_base_env(gather_lessons([], [path], None).env).spec.max_episode_steps is None
+    assert make_base_env(gather_dataset([], [path], None).env).spec.max_episode_steps is None
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_wrapper_that_is_not_known_or_not_recorded_whole_is_refused(wrapper):
 def test_conversions_keep_the_env_for_rollscope_and_for_minari(record, tmp_path):
     path = record(wrapped_pendulum(), "one")
     rollscope.open_demos(path).save(tmp_path / "dataset.pkl")
-    assert_replays(path, make_base_env(gather_lessons([], [tmp_path / "dataset.pkl"], None).env))
+    assert_replays(path, make_base_env(gather_dataset([], [tmp_path / "dataset.pkl"], None).env))
     rollscope.open_demos(tmp_path / "dataset.pkl").save(tmp_path / "back-v0")
     assert_replays(path, minari.load_dataset("back-v0").recover_environment())
 

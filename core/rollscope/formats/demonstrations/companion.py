@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,6 +14,7 @@ from rollscope.formats.demonstrations.grid_codes import read_as
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, Rewards
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 from rollscope.outputs import Output
+from rollscope.specs import WrapperSpec
 
 FORMAT_VERSION = 1
 SUFFIX = ".rollscope"
@@ -44,6 +45,7 @@ def write_companion(demos: Demonstrations, output: Output, *, with_returns: bool
         "checksum": _checksum(demos),
         **{name: getattr(demos, name) for name in _FACTS},
         "env_kwargs": demos.env_kwargs,
+        "wrappers": demos.wrappers and [asdict(wrapper) for wrapper in demos.wrappers],
         "rewards": demos.rewards,
         "old_codes": demos.old_codes,
         "notes": demos.notes,
@@ -86,9 +88,18 @@ def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
         demos,
         episodes=episodes,
         env_kwargs=_typed(content.get("env_kwargs", {}), dict),
+        wrappers=_wrappers(content.get("wrappers")),
         rewards=content["rewards"],
         notes=tuple(_typed(note, str) for note in _typed(content["notes"], list)),
         **{name: _typed(content[name], kind) for name, kind in _FACTS.items()},
+    )
+
+
+def _wrappers(listed: Any) -> tuple[WrapperSpec, ...] | None:
+    if listed is None:
+        return None
+    return tuple(
+        WrapperSpec(name=_typed(one["name"], str), kwargs=_typed(one["kwargs"], dict)) for one in listed
     )
 
 

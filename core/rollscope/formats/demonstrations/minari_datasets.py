@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
-from rollscope.errors import FormatError, describe_error, missing_extra
+from rollscope.errors import FormatError, RollscopeError, describe_error, missing_extra
 from rollscope.formats.demonstrations.entries import (
     action_column,
     all_observations,
@@ -20,9 +21,9 @@ from rollscope.formats.demonstrations.entries import (
     rewards_or_nan,
 )
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
-from rollscope.formats.demonstrations.minari_envs import read_env_spec, written_env_spec
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
+from rollscope.specs import Json
 
 _METADATA = Path("data", "metadata.json")
 _GRID_PARTS = {"image", "direction", "mission"}
@@ -37,7 +38,7 @@ def is_minari(path: Path) -> bool:
 def read_minari(path: Path) -> Demonstrations:
     storage, metadata = _open(path)
     count = getattr(storage.action_space, "n", None)
-    env, env_kwargs = read_env_spec(metadata.get("env_spec"))
+    env, env_kwargs = _read_env_spec(metadata.get("env_spec"))
     return collect(
         path,
         ((index, index) for index in range(metadata["total_episodes"])),
@@ -56,7 +57,7 @@ def write_minari(demos: Demonstrations, path: Path) -> None:
     path.mkdir()
     observations, actions = _spaces(demos)
     storage = minari.dataset.minari_storage.MinariStorage.new(
-        path / "data", observations, actions, written_env_spec(demos), jpeg_encoding=False
+        path / "data", observations, actions, _written_env_spec(demos), jpeg_encoding=False
     )
     dataset_id = re.sub(r"[^-\w]", "-", path.name)
     dataset_id += "" if re.search(r"-v\d+$", dataset_id) else "-v0"
@@ -75,7 +76,7 @@ def _open(path: Path) -> tuple[Any, dict[str, Any]]:
             )
         if not 0 <= metadata["total_episodes"] <= sum(file.stat().st_size for file in path.rglob("*")) / 64:
             raise ValueError("it counts more episodes than its files could hold")
-        read_env_spec(metadata.get("env_spec"))
+        _read_env_spec(metadata.get("env_spec"))
         return minari.dataset.minari_storage.MinariStorage.read(path / "data"), metadata
     except Exception as error:  # Minari reports bad files with assertions, among others.
         raise FormatError(
@@ -186,3 +187,53 @@ def _minari() -> Any:
     except ImportError as error:
         raise missing_extra("A Minari dataset", "minari") from error
     return minari
+
+
+_LIMIT, _WRAPPERS, _NO_LIMIT = "max_episode_steps", "additional_wrappers", -1
+_ONLY_WATCHING = (
+    *("DataCollector", "HumanRendering", "OrderEnforcing", "PassiveEnvChecker"),
+    *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection"),
+)
+
+
+def _read_env_spec(text: str | None) -> tuple[str | None, Json]:
+    """The step limit and the wrappers join the arguments, under Gymnasium's names for them."""
+    if not (recorded := json.loads(text or "{}")):
+        return None, {}
+    kwargs: dict[str, Any] = {**(recorded.get("kwargs") or {})}
+    kwargs.pop("render_mode", None)
+    if _LIMIT in recorded:
+        kwargs[_LIMIT] = int(recorded[_LIMIT] or _NO_LIMIT)
+    kwargs[_WRAPPERS] = [
+        {"entry_point": wrapper["entry_point"], "kwargs": wrapper.get("kwargs")}
+        for wrapper in recorded.get(_WRAPPERS) or ()
+        if wrapper["entry_point"].rpartition(":")[2] not in _ONLY_WATCHING
+    ]
+    return recorded.get("id"), kwargs
+
+
+def _written_env_spec(demos: Demonstrations) -> Any:
+    """What Minari's `recover_environment` needs, or None where that env would not give these observations."""
+    from gymnasium.envs.registration import WrapperSpec
+
+    from rollscope.envs.catalog import find_registration
+
+    kwargs = dict(demos.env_kwargs)
+    # Only a set that came from Minari lists its wrappers, and so is known to be just as its env gave it.
+    if demos.env is None or _WRAPPERS not in kwargs or demos.kind == "frames":
+        return None
+    try:
+        registration = find_registration(demos.env)
+    except RollscopeError:
+        return None
+    limit = kwargs.pop(_LIMIT, registration.max_episode_steps)
+    wrappers = [
+        WrapperSpec(name=one["entry_point"].rpartition(":")[2], **one) for one in kwargs.pop(_WRAPPERS)
+    ]
+    spec = replace(
+        registration,
+        kwargs={**registration.kwargs, **kwargs},
+        max_episode_steps=None if limit == _NO_LIMIT else limit,
+        additional_wrappers=tuple(wrappers),
+    )
+    return spec if isinstance(spec.entry_point, str) else None

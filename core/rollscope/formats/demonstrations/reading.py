@@ -36,7 +36,9 @@ def open_demonstrations(path: Path) -> Demonstrations:
     found = with_companion(read(path), path)
     # An id with a colon names a module to import, which a file may not ask for.
     is_usable = isinstance(found.env, str) and found.env and ":" not in found.env
-    return found if is_usable else replace(found, env=env_suggested_by(path, found.kind), env_kwargs={})
+    if is_usable:
+        return found
+    return replace(found, env=env_suggested_by(path, found.kind), env_kwargs={}, wrappers=None)
 
 
 def _reader(path: Path) -> _Reader | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rollscope.episode import FRAME_SHAPE, Array, Episode
-from rollscope.specs import Json
+from rollscope.specs import Json, WrapperSpec
 
 GRID_ACTIONS = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
 
@@ -49,6 +49,8 @@ class Demonstrations:
     """As recorded, or as the file's path suggests."""
     env_kwargs: Json = field(default_factory=dict)
     """What the env was made with, where that is recorded, its step limit and its own wrappers included."""
+    wrappers: tuple[WrapperSpec, ...] | None = None
+    """Those that its policy played through. Only a set that Rollscope generated says."""
     has_actions: bool = True
     """False where the file holds none, so that the episodes' actions are mere placeholders."""
     action_count: int | None = None
@@ -90,7 +92,9 @@ class Demonstrations:
         if not name:
             return self
         is_recorded = self.env is not None and _family(name) == _family(self.env)
-        return replace(self, env=name, env_kwargs=self.env_kwargs if is_recorded else {})
+        return (
+            replace(self, env=name) if is_recorded else replace(self, env=name, env_kwargs={}, wrappers=None)
+        )
 
     def take(self, indices: Iterable[int]) -> "Demonstrations":
         """These episodes, and the pairs that need no others."""

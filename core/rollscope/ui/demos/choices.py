@@ -9,15 +9,12 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from rollscope.demos.library import new_set_path, saved_sets
-from rollscope.demos.results import DemoSet, open_demos, partner_of
-from rollscope.demos.summaries import overlap_sentence
+from rollscope.demos.api import new_set_path, open_demos, partner_of, saved_sets
+from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
 from rollscope.episode import Array
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, short_path
-from rollscope.formats.demonstrations.recognition import KIND
-from rollscope.formats.demonstrations.writing import formats_for
 from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch, typed_env
@@ -34,7 +31,7 @@ _OPENING = DEMO_FOLDER / "imitation" / "Pendulum-v1_ppo.pkl"
 
 def known_sets() -> dict[str, Path]:
     """By label: the Library's sets, then those made here, then the demo's."""
-    listed = [Path(item.path) for item in (*library(KIND), *saved_sets())]
+    listed = [Path(item.path) for item in (*library("demonstrations"), *saved_sets())]
     paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl")), _OPENING])
     ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), path != _OPENING))
     names = [path.name for path in ordered]
@@ -75,11 +72,11 @@ def opened(path: Path, env: str | None = None) -> DemoSet:
 
 def with_named_env(demos: DemoSet) -> DemoSet:
     """Vectors and Atari files do not say which env they are of."""
-    if demos._contents.kind not in ("vectors", "frames"):
+    if demos.contents.kind not in ("vectors", "frames"):
         return demos
     env = st.text_input(
         "Env",
-        placeholder=demos._contents.env or "Hopper-v4, say",
+        placeholder=demos.contents.env or "Hopper-v4, say",
         help="Checks the actions, draws a set of vectors, and is where a learner plays.",
         key=_key("env", demos),
     )
@@ -96,12 +93,12 @@ def partner(demos: DemoSet) -> DemoSet | None:
 def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     """The arguments for `DemoSet.select`."""
     chosen: dict[str, Any] = {}
-    if demos._contents.kind == "grids":
+    if demos.contents.kind == "grids":
         chosen["mission"] = st.text_input(
             "Mission", placeholder="red ball", key=tied("mission", demos.path, ""), bind="query-params"
         )
     chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
-    if demos._has_returns:
+    if demos.has_returns:
         chosen["returns"] = _range("Return", demos.returns, _key("returns", demos))
     if demos.duplicates:
         chosen["unique"] = st.checkbox("Leave out duplicates", key=_key("unique", demos))
@@ -129,7 +126,7 @@ def selection(whole: DemoSet, filters: dict[str, Any]) -> Selection:
 def _overlap(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str, DemoSet, DemoSet]:
     # Holding the sets keeps their ids from being reused.
     shared = demos.overlap(other)
-    return shared.identical, overlap_sentence(demos, other, shared), demos, other
+    return shared.identical, demos.overlap_sentence(other, shared), demos, other
 
 
 def overlap_of(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str]:
@@ -137,14 +134,12 @@ def overlap_of(demos: DemoSet, other: DemoSet) -> tuple[Sequence[int], str]:
 
 
 def save_form(demos: DemoSet) -> None:
-    levels = {episode.noise for episode in demos.episodes}
-    unfit = {"lmdb-pairs": not demos._contents.pairs, "drex-prebuilt": None in levels}
-    forms = [form for form in formats_for(demos._contents.kind) if not unfit.get(form)]
+    forms = demos.writable_formats
     if not forms or not can_launch():
         return
     with st.expander(f"Save these {len(demos):,}"):
         name = st.text_input("Name", f"{demos.path.stem}_subset", key=_key("name", demos))
-        own = forms.index(demos._contents.format) if demos._contents.format in forms else 0
+        own = forms.index(demos.contents.format) if demos.contents.format in forms else 0
         form = st.selectbox("Format", forms, index=own, key=_key("format", demos))
         if st.button("Save", icon=":material/save:", width="stretch", key="save"):
             with errors_shown(), st.spinner("Writing…"):

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.demos.api import BOT, file_name_for, plan_generation, start_generation
-from rollscope.demos.library import new_set_path
+from rollscope.demos.api import file_name_for, new_set_path, start_generation
+from rollscope.demos.options import BOT, GenerationOptions
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
+from rollscope.ui.options import control, option_named
 from rollscope.ui.policy_choices import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace
@@ -57,9 +58,11 @@ def _show_form() -> None:
     env = st.selectbox("Env", [_AS_TRAINED, *envs] if is_trained else envs, key="demos.generated_env")
     babyai = models == [BOT]
     left, right = st.columns(2)
-    episodes = left.number_input("Episodes", value=1000 if babyai else 20, help="For each policy and ε.")
-    valid = right.number_input("Validation", value=200 if babyai else 0)
-    seed = left.number_input("Seed", value=1 if babyai else 0)
+    with left:
+        episodes = _count("episodes", 1000 if babyai else 20)
+        seed = _count("seed", 1 if babyai else 0)
+    with right:
+        valid = _count("valid_episodes", 200 if babyai else 0)
     noise = right.text_input("ε", "0", key="demos.noise", help="One noise level, or a ladder: 0 0.25 0.5")
     keep = st.selectbox("Keep", [_ALL, _SUCCESSES, _ABOVE], index=int(babyai))
     above = st.number_input("Return to beat", value=0.0) if keep == _ABOVE else None
@@ -70,19 +73,21 @@ def _show_form() -> None:
     ):
         with errors_shown():
             with st.spinner("Checking the policy…"):
-                plan = plan_generation(
+                options = GenerationOptions(
                     env=None if env == _AS_TRAINED else env,
-                    model=models,
-                    path=new_set_path(name),
                     episodes=episodes,
                     valid_episodes=valid,
                     seed=seed,
-                    epsilons=_levels(noise),
+                    epsilons=tuple(_levels(noise)),
                     keep="successes" if keep == _SUCCESSES else "all",
                     above=above,
                 )
-            st.session_state[_JOB] = start_generation(plan)
+                st.session_state[_JOB] = start_generation(models, new_set_path(name), options).id
             st.rerun()
+
+
+def _count(name: str, start: int) -> int:
+    return int(control(option_named(GenerationOptions, name), f"demos.{name}.{start}", start))
 
 
 @st.cache_data(show_spinner="Listing envs…", ttl=600)

@@ -8,14 +8,13 @@ from pathlib import Path
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from rollscope.demos.library import lesson_path
+from rollscope.demos.api import training_path
 from rollscope.demos.results import DemoSet
 from rollscope.errors import MissingExtraError
-from rollscope.imitation import views as exhibits
-from rollscope.imitation.api import Imitator, imitators_among, latest_trial, start_trial, trial_of
-from rollscope.imitation.gathering import content_of
-from rollscope.imitation.options import Sight
-from rollscope.imitation.results import LEARNER, PAGE_EPISODES, RECORDED, TRIAL_JOB, Trial, TrialOptions
+from rollscope.imitation import views
+from rollscope.imitation.api import content_hash, imitators_among
+from rollscope.imitation.options import PAGE_EPISODES, InputKind, TrialOptions
+from rollscope.imitation.results import RECORDED, TRIAL_JOB, Imitator, Trial
 from rollscope.rollouts.results import Rollouts
 from rollscope.training.results import TrainingRun
 from rollscope.ui.access import advice, can_launch
@@ -30,7 +29,7 @@ from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.workspace.jobs import Job
 
-_SIGHTS: dict[str, Sight] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
+_INPUT_KINDS: dict[str, InputKind] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
 _RUN, _CHART, _SEEN, _WATCHED = "trained", "learn.returns", "learn.seen", "learn.watched"
 _MOST_OFFERED = 4
 
@@ -51,13 +50,13 @@ def choose_view() -> bool:
 
 def show_learning(selected: DemoSet, whole: DemoSet) -> None:
     """`selected` is what the filters leave of `whole`. It is what is trained on."""
-    found = selected._contents
-    if found.kind not in _SIGHTS or not found.has_actions:
-        lacking = "actions" if found.kind in _SIGHTS else "vectors, Atari frames or BabyAI views"
+    found = selected.contents
+    if found.kind not in _INPUT_KINDS or not found.has_actions:
+        lacking = "actions" if found.kind in _INPUT_KINDS else "vectors, Atari frames or BabyAI views"
         headline(f"Nothing can be learned from this set: it holds no {lacking}.", "Choose another set.")
         return
-    lead, path = st.empty(), lesson_path(selected, whole)
-    subject = "this set" if path == whole.path else f"these {len(selected):,} of {len(whole):,}"
+    lead, path = st.empty(), training_path(selected, whole)
+    described = "this set" if path == whole.path else f"these {len(selected):,} of {len(whole):,}"
     launched = [run for training in follow_training_on(path) for run in training]
     _notice_new_runs(launched)
     if launched and launched[0].error:
@@ -71,25 +70,25 @@ def show_learning(selected: DemoSet, whole: DemoSet) -> None:
         name = _choose_run(runs, own, path)
         options = None if name is None else _trial_controls(runs[name])
         if can_launch():
-            with st.expander(f"Train on {subject}", expanded=not own), errors_shown():
-                training_form(selected, path, _SIGHTS[found.kind])
+            with st.expander(f"Train on {described}", expanded=not own), errors_shown():
+                training_form(selected, path, _INPUT_KINDS[found.kind])
     if name is None or options is None:
         with lead:
             headline(
-                "Training has begun." if busy else f"Nothing has been trained on {subject} yet.",
+                "Training has begun." if busy else f"Nothing has been trained on {described} yet.",
                 "Its trial will appear here." if busy else advice("Press Train in the sidebar."),
             )
         _offer_others({} if busy else runs)
         return
     if name not in own:
-        st.info(f"{plain(name)} learned from other demonstrations, not from {subject}.")
+        st.info(f"{plain(name)} learned from other demonstrations, not from {described}.")
     with errors_shown():
         _show_run(runs[name], options, lead)
 
 
 @st.cache_data(max_entries=32, show_spinner=False)
 def _content(path: Path, modified: int) -> str:
-    return content_of(opened(path)._contents)
+    return content_hash(opened(path))
 
 
 def _choose_run(runs: Mapping[str, Imitator], own: Sequence[str], path: Path) -> str | None:
@@ -133,14 +132,14 @@ def _trial_controls(imitator: Imitator) -> TrialOptions:
 
 
 def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -> None:
-    job = latest_trial(imitator, options) or (start_trial(imitator, options) if can_launch() else None)
+    job = imitator.latest_trial(options) or (imitator.start_trial(options) if can_launch() else None)
     job_panel(TRIAL_JOB, live=True)
     if job is None:
         with lead:
             headline("It has not been played with these settings.", advice())
     else:
         _follow_trial(imitator, options, job, lead)
-    show_chart(imitator.plot(), "learn.history", partial(exhibits.training_chart, imitator), clickable=False)
+    show_chart(imitator.plot(), "learn.history", partial(views.training_chart, imitator), clickable=False)
     reward = ", and its reward on the Rewards page" if imitator.record.method == "airl" else ""
     show_notes([f"This policy is on the Rollouts page too{reward}."])
 
@@ -148,13 +147,13 @@ def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -
 def _follow_trial(
     imitator: Imitator, options: TrialOptions, job: Job[Rollouts], lead: DeltaGenerator
 ) -> None:
-    status, trial = job.record(), trial_of(imitator, job)
+    status, trial = job.record(), imitator.trial_of(job)
     if status.state not in ("running", "done"):
         show_error(status.error or f"The trial was {status.state}.")
         if can_launch() and st.button("Play it again", key="learn.again"):
-            start_trial(imitator, options)
+            imitator.start_trial(options)
             st.rerun()
-    if status.state != "done" or not trial.rollouts[LEARNER].seeds:
+    if status.state != "done" or not trial.learner.seeds:
         playing = status.state == "running"
         with lead:
             headline(
@@ -165,7 +164,7 @@ def _follow_trial(
             show_verdict(
                 trial.headline(),
                 imitator.headline(),
-                partial(exhibits.trial_verdict, imitator, options, trial),
+                partial(views.trial_verdict, imitator, options, trial),
             )
         _show_trial(imitator, options, trial)
     show_notes(trial.notes)
@@ -173,22 +172,22 @@ def _follow_trial(
 
 def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None:
     roles = {one.id: role for role, one in trial.rollouts.items() if one.seeds}
-    learner = trial.rollouts[LEARNER]
+    learner = trial.learner
     if (click := take_click(_CHART)) and click[0] != RECORDED:
         st.session_state[_WATCHED] = (click[0], int(click[1]))
     picked, seed = st.session_state.get(_WATCHED, ("", 0))
     if picked not in roles:
         picked, seed = learner.id, learner.seed_of("median")
-    shown = [role for role in trial._beside(roles[picked]) if seed in trial.rollouts[role].seeds]
+    shown = [role for role in trial.beside(roles[picked]) if seed in trial.rollouts[role].seeds]
     chart, player = st.columns([2, 3], gap="medium")
     with chart:
         figure = trial.plot(marked=[(trial.rollouts[role].id, seed) for role in shown])
-        show_chart(figure, _CHART, partial(exhibits.trial_chart, imitator, options, trial))
+        show_chart(figure, _CHART, partial(views.trial_chart, imitator, options, trial))
         st.caption("Click a dot to watch that start state.")
     with player:
-        asked, exhibit = st.empty(), partial(exhibits.trial_film, imitator, options, trial, shown, seed)
-        show_player(trial.watch(*shown, episode=seed).tracks, "learn.player", exhibit)
+        asked, pinned = st.empty(), partial(views.trial_film, imitator, options, trial, shown, seed)
+        show_player(trial.watch(*shown, episode=seed).tracks, "learn.player", pinned)
         # Reading the mission takes the env, which may not be installed. The player says so already.
         with suppress(MissingExtraError):
-            if mission := trial._mission(seed):
+            if mission := trial.mission(seed):
                 asked.markdown(f"Mission: **{plain(mission)}**")

@@ -9,8 +9,8 @@ import streamlit as st
 
 from rollscope.demos.results import DemoSet
 from rollscope.files import short_path
-from rollscope.imitation.charts import training_curves
-from rollscope.imitation.options import AirlOptions, CloneOptions, Sight
+from rollscope.imitation.options import AirlOptions, CloneOptions, InputKind
+from rollscope.imitation.views import live_chart
 from rollscope.training.api import recent_trainings, start_training
 from rollscope.training.results import Training
 from rollscope.ui.charts import show_chart
@@ -38,27 +38,27 @@ def _show_active(path: Path, trainings: Sequence[Training]) -> None:
             st.caption(plain(training.headline()))
             show_runs(training, with_logs=False)
             if curves := training[0].curves():
-                show_chart(training_curves(curves, height=260), f"live.{training.id}", None, clickable=False)
+                show_chart(live_chart(curves), f"live.{training.id}", None, clickable=False)
 
 
-def training_form(demos: DemoSet, path: Path, sight: Sight) -> None:
+def training_form(demos: DemoSet, path: Path, kind: InputKind) -> None:
     """`path` is where these demonstrations are, or will be written."""
-    methods = ["bc"] if sight == "missions" else ["bc", "airl"]
+    methods = ["bc"] if kind == "missions" else ["bc", "airl"]
     method: Any = st.segmented_control(
         "Method",
         methods,
         format_func=_LABELS.__getitem__,
         default="bc",
         required=True,
-        key=f"learn.method.{sight}",
+        key=f"learn.method.{kind}",
         width="stretch",
     )
-    if not (env := demos._contents.env):
+    if not (env := demos.contents.env):
         st.caption("Name its env above first.")
-    usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[sight]["steps"]
+    usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[kind]["steps"]
     label = "Gradient steps" if method == "bc" else "Env steps"
     options: dict[str, Any] = {
-        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{sight}")
+        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{kind}")
     }
     if method == "airl":
         options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")

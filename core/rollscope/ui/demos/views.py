@@ -6,17 +6,16 @@ from functools import partial
 import numpy as np
 import streamlit as st
 
-from rollscope.demos import views as exhibits
+from rollscope.demos import views
 from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
-from rollscope.stats.correlation import is_constant
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.player import show_player
 from rollscope.ui.selection import tied_parameter
 from rollscope.ui.tables import show_grid
 
 _TABLE, _WATCHED = "demo_table", "demo"
-_CHARTS: dict[exhibits.Chart, str] = {
+_CHARTS: dict[views.Chart, str] = {
     "length": "demo_lengths",
     "return": "demo_returns",
     "actions": "demo_actions",
@@ -34,45 +33,45 @@ def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
     tied_parameter(_WATCHED, [one.path for one in sets])
     for chart in _CHARTS.values():
         if (click := take_click(chart)) and click[0] < len(sets) and click[1] < len(sets[click[0]]):
-            _watch(click[0], int(sets[click[0]]._numbers[click[1]]))
+            _watch(click[0], int(sets[click[0]].numbers[click[1]]))
     place, _, number = st.query_params.get(_WATCHED, "").rpartition("-")
     named = shown[-1] if place == "other" else shown[0]
-    if number.isdecimal() and len(number) < 10 and int(number) in named.demos._numbers:
+    if number.isdecimal() and len(number) < 10 and int(number) in named.demos.numbers:
         return named, int(number)
-    return shown[0], sets[0]._typical
+    return shown[0], sets[0].typical
 
 
 def show_watched(shown: Selection, number: int) -> None:
     tracks = shown.demos.watch(number).tracks
     show_player(
-        tracks, "demo_player", partial(exhibits.film, shown, number), downloads=tracks[0].film is not None
+        tracks, "demo_player", partial(views.film, shown, number), downloads=tracks[0].film is not None
     )
 
 
 def show_charts(shown: Selection, other: DemoSet | None) -> None:
     sets = [shown.demos] if other is None else [shown.demos, other]
     offered = {
-        "return": any(one._has_returns for one in sets),
-        "actions": any(one._contents.has_actions for one in sets),
+        "return": any(one.has_returns for one in sets),
+        "actions": any(one.contents.has_actions for one in sets),
     }
-    views = [view for view in _CHARTS if offered.get(view, True)]
-    if is_constant(np.concatenate([one.lengths for one in sets])):
-        views.sort(key=lambda view: view == "length")
-    tabs = st.tabs([view.title() for view in views], key="chart", on_change="rerun", bind="query-params")
-    for view, tab in zip(views, tabs, strict=True):
+    charts = [view for view in _CHARTS if offered.get(view, True)]
+    if np.ptp(np.concatenate([one.lengths for one in sets])) == 0:
+        charts.sort(key=lambda view: view == "length")
+    tabs = st.tabs([view.title() for view in charts], key="chart", on_change="rerun", bind="query-params")
+    for view, tab in zip(charts, tabs, strict=True):
         if tab.open:
             with tab:
-                figure, exhibit = (
+                figure, pinned = (
                     shown.demos.plot(view, against=other),
-                    partial(exhibits.chart, shown, view, other),
+                    partial(views.chart, shown, view, other),
                 )
-                show_chart(figure, _CHARTS[view], exhibit, clickable=view != "actions")
+                show_chart(figure, _CHARTS[view], pinned, clickable=view != "actions")
 
 
 def show_table(shown: Selection) -> None:
     def watch_selected() -> None:
         for row, _ in st.session_state[_TABLE]["selection"]["cells"]:
-            _watch(0, int(shown.demos._numbers[row]))
+            _watch(0, int(shown.demos.numbers[row]))
 
     table = shown.demos.to_frame()
     # A source, a noise level or an outcome that all share tells no demonstration from another.
@@ -80,7 +79,7 @@ def show_table(shown: Selection) -> None:
     show_grid(
         table,
         _TABLE,
-        partial(exhibits.table, shown),
+        partial(views.table, shown),
         tallest=_TABLE_HEIGHT,
         column_config=_COLUMNS | dict.fromkeys(shared),
         selection_mode="single-cell",
