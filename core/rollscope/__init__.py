@@ -36,7 +36,7 @@ _HOMES = {
     "scan": "workspace.folders",
     "compare": "seeds.api",
     "generate_demos": "demos.api",
-    "open_demos": "demos.results",
+    "open_demos": "demos.api",
     "watch_folder": "rollouts.api",
     "load_imitator": "imitation.api",
     "scan_table": "library.results",

@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from rollscope import load_imitator
-from rollscope.demos.api import generate_demos
+from rollscope.demos.api import DEMOS_JOB, generate_demos
 from rollscope.imitation.results import TRIAL_JOB
 from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.training.api import RUN_JOB, TRAINING_JOB, own_training_folder
@@ -78,3 +79,17 @@ def test_a_clone_is_trained_on_what_the_filter_leaves_and_then_tried(poles):
     assert "The clone scores" in lead(page) and not page.info
     assert load_imitator(recent_jobs(TRAINING_JOB)[0].request["path"]).record.teacher.episodes == 6
     assert "Nothing has been trained on this set" in lead(page.slider[0].set_value((shortest, longest)).run())
+
+
+def test_the_page_moves_to_the_set_that_it_generated():
+    page = opened()
+    page.session_state["generating"] = True
+    page.run().number_input(key="demos.episodes.1000").set_value(2)
+    page.number_input(key="demos.valid_episodes.200").set_value(0)
+    page.session_state["generating"] = True
+    page.button(key="generate").click().run()
+    made = DEMOS_JOB.job(recent_jobs(DEMOS_JOB)[0].id).wait()
+    try:
+        assert "2 demonstrations of BabyAI-GoToObj-v0" in lead(page.run())
+    finally:
+        Path(made.path).unlink()

@@ -47,6 +47,6 @@ def add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
 
 
 def _options(arguments: argparse.Namespace) -> TrialOptions:
-    return TrialOptions(
-        **flags.given_options(arguments, TrialOptions) | {"episodes": arguments.episodes or 1}
-    )
+    given = flags.given_options(arguments, TrialOptions)
+    given["episodes"] = arguments.episodes or 1
+    return TrialOptions(**given)

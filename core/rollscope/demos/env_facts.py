@@ -17,6 +17,7 @@ from rollscope.specs import EnvSpec, Json, WrapperSpec
 # `clip_action` is not among these, since every policy's actions are clipped to the env's bounds anyway.
 _CHANGE_ACTIONS = ("action_indices", "frame_skip", "rescale_action")
 _END_EPISODES = ("stop_on_success", "time_limit")
+_ATARI, _ATARI_SKIP = ("atari", "baselines_atari"), 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -109,6 +110,8 @@ def check_one_env(specs: Sequence[EnvSpec], players: str) -> None:
     for spec in specs:
         wrappers = [one for one in spec.wrappers if changes_the_task(one) and one.name not in _END_EPISODES]
         names = [f"{one.name} {json.dumps(one.kwargs, sort_keys=True)}" for one in wrappers]
+        skips = [one.kwargs.get("frame_skip", _ATARI_SKIP) for one in spec.wrappers if one.name in _ATARI]
+        names += [f"a frame skip of {skip}" for skip in skips]
         kwargs = {**find_registration(spec.id).kwargs, **spec.kwargs, "max_episode_steps": None}
         key = json.dumps([spec.id, kwargs, names], sort_keys=True, default=str)
         found[key] = " in ".join([f"{spec.id} {json.dumps(spec.kwargs)}" if spec.kwargs else spec.id, *names])

@@ -37,7 +37,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
     @property
-    def kind(self) -> InputKind:
+    def input_kind(self) -> InputKind:
         return input_kind_of(self.env)
 
     @property

@@ -1,7 +1,8 @@
 """Cloning and AIRL, as the command line and the Train page offer them. Imports no torch."""
 
 from rollscope.imitation.options import AirlOptions, CloneOptions
-from rollscope.learning.protocol import Method, Trainer, single_agent_envs
+from rollscope.learning.options import single_agent_envs
+from rollscope.learning.protocol import Method, Trainer
 
 
 def _trainer() -> Trainer:
