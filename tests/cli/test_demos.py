@@ -12,7 +12,7 @@ from rollscope import audit_reward, open_demos
 from rollscope.demos.api import plan_generation
 from rollscope.demos.options import GenerationOptions
 from rollscope.demos.workers import make_piece
-from rollscope.rewards.episode_sources import gather_episodes
+from rollscope.rewards.api.episodes import gather_episodes
 
 LEVEL = "BabyAI-GoToObjS4-v0"
 SMALL = ("--env", LEVEL, "--valid-episodes", 0)

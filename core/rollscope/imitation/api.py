@@ -8,8 +8,7 @@ from pathlib import Path
 from rollscope.demos.results import DemoSet
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, existing_path
-from rollscope.formats.imitation.policy_files import FILE_NAMES, read_policy_record
-from rollscope.formats.imitation.recognition import OWN
+from rollscope.formats.checkpoints.policy_files import FILE_NAMES, OWN, read_policy_record
 from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.imitation.results import Imitator

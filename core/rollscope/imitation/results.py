@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Literal
 
 from rollscope.errors import FormatError, UsageError
 from rollscope.files import existing_path, file_sha256
-from rollscope.formats.imitation.policy_files import PolicyRecord
-from rollscope.formats.imitation.recognition import OWN
+from rollscope.formats.checkpoints.policy_files import OWN, PolicyRecord
 from rollscope.formats.names import printable
 from rollscope.imitation.charts import returns_row, training_curves, trial_returns
 from rollscope.imitation.options import TrialOptions
 from rollscope.imitation.trials import DEMONSTRATOR, LEARNER, RANDOM, WRONG_MISSION, mission_of, plan_trial
 from rollscope.options import checked_arguments, with_options
 from rollscope.progress import Progress
-from rollscope.rewards import airl_rewards
-from rollscope.rewards.api.sources import load_reward
-from rollscope.rewards.results.reward import OpenedReward
+from rollscope.rewards.api.models import load_reward
+from rollscope.rewards.models import airl_rewards
+from rollscope.rewards.results import OpenedReward
 from rollscope.rollouts.api import RolloutKind, rollouts_of
 from rollscope.rollouts.charts import Marked
 from rollscope.rollouts.results import Pick, Rollout, Rollouts

@@ -23,7 +23,7 @@ from rollscope.learning.episode_sets import fingerprint
 from rollscope.learning.protocol import Demos, Run, RunPlan
 from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards import airl_rewards
+from rollscope.rewards.models import airl_rewards
 from rollscope.specs import digest
 
 _MOST_FINGERPRINTS = 1000

@@ -7,7 +7,7 @@ from typing import Any
 from rollscope.demos.env_facts import check_one_env
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import existing_path
-from rollscope.formats.imitation.policy_files import PolicyRecord
+from rollscope.formats.checkpoints.policy_files import PolicyRecord
 from rollscope.formats.items import Item
 from rollscope.formats.scan import scan_paths
 from rollscope.imitation.options import TrialOptions

@@ -15,7 +15,7 @@ from rollscope.envs.recorded import recorded_env
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.imitation.gathering import gather_dataset
-from rollscope.rewards.episode_sources import gather_episodes
+from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.specs import EnvSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
