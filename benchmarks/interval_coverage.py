@@ -8,9 +8,10 @@ import numpy as np
 from scipy import stats
 
 from rollscope.formats.logs.series import Floats
-from rollscope.stats.aggregates import IntervalMethod, Statistic, estimate
+from rollscope.stats.aggregates import estimate
 from rollscope.stats.correlation import spearman
 from rollscope.stats.intervals import Estimate, student_interval
+from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.paired import find_lead
 from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 

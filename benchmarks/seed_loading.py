@@ -17,7 +17,7 @@ from statistics import median
 import numpy as np
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
-from rollscope.stats.run_scores import AGGREGATES
+from rollscope.seeds.analysis.scoring import AGGREGATES
 
 ALGORITHMS = ("ppo", "sac", "td3", "a2c", "trpo")
 TASKS, SEEDS, POINTS = 20, 10, 10_000

@@ -5,15 +5,13 @@ from functools import partial
 import streamlit as st
 
 from rollscope.errors import RollscopeError
-from rollscope.seeds.api import checkpoints_to_evaluate, compare_runs
-from rollscope.seeds.evaluation import EVALUATION_JOB, start_evaluation
-from rollscope.seeds.options import EVALUATION_RUNS
+from rollscope.seeds.api import EVALUATION_JOB, checkpoints_to_evaluate, compare_runs, start_evaluation
 from rollscope.seeds.views import verdict
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.seeds.answers import in_page_words, show_answers
 from rollscope.ui.seeds.controls import choose_options, choose_runs
+from rollscope.ui.seeds.naming import in_page_words, show_naming
 from rollscope.ui.seeds.runs import show_open_run
 from rollscope.ui.seeds.views import show_views
 from rollscope.ui.text import errors_shown, headline, plain, show_error
@@ -37,30 +35,29 @@ else:
         with lead:
             headline("These runs cannot be compared yet.")
             st.warning(plain(in_page_words(error)), icon=":material/help:")
-        show_answers(run_set, asking=True)
+        show_naming(run_set, asking=True)
         st.stop()
-    show_answers(run_set, asking=bool(run_set.questions))
+    show_naming(run_set, asking=bool(run_set.questions))
     with errors_shown():
-        fresh = options.metric == EVALUATION_RUNS
+        fresh = options.is_fresh
         with lead:
-            if fresh and not comparison._evaluations:
+            if fresh and not comparison.evaluations:
                 headline("These runs have not been scored on fresh episodes yet.", advice(comparison.method))
             else:
                 show_verdict(comparison.headline(), comparison.advice, partial(verdict, comparison))
             if comparison.problems:
-                more = f" (The notes list {len(comparison.problems) - 1} more.)" * (
-                    len(comparison.problems) > 1
-                )
+                others = len(comparison.problems) - 1
+                more = f" (The notes list {others} more.)" if others else ""
                 st.warning(plain(in_page_words(comparison.problems[0]) + more), icon=":material/warning:")
             if fresh and can_launch() and not (jobs and jobs[0].state == "running"):
                 if jobs and jobs[0].error:
                     show_error(jobs[0].error)
                 wanted = checkpoints_to_evaluate(run_set, options)
-                missing = len(wanted) > len(comparison._evaluations)
+                missing = len(wanted) > len(comparison.evaluations)
                 label = f"Roll out {counted(len(wanted), 'run')}" if missing else "Roll out again"
                 if (lead if missing else st.sidebar).button(label, key="evaluate", type="primary"):
                     start_evaluation(wanted, plan)
                     st.rerun()
-        if comparison._evaluations or not fresh:
+        if comparison.evaluations or not fresh:
             show_views(comparison)
             show_open_run(comparison)

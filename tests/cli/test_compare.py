@@ -44,10 +44,10 @@ def test_an_unreadable_log_gives_exit_code_1_and_the_others_are_reported(command
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["{}/absent"], "does not exist"),
-        (["{}"], "There are no logs or tables of scores"),
-        (["demo", "--metric", "retrun"], "No run logged 'retrun'"),
-        (["demo", "--out", "{}/a.docx"], "End its name in"),
+        (["{}/absent"], "absent"),
+        (["{}"], "no logs"),
+        (["demo", "--metric", "retrun"], "retrun"),
+        (["demo", "--out", "{}/a.docx"], ".csv, .md"),
         (["demo", "--metric", "evaluation_runs", "--episodes", "0"], "episodes is 0"),
     ],
 )

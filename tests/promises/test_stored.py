@@ -19,7 +19,7 @@ from rollscope.rewards.models.loading import open_reward
 from rollscope.rewards.options import RewardSpec
 from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
 from rollscope.rollouts.notes import OUTDATED
-from rollscope.seeds.run_sets import _CORRECTIONS
+from rollscope.seeds.api import _CORRECTIONS
 from rollscope.teams.api.crossplay import CROSSPLAY_JOB
 from rollscope.teams.api.evaluation import TEAMS_JOB
 from rollscope.workspace.home import open_workspace

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rollscope import RollscopeError, compare
-from rollscope.seeds.run_sets import correct_run, forget_readings
+from rollscope.seeds.api import correct_run, forget_logs
 from tests.logged_runs import alfred, configured, monitor, score_frame, scores_of, write
 
 NOISE = np.array([-1.0, -0.5, 0, 0.5, 1])
@@ -146,15 +146,15 @@ def test_a_changed_log_a_new_run_or_another_metric_is_never_stale(tmp_path):
     monitor(tmp_path / "ppo" / "seed1", [3])
     second = compare(tmp_path)
     assert [run["score"] for run in second.runs] == [2, 3]
-    forget_readings()
-    assert compare(tmp_path)._analysis.runs[0].log is not second._analysis.runs[0].log
+    forget_logs()
+    assert compare(tmp_path).analysis.runs[0].log is not second.analysis.runs[0].log
 
 
 def test_a_correction_is_kept_until_it_is_undone(tmp_path):
     run = monitor(tmp_path / "trial" / "mystery" / "seed0", [1]).parent
     assert compare(tmp_path).runs[0]["guessed"] == ["algorithm", "seed"]
     correct_run(str(run), algorithm="sac", seed="4")
-    forget_readings()
+    forget_logs()
     assert scores_of(compare(tmp_path)) == {("sac", "Hopper-v4", 4): 1}
     correct_run(str(run), algorithm="")
     assert scores_of(compare(tmp_path)) == {("mystery", "Hopper-v4", 4): 1}
@@ -177,14 +177,14 @@ def test_exports_read_back_and_carry_the_notes(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "scor"}, "The nearest metrics are: score"),
-        ({"aggregate": "best"}, "Choose from: mean_on_last_20_percents"),
-        ({"bar": "algorithms"}, "The nearest are: algorithm"),
-        ({"bar": "task"}, "two different keys"),
-        ({"baseline": "dqn"}, "Choose from: ppo, sac"),
-        ({"normalise": "reference"}, "needs a table"),
-        ({"confidence": 95}, "between 0 and 1"),
-        ({"statistic": "optimality_gap", "lower_is_better": True}, "where higher is better"),
+        ({"metric": "scor"}, "'scor'.*score"),
+        ({"aggregate": "best"}, "best.*mean_on_last_20_percents"),
+        ({"bar": "algorithms"}, "'algorithms'.*algorithm"),
+        ({"bar": "task"}, "'task'"),
+        ({"baseline": "dqn"}, "dqn.*ppo, sac"),
+        ({"normalise": "reference"}, "task, low and high"),
+        ({"confidence": 95}, "confidence.*95"),
+        ({"statistic": "optimality_gap", "lower_is_better": True}, "optimality gap"),
         ({"metric": "evaluation_runs"}, "no checkpoints"),
     ],
 )

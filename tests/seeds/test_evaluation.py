@@ -5,10 +5,9 @@ import pytest
 
 from rollscope import compare, roll_out
 from rollscope.files import DEMO_FOLDER
-from rollscope.seeds.api import compare_runs
-from rollscope.seeds.evaluation import CHOOSING_EPISODES, EvaluationPlan
-from rollscope.seeds.options import Options
-from rollscope.seeds.run_sets import load_runs
+from rollscope.seeds.api import compare_runs, load_runs
+from rollscope.seeds.evaluation import CHOOSING_EPISODES
+from rollscope.seeds.options import CompareOptions, EvaluationOptions
 
 
 @pytest.fixture
@@ -32,14 +31,16 @@ def test_evaluation_runs_score_the_final_checkpoint_afresh_and_notice_a_new_one(
     ]
 
     shutil.copy(next(finals[0].parent.glob("rl_model_*.zip")), finals[0])
-    stale = compare_runs(load_runs([runs]), Options(metric="evaluation_runs"), EvaluationPlan(episodes=3))
+    stale = compare_runs(
+        load_runs([runs]), CompareOptions(metric="evaluation_runs"), EvaluationOptions(episodes=3)
+    )
     assert [run["score"] is None for run in stale.runs] == [True, False]
 
 
 def test_the_best_checkpoint_is_reported_on_episodes_that_did_not_choose_it(runs):
     run = runs / "ppo" / "CartPole-v1_1"
     comparison = compare(run, checkpoint="best", episodes=4)
-    (found,) = comparison._evaluations.values()
+    (found,) = comparison.evaluations.values()
     assert found.reported.seeds == [0, 1, 2, 3]
     assert not set(found.reported.seeds) & set(found.chosen_on.seeds)
     best = roll_out(run, seed=found.chosen_on.seeds[0], episodes=CHOOSING_EPISODES).best()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rollscope.formats.logs.series import Series
+from rollscope.seeds.analysis.scoring import AGGREGATES
 from rollscope.stats.bands import curve_band, on_grid, shared_grid
-from rollscope.stats.run_scores import AGGREGATES
 
 
 def curve(steps, values):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rollscope.seeds.analysis.contest import hold_duels
+from rollscope.seeds.analysis.duels import compare_pairs
 from rollscope.seeds.analysis.panel import choose_panel
-from rollscope.seeds.options import Options
+from rollscope.seeds.options import CompareOptions
 from rollscope.stats.aggregates import sampling
 from rollscope.stats.duels import Side, holm, p_value, seeds_to_settle
 
@@ -40,13 +40,13 @@ def test_seeds_needed_match_the_textbook():
 
 @pytest.mark.parametrize("statistic", ["mean", "iqm"])
 def test_equal_algorithms_seldom_get_a_winner_however_many_are_compared(statistic):
-    rng, options = np.random.default_rng(0), Options(statistic=statistic)
+    rng, options = np.random.default_rng(0), CompareOptions(statistic=statistic)
     cells = [(name, task) for name in "abc" for task in "wxyz"]
     panel = choose_panel(dict.fromkeys(cells, 5))
     wrong = sum(
         any(
             duel.decided
-            for duel in hold_duels({cell: rng.normal(size=5) for cell in cells}, panel, options, Counter())
+            for duel in compare_pairs({cell: rng.normal(size=5) for cell in cells}, panel, options, Counter())
         )
         for _ in range(200)
     )

@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 import rollscope
 from rollscope.errors import UsageError
 from rollscope.library.api import remove_folder
-from rollscope.seeds.run_sets import load_runs
+from rollscope.seeds.api import load_runs
 from rollscope.training import api as launching
 from rollscope.training.api import own_training_folder
 from rollscope.training.options import METHODS

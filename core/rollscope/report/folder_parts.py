@@ -27,15 +27,9 @@ from rollscope.rollout_options import ComputeOptions, RolloutOptions
 from rollscope.rollouts import views as rollout_views
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds import views as seed_views
-from rollscope.seeds.api import compare
-from rollscope.seeds.evaluation import (
-    CHOOSING_EPISODES,
-    Evaluation,
-    EvaluationPlan,
-    find_evaluation,
-    start_evaluation,
-)
-from rollscope.seeds.run_sets import load_runs
+from rollscope.seeds.api import compare, load_runs, start_evaluation
+from rollscope.seeds.evaluation import CHOOSING_EPISODES, Evaluation, find_evaluation
+from rollscope.seeds.options import EvaluationOptions
 from rollscope.teams import views as team_views
 from rollscope.teams.planning import best_of_each_run
 from rollscope.views.view import View
@@ -128,8 +122,10 @@ class Survey:
     def _checkpoints(self, runs: Sequence[Sequence[Item]], progress: Progress) -> Iterator[View]:
         """Each run's best checkpoint, chosen on one set of episodes and scored on another."""
         candidates = [_spread(own, _CANDIDATES) for own in runs]
-        plan = EvaluationPlan(checkpoint="best", episodes=self.how.episodes, seed=self.how.seed)
-        job = start_evaluation(candidates, plan, workers=self.how.workers, cluster=self.how.cluster)
+        plan = EvaluationOptions(checkpoint="best", episodes=self.how.episodes, seed=self.how.seed)
+        job = start_evaluation(
+            candidates, plan, ComputeOptions(workers=self.how.workers, cluster=self.how.cluster)
+        )
         job.wait(progress)
         found = [one for own in candidates if (one := find_evaluation(own, plan)) is not None]
         self.failures += [f"{one.reported.name}: {one.reported.error}" for one in found if one.reported.error]

@@ -1,181 +1,144 @@
 """Says which algorithm wins, from the logs, tables and rollouts that the user already has."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Literal
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
-from rollscope.formats.logs.answers import Answers, Meaning
-from rollscope.formats.logs.reference_scores import read_reference_scores
-from rollscope.options import checked_arguments
+from rollscope.formats.logs.discovery import Found, Source, SourceCache, find_sources, read_frame
+from rollscope.formats.logs.naming import name_runs
+from rollscope.formats.logs.readers.table_files import read_reference_scores
+from rollscope.formats.logs.repeats import join_resumed, merge_copies, one_spelling
+from rollscope.formats.logs.run import CUT_SHORT, RunLog
+from rollscope.formats.logs.series import ParsedLog
+from rollscope.naming_options import NamingOptions
+from rollscope.options import with_options
 from rollscope.progress import Progress
+from rollscope.rollout_options import ComputeOptions
+from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds.analysis.analysis import analyse
-from rollscope.seeds.evaluation import (
-    EvaluationPlan,
-    find_evaluation,
-    start_evaluation,
-    with_checkpoints,
-    with_fresh_scores,
+from rollscope.seeds.evaluation import evaluate, find_evaluation, with_checkpoints, with_fresh_scores
+from rollscope.seeds.from_rollouts import runs_from_rollouts
+from rollscope.seeds.options import (
+    EVALUATION_RUNS,
+    CompareOptions,
+    EvaluationOptions,
 )
-from rollscope.seeds.options import EVALUATION_RUNS, Normalisation, Options
-from rollscope.seeds.results import Comparison
-from rollscope.seeds.run_sets import RunSet, RunSource, load_runs
-from rollscope.stats.aggregates import IntervalMethod, Statistic
-from rollscope.stats.run_scores import DEFAULT_AGGREGATE
-from rollscope.wording import listed
+from rollscope.seeds.results import Comparison, RunSet
+from rollscope.user_code import import_modules
+from rollscope.wording import counted, listed
 from rollscope.workspace.folders import source_path
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import Job, JobKind, no_results
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+RunSource: TypeAlias = "PathLike | pd.DataFrame | Rollout | Rollouts"
+EVALUATION_JOB = JobKind("evaluation", no_results)
 _KEPT_COMPARISONS = 16
-_KEY_ALIASES = {
-    "alg_name": "algorithm",
-    "task_name": "task",
-    "storage_name": "storage",
-    "experiment_num": "experiment",
-}
+_CORRECTIONS = "seeds.corrections.v1"
+_NAMING = "seeds.answers.v1"
+_CORRECTABLE = ("algorithm", "task", "seed")
+_logs = SourceCache()
 
 
-@checked_arguments
+@with_options
 def compare(
     *sources: RunSource,
-    metric: str | None = None,
-    aggregate: str = DEFAULT_AGGREGATE,
-    statistic: Statistic = "iqm",
-    interval: IntervalMethod = "t",
-    confidence: float = 0.95,
-    bar: str = "algorithm",
-    group: str = "task",
-    normalise: Normalisation | None = None,
-    baseline: str | None = None,
-    reference: PathLike | Mapping[str, tuple[float, float]] | None = None,
-    include_unfinished: bool = False,
-    pool: bool = False,
-    lower_is_better: bool = False,
-    whole_runs: bool = False,
-    names_are: Meaning | None = None,
-    layout: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    checkpoint: Literal["final", "best"] = "final",
-    episodes: int = 100,
-    seed: int = 0,
-    workers: int | None = None,
-    cluster: str | None = None,
+    options: CompareOptions,
+    naming: NamingOptions,
+    plan: EvaluationOptions,
+    compute: ComputeOptions,
     progress: Progress | None = None,
 ) -> Comparison:
     """Score every run, and test which algorithm is better on each task. The unit is the training seed.
 
     Args:
         sources: folders of runs, log files, tables, `demo`, DataFrames or rollouts.
-        metric: a logged name, or `evaluation_runs` to roll checkpoints out. By default, the return.
-        aggregate: from a run's curve to its score: `mean_on_last_20_percents`, `last`, `max`, `min`,
-            `avg` or `auc`.
-        interval: `t` holds at few seeds. `percentile`, `stderr` and `spread` are there to match other papers.
-        bar: what is compared: `algorithm`, `task`, `storage`, `experiment` or a config key.
-        group: what it is compared within, from the same keys.
-        normalise: how tasks are put on one scale. By default by `min-max` where several are pooled, or by
-            the `baseline` algorithm or the `reference` scores where those are given.
-        reference: for each task, the scores that count as 0 and 1, as a mapping or a table.
-        pool: count runs with different hyperparameters as seeds of one algorithm.
-        whole_runs: score each run at its own end. By default, unequal budgets are compared at a shared step.
-        names_are: what the unfamiliar names of folders, files or columns of scores stand for.
-        layout: the end of each run's path, as in `{task}/{algorithm}_seed{seed}_*`.
-        columns: the column of a table that holds its `algorithm`, `task`, `seed` or `step`. `row` numbers
-            the rows.
-        checkpoint: `best` picks each run's best checkpoint on one set of episodes and scores it on another.
-            It implies `evaluation_runs`, to which `episodes`, `seed`, `workers` and `cluster` apply too.
 
     Raises:
         UsageError: for a bad argument, or if no run at all is found.
     """
-    if aggregate == EVALUATION_RUNS or checkpoint == "best":
-        if metric not in (None, EVALUATION_RUNS):
-            raise UsageError(f"Fresh episodes give returns, not '{metric}'. Leave the metric out.")
-        metric = EVALUATION_RUNS
-    if metric == EVALUATION_RUNS and aggregate not in ("min", "max"):
-        aggregate = "avg"
-    options = Options(
-        metric=metric,
-        aggregate=aggregate,
-        statistic=statistic,
-        interval=interval,
-        confidence=confidence,
-        bar=_KEY_ALIASES.get(bar, bar),
-        group=_KEY_ALIASES.get(group, group),
-        normalise=normalise or ("reference" if reference else "baseline" if baseline else "auto"),
-        baseline=baseline,
-        reference=reference_scores(reference),
-        include_unfinished=include_unfinished,
-        pool=pool,
-        lower_is_better=lower_is_better,
-        whole_runs=whole_runs,
-    )
-    plan = EvaluationPlan(checkpoint=checkpoint, episodes=episodes, seed=seed)
+    if options.aggregate == EVALUATION_RUNS or plan.checkpoint == "best":
+        if options.metric not in (None, EVALUATION_RUNS):
+            raise UsageError(f"Fresh episodes give returns, not '{options.metric}'. Leave the metric out.")
+        options = replace(options, metric=EVALUATION_RUNS)
+    reference, options = options.reference, with_reference_read(options)
     if not sources:
         raise UsageError("There is nothing to compare. Give a folder of runs, a table, or 'demo'.")
-    answers = Answers(names_are=names_are, layout=layout, columns=tuple((columns or {}).items()))
-    run_set = load_runs(sources, answers)
-    if metric == EVALUATION_RUNS and (wanted := checkpoints_to_evaluate(run_set, options)):
-        job = start_evaluation(wanted, plan, workers=workers, cluster=cluster)
-        job.wait(progress)
+    import_modules(compute.imports)
+    run_set = load_runs(sources, naming)
+    if options.is_fresh and (wanted := checkpoints_to_evaluate(run_set, options)):
+        start_evaluation(wanted, plan, compute).wait(progress)
     comparison = compare_runs(run_set, options, plan)
-    if reference is None or isinstance(reference, Mapping):
-        return comparison
-    return replace(comparison, _reference_file=source_path(reference))
+    if isinstance(reference, str):
+        return replace(comparison, reference_file=source_path(reference))
+    return comparison
 
 
-def reference_scores(
-    reference: PathLike | Mapping[str, tuple[float, float]] | None,
-) -> tuple[tuple[str, float, float], ...]:
-    if reference is None:
-        return ()
-    scores = reference if isinstance(reference, Mapping) else read_reference_scores(source_path(reference))
+def with_reference_read(options: CompareOptions) -> CompareOptions:
+    """The options with `reference` as two numbers for each task, read from its table if it names one."""
+    if (scores := options.reference) is None:
+        return options
+    if isinstance(scores, str):
+        scores = read_reference_scores(source_path(scores))
     try:
-        return tuple((str(task), float(low), float(high)) for task, (low, high) in scores.items())
+        pairs = {str(task): (float(low), float(high)) for task, (low, high) in scores.items()}
     except (TypeError, ValueError) as error:
         raise UsageError(
             "Reference scores give each task two numbers, as in {'Pong': (-20.7, 14.6)}."
         ) from error
+    return replace(options, reference=pairs)
 
 
-def compare_runs(run_set: RunSet, options: Options, plan: EvaluationPlan) -> Comparison:
+def compare_runs(run_set: RunSet, options: CompareOptions, plan: EvaluationOptions) -> Comparison:
     """The comparison as things stand. For `evaluation_runs` it uses what has finished, and starts nothing."""
-    if options.metric == EVALUATION_RUNS:
+    options = with_reference_read(options)
+    if options.is_fresh:
         return _compare_fresh(run_set, options, plan)
     if not any(run.series or run.status != "unknown" for run in run_set.runs):
         raise _nothing_found(run_set, "logs or tables of scores")
-    if (known := run_set.derived.get(options)) is None:
-        if len(run_set.derived) > _KEPT_COMPARISONS:
-            run_set.derived.clear()
-        analysis = analyse(run_set.runs, options)
-        known = Comparison(_analysis=analysis, _found=run_set, problems=run_set.problems)
-        run_set.derived[options] = known
+    if (known := run_set.comparisons.get(repr(options))) is None:
+        if len(run_set.comparisons) > _KEPT_COMPARISONS:
+            run_set.comparisons.clear()
+        known = Comparison(analysis=analyse(run_set.runs, options), run_set=run_set, start=start_evaluation)
+        run_set.comparisons[repr(options)] = known
     return known
 
 
-def checkpoints_to_evaluate(run_set: RunSet, options: Options) -> list[Sequence[Item]]:
-    runs, checkpoints = with_checkpoints(run_set)
-    wanted = [
-        run for run in runs if options.include_unfinished or run.status not in ("crashed", "unfinished")
-    ]
+def checkpoints_to_evaluate(run_set: RunSet, options: CompareOptions) -> list[Sequence[Item]]:
+    runs, checkpoints = with_checkpoints(run_set.runs, run_set.paths)
+    wanted = [run for run in runs if options.include_unfinished or run.status not in CUT_SHORT]
     return [checkpoints[run.id] for run in wanted if run.id in checkpoints]
 
 
-def _compare_fresh(run_set: RunSet, options: Options, plan: EvaluationPlan) -> Comparison:
-    runs, checkpoints = with_checkpoints(run_set)
+def start_evaluation(
+    checkpoints: Sequence[Sequence[Item]], plan: EvaluationOptions, compute: ComputeOptions | None = None
+) -> Job[None]:
+    """Roll out one checkpoint of each run. Stored episodes are not run again."""
+    where = compute or ComputeOptions()
+    title = f"{plan.checkpoint.capitalize()} checkpoint of {counted(len(checkpoints), 'run')}"
+    return EVALUATION_JOB.start(
+        title, {}, lambda job: evaluate(job, checkpoints, plan, where.workers), cluster=where.cluster
+    )
+
+
+def _compare_fresh(run_set: RunSet, options: CompareOptions, plan: EvaluationOptions) -> Comparison:
+    runs, checkpoints = with_checkpoints(run_set.runs, run_set.paths)
     if not checkpoints:
         raise _nothing_found(replace(run_set, problems=()), "checkpoints to roll out")
     found = {run_id: find_evaluation(own, plan) for run_id, own in checkpoints.items()}
     evaluations = {run_id: each for run_id, each in found.items() if each is not None}
-    failures = [
-        f"{each.reported.name}: {each.reported.error}" for each in evaluations.values() if each.reported.error
-    ]
+    analysis = analyse(with_fresh_scores(runs, evaluations), options)
     return Comparison(
-        _analysis=analyse(with_fresh_scores(runs, evaluations), options),
-        _found=run_set,
-        problems=(*run_set.problems, *failures),
-        _plan=plan,
-        _evaluations=evaluations,
+        analysis=analysis, run_set=run_set, start=start_evaluation, plan=plan, evaluations=evaluations
     )
 
 
@@ -190,3 +153,115 @@ def _nothing_found(run_set: RunSet, wanted: str) -> UsageError:
     return UsageError(
         " ".join([f"There are no {wanted} in {where}.", *list(dict.fromkeys(causes))[:3], advice])
     )
+
+
+def load_runs(sources: Sequence[RunSource], naming: NamingOptions | None = None) -> RunSet:
+    """With no `naming`, what was kept for these paths applies."""
+    paths = tuple(source_path(source) for source in sources if isinstance(source, str | os.PathLike))
+    corrections = json.dumps(open_workspace().settings.get(_CORRECTIONS, {}))
+    if naming is None or naming == NamingOptions():
+        naming = _kept_naming(paths)
+    if len(paths) == len(sources):
+        return _load_files(paths, find_sources(paths), corrections, naming)
+    found = [_logs.read(source, naming) for source in find_sources(paths)]
+    rollouts: list[Rollout] = []
+    for place, source in enumerate(sources):
+        if isinstance(source, Rollout | Rollouts):
+            rollouts += source if isinstance(source, Rollouts) else [source]
+        elif not isinstance(source, str | os.PathLike):
+            name = f"DataFrame {place + 1}" if len(sources) > 1 else "DataFrame"
+            found.append(_read_frame(source, name, naming))
+    found.append(Found(runs=tuple(runs_from_rollouts(rollouts))))
+    frames = sum(not isinstance(source, str | os.PathLike | Rollout | Rollouts) for source in sources)
+    return replace(_gather(paths, found, corrections, naming), rollouts=tuple(rollouts), frames=frames)
+
+
+def correct_run(run_id: str, **names: str | int | None) -> None:
+    """Keep the right algorithm, task or seed for a run. None or empty text goes back to what was found."""
+    settings = open_workspace().settings
+    corrections = settings.get(_CORRECTIONS, {})
+    own = corrections.get(short_path(run_id), {})
+    for key, value in names.items():
+        if key not in _CORRECTABLE:
+            raise UsageError(f"A run's '{key}' cannot be corrected. Choose from: {', '.join(_CORRECTABLE)}.")
+        text = "" if value is None else str(value).strip()
+        if key == "seed" and text and not text.isdecimal():
+            raise UsageError(f"The seed is '{text}'. Give a whole number.")
+        own.pop(key, None)
+        if text:
+            own[key] = int(text) if key == "seed" else text
+    settings.set(_CORRECTIONS, corrections | {short_path(run_id): own})
+
+
+def keep_naming(paths: Sequence[Path], naming: NamingOptions) -> None:
+    settings = open_workspace().settings
+    settings.set(
+        _NAMING,
+        settings.get(_NAMING, {})
+        | {_naming_key(paths): asdict(naming) | {"columns": list(naming.columns.items())}},
+    )
+
+
+def _kept_naming(paths: Sequence[Path]) -> NamingOptions:
+    kept = open_workspace().settings.get(_NAMING, {}).get(_naming_key(paths)) if paths else None
+    return NamingOptions(**kept | {"columns": dict(kept["columns"])}) if kept else NamingOptions()
+
+
+def _naming_key(paths: Sequence[Path]) -> str:
+    return "\n".join(sorted(map(short_path, paths)))
+
+
+def forget_logs() -> None:
+    """Read every log again the next time, whether or not it seems to have changed."""
+    _logs.clear()
+    _load_files.cache_clear()
+
+
+@lru_cache(maxsize=2)
+def _load_files(
+    paths: tuple[Path, ...], sources: tuple[Source, ...], corrections: str, naming: NamingOptions
+) -> RunSet:
+    return _gather(paths, [_logs.read(source, naming) for source in sources], corrections, naming)
+
+
+def _read_frame(frame: object, name: str, naming: NamingOptions) -> Found:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise UsageError(f"A {type(frame).__name__} cannot be compared. Give paths, DataFrames or rollouts.")
+    return read_frame(frame, name, naming, ParsedLog())
+
+
+def _gather(
+    paths: tuple[Path, ...], found: Sequence[Found], corrections: str, naming: NamingOptions
+) -> RunSet:
+    kept = json.loads(corrections)
+    whole = join_resumed([run for each in found for run in each.runs])
+    runs, questions = name_runs(
+        [_corrected(run, kept.get(short_path(run.id)) if kept else None) for run in whole], naming
+    )
+    distinct = merge_copies(one_spelling(runs))
+    notes = [note for each in found for note in each.notes]
+    if resumed := sum(bool(run.also_at) and run.id == run.path for run in runs):
+        notes.append(
+            f"Folders whose steps go on from one another were joined, into {counted(resumed, 'run')}."
+        )
+    if copies := len(runs) - len(distinct):
+        notes.append(
+            f"{counted(copies, 'log')} repeated a run that was logged elsewhere too; each run counts once."
+        )
+    problems = (*questions, *(problem for each in found for problem in each.problems))
+    return RunSet(
+        runs=tuple(distinct),
+        paths=paths,
+        notes=tuple(notes),
+        problems=problems,
+        questions=tuple(questions),
+        naming=naming,
+    )
+
+
+def _corrected(run: RunLog, names: dict[str, Any] | None) -> RunLog:
+    if not names:
+        return run
+    return replace(run, **names, guessed=run.guessed.difference(names), corrected=frozenset(names))

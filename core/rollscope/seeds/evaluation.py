@@ -4,50 +4,34 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 
-from rollscope.errors import RollscopeError, UsageError
+from rollscope.errors import RollscopeError
 from rollscope.formats.items import Item
+from rollscope.formats.logs.repeats import one_spelling
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.series import Reading
-from rollscope.rollout_options import MOST_EPISODES, ComputeOptions, Overrides, RolloutOptions
+from rollscope.formats.logs.series import ParsedLog
+from rollscope.rollout_options import MOST_EPISODES, Overrides, RolloutOptions
 from rollscope.rollouts.api import find_rollout
 from rollscope.rollouts.results import Rollout
 from rollscope.rollouts.sources import RolloutPlanner
-from rollscope.seeds.analysis.repeats import one_spelling
 from rollscope.seeds.from_rollouts import unlogged_run
-from rollscope.seeds.options import EVALUATION_RUNS
-from rollscope.seeds.run_sets import RunSet
+from rollscope.seeds.options import EVALUATION_RUNS, EvaluationOptions
 from rollscope.specs import digest
 from rollscope.user_code import current_modules
-from rollscope.wording import counted
 from rollscope.workspace.folders import scan
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.jobs import Job, JobKind, no_results
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
+from rollscope.workspace.runner import JobContext
 
-EVALUATION_JOB = JobKind("evaluation", no_results)
 CHOOSING_EPISODES = 20
 # No rollout is long enough to reach from the reported episodes' seeds to these.
 _CHOOSING_OFFSET = 2 * MOST_EPISODES
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvaluationPlan:
-    checkpoint: Literal["final", "best"] = "final"
-    episodes: int = 100
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.checkpoint not in ("final", "best"):
-            raise UsageError(f"The checkpoint is '{self.checkpoint}'. Give 'final' or 'best'.")
-        RolloutOptions(episodes=self.episodes, seed=self.seed)
-
-
-PREVIEW = EvaluationPlan(episodes=5)
+PREVIEW = EvaluationOptions(episodes=5)
 """For watching a run that was scored from its log."""
 
 
@@ -59,12 +43,14 @@ class Evaluation:
     candidates: int
 
 
-def with_checkpoints(run_set: RunSet) -> tuple[list[RunLog], dict[str, list[Item]]]:
+def with_checkpoints(
+    logs: Sequence[RunLog], paths: Sequence[Path]
+) -> tuple[list[RunLog], dict[str, list[Item]]]:
     """The runs, with any that have checkpoints and no log, and each run's checkpoints by its id."""
-    runs = {run.id: run for run in run_set.runs}
-    owners = {path: run.id for run in run_set.runs if run.id == run.path for path in (*run.also_at, run.id)}
+    runs = {run.id: run for run in logs}
+    owners = {path: run.id for run in logs if run.id == run.path for path in (*run.also_at, run.id)}
     found = defaultdict(list)
-    for item in scan(*run_set.paths):
+    for item in scan(*paths):
         if item.kind == "checkpoint":
             folder = item.run or str(Path(item.path).parent)
             owner = owners.get(folder) or owners.get(str(Path(folder).parent))
@@ -82,23 +68,7 @@ def checkpoints_of(run: RunLog) -> list[Item]:
     return own if run.id == run.path else [item for item in own if item.seed == run.seed]
 
 
-def start_evaluation(
-    checkpoints: Sequence[Sequence[Item]],
-    plan: EvaluationPlan,
-    *,
-    workers: int | None = None,
-    cluster: str | None = None,
-) -> Job[None]:
-    """Roll out one checkpoint of each run. Stored episodes are not run again."""
-    ComputeOptions(workers=workers)
-    title = f"{plan.checkpoint.capitalize()} checkpoint of {counted(len(checkpoints), 'run')}"
-    candidates = [_candidates(own, plan) for own in checkpoints]
-    return EVALUATION_JOB.start(
-        title, {}, lambda job: _evaluate(job, candidates, plan, workers), cluster=cluster
-    )
-
-
-def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationPlan) -> Evaluation | None:
+def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationOptions) -> Evaluation | None:
     """The finished or failed evaluation of a run's checkpoints as they are now, if there is one."""
     if not checkpoints:
         return None
@@ -123,35 +93,36 @@ def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationPlan) -> Evalua
 def with_fresh_scores(runs: Sequence[RunLog], evaluations: Mapping[str, Evaluation]) -> list[RunLog]:
     scored = []
     for run in runs:
-        reading = Reading()
+        parsed = ParsedLog()
         if (found := evaluations.get(run.id)) is not None and not found.reported.error:
             returns = found.reported.returns
-            reading.add(EVALUATION_RUNS, np.arange(len(returns)), returns, "fresh episodes", "episodes")
-            reading.notes += found.reported.notes
-        scored.append(
-            replace(run, series={**run.series, **reading.series}, notes=(*run.notes, *reading.notes))
-        )
+            parsed.add(EVALUATION_RUNS, np.arange(len(returns)), returns, "fresh episodes", "episodes")
+            parsed.notes += found.reported.notes
+        scored.append(replace(run, series={**run.series, **parsed.series}, notes=(*run.notes, *parsed.notes)))
     return scored
 
 
-def _candidates(checkpoints: Sequence[Item], plan: EvaluationPlan) -> list[Item]:
+def _candidates(checkpoints: Sequence[Item], plan: EvaluationOptions) -> list[Item]:
     # A `best_model` was itself picked for a lucky evaluation, so it is the last resort for "final".
     ranks: dict[object, int] = {"best": 0, "final": 2}
     ordered = sorted(checkpoints, key=lambda item: (ranks.get(item.details.get("role"), 1), item.step or 0))
     return ordered if plan.checkpoint == "best" else ordered[-1:]
 
 
-def _key(candidates: Sequence[Item], plan: EvaluationPlan) -> str:
+def _key(candidates: Sequence[Item], plan: EvaluationOptions) -> str:
     files = [
         (item.path, status.st_size, status.st_mtime_ns)
         for item in candidates
         for status in [Path(item.path).stat()]
     ]
-    return "seeds.evaluation.v1." + digest([files, int(plan.episodes), int(plan.seed)])
+    return "seeds.evaluation.v1." + digest([files, plan.episodes, plan.seed])
 
 
-def _evaluate(job: Any, candidates: list[list[Item]], plan: EvaluationPlan, workers: int | None) -> None:
-    workspace = open_workspace()
+def evaluate(
+    job: JobContext, checkpoints: Sequence[Sequence[Item]], plan: EvaluationOptions, workers: int | None
+) -> None:
+    """The body of the job: choose each run's checkpoint, then roll it out."""
+    workspace, candidates = open_workspace(), [_candidates(own, plan) for own in checkpoints]
     keys = [_key(own, plan) for own in candidates]
     choosing = RolloutOptions(episodes=CHOOSING_EPISODES, seed=plan.seed + _CHOOSING_OFFSET)
     planned = [RolloutPlanner(Overrides(), choosing).plan(own) for own in candidates]
@@ -161,7 +132,7 @@ def _evaluate(job: Any, candidates: list[list[Item]], plan: EvaluationPlan, work
         run_rollouts(workspace, job, contested, workers=workers, objects=None)
 
     winners = [own[0] if len(own) == 1 else _winner(own) for own in planned]
-    reported = [replace(winner, first_seed=int(plan.seed), episodes=int(plan.episodes)) for winner in winners]
+    reported = [replace(winner, first_seed=plan.seed, episodes=plan.episodes) for winner in winners]
     workspace.rollouts.save(reported)
     for key, own, winner, record in zip(keys, planned, winners, reported, strict=True):
         workspace.settings.set(key, [record.id, winner.id] if len(own) > 1 else [record.id])

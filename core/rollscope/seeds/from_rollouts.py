@@ -10,15 +10,10 @@ import numpy as np
 
 from rollscope.errors import UsageError
 from rollscope.files import existing_path
-from rollscope.formats.logs.identity import describe_folder
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.series import ENV_STEPS, EVAL_RETURN, Reading
-from rollscope.rollouts.api import find_rollout, is_rollout_id
+from rollscope.formats.logs.run_folder import describe_folder
+from rollscope.formats.logs.series import ENV_STEPS, EVAL_RETURN, ParsedLog
 from rollscope.rollouts.results import Rollout
-
-
-def rollout_or_path(text: str) -> Rollout | str:
-    return find_rollout(text) if is_rollout_id(text) else text
 
 
 def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int | None) -> RunLog:
@@ -60,19 +55,19 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
         # Of several rollouts of one checkpoint, the one with the most episodes says the most.
         by_step = {each.record.step or 0: each for each in sorted(own, key=lambda each: len(each.summaries))}
         steps = sorted(by_step)
-        reading = Reading()
+        parsed = ParsedLog()
         means = [np.mean(by_step[step].returns) for step in steps]
-        reading.add(EVAL_RETURN, steps, means, "rollouts", ENV_STEPS if steps[-1] else "")
+        parsed.add(EVAL_RETURN, steps, means, "rollouts", ENV_STEPS if steps[-1] else "")
         run = unlogged_run(folder, *names)
         runs.append(
             replace(
                 run,
                 id=f"{run.id}/{actions}/{cap}",
                 config={**run.config, "actions": actions, "step cap": cap},
-                series=reading.series,
-                skipped=reading.skipped,
+                series=parsed.series,
+                skipped=parsed.skipped,
                 notes=(
-                    *reading.notes,
+                    *parsed.notes,
                     *dict.fromkeys(note for each in by_step.values() for note in each.notes),
                 ),
             )

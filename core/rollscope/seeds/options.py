@@ -1,55 +1,93 @@
 """Everything about a comparison that the user can choose."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal
 
 from rollscope.errors import UsageError
-from rollscope.stats.aggregates import IntervalMethod, Statistic
-from rollscope.stats.run_scores import AGGREGATES, DEFAULT_AGGREGATE
+from rollscope.options import Options, option
+from rollscope.rollout_options import MOST_EPISODES, EpisodeOptions
+from rollscope.stats.methods import IntervalMethod, Statistic
 
+Aggregate = Literal["mean_on_last_20_percents", "last", "max", "min", "avg", "auc", "evaluation_runs"]
 Normalisation = Literal["auto", "none", "min-max", "baseline", "reference"]
 
 EVALUATION_RUNS = "evaluation_runs"
 """The metric that comes from rolling a checkpoint out afresh, and not from a log."""
 FIXED_KEYS = ("algorithm", "task", "storage", "experiment")
 STATISTIC_NAMES = {"iqm": "IQM", "mean": "mean", "median": "median", "optimality_gap": "optimality gap"}
+DEFAULT_AGGREGATE = "mean_on_last_20_percents"
+AGGREGATE_NAMES = {
+    DEFAULT_AGGREGATE: "mean of the last 20%",
+    "last": "last value",
+    "max": "highest value",
+    "min": "lowest value",
+    "avg": "mean",
+    "auc": "area under the curve",
+}
+_ALFRED_KEYS = {
+    "alg_name": "algorithm",
+    "task_name": "task",
+    "storage_name": "storage",
+    "experiment_num": "experiment",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    metric: str | None = None
-    """None picks, for each task, the return that most of its runs logged."""
-    aggregate: str = DEFAULT_AGGREGATE
-    statistic: Statistic = "iqm"
-    interval: IntervalMethod = "t"
-    confidence: float = 0.95
-    bar: str = "algorithm"
-    """What is compared: one of `FIXED_KEYS`, or a config key."""
-    group: str = "task"
-    """What it is compared within."""
-    normalise: Normalisation = "auto"
-    """`auto` is `min-max` over several tasks, unless their scores are already on one scale."""
-    baseline: str | None = None
-    reference: tuple[tuple[str, float, float], ...] = ()
-    """Each task, with the scores that count as 0 and as 1."""
-    include_unfinished: bool = False
-    pool: bool = False
-    """Count runs with different hyperparameters as seeds of one algorithm."""
-    lower_is_better: bool = False
-    whole_runs: bool = False
-    """Score each run at its own end, though budgets differ."""
+class CompareOptions(Options):
+    """How runs are scored and compared."""
+
+    metric: str | None = option(
+        None, "a logged name, or evaluation_runs to roll checkpoints out", usual="the return", metavar="M"
+    )
+    aggregate: Aggregate = option(
+        DEFAULT_AGGREGATE, "from a run's curve to its score", label="A seed's score"
+    )
+    statistic: Statistic = option("iqm", "what sums up the seeds")
+    interval: IntervalMethod = option(
+        "t", "Student's t holds at few seeds; the others are there to match other papers", label="Error bars"
+    )
+    confidence: float = option(0.95, "of intervals and tests", high=1, exclusive=(0, 1), metavar="C")
+    bar: str = option(
+        "algorithm", "what is compared: algorithm, task, storage, experiment or a config key", metavar="KEY"
+    )
+    group: str = option("task", "what it is compared within, from the same keys", metavar="KEY")
+    normalise: Normalisation | None = option(
+        None,
+        "how tasks are put on one scale",
+        usual="by the baseline or reference if given; else auto, which is min-max where scales differ",
+    )
+    baseline: str | None = option(None, "the algorithm whose mean counts as 1")
+    reference: str | Mapping[str, Any] | None = option(
+        None,
+        "the scores that count as 0 and 1: a table of task, low and high, or in Python a mapping",
+        metavar="FILE",
+    )
+    include_unfinished: bool = option(
+        False, "score crashed and unfinished runs too", label="Score crashed and unfinished runs"
+    )
+    pool: bool = option(
+        False, "count runs with different hyperparameters as seeds", label="Pool different hyperparameters"
+    )
+    whole_runs: bool = option(
+        False,
+        "where budgets differ, do not cut runs back to a step that all reached",
+        label="Score each run at its own end",
+    )
+    lower_is_better: bool = option(False, "for a loss or a cost")
 
     def __post_init__(self) -> None:
-        for what, value, allowed in (
-            ("aggregate", self.aggregate, tuple(AGGREGATES)),
-            ("statistic", self.statistic, get_args(Statistic)),
-            ("interval", self.interval, get_args(IntervalMethod)),
-            ("normalisation", self.normalise, get_args(Normalisation)),
-        ):
-            if value not in allowed:
-                raise UsageError(f"There is no {what} '{value}'. Choose from: {', '.join(allowed)}.")
-        if not 0 < self.confidence < 1:
-            raise UsageError(f"The confidence is {self.confidence}. Give a number between 0 and 1.")
+        super().__post_init__()
+        implied = {
+            key: _ALFRED_KEYS.get(name, name) for key, name in (("bar", self.bar), ("group", self.group))
+        }
+        if self.normalise is None:
+            implied["normalise"] = "reference" if self.reference else "baseline" if self.baseline else "auto"
+        # Fresh episodes are in no order, so "last" and the like could only throw some away.
+        if self.is_fresh and self.aggregate not in ("min", "max"):
+            implied["aggregate"] = "avg"
+        for name, value in implied.items():
+            object.__setattr__(self, name, value)
         if self.statistic == "optimality_gap" and self.lower_is_better:
             raise UsageError(
                 "The optimality gap needs scores where higher is better. Choose iqm, mean or median."
@@ -60,6 +98,16 @@ class Options:
             raise UsageError("Normalising by reference needs a table with the columns task, low and high.")
 
     @property
+    def is_fresh(self) -> bool:
+        """Whether scores come from fresh episodes, and not from logs."""
+        return self.metric == EVALUATION_RUNS
+
+    @property
+    def reference_scores(self) -> Mapping[str, tuple[float, float]]:
+        """Empty until `with_reference_read` has read a table."""
+        return self.reference if isinstance(self.reference, Mapping) else {}
+
+    @property
     def keys(self) -> tuple[str, str]:
         """What competes, and where. Tasks never compete, however the bars are drawn."""
         return (self.group, self.bar) if self.bar == "task" else (self.bar, self.group)
@@ -68,3 +116,14 @@ class Options:
     def statistic_within_task(self) -> Statistic:
         """The optimality gap means nothing before normalisation, so single tasks show their mean."""
         return "mean" if self.statistic == "optimality_gap" else self.statistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationOptions(EpisodeOptions):
+    """The fresh episodes of `evaluation_runs`."""
+
+    episodes: int = option(100, "fresh episodes for each run", low=1, high=MOST_EPISODES, step=10)
+    checkpoint: Literal["final", "best"] = option(
+        "final",
+        "which to roll out; best implies evaluation_runs, and is chosen and scored on separate episodes",
+    )

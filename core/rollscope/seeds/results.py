@@ -1,38 +1,33 @@
-"""What `compare` gives back."""
+"""What `compare` gives back, and the set of runs that it is made from."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rollscope.errors import UsageError
-from rollscope.files import PathLike, short_path
-from rollscope.formats.logs.names import spoken_metric
+from rollscope.files import PathLike, absolute_path, short_path
+from rollscope.formats.items import Item
+from rollscope.formats.logs.names import spoken, spoken_metric
+from rollscope.formats.logs.readers.seed_scores import info_path
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import SCORE, TRAIN_RETURN
+from rollscope.naming_options import NamingOptions
+from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.rollouts.results import Rollout
-from rollscope.seeds import tables
+from rollscope.seeds import exports, tables
 from rollscope.seeds.analysis.analysis import Analysis
-from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.evaluation import (
-    CHOOSING_EPISODES,
-    PREVIEW,
-    Evaluation,
-    EvaluationPlan,
-    checkpoints_of,
-    find_evaluation,
-    start_evaluation,
-)
-from rollscope.seeds.exports import export_files, export_outputs
-from rollscope.seeds.options import EVALUATION_RUNS, STATISTIC_NAMES
-from rollscope.seeds.run_sets import RunSet
-from rollscope.stats.run_scores import AGGREGATE_NAMES
+from rollscope.seeds.analysis.placement import varying_keys
+from rollscope.seeds.analysis.scoring import ScoredRun, offered_metrics
+from rollscope.seeds.evaluation import CHOOSING_EPISODES, PREVIEW, Evaluation, checkpoints_of, find_evaluation
+from rollscope.seeds.options import AGGREGATE_NAMES, EVALUATION_RUNS, STATISTIC_NAMES, EvaluationOptions
 from rollscope.views.choices import checked_place, chosen_view
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, listed
+from rollscope.workspace.jobs import Job
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,90 +37,134 @@ Chart = Literal["bars", "curves", "scores", "intervals", "profiles", "efficiency
 Frame = Literal[
     "runs", "cells", "groups", "duels", "improvements", "tests", "hyperparameters", "selection", "settings"
 ]
+_EXPORT_SUFFIXES = (".csv", ".md", ".tex", ".pkl")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RunSet:
+    """The same object comes back for as long as no file and no correction has changed."""
+
+    runs: tuple[RunLog, ...] = field(repr=False)
+    paths: tuple[Path, ...]
+    notes: tuple[str, ...]
+    problems: tuple[str, ...]
+    """One message for each file that could not be read, and each question about what a name means."""
+    questions: tuple[str, ...]
+    """Those of the problems that are questions."""
+    naming: NamingOptions
+    rollouts: tuple[Rollout, ...] = ()
+    frames: int = 0
+    """How many DataFrames were among the sources."""
+    comparisons: dict[str, "Comparison"] = field(default_factory=dict, repr=False)
+    """Those made of these runs, by their options, which are thus forgotten with them."""
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        return offered_metrics(self.runs)
+
+    @cached_property
+    def config_keys(self) -> list[str]:
+        return varying_keys(self.runs)
+
+    @cached_property
+    def algorithms(self) -> dict[str, str]:
+        """Each with its name as papers write it."""
+        return {name: spoken(name) for name in sorted({run.algorithm for run in self.runs if run.algorithm})}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Comparison(Displayed):
     """Rows are plain dicts, with the keys that `rollscope compare --json` prints."""
 
-    _analysis: Analysis
-    _found: RunSet
-    problems: tuple[str, ...] = ()
-    """One message for each file that could not be read, and each checkpoint that could not be run."""
-    _plan: EvaluationPlan = field(default_factory=EvaluationPlan)
-    _evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
-    _reference_file: Path | None = None
+    analysis: Analysis
+    run_set: RunSet
+    start: Callable[[Sequence[Sequence[Item]], EvaluationOptions], Job[None]]
+    """Starts the job that rolls checkpoints out, for a run that is to be watched."""
+    plan: EvaluationOptions = field(default_factory=EvaluationOptions)
+    evaluations: Mapping[str, Evaluation] = field(default_factory=dict)
+    reference_file: Path | None = None
 
     def headline(self) -> str:
         """The verdict."""
-        return self._analysis.verdict.sentence
+        return self.analysis.verdict.sentence
+
+    @cached_property
+    def problems(self) -> tuple[str, ...]:
+        """One message for each file that could not be read, and each checkpoint that could not be run."""
+        rollouts = (each.reported for each in self.evaluations.values())
+        return (*self.run_set.problems, *(f"{one.name}: {one.error}" for one in rollouts if one.error))
 
     @property
     def advice(self) -> str:
         """Roughly how many more seeds would settle what the verdict leaves open."""
-        return self._analysis.verdict.advice
+        return self.analysis.verdict.advice
 
     @cached_property
     def metric(self) -> str:
-        if self._analysis.options.metric == EVALUATION_RUNS:
+        if self.analysis.options.is_fresh:
             return EVALUATION_RUNS
         return listed(dict.fromkeys(str(run.metric) for run in self._counted_runs)) or "nothing"
 
     @cached_property
     def method(self) -> str:
         """How the numbers were made, in one line."""
-        options = self._analysis.options
+        options = self.analysis.options
         metric = listed(dict.fromkeys(map(_metric_in_words, self._counted_runs))) or "nothing"
         score = f"{AGGREGATE_NAMES[options.aggregate]} of {metric}"
-        if options.metric == EVALUATION_RUNS:
+        if options.is_fresh:
             how = {"min": "lowest", "max": "highest"}.get(options.aggregate, "mean")
-            episodes = counted(self._plan.episodes, "fresh episode")
-            score = f"{how} return of its {self._plan.checkpoint} checkpoint over {episodes}"
-        elif not self._has_history:
+            episodes = counted(self.plan.episodes, "fresh episode")
+            score = f"{how} return of its {self.plan.checkpoint} checkpoint over {episodes}"
+        elif not self.has_history:
             score = f"{metric} as given"
         statistic = STATISTIC_NAMES[options.statistic]
-        order = "; lower is better" * options.lower_is_better
-        return f"Each seed scores the {score}{order}. Shown: {statistic} over seeds, with {self._error_bars}."
+        order = "; lower is better" if options.lower_is_better else ""
+        return f"Each seed scores the {score}{order}. Shown: {statistic} over seeds, with {self.error_bars}."
 
     @cached_property
     def notes(self) -> list[str]:
         """Everything that was left out, skipped, guessed or assumed."""
         return list(
             dict.fromkeys(
-                [*self.problems, *self._selection_note(), *self._found.notes, *self._analysis.notes]
+                [*self.problems, *self._selection_note(), *self.run_set.notes, *self.analysis.notes]
             )
         )
 
     @cached_property
-    def runs(self) -> list[dict[str, Any]]:
+    def runs(self) -> list[tables.Row]:
         """Every run found. One that is left out has no `score`, and says why in `left_out`."""
-        return tables.run_rows(self._analysis, self._evaluations)
+        return tables.run_rows(self.analysis, self.evaluations)
 
     @cached_property
-    def cells(self) -> list[dict[str, Any]]:
+    def cells(self) -> list[tables.Row]:
         """Each algorithm on each task, in the task's own units."""
-        return tables.cell_rows(self._analysis)
+        return tables.cell_rows(self.analysis)
 
     @cached_property
-    def groups(self) -> list[dict[str, Any]]:
+    def groups(self) -> list[tables.Row]:
         """Each algorithm over the `tasks` that they share, after normalisation. `n` counts runs."""
-        return tables.group_rows(self._analysis)
+        return tables.group_rows(self.analysis)
 
     @cached_property
-    def duels(self) -> list[dict[str, Any]]:
+    def duels(self) -> list[tables.Row]:
         """Each pair on each task, and over all shared tasks where `task` is None."""
-        return [
-            {"task" if key == "arena" else key: value for key, value in vars(duel).items()}
-            for duel in self._analysis.duels
-        ]
+        return [asdict(duel) for duel in self.analysis.duels]
 
     @cached_property
-    def improvements(self) -> list[dict[str, Any]]:
+    def improvements(self) -> list[tables.Row]:
         """For each pair, the probability that a run of `name` beats a run of `over` on a shared task."""
         return [
             {"name": name, "over": other, **tables.estimate_fields(found)}
-            for (name, other), found in self._analysis.improvements().items()
+            for (name, other), found in self.analysis.improvements().items()
         ]
+
+    @cached_property
+    def selection(self) -> list[tables.Row]:
+        return tables.selection_rows(self.analysis, self.evaluations)
+
+    def summary_tables(self) -> list[tuple[list[str], list[list[str]]]]:
+        """Headings and rows of text: the scores that the verdict covers, then the others."""
+        return [tables.summary_table(self.analysis, shared_only=True), tables.unshared_table(self.analysis)]
 
     def to_frame(self, view: Frame = "runs", *, run: int = 0) -> "pd.DataFrame":
         """The rows of this name, or one of four tables for reading.
@@ -136,15 +175,14 @@ class Comparison(Displayed):
         """
         import pandas as pd
 
-        analysis = self._analysis
+        analysis = self.analysis
         views: dict[str, Callable[[], list[tables.Row]]] = {
             **{
                 name: partial(getattr, self, name)
-                for name in ("runs", "cells", "groups", "duels", "improvements")
+                for name in ("runs", "cells", "groups", "duels", "improvements", "selection")
             },
             "tests": partial(tables.duel_rows, analysis),
             "hyperparameters": partial(tables.hyperparameter_rows, analysis),
-            "selection": partial(tables.selection_rows, analysis, self._evaluations),
             "settings": lambda: tables.setting_rows(self._log(run)),
         }
         return pd.DataFrame(chosen_view(view, views))
@@ -165,84 +203,93 @@ class Comparison(Displayed):
             smoothing: for `curves`, the width of a moving mean as a share of the run.
             seeds: for `curves`, whether to draw each seed too.
         """
-        from rollscope.seeds.charts import aggregates as seed_aggregates
-        from rollscope.seeds.charts import curves as seed_curves
-        from rollscope.seeds.charts import scores as seed_scores
+        from rollscope.seeds import charts
 
-        analysis = self._analysis
-        tasks = [task] if isinstance(task, str) else list(task) or analysis.contested_arenas
-        if unknown := [name for name in tasks if name not in analysis.arenas]:
-            raise UsageError(f"No run is on '{unknown[0]}'. Choose from: {', '.join(analysis.arenas)}.")
+        analysis = self.analysis
+        tasks = [task] if isinstance(task, str) else list(task) or analysis.compared_tasks
+        if unknown := [name for name in tasks if name not in analysis.tasks]:
+            raise UsageError(f"No run is on '{unknown[0]}'. Choose from: {', '.join(analysis.tasks)}.")
         draw: dict[str, Callable[[Analysis], Figure]] = {
-            "bars": partial(seed_scores.grouped_bars, arenas=tasks),
-            "curves": partial(seed_curves.task_curves, arena=tasks[0], smoothing=smoothing, each_seed=seeds),
-            "scores": partial(seed_scores.task_scores, arena=tasks[0]),
-            "intervals": seed_aggregates.interval_plot,
-            "profiles": seed_curves.profile_plot,
-            "efficiency": seed_curves.efficiency_plot,
-            "improvement": seed_aggregates.improvement_plot,
-            "wins": seed_aggregates.win_matrix,
+            "bars": partial(charts.grouped_bars, tasks=tasks),
+            "curves": partial(charts.task_curves, task=tasks[0], smoothing=smoothing, each_seed=seeds),
+            "scores": partial(charts.task_scores, task=tasks[0]),
+            "intervals": charts.interval_plot,
+            "profiles": charts.profile_plot,
+            "efficiency": charts.efficiency_plot,
+            "improvement": charts.improvement_plot,
+            "wins": charts.win_matrix,
         }
         return chosen_view(view, draw, analysis)
 
     def watch(self, run: int = 0, *, progress: Progress | None = None) -> InlinePlayer:
         """The median fresh episode of a run, by its place in `runs`. It is rolled out if need be."""
-        if self._played(run) is None:
-            if not (checkpoints := checkpoints_of(self._log(run))):
-                raise UsageError(
-                    f"{short_path(self._log(run).path)} has no checkpoint to play. Pick another run."
-                )
-            start_evaluation([checkpoints], PREVIEW).wait(progress)
-        if (played := self._played(run)) is None:
+        if self.rollout_of(run) is None:
+            self.start_preview(run).wait(progress)
+        if (played := self.rollout_of(run)) is None:
             raise UsageError("The run's checkpoint changed while it was rolled out. Try again.")
         return played.watch()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
-        logs = (run.log.path for run in self._analysis.runs)
+        logs = (run.log.path for run in self.analysis.runs)
         outputs = export_outputs(
-            path, overwrite, filter(None, [*self._found.paths, *logs, self._reference_file])
+            path, overwrite, filter(None, [*self.run_set.paths, *logs, self.reference_file])
         )
-        files = export_files(self, outputs[0].path)
+        files = self.export_files(outputs[0].path)
         return [output.write(files[output.path]) for output in outputs]
 
+    def export_files(self, path: Path) -> dict[Path, bytes]:
+        """What `save` would write to each file."""
+        notes = [self.headline(), self.method, *self.notes]
+        return exports.export_files(self.analysis, path, notes, metric=self.metric, plan=self.plan)
+
+    def has_checkpoint(self, run: int) -> bool:
+        return bool(checkpoints_of(self._log(run)))
+
+    def start_preview(self, run: int) -> Job[None]:
+        """Roll out a few episodes of a run's final checkpoint."""
+        log = self._log(run)
+        if not (checkpoints := checkpoints_of(log)):
+            raise UsageError(f"{short_path(log.path)} has no checkpoint to play. Pick another run.")
+        return self.start([checkpoints], PREVIEW)
+
     def _selection_note(self) -> list[str]:
-        rows = tables.selection_rows(self._analysis, self._evaluations)
+        rows = self.selection
         if not rows:
             return []
         fell = [row["When chosen"] - row["On new episodes"] for row in rows]
         return [
             f"Each best checkpoint was chosen on {CHOOSING_EPISODES} episodes and scored on "
-            f"{self._plan.episodes:,} others that share no seed with them. "
+            f"{self.plan.episodes:,} others that share no seed with them. "
             f"{sum(gap > 0 for gap in fell)} of {len(rows)} scored lower on the new ones."
         ]
 
     @property
     def _counted_runs(self) -> list[ScoredRun]:
-        runs = [run for run in self._analysis.runs if run.metric]
-        return [run for run in runs if run.arena in self._analysis.panel.arenas] or runs
+        runs = [run for run in self.analysis.runs if run.metric]
+        return [run for run in runs if run.task in self.analysis.panel.tasks] or runs
 
     @property
-    def _has_history(self) -> bool:
-        return any(run.curve is not None and run.curve.unit for run in self._analysis.runs)
+    def has_history(self) -> bool:
+        return any(run.curve is not None and run.curve.unit for run in self.analysis.runs)
 
     @property
-    def _error_bars(self) -> str:
-        level = f"{self._analysis.options.confidence * 100:g}%"
+    def error_bars(self) -> str:
+        level = f"{self.analysis.options.confidence * 100:g}%"
         return {
             "t": f"{level} interval",
             "percentile": f"{level} percentile bootstrap interval",
             "stderr": "one standard error",
             "spread": "the 10th to 90th percentile",
-        }[self._analysis.options.interval]
+        }[self.analysis.options.interval]
 
     def _log(self, run: int) -> RunLog:
-        return self._analysis.runs[checked_place("run", run, len(self._analysis.runs))].log
+        return self.analysis.runs[checked_place("run", run, len(self.analysis.runs))].log
 
-    def _played(self, run: int) -> Rollout | None:
+    def rollout_of(self, run: int) -> Rollout | None:
         """The rollout that scored the run, or else the stored preview of its final checkpoint."""
         log = self._log(run)
-        found = self._evaluations.get(log.id) or find_evaluation(checkpoints_of(log), PREVIEW)
+        found = self.evaluations.get(log.id) or find_evaluation(checkpoints_of(log), PREVIEW)
         return found.reported if found else None
 
     def shown_parts(self) -> list[Any]:
@@ -258,3 +305,11 @@ def _metric_in_words(run: ScoredRun) -> str:
         headings = (name for name, curve in run.log.series.items() if curve is run.curve and name != SCORE)
         return next((name for name in headings if name != TRAIN_RETURN), spoken_metric(TRAIN_RETURN))
     return spoken_metric(str(run.metric))
+
+
+def export_outputs(path: PathLike, overwrite: bool, inputs: Iterable[PathLike]) -> list[Output]:
+    """Where an export goes. alfred's pickle comes with its info file."""
+    if (suffix := absolute_path(path).suffix.lower()) not in _EXPORT_SUFFIXES:
+        raise UsageError(f"{path} cannot be written. End its name in one of: {', '.join(_EXPORT_SUFFIXES)}.")
+    output = Output.at(path, overwrite=overwrite, inputs=inputs)
+    return [output, output.beside(info_path(output.path))] if suffix == ".pkl" else [output]

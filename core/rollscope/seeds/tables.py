@@ -7,7 +7,7 @@ from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.logs.run import RunLog
 from rollscope.seeds.analysis.analysis import Analysis
-from rollscope.seeds.analysis.contest import Duel
+from rollscope.seeds.analysis.duels import Duel
 from rollscope.seeds.analysis.placement import varying_keys
 from rollscope.seeds.evaluation import Evaluation
 from rollscope.seeds.options import EVALUATION_RUNS
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 def run_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) -> list[Row]:
     rows = []
     for run in analysis.runs:
-        log, fresh = run.log, analysis.options.metric == EVALUATION_RUNS
+        log, fresh = run.log, analysis.options.is_fresh
         row: Row = {
             "algorithm": log.algorithm,
             "task": log.task,
@@ -53,7 +53,7 @@ def estimate_fields(found: Estimate) -> Row:
 
 def cell_rows(analysis: Analysis) -> list[Row]:
     return [
-        {"name": cell.name, "task": cell.arena, **estimate_fields(cell.estimate)}
+        {"name": cell.name, "task": cell.task, **estimate_fields(cell.estimate)}
         for cell in analysis.cells.values()
     ]
 
@@ -62,12 +62,12 @@ def group_rows(analysis: Analysis) -> list[Row]:
     """Aggregates over one set of tasks. Where there is no such set, each algorithm on each of its tasks."""
     aggregates = analysis.aggregate(analysis.options.statistic)
     if aggregates and not analysis.is_self_scaled:
-        tasks = analysis.aggregated_arenas
+        tasks = analysis.aggregated_tasks
         return [
             {"name": name, **estimate_fields(found), "tasks": tasks} for name, found in aggregates.items()
         ]
     return [
-        {"name": f"{cell.name} on {cell.arena}", **estimate_fields(cell.estimate), "tasks": [cell.arena]}
+        {"name": f"{cell.name} on {cell.task}", **estimate_fields(cell.estimate), "tasks": [cell.task]}
         for cell in analysis.cells.values()
     ]
 
@@ -75,23 +75,23 @@ def group_rows(analysis: Analysis) -> list[Row]:
 def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[list[str], list[list[str]]]:
     """The table that papers print: a row for each task, a column for each algorithm."""
     names = list(dict.fromkeys(name for name, _ in analysis.cells))
-    arenas = [arena for arena in analysis.arenas if any((name, arena) in analysis.cells for name in names)]
+    tasks = [task for task in analysis.tasks if any((name, task) in analysis.cells for name in names)]
     if shared_only:
-        names, arenas = list(analysis.panel.names), list(analysis.panel.arenas)
+        names, tasks = list(analysis.panel.names), list(analysis.panel.tasks)
     rows = [
         [
-            arena,
+            task,
             *(
-                _estimate_text(cell.estimate) if (cell := analysis.cells.get((name, arena))) else ""
+                _estimate_text(cell.estimate) if (cell := analysis.cells.get((name, task))) else ""
                 for name in names
             ),
         ]
-        for arena in arenas
+        for task in tasks
     ]
     aggregates, options = analysis.aggregate(analysis.options.statistic), analysis.options
-    if len(analysis.aggregated_arenas) > 1 and not analysis.is_self_scaled:
+    if len(analysis.aggregated_tasks) > 1 and not analysis.is_self_scaled:
         scale = "" if options.normalise == "none" else f", {options.normalise} scale"
-        label = f"Over {len(analysis.aggregated_arenas)} shared{scale}"
+        label = f"Over {len(analysis.aggregated_tasks)} shared{scale}"
         rows.append(
             [label, *(_estimate_text(aggregates[name]) if name in aggregates else "" for name in names)]
         )
@@ -102,9 +102,9 @@ def unshared_table(analysis: Analysis) -> tuple[list[str], list[list[str]]]:
     """What `summary_table` leaves out under `shared_only`, as a list, since a grid would be mostly empty."""
     panel = analysis.panel
     rows = [
-        [arena, spoken(name), _estimate_text(cell.estimate)]
-        for (name, arena), cell in analysis.cells.items()
-        if name not in panel.names or arena not in panel.arenas
+        [task, spoken(name), _estimate_text(cell.estimate)]
+        for (name, task), cell in analysis.cells.items()
+        if name not in panel.names or task not in panel.tasks
     ]
     return [*reversed(analysis.options.keys), "score, outside the verdict"], sorted(rows)
 
@@ -118,7 +118,7 @@ def duel_rows(analysis: Analysis) -> list[Row]:
     def outcome(duel: Duel) -> str:
         if duel.by_survivors:
             return f"open: more runs of {spoken(duel.ahead)} diverged"
-        if duel.decided or duel.arena is None:
+        if duel.decided or duel.task is None:
             return "settled" if duel.decided else "open"
         return (
             "open: too close" if duel.more_seeds is None else f"open: about {duel.more_seeds} more seeds each"
@@ -126,25 +126,25 @@ def duel_rows(analysis: Analysis) -> list[Row]:
 
     return [
         {
-            "On": duel.arena or "all shared tasks",
+            "On": duel.task or "all shared tasks",
             "Ahead": spoken(duel.ahead),
             "Behind": spoken(duel.behind),
-            "By": number_text(duel.margin) if duel.arena else f"{duel.margin:.0%} of pairs of runs",
+            "By": number_text(duel.margin) if duel.task else f"{duel.margin:.0%} of pairs of runs",
             "p": f"{duel.p_value:.2g}",
             "Outcome": outcome(duel),
         }
         # The verdict's own tests come first.
-        for duel in sorted(analysis.duels, key=lambda duel: duel.arena not in (None, *analysis.panel.arenas))
+        for duel in sorted(analysis.duels, key=lambda duel: duel.task not in (None, *analysis.panel.tasks))
     ]
 
 
 def hyperparameter_rows(analysis: Analysis) -> list[Row]:
     """A row for each setting that is not the same in every run, and a column for each algorithm and task."""
-    runs = [run for run in analysis.runs if run.log.config and run.arena in analysis.contested_arenas]
-    runs.sort(key=lambda run: analysis.arenas.index(run.arena))
+    runs = [run for run in analysis.runs if run.log.config and run.task in analysis.compared_tasks]
+    runs.sort(key=lambda run: analysis.tasks.index(run.task))
     configs: dict[str, list[Mapping[str, Any]]] = {}
     for run in runs:
-        configs.setdefault(f"{spoken(run.name)} · {run.arena}", []).append(run.log.config)
+        configs.setdefault(f"{spoken(run.name)} · {run.task}", []).append(run.log.config)
     return [
         {
             "Setting": key,

@@ -1,21 +1,18 @@
 """Views of a comparison over training seeds."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from rollscope.files import short_path
 from rollscope.formats.logs.discovery import find_sources
-from rollscope.formats.logs.log_formats import log_format
-from rollscope.formats.logs.names import spoken
 from rollscope.formats.tables import to_csv
 from rollscope.rollouts.protocols import distinct_files, either, hashed, rollout_protocol
 from rollscope.rollouts.requests import assignments, requests_for
-from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.evaluation import EvaluationPlan, checkpoints_of
-from rollscope.seeds.options import EVALUATION_RUNS, Options
+from rollscope.seeds.evaluation import checkpoints_of
+from rollscope.seeds.options import CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.views.snippets import Code, call, flags
 from rollscope.views.source import ViewSource, clip
@@ -46,21 +43,21 @@ _MOST_HASHED_BYTES = 200_000_000
 
 def overview(comparison: Comparison) -> list[View]:
     """Learning curves or else bars, the aggregate over tasks, and the table. They bring no films."""
-    analysis = comparison._analysis
+    analysis = comparison.analysis
     if not analysis.cells:
         return [verdict(comparison)]
-    tasks = list(analysis.panel.arenas or analysis.arenas)
-    if comparison._has_history and len(tasks) <= _MOST_CURVES:
+    tasks = list(analysis.panel.tasks or analysis.tasks)
+    if comparison.has_history and len(tasks) <= _MOST_CURVES:
         charts = [chart(comparison, "curves", task=task) for task in tasks]
     else:
         charts = [chart(comparison, "bars", task=tasks[:_MOST_BARS])]
-    if len(analysis.aggregated_arenas) > 1 and not analysis.is_self_scaled:
+    if len(analysis.aggregated_tasks) > 1 and not analysis.is_self_scaled:
         charts.append(chart(comparison, "intervals"))
     return [*(replace(one, clips=()) for one in charts), table(comparison, "cells")]
 
 
 def verdict(comparison: Comparison) -> View:
-    return _subject(comparison, comparison._analysis.panel.arenas).about("Which algorithm wins").verdict()
+    return _view_source(comparison, comparison.analysis.panel.tasks).about("Which algorithm wins").verdict()
 
 
 def chart(
@@ -76,10 +73,10 @@ def chart(
     if tasks and not frame.empty:
         frame = frame[frame["task"].isin(tasks)]
     has_dots = view in ("bars", "scores") or (view == "curves" and seeds)
-    subject = _subject(comparison, tasks or comparison._analysis.panel.arenas).about(
+    source = _view_source(comparison, tasks or comparison.analysis.panel.tasks).about(
         _TITLES[view].format(*tasks), comparison.headline()
     )
-    return subject.chart(
+    return source.chart(
         view,
         task=(task if isinstance(task, str) else tasks) or None,
         smoothing=smoothing or None,
@@ -90,48 +87,41 @@ def chart(
 
 
 def table(comparison: Comparison, view: TableView) -> View:
-    subject = _subject(comparison).about(_TITLES[view], comparison.headline())
-    return subject.table(view, columns=_RUN_COLUMNS if view == "runs" else ())
+    source = _view_source(comparison).about(_TITLES[view], comparison.headline())
+    return source.table(view, columns=_RUN_COLUMNS if view == "runs" else ())
 
 
 def settings_table(comparison: Comparison, place: int) -> View:
-    title = f"Settings of {run_title(comparison._analysis.runs[place])}"
-    return _subject(comparison).about(title).table("settings", run=place)
+    title = f"Settings of {comparison.analysis.runs[place].title}"
+    return _view_source(comparison).about(title).table("settings", run=place)
 
 
 def run_film(comparison: Comparison, place: int) -> View:
-    subject, played = _subject(comparison), comparison._played(place)
+    source, played = _view_source(comparison), comparison.rollout_of(place)
     if played is not None:
         protocol = rollout_protocol([played])
-        own = replace(protocol, notes=played.notes, command=subject.provenance.command)
-        subject = replace(subject, provenance=own)
+        own = replace(protocol, notes=played.notes, command=source.provenance.command)
+        source = replace(source, provenance=own)
     sentence = f"The median of {counted(len(played.seeds), 'fresh episode')}." if played else ""
-    return subject.about(run_title(comparison._analysis.runs[place]), sentence).film(place)
-
-
-def run_title(run: ScoredRun) -> str:
-    return f"{spoken(run.name)} on {run.arena}" + ("" if run.log.seed is None else f", seed {run.log.seed}")
+    return source.about(comparison.analysis.runs[place].title, sentence).film(place)
 
 
 def _median_runs(comparison: Comparison, tasks: Sequence[str]) -> list[Clip]:
     """For each algorithm on each task, the seed with the median score, if it has a checkpoint."""
-    analysis, clips = comparison._analysis, list[Clip]()
+    analysis, clips = comparison.analysis, list[Clip]()
     for cell in analysis.cells.values():
         run = sorted(cell.runs, key=lambda run: run.score or 0)[(len(cell.runs) - 1) // 2]
-        if len(clips) < _MOST_CLIPS and (not tasks or cell.arena in tasks) and checkpoints_of(run.log):
-            place = analysis.runs.index(run)
-            clips.append(clip(run_title(run), partial(comparison.watch, place), [place]))
+        if len(clips) < _MOST_CLIPS and (not tasks or cell.task in tasks) and checkpoints_of(run.log):
+            place = analysis.places[run]
+            clips.append(clip(run.title, partial(comparison.watch, place), [place]))
     return clips
 
 
-def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
+def _view_source(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
     """Its protocol tells of the runs on these tasks, or on all."""
-    analysis, found = comparison._analysis, comparison._found
-    logs = [run.log for run in analysis.runs if not tasks or run.arena in tasks]
-    options = _chosen_options(analysis.asked, comparison._plan)
-    options |= {name: answer for name in ("names_are", "layout") if (answer := getattr(found.answers, name))}
-    if found.answers.columns:
-        options["columns"] = dict(found.answers.columns)
+    analysis, found = comparison.analysis, comparison.run_set
+    logs = [run.log for run in analysis.runs if not tasks or run.task in tasks]
+    options = _chosen_options(analysis.asked, comparison.plan) | found.naming.changed()
     # A DataFrame is there under the name that its owner gave it.
     sources = [*found.paths, *([Code("rollouts")] if found.rollouts else []), *[Code("frame")] * found.frames]
     setup = [
@@ -140,17 +130,18 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
     ]
     more = {"Method": comparison.method}
     if options.get("reference"):
-        more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], analysis.options.reference).strip()
+        rows = [(task, *pair) for task, pair in analysis.options.reference_scores.items()]
+        more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], rows).strip()
         options["reference"] = _REFERENCE_FILE
     options["column"] = ["=".join(pair) for pair in options.pop("columns", {}).items()]
     words = [*map(short_path, found.paths), *(one.id for one in found.rollouts), *flags(**options)]
     rollouts = [
         *found.rollouts,
-        *(comparison._evaluations[log.id].reported for log in logs if log.id in comparison._evaluations),
+        *(comparison.evaluations[log.id].reported for log in logs if log.id in comparison.evaluations),
     ]
     played = rollout_protocol(rollouts, each="checkpoint")
     sizes = sorted(
-        {len(cell.runs) for cell in analysis.cells.values() if not tasks or cell.arena in tasks}
+        {len(cell.runs) for cell in analysis.cells.values() if not tasks or cell.task in tasks}
     ) or [0]
     each = counted(sizes[-1], "training seed") + " for each"
     provenance = replace(
@@ -160,7 +151,7 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
         seeds=either(
             [f"{sizes[0]} to {each}" if len(sizes) > 1 else each, played.seeds and f"episodes {played.seeds}"]
         ),
-        interval=f"{comparison._error_bars}, over training seeds",
+        interval=f"{comparison.error_bars}, over training seeds",
         more={**more, **played.more},
         notes=[*filter(None, [comparison.advice]), *comparison.notes],
         command=() if found.frames else ["rollscope", "compare", *words],
@@ -168,26 +159,20 @@ def _subject(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
     return ViewSource(result=comparison, name="comparison", setup=setup, provenance=provenance)
 
 
-def _chosen_options(options: Options, plan: EvaluationPlan) -> dict[str, Any]:
+def _chosen_options(options: CompareOptions, plan: EvaluationOptions) -> dict[str, Any]:
     """The keyword arguments of `compare` that are not its defaults."""
-    fresh = options.metric == EVALUATION_RUNS
-    usual = asdict(Options(aggregate="avg") if fresh else Options()) | asdict(EvaluationPlan())
-    given = asdict(options) | (asdict(plan) if fresh else {})
-    chosen = {name: value for name, value in given.items() if value != usual[name]}
-    if options.reference:
-        chosen["reference"] = {task: (low, high) for task, low, high in options.reference}
-    return chosen
+    chosen = options.changed()
+    if options.normalise == "auto" and not (options.baseline or options.reference):
+        del chosen["normalise"]
+    if options.is_fresh and options.aggregate == "avg":
+        del chosen["aggregate"]
+    return chosen | plan.changed() if options.is_fresh else chosen
 
 
 def _log_files(paths: Sequence[Path], shown: Collection[str]) -> list[HashedFile]:
     """The logs and tables that were read, unless they are too large to hash on a click."""
-    files = {
-        Path(source.path, name) if source.kind == "run" else Path(source.path): size
-        for source in find_sources(paths)
-        if source.path in shown
-        for name, size, *_ in source.files
-        if (log_format(Path(name).name) if source.kind == "run" else name == Path(source.path).name)
-    }
+    sources = (source for source in find_sources(paths) if source.path in shown)
+    files = {path: size for source in sources for path, size in source.log_sizes().items()}
     if sum(files.values()) > _MOST_HASHED_BYTES:
         return []
     return [one for path in files for one in hashed("/".join(path.parts[-3:]), path)]

@@ -8,17 +8,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.formats.logs.series import Floats
 from rollscope.stats.intervals import Estimate, mean_interval, t_quantile
+from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.ranges import UNBOUNDED, Range
 
-Statistic = Literal["iqm", "mean", "median", "optimality_gap"]
-IntervalMethod = Literal["t", "percentile", "stderr", "spread"]
 Strata = Sequence[Floats]
 Sizes = tuple[int, ...]
 

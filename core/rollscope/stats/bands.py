@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.formats.logs.series import Floats, Series
-from rollscope.stats.aggregates import IntervalMethod, Statistic, Strata, estimate, task_means
+from rollscope.stats.aggregates import Strata, estimate, task_means
 from rollscope.stats.intervals import t_quantile
+from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.ranges import Range
 
 _RESAMPLES = 500  # Enough for a band that is only looked at.

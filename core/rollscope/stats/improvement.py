@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from rollscope.formats.logs.series import Floats
-from rollscope.stats.aggregates import RESAMPLES, IntervalMethod, Strata, resample_indices
+from rollscope.stats.aggregates import RESAMPLES, Strata, resample_indices
 from rollscope.stats.intervals import Estimate, t_quantile
+from rollscope.stats.methods import IntervalMethod
 
 
 def probability_of_improvement(

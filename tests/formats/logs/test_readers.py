@@ -15,12 +15,12 @@ from stable_baselines3.common.monitor import load_results
 
 from rollscope import compare
 from rollscope.errors import FormatError
-from rollscope.formats.logs.evaluations import read_evaluations
-from rollscope.formats.logs.monitor import read_monitors
-from rollscope.formats.logs.progress import read_progress
-from rollscope.formats.logs.recorder import read_recorder
+from rollscope.formats.logs.readers.evaluations import read_evaluations
+from rollscope.formats.logs.readers.monitor import read_monitors
+from rollscope.formats.logs.readers.progress import read_progress
+from rollscope.formats.logs.readers.recorder import read_recorder
+from rollscope.formats.logs.readers.tensorboard import read_events
 from rollscope.formats.logs.scores import logged_score
-from rollscope.formats.logs.tensorboard import read_events
 from tests.logged_runs import evaluations, monitor, write
 
 EVENTS = Path(__file__).with_name("events")
@@ -85,7 +85,7 @@ def test_a_monitor_beneath_any_frame_skip_is_put_on_the_steps_that_the_trainer_c
         model.learn(60)
     if evidence == "checkpoint":
         model.save(tmp_path / "model")
-    assert compare(tmp_path)._analysis.runs[0].curve.steps[-1] == 60 * calls
+    assert compare(tmp_path).analysis.runs[0].curve.steps[-1] == 60 * calls
 
 
 @pytest.mark.parametrize("head", ["", "r,l,t\n", '# {"t_start": 0}\n'])

@@ -7,19 +7,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rollscope.errors import FormatError
 from rollscope.formats.items import Folder
-from rollscope.formats.logs import seed_scores
-from rollscope.formats.logs.answers import Answers
-from rollscope.formats.logs.log_formats import logs_among
+from rollscope.formats.logs.log_formats import (
+    SummaryFormat,
+    TableFormat,
+    file_format,
+    given_format,
+    logs_among,
+)
+from rollscope.formats.logs.readers import seed_scores
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.run_files import owning_run
 from rollscope.formats.logs.run_folder import read_run_folder
-from rollscope.formats.logs.series import Reading
-from rollscope.formats.logs.table_files import TABLE_FORMATS, is_score_table, load_frame
+from rollscope.formats.logs.series import ParsedLog
 from rollscope.formats.walk import natural_order, walk
+from rollscope.naming_options import NamingOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Stamp = tuple[str, int, int, int]
 """A file's name, size, and times of change."""
@@ -38,8 +46,15 @@ class Source(NamedTuple):
     """Equal sources have equal content, so a source is the key to everything computed from it."""
 
     path: str
-    kind: Literal["run", "table", "seed_scores", "denied"]
+    kind: Literal["run", "file", "denied"]
     files: tuple[Stamp, ...]
+
+    def log_sizes(self) -> dict[Path, int]:
+        """The bytes of each log or table, without the configs and checkpoints beside it."""
+        path, sizes = Path(self.path), {name: size for name, size, *_ in self.files}
+        if self.kind == "run":
+            return {path / name: sizes[name] for name in logs_among(path, sizes)}
+        return {path: sizes[path.name]} if path.name in sizes else {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,14 +78,11 @@ def find_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
         elif path.suffix.lower() in _CHECKPOINT_SUFFIXES:
             found = ()
         else:
-            kind: Literal["seed_scores", "table"] = (
-                "seed_scores" if path.suffix.lower() == ".pkl" else "table"
-            )
             own = [each for each in (path, seed_scores.info_path(path)) if os.path.isfile(each)]  # noqa: PTH113
             stamps = (
                 (each.name, (it := each.stat()).st_size, it.st_mtime_ns, it.st_ctime_ns) for each in own
             )
-            found = [Source(str(path), kind, tuple(stamps))]
+            found = [Source(str(path), "file", tuple(stamps))]
         sources |= {source.path: source for source in found}
     return tuple(sources.values())
 
@@ -117,15 +129,14 @@ def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]
     within_runs = owned | {*members, *(folder for run in members for folder in subfolders[run])}
     storages = {Path(run).parent.parent for run in members}
     for folder, stamps in files.items():
+        parent = Path(folder)
         for stamp in stamps:
-            name, path = stamp[0], folder + os.sep + stamp[0]
+            kind, path = file_format(parent, stamp[0]), folder + os.sep + stamp[0]
             # alfred's summaries repeat the runs beside them, perhaps under an older metric.
-            if name.lower().endswith(seed_scores.SUFFIX) and Path(folder).parent not in storages:
-                sources.append(Source(path, "seed_scores", stamps))
-            elif name[name.rfind(".") :].lower() in TABLE_FORMATS and _is_table(
-                path, stamp, folder in within_runs
-            ):
-                sources.append(Source(path, "table", (stamp,)))
+            if isinstance(kind, SummaryFormat) and parent.parent not in storages:
+                sources.append(Source(path, "file", stamps))
+            elif isinstance(kind, TableFormat) and _holds_results(kind, path, stamp, folder in within_runs):
+                sources.append(Source(path, "file", (stamp,)))
     return tuple(sources)
 
 
@@ -137,25 +148,25 @@ def _within(run: str, folder: str, files: Sequence[Stamp]) -> Sequence[Stamp]:
 
 
 @lru_cache(maxsize=16384)
-def _is_table(path: str, _stamp: Stamp, in_run: bool) -> bool:
-    return is_score_table(Path(path), in_run=in_run)
+def _holds_results(kind: TableFormat, path: str, _stamp: Stamp, in_run: bool) -> bool:
+    return kind.holds_results(Path(path), in_run=in_run)
 
 
 class SourceCache:
     """Keeps the latest reading of each source, and forgets the least recently used beyond a budget."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[tuple[Source, Answers | None], Found, int]] = {}
+        self._kept: dict[str, tuple[tuple[Source, NamingOptions | None], Found, int]] = {}
         self._points = 0
         self._lock = threading.Lock()
 
-    def read(self, source: Source, answers: Answers) -> Found:
-        key = (source, answers if source.kind == "table" else None)
+    def read(self, source: Source, naming: NamingOptions) -> Found:
+        key = (source, naming if source.kind == "file" else None)
         with self._lock:
             known = self._kept.pop(source.path, None)
             self._points -= known[2] if known else 0
             if known is None or known[0] != key:
-                found = _read(source, answers)
+                found = _read(source, naming)
                 points = sum(
                     {
                         id(each): len(each.values) for run in found.runs for each in run.series.values()
@@ -174,7 +185,14 @@ class SourceCache:
             self._points = 0
 
 
-def _read(source: Source, answers: Answers) -> Found:
+def read_frame(frame: "pd.DataFrame", name: str, naming: NamingOptions, parsed: ParsedLog) -> Found:
+    from rollscope.formats.logs.frames.runs import runs_from_frame
+
+    runs = runs_from_frame(frame, name, parsed, naming)
+    return Found(runs=tuple(runs), notes=tuple(parsed.notes))
+
+
+def _read(source: Source, naming: NamingOptions) -> Found:
     path = Path(source.path)
     if source.kind == "denied":
         return Found(
@@ -184,14 +202,11 @@ def _read(source: Source, answers: Answers) -> Found:
         if source.kind == "run":
             run, problems = read_run_folder(path, {name: modified for name, _, modified, _ in source.files})
             return Found(runs=(run,), problems=tuple(problems))
-        if source.kind == "seed_scores":
-            return Found(runs=tuple(seed_scores.read_seed_scores(path)))
-        from rollscope.formats.logs.score_tables import runs_from_frame
-
         if not any(stamp[0] == path.name for stamp in source.files):
             raise FormatError(f"{path} is not an ordinary file. Give a table, a log or a folder of runs.")
-        reading = Reading()
-        runs = runs_from_frame(load_frame(path, reading), source.path, reading, answers)
-        return Found(runs=tuple(runs), notes=tuple(reading.notes))
+        if isinstance(kind := given_format(path), SummaryFormat):
+            return Found(runs=tuple(kind.read(path)))
+        parsed = ParsedLog()
+        return read_frame(kind.frame(path, parsed), source.path, naming, parsed)
     except FormatError as error:
         return Found(problems=(str(error),))

@@ -7,9 +7,9 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs.names import with_common_names
+from rollscope.formats.logs.readers.tensorboard import read_events
 from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.logs.series import EVAL_RETURN
-from rollscope.formats.logs.tensorboard import read_events
 
 
 class LoggedLevel(NamedTuple):

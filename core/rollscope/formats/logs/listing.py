@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from rollscope.formats.items import Folder, Item
-from rollscope.formats.logs import seed_scores
-from rollscope.formats.logs.identity import describe_folder
-from rollscope.formats.logs.log_formats import logs_among
+from rollscope.formats.logs.log_formats import SummaryFormat, file_format, logs_among
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.logs.run_files import log_files, owning_run
-from rollscope.formats.logs.table_files import is_score_table
+from rollscope.formats.logs.run_folder import describe_folder
 
 
 def recognise_runs(folder: Folder) -> Iterator[Item]:
@@ -34,7 +32,7 @@ def recognise_runs(folder: Folder) -> Iterator[Item]:
 def recognise_score_files(folder: Folder) -> Iterator[Item]:
     in_run = bool(logs_among(folder.path, folder.files))
     for name in folder.files:
-        if name.lower().endswith(seed_scores.SUFFIX):
-            yield Item(path=str(folder.path / name), kind="log", format="seed_scores")
-        elif is_score_table(folder.path / name, in_run=in_run):
-            yield Item(path=str(folder.path / name), kind="log", format="table")
+        if (kind := file_format(folder.path, name)) is None:
+            continue
+        if isinstance(kind, SummaryFormat) or kind.holds_results(folder.path / name, in_run=in_run):
+            yield Item(path=str(folder.path / name), kind="log", format=kind.name)

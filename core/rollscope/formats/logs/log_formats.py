@@ -1,17 +1,28 @@
-"""Every format in which a run's folder may hold a log. A new one is a module and a line here."""
+"""Every format of log or table of results. A new one is a module in `readers` and a line in `LOG_FORMATS`."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rollscope.formats.logs.evaluations import read_evaluations
-from rollscope.formats.logs.monitor import read_monitors
-from rollscope.formats.logs.progress import is_progress, read_progress
-from rollscope.formats.logs.recorder import read_recorder
-from rollscope.formats.logs.series import Reading
-from rollscope.formats.logs.tensorboard import read_events
+from rollscope.errors import FormatError
+from rollscope.formats.logs.frames.roles import holds_scores
+from rollscope.formats.logs.names import is_other_quantity
+from rollscope.formats.logs.path_names import Guess, guess_names
+from rollscope.formats.logs.readers import table_files
+from rollscope.formats.logs.readers.evaluations import read_evaluations
+from rollscope.formats.logs.readers.monitor import read_monitors
+from rollscope.formats.logs.readers.progress import is_progress, read_progress
+from rollscope.formats.logs.readers.recorder import read_recorder
+from rollscope.formats.logs.readers.seed_scores import read_seed_scores
+from rollscope.formats.logs.readers.tensorboard import read_events
+from rollscope.formats.logs.run import RunLog
+from rollscope.formats.logs.series import ParsedLog
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FLAGS = ("COMPLETED", "CRASH", "CRASH.txt", "OPENED", "UNHATCHED")
 """The empty files by which alfred says how far a run got."""
@@ -22,32 +33,98 @@ class LogFormat:
     name: str
     files: str
     """A pattern for the whole name of a file, in any letter case."""
-    read: Callable[[Sequence[Path]], Reading]
+
+
+@dataclass(frozen=True)
+class RunFormat(LogFormat):
+    """A log of the one run in whose folder it lies."""
+
+    read: Callable[[Sequence[Path]], ParsedLog]
     """Given all of one run's files of this format."""
     confirms: Callable[[Path], bool] = lambda _: True
     """Looks inside, where the name is not proof."""
 
 
-MONITOR = LogFormat("monitor", r".*monitor\.csv", read_monitors)
-# Where two hold the same quantity, the earlier is the more detailed, and stands.
+@dataclass(frozen=True)
+class TableFormat(LogFormat):
+    """A file of rows and columns. `frames` finds the runs in it."""
+
+    columns: Callable[[Path], Sequence[str]]
+    """From the start of the file alone."""
+    load: Callable[[Path, ParsedLog], "pd.DataFrame"]
+
+    def holds_results(self, path: Path, *, in_run: bool) -> bool:
+        """For a file that nobody pointed at. Within a run, it may be one more of that run's logs."""
+        is_named = not in_run and guess_names((path.stem,)) != Guess() and not is_other_quantity(path.stem)
+        try:
+            headings = [table_files.heading(path, name) for name in self.columns(path)]
+            return holds_scores(headings, is_named=is_named)
+        except FormatError as error:
+            # Text in another encoding is to be reported, not missed.
+            return isinstance(error.__cause__, UnicodeDecodeError) and self is TEXT
+        except (OSError, ValueError, EOFError, RecursionError):
+            return False
+
+    def frame(self, path: Path, parsed: ParsedLog) -> "pd.DataFrame":
+        import pyarrow as pa
+
+        try:
+            return self.load(path, parsed)
+        except (OSError, ValueError, EOFError, RecursionError, pa.ArrowException) as error:
+            raise FormatError(f"{path} cannot be read ({error}). Export it again.") from error
+        finally:
+            pa.default_memory_pool().release_unused()
+
+
+@dataclass(frozen=True)
+class SummaryFormat(LogFormat):
+    """A file of several runs, in a structure of its own."""
+
+    read: Callable[[Path], list[RunLog]]
+
+
+MONITOR = RunFormat("monitor", r".*monitor\.csv", read_monitors)
+TEXT = TableFormat("table", r".*\.[ct]sv", table_files.text_columns, table_files.load_text)
+SEED_SCORES = SummaryFormat("seed_scores", r".*seed_scores\.pkl", read_seed_scores)
+# Where two of a run's logs hold the same quantity, the earlier is the more detailed, and stands.
 LOG_FORMATS = (
-    LogFormat("evaluations", r"evaluations\.npz", read_evaluations),
+    RunFormat("evaluations", r"evaluations\.npz", read_evaluations),
     MONITOR,
-    LogFormat("alfred", r"train_recorder\.pkl", read_recorder),
-    LogFormat("alfred", "|".join(map(re.escape, FLAGS)), lambda _: Reading()),
-    LogFormat("progress", r"progress\.(csv|txt)", read_progress, is_progress),
-    LogFormat("tensorboard", r".*tfevents.*", read_events),
+    RunFormat("alfred", r"train_recorder\.pkl", read_recorder),
+    RunFormat("alfred", "|".join(map(re.escape, FLAGS)), lambda _: ParsedLog()),
+    RunFormat("progress", r"progress\.(csv|txt)", read_progress, is_progress),
+    RunFormat("tensorboard", r".*tfevents.*", read_events),
+    SEED_SCORES,
+    TEXT,
+    TableFormat("table", r".*\.(jsonl|ndjson)", table_files.json_lines_columns, table_files.load_json_lines),
+    TableFormat("table", r".*\.json", table_files.json_columns, table_files.load_json),
+    TableFormat("table", r".*\.npy", table_files.array_columns, table_files.load_array),
+    TableFormat("table", r".*\.parquet", table_files.parquet_columns, table_files.load_parquet),
 )
-_ANY = re.compile("|".join(f"(?P<f{at}>{each.files})" for at, each in enumerate(LOG_FORMATS)), re.I | re.S)
+_PATTERNS = [(re.compile(each.files, re.I | re.S), each) for each in LOG_FORMATS]
 
 
 @lru_cache(maxsize=4096)
-def log_format(name: str) -> LogFormat | None:
-    found = _ANY.fullmatch(name)
-    return found and LOG_FORMATS[int(str(found.lastgroup)[1:])]
+def _matching(name: str) -> tuple[LogFormat, ...]:
+    return tuple(each for pattern, each in _PATTERNS if pattern.fullmatch(name))
 
 
-def logs_among(folder: Path, files: Iterable[str]) -> dict[str, LogFormat]:
-    """Those of these paths within the folder that are logs."""
-    named = ((file, log_format(file.rpartition("/")[2])) for file in sorted(files))
-    return {file: found for file, found in named if found and found.confirms(folder / file)}
+def logs_among(folder: Path, files: Iterable[str]) -> dict[str, RunFormat]:
+    """Those of these paths within the folder that are a run's logs."""
+    found: dict[str, RunFormat] = {}
+    for file in sorted(files):
+        for each in _matching(file.rpartition("/")[2]):
+            if isinstance(each, RunFormat) and each.confirms(folder / file):
+                found.setdefault(file, each)
+    return found
+
+
+def file_format(folder: Path, name: str) -> TableFormat | SummaryFormat | None:
+    """The format of a file that stands alone, going by its name. None for a run's log."""
+    found = next((each for each in _matching(name) if isinstance(each, TableFormat | SummaryFormat)), None)
+    return None if found is None or logs_among(folder, [name]) else found
+
+
+def given_format(path: Path) -> TableFormat | SummaryFormat:
+    """A file that the user pointed at is read whatever its name."""
+    return file_format(path.parent, path.name) or (SEED_SCORES if path.suffix.lower() == ".pkl" else TEXT)

@@ -7,23 +7,23 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from rollscope.formats.logs.answers import Answers
 from rollscope.formats.logs.names import same_name
 from rollscope.formats.logs.path_names import NEAREST, Guess, guess_names, names_an_algorithm
 from rollscope.formats.logs.run import RunLog
+from rollscope.naming_options import NamingOptions
 
 _SHOWN = 4
 Places = dict[tuple[int, int], str]
 """By a path's length and a place in it, the role of the familiar names that stand there."""
 
 
-def name_runs(runs: Sequence[RunLog], answers: Answers) -> tuple[list[RunLog], list[str]]:
+def name_runs(runs: Sequence[RunLog], naming: NamingOptions) -> tuple[list[RunLog], list[str]]:
     """The runs whose roles are established, and a question about any others."""
-    laid_out = {run.id: _laid_out(run, said) for run in runs if (said := answers.split(run.names))}
-    if answers.layout and runs and not laid_out:
+    laid_out = {run.id: _laid_out(run, said) for run in runs if (said := naming.split(run.names))}
+    if naming.layout and runs and not laid_out:
         example = "/".join(runs[0].names[-NEAREST:])
         return [], [
-            f"The layout '{answers.layout}' fits the end of no run's path, such as {example}. Correct it."
+            f"The layout '{naming.layout}' fits the end of no run's path, such as {example}. Correct it."
         ]
     pending = [run for run in runs if run.names and run.id not in laid_out and not _is_stated(run)]
     # Every run is looked at from the same folder down, so that a name above them all tells none apart.
@@ -36,10 +36,10 @@ def name_runs(runs: Sequence[RunLog], answers: Answers) -> tuple[list[RunLog], l
     start = max(0, min([shared, *(len(run.names) - NEAREST for run in pending)]))
     guesses = {run.id: _guess(run, start, _stated(run, "task")) for run in pending}
     places = _roles_by_place(pending)
-    tasks = _unfamiliar_tasks([run for run in pending if not guesses[run.id].task], guesses, places, answers)
+    tasks = _unfamiliar_tasks([run for run in pending if not guesses[run.id].task], guesses, places, naming)
     guesses |= {run.id: _guess(run, start, tasks[run.id]) for run in pending if run.id in tasks}
     taskless, unclear = _on_one_task(
-        [run for run in pending if not guesses[run.id].task], guesses, places, answers
+        [run for run in pending if not guesses[run.id].task], guesses, places, naming
     )
     placed = _with_variants([run for run in pending if guesses[run.id].task], guesses)
     named = laid_out | {run.id: run for run in (*placed, *taskless)}
@@ -116,11 +116,11 @@ def _unplaced(runs: Sequence[RunLog], guesses: dict[str, Guess]) -> dict[str, li
 
 
 def _unfamiliar_tasks(
-    runs: Sequence[RunLog], guesses: dict[str, Guess], places: Places, answers: Answers
+    runs: Sequence[RunLog], guesses: dict[str, Guess], places: Places, naming: NamingOptions
 ) -> dict[str, str]:
     labels = {key: "/".join(own) for key, own in _unplaced(runs, guesses).items() if own}
-    if answers.names_are:
-        return labels if answers.names_are == "tasks" else {}
+    if naming.names_are:
+        return labels if naming.names_are == "tasks" else {}
     # A name under which several algorithms ran is a task, and so is what stands where it does.
     met = {(label, guesses[key].algorithm) for key, label in labels.items() if guesses[key].algorithm}
     contested = [label for label, count in Counter(label for label, _ in met).items() if count > 1]
@@ -136,19 +136,19 @@ def _unfamiliar_tasks(
 
 
 def _on_one_task(
-    runs: Sequence[RunLog], guesses: dict[str, Guess], places: Places, answers: Answers
+    runs: Sequence[RunLog], guesses: dict[str, Guess], places: Places, naming: NamingOptions
 ) -> tuple[list[RunLog], dict[str, str]]:
     """Runs that name no task share one, unless an unfamiliar name may be it. Those names come second."""
     unplaced, named, unclear = _unplaced(runs, guesses), [], {}
     for run in runs:
         algorithm = guesses[run.id].algorithm or _in_place_of("algorithm", run, guesses[run.id], places)
         label = "/".join(
-            name for name in unplaced[run.id] if name != algorithm and answers.names_are != "seeds"
+            name for name in unplaced[run.id] if name != algorithm and naming.names_are != "seeds"
         )
-        if label and not answers.names_are:
+        if label and not naming.names_are:
             unclear[run.id] = label
         elif (
-            not (algorithm or label or answers.names_are or run.config)
+            not (algorithm or label or naming.names_are or run.config)
             and run.seed is None
             and run.id == run.path
         ):

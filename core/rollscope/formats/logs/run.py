@@ -7,6 +7,7 @@ from typing import Literal
 from rollscope.formats.logs.series import Series, Setting
 
 Status = Literal["finished", "unfinished", "crashed", "diverged", "unknown"]
+CUT_SHORT = ("crashed", "unfinished")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
-from rollscope.formats.logs.log_formats import LogFormat, logs_among
+from rollscope.formats.logs.log_formats import RunFormat, logs_among
 from rollscope.formats.logs.path_names import names_a_seed
 from rollscope.formats.walk import list_folder
 
@@ -18,7 +18,7 @@ _PART = re.compile(
 _NUMBERED_EVENTS = re.compile(r"[A-Za-z][A-Za-z0-9]*_\d+")
 
 
-def owning_run(folder: Path, logs: Mapping[str, LogFormat]) -> Path:
+def owning_run(folder: Path, logs: Mapping[str, RunFormat]) -> Path:
     """The run that the logs in `folder` belong to: itself, or the one above `tb/`, `eval/` and the like."""
     run = folder
     if {each.name for each in logs.values()} == {"tensorboard"} and _is_inside_a_run(folder):

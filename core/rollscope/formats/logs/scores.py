@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.logs.evaluations import read_evaluation_episodes
-from rollscope.formats.logs.monitor import read_monitors
 from rollscope.formats.logs.names import is_evaluation
-from rollscope.formats.logs.recorder import read_team_evaluations
+from rollscope.formats.logs.readers.evaluations import read_evaluation_episodes
+from rollscope.formats.logs.readers.monitor import read_monitors
+from rollscope.formats.logs.readers.recorder import read_team_evaluations
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Floats
 
 _TRAINING_EPISODES = 20

@@ -32,7 +32,7 @@ class Series:
 
 
 @dataclass(kw_only=True)
-class Reading:
+class ParsedLog:
     """All that is good in a log, and a count of what is not. Readers fill it in as they go."""
 
     series: dict[str, Series] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class Reading:
         self.skip(int((~keep).sum()), source, f"value(s) of {name} that a restart of the job superseded")
         return x[keep], y[keep]
 
-    def merge(self, other: "Reading") -> None:
+    def merge(self, other: "ParsedLog") -> None:
         """Take what the other has and this lacks."""
         self.series = other.series | self.series
         self.config = other.config | self.config

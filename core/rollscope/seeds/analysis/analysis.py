@@ -1,4 +1,4 @@
-"""Runs in; scores, estimates, duels, a verdict and notes out."""
+"""Scores the runs, and gathers the estimates, tests, verdict and notes of one comparison."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,9 @@ import numpy as np
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import Floats
 from rollscope.formats.walk import natural_order
-from rollscope.seeds.analysis import remarks
 from rollscope.seeds.analysis.budgets import Budgets, at_shared_steps
-from rollscope.seeds.analysis.contest import Duel, hold_duels
+from rollscope.seeds.analysis.duels import Duel, compare_pairs
+from rollscope.seeds.analysis.notes import about_budgets, about_runs, about_scores, capped
 from rollscope.seeds.analysis.panel import (
     Panel,
     Scale,
@@ -25,10 +25,11 @@ from rollscope.seeds.analysis.panel import (
 from rollscope.seeds.analysis.placement import place_runs
 from rollscope.seeds.analysis.scoring import ScoredRun, score_runs
 from rollscope.seeds.analysis.verdict import Verdict, give_verdict
-from rollscope.seeds.options import Options
-from rollscope.stats.aggregates import Statistic, estimate
+from rollscope.seeds.options import CompareOptions
+from rollscope.stats.aggregates import estimate
 from rollscope.stats.improvement import probability_of_improvement
 from rollscope.stats.intervals import Estimate
+from rollscope.stats.methods import Statistic
 from rollscope.stats.ranges import Range
 
 
@@ -37,7 +38,7 @@ class Cell:
     """The seeds of one algorithm on one task."""
 
     name: str
-    arena: str
+    task: str
     runs: tuple[ScoredRun, ...]
     scores: Floats
     estimate: Estimate
@@ -46,40 +47,49 @@ class Cell:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Analysis:
-    asked: Options
-    options: Options
+    asked: CompareOptions
+    options: CompareOptions
     """As `asked`, with an `auto` normalisation settled."""
     runs: tuple[ScoredRun, ...]
     cells: Mapping[tuple[str, str], Cell]
-    """By name and arena."""
+    """By name and task."""
     panel: Panel
     scales: Mapping[str, Scale]
     ranges: Mapping[str, Range]
-    """The possible scores in each arena, in its own units."""
+    """The possible scores in each task, in its own units."""
     budgets: Mapping[str, Budgets]
-    """For the arenas where they differ."""
+    """For the tasks where they differ."""
     duels: tuple[Duel, ...]
     verdict: Verdict
     notes: tuple[str, ...]
 
     @cached_property
-    def arenas(self) -> list[str]:
+    def tasks(self) -> list[str]:
         """Those of the panel first."""
-        return list(dict.fromkeys([*self.panel.arenas, *(run.arena for run in self.runs)]))
+        return list(dict.fromkeys([*self.panel.tasks, *(run.task for run in self.runs)]))
 
     @cached_property
-    def contested_arenas(self) -> list[str]:
+    def compared_tasks(self) -> list[str]:
         """Those where there is something to compare; all of them if there is none."""
-        entrants = Counter(arena for _, arena in self.cells)
-        return [arena for arena in self.arenas if entrants[arena] > 1] or self.arenas
+        algorithms = Counter(task for _, task in self.cells)
+        return [task for task in self.tasks if algorithms[task] > 1] or self.tasks
 
     @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.panel.names, *(run.name for run in self.runs)]))
 
+    @cached_property
+    def runs_by_path(self) -> list[ScoredRun]:
+        return sorted(self.runs, key=lambda run: natural_order(run.log.id))
+
+    @cached_property
+    def places(self) -> dict[ScoredRun, int]:
+        """Each run's index in `runs`."""
+        return {run: place for place, run in enumerate(self.runs)}
+
     @property
-    def aggregated_arenas(self) -> list[str]:
-        return [arena for arena in self.panel.arenas if arena in self.scales]
+    def aggregated_tasks(self) -> list[str]:
+        return [task for task in self.panel.tasks if task in self.scales]
 
     @property
     def is_self_scaled(self) -> bool:
@@ -90,21 +100,21 @@ class Analysis:
 
     @property
     def normalised_ranges(self) -> list[Range]:
-        """One for each of `aggregated_arenas`."""
+        """One for each of `aggregated_tasks`."""
         return [
-            self.ranges[arena].rescaled(self.scales[arena].zero, self.scales[arena].unit)
-            for arena in self.aggregated_arenas
+            self.ranges[task].rescaled(self.scales[task].zero, self.scales[task].unit)
+            for task in self.aggregated_tasks
         ]
 
-    def normalised(self, arena: str, values: Floats) -> Floats:
-        return (values - self.scales[arena].zero) / self.scales[arena].unit
+    def normalised(self, task: str, values: Floats) -> Floats:
+        return (values - self.scales[task].zero) / self.scales[task].unit
 
     def strata(self) -> dict[str, list[Floats]]:
         """Normalised scores of the panel: for each name, one array for each of the same tasks."""
-        arenas = self.aggregated_arenas
+        tasks = self.aggregated_tasks
         return {
-            name: [self.normalised(arena, self.cells[name, arena].scores) for arena in arenas]
-            for name in (self.panel.names if arenas else ())
+            name: [self.normalised(task, self.cells[name, task].scores) for task in tasks]
+            for name in (self.panel.names if tasks else ())
         }
 
     def aggregate(self, statistic: Statistic) -> dict[str, Estimate]:
@@ -120,7 +130,7 @@ class Analysis:
         """For each pair of the panel, the likelier winner first. No scale is needed, so none is used."""
         sign = -1 if self.options.lower_is_better else 1
         strata = {
-            name: [sign * self.cells[name, arena].scores for arena in self.panel.arenas]
+            name: [sign * self.cells[name, task].scores for task in self.panel.tasks]
             for name in self.panel.names
         }
         method, confidence = self.options.interval, self.options.confidence
@@ -137,21 +147,21 @@ class Analysis:
         return found
 
 
-def analyse(logs: Sequence[RunLog], asked: Options) -> Analysis:
+def analyse(logs: Sequence[RunLog], asked: CompareOptions) -> Analysis:
     places, placement_notes = place_runs(logs, asked)
     runs = sorted(
         score_runs(logs, places, asked),
-        key=lambda run: (natural_order(run.name), natural_order(run.arena), run.log.seed or 0),
+        key=lambda run: (natural_order(run.name), natural_order(run.task), run.log.seed or 0),
     )
     runs, budgets = at_shared_steps(runs, asked)
-    by_arena = defaultdict(list)
+    by_task = defaultdict(list)
     for run in runs:
-        by_arena[run.arena].append(run)
-    ranges = {arena: possible_scores(own, asked) for arena, own in by_arena.items()}
+        by_task[run.task].append(run)
+    ranges = {task: possible_scores(own, asked) for task, own in by_task.items()}
     scored = [run for run in runs if run.score is not None]
     members = defaultdict(list)
     for run in scored:
-        members[run.name, run.arena].append(run)
+        members[run.name, run.task].append(run)
     cells = {key: _cell(own, asked, ranges[key[1]]) for key, own in members.items()}
     scores = {key: cell.scores for key, cell in cells.items()}
     panel = choose_panel({key: len(values) for key, values in scores.items()})
@@ -159,14 +169,14 @@ def analyse(logs: Sequence[RunLog], asked: Options) -> Analysis:
     if asked.normalise == "auto":
         options = replace(asked, normalise=usual_normalisation(scored, panel, asked))
     scales = find_scales(scored, options)
-    diverged = Counter((run.name, run.arena) for run in runs if run.status == "diverged")
-    duels = hold_duels(scores, panel, options, diverged)
+    diverged = Counter((run.name, run.task) for run in runs if run.status == "diverged")
+    duels = compare_pairs(scores, panel, options, diverged)
     verdict = give_verdict(scores, panel, duels, options, budgets, diverged)
     notes = (
-        *remarks.capped(placement_notes, "The settings differ within {} more sets of runs."),
-        *remarks.about_budgets(budgets),
-        *remarks.about_scores(scores, panel, scales, options, asked),
-        *remarks.about_runs(runs),
+        *capped(placement_notes, "The settings differ within {} more sets of runs."),
+        *about_budgets(budgets),
+        *about_scores(scores, panel, scales, options, asked),
+        *about_runs(runs),
     )
     return Analysis(
         asked=asked,
@@ -183,7 +193,7 @@ def analyse(logs: Sequence[RunLog], asked: Options) -> Analysis:
     )
 
 
-def _cell(runs: Sequence[ScoredRun], options: Options, within: Range) -> Cell:
+def _cell(runs: Sequence[ScoredRun], options: CompareOptions, within: Range) -> Cell:
     scores = np.array([run.score for run in runs], dtype=float)
     found = estimate(
         [scores],
@@ -192,4 +202,4 @@ def _cell(runs: Sequence[ScoredRun], options: Options, within: Range) -> Cell:
         confidence=options.confidence,
         within=[within],
     )
-    return Cell(name=runs[0].name, arena=runs[0].arena, runs=tuple(runs), scores=scores, estimate=found)
+    return Cell(name=runs[0].name, task=runs[0].task, runs=tuple(runs), scores=scores, estimate=found)

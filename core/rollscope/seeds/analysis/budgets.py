@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rollscope.formats.logs.run import CUT_SHORT
 from rollscope.formats.logs.series import Series
-from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.options import EVALUATION_RUNS, Options
-from rollscope.stats.run_scores import AGGREGATES
+from rollscope.seeds.analysis.scoring import AGGREGATES, ScoredRun
+from rollscope.seeds.options import CompareOptions
 
 # Runs with one budget stop at slightly different steps, since updates and episodes come whole.
 _AS_LONG = 0.9
@@ -28,26 +28,26 @@ class Budgets:
 
 
 def at_shared_steps(
-    runs: Sequence[ScoredRun], options: Options
+    runs: Sequence[ScoredRun], options: CompareOptions
 ) -> tuple[list[ScoredRun], dict[str, Budgets]]:
-    """The runs in their order, with their curves whole, and the arenas whose budgets differ."""
-    arenas: dict[tuple[str, str], dict[ScoredRun, Series]] = defaultdict(dict)
+    """The runs in their order, with their curves whole, and the tasks whose budgets differ."""
+    tasks: dict[tuple[str, str], dict[ScoredRun, Series]] = defaultdict(dict)
     for run in runs:
         if run.score is not None and run.curve is not None and run.curve.unit not in ("", "entries"):
-            arenas[run.arena, run.curve.unit][run] = run.curve
-    may_cut = not options.whole_runs and options.metric != EVALUATION_RUNS
+            tasks[run.task, run.curve.unit][run] = run.curve
+    may_cut = not options.whole_runs and not options.is_fresh
     rescored: dict[ScoredRun, ScoredRun] = {}
     found = {}
-    for (arena, unit), curves in arenas.items():
+    for (task, unit), curves in tasks.items():
         # A crashed run that was asked for counts as far as it got, and holds no other back.
-        sound = {run: curve for run, curve in curves.items() if run.status not in ("crashed", "unfinished")}
+        sound = {run: curve for run, curve in curves.items() if run.status not in CUT_SHORT}
         ends = [float(curve.steps[-1]) for curve in sound.values()]
         if not ends or min(ends) >= _AS_LONG * max(ends) or _budget_is_in_episodes(list(sound.values())):
             continue
         # Single runs are listed and never ranked, so each keeps its own final score.
         has_seeds = len({run.name for run in sound}) < len(sound)
-        step = _shared_step(_contenders(sound)) if may_cut and has_seeds else None
-        found[arena] = Budgets(shortest=min(ends), longest=max(ends), unit=unit, shared_step=step)
+        step = _shared_step(_testable(sound)) if may_cut and has_seeds else None
+        found[task] = Budgets(shortest=min(ends), longest=max(ends), unit=unit, shared_step=step)
         if step is not None:
             rescored |= {run: _scored_at(run, curve, step, options) for run, curve in curves.items()}
     return [rescored.get(run, run) for run in runs], found
@@ -59,7 +59,7 @@ def _budget_is_in_episodes(curves: Sequence[Series]) -> bool:
     return len(counts) == 1 and any(len(set(np.diff(curve.steps))) > 3 for curve in curves)
 
 
-def _contenders(curves: dict[ScoredRun, Series]) -> list[Series]:
+def _testable(curves: dict[ScoredRun, Series]) -> list[Series]:
     """One stray short run must not cut back algorithms that have the seeds to be tested."""
     seeds = Counter(run.name for run in curves)
     tested = {name for name, count in seeds.items() if count > 1}
@@ -81,9 +81,9 @@ def _entries_until(curve: Series, step: float) -> int:
     return int(np.searchsorted(curve.steps, _SLACK * step, side="right"))
 
 
-def _scored_at(run: ScoredRun, curve: Series, step: float, options: Options) -> ScoredRun:
+def _scored_at(run: ScoredRun, curve: Series, step: float, options: CompareOptions) -> ScoredRun:
     count = _entries_until(curve, step)
-    is_short = curve.steps[-1] < _AS_LONG * step and run.status not in ("crashed", "unfinished")
+    is_short = curve.steps[-1] < _AS_LONG * step and run.status not in CUT_SHORT
     if not count or is_short:
         reason = f"it has no entry near {step:,.0f} {curve.unit}, where the others are compared"
         return replace(run, score=None, left_out=reason)

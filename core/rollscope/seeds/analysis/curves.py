@@ -9,8 +9,8 @@ import numpy as np
 from rollscope.formats.logs.series import Floats, Series
 from rollscope.seeds.analysis.analysis import Analysis
 from rollscope.seeds.analysis.scoring import SHORT, ScoredRun
-from rollscope.stats.aggregates import IntervalMethod, Statistic
 from rollscope.stats.bands import Band, curve_band, on_grid, performance_profile, shared_grid
+from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.ranges import Range
 
 _EFFICIENCY_POINTS = 20
@@ -34,10 +34,10 @@ def _histories(runs: list[ScoredRun]) -> list[tuple[ScoredRun, Series]]:
     return [(run, curve) for run, curve in curves if curve.unit == units[0][0]]
 
 
-def learning_curves(analysis: Analysis, arena: str, smoothing: float = 0.0) -> list[LearningCurve]:
+def learning_curves(analysis: Analysis, task: str, smoothing: float = 0.0) -> list[LearningCurve]:
     """Unfinished runs count for as far as they got. `band.runs` says how many reach each point."""
     members = defaultdict(list)
-    for run, curve in _histories([run for run in analysis.runs if run.arena == arena]):
+    for run, curve in _histories([run for run in analysis.runs if run.task == task]):
         members[run.name].append((run, curve))
     options, found = analysis.options, []
     for name, own in members.items():
@@ -48,7 +48,7 @@ def learning_curves(analysis: Analysis, arena: str, smoothing: float = 0.0) -> l
             options.statistic_within_task,
             options.interval,
             options.confidence,
-            analysis.ranges[arena],
+            analysis.ranges[task],
         )
         runs = tuple(run for run, _ in own)
         found.append(LearningCurve(name=name, unit=own[0][1].unit, band=band, runs=runs, seeds=seeds))
@@ -74,31 +74,27 @@ def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:
 
     Where tasks have different budgets, the axis is the share of each task's longest run.
     """
-    arenas, names, options = analysis.aggregated_arenas, analysis.panel.names, analysis.options
+    tasks, names, options = analysis.aggregated_tasks, analysis.panel.names, analysis.options
     curves: dict[tuple[str, str], list[Series]] = defaultdict(list)
-    drawn = _histories(
-        [run for name in names for arena in arenas for run in analysis.cells[name, arena].runs]
-    )
+    drawn = _histories([run for name in names for task in tasks for run in analysis.cells[name, task].runs])
     for run, curve in drawn:
-        curves[run.name, run.arena].append(curve)
-    complete = [name for name in names if arenas and all((name, arena) in curves for arena in arenas)]
+        curves[run.name, run.task].append(curve)
+    complete = [name for name in names if tasks and all((name, task) in curves for task in tasks)]
     if not complete:
         return {}, ""
-    ends = {
-        arena: max(curve.steps[-1] for name in complete for curve in curves[name, arena]) for arena in arenas
-    }
+    ends = {task: max(curve.steps[-1] for name in complete for curve in curves[name, task]) for task in tasks}
     shares = np.linspace(0, 1, _EFFICIENCY_POINTS + 1)[1:]
     x, unit = 100 * shares, "% of each task's budget"
     if min(ends.values()) >= SHORT * max(ends.values()):
-        ends = dict.fromkeys(arenas, min(ends.values()))
+        ends = dict.fromkeys(tasks, min(ends.values()))
         x, unit = shares * min(ends.values()), drawn[0][1].unit
     bands = {}
     for name in complete:
         strata = [
             analysis.normalised(
-                arena, np.array([on_grid(curve, shares * ends[arena]) for curve in curves[name, arena]])
+                task, np.array([on_grid(curve, shares * ends[task]) for curve in curves[name, task]])
             )
-            for arena in arenas
+            for task in tasks
         ]
         bands[name] = curve_band(
             x,

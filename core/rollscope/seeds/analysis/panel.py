@@ -11,7 +11,7 @@ import numpy as np
 from rollscope.errors import UsageError
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN
 from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.options import EVALUATION_RUNS, Normalisation, Options
+from rollscope.seeds.options import CompareOptions, Normalisation
 from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 
 _RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
@@ -21,10 +21,10 @@ _CHANGES_THE_ENV = re.compile(r"env_kwargs|env_wrapper|episode_steps|time_?limit
 
 @dataclass(frozen=True)
 class Panel:
-    """Every name has scores in every arena, so that no aggregate is over a different set of tasks."""
+    """Every name has scores in every task, so that no aggregate is over a different set of tasks."""
 
     names: tuple[str, ...] = ()
-    arenas: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,28 +34,28 @@ class Scale:
 
 
 def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
-    """The complete table with the most runs. `seeds` counts the runs of each name in each arena."""
+    """The complete table with the most runs. `seeds` counts the runs of each name in each task."""
     entered: dict[str, set[str]] = defaultdict(set)
-    for name, arena in seeds:
-        entered[name].add(arena)
-    arenas = list(dict.fromkeys(arena for _, arena in seeds))
+    for name, task in seeds:
+        entered[name].add(task)
+    tasks = list(dict.fromkeys(task for _, task in seeds))
     if len(entered) == 1:
-        return Panel(tuple(entered), tuple(arenas))
-    line_ups = {frozenset(own) for own in entered.values()}
-    candidates = {first & second for first, second in combinations(line_ups, 2)} | line_ups
-    candidates |= {frozenset([arena]) for arena in arenas} | {
-        frozenset.intersection(*line_ups or [frozenset()])
+        return Panel(tuple(entered), tuple(tasks))
+    task_sets = {frozenset(own) for own in entered.values()}
+    candidates = {first & second for first, second in combinations(task_sets, 2)} | task_sets
+    candidates |= {frozenset([task]) for task in tasks} | {
+        frozenset.intersection(*task_sets or [frozenset()])
     }
     panels = [
         Panel(
             tuple(name for name, own in entered.items() if shared <= own),
-            tuple(arena for arena in arenas if arena in shared),
+            tuple(task for task in tasks if task in shared),
         )
         for shared in sorted(filter(None, candidates), key=sorted)
     ]
 
     def merit(panel: Panel) -> tuple[bool, int, int]:
-        counts = [seeds[name, arena] for name in panel.names for arena in panel.arenas]
+        counts = [seeds[name, task] for name in panel.names for task in panel.tasks]
         # Leaving out a task is a smaller loss than leaving out an algorithm.
         everyone = 2 if len(panel.names) == len(entered) else 1
         return sum(count > 1 for count in counts) > 1, sum(counts) * everyone, len(panel.names)
@@ -63,10 +63,10 @@ def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
     return max((panel for panel in panels if len(panel.names) > 1), key=merit, default=Panel())
 
 
-def possible_scores(runs: Sequence[ScoredRun], options: Options) -> Range:
-    """For the runs of one arena."""
+def possible_scores(runs: Sequence[ScoredRun], options: CompareOptions) -> Range:
+    """For the runs of one task."""
     metric = runs[0].metric or ""
-    if options.metric == EVALUATION_RUNS or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
+    if options.is_fresh or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
         settings = [(key, value) for run in runs for key, value in run.log.config.items()]
         if any(value not in (None, "", "{}") and _CHANGES_THE_ENV.search(key) for key, value in settings):
             return UNBOUNDED
@@ -80,9 +80,9 @@ def possible_scores(runs: Sequence[ScoredRun], options: Options) -> Range:
     return possible
 
 
-def usual_normalisation(runs: Sequence[ScoredRun], panel: Panel, options: Options) -> Normalisation:
+def usual_normalisation(runs: Sequence[ScoredRun], panel: Panel, options: CompareOptions) -> Normalisation:
     """Tasks are pooled as they are only where their scores are plainly on one scale already."""
-    pooled = [run for run in runs if run.arena in panel.arenas]
+    pooled = [run for run in runs if run.task in panel.tasks]
     if len({run.log.task for run in pooled}) < 2:
         return "none"
     metrics = {run.metric or "" for run in pooled}
@@ -93,13 +93,13 @@ def usual_normalisation(runs: Sequence[ScoredRun], panel: Panel, options: Option
     return "none" if are_scores and are_shares and not options.lower_is_better else "min-max"
 
 
-def find_scales(runs: Sequence[ScoredRun], options: Options) -> dict[str, Scale]:
-    """Each arena's scale. An arena that cannot be normalised is absent. `runs` all have scores."""
+def find_scales(runs: Sequence[ScoredRun], options: CompareOptions) -> dict[str, Scale]:
+    """Each task's scale. A task that cannot be normalised is absent. `runs` all have scores."""
     by_task = defaultdict(list)
     for run in runs:
         by_task[run.log.task].append(run)
     baseline = _baseline(runs, options) if options.normalise == "baseline" else None
-    references = {task.casefold(): (low, high) for task, low, high in options.reference}
+    references = {task.casefold(): pair for task, pair in options.reference_scores.items()}
     scales: dict[str, Scale] = {}
     for task, members in by_task.items():
         scores = np.array([run.score for run in members], dtype=float)
@@ -116,11 +116,11 @@ def find_scales(runs: Sequence[ScoredRun], options: Options) -> dict[str, Scale]
             low, high = references.get(str(task).casefold(), (0, 0))
             scale = Scale(low, high - low) if high > low else None
         if scale is not None:
-            scales |= {run.arena: scale for run in members}
+            scales |= {run.task: scale for run in members}
     return scales
 
 
-def _baseline(runs: Sequence[ScoredRun], options: Options) -> str | None:
+def _baseline(runs: Sequence[ScoredRun], options: CompareOptions) -> str | None:
     names = list(dict.fromkeys(run.name for run in runs))
     if options.baseline is None:
         return next(iter(names), None)

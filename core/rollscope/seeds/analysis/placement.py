@@ -9,7 +9,7 @@ from rollscope.errors import UsageError
 from rollscope.formats.logs.path_names import without_seed
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.series import Setting
-from rollscope.seeds.options import FIXED_KEYS, Options
+from rollscope.seeds.options import FIXED_KEYS, CompareOptions
 from rollscope.wording import listed
 
 _UNSET = "unset"
@@ -20,8 +20,8 @@ _LONGEST_VALUE = 24
 class Place:
     name: str
     """What it competes as: by default its algorithm, with any setting that tells it from a namesake."""
-    arena: str
-    """Where it competes: by default its task. An arena never mixes tasks."""
+    task: str
+    """Where it competes: by default its task, and never several tasks together."""
 
 
 def varying_keys(runs: Sequence[RunLog]) -> list[str]:
@@ -32,30 +32,28 @@ def varying_keys(runs: Sequence[RunLog]) -> list[str]:
     return [key for key in keys if len({config.get(key) for config in distinct}) > 1]
 
 
-def place_runs(runs: Sequence[RunLog], options: Options) -> tuple[dict[str, Place], list[str]]:
+def place_runs(runs: Sequence[RunLog], options: CompareOptions) -> tuple[dict[str, Place], list[str]]:
     """Each run's place by its id, and notes on what was kept apart or pooled."""
-    contender_key, arena_key = options.keys
+    name_key, task_key = options.keys
     _check_keys(runs, options.keys)
-    show_task = arena_key != "task" and len({run.task for run in runs}) > 1
+    show_task = task_key != "task" and len({run.task for run in runs}) > 1
     cells: dict[str, dict[str, list[RunLog]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        arena = _label(run, arena_key)
-        cells[_label(run, contender_key)][f"{_label(run, 'task')} · {arena}" if show_task else arena].append(
-            run
-        )
+        task = _label(run, task_key)
+        cells[_label(run, name_key)][f"{_label(run, 'task')} · {task}" if show_task else task].append(run)
 
     places, notes = {}, []
-    for name, arenas in cells.items():
-        differences = {arena: _differences(members, options) for arena, members in arenas.items()}
-        for arena, members in arenas.items():
-            keys = list(next(iter(differences[arena].values())))
-            apart = [] if options.pool else _telling_keys(keys, members, differences[arena])
+    for name, tasks in cells.items():
+        differences = {task: _differences(members, options) for task, members in tasks.items()}
+        for task, members in tasks.items():
+            keys = list(next(iter(differences[task].values())))
+            apart = [] if options.pool else _telling_keys(keys, members, differences[task])
             for run in members:
-                settings = ", ".join(_setting(key, differences[arena][run.id][key]) for key in apart)
-                places[run.id] = Place(f"{name} ({settings})" if settings else name, arena)
+                settings = ", ".join(_setting(key, differences[task][run.id][key]) for key in apart)
+                places[run.id] = Place(f"{name} ({settings})" if settings else name, task)
             if keys:
                 outcome = "they are scored apart" if apart else "they were pooled all the same"
-                notes.append(f"The runs of {name} on {arena} differ in {listed(keys)}; {outcome}.")
+                notes.append(f"The runs of {name} on {task} differ in {listed(keys)}; {outcome}.")
     return places, notes
 
 
@@ -82,7 +80,7 @@ def _setting(key: str, value: Setting) -> str:
     return f"{key}={_UNSET if value is None else value}"
 
 
-def _differences(runs: Sequence[RunLog], options: Options) -> dict[str, dict[str, Setting]]:
+def _differences(runs: Sequence[RunLog], options: CompareOptions) -> dict[str, dict[str, Setting]]:
     """For each run, the settings that not all of these runs share."""
     keys = varying_keys(runs)
     found = {run.id: {key: run.config.get(key) for key in keys} for run in runs}

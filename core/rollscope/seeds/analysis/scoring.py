@@ -1,18 +1,28 @@
 """Gives each run its score, or the reason why it has none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
+import numpy as np
+
 from rollscope.errors import UsageError
-from rollscope.formats.logs.names import common_name, first_of, is_evaluation, is_other_quantity, is_score
-from rollscope.formats.logs.run import RunLog, Status
-from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, Series
+from rollscope.files import short_path
+from rollscope.formats.logs.names import (
+    common_name,
+    first_of,
+    is_evaluation,
+    is_other_quantity,
+    is_score,
+    spoken,
+)
+from rollscope.formats.logs.run import CUT_SHORT, RunLog, Status
+from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, Floats, Series
+from rollscope.formats.names import printable
 from rollscope.formats.tables import column_key
 from rollscope.seeds.analysis.placement import Place
-from rollscope.seeds.options import EVALUATION_RUNS, Options
-from rollscope.stats.run_scores import AGGREGATES
+from rollscope.seeds.options import DEFAULT_AGGREGATE, EVALUATION_RUNS, CompareOptions
 
 SHORT = 0.75
 """A run that covers less than this share of another's steps did not train for as long."""
@@ -24,7 +34,8 @@ _NO_RETURN = len(_PREFERRED) + 4
 class ScoredRun:
     log: RunLog = field(repr=False)
     name: str
-    arena: str
+    task: str
+    """With `name`, its `Place`. The task as logged is `log.task`."""
     metric: str | None
     """The logged quantity that `curve` shows."""
     status: Status
@@ -34,6 +45,23 @@ class ScoredRun:
     curve: Series | None = field(default=None, repr=False)
     """An unfinished run has one too; a repeated seed does not."""
 
+    @property
+    def title(self) -> str:
+        seed = "" if self.log.seed is None else f", seed {self.log.seed}"
+        return f"{spoken(self.name)} on {self.task}{seed}"
+
+    @property
+    def address(self) -> str:
+        """What names it in a table or a link."""
+        return printable(short_path(self.log.id))
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Left out ({self.left_out})."] if self.left_out else []
+        if self.log.corrected:
+            notes.append(f"You corrected its {' and '.join(sorted(self.log.corrected))}.")
+        return [*notes, *self.log.notes]
+
 
 def offered_metrics(runs: Sequence[RunLog]) -> list[str]:
     """Every metric that some run logged: returns first, then the most widely logged."""
@@ -41,7 +69,9 @@ def offered_metrics(runs: Sequence[RunLog]) -> list[str]:
     return sorted(counts, key=lambda name: (_preference(name), -counts[name], name))
 
 
-def score_runs(runs: Sequence[RunLog], places: Mapping[str, Place], options: Options) -> list[ScoredRun]:
+def score_runs(
+    runs: Sequence[RunLog], places: Mapping[str, Place], options: CompareOptions
+) -> list[ScoredRun]:
     by_task, cells = defaultdict(list), defaultdict(list)
     for run in runs:
         by_task[run.task].append(run)
@@ -82,7 +112,7 @@ def _resolve_metric(asked: str, runs: Sequence[RunLog]) -> str:
 
 def _usual_metric(runs: Sequence[RunLog]) -> str | None:
     """A run that died before its first evaluation has no say."""
-    sound = [run for run in runs if run.status not in ("crashed", "unfinished") and run.series] or runs
+    sound = [run for run in runs if run.status not in CUT_SHORT and run.series] or runs
     counts = Counter(name for run in sound for name in run.series if name != EVALUATION_RUNS)
     returns = [name for name in counts if _preference(name) < _NO_RETURN]
     if len(counts) == 1 and not any(map(is_other_quantity, counts)):
@@ -94,13 +124,13 @@ def _usual_metric(runs: Sequence[RunLog]) -> str | None:
 
 
 def _score_cell(
-    runs: Sequence[RunLog], place: Place, metric: str | None, options: Options
+    runs: Sequence[RunLog], place: Place, metric: str | None, options: CompareOptions
 ) -> list[ScoredRun]:
     curves = {run.id: run.series.get(metric or "") for run in runs}
     usual = _usual_length(
         [curve for curve in curves.values() if curve is not None and curve.diverged_at is None]
     )
-    fresh = options.metric == EVALUATION_RUNS
+    fresh = options.is_fresh
     scored = []
     for run in runs:
         curve, status, reason = curves[run.id], run.status, run.status_reason
@@ -117,7 +147,7 @@ def _score_cell(
             )
         elif status == "diverged" and curve is None:
             left_out = f"diverged: its {metric} is not a number"
-        elif status in ("crashed", "unfinished") and not options.include_unfinished:
+        elif status in CUT_SHORT and not options.include_unfinished:
             left_out = f"{status}: {reason}"
         elif fresh:
             score, left_out = _fresh_score(run, options.aggregate)
@@ -131,7 +161,7 @@ def _score_cell(
             ScoredRun(
                 log=run,
                 name=place.name,
-                arena=place.arena,
+                task=place.task,
                 metric=metric,
                 status=status,
                 score=score,
@@ -145,9 +175,7 @@ def _score_cell(
 def _fresh_score(run: RunLog, aggregate: str) -> tuple[float | None, str | None]:
     if (episodes := run.series.get(EVALUATION_RUNS)) is None:
         return None, "no checkpoint of it has been rolled out"
-    # Episodes are in no order, so "last" and the like could only throw some away.
-    how = aggregate if aggregate in ("min", "max") else "avg"
-    return AGGREGATES[how](episodes.steps, episodes.values), None
+    return AGGREGATES[aggregate](episodes.steps, episodes.values), None
 
 
 def _usual_length(curves: list[Series]) -> Series | None:
@@ -174,3 +202,19 @@ def _without_repeated_seeds(runs: list[ScoredRun]) -> list[ScoredRun]:
         else run
         for run in runs
     ]
+
+
+def _area_under_curve(steps: Floats, values: Floats) -> float:
+    """The trapezoid area over the span of steps: the curve's mean height, in the metric's own units."""
+    span = steps[-1] - steps[0]
+    return float(np.trapezoid(values, steps) / span if span else values.mean())
+
+
+AGGREGATES: dict[str, Callable[[Floats, Floats], float]] = {
+    DEFAULT_AGGREGATE: lambda _, values: float(values[int(0.8 * len(values)) :].mean()),
+    "last": lambda _, values: float(values[-1]),
+    "max": lambda _, values: float(values.max()),
+    "min": lambda _, values: float(values.min()),
+    "avg": lambda _, values: float(values.mean()),
+    "auc": _area_under_curve,
+}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rollscope.formats.logs.names import spoken
 from rollscope.seeds.analysis.budgets import Budgets
-from rollscope.seeds.analysis.contest import Duel, Scores
+from rollscope.seeds.analysis.duels import Duel, Scores
 from rollscope.seeds.analysis.panel import Panel
-from rollscope.seeds.options import Options
+from rollscope.seeds.options import CompareOptions
 from rollscope.stats.duels import MOST_SEEDS
 from rollscope.wording import counted, listed
 
@@ -24,7 +24,7 @@ def give_verdict(
     scores: Scores,
     panel: Panel,
     duels: Sequence[Duel],
-    options: Options,
+    options: CompareOptions,
     budgets: Mapping[str, Budgets],
     diverged: Counter[tuple[str, str]],
 ) -> Verdict:
@@ -37,7 +37,11 @@ def give_verdict(
 
 
 def _on_scores(
-    scores: Scores, panel: Panel, duels: Sequence[Duel], options: Options, budgets: Mapping[str, Budgets]
+    scores: Scores,
+    panel: Panel,
+    duels: Sequence[Duel],
+    options: CompareOptions,
+    budgets: Mapping[str, Budgets],
 ) -> Verdict:
     if not scores:
         return Verdict("No run has a score yet.", "The notes say why each was left out.")
@@ -45,30 +49,30 @@ def _on_scores(
         return Verdict(f"Only {spoken(panel.names[0])} has scores, so there is nothing to compare it with.")
     if not panel.names:
         return Verdict(f"No two {options.keys[0]}s share a {_noun(options)}, so none can be ranked.")
-    own = [duel for duel in duels if duel.arena in (*panel.arenas, None) and _is_within(duel, panel)]
+    own = [duel for duel in duels if duel.task in (*panel.tasks, None) and _is_within(duel, panel)]
     if not own:
         few = "One seed each cannot" if max(map(len, scores.values())) == 1 else "There are too few seeds to"
         return Verdict(
             f"{few} say which {options.keys[0]} is better, so none is ranked.",
             "Train at least three seeds of each, and five if you can.",
         )
-    found = _Ruling(panel, own, _noun(options)).verdict()
+    found = _Wording(panel, own, _noun(options)).verdict()
     sentence = f"{found.sentence[:-1]}{_budget_clause(panel, budgets)}."
     # A table with no task column has one task, which needs no mention.
     return Verdict(sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
 
 
 def _budget_clause(panel: Panel, budgets: Mapping[str, Budgets]) -> str:
-    own = {arena: budgets[arena] for arena in panel.arenas if arena in budgets}
-    if uneven := [arena for arena, one in own.items() if one.shared_step is None]:
+    own = {task: budgets[task] for task in panel.tasks if task in budgets}
+    if uneven := [task for task, one in own.items() if one.shared_step is None]:
         return f", but with unequal budgets on {listed(uneven)}"
     steps = {f"{one.shared_step:,.0f} {one.unit}" for one in own.values()}
-    if len(steps) == 1 and len(own) == len(panel.arenas):
+    if len(steps) == 1 and len(own) == len(panel.tasks):
         return f", compared at {steps.pop()}"
     return ", compared at a shared step" if own else ""
 
 
-def _noun(options: Options) -> str:
+def _noun(options: CompareOptions) -> str:
     return "task" if options.keys[1] == "task" else "group"
 
 
@@ -76,11 +80,11 @@ def _is_within(duel: Duel, panel: Panel) -> bool:
     return duel.ahead in panel.names and duel.behind in panel.names
 
 
-class _Ruling:
+class _Wording:
     def __init__(self, panel: Panel, duels: list[Duel], noun: str) -> None:
         self._panel, self._noun = panel, noun
-        self._single = [duel for duel in duels if duel.arena is not None]
-        self._overall = [duel for duel in duels if duel.arena is None and duel.decided]
+        self._single = [duel for duel in duels if duel.task is not None]
+        self._overall = [duel for duel in duels if duel.task is None and duel.decided]
         record = Counter(duel.ahead for duel in duels if duel.decided)
         record.subtract(duel.behind for duel in duels if duel.decided)
         leads = Counter(duel.ahead for duel in duels)
@@ -96,45 +100,42 @@ class _Ruling:
             seeds, names = _seeds(self._single), listed(map(spoken, self._panel.names), most=4)
             if len(self._panel.names) > 4:
                 names = f"any of the {len(self._panel.names)}"
-            sentence = (
-                f"{seeds.capitalize()} cannot tell {names} apart on {self._where(self._panel.arenas, 'any')}"
-            )
-            return Verdict(sentence + ".", self._advice())
-        return Verdict("; ".join([*clauses, *self._doubts()]) + ".", self._advice())
+            where = self._where(self._panel.tasks, "any of")
+            return Verdict(f"{seeds.capitalize()} cannot tell {names} apart on {where}.", self._advice())
+        return Verdict("; ".join([*clauses, *self._undecided()]) + ".", self._advice())
 
-    def _where(self, arenas: Sequence[str], every: str = "all") -> str:
-        total = len(self._panel.arenas)
-        if len(arenas) == total > 1:
-            both = f"both {self._noun}s" if every == "all" else f"either {self._noun}"
-            return both if total == 2 else f"{every} {'of ' * (every == 'any')}{total} {self._noun}s"
-        return arenas[0] if len(arenas) == 1 else f"{len(arenas)} of {total} {self._noun}s"
+    def _where(self, tasks: Sequence[str], every: str = "all") -> str:
+        total = len(self._panel.tasks)
+        if len(tasks) == total > 1:
+            if total > 2:
+                return f"{every} {total} {self._noun}s"
+            return f"both {self._noun}s" if every == "all" else f"either {self._noun}"
+        return tasks[0] if len(tasks) == 1 else f"{len(tasks)} of {total} {self._noun}s"
 
     def _wins(self) -> list[str]:
         beaten: dict[tuple[str, str], list[str]] = {}
         for duel in self._single:
             if duel.decided:
-                beaten.setdefault((duel.ahead, str(duel.arena)), []).append(duel.behind)
-        # Each name's sweeps: the arenas where it beats every other.
+                beaten.setdefault((duel.ahead, str(duel.task)), []).append(duel.behind)
+        # Each name's sweeps: the tasks where it beats every other.
         sweeps = {
             name: [
-                arena
-                for arena in self._panel.arenas
-                if len(beaten.get((name, arena), ())) == len(self._rivals)
+                task for task in self._panel.tasks if len(beaten.get((name, task), ())) == len(self._rivals)
             ]
             for name in (self._leader, *self._rivals)
         }
         clauses = [
-            f"{spoken(name)} beats {self._others(name)} on {self._where(arenas)}"
-            for name, arenas in sorted(sweeps.items(), key=lambda item: -len(item[1]))
-            if arenas
+            f"{spoken(name)} beats {self._others(name)} on {self._where(tasks)}"
+            for name, tasks in sorted(sweeps.items(), key=lambda item: -len(item[1]))
+            if tasks
         ]
         if clauses or not beaten:
             return clauses[:3]
         # Nobody sweeps a task, so the best that can be said is the widest single result.
         winner = max(beaten, key=lambda key: (key[0] == self._leader, len(beaten[key])))
         losers = beaten[winner]
-        arenas = [arena for arena in self._panel.arenas if {*losers} <= {*beaten.get((winner[0], arena), ())}]
-        return [f"{spoken(winner[0])} beats {listed(map(spoken, losers))} on {self._where(arenas)}"]
+        tasks = [task for task in self._panel.tasks if {*losers} <= {*beaten.get((winner[0], task), ())}]
+        return [f"{spoken(winner[0])} beats {listed(map(spoken, losers))} on {self._where(tasks)}"]
 
     def _others(self, name: str) -> str:
         others = [spoken(other) for other in self._panel.names if other != name]
@@ -142,32 +143,32 @@ class _Ruling:
 
     def _overall_win(self) -> list[str]:
         beaten = [spoken(duel.behind) for duel in self._overall if duel.ahead == self._leader]
-        tasks = counted(len(self._panel.arenas), self._noun)
+        tasks = counted(len(self._panel.tasks), self._noun)
         return (
             [f"{spoken(self._leader)} beats {listed(beaten)} over {tasks} taken together"] if beaten else []
         )
 
-    def _doubts(self) -> list[str]:
+    def _undecided(self) -> list[str]:
         # Where another name sweeps a task, the leader's place among the rest is beside the point.
-        swept = Counter((duel.ahead, duel.arena) for duel in self._single if duel.decided)
-        settled = {arena for (_, arena), wins in swept.items() if wins == len(self._rivals)}
-        open_duels = [duel for duel in self._open if duel.arena not in settled]
-        tested = {duel.arena for duel in self._single}
+        swept = Counter((duel.ahead, duel.task) for duel in self._single if duel.decided)
+        settled = {task for (_, task), wins in swept.items() if wins == len(self._rivals)}
+        open_duels = [duel for duel in self._open if duel.task not in settled]
+        tested = {duel.task for duel in self._single}
         clauses = []
         if open_duels:
-            arenas = list(dict.fromkeys(str(duel.arena) for duel in open_duels))
+            tasks = list(dict.fromkeys(str(duel.task) for duel in open_duels))
             rivals = {duel.behind if duel.ahead == self._leader else duel.ahead for duel in open_duels}
             whom = f"{spoken(self._leader)} from {listed(map(spoken, sorted(rivals)))}"
-            where = f"on {listed(arenas) if len(arenas) <= 2 else counted(len(arenas), self._noun)}, "
-            if len(self._panel.arenas) == 1:
+            where = f"on {listed(tasks) if len(tasks) <= 2 else counted(len(tasks), self._noun)}, "
+            if len(self._panel.tasks) == 1:
                 where = ""
-            elif len(arenas) == len(self._panel.arenas):
+            elif len(tasks) == len(self._panel.tasks):
                 where = f"{self._noun} by {self._noun}, "
             tell = "cannot tell them apart" if len(self._rivals) == 1 else f"cannot always tell {whom}"
             clauses.append(
-                f"{where}{_seeds(open_duels)} {tell if len(arenas) > 1 else tell.replace('always ', '')}"
+                f"{where}{_seeds(open_duels)} {tell if len(tasks) > 1 else tell.replace('always ', '')}"
             )
-        if untested := [arena for arena in self._panel.arenas if arena not in tested]:
+        if untested := [task for task in self._panel.tasks if task not in tested]:
             clauses.append(f"on {listed(untested)}, one seed cannot say")
         return clauses
 
@@ -186,7 +187,7 @@ class _Ruling:
             "" if len(self._rivals) == 1 else f"{spoken(nearest.ahead)} against {spoken(nearest.behind)} on "
         )
         more = counted(nearest.more_seeds or 0, "more seed")
-        return f"About {more} each would settle {pair}{nearest.arena}, if the gap and the spread hold."
+        return f"About {more} each would settle {pair}{nearest.task}, if the gap and the spread hold."
 
 
 def _seeds(duels: Sequence[Duel]) -> str:

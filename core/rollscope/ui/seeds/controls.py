@@ -9,16 +9,21 @@ import streamlit as st
 
 from rollscope.errors import UsageError
 from rollscope.files import existing_path, short_path
-from rollscope.formats.logs.names import spoken
 from rollscope.formats.names import printable
 from rollscope.rollout_options import MOST_EPISODES
 from rollscope.rollouts.api import recent_rollouts
-from rollscope.seeds.api import reference_scores
-from rollscope.seeds.evaluation import EvaluationPlan
-from rollscope.seeds.options import EVALUATION_RUNS, FIXED_KEYS, Options
-from rollscope.seeds.run_sets import RunSet, RunSource, forget_readings, load_runs
-from rollscope.stats.run_scores import AGGREGATE_NAMES, DEFAULT_AGGREGATE
+from rollscope.seeds.api import RunSource, forget_logs, load_runs, with_reference_read
+from rollscope.seeds.options import (
+    AGGREGATE_NAMES,
+    DEFAULT_AGGREGATE,
+    EVALUATION_RUNS,
+    FIXED_KEYS,
+    CompareOptions,
+    EvaluationOptions,
+)
+from rollscope.seeds.results import RunSet
 from rollscope.ui.access import can_launch
+from rollscope.ui.options import control, option_named
 from rollscope.ui.selection import say_if_gone, show_folded, tied
 from rollscope.ui.text import errors_shown
 from rollscope.workspace.folders import library_folders
@@ -33,10 +38,7 @@ _INTERVALS = {
     "stderr": "Standard error",
     "spread": "10th to 90th percentile",
 }
-_SWITCHES = {
-    "include_unfinished": "Score crashed and unfinished runs",
-    "pool": "Pool different hyperparameters",
-}
+_SWITCHES = ("include_unfinished", "pool", "whole_runs")
 _SCALES = {
     "auto": "Where scales differ",
     "min-max": "Min-max",
@@ -99,27 +101,27 @@ def chosen_runs() -> list[str]:
     return sorted(st.session_state[_RUNS_FROM])
 
 
-def choose_options(run_set: RunSet) -> tuple[Options, EvaluationPlan]:
+def choose_options(run_set: RunSet) -> tuple[CompareOptions, EvaluationOptions]:
     chosen: dict[str, Any] = {}
-    plan, runs = EvaluationPlan(), chosen_runs()
+    plan, runs = EvaluationOptions(), chosen_runs()
     with st.sidebar:
         metrics = [_USUAL_METRIC, *([_FRESH_METRIC] if run_set.paths else []), *run_set.metrics]
         key = tied("metric", runs, _USUAL_METRIC)
         say_if_gone(key, metrics, "metric")
         metric = st.selectbox("Metric", metrics, key=key, bind="query-params")
-        chosen["lower_is_better"] = st.checkbox(
-            "Lower is better", key=tied("lower_is_better", (runs, metric), False), bind="query-params"
+        chosen["lower_is_better"] = _control(
+            "lower_is_better", tied("lower_is_better", (runs, metric), False)
         )
         chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
         if metric == _FRESH_METRIC:
-            chosen["aggregate"], plan = "avg", _choose_plan()
+            plan = _choose_plan()
         else:
             names = {key: name.capitalize() for key, name in AGGREGATE_NAMES.items()}
-            chosen["aggregate"] = _select("A seed's score", names, "aggregate") or DEFAULT_AGGREGATE
+            chosen["aggregate"] = _control("aggregate", "aggregate", names) or DEFAULT_AGGREGATE
         chosen["statistic"] = _segments("Over seeds", _STATISTICS, "statistic")
         chosen |= _choose_scale(run_set)
         chosen |= _more_options(run_set)
-    return Options(**chosen), plan
+    return CompareOptions(**chosen), plan
 
 
 def _more_options(run_set: RunSet) -> dict[str, Any]:
@@ -129,57 +131,56 @@ def _more_options(run_set: RunSet) -> dict[str, Any]:
         bar = st.selectbox("Bars", keys, key=tied("bar", runs, keys[0]), bind="query-params")
         groups = sorted((key for key in keys if key != bar), key=lambda key: key != "task")
         group = st.selectbox("Groups", groups, key=tied("group", (runs, bar), groups[0]), bind="query-params")
-        interval = _select("Error bars", _INTERVALS, "interval")
-        switches = {
-            key: st.checkbox(text, key=tied(key, runs, False), bind="query-params")
-            for key, text in _SWITCHES.items()
-        }
+        interval = _control("interval", "interval", _INTERVALS)
+        switches = {name: _control(name, tied(name, runs, False)) for name in _SWITCHES}
         if can_launch():
             meaning = "Read every log again. Changed files are noticed without this."
-            st.button("Recompute", "recompute", meaning, forget_readings, icon=":material/refresh:")
+            st.button("Recompute", "recompute", meaning, forget_logs, icon=":material/refresh:")
     changed = {
         f"Bars by {bar}": bar != keys[0],
         f"Groups by {group}": group != groups[0],
         _INTERVALS[interval]: interval != next(iter(_INTERVALS)),
-        **{_SWITCHES[key]: is_on for key, is_on in switches.items()},
+        **{option_named(CompareOptions, name).title: is_on for name, is_on in switches.items()},
     }
     show_folded(text for text, is_changed in changed.items() if is_changed)
     return {"bar": bar, "group": group, "interval": interval, **switches}
 
 
-def _choose_plan() -> EvaluationPlan:
+def _choose_plan() -> EvaluationOptions:
     checkpoint = _segments("Checkpoint", {"final": "Final", "best": "Best"}, "checkpoint")
     episodes = st.number_input(
         "Episodes", 1, MOST_EPISODES, 100, step=10, key="fresh_episodes", bind="query-params"
     )
-    return EvaluationPlan(checkpoint=checkpoint, episodes=episodes)
+    return EvaluationOptions(checkpoint=checkpoint, episodes=episodes)
 
 
 def _choose_scale(run_set: RunSet) -> dict[str, Any]:
+    runs = chosen_runs()
     # A reference table is named by its path.
-    scales = {key: name for key, name in _SCALES.items() if key != "reference" or can_launch()}
-    normalise = _select(
-        "Normalise across tasks", scales, tied("normalise", chosen_runs(), next(iter(scales)))
+    scales = [key for key in _SCALES if key != "reference" or can_launch()]
+    key = tied("normalise", runs, "auto")
+    normalise = st.selectbox(
+        "Normalise across tasks", scales, 0, _SCALES.__getitem__, key, bind="query-params"
     )
     if normalise == "baseline":
-        names: Sequence[str] = sorted({run.algorithm for run in run_set.runs if run.algorithm})
-        key = tied("baseline", chosen_runs(), next(iter(names), None))
+        names = run_set.algorithms
+        key = tied("baseline", runs, next(iter(names), None))
         say_if_gone(key, names, "baseline")
-        baseline = st.selectbox("Baseline", names, format_func=spoken, key=key, bind="query-params")
+        baseline = st.selectbox("Baseline", list(names), 0, names.__getitem__, key, bind="query-params")
         return {"normalise": normalise, "baseline": baseline}
     if normalise == "reference":
-        key = tied("reference", chosen_runs(), "")
+        key = tied("reference", runs, "")
         path = st.text_input("Table of task, low, high", key=key, bind="query-params", placeholder="Path")
         with errors_shown():
-            if path and (scores := reference_scores(path)):
-                return {"normalise": normalise, "reference": scores}
+            if path:
+                return {"reference": with_reference_read(CompareOptions(reference=path)).reference}
         st.caption("Until there is a table, scores are not normalised.")
         return {"normalise": "none"}
     return {"normalise": normalise}
 
 
-def _select(label: str, names: Mapping[str, str], key: str) -> Any:
-    return st.selectbox(label, list(names), format_func=names.__getitem__, key=key, bind="query-params")
+def _control(name: str, key: str, names: Mapping[str, str] | None = None) -> Any:
+    return control(option_named(CompareOptions, name), key, names=names, bind="query-params")
 
 
 def _segments(label: str, names: Mapping[str, str], key: str) -> Any:

@@ -6,40 +6,36 @@ import streamlit as st
 
 from rollscope.files import short_path
 from rollscope.formats.names import printable
-from rollscope.formats.walk import natural_order
-from rollscope.seeds import views as exhibits
-from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.evaluation import PREVIEW, checkpoints_of, start_evaluation
+from rollscope.seeds import views as seed_views
+from rollscope.seeds.api import correct_run
 from rollscope.seeds.results import Comparison
-from rollscope.seeds.run_sets import correct_run
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.pins import pinnable
 from rollscope.ui.player import show_player
 from rollscope.ui.tables import grid_height, number_format, show_grid
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.wording import number_text
-from rollscope.workspace.home import open_workspace
 
 _OPEN = "run"
 
 
 def show_runs_table(comparison: Comparison) -> None:
     # By path, so that a row stays where it is when its name is corrected.
-    runs = sorted(comparison._analysis.runs, key=lambda run: natural_order(run.log.id))
+    runs = comparison.analysis.runs_by_path
     rows = [
         {
-            "Run": printable(short_path(run.log.id)),
+            "Run": run.address,
             "algorithm": printable(run.log.algorithm or ""),
             "task": printable(run.log.task or ""),
             "seed": "" if run.log.seed is None else str(run.log.seed),
             "Score": run.score,
             "Guessed": ", ".join(sorted(run.log.guessed)),
-            "Notes": printable(" ".join(_remarks(run))),
+            "Notes": printable(" ".join(run.notes)),
         }
         for run in runs
     ]
     key = f"seeds.runs.{st.session_state.get('seeds.edits', 0)}"
-    with pinnable("runs", partial(exhibits.table, comparison, "runs")):
+    with pinnable("runs", partial(seed_views.table, comparison, "runs")):
         st.data_editor(
             rows,
             key=key,
@@ -70,27 +66,18 @@ def keep_edits(key: str, run_ids: list[str]) -> None:
     st.session_state["seeds.edits"] = st.session_state.get("seeds.edits", 0) + 1
 
 
-def _remarks(run: ScoredRun) -> list[str]:
-    corrected = f"You corrected its {' and '.join(sorted(run.log.corrected))}." if run.log.corrected else ""
-    return list(filter(None, [run.left_out and f"Left out ({run.left_out}).", corrected, *run.log.notes]))
-
-
 def open_run(comparison: Comparison, place: int) -> None:
-    if place < len(comparison._analysis.runs):
-        st.query_params[_OPEN] = _address(comparison._analysis.runs[place])
+    if place < len(comparison.analysis.runs):
+        st.query_params[_OPEN] = comparison.analysis.runs[place].address
 
 
 def show_open_run(comparison: Comparison) -> None:
     wanted = st.query_params.get(_OPEN)
-    for place, run in enumerate(comparison._analysis.runs if wanted else ()):
-        if _address(run) == wanted:
-            dialog = st.dialog(plain(exhibits.run_title(run)), width="large", on_dismiss=_close)
+    for place, run in enumerate(comparison.analysis.runs if wanted else ()):
+        if run.address == wanted:
+            dialog = st.dialog(plain(run.title), width="large", on_dismiss=_close)
             dialog(_show_run)(comparison, place)
             break
-
-
-def _address(run: ScoredRun) -> str:
-    return printable(short_path(run.log.id))
 
 
 def _close() -> None:
@@ -99,40 +86,45 @@ def _close() -> None:
 
 
 def _show_run(comparison: Comparison, place: int) -> None:
-    run = comparison._analysis.runs[place]
+    run = comparison.analysis.runs[place]
     facts, film = st.columns([2, 3], gap="medium")
     with facts:
         st.metric("Score", "left out" if run.score is None else number_text(run.score))
         st.caption(plain(f"{short_path(run.log.path)}\nRead from: {run.log.format.replace('+', ', ')}"))
-        show_notes(_remarks(run))
+        show_notes(run.notes)
         if run.log.config:
             settings = comparison.to_frame("settings", run=place)
-            show_grid(settings, "settings", partial(exhibits.settings_table, comparison, place), tallest=320)
+            show_grid(
+                settings, "settings", partial(seed_views.settings_table, comparison, place), tallest=320
+            )
     with film, errors_shown():
-        if (played := comparison._played(place)) is None:
-            _roll_out(run)
+        if (played := comparison.rollout_of(place)) is None:
+            _roll_out(comparison, place)
         elif played.error:
             show_error(played.error)
         else:
             show_player(
-                comparison.watch(place).tracks, "seeds.player", partial(exhibits.run_film, comparison, place)
+                comparison.watch(place).tracks,
+                "seeds.player",
+                partial(seed_views.run_film, comparison, place),
             )
             show_notes([f"The median of {len(played.returns)} fresh episodes.", *played.notes])
 
 
-def _roll_out(run: ScoredRun) -> None:
+def _roll_out(comparison: Comparison, place: int) -> None:
     """The page's job panel redraws the dialog when the episodes are ready."""
-    if not (checkpoints := checkpoints_of(run.log)):
+    if not comparison.has_checkpoint(place):
         st.info("This run has no checkpoint to play.")
         return
     if not can_launch():
         st.info(f"This run has not been rolled out. {advice()}")
         return
-    if st.session_state.get("seeds.preview", (None,))[0] != run.log.id:
-        st.session_state["seeds.preview"] = (run.log.id, start_evaluation([checkpoints], PREVIEW))
+    address = comparison.analysis.runs[place].address
+    started_for, job = st.session_state.get("seeds.preview", (None, None))
+    if started_for != address:
+        st.session_state["seeds.preview"] = (address, comparison.start_preview(place))
         st.rerun()
-    job = open_workspace().jobs.get(st.session_state["seeds.preview"][1])
-    if job.state in ("running", "done"):
+    if (status := job.status()).state in ("running", "done"):
         st.info("Rolling out its final checkpoint…", icon="spinner")
     else:
-        show_error(job.error or "The rollout was stopped. Close this, and click the seed again.")
+        show_error(status.error or "The rollout was stopped. Close this, and click the seed again.")

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 from weakref import WeakKeyDictionary
 from zipfile import ZipFile
 
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.seeds import views as exhibits
-from rollscope.seeds.exports import export_files
+from rollscope.seeds import views as seed_views
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.charts import show_chart
 from rollscope.ui.seeds.runs import open_run, show_runs_table
@@ -46,7 +44,7 @@ def show_views(comparison: Comparison) -> None:
         view = st.segmented_control(
             "View",
             list(views),
-            default="Curves" if comparison._has_history else "Bars" if comparison.cells else "Runs",
+            default="Curves" if comparison.has_history else "Bars" if comparison.cells else "Runs",
             required=True,
             key="view",
             bind="query-params",
@@ -57,33 +55,43 @@ def show_views(comparison: Comparison) -> None:
             _exports(comparison)
     views[view](comparison)
     st.caption(plain(comparison.method))
-    if comparison._evaluations and not (chosen := comparison.to_frame("selection")).empty:
+    if comparison.selection:
         st.markdown(
             "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
         )
-        show_grid(chosen, "selection", partial(exhibits.table, comparison, "selection"))
+        show_grid(
+            comparison.to_frame("selection"), "selection", partial(seed_views.table, comparison, "selection")
+        )
 
 
-def _chart(comparison: Comparison, chart: Chart, *, height: int | None = None, **options: Any) -> None:
-    kept, wanted = _figures.setdefault(comparison, {}), (chart, height, *options.values())
+def _chart(
+    comparison: Comparison,
+    chart: Chart,
+    *,
+    task: str | tuple[str, ...] = (),
+    smoothing: float = 0.0,
+    seeds: bool = False,
+    height: int | None = None,
+) -> None:
+    kept, wanted = _figures.setdefault(comparison, {}), (chart, task, smoothing, seeds, height)
     if (figure := kept.get(wanted)) is None:
         if len(kept) > _KEPT_FIGURES:
             kept.clear()
-        figure = comparison.plot(chart, **options)
+        figure = comparison.plot(chart, task=task, smoothing=smoothing, seeds=seeds)
         kept[wanted] = figure.update_layout(height=height or figure.layout.height)
-    key = f"seeds.{chart}.{options.get('task', '')}"
-    exhibit = partial(exhibits.chart, comparison, chart, **options)
-    if clicked := show_chart(figure, key, exhibit, clickable=chart in ("curves", "scores", "bars")):
+    make_view = partial(seed_views.chart, comparison, chart, task=task, smoothing=smoothing, seeds=seeds)
+    is_clickable = chart in ("curves", "scores", "bars")
+    if clicked := show_chart(figure, f"seeds.{chart}.{task or ''}", make_view, clickable=is_clickable):
         open_run(comparison, int(clicked[0]))
 
 
 def _curves(comparison: Comparison) -> None:
-    analysis = comparison._analysis
-    first = list(analysis.panel.arenas or analysis.arenas)[:_TASKS_AT_FIRST]
+    analysis = comparison.analysis
+    first = list(analysis.panel.tasks or analysis.tasks)[:_TASKS_AT_FIRST]
     with st.sidebar:
-        label = f"Curves shown, of {len(analysis.arenas):,}"
-        key = tied("tasks", analysis.arenas, first)
-        tasks = st.multiselect(label, analysis.arenas, first, key=key, bind="query-params") or first
+        label = f"Curves shown, of {len(analysis.tasks):,}"
+        key = tied("tasks", analysis.tasks, first)
+        tasks = st.multiselect(label, analysis.tasks, first, key=key, bind="query-params") or first
         smoothing = st.slider("Smoothing", 0, 50, 0, 5, "%d%%", key="smoothing", bind="query-params")
         seeds = st.toggle("Draw each seed", key="each_seed", bind="query-params")
     height = 480 if len(tasks) == 1 else 262
@@ -96,18 +104,18 @@ def _curves(comparison: Comparison) -> None:
 
 
 def _bars(comparison: Comparison) -> None:
-    analysis = comparison._analysis
-    first = analysis.contested_arenas[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
-    label = f"Shown, of {len(analysis.arenas):,}"
-    key = tied("bar_tasks", analysis.arenas, first)
-    tasks = st.sidebar.multiselect(label, analysis.arenas, first, key=key, bind="query-params")
+    analysis = comparison.analysis
+    first = analysis.compared_tasks[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
+    label = f"Shown, of {len(analysis.tasks):,}"
+    key = tied("bar_tasks", analysis.tasks, first)
+    tasks = st.sidebar.multiselect(label, analysis.tasks, first, key=key, bind="query-params")
     _chart(comparison, "bars", task=tuple(tasks or first))
     st.caption("Each dot is a training seed. Click one to open its run.")
 
 
 def _across_tasks(comparison: Comparison) -> None:
-    analysis = comparison._analysis
-    if not analysis.aggregated_arenas:
+    analysis = comparison.analysis
+    if not analysis.aggregated_tasks:
         st.info("No task is shared and on a common scale, so there is nothing to aggregate. See the notes.")
         return
     _chart(comparison, "intervals")
@@ -116,7 +124,7 @@ def _across_tasks(comparison: Comparison) -> None:
         _chart(comparison, "profiles", height=320)
     with efficiency:
         _chart(comparison, "efficiency", height=320)
-    st.caption(plain(f"Over the tasks that all of these ran: {listed(analysis.aggregated_arenas, 8)}."))
+    st.caption(plain(f"Over the tasks that all of these ran: {listed(analysis.aggregated_tasks, 8)}."))
 
 
 def _head_to_head(comparison: Comparison) -> None:
@@ -128,7 +136,7 @@ def _head_to_head(comparison: Comparison) -> None:
         _chart(comparison, "wins")
     with improvement:
         _chart(comparison, "improvement")
-    show_grid(rows, "tests", partial(exhibits.table, comparison, "tests"))
+    show_grid(rows, "tests", partial(seed_views.table, comparison, "tests"))
     st.caption(f"The p-values allow for all {len(rows):,} tests, by Holm's method.")
 
 
@@ -136,11 +144,11 @@ def _hyperparameters(comparison: Comparison) -> None:
     if (rows := comparison.to_frame("hyperparameters")).empty:
         st.info("No hyperparameter differs between these runs, as far as their configs say.")
         return
-    show_grid(rows, "hyperparameters", partial(exhibits.table, comparison, "hyperparameters"), tallest=520)
+    show_grid(rows, "hyperparameters", partial(seed_views.table, comparison, "hyperparameters"), tallest=520)
 
 
 def _notes(comparison: Comparison) -> None:
-    left_out = sum(run.left_out is not None for run in comparison._analysis.runs)
+    left_out = sum(run.left_out is not None for run in comparison.analysis.runs)
     # The first problem stands beneath the headline.
     notes = [note for note in comparison.notes if note not in comparison.problems[:1]]
     label = f"{counted(left_out, 'run')} left out" if left_out else f"Notes ({len(notes)})"
@@ -162,7 +170,7 @@ def _exports(comparison: Comparison) -> None:
 
 
 def _export(comparison: Comparison, path: Path) -> bytes:
-    files = export_files(comparison, path)
+    files = comparison.export_files(path)
     if len(files) == 1:
         return files[path]
     packed = BytesIO()

@@ -1,11 +1,13 @@
-"""What the user says of names and columns whose meaning cannot be found out."""
+"""What the user says of the names and columns of logs, where their meaning cannot be found out."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal
 
 from rollscope.errors import UsageError
+from rollscope.options import Options, option
 
 Meaning = Literal["algorithms", "tasks", "seeds"]
 COLUMN_ROLES = ("algorithm", "task", "seed", "step")
@@ -16,19 +18,21 @@ _MOST_FIELDS = 6  # Each more multiplies the ways in which a name can fail to ma
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answers:
-    names_are: Meaning | None = None
-    """What the unfamiliar names of folders, files or columns of scores stand for."""
-    layout: str | None = None
-    """The end of each run's path, as in `{task}/{algorithm}_seed{seed}_*`."""
-    columns: tuple[tuple[str, str], ...] = ()
-    """Roles, each with the column that has it."""
+class NamingOptions(Options):
+    names_are: Meaning | None = option(
+        None, "what unfamiliar names of folders, files or columns of scores stand for"
+    )
+    layout: str | None = option(
+        None, "the end of each run's path, as in {task}/{algorithm}_seed{seed}_*", metavar="PATTERN"
+    )
+    columns: Mapping[str, Any] = option(
+        {}, "a table's algorithm, task, seed or step column; the name row numbers the rows"
+    )
 
     def __post_init__(self) -> None:
-        if self.names_are not in (None, *get_args(Meaning)):
-            raise UsageError(f"Names cannot be '{self.names_are}'. Choose algorithms, tasks or seeds.")
-        for role, column in self.columns:
-            if role not in COLUMN_ROLES or not column:
+        super().__post_init__()
+        for role, column in self.columns.items():
+            if role not in COLUMN_ROLES or not (column and isinstance(column, str)):
                 raise UsageError(
                     f"'{role}={column}' gives no column a role. Write ROLE=COLUMN, "
                     f"with a role from: {', '.join(COLUMN_ROLES)}."
@@ -41,6 +45,9 @@ class Answers:
                 f"The layout '{self.layout}' cannot be used. Write the end of a run's path with up to "
                 f"{_MOST_FIELDS} of {', '.join(_FIELDS)} in it, as in '{{task}}/{{algorithm}}_s{{seed}}_*'."
             )
+
+    def __hash__(self) -> int:
+        return hash((self.names_are, self.layout, *sorted(self.columns)))
 
     def split(self, names: tuple[str, ...]) -> dict[str, str] | None:
         """What the layout makes of a run's path, or None if it does not fit."""

@@ -7,11 +7,12 @@ from statistics import median
 
 from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
+from rollscope.formats.logs.run import CUT_SHORT
 from rollscope.seeds.analysis.budgets import Budgets
-from rollscope.seeds.analysis.contest import Scores
+from rollscope.seeds.analysis.duels import Scores
 from rollscope.seeds.analysis.panel import Panel, Scale
 from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.options import EVALUATION_RUNS, Options
+from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions
 from rollscope.wording import counted, listed
 
 _MOST_OF_A_KIND = 2
@@ -35,7 +36,7 @@ def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
             )
     for alike in left_out.values():
         yield from capped(alike, "So were {} more like it; the table of runs names each.")
-    if asked := sum(run.score is not None and run.status in ("crashed", "unfinished") for run in runs):
+    if asked := sum(run.score is not None and run.status in CUT_SHORT for run in runs):
         yield f"The scores include {counted(asked, 'crashed or unfinished run')}, as asked."
     kinds: dict[str, dict[str, None]] = defaultdict(dict)
     for run in runs:
@@ -56,16 +57,16 @@ def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
     metrics = defaultdict(set)
     for run in runs:
         if run.score is not None and EVALUATION_RUNS not in run.log.series:
-            metrics[str(run.metric)].add(run.arena)
+            metrics[str(run.metric)].add(run.task)
     if len(metrics) > 1:
-        uses = "; ".join(f"{metric} on {listed(sorted(arenas))}" for metric, arenas in metrics.items())
+        uses = "; ".join(f"{metric} on {listed(sorted(tasks))}" for metric, tasks in metrics.items())
         yield f"Each task is scored by the return that most of its runs logged: {uses}."
 
 
 def about_budgets(budgets: Mapping[str, Budgets]) -> Iterator[str]:
     if shared := [
-        f"{arena} at {own.shared_step:,.0f} of up to {own.longest:,.0f} {own.unit}"
-        for arena, own in budgets.items()
+        f"{task} at {own.shared_step:,.0f} of up to {own.longest:,.0f} {own.unit}"
+        for task, own in budgets.items()
         if own.shared_step is not None
     ]:
         yield (
@@ -73,39 +74,39 @@ def about_budgets(budgets: Mapping[str, Budgets]) -> Iterator[str]:
             f"off): {listed(shared, _MOST_LISTED)}."
         )
     if apart := [
-        f"{arena} from {own.shortest:,.0f} to {own.longest:,.0f} {own.unit}"
-        for arena, own in budgets.items()
+        f"{task} from {own.shortest:,.0f} to {own.longest:,.0f} {own.unit}"
+        for task, own in budgets.items()
         if own.shared_step is None
     ]:
         yield f"The budgets differ, and each run is scored at its own end: {listed(apart, _MOST_LISTED)}."
 
 
 def about_scores(
-    scores: Scores, panel: Panel, scales: Mapping[str, Scale], options: Options, asked: Options
+    scores: Scores, panel: Panel, scales: Mapping[str, Scale], options: CompareOptions, asked: CompareOptions
 ) -> Iterator[str]:
-    names, arenas = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
+    names, tasks = (list(dict.fromkeys(key[side] for key in scores)) for side in (0, 1))
     if single := sum(len(values) == 1 for values in scores.values()):
         yield f"{single} of {len(scores)} scores rest on one seed, which gives no interval."
     if flat := [
-        f"{spoken(name)} on {arena}"
-        for (name, arena), own in scores.items()
+        f"{spoken(name)} on {task}"
+        for (name, task), own in scores.items()
         if len(own) > 1 and own.min() == own.max()
     ]:
         yield f"Every seed scored the same for {listed(flat)}. A further seed may not."
     outside = [spoken(name) for name in names if name not in panel.names] + [
-        each for each in arenas if each not in panel.arenas
+        each for each in tasks if each not in panel.tasks
     ]
     if panel.names and outside:
         yield (
             f"Not everything ran on every task. The verdict and the aggregates cover "
-            f"{listed(map(spoken, panel.names), 6)} on {listed(panel.arenas, 6)}, "
+            f"{listed(map(spoken, panel.names), 6)} on {listed(panel.tasks, 6)}, "
             f"and leave out {listed(outside, 6)}."
         )
-    if unscaled := [arena for arena in panel.arenas if arena not in scales]:
+    if unscaled := [task for task in panel.tasks if task not in scales]:
         cause = "no reference scores" if options.normalise == "reference" else "a missing or zero baseline"
         yield f"The aggregates leave out {listed(unscaled)}, which cannot be normalised with {cause}."
-    if asked.normalise == "none" and len(panel.arenas) > 1:
-        means = [median(float(scores[name, arena].mean()) for name in panel.names) for arena in panel.arenas]
+    if asked.normalise == "none" and len(panel.tasks) > 1:
+        means = [median(float(scores[name, task].mean()) for name in panel.names) for task in panel.tasks]
         if min(means) < 0 < max(means) or max(map(abs, means)) > _UNEQUAL_SCALES * min(map(abs, means)):
             yield "The tasks seem to be on different scales, and were pooled without normalising, as asked."
     if options.normalise in ("min-max", "baseline") and len(panel.names) > 1:

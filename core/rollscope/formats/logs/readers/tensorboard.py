@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
-from rollscope.formats.logs.event_records import find_records, intact
-from rollscope.formats.logs.series import Reading
+from rollscope.formats.logs.readers.event_records import find_records, intact
+from rollscope.formats.logs.series import ParsedLog
 
 _CLEANRL_CONFIG = b"hyperparameters/text_summary"
 _CLEANRL_EVALUATION = "eval/episodic_return"
@@ -36,23 +36,23 @@ _SCHEMA = {
 }
 
 
-def read_events(paths: Sequence[Path]) -> Reading:
+def read_events(paths: Sequence[Path]) -> ParsedLog:
     """`paths` are one run's files. A resumed job starts a new one, whose name holds the time."""
-    reading = Reading()
+    parsed = ParsedLog()
     parts = defaultdict(list)
     for path in sorted(paths, key=lambda path: path.name):
-        for tag, points in _read_file(path, reading).items():
+        for tag, points in _read_file(path, parsed).items():
             parts[tag].append(points)
     tables = {tag: np.concatenate(pieces).T.copy() for tag, pieces in parts.items()}
     for tag, (steps, values) in tables.items():
         # CleanRL evaluates once, after training, and logs each episode against its index.
         if tag == _CLEANRL_EVALUATION and np.array_equal(steps, np.arange(len(steps))):
             steps, values = max(table[0].max() for table in tables.values())[None], values.mean()[None]
-        reading.add(tag, steps, values, "TensorBoard events")
-    return reading
+        parsed.add(tag, steps, values, "TensorBoard events")
+    return parsed
 
 
-def _read_file(path: Path, reading: Reading) -> dict[str, Any]:
+def _read_file(path: Path, parsed: ParsedLog) -> dict[str, Any]:
     from google.protobuf.message import DecodeError
 
     data = read_limited(path, MAX_FILE_BYTES)
@@ -65,7 +65,7 @@ def _read_file(path: Path, reading: Reading) -> dict[str, Any]:
         try:
             event = parse(data[start:end])
             for value in event.summary.values:
-                number = value.simple if value.HasField("simple") else _tensor_scalar(value, reading)
+                number = value.simple if value.HasField("simple") else _tensor_scalar(value, parsed)
                 if number is not None:
                     points[value.tag.decode()].append((len(used), event.step, number))
                     has_scalars = True
@@ -74,17 +74,17 @@ def _read_file(path: Path, reading: Reading) -> dict[str, Any]:
         if has_scalars:  # Pictures and graphs are large and unused, so their checksums are not checked.
             used.append((start, end))
     good = intact(data, used)
-    reading.skip(damaged + int((~good).sum()), path.name, "cut or damaged record(s)")
+    parsed.skip(damaged + int((~good).sum()), path.name, "cut or damaged record(s)")
     tables = {tag: np.array(rows, dtype=float) for tag, rows in points.items()}
     kept = {tag: table[good[table[:, 0].astype(int)], 1:] for tag, table in tables.items()}
     return {tag: table for tag, table in kept.items() if len(table)}
 
 
-def _tensor_scalar(value: Any, reading: Reading) -> float | None:
+def _tensor_scalar(value: Any, parsed: ParsedLog) -> float | None:
     tensor = value.tensor
     if tensor.strings and value.tag == _CLEANRL_CONFIG:
         rows = [line.strip("|").split("|", 1) for line in tensor.strings[0].decode().split("\n")]
-        reading.config |= {row[0]: row[1] for row in rows[2:] if len(row) == 2}
+        parsed.config |= {row[0]: row[1] for row in rows[2:] if len(row) == 2}
     if any(dimension.size != 1 for dimension in tensor.shape.dimensions):
         return None
     if layout := _PACKED.get((tensor.dtype, len(tensor.packed))):

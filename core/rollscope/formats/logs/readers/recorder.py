@@ -10,7 +10,7 @@ import numpy as np
 from rollscope.errors import FormatError
 from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
 from rollscope.formats.logs import names
-from rollscope.formats.logs.series import ENV_STEPS, Floats, Reading
+from rollscope.formats.logs.series import ENV_STEPS, Floats, ParsedLog
 from rollscope.formats.restricted_pickle import load_pickle
 from rollscope.formats.torch_files import tensor_means
 
@@ -18,19 +18,19 @@ _EVALUATION_AXIS = "eval_episodes"
 _LARGEST_ENTRY = 1_000_000
 
 
-def read_recorder(paths: Sequence[Path]) -> Reading:
+def read_recorder(paths: Sequence[Path]) -> ParsedLog:
     """Entries that are arrays, over agents or over episodes, are averaged to one number each."""
     lists = _read_lists(path := paths[0])
     lists.pop("agent_colors", None)
     columns = {name: _numbers(entries) for name, entries in lists.items()}
-    reading = Reading()
+    parsed = ParsedLog()
     for name, values in columns.items():
         logged = np.array([entry is not None for entry in lists[name]], dtype=bool)  # None is only padding.
         if _is_axis(name) or np.isnan(values).all():
             continue
         steps, unit = _axis(name, logged, columns)
-        reading.add(name, steps[logged], values[logged], path.name, unit)
-    return reading
+        parsed.add(name, steps[logged], values[logged], path.name, unit)
+    return parsed
 
 
 def read_team_evaluations(path: Path) -> dict[int, Floats]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rollscope.formats.logs.frames.roles import Roles, without_prefix
 from rollscope.formats.logs.names import EPISODES, is_score, same_name
-from rollscope.formats.logs.score_columns import Roles, without_prefix
 from rollscope.formats.logs.series import Floats, Setting
 from rollscope.formats.logs.settings import as_setting, is_bookkeeping
 from rollscope.formats.tables import column_key

@@ -6,12 +6,12 @@ import pandas as pd
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.answers import Meaning
+from rollscope.formats.logs.frames.roles import CHART_COLUMN, SEED_COLUMN, Roles, find_roles
 from rollscope.formats.logs.path_names import guess_names
-from rollscope.formats.logs.score_columns import CHART_COLUMN, SEED_COLUMN, Roles, find_roles
 from rollscope.formats.logs.series import SCORE
 from rollscope.formats.logs.settings import is_bookkeeping
 from rollscope.formats.tables import column_key
+from rollscope.naming_options import Meaning
 
 _SUMMARIES = ("mean", "std", "median", "average", "avg", "total", "min", "max", "index", "#", "unnamed:_0")
 

@@ -3,8 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.logs.log_formats import log_format
+from rollscope.formats.logs import names
+from rollscope.formats.logs.frames.roles import EXPECTED, find_roles, split_download
 from rollscope.formats.logs.names import is_other_quantity, is_score
-from rollscope.formats.logs.path_names import Guess, guess_names
-from rollscope.formats.logs.score_columns import EXPECTED, find_roles, holds_scores, split_download
-from rollscope.formats.logs.series import SCORE, Reading
+from rollscope.formats.logs.path_names import guess_names
+from rollscope.formats.logs.series import SCORE, ParsedLog
 from rollscope.formats.logs.settings import flatten
 from rollscope.formats.tables import Table, open_text, read_header, read_table
 
@@ -27,52 +26,22 @@ _CHUNK_ROWS = 50_000
 _HEAD_CHARACTERS = 1 << 20
 # NaN is a value that was logged, unlike a key that is absent.
 _JSON = json.JSONDecoder(parse_constant=lambda _: math.inf)
+_LOW = ("low", "random", "min", "random_score")
+_HIGH = ("high", "human", "expert", "max", "human_score")
 
 
-@dataclass(frozen=True)
-class TableFormat:
-    columns: Callable[[Path], Sequence[str]]
-    """From the start of the file alone."""
-    load: Callable[[Path, Reading], "pd.DataFrame"]
-
-
-def is_score_table(path: Path, *, in_run: bool) -> bool:
-    """Whether a file that nobody pointed at holds results. Within a run, it may be one more of its logs."""
-    if (kind := TABLE_FORMATS.get(path.suffix.lower())) is None or log_format(path.name):
-        return False
-    is_named = not in_run and guess_names((path.stem,)) != Guess() and not is_other_quantity(path.stem)
-    try:
-        return holds_scores([_heading(path, name) for name in kind.columns(path)], is_named=is_named)
-    except FormatError as error:
-        return (
-            isinstance(error.__cause__, UnicodeDecodeError) and kind is _TEXT
-        )  # To be reported, not missed.
-    except (OSError, ValueError, EOFError, RecursionError):
-        return False
-
-
-def load_frame(path: Path, reading: Reading) -> "pd.DataFrame":
-    import pyarrow as pa
-
-    try:
-        return TABLE_FORMATS.get(path.suffix.lower(), _TEXT).load(path, reading)
-    except (OSError, ValueError, EOFError, RecursionError, pa.ArrowException) as error:
-        raise FormatError(f"{path} cannot be read ({error}). Export it again.") from error
-    finally:
-        pa.default_memory_pool().release_unused()
-
-
-def _heading(path: Path, name: str) -> str:
+def heading(path: Path, name: str) -> str:
+    """TensorBoard heads a downloaded curve `Value`, and puts its tag in the name of the file."""
     return (name == "Value" and split_download(path.stem)[1]) or name
 
 
-def _parquet_columns(path: Path) -> list[str]:
+def parquet_columns(path: Path) -> list[str]:
     import pyarrow.parquet as pq
 
     return list(pq.read_schema(path).names)
 
 
-def _load_parquet(path: Path, _reading: Reading) -> "pd.DataFrame":
+def load_parquet(path: Path, _parsed: ParsedLog) -> "pd.DataFrame":
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path, read_dictionary=pq.read_schema(path).names) as file:
@@ -80,37 +49,41 @@ def _load_parquet(path: Path, _reading: Reading) -> "pd.DataFrame":
     return frame.drop(columns=[name for name in frame.columns if name.startswith("__index_level_")])
 
 
-def _load_text(path: Path, reading: Reading) -> "pd.DataFrame":
+def text_columns(path: Path) -> Sequence[str]:
+    return read_header(path, EXPECTED)
+
+
+def load_text(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
     import pandas as pd
 
     table = read_table(path, expect=EXPECTED)
     labels = find_roles(table.columns).labels
     columns: dict[str, Any] = {}
     for name in filter(None, table.columns):
-        numbers = None if name in labels else _numbers(table, name, reading)
+        numbers = None if name in labels else _numbers(table, name, parsed)
         if numbers is None:
             codes, texts = table.labels(name)
             columns[name] = pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object))
         else:
-            columns[_heading(path, name)] = numbers
+            columns[heading(path, name)] = numbers
     return pd.DataFrame(columns, copy=False)
 
 
-def _numbers(table: Table, name: str, reading: Reading) -> Any:
+def _numbers(table: Table, name: str, parsed: ParsedLog) -> Any:
     """None for a column of text. A few stray cells do not make a column text."""
     try:
         return table.logged(name)
     except FormatError as error:
         values = table.logged(name, tolerant=True)  # An ambiguous number raises again.
         if np.isfinite(values).sum() * 2 > len(values):
-            reading.notes.append(str(error))
+            parsed.notes.append(str(error))
             return values
         if is_score(name) and not any(is_score(other) for other in table.columns if other != name):
             raise
         return None
 
 
-def _load_json_lines(path: Path, reading: Reading) -> "pd.DataFrame":
+def load_json_lines(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
     import pandas as pd
 
     rows, frames, damaged = _json_rows(path), [], 0
@@ -123,7 +96,7 @@ def _load_json_lines(path: Path, reading: Reading) -> "pd.DataFrame":
         )
     if damaged and all(frame.empty for frame in frames):
         raise FormatError(f"{path} has no line that is a JSON object. Write one whole object on each line.")
-    reading.skip(damaged, path.name, "line(s) that are cut, or are not a JSON object")
+    parsed.skip(damaged, path.name, "line(s) that are cut, or are not a JSON object")
     # Column by column, and with names as categories, a long table is never in memory twice.
     columns: dict[str, Any] = {}
     for name in dict.fromkeys(name for frame in frames for name in frame.columns):
@@ -146,18 +119,18 @@ def _json_rows(path: Path) -> Iterator[dict[str, Any] | None]:
                 yield None
 
 
-def _json_lines_columns(path: Path) -> list[str]:
+def json_lines_columns(path: Path) -> list[str]:
     return list({key: None for row in islice(_json_rows(path), 20) for key in row or ()})
 
 
-def _json_columns(path: Path) -> list[str]:
+def json_columns(path: Path) -> list[str]:
     with open_text(path) as file:
         if not (opening := re.match(r"\s*\[\s*(?=\{)", head := file.read(64))):
             return []
         return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
 
 
-def _load_json(path: Path, _reading: Reading) -> "pd.DataFrame":
+def load_json(path: Path, _parsed: ParsedLog) -> "pd.DataFrame":
     """A list of rows. A row may hold a whole curve, as a list of steps and lists of values."""
     import pandas as pd
 
@@ -175,7 +148,7 @@ def _load_json(path: Path, _reading: Reading) -> "pd.DataFrame":
     return frame.explode(lists, ignore_index=True).infer_objects() if step in lists else frame
 
 
-def _array_columns(path: Path) -> list[str]:
+def array_columns(path: Path) -> list[str]:
     """An array says nothing of itself, so its name must be that of a run and no more, or speak of returns."""
     guess = guess_names((path.stem,))
     is_run = bool(guess.algorithm and guess.task and guess.seed is not None and path.stem[-1].isdigit())
@@ -184,7 +157,7 @@ def _array_columns(path: Path) -> list[str]:
     return []
 
 
-def _load_array(path: Path, _reading: Reading) -> "pd.DataFrame":
+def load_array(path: Path, _parsed: ParsedLog) -> "pd.DataFrame":
     import pandas as pd
 
     values = np.load(path, "r")
@@ -196,11 +169,13 @@ def _load_array(path: Path, _reading: Reading) -> "pd.DataFrame":
     )
 
 
-_TEXT = TableFormat(lambda path: read_header(path, EXPECTED), _load_text)
-TABLE_FORMATS = {
-    **dict.fromkeys((".csv", ".tsv"), _TEXT),
-    **dict.fromkeys((".jsonl", ".ndjson"), TableFormat(_json_lines_columns, _load_json_lines)),
-    ".json": TableFormat(_json_columns, _load_json),
-    ".npy": TableFormat(_array_columns, _load_array),
-    ".parquet": TableFormat(_parquet_columns, _load_parquet),
-}
+def read_reference_scores(path: Path) -> dict[str, tuple[float, float]]:
+    """The scores that count as 0 and as 1 on each task, such as random and human play."""
+    table = read_table(path, expect=(*names.TASK, *_LOW, *_HIGH))
+    task, low, high = table.find(*names.TASK), table.find(*_LOW), table.find(*_HIGH)
+    if task is None or low is None or high is None:
+        raise FormatError(
+            f"{path} has the columns {', '.join(table.columns)}. Reference scores need task, low and high."
+        )
+    bounds = zip(table.numbers(low).tolist(), table.numbers(high).tolist(), strict=True)
+    return dict(zip(table.text(task), bounds, strict=True))

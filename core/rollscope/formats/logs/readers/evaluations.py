@@ -8,7 +8,7 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.formats.limits import MAX_METADATA_BYTES, ZIP_ERRORS, check_size
-from rollscope.formats.logs.series import EVAL_RETURN, Floats, Reading
+from rollscope.formats.logs.series import EVAL_RETURN, Floats, ParsedLog
 
 _NAMES = {"results": EVAL_RETURN, "ep_lengths": "eval_length", "successes": "eval_success"}
 
@@ -37,13 +37,13 @@ def read_evaluation_episodes(path: Path) -> tuple[Floats, dict[str, Floats]]:
     }
 
 
-def read_evaluations(paths: Sequence[Path]) -> Reading:
-    reading = Reading()
+def read_evaluations(paths: Sequence[Path]) -> ParsedLog:
+    parsed = ParsedLog()
     for path in reversed(paths):
         steps, tables = read_evaluation_episodes(path)
         for name, table in tables.items():
-            reading.add(name, steps, table.mean(axis=1), path.name)
-    return reading
+            parsed.add(name, steps, table.mean(axis=1), path.name)
+    return parsed
 
 
 def _unreadable(path: Path, cause: object) -> FormatError:

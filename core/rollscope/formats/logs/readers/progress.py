@@ -7,7 +7,7 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.series import Reading, counts_per_row
+from rollscope.formats.logs.series import ParsedLog, counts_per_row
 from rollscope.formats.tables import read_header, read_numbers
 
 _EXPECTED = frozenset((*names.STEPS, *names.ITERATIONS, *names.RETURNS))
@@ -22,11 +22,11 @@ def is_progress(path: Path) -> bool:
     return header is None or (len(header) > 1 and names.first_of(header, _EXPECTED) is not None)
 
 
-def read_progress(paths: Sequence[Path]) -> Reading:
-    reading = Reading()
+def read_progress(paths: Sequence[Path]) -> ParsedLog:
+    parsed = ParsedLog()
     for path in reversed(paths):
         columns, damaged = read_numbers(path, _EXPECTED)
-        reading.skip(damaged, path.name, "cut or garbled row(s)")
+        parsed.skip(damaged, path.name, "cut or garbled row(s)")
         axis, unit = names.find_axis(columns)
         counter, counted = names.find_counter(columns)
         if axis and counter and counts_per_row(columns[axis], columns[counter], counted):
@@ -34,5 +34,5 @@ def read_progress(paths: Sequence[Path]) -> Reading:
         for name, values in columns.items():
             if name != axis:
                 steps = np.arange(1, len(values) + 1) if axis is None else columns[axis]
-                reading.add(name, steps, values, path.name, unit or "entries", blanks=True)
-    return reading
+                parsed.add(name, steps, values, path.name, unit or "entries", blanks=True)
+    return parsed

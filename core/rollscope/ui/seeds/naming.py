@@ -5,8 +5,9 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from rollscope.formats.logs.answers import COLUMN_ROLES, ROW, Answers, Meaning
-from rollscope.seeds.run_sets import RunSet, keep_answers
+from rollscope.naming_options import COLUMN_ROLES, ROW, Meaning, NamingOptions
+from rollscope.seeds.api import keep_naming
+from rollscope.seeds.results import RunSet
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown
@@ -21,13 +22,13 @@ def in_page_words(question: object) -> str:
     return text.replace("--names-are", f"“{_NAMES_ARE}”").replace("--layout", f"“{_LAYOUT}”:")
 
 
-def show_answers(run_set: RunSet, *, asking: bool) -> None:
+def show_naming(run_set: RunSet, *, asking: bool) -> None:
     """Open beneath the question while there is one, and otherwise folded away in the sidebar."""
     if not (run_set.paths and can_launch()):
         return
-    kept = run_set.answers
+    kept = run_set.naming
     own = f"seeds.answers.{digest([list(map(str, run_set.paths)), repr(kept)])}"
-    title = _TITLE if kept == Answers() else f"{_TITLE} (set)"
+    title = _TITLE if kept == NamingOptions() else f"{_TITLE} (set)"
     box = st.expander(_TITLE, expanded=True) if asking else st.sidebar.expander(title)
     with box, st.form(own, border=False):
         meanings: tuple[Any, ...] = (None, *get_args(Meaning))
@@ -49,15 +50,16 @@ def show_answers(run_set: RunSet, *, asking: bool) -> None:
         columns = {
             role: place.text_input(
                 f"{role.capitalize()} column",
-                dict(kept.columns).get(role, ""),
+                kept.columns.get(role, ""),
                 help=f"For a table. The name `{ROW}` numbers its rows.",
             ).strip()
             for role, place in zip(COLUMN_ROLES, places, strict=True)
         }
         if st.form_submit_button("Apply", type="primary" if asking else "secondary"):
             with errors_shown():
-                told = tuple((role, name) for role, name in columns.items() if name)
-                keep_answers(
-                    run_set.paths, Answers(names_are=names_are, layout=layout.strip() or None, columns=told)
+                told = {role: name for role, name in columns.items() if name}
+                keep_naming(
+                    run_set.paths,
+                    NamingOptions(names_are=names_are, layout=layout.strip() or None, columns=told),
                 )
                 st.rerun()

@@ -11,29 +11,29 @@ import pandas as pd
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.answers import ROW, Answers
-from rollscope.formats.logs.frame_columns import (
+from rollscope.formats.logs.frames.columns import (
     Labels,
     as_numbers,
     rising_columns,
     row_groups,
     setting_columns,
 )
+from rollscope.formats.logs.frames.roles import Roles, find_roles, split_download, without_prefix
+from rollscope.formats.logs.frames.wide import make_tidy
 from rollscope.formats.logs.path_names import NEAREST, guess_names, names_an_algorithm
 from rollscope.formats.logs.run import RunLog, Status
-from rollscope.formats.logs.score_columns import Roles, find_roles, split_download, without_prefix
 from rollscope.formats.logs.series import (
     ENV_STEPS,
     EVAL_RETURN,
     SCORE,
     TRAIN_RETURN,
     Floats,
-    Reading,
+    ParsedLog,
     Setting,
     counts_per_row,
 )
-from rollscope.formats.logs.wide_tables import make_tidy
 from rollscope.formats.tables import column_key
+from rollscope.naming_options import ROW, NamingOptions
 
 _MOST_UNNUMBERED_SEEDS = 30
 _EARLY = 0.1
@@ -48,8 +48,10 @@ _STATES: dict[str, Status] = {
 }
 
 
-def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers: Answers) -> list[RunLog]:
-    """One run for each algorithm, task, seed and set of hyperparameters. Problems go in `reading`."""
+def runs_from_frame(
+    frame: pd.DataFrame, source: str, parsed: ParsedLog, naming: NamingOptions
+) -> list[RunLog]:
+    """One run for each algorithm, task, seed and set of hyperparameters. Problems go in `parsed`."""
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names))
     frame = frame.rename(columns=lambda name: str(name).strip())
@@ -57,8 +59,8 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
         raise FormatError(f"{source} has two columns of the same name. Rename or remove one.")
     if frame.empty:
         raise FormatError(f"{source} has no rows of values. Export it again.")
-    frame = _with_roles(_without_totals(frame, source, reading), source, answers)
-    frame, roles = make_tidy(_without_training(frame, source, reading), source, answers.names_are)
+    frame = _with_roles(_without_totals(frame, source, parsed), source, naming)
+    frame, roles = make_tidy(_without_training(frame, source, parsed), source, naming.names_are)
     if frame.empty:
         raise FormatError(f"{source} has no score for any run. Fill in its cells.")
     path = (*PurePath(source).parent.parts, split_download(PurePath(source).stem)[0])
@@ -81,7 +83,7 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
     telling = [name for name in identity if not (is_unique and name == roles.run)]
     identity = identity if steps is None else telling
     settings = setting_columns(frame, roles, [labels[name] for name in telling], numbers, steps)
-    _check_settings(source, roles, settings, answers)
+    _check_settings(source, roles, settings, naming)
     metrics = {name: values for name, values in numbers.items() if name not in settings}
     if not metrics:
         raise FormatError(f"{source} has no column of numbers to score. Add one named 'score'.")
@@ -93,15 +95,15 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
                 f"{source} has no seed or step column, and its {len(frame):,} rows may be runs or the points "
                 f"of a curve. Say which with --column seed={ROW} or --column step={ROW}."
             )
-        reading.notes.append(f"{source} has no seed column, so each row counts as one training run.")
+        parsed.notes.append(f"{source} has no seed column, so each row counts as one training run.")
         keys.append(Labels(np.arange(len(frame)), []))
     # Totals, footnotes and merged cells leave a name blank that other rows have.
     blanks = [labels[name].blank for name in identity]
     unnamed = np.any([np.zeros(len(frame), bool), *(blank for blank in blanks if not blank.all())], axis=0)
-    reading.skip(int(unnamed.sum()), source, f"row(s) with an empty {' or '.join(identity)}")
+    parsed.skip(int(unnamed.sum()), source, f"row(s) with an empty {' or '.join(identity)}")
 
     scores = [values for name, values in metrics.items() if names.is_score(name)]
-    drawn, has_stray_rows, given_up = scores or [*metrics.values()], bool(reading.notes), 0
+    drawn, has_stray_rows, given_up = scores or [*metrics.values()], bool(parsed.notes), 0
     runs: list[RunLog] = []
     for rows in row_groups(keys, len(frame)):
         if not unnamed[rows[0]]:
@@ -123,7 +125,7 @@ def runs_from_frame(frame: pd.DataFrame, source: str, reading: Reading, answers:
             run = _with_names(_run(source, roles, said, config, own, len(runs)), path, roles, said)
             is_lost = bool(scores) and all(np.isinf(values[rows]).all() for values in scores)
             runs.append(replace(run, status="diverged") if is_lost else run)
-    reading.skip(given_up, source, "row(s) of short tries at a seed that also has a full curve")
+    parsed.skip(given_up, source, "row(s) of short tries at a seed that also has a full curve")
     return runs
 
 
@@ -141,13 +143,13 @@ def _stacked_curves(rows: Any, steps: Floats, scores: list[Floats]) -> list[Any]
     return []
 
 
-def _with_roles(frame: pd.DataFrame, source: str, answers: Answers) -> pd.DataFrame:
+def _with_roles(frame: pd.DataFrame, source: str, naming: NamingOptions) -> pd.DataFrame:
     """The user's columns under the names of their roles, and without any that would take those roles."""
     agent = names.first_of(frame.columns, ("agent",))
     if agent and all(_TEAM_MEMBER.fullmatch(str(name)) for name in frame[agent].unique()):
         frame = frame.drop(columns=agent)
     told: dict[str, Any] = {}
-    for role, wanted in answers.columns:
+    for role, wanted in naming.columns.items():
         if (column := names.first_of(frame.columns, [column_key(wanted)])) is not None:
             told[role], frame = frame[column], frame.drop(columns=column)
         elif wanted == ROW:
@@ -156,7 +158,7 @@ def _with_roles(frame: pd.DataFrame, source: str, answers: Answers) -> pd.DataFr
             raise FormatError(
                 f"{source} has no column '{wanted}'. Choose from: {', '.join(frame.columns[:20])}."
             )
-    for role, _ in answers.columns:
+    for role in naming.columns:
         while (column := getattr(find_roles(list(frame.columns)), role)) is not None:
             frame = frame.drop(columns=column)
     return frame.assign(**told) if told else frame
@@ -183,9 +185,9 @@ def _find_progress(
     return replace(roles, step=step, unit=ENV_STEPS, others=others_left), numbers.pop(step)
 
 
-def _check_settings(source: str, roles: Roles, settings: dict[str, Labels], answers: Answers) -> None:
+def _check_settings(source: str, roles: Roles, settings: dict[str, Labels], naming: NamingOptions) -> None:
     """Runs that differ in a setting compete, which tasks under an unfamiliar heading must not."""
-    if roles.task or roles.task_part or answers.names_are == "algorithms":
+    if roles.task or roles.task_part or naming.names_are == "algorithms":
         return
     for name, column in settings.items():
         texts = [value for value in column.values if isinstance(value, str)]
@@ -197,24 +199,24 @@ def _check_settings(source: str, roles: Roles, settings: dict[str, Labels], answ
             )
 
 
-def _without_training(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:
+def _without_training(frame: pd.DataFrame, source: str, parsed: ParsedLog) -> pd.DataFrame:
     """Where a column says whether each row is of training or of evaluation, the two are not rivals."""
     for name in find_roles(list(frame.columns)).others:
         if frame[name].dtype.kind == "O" and len(kinds := (labels := Labels.of(frame[name])).values) == 2:
             evaluating = [names.is_evaluation(str(kind)) for kind in kinds]
             if any(evaluating) and any(column_key(str(kind)) in ("train", "training") for kind in kinds):
-                reading.notes.append(
+                parsed.notes.append(
                     f"{source}: the rows whose {name} is {kinds[evaluating.index(True)]} are scored."
                 )
                 return frame.take(np.flatnonzero(np.array(evaluating)[labels.codes])).drop(columns=name)
     return frame
 
 
-def _without_totals(frame: pd.DataFrame, source: str, reading: Reading) -> pd.DataFrame:
+def _without_totals(frame: pd.DataFrame, source: str, parsed: ParsedLog) -> pd.DataFrame:
     """A spreadsheet's closing rows, which sum up the others."""
     first = [str(cell).strip(" :").lower() for cell in frame.iloc[-len(_TOTALS) :, 0]]
     count = len(list(takewhile(lambda cell: cell in _TOTALS and first.count(cell) == 1, reversed(first))))
-    reading.skip(count, source, "closing row(s) of totals")
+    parsed.skip(count, source, "closing row(s) of totals")
     return frame.iloc[: len(frame) - count]
 
 
@@ -225,8 +227,8 @@ def _read_rows(
     roles: Roles,
     labels: dict[str, Labels],
     source: str,
-) -> Reading:
-    reading = Reading()
+) -> ParsedLog:
+    parsed = ParsedLog()
     parts = [(name, rows, values) for name, values in metrics.items()]
     if roles.metric is not None:
         tags, values = (
@@ -240,31 +242,31 @@ def _read_rows(
         y = values[own]
         # With several metrics, a row need not hold them all.
         if steps is None or x is None:
-            _add_final(reading, name, y[~np.isnan(y)] if len(metrics) > 1 else y, source)
+            _add_final(parsed, name, y[~np.isnan(y)] if len(metrics) > 1 else y, source)
         else:
             if len(metrics) == 1:
-                reading.skip(int(np.isnan(y).sum()), source, f"row(s) with no {name}")
-            _add_curve(reading, name, x if own is rows else steps[own], y, roles.unit, source)
-    return reading
+                parsed.skip(int(np.isnan(y).sum()), source, f"row(s) with no {name}")
+            _add_curve(parsed, name, x if own is rows else steps[own], y, roles.unit, source)
+    return parsed
 
 
-def _add_final(reading: Reading, name: str, values: Floats, source: str) -> None:
+def _add_final(parsed: ParsedLog, name: str, values: Floats, source: str) -> None:
     finite = values[np.isfinite(values)]
-    reading.skip(len(values) - len(finite), source, f"empty or non-finite value(s) of {name}")
+    parsed.skip(len(values) - len(finite), source, f"empty or non-finite value(s) of {name}")
     if len(finite) > 1 and names.is_score(name):
-        reading.notes.append(f"{source}: rows that share a seed were averaged, and count as one run.")
+        parsed.notes.append(f"{source}: rows that share a seed were averaged, and count as one run.")
     if len(finite):
-        reading.add(name, [0], [finite.mean()], source, unit="")
+        parsed.add(name, [0], [finite.mean()], source, unit="")
 
 
-def _add_curve(reading: Reading, name: str, x: Floats, y: Floats, unit: str, source: str) -> None:
+def _add_curve(parsed: ParsedLog, name: str, x: Floats, y: Floats, unit: str, source: str) -> None:
     # A table's rows may be in any order. Rows at one step are that step's episodes.
     if not (x[1:] > x[:-1]).all():
         filled = ~np.isnan(y)
         x, which = np.unique(x, return_inverse=True)
         with np.errstate(invalid="ignore"):
             y = np.bincount(which, np.where(filled, y, 0)) / np.bincount(which, filled)
-    reading.add(name, x, y, source, unit, blanks=True)
+    parsed.add(name, x, y, source, unit, blanks=True)
 
 
 def _run(
@@ -272,14 +274,14 @@ def _run(
     roles: Roles,
     said: dict[str, Setting],
     config: dict[str, Setting],
-    reading: Reading,
+    parsed: ParsedLog,
     position: int,
 ) -> RunLog:
     algorithm, task, seed, name, state = (
         said.get(role or "") for role in (roles.algorithm, roles.task, roles.seed, roles.run, roles.state)
     )
     task = " ".join(str(part) for part in (said.get(roles.task_part or ""), task) if part is not None) or None
-    series = dict(reading.series)
+    series = dict(parsed.series)
     if (score := names.first_of(series, names.SCORES)) is not None:
         series.setdefault(SCORE, series[score])
     series = names.with_common_names(series)
@@ -309,8 +311,8 @@ def _run(
         status=_STATES.get(str(state).lower(), "unknown"),
         status_reason="" if state is None else f"the table says '{state}'",
         series=series,
-        skipped=reading.skipped,
-        notes=tuple(reading.notes),
+        skipped=parsed.skipped,
+        notes=tuple(parsed.notes),
     )
 
 

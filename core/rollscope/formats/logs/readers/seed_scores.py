@@ -13,10 +13,9 @@ from rollscope.errors import FormatError
 from rollscope.formats.limits import MAX_CONFIG_BYTES, MAX_METADATA_BYTES, read_limited
 from rollscope.formats.logs.names import KNOWN_ALGORITHMS
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.series import SCORE, Reading
+from rollscope.formats.logs.series import SCORE, ParsedLog
 from rollscope.formats.restricted_pickle import load_pickle
 
-SUFFIX = "seed_scores.pkl"
 _MOST_RUNS = 100_000
 
 
@@ -36,8 +35,8 @@ def read_seed_scores(path: Path) -> list[RunLog]:
     for bar, group, scores in cells:
         said = {bar_key: bar, group_key: group}
         for position, score in enumerate(scores):
-            reading = Reading()
-            reading.add(SCORE, [0], [score], path.name, unit="")
+            parsed = ParsedLog()
+            parsed.add(SCORE, [0], [score], path.name, unit="")
             runs.append(
                 RunLog(
                     id=f"{path}#{bar}/{group}/{position}",
@@ -51,9 +50,9 @@ def read_seed_scores(path: Path) -> list[RunLog]:
                         key: value for key, value in said.items() if key == group_key != "task" != bar_key
                     },
                     status="finished",
-                    series=reading.series,
-                    skipped=reading.skipped,
-                    notes=(*notes, *reading.notes),
+                    series=parsed.series,
+                    skipped=parsed.skipped,
+                    notes=(*notes, *parsed.notes),
                 )
             )
     return runs

@@ -7,20 +7,20 @@ from itertools import combinations
 
 from rollscope.formats.logs.series import Floats
 from rollscope.seeds.analysis.panel import Panel
-from rollscope.seeds.options import Options
+from rollscope.seeds.options import CompareOptions
 from rollscope.stats.aggregates import sampling
 from rollscope.stats.duels import Side, holm, p_value, seeds_to_settle
 from rollscope.stats.improvement import improvement_p_value, probability_of_improvement
 
 Scores = Mapping[tuple[str, str], Floats]
-"""One score for each seed, by name and arena."""
+"""One score for each seed, by name and task."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Duel:
     ahead: str
     behind: str
-    arena: str | None
+    task: str | None
     """None for the test over all the tasks of the panel."""
     margin: float
     """The difference in the statistic; over all tasks, the probability of improvement."""
@@ -35,24 +35,24 @@ class Duel:
     """The side that is ahead lost a larger share of its runs to divergence, so the duel stays open."""
 
 
-def hold_duels(
-    scores: Scores, panel: Panel, options: Options, diverged: Counter[tuple[str, str]]
+def compare_pairs(
+    scores: Scores, panel: Panel, options: CompareOptions, diverged: Counter[tuple[str, str]]
 ) -> list[Duel]:
     sign = -1 if options.lower_is_better else 1
-    arenas: dict[str, dict[str, Side]] = {}
-    for (name, arena), values in scores.items():
+    tasks: dict[str, dict[str, Side]] = {}
+    for (name, task), values in scores.items():
         if len(values) > 1:
             side = Side(sampling=sampling([sign * values], options.statistic_within_task), seeds=len(values))
-            arenas.setdefault(arena, {})[name] = side
+            tasks.setdefault(task, {})[name] = side
     single = [
-        (arena, pair, sides[pair[0]], sides[pair[1]])
-        for arena, sides in arenas.items()
+        (task, pair, sides[pair[0]], sides[pair[1]])
+        for task, sides in tasks.items()
         for pair in combinations(sorted(sides, key=lambda name: -sides[name].sampling.value), 2)
     ]
     strata = {
-        name: [sign * scores[name, arena] for arena in panel.arenas]
+        name: [sign * scores[name, task] for task in panel.tasks]
         for name in panel.names
-        if len(panel.arenas) > 1 and all(len(scores[name, arena]) > 1 for arena in panel.arenas)
+        if len(panel.tasks) > 1 and all(len(scores[name, task]) > 1 for task in panel.tasks)
     }
     overall = list(combinations(strata, 2))
     adjusted = holm(
@@ -64,14 +64,14 @@ def hold_duels(
     level = risk / max(1, sum(p > risk for p in adjusted))
 
     duels = []
-    for (arena, (ahead, behind), first, second), p in zip(single, adjusted, strict=False):
+    for (task, (ahead, behind), first, second), p in zip(single, adjusted, strict=False):
         seeds = min(first.seeds, second.seeds)
         needed = None if p <= risk else seeds_to_settle(first, second, level)
         duels.append(
             Duel(
                 ahead=ahead,
                 behind=behind,
-                arena=arena,
+                task=task,
                 margin=first.sampling.value - second.sampling.value,
                 seeds=seeds,
                 p_value=p,
@@ -88,7 +88,7 @@ def hold_duels(
             Duel(
                 ahead=ahead,
                 behind=behind,
-                arena=None,
+                task=None,
                 margin=margin,
                 seeds=seeds,
                 p_value=p,
@@ -97,7 +97,7 @@ def hold_duels(
         )
 
     def share_lost(name: str, duel: Duel) -> float:
-        keys = [(name, arena) for arena in (panel.arenas if duel.arena is None else [duel.arena])]
+        keys = [(name, task) for task in (panel.tasks if duel.task is None else [duel.task])]
         return sum(diverged[key] for key in keys) / sum(diverged[key] + len(scores[key]) for key in keys)
 
     return [

@@ -1,0 +1,1 @@
+"""From a frame of results, whatever file it came from, to runs."""

@@ -1,0 +1,1 @@
+"""One module for each format of log. `log_formats.py` lists them."""
