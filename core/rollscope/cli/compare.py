@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = read_options(arguments, CompareOptions)
     if arguments.out is not None:
-        inputs = [*arguments.paths, *filter(None, [options.reference])]
+        inputs = [*arguments.paths, *filter(None, [getattr(arguments, "reference", None)])]
         export_outputs(arguments.out, arguments.overwrite, inputs)
     columns = dict(text.partition("=")[::2] for text in arguments.column or ())
     with progress_bar("episodes") as progress:

@@ -25,11 +25,7 @@ from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds.analysis.analysis import analyse
 from rollscope.seeds.evaluation import evaluate, find_evaluation, with_checkpoints, with_fresh_scores
 from rollscope.seeds.from_rollouts import runs_from_rollouts
-from rollscope.seeds.options import (
-    EVALUATION_RUNS,
-    CompareOptions,
-    EvaluationOptions,
-)
+from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Comparison, RunSet
 from rollscope.user_code import import_modules
 from rollscope.wording import counted, listed
@@ -195,11 +191,8 @@ def correct_run(run_id: str, **names: str | int | None) -> None:
 
 def keep_naming(paths: Sequence[Path], naming: NamingOptions) -> None:
     settings = open_workspace().settings
-    settings.set(
-        _NAMING,
-        settings.get(_NAMING, {})
-        | {_naming_key(paths): asdict(naming) | {"columns": list(naming.columns.items())}},
-    )
+    kept = asdict(naming) | {"columns": list(naming.columns.items())}
+    settings.set(_NAMING, settings.get(_NAMING, {}) | {_naming_key(paths): kept})
 
 
 def _kept_naming(paths: Sequence[Path]) -> NamingOptions:
