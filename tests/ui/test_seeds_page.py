@@ -64,6 +64,23 @@ def test_the_page_scales_as_compare_does(runs, monkeypatch):
     assert shown[0].groups == compare(runs).groups and shown[0].groups[1]["estimate"] == 101
 
 
+def test_unequal_budgets_are_cut_back_unless_whole_runs_are_asked_for(runs):
+    for seed in range(3):
+        monitor(runs / "ppo" / f"seed{seed}", [0, seed, 100 + seed, 500 + seed])
+    page = open_page(runs)
+    assert "SAC beats PPO" in lead(page)
+    page.toggle("whole_runs").set_value(True)
+    assert "PPO beats SAC" in lead(run(page))
+
+
+def test_a_reference_table_sets_the_scale(runs, monkeypatch):
+    shown = []
+    monkeypatch.setattr("rollscope.ui.seeds.views.show_views", shown.append)
+    table = write(runs.parent / "reference.csv", "task,low,high\nHopper-v4,1,201\n")
+    open_page(runs, normalise="Reference scores", reference=str(table))
+    assert [group["estimate"] for group in shown[0].groups] == [0, 0.5]
+
+
 def test_a_single_run_is_offered_in_the_singular(tmp_path, home):
     run = monitor(tmp_path / "ppo" / "seed0", [0, 1], env="CartPole-v1").parent
     shutil.copy(DEMO_FOLDER / "runs/ppo/CartPole-v1_1/CartPole-v1.zip", run)

@@ -32,11 +32,11 @@ def folders(tmp_path, home):
 def test_lower_is_better_holds_for_the_runs_that_it_was_ticked_for(folders):
     page = open_page("seeds", lower_is_better="true").app
     assert "PPO beats SAC" in lead(page)
-    assert "lower_is_better" not in [box.key for one in page.expander for box in one.checkbox]
-    page.checkbox("pool").check().run()
+    assert "lower_is_better" not in [box.key for one in page.expander for box in one.toggle]
+    page.toggle("pool").set_value(True).run()
     assert "PPO beats SAC" in lead(page) and any("In use: Pool" in one.value for one in page.sidebar.caption)
     page.multiselect("runs_from").set_value([str(folders / "returns")]).run()
-    assert "SAC beats PPO" in lead(page) and not page.checkbox("pool").value
+    assert "SAC beats PPO" in lead(page) and not page.toggle("pool").value
 
 
 def test_the_runs_table_keeps_every_whole_digit(folders):

@@ -32,7 +32,7 @@ class Correlation:
         return correlation_text(self.value) + interval
 
     @property
-    def _brief(self) -> str:
+    def brief(self) -> str:
         """The value alone."""
         return correlation_text(self.value)
 

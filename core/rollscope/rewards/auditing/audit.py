@@ -175,23 +175,21 @@ class Audit:
         if own.value is not None and abs(rival.value or 0) >= _STRONG:
             if abs(own.value) < _STRONG:
                 return (
-                    f"Episode length alone (Spearman {rival._brief}) says more about the true return than "
-                    f"the reward does ({own._brief})."
+                    f"Episode length alone (Spearman {rival.brief}) says more about the true return than "
+                    f"the reward does ({own.brief})."
                 )
             if (
                 abs(rival.value or 0) >= abs(own.value) - _ABOUT_AS_GOOD
                 or abs(left.value or 0) < _LITTLE_LEFT
             ):
-                rest = (
-                    "nothing is left to compare" if left.value is None else f"the reward's is {left._brief}"
-                )
+                rest = "nothing is left to compare" if left.value is None else f"the reward's is {left.brief}"
                 return (
                     "Episode length can explain this correlation. The reward's Spearman with the true "
-                    f"return is {own._brief}, but length alone reaches {rival._brief}; with length "
+                    f"return is {own.brief}, but length alone reaches {rival._brief}; with length "
                     f"controlled for, {rest}. {advice}"
                 )
         if abs((tie := self.predicted_length_spearman).value or 0) >= _MOSTLY_LENGTH:
-            return f"The predicted return mostly follows episode length (Spearman {tie._brief}). {advice}"
+            return f"The predicted return mostly follows episode length (Spearman {tie.brief}). {advice}"
         return None
 
     @cached_property

@@ -23,7 +23,7 @@ def agreement(audit: Audit) -> str:
     if _has_too_few_policies(audit):
         return f"{sentence}, but {len(set(audit.policies))} policies are too few to rely on."
     if beyond is not None and beyond.value is not None:
-        return f"{sentence}, and {beyond._brief} on the {beyond.n} that beat every demonstration."
+        return f"{sentence}, and {beyond.brief} on the {beyond.n} that beat every demonstration."
     return f"{sentence}."
 
 
@@ -36,13 +36,11 @@ def length(audit: Audit) -> str:
     if own.value is None or rival.value is None:
         return f"The Spearman correlation of {name} with episode length is {audit.predicted_length_spearman}."
     if audit.length_warning:
-        return (
-            f"It may be only length: {name} has Spearman {own._brief}, and length alone has {rival._brief}."
-        )
+        return f"It may be only length: {name} has Spearman {own.brief}, and length alone has {rival._brief}."
     is_more = (audit.partial_spearman.low or 0) > 0
     opening = "It is more than length" if is_more else "It is not clearly more than length"
     return (
-        f"{opening}: {name} reaches Spearman {own._brief}, where episode length alone reaches {rival._brief}."
+        f"{opening}: {name} reaches Spearman {own.brief}, where episode length alone reaches {rival._brief}."
     )
 
 
