@@ -2,14 +2,13 @@
 
 import streamlit as st
 
-from rollscope.teams.api.crossplay import CROSSPLAY_JOB
-from rollscope.teams.api.evaluation import TEAMS_JOB
+from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB, teams_by_task
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
+from rollscope.ui.library import library
 from rollscope.ui.teams import forms
-from rollscope.ui.teams.crossplay import show_crossplay
-from rollscope.ui.teams.scores import show_scores
+from rollscope.ui.teams.results import show_crossplay, show_scores
 from rollscope.ui.teams.selection import select
 from rollscope.ui.text import headline
 
@@ -30,11 +29,11 @@ with st.sidebar:
 mixing = view == "Cross-play"
 top = st.container()
 jobs = job_panel(CROSSPLAY_JOB if mixing else TEAMS_JOB, live=True)
-teams = forms.library_teams() if can_launch() else {}
+teams = teams_by_task(library("checkpoint")) if can_launch() else {}
 
 if not jobs:
     with top:
-        (forms.mix_unasked if mixing else forms.evaluate_unasked)(teams)
+        (forms.mix_on_first_visit if mixing else forms.evaluate_on_first_visit)(teams)
         wanted = "two teams on one task" if mixing else "a team"
         headline(
             "No teams have been mixed yet." if mixing else "No teams have been evaluated yet.",

@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
     from rollscope.rollouts.api import check, find_rollout, roll_out, start_rollout, watch_folder
     from rollscope.seeds.api import compare
-    from rollscope.teams.api.crossplay import crossplay
-    from rollscope.teams.api.envs import parallel_env
-    from rollscope.teams.api.evaluation import evaluate_teams
+    from rollscope.teams.api import crossplay, evaluate_teams, parallel_env
     from rollscope.training.api import load_training, start_training, train
     from rollscope.workspace.folders import scan
 
@@ -52,9 +50,9 @@ _HOMES = {
     "start_rollout": "rollouts.api",
     "compare_transfer": "hierarchy.api",
     "compose": "hierarchy.api",
-    "crossplay": "teams.api.crossplay",
-    "parallel_env": "teams.api.envs",
-    "evaluate_teams": "teams.api.evaluation",
+    "crossplay": "teams.api",
+    "parallel_env": "teams.api",
+    "evaluate_teams": "teams.api",
     "load_training": "training.api",
     "start_training": "training.api",
     "train": "training.api",

@@ -1,12 +1,10 @@
 """Scores the demo's teams and mixes some of them, so that the Teams page opens on results."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from data.recipe.scratch import export_with_steps, scratch_workspace
 from rollscope.files import DEMO_FOLDER
-from rollscope.teams.api.crossplay import start_crossplay
-from rollscope.teams.api.evaluation import start_team_evaluation
-from rollscope.teams.lineups import stored_scores
+from rollscope.teams.api import start_crossplay, start_team_evaluation, stored_scores
 
 BUNDLE = DEMO_FOLDER / "results" / "teams"
 EPISODES = 100
@@ -23,10 +21,10 @@ def main() -> None:
             start_team_evaluation("demo", episodes=EPISODES),
         )
         matrix, scores = mixing.wait(), scoring.wait()
-        host, guest = matrix._worst_mix()
-        mix = matrix._cell(host, guest)
-        opening = [(team, team.seed_of("median")) for team in map(scores._best, scores.tasks)]
-        opening += [(lineup, mix.seed_of("median")) for lineup in (mix, matrix._cell(host, host))]
+        host, guest = matrix.worst_mix()
+        mix = matrix.cell(host, guest)
+        opening = [(team, team.seed_of("median")) for team in map(scores.best_team, scores.tasks)]
+        opening += [(lineup, mix.seed_of("median")) for lineup in (mix, matrix.cell(host, host))]
         kept = [
             (record, workspace.episodes.episodes(record.key, range(seed, seed + 1)))
             for lineup, seed in opening
@@ -34,7 +32,9 @@ def main() -> None:
             if seed in record.seeds
         ]
         jobs = [
-            replace(job, result={"scores": {name: stored_scores(name) for name in job.request["rollouts"]}})
+            replace(
+                job, result={"scores": {one: asdict(stored_scores(one)) for one in job.request["rollouts"]}}
+            )
             for job in (mixing.record(), scoring.record())
         ]
         records = [workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]]

@@ -20,8 +20,7 @@ from rollscope.rewards.options import RewardSpec
 from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
 from rollscope.rollouts.notes import OUTDATED
 from rollscope.seeds.api import _CORRECTIONS
-from rollscope.teams.api.crossplay import CROSSPLAY_JOB
-from rollscope.teams.api.evaluation import TEAMS_JOB
+from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import recent_jobs
 

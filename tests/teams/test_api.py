@@ -11,16 +11,14 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.rollouts.api import find_rollout
-from rollscope.teams.api.crossplay import crossplay
-from rollscope.teams.api.evaluation import evaluate_teams
+from rollscope.teams.api import crossplay, evaluate_teams
 from rollscope.teams.crossplay import share_kept
-from rollscope.teams.lineups import Lineup
 from rollscope.teams.planning import best_of_each_run, team_names
-from rollscope.teams.results.matrix import CrossPlay
-from rollscope.teams.results.scores import TeamScores
+from rollscope.teams.results import CrossPlay, Lineup, TeamRequest, TeamScores
 from rollscope.views.player.curves import episode_curves
 
 COACH, TEAMREG = (f"demo/teams/{name}MADDPG_spread/experiment1/seed0" for name in ("Coach", "Team"))
+REQUEST = TeamRequest(paths=[], task=None, episodes=3, seed=0)
 T_OF_3 = 4.302653  # Student's 97.5% quantile with two degrees of freedom.
 
 
@@ -40,7 +38,7 @@ def scores_of(**algorithms):
         for name, runs in algorithms.items()
         for seed, returns in enumerate(runs)
     ]
-    return TeamScores((*teams, *baselines()), {"episodes": 3})
+    return TeamScores((*teams, *baselines()), REQUEST)
 
 
 def test_an_algorithms_interval_is_over_its_seeds_and_must_clear_both_baselines():
@@ -82,7 +80,7 @@ def test_the_share_kept_by_hand():
 def test_the_verdict(own, mixed, verdict, kept):
     teams = [lineup(name, own, path="model.pt") for name in "AB"]
     mixes = [lineup(host + guest, mixed, host, host=host, guest=guest) for host, guest in ("AB", "BA")]
-    matrix = CrossPlay((*teams, *baselines(), *mixes), {"episodes": 3})
+    matrix = CrossPlay((*teams, *baselines(), *mixes), REQUEST)
     assert matrix.verdict == verdict and kept in matrix.headline()
     assert matrix.to_frame()["mean"].tolist() == approx(np.mean([own, mixed, mixed, own], axis=1))
 
@@ -113,7 +111,7 @@ def test_the_guest_takes_each_seat_in_turn(matrix):
     host, guest = matrix.teams
     for seat in range(3):
         ours, theirs, mixed = (
-            first_action(matrix._cell(*pair), seat) for pair in [(host,) * 2, (guest,) * 2, (host, guest)]
+            first_action(matrix.cell(*pair), seat) for pair in [(host,) * 2, (guest,) * 2, (host, guest)]
         )
         assert not np.allclose(ours[seat], theirs[seat], atol=1e-6)
         ours[seat] = theirs[seat]
@@ -161,10 +159,10 @@ def test_the_command_gives_the_same_matrix(matrix, command):
 @pytest.mark.parametrize(
     ("paths", "options", "message"),
     [
-        ([COACH], {}, "mixes 2 to 16 teams, not 1"),
-        ([COACH, "demo/teams/MADDPG_chase"], {}, "Only teams of one task"),
-        ([COACH], {"task": "gather"}, "Choose from: spread"),
-        (["demo/runs/ppo/CartPole-v1_2"], {}, "holds no teams"),
+        ([COACH], {}, r"\b2\b.*\b16\b.*\b1\b"),
+        ([COACH, "demo/teams/MADDPG_chase"], {}, "spread.*chase.*--task"),
+        ([COACH], {"task": "gather"}, "gather.*spread"),
+        (["demo/runs/ppo/CartPole-v1_2"], {}, "CartPole-v1_2"),
     ],
 )
 def test_what_cannot_be_mixed_is_refused(paths, options, message):
@@ -180,7 +178,7 @@ def test_a_damaged_model_fails_alone_and_baselines_play_the_teams_env(tmp_path):
     assert any(model.name in note for note in scores.notes)
     table = scores.to_frame()
     assert table["algorithm"].tolist() == ["CoachMADDPG", "Random", "No-op"]
-    assert len({str(one.records()[0].spec.env) for one in scores._of("spread")}) == 1
+    assert len({str(one.records()[0].spec.env) for one in scores.lineups_of("spread")}) == 1
 
 
 def test_the_demos_scores_are_what_its_teams_score():

@@ -13,7 +13,7 @@ from rollscope.teams.options import ALGORITHMS, CoachRegConfig, SharedConfig, Te
 from rollscope.teams.training import losses
 from rollscope.teams.training.experience import ReplayBuffer
 from rollscope.teams.training.networks import Team
-from rollscope.teams.training.saved_model import model_content
+from rollscope.teams.training.run_folder import model_content
 from rollscope.teams.training.update import update
 from tests.team_files import PlainNetwork
 

@@ -12,19 +12,19 @@ from rollscope import user_code
 from rollscope.engine.running import run_episodes
 from rollscope.envs.teams.catalog import joint_spaces, make_team_batch, team_env
 from rollscope.envs.teams.joint import JointSpaces
-from rollscope.envs.teams.options import option_names
-from rollscope.envs.teams.own_tasks import OPTIONS
+from rollscope.envs.teams.options import OPTIONS
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.scan import scan_paths
 from rollscope.formats.teams.seats import load_team
 from rollscope.learning.protocol import DivergedError, Run
+from rollscope.options import declared
 from rollscope.policies.team_actors import explore
 from rollscope.rollout_options import Overrides
 from rollscope.specs import RolloutSpec
 from rollscope.teams.methods import METHODS
-from rollscope.teams.options import ALGORITHMS, TASK_OPTIONS, TeamConfig
+from rollscope.teams.options import ALGORITHMS, TeamConfig
 from rollscope.teams.training import trainer as training
 from rollscope.teams.training.experience import ReplayBuffer, Transitions, play_round
 from rollscope.teams.training.networks import Team
@@ -215,7 +215,7 @@ def test_a_lost_replay_buffer_is_reported(tmp_path, monkeypatch):
     with pytest.raises(Killed):
         train(tmp_path)
     next(tmp_path.rglob(".replay/*.npz")).write_bytes(b"")
-    with pytest.raises(FormatError, match=r"replay buffer .* is damaged"):
+    with pytest.raises(FormatError, match=r"\.replay"):
         train(tmp_path)
 
 
@@ -227,7 +227,7 @@ def test_a_nan_loss_marks_the_run_crashed_and_keeps_its_last_good_model(tmp_path
         return batch._replace(rewards=batch.rewards * np.nan) if buffer.steps > 50 else batch
 
     monkeypatch.setattr(ReplayBuffer, "sample", poisoned)
-    with pytest.raises(DivergedError, match="The critic loss stopped being finite at step 80"):
+    with pytest.raises(DivergedError, match=r"critic loss.* 80"):
         train(tmp_path)
     (flag,) = tmp_path.rglob("CRASH")
     assert "critic loss" in flag.read_text() and not (flag.parent / "OPENED").exists()
@@ -239,17 +239,13 @@ def test_a_nan_loss_marks_the_run_crashed_and_keeps_its_last_good_model(tmp_path
 @pytest.mark.parametrize(
     ("method", "settings", "message"),
     [
-        (
-            "maddpg",
-            {"by_stander": True},
-            "spread does not take the option by_stander. It belongs to intersection",
-        ),
-        ("maddpg", {"env": "CartPole-v1"}, "no team env called"),
-        ("sharedmaddpg", {"env": "intersection", "by_stander": True}, "one network.*Train MADDPG"),
-        ("teammaddpg", {"n_agents": 1}, "has one agent"),
-        ("coachmaddpg", {"hidden_dim": 10}, "multiple of n_masks"),
-        ("maddpg", {"buffer_length": 15}, "Raise buffer_length"),
-        ("maddpg", {"buffer_length": 10**11, "steps": 10**11}, "Lower buffer_length to"),
+        ("maddpg", {"by_stander": True}, "spread.*by_stander.*intersection"),
+        ("maddpg", {"env": "CartPole-v1"}, "CartPole-v1"),
+        ("sharedmaddpg", {"env": "intersection", "by_stander": True}, "SharedMADDPG.*agent 0.*agent 1"),
+        ("teammaddpg", {"n_agents": 1}, "TeamMADDPG.*spread"),
+        ("coachmaddpg", {"hidden_dim": 10}, "hidden_dim.*n_masks"),
+        ("maddpg", {"buffer_length": 15}, "buffer_length.*15"),
+        ("maddpg", {"buffer_length": 10**11, "steps": 10**11}, "GB.*buffer_length"),
     ],
 )
 def test_what_cannot_be_trained_is_refused_before_anything_is_written(tmp_path, method, settings, message):
@@ -259,12 +255,14 @@ def test_what_cannot_be_trained_is_refused_before_anything_is_written(tmp_path, 
 
 
 def test_unbounded_actions_are_refused(tmp_path, lopsided):
-    with pytest.raises(MismatchError, match="finite bounds"):
+    with pytest.raises(MismatchError, match=r"Agent \d.*bounds"):
         train(tmp_path, **lopsided, env_kwargs={"high": "inf"})
 
 
-def test_every_task_option_is_a_setting():
-    assert set(TASK_OPTIONS) == {name for kind in OPTIONS.values() for name in option_names(kind)}
+def test_a_form_offers_a_tasks_option_only_for_that_task():
+    (spring,) = (one for one in declared(TeamConfig) if one.name == "line_length")
+    assert [env for env in (*OPTIONS, "my_env") if spring.applies({"env": env})] == ["bounce", "compromise"]
+    assert (spring.default, spring.default_text) == (None, "0.5 or 0.3")
 
 
 def test_noise_holds_for_half_the_run_and_then_falls_to_nothing():

@@ -13,7 +13,7 @@ import pytest
 import rollscope
 from data.recipe import teams as recipe
 from rollscope.files import DEMO_FOLDER
-from rollscope.teams.api.evaluation import evaluate_teams
+from rollscope.teams.api import evaluate_teams
 from rollscope.teams.training import trainer as training
 
 SMALL = ["--env", "spread", "--use-dense-rewards", "--episode-length", "10", "--hidden-dim", "8"]

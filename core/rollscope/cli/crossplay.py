@@ -6,13 +6,14 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
+from rollscope.wording import number_text
 
 if TYPE_CHECKING:
-    from rollscope.teams.results.matrix import CrossPlay
+    from rollscope.teams.results import CrossPlay
 
 
 def add_parser(commands: Commands) -> None:
@@ -31,20 +32,16 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.media.video import film_output
-    from rollscope.teams.api.crossplay import start_crossplay
+    from rollscope.teams.api import start_crossplay
+    from rollscope.views.inline import check_film_name
 
     if arguments.video is not None:
-        film_output(arguments.video, arguments.overwrite)
-    options = {
-        name: getattr(arguments, name)
-        for name in ("task", "episodes", "seed", "workers")
-        if name in arguments
-    }
-    job = start_crossplay(*arguments.paths, **options)
+        check_film_name(arguments.video, arguments.overwrite)
+    options, compute = read_options(arguments, EpisodeOptions), read_options(arguments, ComputeOptions)
+    job = start_crossplay(*arguments.paths, task=arguments.task, options=options, compute=compute)
     with progress_bar("episodes") as progress:
         result = job.wait(progress)
-    video, failed = None, any(lineup.error for lineup in result._lineups)
+    video, failed = None, any(lineup.error for lineup in result.lineups)
     try:
         video = arguments.video and result.watch().save(arguments.video, overwrite=arguments.overwrite)
     except RollscopeError as error:
@@ -53,10 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
     document = {
         "task": result.task,
         "teams": [
-            {"name": one.name, "path": one.path, "error": one.error} for one in result._lineups if one.path
+            {"name": one.name, "path": one.path, "error": one.error} for one in result.lineups if one.path
         ],
-        "cells": result._cell_rows(),
-        "summary": result._summary_rows(),
+        "cells": result.cell_rows(),
+        "summary": result.summary_rows(),
         "kept": result.kept and asdict(result.kept),
         "verdict": result.verdict,
         "notes": result.notes,
@@ -67,10 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_text(result: "CrossPlay") -> str:
-    from rollscope.wording import number_text
-
     def score(host: str, guest: str) -> str:
-        mean = result._cell(host, guest).mean
+        mean = result.cell(host, guest).mean
         if mean is None or mean.high is None:
             return "–" if mean is None else number_text(mean.value)
         return f"{number_text(mean.value)} ({number_text(mean.low)} to {number_text(mean.high)})"

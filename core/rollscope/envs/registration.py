@@ -58,7 +58,7 @@ def _register_team_tasks() -> None:
         if task != FOOTBALL:
             _register(env_id, "rollscope.envs.teams.joint_envs:ParticleEnv", None, task=task)
         elif GFOOTBALL.installed:
-            _register(env_id, "rollscope.envs.teams.football:FootballTeamEnv", None)
+            _register(env_id, "rollscope.envs.teams.joint_envs:FootballTeamEnv", None)
 
 
 def _register(env_id: str, entry_point: str, limit: int | None, **kwargs: str) -> None:

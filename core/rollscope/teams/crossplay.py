@@ -1,4 +1,4 @@
-"""Cross-play: which seat a stranger takes, and how much of a team's skill survives it."""
+"""Cross-play: which seat a guest takes, and how much of a team's skill survives it."""
 
 from itertools import pairwise
 from typing import Literal
@@ -11,7 +11,7 @@ from rollscope.stats.paired import paired_difference
 
 Verdict = Literal["coordination", "convention", "unclear", "unlearned"]
 MOST_KEPT_BY_CONVENTION = 0.9
-"""Teams that keep less of their gain than this, with a stranger, rely on each other's habits."""
+"""Teams that keep less of their gain than this, with a guest, rely on private conventions."""
 
 
 def guest_seats(agents: int, seeds: range) -> dict[int, range]:

@@ -1,10 +1,12 @@
 """What a team's training run is. Names and defaults are those of the TeamReg and CoachReg code."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, make_dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rollscope.errors import RollscopeError, UsageError
+from rollscope.envs.teams.names import own_task
+from rollscope.envs.teams.options import OPTIONS, ParticleOptions, option_names, tasks_taking
+from rollscope.errors import UsageError
 from rollscope.learning.options import TrainingConfig
 from rollscope.options import REQUIRED, declared, option
 
@@ -28,74 +30,40 @@ ALGORITHMS = {
 }
 
 
-def _takes(option: str) -> Callable[[Mapping[str, Any]], bool]:
-    def test(values: Mapping[str, Any]) -> bool:
-        from rollscope.envs.teams.catalog import task_options
-
-        try:
-            options = task_options(str(values.get("env")))
-        except RollscopeError:
-            return False
-        return options is not None and option in {one.name for one in fields(options)}
-
-    return test
-
-
-def _option(name: str, summary: str, usual: str, label: str, **about: Any) -> Any:
-    return option(None, summary, usual=usual, label=label, when=_takes(name), **about)
+def _task_field(name: str) -> tuple[str, Any, Any]:
+    """A task's option as a setting of training. Left at None, the task's own default holds."""
+    tasks = tasks_taking(name)
+    variants = [one for task in tasks for one in declared(OPTIONS[task]) if one.name == name]
+    first = variants[0]
+    setting = option(
+        None,
+        first.summary if name in option_names(ParticleOptions) else f"{', '.join(tasks)}: {first.summary}",
+        low=min(one.low for one in variants),
+        high=max(one.high for one in variants),
+        usual=" or ".join(dict.fromkeys(one.default_text for one in variants)),
+        label=first.label,
+        basic=first.basic,
+        when=lambda values: own_task(str(values.get("env"))) in tasks,
+    )
+    return name, first.annotation | None, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class TeamConfig(TrainingConfig):
+class _Basics(TrainingConfig):
     env: str = option(REQUIRED, "a team task, such as spread, or a PettingZoo module", basic=True)
     steps: int = option(1_500_000, "env steps, over all worlds: 15,000 episodes of 100", low=1, basic=True)
 
-    use_dense_rewards: bool | None = _option(
-        "use_dense_rewards", "add a reward for nearness to the goal", "off", "Dense rewards", basic=True
-    )
-    use_discrete_action: bool | None = _option(
-        "use_discrete_action", "stay, or push along one axis", "off", "Discrete actions"
-    )
-    use_max_speed: bool | None = _option("use_max_speed", "always push at full force", "off", "Full force")
-    episode_length: int | None = _option(
-        "episode_length", "steps in an episode", "100", "Episode length", low=1
-    )
-    n_agents: int | None = _option("n_agents", "spread, gather, intersection: agents", "3", "Agents", low=1)
-    shuffle_landmarks: bool | None = _option(
-        "shuffle_landmarks",
-        "spread: each agent sees the landmarks in its own order",
-        "off",
-        "Shuffled landmarks",
-    )
-    color_objects: bool | None = _option(
-        "color_objects", "spread: colour each object", "off", "Coloured objects"
-    )
-    small_agents: bool | None = _option(
-        "small_agents", "spread: halve the agents' radius", "off", "Small agents"
-    )
-    line_length: float | None = _option(
-        "line_length", "bounce, compromise: the spring's length", "0.5 or 0.3", "Spring length"
-    )
-    show_all_landmarks: bool | None = _option(
-        "show_all_landmarks", "compromise: each sees the other's landmark", "on", "Both landmarks seen"
-    )
-    n_preds: int | None = _option("n_preds", "chase: predators", "2", "Predators", low=1)
-    n_preys: int | None = _option("n_preys", "chase: prey", "1", "Prey", low=1)
-    prey_variance: float | None = _option(
-        "prey_variance", "chase: noise in the prey's flight", "0", "Prey noise"
-    )
-    individual_reward: bool | None = _option(
-        "individual_reward", "chase: pay only the predator that touches", "off", "Individual reward"
-    )
-    by_stander: bool | None = _option("by_stander", "intersection: agent 0 has no exit", "off", "Bystander")
-    staged: bool | None = _option(
-        "staged", "imitation: close one end of the demonstrator's channel", "off", "Staged"
-    )
-    set_trap: bool | None = _option("set_trap", "imitation: the imitator cannot turn back", "on", "Trap")
-    representation: str | None = _option(
-        "representation", "football: simple115, simple37 or extracted", "simple37", "Representation"
-    )
-    dump_freq: int | None = _option("dump_freq", "football: dump every Nth episode", "never", "Dump every")
+
+TASK_OPTIONS = tuple(dict.fromkeys(name for kind in OPTIONS.values() for name in option_names(kind)))
+if TYPE_CHECKING:
+    _TaskConfig = _Basics
+else:
+    _fields = map(_task_field, TASK_OPTIONS)
+    _TaskConfig = make_dataclass("_TaskConfig", _fields, bases=(_Basics,), frozen=True, kw_only=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamConfig(_TaskConfig):
     env_kwargs: Mapping[str, Any] = option({}, "keyword arguments of a PettingZoo env", label="Env arguments")
 
     lr: float = option(3.4e-4, "the actors' learning rate", label="Learning rate", basic=True)
@@ -156,9 +124,6 @@ class TeamConfig(TrainingConfig):
             return self.init_noise_scale
         fallen = 1.0 if steps >= self.steps else (steps - start) / (self.steps - start)
         return self.init_noise_scale + fallen * (self.final_noise_scale - self.init_noise_scale)
-
-
-TASK_OPTIONS = tuple(one.name for one in declared(TeamConfig) if one.when)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,8 @@
-"""From folders and model files to the teams that are to play: one model for each run, named by task."""
+"""From folders and model files to the teams that are to play: one model a run, baselines and mixes."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -14,12 +15,14 @@ from rollscope.formats.teams.layout import TEAM, parse_model_name
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.specs import EnvSpec, PolicySpec
-from rollscope.teams.lineups import BASELINE_NAMES, Lineup
+from rollscope.teams.crossplay import guest_seats
+from rollscope.teams.results import BASELINE_NAMES, Lineup
 from rollscope.workspace.folders import nothing_found, scan, source_path
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import plan_weightless
 from rollscope.workspace.rollout_records import RolloutRecord
 
+_MOST_MIXED = 16
 _PREFERRED_ROLES = ("step", "best_explore", "final", "best")
 _UNKNOWN_TASK = "an unknown task"
 Key = TypeVar("Key")
@@ -33,19 +36,16 @@ class Planned(NamedTuple):
 def best_of_each_run(items: Iterable[Item]) -> list[Item]:
     """The model that scored best without noise, or else the last one saved."""
 
-    def merit(item: Item) -> tuple[bool, int, int]:
+    def rank(item: Item) -> tuple[bool, int, int]:
         role = item.details.get("role")
-        return (
-            item.problem is None,
-            _PREFERRED_ROLES.index(role) if role in _PREFERRED_ROLES else -1,
-            item.step or 0,
-        )
+        preference = _PREFERRED_ROLES.index(role) if role in _PREFERRED_ROLES else -1
+        return item.problem is None, preference, item.step or 0
 
     runs: dict[str, list[Item]] = {}
     for item in items:
         if item.format == TEAM:
             runs.setdefault(source_of(item), []).append(item)
-    return [max(models, key=merit) for models in runs.values()]
+    return [max(models, key=rank) for models in runs.values()]
 
 
 def source_of(item: Item) -> str:
@@ -84,17 +84,62 @@ def plan_teams(paths: Sequence[PathLike], task: str | None, options: RolloutOpti
 
 def plan_baselines(task: str, env: EnvSpec, options: RolloutOptions) -> list[Planned]:
     workers = open_workspace().runner.quick
-    records = [
+    futures = [
         workers.submit(plan_weightless, kind, PolicySpec(kind=kind), env, (), options)
         for kind in BASELINE_NAMES
     ]
+    records = [future.result() for future in futures]
     return [
-        Planned(
-            Lineup(name=name, group=kind, task=task, rollouts={record.result().id: f"{name} team"}),
-            record.result(),
-        )
+        Planned(Lineup(name=name, group=kind, task=task, rollouts={record.id: f"{name} team"}), record)
         for (kind, name), record in zip(BASELINE_NAMES.items(), records, strict=True)
     ]
+
+
+def check_mixable(teams: Sequence[Planned], errors: Sequence[str]) -> None:
+    tasks = list(dict.fromkeys(team.lineup.task for team in teams))
+    if len(tasks) > 1:
+        raise UsageError(
+            f"Only teams of one task, with the same options, can be mixed. These play {'; '.join(tasks)}. "
+            "Choose one with --task, or name the runs to mix."
+        )
+    if not 2 <= len(teams) <= _MOST_MIXED:
+        advice = "Train another seed, or name more runs." if len(teams) < 2 else "Name fewer runs."
+        raise UsageError(
+            " ".join([f"Cross-play mixes 2 to {_MOST_MIXED} teams, not {len(teams)}.", advice, *errors])
+        )
+    if teams[0].record.spec and len(teams[0].record.spec.policy.files) < 2:
+        raise UsageError(f"{teams[0].lineup.name} is a single agent. Mix teams of two or more.")
+
+
+def plan_mix(host: Planned, guest: Planned) -> tuple[Lineup, list[RolloutRecord]]:
+    """Each team fits the env by itself, so an agent of either fits the seat that it was trained in."""
+    from rollscope.formats.teams.seats import Seat, team_spec
+
+    ours, theirs = host.record.spec, guest.record.spec
+    assert ours is not None and theirs is not None
+    own_file, other_file = (Path(spec.policy.files["seat0"].path) for spec in (ours, theirs))
+    agents = len(ours.policy.files)
+    records, titles = [], {}
+    for seat, seeds in guest_seats(agents, host.record.seeds).items():
+        team = team_spec([Seat(other_file if own == seat else own_file, own) for own in range(agents)])
+        record = RolloutRecord(
+            name=f"{host.lineup.name} with agent {seat} of {guest.lineup.name}",
+            policy=f"{host.record.policy} + {guest.record.policy}",
+            spec=replace(ours, policy=team),
+            first_seed=seeds.start,
+            episodes=len(seeds),
+        )
+        records.append(record)
+        titles[record.id] = f"Agent {seat} from {guest.lineup.name}"
+    mix = Lineup(
+        name=f"{host.lineup.name} with an agent of {guest.lineup.name}",
+        group=host.lineup.group,
+        task=host.lineup.task,
+        host=host.lineup.name,
+        guest=guest.lineup.name,
+        rollouts=titles,
+    )
+    return mix, records
 
 
 def team_names(items: Sequence[Item]) -> list[tuple[str, str]]:
@@ -102,10 +147,10 @@ def team_names(items: Sequence[Item]) -> list[tuple[str, str]]:
     experiments = [(item.algorithm or "Team", str(Path(item.run or item.path).parent)) for item in items]
     variants = Counter(algorithm for algorithm, _ in set(experiments))
     seeds = Counter((experiment, item.seed) for experiment, item in zip(experiments, items, strict=True))
-    groups = _told_apart(
+    groups = _made_unique(
         {key: key[0] if variants[key[0]] == 1 else f"{key[0]} ({run_name(key[1])})" for key in experiments}
     )
-    alone = _told_apart({item.path: item_name(item) for item in items})
+    alone = _made_unique({item.path: item_name(item) for item in items})
     return [
         (groups[experiment], f"{groups[experiment]} seed {item.seed}")
         if item.seed is not None and seeds[experiment, item.seed] == 1
@@ -114,7 +159,7 @@ def team_names(items: Sequence[Item]) -> list[tuple[str, str]]:
     ]
 
 
-def _told_apart(names: dict[Key, str]) -> dict[Key, str]:
+def _made_unique(names: dict[Key, str]) -> dict[Key, str]:
     seen: Counter[str] = Counter()
     unique = {}
     for key, name in names.items():

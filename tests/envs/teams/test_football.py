@@ -7,7 +7,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 from rollscope.envs.packages import GFOOTBALL
 from rollscope.envs.teams.catalog import make_team_batch, team_env
 from rollscope.media.video import read_frames
-from rollscope.teams.api.envs import parallel_env
+from rollscope.teams.api import parallel_env
 
 pytestmark = [
     pytest.mark.football,

@@ -18,11 +18,11 @@ from rollscope.envs.resolve import resolve_env
 from rollscope.envs.teams.catalog import make_team_batch, team_env
 from rollscope.envs.teams.colours import agent_colour
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
-from rollscope.errors import MissingExtraError, UsageError
+from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError
 from rollscope.media.video import read_frames
 from rollscope.policies.baselines import NoopPolicy, RandomPolicy
 from rollscope.specs import PolicySpec, RolloutSpec
-from rollscope.teams.api.envs import parallel_env
+from rollscope.teams.api import parallel_env
 from rollscope.user_code import import_modules
 from rollscope.views.theme import PALETTE
 
@@ -115,19 +115,15 @@ def test_agents_have_the_charts_colours():
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        (
-            "gather",
-            {"small_agents": True},
-            "gather does not take the option small_agents. It belongs to spread",
-        ),
-        ("spread", {"n_agent": 4}, "Did you mean n_agents?"),
-        ("spread", {"n_agents": 0}, "Give a whole number from 1 to 32"),
-        ("spread", {"n_agents": True}, "Give a whole number"),
-        ("spread", {"n_agents": 2.5}, "Give a whole number"),
-        ("chase", {"prey_variance": float("nan")}, "Give a number from 0"),
-        ("imitation", {"staged": "false"}, "Give true or false"),
-        ("sprad", {}, "Did you mean spread?"),
-        ("mpe2.simple_spread_v4", {"agents": 3}, "could not be made .* Check its options"),
+        ("gather", {"small_agents": True}, "gather.*small_agents.*spread"),
+        ("spread", {"n_agent": 4}, r"n_agent\b.*n_agents\?"),
+        ("spread", {"n_agents": 0}, "n_agents.*0.*1.*32"),
+        ("spread", {"n_agents": True}, "n_agents.*True"),
+        ("spread", {"n_agents": 2.5}, "n_agents.*2.5"),
+        ("chase", {"prey_variance": float("nan")}, "prey_variance.*nan"),
+        ("imitation", {"staged": "false"}, "staged.*'false'"),
+        ("sprad", {}, r"sprad.*spread\?"),
+        ("mpe2.simple_spread_v4", {"agents": 3}, "simple_spread_v4.*agents"),
     ],
 )
 def test_bad_options_are_refused_with_the_fix(task, options, message):
@@ -186,3 +182,26 @@ def test_a_users_env_may_mix_spaces_and_lose_agents(name, monkeypatch):
 
     _, (episode,) = play(name, [0], NoopPolicy)
     assert episode.rewards.tolist() == [3.5, 3.5, 1, 1]
+
+
+@pytest.fixture
+def masked(monkeypatch):
+    monkeypatch.setattr("rollscope.user_code._source_hashes", {})
+    import_modules([str(Path(__file__).with_name("masked.py"))])
+    return "masked"
+
+
+def test_an_env_that_observes_action_masks_is_refused_before_it_is_played(masked):
+    with pytest.raises(MismatchError, match=r"left.*action_mask.*observation"):
+        make_team_batch(team_env(masked, {"observed": True}), 1)
+
+
+@pytest.mark.parametrize("step", [0, 2])
+def test_a_mask_in_the_infos_is_refused_before_an_illegal_action(masked, step):
+    with pytest.raises(RollscopeError, match=r"left.*action_mask.*info"):
+        play(masked, range(8), forbids_from=step)
+
+
+def test_a_mask_that_forbids_nothing_until_the_episode_is_over_is_harmless(masked):
+    _, (episode,) = play(masked, [0], forbids_from=4)
+    assert episode.rewards.tolist() == [1] * 4

@@ -89,7 +89,7 @@ def test_discrete_actions_are_the_largest_logit_or_drawn_from_the_episodes_own_s
 def test_a_discrete_agent_that_has_diverged_does_not_pass_for_action_0(tmp_path):
     content = published_model(actions=5, discrete=True)
     content["agent_params"][1]["policy"]["fc3.bias"][:] = np.nan
-    with pytest.raises(EpisodeError, match="gives NaN"):
+    with pytest.raises(EpisodeError, match="NaN"):
         play_file(write_published_run(tmp_path, content))
 
 
@@ -110,7 +110,7 @@ def test_actors_alone_under_any_name_open_once_the_task_is_given(tmp_path):
     content["agent_params"] = [{"policy": agent["policy"]} for agent in content["agent_params"]]
     torch.save(content, path := tmp_path / "mine.pth")
     assert "--env" in listed(path).problem
-    with pytest.raises(UsageError, match="does not name its task"):
+    with pytest.raises(UsageError, match="--env"):
         play_file(path)
     assert play_file(path, env="spread")[0].length == 12
 
@@ -133,11 +133,11 @@ def test_an_incremental_belongs_to_the_run_above_it(tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"env_kwargs": {"n_agents": 4}}, r"a team of 3, but spread has 4 agents.*n_agents.* to 3"),
-        ({"env": "gather"}, r"reads 14 numbers.*observes Box\(10"),
+        ({"env_kwargs": {"n_agents": 4}}, "3.*spread.*4.*n_agents"),
+        ({"env": "gather"}, r"14.*Box\(10"),
         ({"env_kwargs": {"use_discrete_action": True}}, r"2 continuous actions.*Discrete\(5"),
-        ({"env_kwargs": {"n_preys": 2}}, "does not take the option n_preys"),
-        ({"env": "CartPole-v1"}, "no team env called 'CartPole-v1'"),
+        ({"env_kwargs": {"n_preys": 2}}, "spread.*n_preys"),
+        ({"env": "CartPole-v1"}, "CartPole-v1"),
         ({"activation": "tanh"}, "describes its own networks"),
     ],
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -12,10 +11,11 @@ from rollscope.envs.teams.discovery import is_parallel_env, parallel_env_creator
 from rollscope.envs.teams.foreign import ParallelBatch
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.envs.teams.names import FOOTBALL, TASK_IDS, own_task
-from rollscope.envs.teams.options import did_you_mean
-from rollscope.envs.teams.own_tasks import OPTIONS, PARTICLE_TASKS, checked_options, make_particles
+from rollscope.envs.teams.options import OPTIONS, checked_options, did_you_mean
+from rollscope.envs.teams.own_tasks import PARTICLE_TASKS, make_particles
 from rollscope.envs.teams.protocol import TeamBatch
 from rollscope.errors import RollscopeError, UsageError, describe_error
+from rollscope.options import Options
 from rollscope.specs import EnvSpec
 
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
@@ -36,7 +36,7 @@ def task_name(spec: EnvSpec) -> str:
     return own_task(spec.id) or spec.id
 
 
-def task_options(name: str) -> type[Any] | None:
+def task_options(name: str) -> type[Options] | None:
     """The dataclass of a task's options; None for someone else's env, which takes what it takes."""
     return OPTIONS.get(own_task(name) or "")
 
@@ -53,8 +53,7 @@ def team_env(name: str, options: Mapping[str, Any] = _NO_OPTIONS) -> EnvSpec:
     if (package := package_for(env_id)) is not None and not package.installed:
         raise package.missing(task or env_id)
     if task is not None:
-        chosen, usual = asdict(checked_options(task, options)), asdict(OPTIONS[task]())
-        return EnvSpec(id=env_id, kwargs={key: value for key, value in chosen.items() if value != usual[key]})
+        return EnvSpec(id=env_id, kwargs=checked_options(task, options).changed())
     if not is_parallel_env(env_id):
         raise UsageError(
             f"There is no team env called '{env_id[:200]}'. {did_you_mean(env_id, team_env_names())}"

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +11,10 @@ from typing import Any
 
 from rollscope import user_code
 from rollscope.envs.packages import entry_point_home
-from rollscope.envs.teams.names import is_allowed_module
 from rollscope.errors import MissingExtraError
+
+# The only modules that a name from a file or the browser can import.
+_ALLOWED_MODULES = re.compile(r"(mpe2|pettingzoo\.(atari|butterfly|classic|sisl))\.[a-z_]+_v\d{1,3}")
 
 
 def is_parallel_env(name: str) -> bool:
@@ -41,7 +44,7 @@ def parallel_env_names() -> list[str]:
 
 
 def _is_listed(name: str) -> bool:
-    return is_allowed_module(name) and name in _modules_of(name.rpartition(".")[0])
+    return bool(_ALLOWED_MODULES.fullmatch(name)) and name in _modules_of(name.rpartition(".")[0])
 
 
 def _modules_of(package: str) -> list[str]:
@@ -49,7 +52,7 @@ def _modules_of(package: str) -> list[str]:
     found = importlib.util.find_spec(top)
     folders = ["/".join([folder, *below]) for folder in (found and found.submodule_search_locations) or ()]
     names = (f"{package}.{module.name}" for module in pkgutil.iter_modules(folders))
-    return [name for name in names if is_allowed_module(name)]
+    return [name for name in names if _ALLOWED_MODULES.fullmatch(name)]
 
 
 def _users_registrations() -> list[str]:

@@ -12,14 +12,11 @@ from gymnasium import spaces
 
 from rollscope.envs.batch import unbounded_box
 from rollscope.envs.packages import GFOOTBALL
-from rollscope.envs.teams.camera import FRAMES_PER_SECOND
-from rollscope.envs.teams.joint_envs import ParallelTeamEnv
+from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_pitch, pitch_pose
 from rollscope.envs.teams.names import FOOTBALL
-from rollscope.envs.teams.own_tasks import FootballOptions
-from rollscope.envs.teams.parallel_base import SeededParallelEnv, Step
-from rollscope.envs.teams.pitch import draw_pitch, pitch_pose
-from rollscope.envs.teams.score_bar import with_score_bar
-from rollscope.episode import Array, Episode
+from rollscope.envs.teams.options import FootballOptions
+from rollscope.envs.teams.parallel import SeededParallelEnv, Start, Step
+from rollscope.episode import Array
 
 _ATTACKERS = ("attacker_0", "attacker_1", "attacker_2")
 _ACTIONS = 19
@@ -48,14 +45,13 @@ class FootballEnv(SeededParallelEnv):
         self._game: Any = None
         self._episodes = 0
 
-    def reset(
-        self, seed: int | None = None, options: Any = None
-    ) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Any = None) -> Start:
         if self._game is None:  # An engine is slow to start, and many envs are made only for their spaces.
             self._game = _start_game(self._options.representation)
         every, game_seed = self._options.dump_freq, int(self._episode_rng(seed).integers(2**31))
         dumps = self._dump_folder is not None and every > 0 and self._episodes % every == 0
         self._episodes += 1
+        # The game has no public way to change these between episodes.
         self._game.unwrapped._config.update(
             {
                 "game_engine_random_seed": game_seed,
@@ -96,24 +92,6 @@ class FootballEnv(SeededParallelEnv):
     def _by_agent(self, views: Array) -> dict[str, Array]:
         shown = views[:, _SIMPLE37] if self._options.representation == "simple37" else views
         return dict(zip(_ATTACKERS, shown, strict=True))
-
-
-class FootballTeamEnv(ParallelTeamEnv):
-    """Football in the episode engine. Its films are drawn from poses, not played again."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(FOOTBALL, **options)
-
-    def get_pose(self) -> Array:
-        pose: Array = self.world.env.poses[-1]
-        return pose
-
-    def set_pose(self, pose: Array) -> None:
-        self.world.env.poses = [pose]
-
-    def draw_episode(self, episode: Episode, step: int) -> Array:
-        assert episode.poses is not None
-        return with_score_bar(draw_pitch(episode.poses[: step + 1]), self.agents, episode, step)
 
 
 def _start_game(representation: str) -> Any:

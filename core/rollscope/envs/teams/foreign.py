@@ -1,7 +1,8 @@
 """Any PettingZoo parallel env, as worlds of agents in a fixed order with array observations."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from gymnasium import spaces
 from rollscope.envs.teams.protocol import AgentActions, TeamStep
 from rollscope.episode import Array
 from rollscope.errors import MismatchError
+
+_MASK = "action_mask"
 
 
 class ParallelWorld:
@@ -25,6 +28,9 @@ class ParallelWorld:
             )
         self.agents = tuple(map(str, self._ids))
         self._given = [env.observation_space(agent) for agent in self._ids]
+        for agent, given in zip(self.agents, self._given, strict=True):
+            if isinstance(given, spaces.Dict) and _MASK in given.spaces:
+                raise _masks_refused(agent, "observation")
         self._taken = [env.action_space(agent) for agent in self._ids]
         self.observation_spaces = tuple(map(_array_space, self.agents, self._given))
         self.action_spaces = tuple(map(_flat_actions, self.agents, self._taken))
@@ -33,7 +39,8 @@ class ParallelWorld:
         self._seen: dict[Any, Any] = {}
 
     def reset(self, seed: int | None) -> None:
-        self._seen, _ = self.env.reset(seed=seed)
+        self._seen, infos = self.env.reset(seed=seed)
+        _check_unmasked(self.env.agents, infos)
 
     def observe(self) -> list[Array]:
         """For each agent, [1, ...]."""
@@ -57,6 +64,7 @@ class ParallelWorld:
             agent in self.env.agents and not (terminations.get(agent) or truncations.get(agent))
             for agent in self._ids
         ]
+        _check_unmasked(compress(self._ids, staying), infos)
         reports = [info for agent in self._ids if isinstance(info := infos.get(agent), dict)]
         flags = [bool(info["is_success"]) for info in reports if "is_success" in info]
         return TeamStep(
@@ -102,6 +110,24 @@ class ParallelBatch:
     def close(self) -> None:
         for world in self._worlds:
             world.env.close()
+
+
+def _check_unmasked(agents: Iterable[Any], infos: Mapping[Any, Any] | None) -> None:
+    """No space declares a mask that comes in the infos, so it is found when it first forbids an action."""
+    for agent in agents:
+        info = (infos or {}).get(agent)
+        mask = info.get(_MASK) if isinstance(info, Mapping) else None
+        parts = mask if isinstance(mask, tuple | list) else [mask]  # A MultiDiscrete has one for each choice.
+        if not all(part is None or np.all(part) for part in parts):
+            raise _masks_refused(agent, "info")
+
+
+def _masks_refused(agent: object, where: str) -> MismatchError:
+    return MismatchError(
+        f"The agent {agent} has an {_MASK} in its {where}. Rollscope's teams and baselines do not apply "
+        "masks, so they would take illegal actions. Wrap the env so that it accepts every action and "
+        f"gives no {_MASK}."
+    )
 
 
 def _array_space(agent: str, space: spaces.Space[Any]) -> spaces.Box:

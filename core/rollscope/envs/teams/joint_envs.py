@@ -9,14 +9,14 @@ import gymnasium as gym
 import numpy as np
 
 from rollscope.envs.batch import SIGNALS, Outcome, SingleEnv
-from rollscope.envs.teams.camera import FRAMES_PER_SECOND, draw_particles
 from rollscope.envs.teams.catalog import make_parallel_env
 from rollscope.envs.teams.foreign import ParallelWorld
+from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_particles, draw_pitch, with_score_bar
 from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.names import FOOTBALL
 from rollscope.envs.teams.own_tasks import make_particles
 from rollscope.envs.teams.particles import Particles
 from rollscope.envs.teams.protocol import AGENT_REWARDS
-from rollscope.envs.teams.score_bar import with_score_bar
 from rollscope.episode import Array, Episode
 from rollscope.specs import EnvSpec
 
@@ -131,3 +131,21 @@ class ParallelTeamEnv(gym.Env[Array, Array]):
     def _observe(self) -> Array:
         observation: Array = self.joint.join_observations(self.world.observe())[0]
         return observation
+
+
+class FootballTeamEnv(ParallelTeamEnv):
+    """Football in the episode engine. Its films are drawn from poses, not played again."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(FOOTBALL, **options)
+
+    def get_pose(self) -> Array:
+        pose: Array = self.world.env.poses[-1]
+        return pose
+
+    def set_pose(self, pose: Array) -> None:
+        self.world.env.poses = [pose]
+
+    def draw_episode(self, episode: Episode, step: int) -> Array:
+        assert episode.poses is not None
+        return with_score_bar(draw_pitch(episode.poses[: step + 1]), self.agents, episode, step)

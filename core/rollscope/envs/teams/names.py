@@ -1,7 +1,5 @@
 """What team envs are called. Importing this is cheap: a scan uses it."""
 
-import re
-
 FOOTBALL = "3v2football"
 TASK_IDS = {
     "spread": "rollscope/Spread-v0",
@@ -14,14 +12,8 @@ TASK_IDS = {
     FOOTBALL: "rollscope/Football3v2-v0",
 }
 _TASKS = {name: task for task, env_id in TASK_IDS.items() for name in (task, env_id.lower())}
-# The only modules that a name from a file or the browser can import.
-_ALLOWED_MODULES = re.compile(r"(mpe2|pettingzoo\.(atari|butterfly|classic|sisl))\.[a-z_]+_v\d{1,3}")
 
 
 def own_task(name: str) -> str | None:
     """The short name of one of Rollscope's tasks, given that or its env id in any case."""
     return _TASKS.get(name.strip().lower())
-
-
-def is_allowed_module(name: str) -> bool:
-    return _ALLOWED_MODULES.fullmatch(name) is not None

@@ -1,81 +1,120 @@
-"""A task's options: a frozen dataclass with a documented field for each, checked before anything runs."""
+"""The options of each of Rollscope's team tasks. Importing this is cheap: the `train` flags come from it."""
 
 import difflib
-import math
-import typing
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from rollscope.envs.teams.names import FOOTBALL
 from rollscope.errors import UsageError
+from rollscope.options import Options, declared, option
 
-MOST_AGENTS = 32
-Options = TypeVar("Options")
+_MOST_AGENTS = 32
 
 
-def within(default: float, low: float, high: float) -> Any:
-    return field(default=default, metadata={"within": (low, high)})
+def _agent_count(fewest: int) -> Any:
+    return option(3, "agents", low=fewest, high=_MOST_AGENTS, label="Agents")
+
+
+def _spring_length(default: float) -> Any:
+    return option(default, "the spring's length at rest", low=0.01, high=3, label="Spring length")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParticleOptions:
-    use_dense_rewards: bool = False
-    """Add a small penalty for distance to the sparse reward."""
-    use_discrete_action: bool = False
-    """Choose among stay, +x, -x, +y and -y, in place of a force in [-1, 1]²."""
-    use_max_speed: bool = False
-    """Always push at full strength. Discrete actions lose "stay"."""
-    episode_length: int = within(100, 2, 100_000)
-    """Steps in an episode."""
+class ParticleOptions(Options):
+    use_dense_rewards: bool = option(False, "add a cost for distance", label="Dense rewards", basic=True)
+    use_discrete_action: bool = option(False, "stay, or push along one axis", label="Discrete actions")
+    use_max_speed: bool = option(False, "always push at full force, and never stay", label="Full force")
+    episode_length: int = option(100, "steps in an episode", low=2, high=100_000)
 
 
-def option_names(kind: type[Any]) -> list[str]:
-    return [option.name for option in fields(kind)]
-
-
-def read_options(
-    task: str, kind: type[Options], given: Mapping[str, Any], others: Mapping[str, type[Any]]
-) -> Options:
-    """`given` as the dataclass `kind`. `others` has every task's options, to say where one belongs.
-
-    Raises:
-        UsageError: for an option that the task does not take, or a value that the option cannot have.
-    """
-    known = {option.name: option for option in fields(typing.cast(Any, kind))}
-    types = typing.get_type_hints(kind)
-    values = {}
-    for name, value in given.items():
-        if name not in known:
-            raise UsageError(_not_taken(task, str(name)[:80], list(known), others))
-        values[name] = _checked(f"{name} of {task}", value, types[name], known[name].metadata.get("within"))
-    return kind(**values)
-
-
-def _not_taken(task: str, name: str, known: list[str], others: Mapping[str, type[Any]]) -> str:
-    takers = [other for other, kind in others.items() if name in option_names(kind)]
-    hint = f"It belongs to {', '.join(takers)}. " if takers else did_you_mean(name, known)
-    return (
-        f"The task {task} does not take the option {name}. {hint}"
-        f"Leave it out, or choose among {', '.join(known)}."
+@dataclass(frozen=True, kw_only=True)
+class SpreadOptions(ParticleOptions):
+    n_agents: int = _agent_count(1)
+    shuffle_landmarks: bool = option(
+        False, "each agent sees the landmarks in its own order", label="Shuffled landmarks"
     )
+    color_objects: bool = option(False, "colour each landmark in films", label="Coloured objects")
+    small_agents: bool = option(False, "halve the agents' radius")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BounceOptions(ParticleOptions):
+    line_length: float = _spring_length(0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompromiseOptions(ParticleOptions):
+    line_length: float = _spring_length(0.3)
+    show_all_landmarks: bool = option(True, "each sees the other's landmark", label="Both landmarks seen")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChaseOptions(ParticleOptions):
+    n_preds: int = option(2, "predators, which learn", low=1, high=_MOST_AGENTS, label="Predators")
+    n_preys: int = option(1, "prey, which flee by a script", low=1, high=_MOST_AGENTS, label="Prey")
+    prey_variance: float = option(0.0, "the variance of noise on a prey's push", high=100, label="Prey noise")
+    individual_reward: bool = option(False, "pay only the predator that touches")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatherOptions(ParticleOptions):
+    n_agents: int = _agent_count(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntersectionOptions(ParticleOptions):
+    n_agents: int = _agent_count(2)
+    by_stander: bool = option(False, "agent 0 has no exit, and only keeps out of the way", label="Bystander")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationOptions(ParticleOptions):
+    staged: bool = option(False, "close one end of the demonstrator's channel, which gives the side away")
+    set_trap: bool = option(True, "the imitator cannot turn back once it has chosen a side", label="Trap")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FootballOptions(Options):
+    representation: Literal["simple37", "simple115", "extracted"] = option(
+        "simple37", "an agent sees a short vector, a long one, or the last four minimaps"
+    )
+    dump_freq: int = option(0, "dump every Nth training episode; 0 for none", high=10**9, label="Dump every")
+
+
+OPTIONS: dict[str, type[Options]] = {
+    "spread": SpreadOptions,
+    "bounce": BounceOptions,
+    "compromise": CompromiseOptions,
+    "chase": ChaseOptions,
+    "gather": GatherOptions,
+    "intersection": IntersectionOptions,
+    "imitation": ImitationOptions,
+    FOOTBALL: FootballOptions,
+}
+
+
+def option_names(kind: type[Options]) -> list[str]:
+    return [one.name for one in declared(kind)]
+
+
+def tasks_taking(name: str) -> list[str]:
+    return [task for task, kind in OPTIONS.items() if name in option_names(kind)]
+
+
+def checked_options(task: str, given: Mapping[str, Any]) -> Any:
+    """Raises `UsageError` for an option that the task does not take, or a value that it cannot have."""
+    known = option_names(OPTIONS[task])
+    if unknown := [str(name)[:80] for name in given if name not in known]:
+        takers = tasks_taking(unknown[0])
+        hint = f"It belongs to {', '.join(takers)}. " if takers else did_you_mean(unknown[0], known)
+        raise UsageError(
+            f"The task {task} does not take the option {unknown[0]}. {hint}"
+            f"Leave it out, or choose among {', '.join(known)}."
+        )
+    return OPTIONS[task](**given)
 
 
 def did_you_mean(name: str, known: list[str]) -> str:
-    return "".join(f"Did you mean {close}? " for close in difflib.get_close_matches(name[:200], known, n=1))
-
-
-def _checked(what: str, value: Any, kind: Any, limits: tuple[float, float] | None) -> Any:
-    low, high = limits or (-math.inf, math.inf)
-    if kind is bool:
-        fits, rule = isinstance(value, bool), "true or false"
-    elif typing.get_origin(kind) is Literal:
-        choices = typing.get_args(kind)
-        fits, rule, kind = isinstance(value, str) and value in choices, f"one of {', '.join(choices)}", str
-    else:
-        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
-        fits = is_number and low <= value <= high
-        rule = f"a {'whole ' if kind is int else ''}number from {low:g} to {high:g}"
-    if not fits:
-        raise UsageError(f"The option {what} cannot be {value!r:.80}. Give {rule}.")
-    return kind(value)
+    close = difflib.get_close_matches(name[:200], known, n=1)
+    return f"Did you mean {close[0]}? " if close else ""

@@ -1,16 +1,38 @@
-"""A particle task as a PettingZoo parallel env."""
+"""Our tasks as PettingZoo parallel envs."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.utils import seeding
+from pettingzoo import ParallelEnv
 
 from rollscope.envs.batch import unbounded_box
-from rollscope.envs.teams.camera import FRAMES_PER_SECOND, draw_particles
+from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_particles
 from rollscope.envs.teams.own_tasks import make_particles
-from rollscope.envs.teams.parallel_base import SeededParallelEnv, Step
 from rollscope.episode import Array
 from rollscope.errors import UsageError
+
+Start = tuple[dict[str, Array], dict[str, dict[str, Any]]]
+Step = tuple[dict[str, Array], dict[str, float], dict[str, bool], dict[str, bool], dict[str, dict[str, Any]]]
+
+
+class SeededParallelEnv(ParallelEnv):  # type: ignore[misc]
+    """A subclass fills `observation_spaces` and `action_spaces`."""
+
+    _rng: np.random.Generator | None = None
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def _episode_rng(self, seed: int | None) -> np.random.Generator:
+        """As in Gymnasium, a reset without a seed carries on the stream of the one before."""
+        if seed is not None or self._rng is None:
+            self._rng = seeding.np_random(seed)[0]
+        return self._rng
 
 
 class ParticleParallelEnv(SeededParallelEnv):
@@ -29,9 +51,7 @@ class ParticleParallelEnv(SeededParallelEnv):
         self.state_space = unbounded_box(len(self.state()))
         self._poses = [self._worlds.get_poses()[0]]
 
-    def reset(
-        self, seed: int | None = None, options: Any = None
-    ) -> tuple[dict[str, Array], dict[str, dict[str, Any]]]:
+    def reset(self, seed: int | None = None, options: Any = None) -> Start:
         self._worlds.reset(0, self._episode_rng(seed))
         self.agents, self._poses = self.possible_agents[:], [self._worlds.get_poses()[0]]
         return self._observe(), {agent: {} for agent in self.agents}

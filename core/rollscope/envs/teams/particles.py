@@ -15,7 +15,7 @@ from rollscope.episode import Array
 
 DENSE_WEIGHT = 0.1
 _MOVES = np.array([0, 1, -1, 1j, -1j])
-Options = TypeVar("Options", bound=ParticleOptions)
+TaskOptions = TypeVar("TaskOptions", bound=ParticleOptions)
 
 
 class Pose(NamedTuple):
@@ -26,7 +26,7 @@ class Pose(NamedTuple):
     marks: Array
 
 
-class Particles(Generic[Options]):
+class Particles(Generic[TaskOptions]):
     """A `TeamBatch`. A task says how a world starts, what it pays and what its agents see.
 
     Attributes:
@@ -36,7 +36,6 @@ class Particles(Generic[Options]):
         success: bool [B], kept up to date by `_pay`.
     """
 
-    option_type: ClassVar[type[ParticleOptions]]
     goal: ClassVar[str]
     """One sentence on what the agents are to do."""
     succeeds: ClassVar[str]
@@ -47,7 +46,7 @@ class Particles(Generic[Options]):
     def __init__(
         self,
         count: int,
-        options: Options,
+        options: TaskOptions,
         agents: int | Sequence[str],
         *,
         scripted: int = 0,
@@ -70,7 +69,7 @@ class Particles(Generic[Options]):
         self._others = np.array([np.delete(np.arange(movers), agent) for agent in range(self.size)])
         self._prepare()
         self.observation_spaces = tuple(unbounded_box(seen.shape[1]) for seen in self.observe())
-        self._moves = _MOVES[options.use_max_speed :]
+        self._moves = _MOVES[1:] if options.use_max_speed else _MOVES
         self.action_spaces: tuple[AgentActions, ...] = tuple(
             spaces.Discrete(len(self._moves)) if options.use_discrete_action else symmetric_box(2)
             for _ in self.agents

@@ -56,11 +56,8 @@ def check_seat(seat: Seat, model: TeamModel, place: int, joint: JointSpaces, tas
         )
     if not 0 <= seat.agent < count:
         raise MismatchError(f"{seat.path} has no agent {seat.agent}. Choose from 0 to {count - 1}.")
-    saved, seen, actions = (
-        model.actors[seat.agent],
-        joint.observation_spaces[place],
-        joint.action_spaces[place],
-    )
+    saved = model.actors[seat.agent]
+    seen, actions = joint.observation_spaces[place], joint.action_spaces[place]
     reads = len(seen.shape) == 3 if saved.encoder else saved.input_size == math.prod(seen.shape)
     all_discrete = all(isinstance(space, spaces.Discrete) for space in joint.action_spaces)
     if not reads or saved.action_size != action_size(actions) or model.discrete != all_discrete:

@@ -62,12 +62,8 @@ class Team:
         self.policy = Stack(actors, features, width, config.lr, device, masks=masks, agents=ids)
         read = len(reads[0])
         critics = [
-            Member(
-                _columns(self.feature_sizes, reads[i])
-                + _columns(self.action_sizes, reads[i], read * features),
-                1,
-            )
-            for i in learners
+            Member(_columns(self.feature_sizes, own) + _columns(self.action_sizes, own, read * features), 1)
+            for own in reads[: len(learners)]
         ]
         self.critic = Stack(
             critics, read * (features + actions), width, config.lr * config.lr_critic_coef, device, agents=ids
@@ -93,10 +89,8 @@ class Team:
 
     def actors(self) -> list[Actor]:
         """Copies on the CPU, to play with."""
-        policies, shapes = (
-            self.policy.agent_dicts(self.policy.weights, self.size),
-            self.joint.observation_spaces,
-        )
+        policies = self.policy.agent_dicts(self.policy.weights, self.size)
+        shapes = self.joint.observation_spaces
         return [
             Actor(
                 weights=_arrays(policies[i]),

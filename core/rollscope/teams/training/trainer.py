@@ -10,26 +10,27 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
+from gymnasium import spaces
 
 from rollscope.engine.running import run_episodes
+from rollscope.envs.spaces import describe_space
 from rollscope.envs.teams.catalog import joint_spaces, task_name, team_env
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.envs.teams.protocol import AGENT_REWARDS, TeamBatch
 from rollscope.episode import Array
-from rollscope.errors import CancelledError, describe_error
+from rollscope.errors import CancelledError, MismatchError, UsageError, describe_error
 from rollscope.formats.teams import layout
 from rollscope.learning.protocol import DivergedError, Run, RunPlan
 from rollscope.learning.saved_state import load_state, save_state
 from rollscope.policies.team import TeamPolicy
 from rollscope.progress import Progress, no_progress
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
-from rollscope.teams.options import ALGORITHMS, TeamConfig
-from rollscope.teams.training.experience import LONGEST_EPISODE, ReplayBuffer, play_round
-from rollscope.teams.training.graphs import save_graphs
+from rollscope.teams.options import ALGORITHMS, Algorithm, TeamConfig, TeamRegConfig
+from rollscope.teams.training.experience import LONGEST_EPISODE, ReplayBuffer, play_round, transition_bytes
+from rollscope.teams.training.history import EVALUATIONS, Recorder, save_graphs
 from rollscope.teams.training.networks import Team
-from rollscope.teams.training.recorder import Recorder
-from rollscope.teams.training.refusals import buffer_capacity, check_trainable
 from rollscope.teams.training.run_folder import RunFolder
 from rollscope.teams.training.update import LOSS_NAMES, update
 from rollscope.teams.training.worlds import make_training_worlds
@@ -37,15 +38,11 @@ from rollscope.teams.training.worlds import make_training_worlds
 # Tags that keep a run's streams apart from each other, and from those of the evaluation episodes.
 _WEIGHTS_STREAM, _ROUND_STREAM = 11, 12
 _SECONDS_BETWEEN_GRAPHS = 120
-_EVALUATIONS: dict[layout.Role, str] = {
-    "best": "eval_total_reward_exploit",
-    "best_explore": "eval_total_reward_explore",
-}
 
 
 def plan(config: TeamConfig, run: Run, /) -> RunPlan:
     env, algorithm = team_env(config.env, config.options), ALGORITHMS[run.method]
-    check_trainable(algorithm, config, task_name(env), joint_spaces(env))
+    _check_trainable(algorithm, config, task_name(env), joint_spaces(env))
     storage = f"{algorithm.name}_{task_name(env)}".replace("/", "-").replace(":", "-")
     return RunPlan(folder=Path(storage, f"experiment{run.variant.number}", f"seed{run.seed}"))
 
@@ -77,7 +74,7 @@ class _Training:
         _seed_torch(np.random.default_rng([run.seed, _WEIGHTS_STREAM]))
         self.team = Team(ALGORITHMS[run.method], config, joint)
         self.buffer = ReplayBuffer(
-            joint, buffer_capacity(config), files.path / ".replay", config.n_step, config.gamma
+            joint, _buffer_capacity(config), files.path / ".replay", config.n_step, config.gamma
         )
         self.recorder, self.episodes = Recorder(), 0
 
@@ -131,8 +128,8 @@ class _Training:
         steps, recorder = self.buffer.steps, self.recorder
         recorder.append("eval_episodes", self.episodes)
         exploit, success = self._evaluate(noise=None)
-        recorder.append(_EVALUATIONS["best"], exploit)
-        recorder.append(_EVALUATIONS["best_explore"], self._evaluate(self.config.noise_scale(steps))[0])
+        recorder.append(EVALUATIONS["best"], exploit)
+        recorder.append(EVALUATIONS["best_explore"], self._evaluate(self.config.noise_scale(steps))[0])
         if success is not None:
             recorder.append("eval_success", success)
 
@@ -173,13 +170,14 @@ class _Training:
     def _kept(self) -> dict[layout.Role, int]:
         """The episode of the model in each role. Of equal evaluations, the first is the best."""
         episodes = self.recorder["eval_episodes"]
-        best = {role: self.recorder[name].mean(axis=(1, 2)).argmax() for role, name in _EVALUATIONS.items()}
+        best = {role: self.recorder[name].mean(axis=(1, 2)).argmax() for role, name in EVALUATIONS.items()}
         return {"final": self.episodes, **{role: int(episodes[index]) for role, index in best.items()}}
 
     def _report(self, progress: Progress) -> None:
         history = self.recorder.arrays()
-        metrics = {"mean_return": history[_EVALUATIONS["best"]][-1].mean()}
-        metrics |= {"success_rate": history["eval_success"][-1]} if "eval_success" in history else {}
+        metrics = {"mean_return": history[EVALUATIONS["best"]][-1].mean()}
+        if "eval_success" in history:
+            metrics["success_rate"] = history["eval_success"][-1]
         metrics |= {
             name: history[name][-100:].mean() for name in ("critic_loss", "actor_loss") if name in history
         }
@@ -189,3 +187,39 @@ class _Training:
 
 def _seed_torch(rng: np.random.Generator) -> None:
     torch.manual_seed(int(rng.integers(2**63)))
+
+
+def _check_trainable(algorithm: Algorithm, config: TeamConfig, task: str, joint: JointSpaces) -> None:
+    """Refuse, before anything is written, what the algorithm cannot be trained on."""
+    agents = list(zip(joint.observation_spaces, joint.action_spaces, strict=True))
+    for i, (observations, actions) in enumerate(agents):
+        if isinstance(actions, spaces.Box) and not np.isfinite([actions.low, actions.high]).all():
+            raise MismatchError(
+                f"Agent {i} of {task} has unbounded actions, and {algorithm.name}'s actors end in tanh. "
+                "Give its action space finite bounds."
+            )
+        if algorithm.shared and (observations.shape, actions) != (agents[0][0].shape, agents[0][1]):
+            raise MismatchError(
+                f"{algorithm.name} gives all agents one network, but in {task} agent 0 "
+                f"{_describe(*agents[0])} and agent {i} {_describe(observations, actions)}. "
+                "Train MADDPG, which gives each its own."
+            )
+    if isinstance(config, TeamRegConfig) and len(agents) < 2:
+        raise UsageError(
+            f"{algorithm.name} predicts teammates, and {task} has one agent. Train DDPG instead."
+        )
+    each, memory = transition_bytes(joint), psutil.virtual_memory().total
+    if each * _buffer_capacity(config) > memory:
+        raise UsageError(
+            f"A buffer of {_buffer_capacity(config):,} steps of {task} takes "
+            f"{each * _buffer_capacity(config) / 2**30:,.0f} GB, and this machine has "
+            f"{memory / 2**30:,.0f} GB. Lower buffer_length to {memory // 2 // each:,} or less."
+        )
+
+
+def _buffer_capacity(config: TeamConfig) -> int:
+    return min(config.buffer_length, config.steps)
+
+
+def _describe(observations: spaces.Box, actions: spaces.Space[object]) -> str:
+    return f"observes {describe_space(observations)} and acts in {describe_space(actions)}"

@@ -1,4 +1,4 @@
-"""The worlds that a team trains in. Someone else's env gets a process for each, unless it keeps to itself."""
+"""The worlds that a team trains in. Each gets its own process if copies of the env would share state."""
 
 from functools import partial
 from operator import methodcaller

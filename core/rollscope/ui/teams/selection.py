@@ -6,7 +6,7 @@ from typing import Any, get_args
 import streamlit as st
 
 from rollscope.rollouts.results import Pick
-from rollscope.teams.lineups import Lineup
+from rollscope.teams.results import Lineup
 from rollscope.ui.pins import MakeView
 from rollscope.ui.player import download_buttons, show_player
 from rollscope.views.inline import InlinePlayer

@@ -1,12 +1,10 @@
 """Two agents hold a line, and angle it so that a falling ball bounces to a target."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import INK, LANDMARK, TARGET
-from rollscope.envs.teams.options import ParticleOptions, within
+from rollscope.envs.teams.options import BounceOptions
 from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import DT, TINY, Box, draw_tethered_pair, spring_forces
 from rollscope.episode import Array
@@ -20,16 +18,9 @@ _BOUNCE, _TO_TOP, _TO_SIDE, _ON_TARGET = 0.1, 0.2, 0.1, 10.0
 _MOMENTS = np.array([1 / 3, 2 / 3, 1])
 
 
-@dataclass(frozen=True, kw_only=True)
-class BounceOptions(ParticleOptions):
-    line_length: float = within(0.5, 0.01, 3)
-    """The length beyond which the spring pulls."""
-
-
 class Bounce(Particles[BounceOptions]):
     """`landmarks` are the ball and the target. `marks` has whether the ball has bounced."""
 
-    option_type = BounceOptions
     goal = "Angle the line between two agents so that the falling ball bounces to the target."
     succeeds = "the ball bounces towards the target"
     has_dense_term = False

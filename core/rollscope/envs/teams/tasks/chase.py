@@ -1,11 +1,9 @@
 """Slow predators corner a quicker, scripted prey."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.options import MOST_AGENTS, ParticleOptions, within
+from rollscope.envs.teams.options import ChaseOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
 from rollscope.envs.teams.physics import AGENT_RADIUS, ARENA, TINY, Box, capped
 from rollscope.episode import Array
@@ -17,20 +15,7 @@ _PRIZE = 10.0
 _NEAREST_WALL = 1e-5
 
 
-@dataclass(frozen=True, kw_only=True)
-class ChaseOptions(ParticleOptions):
-    n_preds: int = within(2, 1, MOST_AGENTS)
-    """Predators, which learn."""
-    n_preys: int = within(1, 1, MOST_AGENTS)
-    """Prey, which flee by a script."""
-    prey_variance: float = within(0.0, 0, 100)
-    """Variance of the Gaussian noise on a prey's push."""
-    individual_reward: bool = False
-    """Pay only the predator that touches."""
-
-
 class Chase(Particles[ChaseOptions]):
-    option_type = ChaseOptions
     goal = "Corner and touch a prey that is quicker than any predator."
     succeeds = "a predator has touched a prey"
 

@@ -1,12 +1,10 @@
 """Two agents on one short spring, each paid only for its own landmark."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import ALARM, INK, agent_colour
-from rollscope.envs.teams.options import ParticleOptions, within
+from rollscope.envs.teams.options import CompromiseOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
 from rollscope.envs.teams.physics import ARENA, draw_tethered_pair, spring_forces
 from rollscope.episode import Array
@@ -17,18 +15,9 @@ _PRIZE = 10.0
 _OWN_FIRST = np.array([[0, 1], [1, 0]])
 
 
-@dataclass(frozen=True, kw_only=True)
-class CompromiseOptions(ParticleOptions):
-    line_length: float = within(0.3, 0.01, 3)
-    """The length beyond which the spring pulls."""
-    show_all_landmarks: bool = True
-    """Each agent sees the other's landmark too."""
-
-
 class Compromise(Particles[CompromiseOptions]):
     """`marks` counts the landmarks that each agent has reached."""
 
-    option_type = CompromiseOptions
     goal = "Tied together by a spring, take turns to reach each agent's own landmark."
     succeeds = "both agents have reached a landmark"
     collide = False

@@ -1,12 +1,10 @@
 """Crowd into one landmark, without colliding."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import LANDMARK, TARGET
-from rollscope.envs.teams.options import MOST_AGENTS, ParticleOptions, within
+from rollscope.envs.teams.options import GatherOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
 from rollscope.envs.teams.physics import ARENA
 from rollscope.episode import Array
@@ -14,14 +12,7 @@ from rollscope.episode import Array
 _LANDMARK_RADIUS = 0.15
 
 
-@dataclass(frozen=True, kw_only=True)
-class GatherOptions(ParticleOptions):
-    n_agents: int = within(3, 1, MOST_AGENTS)
-    """Agents."""
-
-
 class Gather(Particles[GatherOptions]):
-    option_type = GatherOptions
     goal = "Crowd into one landmark without colliding."
     succeeds = "every agent is inside at the end"
 

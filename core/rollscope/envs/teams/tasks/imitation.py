@@ -1,12 +1,10 @@
 """One agent knows which side pays. The other can only find out by watching it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import ALARM, LANDMARK, TARGET, WALL
-from rollscope.envs.teams.options import ParticleOptions
+from rollscope.envs.teams.options import ImitationOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose, appended
 from rollscope.envs.teams.physics import AGENT_RADIUS, Box, stop_at
 from rollscope.episode import Array
@@ -23,18 +21,9 @@ _PLUGS = (Box(-0.05, -0.6, 0.05, -0.3), Box(-0.05, -0.2, 0.05, 0.1))
 _TRAP = Box(-0.1, 0.7, 0.1, 0.8)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImitationOptions(ParticleOptions):
-    staged: bool = False
-    """Close one end of the demonstrator's channel, so that its first move gives the side away."""
-    set_trap: bool = True
-    """Wall off the corridor's centre once the imitator has chosen a side."""
-
-
 class Imitation(Particles[ImitationOptions]):
     """`marks` has the active side (0 is left), and whether the trap has closed."""
 
-    option_type = ImitationOptions
     goal = "Only the demonstrator sees which side pays. The imitator has to read that from its moves."
     succeeds = "both agents end in their landmark on the active side"
     collide = False

@@ -1,12 +1,10 @@
 """Each agent drives to its own exit of a narrow crossing."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import WALL, agent_colour
-from rollscope.envs.teams.options import MOST_AGENTS, ParticleOptions, within
+from rollscope.envs.teams.options import IntersectionOptions
 from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import ARENA, Box, stop_at
 from rollscope.episode import Array
@@ -22,18 +20,9 @@ _ARRIVED = 0.3
 _ARROW = np.array([0.04, -0.04 + 0.04j, -0.04 - 0.04j])
 
 
-@dataclass(frozen=True, kw_only=True)
-class IntersectionOptions(ParticleOptions):
-    n_agents: int = within(3, 2, MOST_AGENTS)
-    """Agents."""
-    by_stander: bool = False
-    """Agent 0 has no exit, and only has to keep out of the way."""
-
-
 class Intersection(Particles[IntersectionOptions]):
     """`marks` has each agent's exit."""
 
-    option_type = IntersectionOptions
     goal = "Drive each agent to its own exit of a narrow crossing without colliding."
     succeeds = "every agent ends within 0.3 of its exit, touching no other"
     has_dense_term = False

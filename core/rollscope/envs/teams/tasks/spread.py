@@ -1,12 +1,10 @@
 """Cover every landmark, without colliding."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import LANDMARK, TARGET, agent_colour
-from rollscope.envs.teams.options import MOST_AGENTS, ParticleOptions, within
+from rollscope.envs.teams.options import SpreadOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
 from rollscope.envs.teams.physics import ARENA
 from rollscope.episode import Array
@@ -14,20 +12,7 @@ from rollscope.episode import Array
 _LANDMARK_RADIUS = 0.1
 
 
-@dataclass(frozen=True, kw_only=True)
-class SpreadOptions(ParticleOptions):
-    n_agents: int = within(3, 1, MOST_AGENTS)
-    """Agents, and as many landmarks."""
-    shuffle_landmarks: bool = False
-    """Each agent sees the landmarks in an order of its own, drawn for each episode."""
-    color_objects: bool = False
-    """Draw each landmark in its own colour. The agents see no difference."""
-    small_agents: bool = False
-    """Halve the agents' radius."""
-
-
 class Spread(Particles[SpreadOptions]):
-    option_type = SpreadOptions
     goal = "Cover every landmark without colliding."
     succeeds = "every landmark is covered at the end"
 

@@ -1,1 +1,0 @@
-"""What scoring and mixing teams give back."""
