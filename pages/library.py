@@ -4,7 +4,8 @@ from functools import partial
 
 import streamlit as st
 
-from rollscope.library.results import filtered, library_headline, rows_of, with_scores
+from rollscope.library.api import with_scores
+from rollscope.library.results import filtered, library_headline, rows_of
 from rollscope.library.views import listing
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library

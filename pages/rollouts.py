@@ -1,11 +1,11 @@
 """Launch rollouts, see their returns, and watch any episode."""
 
-from functools import partial
 
 import streamlit as st
 
 from rollscope.rollouts.api import ROLLOUT_JOB
-from rollscope.rollouts.views import verdict
+from rollscope.rollouts.results import WatchState
+from rollscope.rollouts.views import summary_line, verdict
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
 from rollscope.ui.job_choice import chosen_job, job_picker
@@ -30,7 +30,7 @@ else:
     if "watch" in st.query_params:
         # A link to an episode must outlast newer jobs.
         st.query_params["job"] = job.id
-    everything = ROLLOUT_JOB.read(job)
+    everything, watch = ROLLOUT_JOB.read(job), WatchState.of(job)
     by_env = everything.by_env()
     with st.sidebar:
         job_picker(jobs, job, views.show_job)
@@ -56,21 +56,21 @@ else:
                 headline("No score yet: the files do not settle how this policy is run.")
             elif job.state != "running":
                 headline(everything.headline())
-            elif "watch" in job.request:
-                headline("Waiting for the first checkpoint.", job.request["watch"]["folder"])
+            elif watch:
+                headline("Waiting for the first checkpoint.", watch.folder)
             else:
                 headline("The first episodes are on their way.")
     else:
         results = by_env[env]
         current = watching(results, arriving=job.state == "running")
         with lead:
-            show_verdict(results.headline(), views.summary_line(results), partial(verdict, results))
+            show_verdict(verdict(results), summary_line(results))
         if len(current.rollouts) > 1:
             player, charts = st.container(), st.container()
         else:
             charts, player = st.columns([11, 9], gap="medium")
         with charts:
-            views.show_views(results, current, in_training="watch" in job.request)
+            views.show_views(results, current, in_training=watch is not None)
             views.show_proofs(results, current.rollouts[0])
         with player:
             show_watching(results, current)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rollscope.episode import Episode
     from rollscope.hierarchy.api import compare_transfer, compose
     from rollscope.imitation.api import load_imitator
-    from rollscope.library.results import scan_table
+    from rollscope.library.api import scan_table
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
     from rollscope.report.api import write_report
     from rollscope.rewards.api.audits import audit_reward, bound_counts, bound_predictions
@@ -37,7 +37,7 @@ _HOMES = {
     "open_demos": "demos.api",
     "watch_folder": "rollouts.api",
     "load_imitator": "imitation.api",
-    "scan_table": "library.results",
+    "scan_table": "library.api",
     "check": "rollouts.api",
     "write_report": "report.api",
     "audit_reward": "rewards.api.audits",

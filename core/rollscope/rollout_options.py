@@ -62,17 +62,25 @@ class ReadingOptions(Options):
     """The parts of a `Reading`: what bare weights leave unsaid."""
 
     activation: Activation | None = option(None, "between the layers of bare weights", usual=_EVIDENCE)
-    squash: Literal["tanh", "linear"] | None = option(None, "of continuous outputs", usual=_EVIDENCE)
+    squash: Literal["tanh", "linear"] | None = option(
+        None, "of continuous outputs", usual=_EVIDENCE, label="Output squashing"
+    )
     action_scale: Literal["bounds", "unscaled", "twice", "saved"] | float | None = option(
         None, "bounds, unscaled, twice, saved, or a factor on those outputs", usual=_EVIDENCE, metavar="SCALE"
     )
-    outputs: Literal["logits", "values"] | None = option(None, "what discrete outputs are, to sample them")
+    outputs: Literal["logits", "values"] | None = option(
+        None, "what discrete outputs are, to sample them", usual=_EVIDENCE, label="Discrete outputs"
+    )
     norm_order: Literal["before", "after"] | None = option(
-        None, "whether a norm layer comes before the activation", usual=_EVIDENCE
+        None, "whether a norm layer comes before the activation", usual=_EVIDENCE, label="Layer or batch norm"
     )
     pixels: Literal["unit", "bytes"] | None = option(None, "unit divides them by 255", usual=_EVIDENCE)
-    obs_clip: float | None = option(None, "where the saved scaler clips; 0 for nowhere", usual="as saved")
-    obs_epsilon: float | None = option(None, "the saved scaler's epsilon", usual="as saved")
+    obs_clip: float | None = option(
+        None, "where the saved scaler clips; 0 for nowhere", usual="as saved", label="Scaler's clip"
+    )
+    obs_epsilon: float | None = option(
+        None, "the saved scaler's epsilon", usual="as saved", label="Scaler's epsilon"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

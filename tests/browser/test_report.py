@@ -6,12 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from rollscope.files import DEMO_FOLDER
-from rollscope.report.api import write_report
-from rollscope.report.boards import boards
+from rollscope.report.api import boards, write_report
 from rollscope.views.view import View
 from rollscope.wording import size_text
 from tests.browser.driving import click_point, serve, settle, wait_until_playing
-from tests.report.exhibits import board_of, chart, clip, film_file, table, track, verdict
+from tests.report.small_views import board_of, chart, clip, film_file, table, track, verdict
 
 MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7 * 7 }}'
 
@@ -65,7 +64,7 @@ def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, offlin
     assert code == 0 and "Best checkpoints on Pendulum-v1" in output["pins"]
     assert str(DEMO_FOLDER) not in out.read_text()
     page = offline(out)
-    section = page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1")
+    section = page.locator(".pin", has_text="Best checkpoints on Pendulum-v1")
     click_ring_and_watch(page, section)
 
     section.get_by_role("button", name="Pause").click()
@@ -86,7 +85,7 @@ def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_
     assert not report.errors and report.size < 15_000_000
     assert str(home) not in report.path.read_text()
     page = offline(report.path)
-    click_ring_and_watch(page, page.locator(".exhibit", has_text="Best checkpoints on Pendulum-v1"))
+    click_ring_and_watch(page, page.locator(".pin", has_text="Best checkpoints on Pendulum-v1"))
     page.keyboard.press("s")
     page.keyboard.press("Home")
     for title in report.titles:
@@ -102,8 +101,8 @@ def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_
 @pytest.mark.slow
 def test_slides_turn_and_markup_stays_text(home, offline, tmp_path):
     clips = [clip(track(film_file(tmp_path), MARKUP), label=MARKUP), clip(track(None), point=("ppo", 2))]
-    exhibit = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)
-    board = board_of(exhibit, table([[MARKUP, 1]]), View(title="Last", headline=MARKUP), title=MARKUP)
+    view = chart(MARKUP, clips, notes=[MARKUP], command=[MARKUP], python=MARKUP)
+    board = board_of(view, table([[MARKUP, 1]]), View(title="Last", headline=MARKUP), title=MARKUP)
     boards().edit_pin(board.id, board.pins[0].id, note=MARKUP)
     page = offline(write_report(out=tmp_path / "r.html").path)
     assert page.title() == page.locator("h1").inner_text() == MARKUP

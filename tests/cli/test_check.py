@@ -26,7 +26,7 @@ def test_one_that_cannot_be_checked_exits_1_and_the_others_are_reported(command)
     other_env = "demo/runs/ppo/CartPole-v1_2/CartPole-v1.zip"
     code, text, _ = command("check", FINAL, other_env, "gone.zip", "--reference", FINAL, "--episodes", 6)
     assert code == 1 and "None of 1 checkpoint is worse" in text
-    assert "the reference plays Pendulum-v1" in text and "gone.zip does not exist" in text
+    assert all(fact in text for fact in ("CartPole-v1", "Pendulum-v1", "--env", "gone.zip"))
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@ import pytest
 import rollscope
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
-from rollscope.library import housekeeping
+from rollscope.library import api
 from rollscope.library.api import add_demo, add_folder, remove_folder
-from rollscope.report import boards
+from rollscope.report.api import pin
 from rollscope.rollouts.api import ROLLOUT_JOB, watch_folder
 from rollscope.views.view import View
 from rollscope.workspace.home import open_workspace
@@ -22,14 +22,14 @@ def launch(*policies):
 def test_deleting_frees_only_what_nothing_else_uses(home, command, tmp_path):
     add_demo()
     demo = ROLLOUT_JOB.job(recent_jobs(ROLLOUT_JOB)[0].id)
-    before = housekeeping.workspace_usage().parts["episodes"]
+    before = api.workspace_usage().parts["episodes"]
     both, noop = launch("noop", "random"), launch("noop")
     kept, gone = both.results()
     (trained := home / "training" / "agent.zip").parent.mkdir()
     trained.write_bytes(bytes(1234))
     (tmp_path / "large").write_bytes(bytes(500_000))
     (home / "training" / "elsewhere").symlink_to(tmp_path)
-    pin = boards.pin(View(title="Kept", headline=kept.headline()))
+    pinned = pin(View(title="Kept", headline=kept.headline()))
 
     listed = command("workspace", "--json")[1]
     assert [result["id"] for result in listed["results"]] == [noop.id, both.id]
@@ -44,13 +44,13 @@ def test_deleting_frees_only_what_nothing_else_uses(home, command, tmp_path):
     with pytest.raises(UsageError, match="no rollout"):
         rollscope.find_rollout(gone.id)
 
-    stored = housekeeping.stored_results()
+    stored = api.stored_results()
     code, _, err = command("workspace", "--delete-all")
-    assert code == 2 and "--yes" in err and housekeeping.stored_results() == stored != []
+    assert code == 2 and "--yes" in err and api.stored_results() == stored != []
     emptied = command("workspace", "--delete-all", "--yes", "--json")[1]
     assert emptied["results"] == [] and emptied["parts"]["episodes"] == before
     assert all(one.episodes() for one in demo.results())
-    assert trained.exists() and emptied["parts"]["pins"] == listed["parts"]["pins"] and pin.title == "Kept"
+    assert trained.exists() and emptied["parts"]["pins"] == listed["parts"]["pins"] and pinned.title == "Kept"
 
 
 def test_the_cap_on_films_is_kept_and_applied_at_once(home, command):
@@ -71,11 +71,11 @@ def test_the_cap_on_films_is_kept_and_applied_at_once(home, command):
         lambda: ROLLOUT_JOB.job("any").cancel(),
         lambda: add_folder("/no/such/folder"),
         lambda: remove_folder(DEMO_FOLDER),
-        lambda: boards.pin(View(title="Refused")),
-        lambda: housekeeping.delete_results([]),
-        housekeeping.delete_all_results,
-        housekeeping.clear_films,
-        lambda: housekeeping.set_film_cap(5),
+        lambda: pin(View(title="Refused")),
+        lambda: api.delete_results([]),
+        api.delete_all_results,
+        api.clear_films,
+        lambda: api.set_film_cap(5),
     ],
 )
 def test_a_read_only_workspace_refuses_every_change(change, monkeypatch):

@@ -10,8 +10,7 @@ import pytest
 import rollscope
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
 from rollscope.imitation.options import TrialOptions
-from rollscope.report.api import REPORT_JOB
-from rollscope.report.boards import board_titled, boards
+from rollscope.report.api import REPORT_JOB, board_titled, boards
 from rollscope.report.document import read_board
 from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.rewards.auditing.scores import read_scores, score_set

@@ -5,11 +5,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pytest
 
 from rollscope.errors import UsageError, WorkspaceError
-from rollscope.report.boards import PIN_JOB, boards, current_board, filming, pin, wait_for_films
+from rollscope.report.api import PIN_JOB, boards, current_board, filming, pin, wait_for_films
 from rollscope.report.document import UNFINISHED, read_board
 from rollscope.views.view import Clip
 from rollscope.workspace.film_files import Film
-from tests.report.exhibits import STEPS, board_of, chart, clip, film_file, table, track, verdict
+from tests.report.small_views import STEPS, board_of, chart, clip, film_file, table, track, verdict
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -18,11 +18,11 @@ def titles():
     return [one.title for one in current_board().pins]
 
 
-def test_the_first_pin_makes_a_board_and_the_same_exhibit_is_pinned_once():
+def test_the_first_pin_makes_a_board_and_the_same_view_is_pinned_once():
     assert pin(chart()).board == "Results"
     boards().edit_pin(current_board().id, current_board().pins[0].id, title="Renamed")
-    for exhibit in (chart(), table(), verdict()):
-        pin(exhibit)
+    for view in (chart(), table(), verdict()):
+        pin(view)
     assert titles() == ["Renamed", "Scores", "Verdict"]
     assert [one.kind for one in current_board().pins] == ["chart", "table", "verdict"]
 
@@ -128,7 +128,7 @@ def test_a_board_copied_to_another_workspace_opens_there(tmp_path, monkeypatch):
     shutil.move(board.folder, tmp_path / "elsewhere" / "boards" / board.id)
     monkeypatch.setenv("ROLLSCOPE_HOME", str(tmp_path / "elsewhere"))
     assert not filming(current_board().pins)
-    assert read_board(current_board()).sections[0].showpiece is not None
+    assert read_board(current_board()).sections[0].first_film is not None
 
 
 def test_a_read_only_dashboard_cannot_pin(monkeypatch):

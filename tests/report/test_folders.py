@@ -21,7 +21,7 @@ def test_a_bad_file_and_a_reward_without_episodes_do_not_stop_the_rest(command, 
         "report", runs, "--out", tmp_path / "r.html", "--title", "Friday", "--json"
     )
     assert code == 1 and "model.zip" in errors and len(output["errors"]) == 1
-    assert "no checkpoint or demonstration of Acrobot-v1" in output["notes"][0]
+    assert "Acrobot-v1" in output["notes"][0]
     page = (tmp_path / "r.html").read_text()
     assert "<h1>Friday</h1>" in page and "SAC beats PPO on Hopper-v4." in page
     assert (

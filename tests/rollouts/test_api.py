@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rollscope
+from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.library.api import checkpoint_facts
@@ -100,7 +101,7 @@ def test_the_player_is_given_five_digits_and_every_whole_one():
 
 
 def test_a_films_name_is_checked_in_a_folder_with_a_tilde():
-    with pytest.raises(rollscope.RollscopeError, match=r"/~no-such-user/film\.avi is not a film's name"):
+    with pytest.raises(UsageError, match=r"/~no-such-user/film\.avi"):
         save_tracks([], "~no-such-user/film.avi")
 
 

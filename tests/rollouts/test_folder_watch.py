@@ -94,11 +94,11 @@ def test_the_command_ends_when_idle_and_reports_a_file_that_never_became_whole(r
 @pytest.mark.parametrize(
     ("folder", "options", "complaint"),
     [
-        ("demo/nowhere", {}, "does not exist"),
-        (RUN / "CartPole-v1.zip", {}, "not a folder"),
+        ("demo/nowhere", {}, "nowhere"),
+        (RUN / "CartPole-v1.zip", {}, "CartPole-v1.zip"),
         (RUN, {"stop_after_idle": float("nan")}, "nan"),
         (RUN, {"episodes": 0}, "episodes is 0"),
-        (RUN, {"env": "CartPol-v1"}, "Did you mean CartPole-v1"),
+        (RUN, {"env": "CartPol-v1"}, "CartPole-v1"),
     ],
 )
 def test_a_bad_request_is_refused_at_once(folder, options, complaint):

@@ -28,7 +28,7 @@ class Drawn(NamedTuple):
 
 class Page(NamedTuple):
     app: AppTest
-    exhibits: dict
+    views: dict
     """By key, the function that a click would call."""
 
     @property
@@ -46,10 +46,10 @@ def without_films():
 
 
 def open_page(name, **query):
-    exhibits, buttons = {}, pins._buttons
+    views, buttons = {}, pins._buttons
 
     def noting(key, view):
-        exhibits[key] = view
+        views[key] = view
         buttons(key, view)
 
     app = AppTest.from_file(str(APP_FOLDER / "pages" / f"{name}.py"), default_timeout=120)
@@ -57,7 +57,7 @@ def open_page(name, **query):
     with patch.object(pins, "_buttons", noting):
         app.run()
     assert not app.exception, app.exception
-    return Page(app, exhibits)
+    return Page(app, views)
 
 
 def _drawn_in(block, key):

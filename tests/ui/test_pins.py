@@ -79,18 +79,18 @@ def check_pins(page):
 
 
 def check_snippets(page):
-    assert page.exhibits and not page.app.error
+    assert page.views and not page.app.error
     check_pins(page)
-    for key, build in page.exhibits.items():
-        exhibit = build()
-        python = exhibit.provenance.python
-        assert exhibit.title and python.count("\n") < 25, python
+    for key, build in page.views.items():
+        view = build()
+        python = view.provenance.python
+        assert view.title and python.count("\n") < 25, python
         attributes = [node for node in ast.walk(ast.parse(python)) if isinstance(node, ast.Attribute)]
         assert not [node.attr for node in attributes if node.attr.startswith("_")]
         assert set(re.findall(r"\brollscope\.(\w+)\(", python)) <= set(rollscope.__all__)
 
         made = content_of(run_snippet(python))
-        assert made == pinned_content(exhibit), python
+        assert made == pinned_content(view), python
         for kind, element, _ in (one for one in page.drawn if one.key == key):
             if kind == "chart":
                 assert unmarked(json.loads(element.proto.spec)) == made, python
@@ -132,15 +132,17 @@ def test_no_other_page_draws_a_chart_table_or_player_without_a_pin(name):
     check_pins(on_demo(name))
 
 
-def test_a_redraw_builds_no_exhibit_and_a_click_pins_one():
+def test_a_redraw_builds_no_provenance_and_a_click_pins_the_view():
     with (
-        patch.object(rollout_views, "_subject", wraps=rollout_views._subject) as built,
-        patch("rollscope.ui.pins.pin", side_effect=lambda exhibit: exhibit) as pin,
+        patch.object(rollout_views, "requests_for", wraps=rollout_views.requests_for) as built,
+        patch("rollscope.ui.pins.pin", side_effect=lambda view: view) as pin,
     ):
         page = on_demo("rollouts", view="Table").app
         assert not built.called
         page.button(key="pin.scores").click().run()
-    assert (built.call_count, pin.call_args.args[0].title) == (1, "Scores on Pendulum-v1")
+        (view,) = pin.call_args.args
+        assert "roll_out" in view.provenance.python and built.call_count == 1
+    assert view.title == "Scores on Pendulum-v1"
     assert "Pinned" in page.toast[0].value
 
 
@@ -159,7 +161,7 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     page = on_demo(name, **query)
     assert not page.app.error
     assert {button.label for button in page.app.button} <= {"Best", "Median", "Worst"}
-    assert page.exhibits
+    assert page.views
 
 
 def test_without_extras_a_page_opens_on_what_it_can_draw(monkeypatch):

@@ -2,12 +2,11 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope.files import APP_FOLDER
-from rollscope.report.api import REPORT_JOB
-from rollscope.report.boards import boards, current_board
+from rollscope.report.api import REPORT_JOB, boards, current_board
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import recent_jobs
 from tests.logged_runs import monitor
-from tests.report.exhibits import board_of, chart, table, verdict
+from tests.report.small_views import board_of, chart, table, verdict
 
 pytestmark = pytest.mark.usefixtures("home")
 

@@ -9,7 +9,7 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.ui.report import exporting
 from tests.logged_runs import monitor
-from tests.report.exhibits import board_of, verdict
+from tests.report.small_views import board_of, verdict
 from tests.ui.shown import open_page
 
 

@@ -100,7 +100,7 @@ def test_the_launch_form_runs_no_code_by_an_envs_name_or_arguments(traces):
     for env, arguments in requests:
         page.session_state["env"] = env
         page.selectbox(key="env").options.append(env)
-        page.text_input(key="env_kwargs").set_value(arguments)
+        page.text_area(key="env_kwargs").set_value(arguments)
         page.button(key="launch").click()
         assert len(ran(page).sidebar.error) == 1, env
     assert list(traces.iterdir()) == []

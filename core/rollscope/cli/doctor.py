@@ -13,7 +13,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.library.doctor import examine
+    from rollscope.library.api import examine
 
     findings, lines = list(examine()), []
     width = max(len(finding.name) for finding in findings)

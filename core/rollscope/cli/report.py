@@ -2,7 +2,7 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
+from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
 from rollscope.cli.output import emit, progress_bar, warn
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 
@@ -25,11 +25,16 @@ def run(arguments: argparse.Namespace) -> int:
     from rollscope.report.api import write_report
     from rollscope.wording import counted, size_text
 
-    names = ("out", "board", "title", "keep_paths", "overwrite", "episodes", "seed", "workers")
     with progress_bar("parts") as progress:
         report = write_report(
             arguments.folder,
-            **{name: getattr(arguments, name) for name in names if name in arguments},
+            out=arguments.out,
+            board=arguments.board,
+            title=arguments.title,
+            keep_paths=arguments.keep_paths,
+            overwrite=arguments.overwrite,
+            options=read_options(arguments, EpisodeOptions),
+            compute=read_options(arguments, ComputeOptions),
             progress=progress,
         )
     for error in report.errors:

@@ -27,22 +27,22 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.library import housekeeping
-    from rollscope.library.housekeeping import PARTS
+    from rollscope.library import api
+    from rollscope.library.results import PARTS
     from rollscope.wording import counted, size_text
 
     if arguments.delete_all and not arguments.yes:
-        _confirm(counted(len(housekeeping.stored_results()), "result"))
+        _confirm(counted(len(api.stored_results()), "result"))
     if arguments.film_cap is not None:
-        housekeeping.set_film_cap(arguments.film_cap)
+        api.set_film_cap(arguments.film_cap)
     if arguments.delete:
-        housekeeping.delete_results(arguments.delete)
+        api.delete_results(arguments.delete)
     if arguments.delete_all:
-        housekeeping.delete_all_results()
+        api.delete_all_results()
     if arguments.clear_films:
-        housekeeping.clear_films()
+        api.clear_films()
 
-    usage, results = housekeeping.workspace_usage(), housekeeping.stored_results()
+    usage, results = api.workspace_usage(), api.stored_results()
     document = {
         "path": usage.root,
         "size": usage.total,

@@ -7,7 +7,6 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,8 +14,8 @@ from typing import Literal
 
 from rollscope.errors import MissingExtraError, RollscopeError, describe_error, missing_extra
 from rollscope.files import workspace_root
+from rollscope.library.results import Finding
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.workers.pool import WorkerPool
 
 _EXTRAS = {
     "atari": ("Atari", ("ale_py", "cv2")),
@@ -34,19 +33,9 @@ _LITTLE_SPACE = 1e9
 _REINSTALL = "Install Rollscope again in a new environment, as with `make install`."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    area: Literal["core", "extras", "rendering", "workspace"]
-    name: str
-    state: Literal["ok", "missing", "broken"]
-    """What is `missing` is optional."""
-    detail: str
-    fix: str | None = None
-
-
-def examine() -> Iterator[Finding]:
-    """Each probe really does the thing, in a worker, so that a crash is a finding like any other."""
-    probes: list[tuple[Literal["core", "extras", "rendering"], str, Callable[[], str], str]] = [
+def probes() -> list[tuple[Literal["core", "extras", "rendering"], str, Callable[[], str], str]]:
+    """Each with its area, its name, the function that tries it, and the fix for when that fails."""
+    return [
         ("core", "Rollscope", _versions, _REINSTALL),
         ("core", "torch", _torch, _REINSTALL),
         *(
@@ -57,16 +46,6 @@ def examine() -> Iterator[Finding]:
         ("rendering", "MuJoCo films", _mujoco_film, "Set MUJOCO_GL to egl or osmesa."),
         ("rendering", "browser", _browser, "Install Chromium or Chrome."),
     ]
-    with WorkerPool(1) as pool:
-        for area, name, probe, fix in probes:
-            try:
-                yield Finding(area=area, name=name, state="ok", detail=pool.submit(probe).result())
-            except MissingExtraError as error:
-                detail, _, remedy = str(error).rpartition(". ")
-                yield Finding(area=area, name=name, state="missing", detail=f"{detail}.", fix=remedy)
-            except RollscopeError as error:
-                yield Finding(area=area, name=name, state="broken", detail=str(error), fix=fix)
-    yield from _workspace()
 
 
 def _versions() -> str:
@@ -126,7 +105,7 @@ def _browser() -> str:
     return f"{find_browser()} draws the charts of PowerPoint, PDF and zip reports."
 
 
-def _workspace() -> Iterator[Finding]:
+def workspace_findings() -> Iterator[Finding]:
     root, move = workspace_root(), "set ROLLSCOPE_HOME to another folder."
     try:
         open_workspace()

@@ -1,17 +1,18 @@
-"""The Library's items as tables of checkpoints, runs and other files, to search and filter."""
+"""The Library's tables of checkpoints, runs and other files; the workspace's size; the doctor's findings."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-import pandas as pd
-
-from rollscope.files import PathLike, short_path
+from rollscope.files import short_path
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name, printable, run_name
-from rollscope.library.fair_scores import fair_rollouts
-from rollscope.options import checked_arguments
 from rollscope.wording import counted
-from rollscope.workspace.folders import scan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 _WHOLE_NUMBERS = {"seed": "Int64", "step": "Int64"}
 _COLUMNS = ["name", "kind", "env", "algorithm", "seed", "step", "problem", "format", "path", "run"]
@@ -28,38 +29,21 @@ RETURN_MEANING = (
 )
 
 
-@checked_arguments
-def scan_table(
-    *paths: PathLike,
-    show: Show = "checkpoints",
-    search: str = "",
-    envs: Sequence[str] = (),
-    algorithms: Sequence[str] = (),
-) -> pd.DataFrame:
-    """What `scan` finds, as the Library shows it, with the mean return of each that was rolled out.
-
-    Args:
-        show: a row for each checkpoint, for each run at its last checkpoint, or for each other file.
-        search: words that a row must all hold, in any case.
-    """
-    envs, algorithms = ([given] if isinstance(given, str) else given for given in (envs, algorithms))
-    rows = filtered(rows_of(with_scores(item_table(scan(*paths))), show), search, envs, algorithms)
-    return shown_columns(rows, show).reset_index(drop=True)
-
-
-def rows_of(table: pd.DataFrame, show: Show) -> pd.DataFrame:
+def rows_of(table: "pd.DataFrame", show: Show) -> "pd.DataFrame":
     if show == "runs":
         return run_table(table)
     return table[(table["kind"] == "checkpoint") == (show == "checkpoints")]
 
 
-def shown_columns(rows: pd.DataFrame, show: Show) -> pd.DataFrame:
+def shown_columns(rows: "pd.DataFrame", show: Show) -> "pd.DataFrame":
     """Without those that are empty."""
     return rows[[name for name in _SHOWN[show] if rows[name].notna().any() or name in ("name", "path")]]
 
 
-def item_table(items: Sequence[Item]) -> pd.DataFrame:
+def item_table(items: Sequence[Item]) -> "pd.DataFrame":
     """One row for each item, each run's in training order; the index is its place in `items`."""
+    import pandas as pd
+
     rows = [
         (
             *(item_name(item), item.kind, item.env, item.algorithm, _fits(item.seed), _fits(item.step)),
@@ -73,18 +57,7 @@ def item_table(items: Sequence[Item]) -> pd.DataFrame:
     return table.iloc[sorted(range(len(items)), key=lambda place: order(items[place]))]
 
 
-def with_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Adds each checkpoint's mean return, where it has a fair one, and the verdict on it."""
-    checkpoints = table[table["kind"] == "checkpoint"]
-    shown = fair_rollouts(checkpoints["path"])
-    scores = {path: rollout.mean and rollout.mean.value for path, rollout in shown.items()}
-    verdicts = {path: rollout.proof.verdict for path, rollout in shown.items()}
-    return table.assign(
-        mean_return=table["path"].map(scores).astype(float), against_log=table["path"].map(verdicts)
-    )
-
-
-def run_table(table: pd.DataFrame) -> pd.DataFrame:
+def run_table(table: "pd.DataFrame") -> "pd.DataFrame":
     """One row for each run folder, showing its last checkpoint."""
     in_runs = table[table["run"].notna()].assign(is_checkpoint=table["kind"] == "checkpoint")
     groups = in_runs.sort_values(["is_checkpoint", "step"], na_position="first", kind="stable").groupby("run")
@@ -101,9 +74,11 @@ def run_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def filtered(
-    table: pd.DataFrame, search: str, envs: Sequence[str], algorithms: Sequence[str]
-) -> pd.DataFrame:
+    table: "pd.DataFrame", search: str, envs: Sequence[str], algorithms: Sequence[str]
+) -> "pd.DataFrame":
     """Rows that hold every word of `search`, in any case, and one of the envs and algorithms, if given."""
+    import pandas as pd
+
     keep = pd.Series(True, index=table.index)
     for column, wanted in (("env", envs), ("algorithm", algorithms)):
         if wanted:
@@ -132,3 +107,46 @@ def library_headline(items: Sequence[Item]) -> str:
 
 def _fits(number: int | None) -> int | None:
     return number if number is not None and abs(number) < 2**63 else None
+
+
+PARTS = {
+    "episodes": "Episodes",
+    "films": "Films",
+    "scores": "Reward scores",
+    "pins": "Pins",
+    "made": "Trained and generated here",
+    "index": "Index",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    root: Path
+    parts: dict[str, int]
+    """Bytes, under the keys of `PARTS`."""
+    film_cap: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.parts.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredResult:
+    """The episodes of one job."""
+
+    id: str
+    title: str
+    created: float
+    size: int
+    """In bytes, counting in full the episodes that other results share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    area: Literal["core", "extras", "rendering", "workspace"]
+    name: str
+    state: Literal["ok", "missing", "broken"]
+    """What is `missing` is optional."""
+    detail: str
+    fix: str | None = None

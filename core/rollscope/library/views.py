@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rollscope.files import short_path
-from rollscope.library.results import RETURN_MEANING, Show, scan_table
+from rollscope.library.api import scan_table
+from rollscope.library.results import RETURN_MEANING, Show
 from rollscope.views.snippets import call, literal
 from rollscope.views.tables import readable
 from rollscope.views.view import Provenance, View

@@ -1,52 +1,47 @@
-"""Reports: a pinboard, or everything that a folder supports, written as one file."""
+"""Pinning views to boards, and writing a board, or everything that a folder supports, as one file.
+
+Every page imports this for its pin buttons, so the other features and the writers are imported on use.
+"""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rollscope.errors import CancelledError, UsageError, describe_error
 from rollscope.files import DEMO_FOLDER, PathLike, absolute_path
 from rollscope.formats.names import printable
-from rollscope.options import checked_arguments
-from rollscope.outputs import Output
-from rollscope.progress import Progress, shown
-from rollscope.report.board_store import Board, BoardStore
-from rollscope.report.boards import (
-    add_view,
-    board_titled,
-    boards,
-    current_board,
-    editable_boards,
-    make_current,
-    wait_for_films,
-)
-from rollscope.report.document import read_board
-from rollscope.report.export import check_format, check_name, export
-from rollscope.report.folder_parts import Evaluating, Survey
+from rollscope.options import with_options
+from rollscope.outputs import Output, utf8
+from rollscope.progress import Progress, no_progress, shown
+from rollscope.report.board_store import BoardStore
+from rollscope.report.document import UNFINISHED, Document, read_board
+from rollscope.report.options import check_format, check_name
+from rollscope.report.pins import clip_errors, read_clip, store_clip, view_content
+from rollscope.report.results import Board, Pin, Pinned, Report
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.user_code import import_modules
+from rollscope.views.view import MOST_CLIPS, Clip, View
 from rollscope.workspace.folders import nothing_found, scan, source_path
+from rollscope.workspace.home import open_workspace
+from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import JobKind, no_results
+from rollscope.workspace.read_only import require_writable
+from rollscope.workspace.runner import JobContext
+
+if TYPE_CHECKING:
+    from rollscope.report.folder_parts import Survey
+    from rollscope.report.stills import Stills
 
 REPORT_JOB = JobKind("report", no_results)
+PIN_JOB = JobKind("pin-films", no_results)
+FIRST_TITLE = "Results"
+_CURRENT = "boards.current"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    """A report that has been written."""
-
-    path: Path
-    size: int
-    """In bytes."""
-    titles: list[str]
-    """Of its pins, in order."""
-    errors: list[str]
-    """What failed. The rest was written."""
-    notes: list[str]
-    """What was left out without failing, such as a reward with no episodes to score."""
-
-
-@checked_arguments
+@with_options
 def write_report(
     folder: PathLike | None = None,
     *,
@@ -55,11 +50,8 @@ def write_report(
     title: str | None = None,
     keep_paths: bool = False,
     overwrite: bool = False,
-    episodes: int = 20,
-    seed: int = 0,
-    imports: Sequence[str] = (),
-    workers: int | None = None,
-    cluster: str | None = None,
+    options: EpisodeOptions,
+    compute: ComputeOptions,
     progress: Progress | None = None,
 ) -> Report:
     """Write everything that a folder supports as one file, or with no folder, the pinboard.
@@ -72,7 +64,6 @@ def write_report(
         board: the title of the board to write. By default, the one last opened in the dashboard.
         keep_paths: leave this machine's paths in commands, notes and labels.
         overwrite: replace a file that Rollscope did not write. An input is never replaced.
-        episodes: for each policy of a folder. It and the arguments after it are those of `roll_out`.
 
     Raises:
         UsageError: if there is nothing to report, or `out` cannot be written. An existing file is kept.
@@ -81,9 +72,8 @@ def write_report(
     check_name(absolute_path(out))
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")
-    import_modules(imports)
-    how = Evaluating(episodes=episodes, seed=seed, workers=workers, cluster=cluster)
-    survey = None if folder is None else _survey(folder, how)
+    import_modules(compute.imports)
+    survey = None if folder is None else _survey(folder, options, compute)
     inputs = [] if survey is None else [survey.folder, *(Path(item.path) for item in survey.items)]
     output = Output.at(out, overwrite=overwrite, inputs=inputs)
     check_format(output.path.suffix.lower(), charts=folder is not None)
@@ -111,15 +101,38 @@ def export_board(board: Board, target: Path, keep_paths: bool, progress: Progres
         raise UsageError(
             "\n".join([f"No pin of the board {board.title!r} can be read.", *document.unreadable])
         )
-    undrawn = export(document, target, progress)
+    undrawn = _write(document, target, progress)
     titles = [section.title for section in document.sections]
     errors = [*document.problems, *undrawn]
     return Report(path=target, size=target.stat().st_size, titles=titles, errors=errors, notes=[])
 
 
+def board_page(
+    board: Board, only: str | None, plotly_address: str, film_address: Callable[[Path], str]
+) -> bytes:
+    """The board, or only the pin with this id, as the page that its export would be."""
+    from rollscope.report.html import served_html
+
+    document = read_board(
+        board, only=only, unfinished="It is still being made." if filming(board.pins) else UNFINISHED
+    )
+    return utf8(served_html(document, plotly_address=plotly_address, film_address=film_address))
+
+
+def pin_problems(board: Board, one: Pin, *, keep_paths: bool) -> Sequence[str]:
+    """What of it cannot be shown. A film that is still being made is no problem."""
+    busy = filming([one])
+    document = read_board(board, only=one.id, keep_paths=keep_paths)
+    return document.unreadable if busy else document.problems
+
+
+def board_remarks(board: Board, *, keep_paths: bool) -> Sequence[str]:
+    return read_board(replace(board, pins=()), keep_paths=keep_paths).remarks
+
+
 def start_folder_board(folder: PathLike) -> Board:
     """A new board, which a job fills with everything that the folder supports."""
-    store, survey = editable_boards(), _survey(folder, Evaluating())
+    store, survey = editable_boards(), _survey(folder, EpisodeOptions(), ComputeOptions())
     board = store.create(_title(survey.folder))
     make_current(board.id)
     REPORT_JOB.start(
@@ -128,9 +141,89 @@ def start_folder_board(folder: PathLike) -> Board:
     return board
 
 
-def _survey(folder: PathLike, how: Evaluating) -> Survey:
+def pin(view: View) -> Pinned:
+    """Keep the view on the current board. It returns at once; films are made in the background.
+
+    Pinning the same view again adds nothing, but tries again any film that failed.
+    """
+    store = editable_boards()
+    board = current_board() or store.create(FIRST_TITLE, unless_any=True)
+    return Pinned(title=add_view(store, board.id, view).title, board=board.title)
+
+
+def boards() -> BoardStore:
+    """The workspace's boards, to read."""
+    return BoardStore(open_workspace().root / "boards")
+
+
+def editable_boards() -> BoardStore:
+    require_writable("change a board")
+    return boards()
+
+
+def current_board() -> Board | None:
+    """The one that pins go to: the one last opened, or else the newest."""
+    known, chosen = boards().listing()[0], open_workspace().settings.get(_CURRENT)
+    return next((board for board in known if board.id == chosen), known[0] if known else None)
+
+
+def make_current(board_id: str) -> None:
+    require_writable("change a board")
+    open_workspace().settings.set(_CURRENT, board_id)
+
+
+def board_titled(title: str) -> Board:
+    known, problems = boards().listing()
+    for board in known:
+        if board.title == title:
+            return board
+    choices = ", ".join(repr(board.title) for board in known)
+    advice = f"Choose from: {choices}." if known else "Pin something in the dashboard first."
+    raise UsageError(" ".join([f"No board is titled {title!r}.", advice, *problems]))
+
+
+def add_view(store: BoardStore, board_id: str, view: View) -> Pin:
+    workspace, board = open_workspace(), store.get(board_id)
+    roots = [*map(Path, board.roots), *workspace.catalog.folders(), workspace.root]
+    added = store.add_pin(board_id, view_content(view), roots)
+    folder = board.pin_folder(added.id)
+    missing = {
+        number: clip
+        for number, clip in enumerate(view.clips[:MOST_CLIPS])
+        if (stored := read_clip(folder, number)) is None or clip_errors(stored)
+    }
+    if missing and not filming([added]):
+        job = PIN_JOB.start(
+            f"Films for {added.title}",
+            {},
+            lambda job: _film(job, store, board_id, added.id, folder, missing),
+        )
+        store.edit_pin(board_id, added.id, job=job.id)
+    return added
+
+
+def filming(pins: Sequence[Pin]) -> list[JobRecord]:
+    """The jobs that are still making these pins' films."""
+    jobs = []
+    for job_id in filter(None, (one.job for one in pins)):
+        # A board may outlive the record of its jobs.
+        with suppress(UsageError):
+            jobs.append(open_workspace().jobs.get(job_id))
+    return [job for job in jobs if job.state == "running"]
+
+
+def wait_for_films(board: Board, progress: Progress = no_progress) -> None:
+    jobs = filming(board.pins)
+    for done, job in enumerate(jobs):
+        progress(done, len(jobs))
+        PIN_JOB.job(job.id).ended(no_progress)
+
+
+def _survey(folder: PathLike, options: EpisodeOptions, compute: ComputeOptions) -> "Survey":
+    from rollscope.report.folder_parts import Survey
+
     path = source_path(folder)
-    return Survey(path, scan(path), how)
+    return Survey(path, scan(path), options, compute)
 
 
 def _title(folder: Path) -> str:
@@ -146,7 +239,7 @@ def _board_to_write(title: str | None) -> Board:
     return board
 
 
-def _fill(store: BoardStore, board_id: str, survey: Survey, progress: Progress) -> list[str]:
+def _fill(store: BoardStore, board_id: str, survey: "Survey", progress: Progress) -> list[str]:
     """Pin each part as it is made. Gives what failed."""
     store.edit(board_id, roots=(printable(str(survey.folder)),))
     parts = survey.parts()
@@ -171,3 +264,42 @@ def _fill(store: BoardStore, board_id: str, survey: Survey, progress: Progress) 
         nothing = nothing_found(survey.folder, "logs, checkpoints, rewards, levels or teams to report on")
         raise UsageError("\n".join(remarks[:10])) if remarks else nothing
     return failures
+
+
+def _film(
+    job: JobContext, store: BoardStore, board_id: str, pin_id: str, folder: Path, clips: dict[int, Clip]
+) -> None:
+    # One clip at a time leaves a worker free for the film that the user is waiting to see.
+    for done, (number, clip) in enumerate(clips.items()):
+        job.progress(done, len(clips))
+        job.check()
+        store_clip(folder, number, clip)
+        if store.drop_if_unlisted(board_id, pin_id):
+            return
+
+
+def _write(document: Document, path: Path, progress: Progress) -> list[str]:
+    """Gives a message for each chart or film that could not be drawn. The rest is written."""
+    from rollscope.report.html import standalone_html
+
+    suffix = path.suffix.lower()
+    check_format(suffix, charts=any(section.figure for section in document.sections))
+    if suffix == ".html":
+        path.write_bytes(utf8(standalone_html(document)))
+        return []
+    from rollscope.report.stills import Stills
+
+    with Stills() as stills:
+        _writer(suffix)(document, path, stills, progress)
+        return list(dict.fromkeys(stills.problems))
+
+
+def _writer(suffix: str) -> Callable[[Document, Path, "Stills", Progress], None]:
+    if suffix == ".pptx":
+        from rollscope.report.powerpoint import write_powerpoint
+
+        return write_powerpoint
+    from rollscope.report.archive import write_archive
+    from rollscope.report.pdf import write_pdf
+
+    return write_pdf if suffix == ".pdf" else write_archive

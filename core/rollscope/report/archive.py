@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rollscope.formats.tables import to_csv
 from rollscope.progress import Progress
-from rollscope.report.document import Document, Section, file_stem
+from rollscope.report.document import Document, Section
+from rollscope.report.results import file_stem
 from rollscope.report.stills import Stills
 from rollscope.specs import Json
 from rollscope.views.view import Table

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,39 +18,11 @@ from filelock import FileLock
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.formats.names import printable
 from rollscope.report.pins import PIN_FILE, kind_of, read_stored, write_stored
+from rollscope.report.results import Board, Pin
 from rollscope.specs import Json, digest
 
 _ID = re.compile(r"[0-9a-f]{8,32}")
 _BOARD_FILE = "board.json"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pin:
-    id: str
-    """Follows from what was pinned, so the same view is on a board only once."""
-    kind: str
-    """`chart`, `film`, `table` or `verdict`."""
-    title: str
-    note: str = ""
-    job: str | None = None
-    """The job that makes its films."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Board:
-    id: str
-    folder: Path
-    title: str
-    note: str = ""
-    created: float
-    pins: tuple[Pin, ...] = ()
-    remarks: tuple[str, ...] = ()
-    """What an automatic report left out, and why."""
-    roots: tuple[str, ...] = ()
-    """The folders that an automatic report was made from."""
-
-    def pin_folder(self, pin_id: str) -> Path:
-        return self.folder / "pins" / pin_id
 
 
 class BoardStore:

@@ -4,19 +4,18 @@ import re
 import shlex
 import textwrap
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 from rollscope.errors import WorkspaceError
-from rollscope.report.board_store import Board, Pin
 from rollscope.report.local_paths import PathHider
 from rollscope.report.pins import PIN_FILE, clip_errors, read_clip, read_stored
+from rollscope.report.results import Board, Pin, contents_text
 from rollscope.specs import Json
 from rollscope.views.view import HashedFile, Table
-from rollscope.wording import counted
+from rollscope.wording import number_text
 
 UNFINISHED = "Its making was interrupted. Pin it again to finish it."
 _PARTS = ("headline", "figure", "table", "clips", "provenance", "pinned", "roots")
@@ -65,7 +64,7 @@ class Section:
     """The day that it was pinned."""
 
     @property
-    def showpiece(self) -> StoredClip | None:
+    def first_film(self) -> StoredClip | None:
         """The clip for a format that has room for only one."""
         return next((clip for clip in self.clips if clip.filmed), None)
 
@@ -121,7 +120,8 @@ class Document:
 def read_board(
     board: Board, *, keep_paths: bool = False, only: str | None = None, unfinished: str = UNFINISHED
 ) -> Document:
-    """
+    """Read its pins. One that cannot be read is listed, and does not stop the others.
+
     Args:
         only: the id of the one pin to read.
         unfinished: what to say of a film that is not there yet.
@@ -139,23 +139,6 @@ def read_board(
     words = {"title": board.title, "note": board.note, "remarks": board.remarks, "unreadable": unreadable}
     shown: Json = words if keep_paths else PathHider(set(roots)).everywhere(words)
     return Document(sections=sections, **shown)
-
-
-def contents_text(kinds: Sequence[str]) -> str:
-    """
-    >>> contents_text(["chart", "film", "chart", "table"])
-    '2 charts, 1 film and 1 table'
-    """
-    *first, last = [counted(count, kind) for kind, count in Counter(kinds).items()] or ["nothing"]
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def file_stem(title: str) -> str:
-    """
-    >>> file_stem("Returns on ALE/Pong-v5?")
-    'returns-on-ale-pong-v5'
-    """
-    return re.sub(r"[\W_]+", "-", title.lower())[:60].strip("-") or "report"
 
 
 def _section(board: Board, pin: Pin, stored: Json, keep_paths: bool, unfinished: str) -> Section:
@@ -195,3 +178,20 @@ def _section(board: Board, pin: Pin, stored: Json, keep_paths: bool, unfinished:
 
 def _day(seconds: float) -> str:
     return time.strftime("%d %B %Y", time.localtime(seconds)).lstrip("0")
+
+
+def cell_text(cell: object) -> str:
+    if cell is None:
+        return "–"
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int):
+        return f"{cell:,}" if abs(cell) >= 10_000 else str(cell)
+    return number_text(cell) if isinstance(cell, float) else str(cell)
+
+
+def numeric_columns(table: Table) -> list[bool]:
+    def is_number(cell: object) -> bool:
+        return not isinstance(cell, bool) and bool(re.fullmatch(r"[-−–\d][-−+\d,.e%]*", cell_text(cell)))
+
+    return [all(is_number(row[place]) for row in table.rows) for place in range(len(table.columns))]

@@ -23,9 +23,9 @@ from rollscope.rewards.api.audits import audit_reward
 from rollscope.rewards.api.offers import episode_groups, known_rewards, learned_groups
 from rollscope.rewards.auditing.audit import same_task
 from rollscope.rewards.results import reward_of
-from rollscope.rollout_options import ComputeOptions, RolloutOptions
+from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.rollouts import views as rollout_views
-from rollscope.rollouts.results import Rollout, Rollouts
+from rollscope.rollouts.results import Rollouts
 from rollscope.seeds import views as seed_views
 from rollscope.seeds.api import compare, load_runs, start_evaluation
 from rollscope.seeds.evaluation import CHOOSING_EPISODES, Evaluation, find_evaluation
@@ -44,23 +44,14 @@ _AUDITED_CHECKPOINTS = 10
 _CLIPS, _FEWER_CLIPS, _LONG_EPISODE = 4, 2, 600
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evaluating:
-    episodes: int = 20
-    seed: int = 0
-    workers: int | None = None
-    cluster: str | None = None
-
-    def __post_init__(self) -> None:
-        RolloutOptions(episodes=self.episodes, seed=self.seed)
-        ComputeOptions(workers=self.workers)
-
-
 @dataclass
 class Survey:
+    """The parts of one folder's report."""
+
     folder: Path
     items: Sequence[Item]
-    how: Evaluating
+    options: EpisodeOptions
+    compute: ComputeOptions
     failures: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """What the folder holds but cannot support, though nothing is wrong with it."""
@@ -82,6 +73,11 @@ class Survey:
         if best_of_each_run(self.items):
             parts.append(("The teams", self._teams))
         return parts
+
+    @property
+    def _how(self) -> dict[str, Any]:
+        """The keyword arguments that every feature's public function takes."""
+        return {**vars(self.options), "workers": self.compute.workers, "cluster": self.compute.cluster}
 
     def _usable(self, kind: str) -> list[Item]:
         return [item for item in self.items if item.kind == kind and not item.problem and item.format != TEAM]
@@ -105,7 +101,7 @@ class Survey:
         if any(run.series for run in logs.runs):
             yield from seed_views.overview(compare(folder))
         elif any(len(runs) > 1 for runs in self._runs_by_env().values()):
-            fresh = compare(self.folder, metric="evaluation_runs", **vars(self.how), progress=progress)
+            fresh = compare(self.folder, metric="evaluation_runs", **self._how, progress=progress)
             yield from seed_views.overview(fresh)
 
     def _folder_of_agents_logs(self) -> Path:
@@ -122,15 +118,14 @@ class Survey:
     def _checkpoints(self, runs: Sequence[Sequence[Item]], progress: Progress) -> Iterator[View]:
         """Each run's best checkpoint, chosen on one set of episodes and scored on another."""
         candidates = [_spread(own, _CANDIDATES) for own in runs]
-        plan = EvaluationOptions(checkpoint="best", episodes=self.how.episodes, seed=self.how.seed)
-        job = start_evaluation(
-            candidates, plan, ComputeOptions(workers=self.how.workers, cluster=self.how.cluster)
-        )
+        plan = EvaluationOptions(checkpoint="best", episodes=self.options.episodes, seed=self.options.seed)
+        job = start_evaluation(candidates, plan, self.compute)
         job.wait(progress)
         found = [one for own in candidates if (one := find_evaluation(own, plan)) is not None]
         self.failures += [f"{one.reported.name}: {one.reported.error}" for one in found if one.reported.error]
         for group in Rollouts(tuple(one.reported for one in found)).by_env().values():
-            yield from _with_note(_returns_and_films(group), _how_chosen(found))
+            most = _FEWER_CLIPS if np.mean(group.best().lengths) > _LONG_EPISODE else _CLIPS
+            yield from _with_note(rollout_views.overview(group, most), _how_chosen(found))
 
     def _audit(self, item: Item, progress: Progress) -> Iterator[View]:
         reward = reward_of(item.path)
@@ -142,7 +137,7 @@ class Survey:
                 f"{reward.env or 'its env'} here to score."
             )
             return
-        audit = audit_reward(reward, *sources, rollout=vars(self.how), progress=progress)
+        audit = audit_reward(reward, *sources, rollout=self._how, progress=progress)
         self.failures += [f"The audit of {reward.label}: {error}" for error in audit.errors]
         yield from _with_few_clips(reward_views.overview(audit), _FEWER_CLIPS)
 
@@ -163,14 +158,14 @@ class Survey:
             sweeps = [SWEEP_JOB.read(job) for job in jobs]
         else:
             lows = [self.folder] if self._usable("low") else []
-            sweeps = [compose(lows, self.folder, **vars(self.how), progress=progress)]
+            sweeps = [compose(lows, self.folder, **self._how, progress=progress)]
         for sweep in sweeps:
             self.failures += [cell.error for cell in sweep.cells if cell.error]
             most = _FEWER_CLIPS if sweep._compares_methods else _CLIPS
             yield from _with_few_clips(hierarchy_views.overview(sweep), most)
 
     def _teams(self, progress: Progress) -> Iterator[View]:
-        views = team_views.overview_of_folder(self.folder, **vars(self.how), progress=progress)
+        views = team_views.overview_of_folder(self.folder, **self._how, progress=progress)
         # Each task's chart plays its best team already.
         yield from _with_few_clips([one for one in views if one.figure is not None], 1)
 
@@ -185,32 +180,15 @@ def _spread(items: Sequence[Item], most: int) -> list[Item]:
 
 def _how_chosen(found: Sequence[Evaluation]) -> str:
     most = max(one.candidates for one in found)
+    if most == 1:
+        return ""
     return (
         f"Each run's checkpoint is the best of up to {most} spread over its training, chosen on "
         f"{CHOOSING_EPISODES} other episodes so that luck does not raise its score."
-    ) * (most > 1)
+    )
 
 
-def _returns_and_films(group: Rollouts) -> Iterator[View]:
-    best = group.best()
-    seed = best.seed_of("median")
-    most = _FEWER_CLIPS if np.mean(best.lengths) > _LONG_EPISODE else _CLIPS
-    shown = [best, *_rival(group, best, seed)]
-    chart = rollout_views.returns_chart(group, "policy", [(one.id, seed) for one in shown])
-    yield replace(chart, title=f"Best checkpoints on {best.env}", clips=chart.clips[:most])
-    if len(group) > 1:
-        yield replace(rollout_views.episode_film(shown, seed), title=f"Side by side on {best.env}")
-        yield rollout_views.policy_table(group)
-
-
-def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
-    """The best policy of another algorithm, or else the next best."""
-    others = [one for one in group if one is not best and seed in one.seeds]
-    unlike = [one for one in others if one.record.algorithm != best.record.algorithm]
-    return [Rollouts(tuple(unlike or others)).best()] if others else []
-
-
-def _with_note(views: Iterator[View], note: str) -> Iterator[View]:
+def _with_note(views: Sequence[View], note: str) -> Iterator[View]:
     for view in views:
         notes = [*filter(None, [note]), *view.provenance.notes]
         yield replace(view, provenance=replace(view.provenance, notes=notes))

@@ -10,16 +10,14 @@ from typing import Any
 import jinja2
 
 from rollscope.files import file_sha256
-from rollscope.report.cells import cell_text, numeric_columns
-from rollscope.report.chart_look import chart_template, without_webgl
-from rollscope.report.document import Document, Section
+from rollscope.report.document import Document, Section, cell_text, numeric_columns
 from rollscope.specs import Json
 from rollscope.views.player.assets import player_script
 from rollscope.views.player.embedding import script_json
+from rollscope.views.theme import PALETTE, PLOTLY_FILE
 from rollscope.wording import counted
 
-PLOTLY_FILE = Path(str(files("plotly").joinpath("package_data", "plotly.min.js")))
-_SCRIPTS = ("charts.js", "exhibits.js", "slides.js")
+_SCRIPTS = ("charts.js", "pins.js", "slides.js")
 
 
 def standalone_html(document: Document) -> str:
@@ -75,11 +73,11 @@ def _page(document: Document, data: Json, **parts: Any) -> str:
 def _page_data(document: Document, locate: Callable[[Path], Json]) -> Json:
     return {
         "templates": {theme: chart_template(theme) for theme in ("light", "dark")},
-        "exhibits": [_exhibit_data(section, locate) for section in document.sections],
+        "pins": [_pin_data(section, locate) for section in document.sections],
     }
 
 
-def _exhibit_data(section: Section, locate: Callable[[Path], Json]) -> Json:
+def _pin_data(section: Section, locate: Callable[[Path], Json]) -> Json:
     def playable(track: Json) -> Json:
         film = track["film"]
         if film and "file" in film:
@@ -97,3 +95,34 @@ def _exhibit_data(section: Section, locate: Callable[[Path], Json]) -> Json:
         for clip in section.clips
     ]
     return {"figure": section.figure and without_webgl(section.figure), "clips": clips}
+
+
+INK = {"light": "#1C2230", "dark": "#E8ECF3"}
+_PAPER = {"light": "#FFFFFF", "dark": "#11151D"}
+_GRID = {"light": "#E3E8EF", "dark": "#2A3342"}
+_FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
+
+
+def chart_template(theme: str) -> Json:
+    ink, paper, grid = INK[theme], _PAPER[theme], _GRID[theme]
+    axis = {"gridcolor": grid, "linecolor": grid, "zerolinecolor": grid, "automargin": True}
+    axis["title"] = {"standoff": 12}
+    return {
+        "layout": {
+            "font": {"family": _FONT, "color": ink},
+            "paper_bgcolor": paper,
+            "plot_bgcolor": paper,
+            "colorway": PALETTE,
+            "xaxis": {**axis, "showgrid": False},
+            "yaxis": {**axis, "ticklabelstandoff": 4},
+            "hoverlabel": {"bgcolor": paper, "bordercolor": grid, "font": {"family": _FONT, "color": ink}},
+            "modebar": {"bgcolor": paper, "color": "#8A92A3", "activecolor": ink},
+        },
+        "data": {"heatmap": [{"colorbar": {"outlinewidth": 0}}]},
+    }
+
+
+def without_webgl(figure: Json) -> Json:
+    """A page has only a few WebGL contexts, and an SVG file would get a bitmap."""
+    traces = [{**one, "type": "scatter"} if one.get("type") == "scattergl" else one for one in figure["data"]]
+    return {**figure, "data": traces}

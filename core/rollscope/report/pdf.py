@@ -20,7 +20,7 @@ def write_pdf(document: Document, path: Path, stills: Stills, progress: Progress
     for done, section in enumerate(document.sections):
         progress(done, len(document.sections) + 1)
         chart = section.figure and stills.chart(section, "svg", _CHART_WIDTH)
-        tracks = section.showpiece.filmed if section.showpiece else []
+        tracks = section.first_film.filmed if section.first_film else []
         strips = [strip for track in tracks if (strip := _strip(section, track, stills))]
         pictures.append({"chart": chart and _address(chart, "image/svg+xml"), "strips": strips})
     page = stills.folder / "report.html"

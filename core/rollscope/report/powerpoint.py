@@ -19,8 +19,7 @@ from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.util import Inches, Length, Pt
 
 from rollscope.progress import Progress
-from rollscope.report.cells import cell_text, numeric_columns
-from rollscope.report.document import Document, Section, StoredClip
+from rollscope.report.document import Document, Section, StoredClip, cell_text, numeric_columns
 from rollscope.report.stills import Stills, track_caption
 from rollscope.views.view import Table
 from rollscope.wording import counted
@@ -96,7 +95,7 @@ def _add_section(deck: Any, section: Section, notes: list[str], stills: Stills) 
             _text(slide, text, _Box(top, height), size, colour)
             top += height + 0.06
     body = _Box(top + 0.1, 6.58 - top)
-    if clip := section.showpiece:
+    if clip := section.first_film:
         share = 0.0 if not (section.figure or section.table) else 0.62 if len(clip.filmed) == 1 else 0.52
         taken = body.width * share
         _add_film(

@@ -12,9 +12,9 @@ from choreographer.browsers import Chromium
 from kaleido import Kaleido
 
 from rollscope.errors import MissingExtraError, RollscopeError, describe_error
-from rollscope.report.chart_look import chart_template, without_webgl
-from rollscope.report.html import PLOTLY_FILE
+from rollscope.report.html import chart_template, without_webgl
 from rollscope.specs import Json
+from rollscope.views.theme import PLOTLY_FILE
 
 T = TypeVar("T")
 _MOST_SECONDS = 180

@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
-from rollscope.rollouts.protocols import OVER_EPISODES, rollout_protocol
+from rollscope.rollouts.proof import Verdict
+from rollscope.rollouts.protocols import OVER_EPISODES, rollout_protocol, seed_range
 from rollscope.rollouts.requests import assignments, requests_for, rollout_command
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
 from rollscope.views.source import ViewSource, clip
-from rollscope.views.view import MOST_CLIPS, Clip, View
+from rollscope.views.view import MOST_CLIPS, Clip, Provenance, View
 
 Chart = Literal["policy", "step"]
-TABLE_COLUMNS = (
+_TABLE_COLUMNS = (
     "policy",
     "mean",
     "mean_low",
@@ -25,6 +26,11 @@ TABLE_COLUMNS = (
 )
 _FEWEST_FOR_A_CURVE = 3
 _PICKS: tuple[Pick, ...] = ("median", "best", "worst")
+_VERDICT_VERBS: dict[Verdict, tuple[str, str]] = {
+    "matches": ("matches", "match"),
+    "differs": ("differs", "differ"),
+    "too few episodes to tell": ("has too few episodes to tell", "have too few episodes to tell"),
+}
 
 
 def views_of(rollouts: Rollouts) -> list[Chart]:
@@ -36,53 +42,82 @@ def views_of(rollouts: Rollouts) -> list[Chart]:
     return ["step", "policy"] if is_curve else ["policy", "step"]
 
 
+def summary_line(results: Rollouts) -> str:
+    """How the episodes were run, and how many scores agree with their logs."""
+    actions = " or ".join(dict.fromkeys(r.actions for r in results if r.policy not in ("noop", "random")))
+    seeds = sorted({seed for rollout in results for seed in rollout.seeds})
+    starts = f"{'Seeds' if len(seeds) > 1 else 'Seed'} {seed_range(seeds)}"
+    if (fewest := min(len(rollout.seeds) for rollout in results)) < len(seeds):
+        starts += f", of which some policies played only {fewest:,}"
+    verdicts = Counter(rollout.proof.verdict for rollout in results)
+    counts = [
+        f"{verdicts[verdict]} {one if verdicts[verdict] == 1 else several}"
+        for verdict, (one, several) in _VERDICT_VERBS.items()
+        if verdicts[verdict]
+    ]
+    agreement = f" Against their logs: {', '.join(counts)}." if counts else ""
+    return f"{starts}{actions and f', {actions} actions'}.{agreement} Click a dot to watch that episode."
+
+
 def verdict(rollouts: Rollouts) -> View:
-    return _subject(rollouts).about(f"Policies on {rollouts[0].env}").verdict()
+    return _source(rollouts).about(f"Policies on {rollouts[0].env}").verdict()
 
 
 def returns_chart(
     rollouts: Rollouts, view: Chart = "policy", playing: Sequence[tuple[str, int]] = ()
 ) -> View:
-    """`playing` is the (rollout id, seed) of episodes that must be among its clips."""
+    """`playing` is the (rollout id, seed) of episodes that a page rings, and that are among its clips."""
     title = f"Returns on {rollouts[0].env}" + (", against training step" if view == "step" else "")
     dotted = [one for one in rollouts if view == "policy" or one.record.step is not None]
-    subject = _subject(rollouts).about(title, rollouts.headline())
-    return subject.chart(view, data=rollouts.to_frame(), clips=return_clips(dotted, playing))
+    source = _source(rollouts).about(title, rollouts.headline)
+    marks = {"marked": playing} if playing else None
+    return source.chart(
+        view, data=rollouts.to_frame, clips=partial(return_clips, dotted, playing), marks=marks
+    )
 
 
 def policy_table(rollouts: Rollouts) -> View:
-    subject = _subject(rollouts).about(f"Scores on {rollouts[0].env}", rollouts.headline())
-    return subject.table("policies", columns=TABLE_COLUMNS)
+    source = _source(rollouts).about(f"Scores on {rollouts[0].env}", rollouts.headline)
+    return source.table("policies", columns=_TABLE_COLUMNS)
 
 
 def episode_film(shown: Sequence[Rollout], seed: int, step: int = 0) -> View:
-    few = Rollouts(tuple(shown))
-    subject = _subject(few)
-    subject = replace(subject, provenance=replace(subject.provenance, interval=""))
-    rank = next((pick for pick in _PICKS if shown[0].seed_of(pick) == seed), None)
-    title = f"{' beside '.join(one.name for one in shown)} on {shown[0].env}"
-    which = f"The {rank} of {len(shown[0].seeds):,} episodes" if rank else "One episode"
-    sentence = f"{which}{f' of {shown[0].name}' * (len(shown) > 1)}, from seed {seed}."
-    if subject.name == "rollout":
-        return subject.about(title, sentence).film(seed, step=step or None)
-    return subject.about(title, sentence).film(*range(len(shown)), episode=seed, step=step or None)
+    first = shown[0]
+    rank = next((pick for pick in _PICKS if first.seed_of(pick) == seed), None)
+    title = f"{' beside '.join(one.name for one in shown)} on {first.env}"
+    which = f"The {rank} of {len(first.seeds):,} episodes" if rank else "One episode"
+    if len(shown) == 1:
+        source = _source(first, interval="").about(title, f"{which}, from seed {seed}.")
+        return source.film(seed, step=step or None)
+    source = _source(Rollouts(tuple(shown)), interval="").about(
+        title, f"{which} of {first.name}, from seed {seed}."
+    )
+    return source.film(*range(len(shown)), episode=seed, step=step or None)
 
 
 def critic_chart(rollout: Rollout) -> View:
-    subject = _subject(Rollouts((rollout,)))
-    notes = [*subject.provenance.notes, *rollout.critic.notes]
-    subject = replace(
-        subject,
-        result=rollout,
-        name=subject.name if subject.name == "rollout" else "rollouts[0]",
-        provenance=replace(subject.provenance, notes=notes),
-    )
-    seeds = dict.fromkeys([*map(rollout.seed_of, _PICKS), *rollout.seeds[:MOST_CLIPS]])
+    seeds = list(dict.fromkeys([*map(rollout.seed_of, _PICKS), *rollout.seeds]))[:MOST_CLIPS]
     clips = [
         clip(f"Seed {seed}", partial(rollout.watch, seed), [rollout.id, seed], seeks=True) for seed in seeds
     ]
-    titled = subject.about(f"The critic of {rollout.name}", rollout.headline("critic"))
-    return titled.chart("critic", data=rollout.to_frame("critic"), clips=clips[:MOST_CLIPS])
+    critic = rollout.critic
+    source = _source(rollout, notes=critic.notes).about(f"The critic of {rollout.name}", critic.headline)
+    return source.chart("critic", data=critic.to_frame, clips=clips)
+
+
+def overview(rollouts: Rollouts, most_clips: int) -> list[View]:
+    """For a report: the returns, and of several policies, the best beside a rival and all their scores."""
+    best = rollouts.best()
+    seed = best.seed_of("median")
+    shown = [best, *_rival(rollouts, best, seed)]
+    chart = returns_chart(rollouts, "policy", [(one.id, seed) for one in shown])
+    views = [replace(chart, title=f"Best checkpoints on {best.env}", clips=chart.clips[:most_clips])]
+    if len(rollouts) > 1:
+        views += [
+            replace(episode_film(shown, seed), title=f"Side by side on {best.env}"),
+            policy_table(rollouts),
+        ]
+    return views
 
 
 def return_clips(rollouts: Sequence[Rollout], playing: Sequence[tuple[str, int]] = ()) -> list[Clip]:
@@ -101,20 +136,35 @@ def return_clips(rollouts: Sequence[Rollout], playing: Sequence[tuple[str, int]]
     ]
 
 
-def _subject(rollouts: Rollouts) -> ViewSource:
-    requests = requests_for(rollouts)
-    # An id gives one rollout, not a list of one.
-    alone = len(requests) == 1 and requests[0].options is None
-    name = "rollout" if alone else "rollouts"
-    provenance = replace(
-        rollout_protocol(rollouts),
-        interval=OVER_EPISODES,
-        notes=[*rollouts.notes, *rollouts.log_remarks],
-        command=rollout_command(rollouts),
-    )
+def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
+    """The best policy of another algorithm, or else the next best."""
+    others = [one for one in group if one is not best and seed in one.seeds]
+    unlike = [one for one in others if one.record.algorithm != best.record.algorithm]
+    return [Rollouts(tuple(unlike or others)).best()] if others else []
+
+
+def _source(
+    result: Rollouts | Rollout, *, interval: str = OVER_EPISODES, notes: Sequence[str] = ()
+) -> ViewSource:
+    """Working back to the requests scans folders and hashes files, so it waits until a pin needs it."""
+    rollouts = Rollouts((result,)) if isinstance(result, Rollout) else result
+    requests = cache(partial(requests_for, rollouts))
+
+    def variable() -> str:
+        # An id gives one rollout, not a list of one.
+        return "rollout" if len(requests()) == 1 and requests()[0].options is None else "rollouts"
+
+    def name() -> str:
+        return "rollouts[0]" if isinstance(result, Rollout) and variable() == "rollouts" else variable()
+
+    def provenance() -> Provenance:
+        return replace(
+            rollout_protocol(rollouts),
+            interval=interval,
+            notes=[*rollouts.notes, *rollouts.log_remarks, *notes],
+            command=rollout_command(rollouts),
+        )
+
     return ViewSource(
-        result=rollouts[0] if alone else rollouts,
-        name=name,
-        setup=assignments(name, requests),
-        provenance=provenance,
+        result=result, name=name, setup=lambda: assignments(variable(), requests()), provenance=provenance
     )

@@ -7,8 +7,9 @@ from typing import Any
 import streamlit as st
 from plotly.graph_objects import Figure
 
-from rollscope.ui.pins import MakeView, pinnable
+from rollscope.ui.pins import MakeView, content_and_view, pinnable
 from rollscope.ui.style import growing_frame
+from rollscope.views.view import View
 
 _CONFIG = {
     "displaylogo": False,
@@ -18,9 +19,9 @@ _CONFIG = {
 
 
 def show_chart(
-    figure: Figure,
+    shown: View | Figure,
     key: str,
-    view: MakeView | None,
+    view: MakeView | None = None,
     *,
     clickable: bool = True,
     tallest: int | None = None,
@@ -28,9 +29,10 @@ def show_chart(
     """Draw the figure. In the run that a click causes, return the clicked point's customdata.
 
     Args:
-        view: what its pin button pins. Only a running job's live curves have none.
+        view: what to pin, if a figure is given. Only a running job's live curves have none.
         tallest: a figure that is taller than this scrolls.
     """
+    figure, view = content_and_view(shown, view, lambda one: one.marked_figure or one.figure)
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1

@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from rollscope.rollouts.results import WatchState
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import plain
 from rollscope.wording import counted, duration_text
@@ -67,17 +68,17 @@ def _states(jobs: Sequence[JobRecord]) -> list[tuple[str, str]]:
 
 
 def _work(job: JobRecord) -> object:
-    return job.done, "watch" in job.request and (job.request["rollouts"], _is_idle_watch(job))
+    return job.done, WatchState.of(job) and (job.request["rollouts"], _is_idle_watch(job))
 
 
 def _is_idle_watch(job: JobRecord) -> bool:
-    return "watch" in job.request and not job.request["watch"]["evaluating"]
+    return (watch := WatchState.of(job)) is not None and not watch.evaluating
 
 
 def _show_progress(job: JobRecord) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        if _is_idle_watch(job):
-            waiting = job.request["watch"]["waiting"]
+        if (watch := WatchState.of(job)) and not watch.evaluating:
+            waiting = watch.waiting
             state = (
                 f"{counted(waiting, 'file is', 'files are')} still being written" if waiting else "up to date"
             )
@@ -89,5 +90,5 @@ def _show_progress(job: JobRecord) -> None:
             share = min(1.0, job.done / job.total) if job.total else 0.0
             st.progress(share, f"{plain(job.title)}: {count}{left}")
         if can_launch():
-            label = "Stop watching" if "watch" in job.request else "Cancel"
+            label = "Stop watching" if watch else "Cancel"
             st.button(label, key=f"cancel.{job.id}", on_click=open_workspace().jobs.cancel, args=(job.id,))

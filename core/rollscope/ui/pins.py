@@ -2,16 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import streamlit as st
 
-from rollscope.report.boards import pin
+from rollscope.report.api import pin
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown, errors_toasted, headline, plain
 from rollscope.views.view import View
 
 MakeView = Callable[[], View]
-"""Called only on a click, so that a redraw pays nothing for it."""
+"""Called only on a click. It goes with something that a page draws otherwise than its view would."""
+T = TypeVar("T")
+
+
+def content_and_view(
+    shown: T | View, view: MakeView | None, content: Callable[[View], T | None]
+) -> tuple[T, MakeView | None]:
+    """For the `show_` functions, which take either a view, or what to draw and the view to pin."""
+    if not isinstance(shown, View):
+        return shown, view
+    drawn = content(shown)
+    assert drawn is not None, f"{shown.title} is another kind of view."
+    return drawn, lambda: shown
 
 
 @contextmanager
@@ -26,8 +39,9 @@ def pinnable(key: str, view: MakeView | None) -> Iterator[None]:
             _buttons(key, view)
 
 
-def show_verdict(sentence: str, detail: str, view: MakeView | None) -> None:
+def show_verdict(shown: View | str, detail: str, view: MakeView | None = None) -> None:
     """The answer that a page leads with."""
+    sentence, view = content_and_view(shown, view, lambda one: one.headline)
     with pinnable("verdict", view):
         headline(sentence, detail)
 

@@ -8,22 +8,27 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.ui.pins import MakeView, pinnable
+from rollscope.ui.pins import MakeView, content_and_view, pinnable
 from rollscope.views.inline import write_tracks
 from rollscope.views.player.assets import component_script, player_style
 from rollscope.views.player.tracks import Track, player_data
+from rollscope.views.view import View
 
 FILM_TYPES = {"gif": "image/gif", "mp4": "video/mp4"}
 
 
-def show_player(tracks: Sequence[Track], key: str, view: MakeView, *, downloads: bool = True) -> None:
+def show_player(
+    shown: View | Sequence[Track], key: str, view: MakeView | None = None, *, downloads: bool = True
+) -> Sequence[Track]:
     """Up to four episodes side by side. It returns at once: the browser waits for the films."""
+    tracks, view = content_and_view(shown, view, lambda one: one.clips[0].tracks())
     component = st.components.v2.component("player", js=component_script(), css=player_style())
     with pinnable(key, view):
         component(data=player_data(tracks), key=key)
     if downloads:
         with st.container(horizontal=True):
             download_buttons(tracks, key)
+    return tracks
 
 
 def download_buttons(tracks: Sequence[Track], key: str) -> None:

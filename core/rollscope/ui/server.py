@@ -73,7 +73,8 @@ def _announce() -> None:
     """In place of Streamlit's greeting, which lacks the token and may ask the internet for our address."""
     scheme = "https" if st.get_option("server.sslCertFile") else "http"
     own, *others = _access_rules().links(st.get_option("server.port"), scheme)
-    print(f"\n  Rollscope{' (read-only)' * is_read_only()} is at {own}")
+    name = "Rollscope (read-only)" if is_read_only() else "Rollscope"
+    print(f"\n  {name} is at {own}")
     for link in others:
         print(f"  From other machines: {link}")
     if _access_rules().token and not is_read_only():

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable
+from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,9 @@ import numpy as np
 import streamlit as st
 
 from rollscope.formats.names import printable
-from rollscope.formats.tables import to_csv
-from rollscope.ui.pins import MakeView, pinnable
-from rollscope.views.tables import as_table, heading, readable
+from rollscope.ui.pins import MakeView, content_and_view, pinnable
+from rollscope.views.tables import csv_text, heading, readable
+from rollscope.views.view import View
 from rollscope.wording import number_text
 
 if TYPE_CHECKING:
@@ -21,11 +22,12 @@ _HEADER_HEIGHT, _ROW_HEIGHT = 38, 35
 _MOST_DECIMALS = 5
 
 
-def show_table(frame: "pd.DataFrame", key: str, view: MakeView) -> None:
+def show_table(shown: "View | pd.DataFrame", key: str, view: MakeView | None = None) -> None:
     """A few rows as text, which reads better on a projector than a grid."""
+    frame, view = content_and_view(shown, view, lambda one: one.frame)
     table = readable(frame)
     kinds = [
-        ' class="number"' * any(_is_number(row[place]) for row in table.rows)
+        ' class="number"' if any(_is_number(row[place]) for row in table.rows) else ""
         for place in range(len(table.columns))
     ]
 
@@ -38,8 +40,16 @@ def show_table(frame: "pd.DataFrame", key: str, view: MakeView) -> None:
         st.html(f'<div class="rollscope-table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>')
 
 
-def show_grid(frame: "pd.DataFrame", key: str, view: MakeView, *, tallest: int = 420, **options: Any) -> None:
+def show_grid(
+    shown: "View | pd.DataFrame",
+    key: str,
+    view: MakeView | None = None,
+    *,
+    tallest: int = 420,
+    **options: Any,
+) -> None:
     """Any number of rows, to sort and scroll. The options are those of `st.dataframe`."""
+    frame, view = content_and_view(shown, view, lambda one: one.frame)
     columns = {name: _column(name, frame[name]) for name in frame} | options.pop("column_config", {})
     with pinnable(key, view):
         st.dataframe(
@@ -54,10 +64,7 @@ def show_grid(frame: "pd.DataFrame", key: str, view: MakeView, *, tallest: int =
 
 
 def csv_button(frame: "pd.DataFrame", name: str) -> None:
-    def content() -> str:
-        table = as_table(frame)
-        return to_csv(table.columns, table.rows)
-
+    content = partial(csv_text, frame)
     st.download_button("CSV", content, name, "text/csv", icon=":material/download:", on_click="ignore")
 
 

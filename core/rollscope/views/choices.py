@@ -19,5 +19,6 @@ def chosen_view(view: object, views: Mapping[str, Callable[..., T]], *arguments:
 def checked_place(what: str, place: object, count: int) -> int:
     """The row, cell or step that a user named by its number."""
     if not isinstance(place, Integral) or not 0 <= int(place) < count:
-        raise UsageError(f"There is no {what} {place!r}." + f" Give 0 to {count - 1}." * bool(count))
+        advice = f" Give 0 to {count - 1}." if count else ""
+        raise UsageError(f"There is no {what} {place!r}.{advice}")
     return int(place)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from rollscope.formats.logs.names import spoken
+from rollscope.formats.tables import to_csv
 from rollscope.stats.correlation import correlation_text
 from rollscope.views.view import Table
 from rollscope.wording import number_text
@@ -42,6 +43,11 @@ def as_table(frame: "pd.DataFrame") -> Table:
     """Every column as it is, for a CSV file. What is missing becomes None."""
     plain = frame.astype(object).where(frame.notna(), None)
     return Table(columns=[str(name) for name in frame], rows=plain.to_numpy().tolist())
+
+
+def csv_text(frame: "pd.DataFrame") -> str:
+    table = as_table(frame)
+    return to_csv(table.columns, table.rows)
 
 
 def readable(frame: "pd.DataFrame") -> Table:

@@ -3,6 +3,8 @@
 import html
 import zlib
 from collections.abc import Collection, Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ TRUE_COLOUR, PREDICTED_COLOUR = PALETTE[0], PALETTE[1]
 HIGHLIGHT = "#E5386D"
 TALL = 520
 """A page scrolls a chart that is higher than this."""
+PLOTLY_FILE = Path(str(files("plotly").joinpath("package_data", "plotly.min.js")))
 
 _ALGORITHMS = ("ppo", "trpo", "sac", "a2c", "dqn", "td3", "ddpg", "tqc")
 _BASELINES = {"noop": "#A58F7B", "random": NEUTRAL}

@@ -1,18 +1,46 @@
-"""What a pin holds: one chart, table, film or verdict, and how it was made.
+"""One chart, table, film or verdict, and how it was made: what a page draws, a pin keeps and a report shows.
 
 All text here is plain: whatever shows it escapes it.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from rollscope.views.player.tracks import Track
 
 if TYPE_CHECKING:
+    import pandas as pd
     from plotly.graph_objects import Figure
 
 MOST_CLIPS = 12
+T = TypeVar("T")
+Later: TypeAlias = T | Callable[[], T]
+"""A value, or a function that gives it."""
+
+
+def resolved(value: Later[T]) -> T:
+    return value() if callable(value) else value
+
+
+class Lazy(Generic[T]):
+    """A dataclass field that may be given as a function, which is called when the field is first read."""
+
+    def __init__(self, default: Later[T]) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: object, value: Later[T]) -> None:
+        vars(instance)[self._name] = value
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:  # `dataclass` asks the class for the default.
+            return resolved(self._default)
+        value: T = resolved(vars(instance)[self._name])
+        self.__set__(instance, value)
+        return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,16 +95,23 @@ class Clip:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class View:
-    """A chart if it has a figure; else a film if it has clips; else a table; else a verdict."""
+    """A chart if it has a figure; else a film if it has clips; else a table; else a verdict.
+
+    A page builds its views at every redraw, so what only a pin needs should be given as a function.
+    """
 
     title: str
     """A few words that name it: `Returns on CartPole-v1`."""
-    headline: str = ""
+    headline: Lazy[str] = Lazy("")
     """The answer, in one sentence."""
-    figure: "Figure | None" = None
+    figure: Lazy["Figure | None"] = Lazy(None)
     """With no ring around what is playing: the report marks the episodes that it includes."""
-    table: Table | None = None
+    marked_figure: "Figure | None" = None
+    """With those rings, for a page."""
+    table: Lazy[Table | None] = Lazy(None)
     """Beside a figure, it is the data behind it, and becomes its CSV file."""
-    clips: Sequence[Clip] = ()
+    frame: "pd.DataFrame | None" = None
+    """A table with its numbers unformatted, for a page to sort."""
+    clips: Lazy[Sequence[Clip]] = Lazy(())
     """The first is shown first. Only the first `MOST_CLIPS` are kept."""
-    provenance: Provenance = field(default_factory=Provenance)
+    provenance: Lazy[Provenance] = Lazy(Provenance())

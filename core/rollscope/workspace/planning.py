@@ -106,7 +106,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     from rollscope.envs.catalog import time_limit
     from rollscope.envs.factory import simulator_versions
 
-    limit, habits = time_limit(env), probe_env(env)
+    limit, traits = time_limit(env), probe_env(env)
     if limit and limit > 0:
         # A cap above the env's own limit changes nothing, so it must not change the cache key.
         cap = min(options.max_steps or limit, limit)
@@ -123,7 +123,7 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
             **simulator_versions(env),
             **current_modules(),
             **simulator_path(policy, env),
-            **(habits.as_code() if habits else {}),
+            **(traits.as_code() if traits else {}),
         },
     )
 

@@ -8,7 +8,7 @@ let slide = 0;
 function setTheme(theme) {
   root.dataset.theme = theme;
   byId("theme").textContent = theme === "dark" ? "Light" : "Dark";
-  for (const exhibit of exhibits) exhibit.setVisible(exhibit.visible);
+  for (const pin of pins) pin.setVisible(pin.visible);
 }
 
 function showSlide(number) {

@@ -10,6 +10,7 @@ from rollscope.formats.items import Item
 from rollscope.formats.names import printable
 from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.rollouts.results import WatchState
 from rollscope.specs import digest
 from rollscope.training.api import TRAINING_JOB
 from rollscope.ui.access import can_launch
@@ -65,7 +66,7 @@ def shown_folders() -> Sequence[Path]:
 def follow_new_files(drawn: tuple[Item, ...]) -> None:
     """While a run trains here or a folder is watched, redraw the page as its checkpoints appear."""
     running = [job for job in recent_jobs(TRAINING_JOB, ROLLOUT_JOB) if job.state == "running"]
-    if any(job.kind != ROLLOUT_JOB.name or "watch" in job.request for job in running):
+    if any(job.kind != ROLLOUT_JOB.name or WatchState.of(job) for job in running):
 
         @st.fragment(run_every=_POLL_SECONDS)
         def poll() -> None:

@@ -7,8 +7,8 @@ import streamlit as st
 
 from rollscope.files import workspace_root
 from rollscope.formats.names import printable
-from rollscope.library import housekeeping
-from rollscope.library.housekeeping import PARTS
+from rollscope.library import api
+from rollscope.library.results import PARTS
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.text import errors_shown, plain
@@ -26,7 +26,7 @@ def workspace_summary() -> None:
 
 @st.cache_data(ttl=60, show_spinner=False)
 def _total(root: str) -> int:
-    return housekeeping.workspace_usage().total
+    return api.workspace_usage().total
 
 
 @st.dialog("Workspace", width="medium", on_dismiss=_total.clear)
@@ -35,7 +35,7 @@ def _manage() -> None:
     sizes = st.container()
     _film_controls()
     _result_controls()
-    usage = housekeeping.workspace_usage()
+    usage = api.workspace_usage()
     parts = sorted(((size, PARTS[part]) for part, size in usage.parts.items() if size), reverse=True)
     sizes.markdown(f"**{size_text(usage.total)}** in {plain(usage.root)}")
     sizes.caption(" · ".join(f"{name} {size_text(size)}" for size, name in parts))
@@ -56,13 +56,13 @@ def _film_controls() -> None:
         cleared = st.button("Clear films", key="clear_films")
     with errors_shown():
         if chosen != max(1, round(cap)):
-            housekeeping.set_film_cap(chosen)
+            api.set_film_cap(chosen)
         if cleared:
-            housekeeping.clear_films()
+            api.clear_films()
 
 
 def _result_controls() -> None:
-    results = housekeeping.stored_results()
+    results = api.stored_results()
     if not results:
         st.caption("There are no finished results of your own to delete.")
         return
@@ -88,5 +88,5 @@ def _result_controls() -> None:
         st.caption("Pins keep their own copies, and your folders are never touched.")
     if deleted:
         with errors_shown():
-            housekeeping.delete_results(ids)
+            api.delete_results(ids)
             st.rerun(scope="fragment")

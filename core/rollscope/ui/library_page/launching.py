@@ -7,6 +7,7 @@ import streamlit as st
 
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
 from rollscope.formats.items import Item
+from rollscope.rollout_options import EpisodeOptions
 from rollscope.rollouts.api import running_watch, start_rollout, watch_folder
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.rollouts.launch_form import preselect
@@ -23,7 +24,8 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
     if DEMO_FOLDER not in folders or not whole:
         # Whoever brings a folder, or picks from one, is about to roll it out.
         open_workspace().runner.warm_up()
-    label = f"Roll out {'all ' * (whole and len(checkpoints) > 1)}{counted(len(checkpoints), 'checkpoint')}"
+    verb = "Roll out all" if whole and len(checkpoints) > 1 else "Roll out"
+    label = f"{verb} {counted(len(checkpoints), 'checkpoint')}"
     with st.container(horizontal=True, vertical_alignment="center"):
         launched = st.button(label, type="primary", icon=":material/play_circle:", key="roll_out")
         adjusted = st.button("With options…", key="with_options")
@@ -34,7 +36,7 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
             help="Roll these out, then each new checkpoint as training writes it.",
         )
         beside = st.empty()
-        beside.caption("20 episodes each, from the same start states.")
+        beside.caption(f"{EpisodeOptions().episodes} episodes each, from the same start states.")
     if adjusted:
         preselect(checkpoints)
         st.switch_page(_ROLLOUTS_PAGE)

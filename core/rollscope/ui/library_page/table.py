@@ -71,7 +71,11 @@ def show_details(items: Sequence[Item]) -> None:
         sections = list(dict.fromkeys(fact.section for fact in facts))
         for section, tab in zip(sections, st.tabs(sections) if sections else (), strict=True):
             rows = [
-                {"Name": fact.name, "Value": fact.value, "Source": "Guess: " * fact.guessed + fact.source}
+                {
+                    "Name": fact.name,
+                    "Value": fact.value,
+                    "Source": f"Guess: {fact.source}" if fact.guessed else fact.source,
+                }
                 for fact in facts
                 if fact.section == section
             ]

@@ -7,9 +7,8 @@ import streamlit as st
 
 from rollscope.files import short_path
 from rollscope.formats.names import printable
-from rollscope.report.api import start_folder_board
-from rollscope.report.board_store import Board
-from rollscope.report.boards import boards, current_board, editable_boards, make_current
+from rollscope.report.api import boards, current_board, editable_boards, make_current, start_folder_board
+from rollscope.report.results import Board
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.selection import named_among
@@ -18,10 +17,10 @@ from rollscope.workspace.folders import library_folders
 from rollscope.workspace.job_store import JobRecord
 
 
-def attempt(change: Callable[..., object], *arguments: Any, **options: Any) -> None:
+def attempt(change: Callable[..., object], *arguments: object) -> None:
     """For a widget's callback. Another tab may have removed what it is about to change."""
     with errors_toasted():
-        change(*arguments, **options)
+        change(*arguments)
 
 
 def saved_text(

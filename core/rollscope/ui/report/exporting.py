@@ -7,11 +7,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from rollscope.errors import RollscopeError
-from rollscope.report.api import export_board
-from rollscope.report.board_store import Board
-from rollscope.report.boards import current_board, wait_for_films
-from rollscope.report.document import contents_text, file_stem
-from rollscope.report.export import FORMATS, check_format
+from rollscope.report.api import current_board, export_board, wait_for_films
+from rollscope.report.options import FORMATS, check_format
+from rollscope.report.results import Board, contents_text, file_stem
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.routes import BOARD_ROUTE
 from rollscope.ui.text import headline, plain, show_error
@@ -37,7 +35,8 @@ def show_lead(board: Board) -> None:
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         with st.container():
             headline(
-                f"{board.title}: {contents_text([pin.kind for pin in board.pins])}.", where * can_launch()
+                f"{board.title}: {contents_text([pin.kind for pin in board.pins])}.",
+                where if can_launch() else "",
             )
         address = f"{BOARD_ROUTE}/{board.id}?theme={st.context.theme.type or 'light'}#slide-0"
         st.link_button("Present", address, type="primary", icon=":material/slideshow:")

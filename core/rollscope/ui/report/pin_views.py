@@ -1,14 +1,12 @@
 """A board's pins: their list, the preview of one, and its title, note and place."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from urllib.parse import urlencode
 
 import streamlit as st
 
-from rollscope.report.board_store import Board, Pin
-from rollscope.report.boards import editable_boards, filming
-from rollscope.report.document import read_board
+from rollscope.report.api import board_remarks, editable_boards, filming, pin_problems
+from rollscope.report.results import Board, Pin
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.report.board_controls import attempt, saved_text
@@ -62,8 +60,7 @@ def preview(board: Board, pin: Pin) -> None:
     }
     with growing_frame("preview", _PREVIEW_HEIGHT):
         st.iframe(f"{BOARD_ROUTE}/{board.id}?{urlencode(query)}", height="stretch", alt=pin.title)
-    document = read_board(board, only=pin.id, keep_paths=can_launch())
-    for problem in (document.unreadable if busy else document.problems)[:3]:
+    for problem in pin_problems(board, pin, keep_paths=can_launch())[:3]:
         show_error(problem)
 
 
@@ -130,7 +127,7 @@ def follow_films(board: Board) -> None:
 def show_left_out(board: Board) -> None:
     if board.remarks:
         with st.expander(f"Not included ({len(board.remarks)})", icon=":material/info:"):
-            show_notes(read_board(replace(board, pins=()), keep_paths=can_launch()).remarks)
+            show_notes(board_remarks(board, keep_paths=can_launch()))
 
 
 def _choose(pin_id: str) -> None:

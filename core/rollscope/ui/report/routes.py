@@ -15,10 +15,7 @@ _FILM_NAME = re.compile(r"clip-\d+-\d+\.mp4")
 
 
 def _page(request: Request) -> Response:
-    from rollscope.outputs import utf8
-    from rollscope.report.boards import boards, filming
-    from rollscope.report.document import UNFINISHED, read_board
-    from rollscope.report.html import served_html
+    from rollscope.report.api import board_page, boards
 
     try:
         board = boards().get(request.path_params["board"])
@@ -28,14 +25,12 @@ def _page(request: Request) -> Response:
     def film_address(file: Path) -> str:
         return f"{BOARD_ROUTE}/{board.id}/{file.parent.name}/{file.name}"
 
-    unfinished = "It is still being made." if filming(board.pins) else UNFINISHED
-    document = read_board(board, only=request.query_params.get("pin"), unfinished=unfinished)
-    page = served_html(document, plotly_address=_PLOTLY_ADDRESS, film_address=film_address)
-    return HTMLResponse(utf8(page), headers={"Cache-Control": "no-store"})
+    page = board_page(board, request.query_params.get("pin"), _PLOTLY_ADDRESS, film_address)
+    return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
 
 def _film(request: Request) -> Response:
-    from rollscope.report.boards import boards
+    from rollscope.report.api import boards
 
     board_id, pin_id, name = (request.path_params[part] for part in ("board", "pin", "name"))
     try:
@@ -49,7 +44,7 @@ def _film(request: Request) -> Response:
 
 
 def _plotly(_request: Request) -> Response:
-    from rollscope.report.html import PLOTLY_FILE
+    from rollscope.views.theme import PLOTLY_FILE
 
     return FileResponse(PLOTLY_FILE, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
 

@@ -1,7 +1,6 @@
 """The form that launches a rollout."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import streamlit as st
 
@@ -9,12 +8,13 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
+from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.rollouts.api import start_rollout, watch_folder
-from rollscope.specs import json_object
+from rollscope.specs import ActionMode
 from rollscope.ui.access import typed_env
 from rollscope.ui.cluster import cluster_switch
 from rollscope.ui.jobs import let_results_arrive
-from rollscope.ui.options import episode_inputs
+from rollscope.ui.options import control, episode_inputs, option_named
 from rollscope.ui.policy_choices import policy_and_folder_choices
 from rollscope.ui.rollouts.questions import reading_inputs
 from rollscope.ui.selection import show_folded, tied
@@ -23,7 +23,12 @@ from rollscope.workspace.home import open_workspace
 
 _POLICIES = "policies"
 _AS_TRAINED = "The one it was trained on"
-_ACTIONS = {"Default": None, "Greedy": "greedy", "Sampled": "sample", "ε-greedy": "greedy"}
+_ACTIONS: dict[str, ActionMode | None] = {
+    "Default": None,
+    "Greedy": "greedy",
+    "Sampled": "sample",
+    "ε-greedy": "greedy",
+}
 
 
 def preselect(items: Sequence[Item]) -> None:
@@ -62,13 +67,17 @@ def launch_form(show_job: Callable[[str], None]) -> None:
     )
     epsilon = st.slider("ε", 0.0, 1.0, 0.1, 0.01, key="epsilon") if actions == "ε-greedy" else 0.0
     with st.expander("More options"):
-        max_steps = st.number_input("Step cap", value=None, step=100, placeholder="The env's own limit")
-        env_kwargs = st.text_input("Env arguments", placeholder='{"g": 3.7}', key="env_kwargs")
+        max_steps = control(option_named(RolloutOptions, "max_steps"), "max_steps")
+        env_kwargs, mistake = None, None
+        try:
+            env_kwargs = control(option_named(Overrides, "env_kwargs"), "env_kwargs")
+        except UsageError as error:
+            mistake = error  # It is shown at launch, since this section may be closed.
         is_raw = st.checkbox(
             "Raw observations", key=tied("raw", labels, False), help="Leave any normalisation statistics out."
         )
         cluster_switch()
-    folded = {"a step cap": max_steps, "env arguments": env_kwargs, "raw observations": is_raw}
+    folded = {"a step cap": max_steps, "env arguments": env_kwargs or mistake, "raw observations": is_raw}
     show_folded(name for name, value in folded.items() if value)
     is_bare = bool(sources) and all(isinstance(one, Item) and one.format == "state-dict" for one in sources)
     reading = reading_inputs(labels) if is_bare else {}
@@ -79,17 +88,19 @@ def launch_form(show_job: Callable[[str], None]) -> None:
 
     if st.button("Launch", type="primary", icon=":material/rocket_launch:", width="stretch", key="launch"):
         with errors_shown(), st.spinner("Checking the policies…"):
-            options: dict[str, Any] = {
-                "env": typed_env(env),
-                "env_kwargs": _parse_kwargs(env_kwargs),
-                **sample,
-                "mode": _ACTIONS[actions],
-                "epsilon": epsilon,
-                "max_steps": max_steps,
-                "statistics": "none" if is_raw else None,
+            if mistake:
+                raise mistake
+            options = RolloutOptions(**sample, mode=_ACTIONS[actions], epsilon=epsilon, max_steps=max_steps)
+            overrides = Overrides(
+                env=typed_env(env),
+                env_kwargs=env_kwargs or {},
+                statistics="none" if is_raw else None,
                 **reading,
-            }
-            job = watch_folder(folder, **options) if folder else start_rollout(*sources, **options)
+            )
+            if folder:
+                job = watch_folder(folder, options=options, overrides=overrides)
+            else:
+                job = start_rollout(*sources, options=options, overrides=overrides)
             let_results_arrive(job.id)
             show_job(job.id)
             st.rerun()
@@ -106,9 +117,3 @@ def _env_picker(item: Item | None, wanted: bool) -> str | None:
 @st.cache_data(show_spinner=False, max_entries=256, ttl=600)
 def _envs_for(path: str | None, _item: Item | None) -> tuple[list[str], list[str]]:
     return env_choices(_item)
-
-
-def _parse_kwargs(text: str) -> dict[str, Any]:
-    if (parsed := json_object(text)) is not None:
-        return parsed
-    raise UsageError(f'The env arguments, {text}, are not a JSON object. Write them as {{"name": value}}.')

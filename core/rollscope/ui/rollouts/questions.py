@@ -5,11 +5,12 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.policies.reading import CHOICES, word_or_number
-from rollscope.rollout_options import AUTOMATIC
+from rollscope.options import declared
+from rollscope.rollout_options import AUTOMATIC, ReadingOptions
 from rollscope.rollouts.api import answer_question
 from rollscope.rollouts.results import Rollouts
 from rollscope.ui.access import can_launch
+from rollscope.ui.options import control
 from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown, plain
 from rollscope.wording import counted, number_text
@@ -30,15 +31,6 @@ _OPTION_LABELS = {
     "unit": "From 0 to 1",
     "bytes": "From 0 to 255",
 }
-_WORDED_PARTS = {
-    "activation": "Activation",
-    "squash": "Output squashing",
-    "action_scale": "Action scale",
-    "outputs": "Discrete outputs",
-    "norm_order": "Layer or batch norm",
-    "pixels": "Pixels",
-}
-_NUMBERED_PARTS = {"obs_clip": "Scaler's clip", "obs_epsilon": "Scaler's epsilon"}
 
 
 def show_questions(job: JobRecord, results: Rollouts, show_job: Callable[[str], None]) -> None:
@@ -74,25 +66,12 @@ def _label(answer: Answer) -> str:
 
 
 def reading_inputs(policies: Sequence[str]) -> dict[str, Any]:
-    """Keyword arguments of `start_rollout`. They are cleared when other policies are chosen."""
+    """Fields of `Overrides`. They are cleared when other policies are chosen."""
     parts: dict[str, Any] = {}
     with st.expander("How the weights are read"):
-        for part, label in _WORDED_PARTS.items():
-            chosen = st.selectbox(
-                label,
-                CHOICES[part],
-                index=None,
-                format_func=lambda option: _OPTION_LABELS.get(option, option),
-                key=tied(part, policies, None),
-                placeholder="From the evidence",
-                accept_new_options=part == "action_scale",
-            )
-            parts[part] = chosen and word_or_number(chosen)
-        for part, label in _NUMBERED_PARTS.items():
-            key = tied(part, policies, None)
-            parts[part] = st.number_input(
-                label, 0.0, value=None, format="%g", key=key, placeholder="As saved"
-            )
+        for one in declared(ReadingOptions):
+            names = {choice: _OPTION_LABELS.get(choice, choice) for choice in one.choices} or None
+            parts[one.name] = control(one, tied(one.name, policies, None if names else ""), names=names)
         if st.checkbox("Forget the reading picked earlier", key=tied("forget_reading", policies, False)):
             parts["reading"] = AUTOMATIC
     given = {part: value for part, value in parts.items() if value is not None}

@@ -1,16 +1,12 @@
 """The parts of the Rollouts page that show one job's results."""
 
-from collections import Counter
-from functools import partial
 
 import streamlit as st
 
 from rollscope.errors import UsageError
-from rollscope.rollouts import views as exhibits
 from rollscope.rollouts.api import ROLLOUT_JOB, can_resume, start_rollout
-from rollscope.rollouts.proof import Verdict
-from rollscope.rollouts.protocols import seed_range
-from rollscope.rollouts.results import Rollout, Rollouts
+from rollscope.rollouts.results import Rollout, Rollouts, WatchState
+from rollscope.rollouts.views import critic_chart, policy_table, returns_chart, views_of
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
 from rollscope.ui.rollouts.questions import show_questions
@@ -29,11 +25,6 @@ _VERDICT_BADGES = {
     "differs": ":orange-badge[:material/warning: differs]",
     "too few episodes to tell": ":blue-badge[:material/help: too few episodes to tell]",
 }
-_VERDICT_VERBS: dict[Verdict, tuple[str, str]] = {
-    "matches": ("matches", "match"),
-    "differs": ("differs", "differ"),
-    "too few episodes to tell": ("has too few episodes to tell", "have too few episodes to tell"),
-}
 
 
 def show_job(job_id: str) -> None:
@@ -46,7 +37,7 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
         show_error(job.error)
     if job.state in ("cancelled", "interrupted"):
         with st.container(horizontal=True, vertical_alignment="center"):
-            ended = "No longer watching" if "watch" in job.request else f"This job was {job.state}"
+            ended = "No longer watching" if WatchState.of(job) else f"This job was {job.state}"
             st.caption(f"{ended}. Its finished episodes are kept.", width="content")
             if can_launch() and can_resume(job):
                 st.button("Resume", key="resume", on_click=lambda: show_job(ROLLOUT_JOB.resume(job).id))
@@ -60,25 +51,8 @@ def show_job_trouble(job: JobRecord, results: Rollouts) -> None:
                 st.markdown(f"**{plain(rollout.name)}**: {plain(rollout.error)}")
 
 
-def summary_line(results: Rollouts) -> str:
-    """How the episodes were run, and how many scores agree with their logs."""
-    actions = " or ".join(dict.fromkeys(r.actions for r in results if r.policy not in ("noop", "random")))
-    seeds = sorted({seed for rollout in results for seed in rollout.seeds})
-    starts = f"{'Seeds' if len(seeds) > 1 else 'Seed'} {seed_range(seeds)}"
-    if (fewest := min(len(rollout.seeds) for rollout in results)) < len(seeds):
-        starts += f", of which some policies played only {fewest:,}"
-    verdicts = Counter(rollout.proof.verdict for rollout in results)
-    counts = [
-        f"{verdicts[verdict]} {one if verdicts[verdict] == 1 else several}"
-        for verdict, (one, several) in _VERDICT_VERBS.items()
-        if verdicts[verdict]
-    ]
-    agreement = f" Against their logs: {', '.join(counts)}." if counts else ""
-    return f"{starts}{actions and f', {actions} actions'}.{agreement} Click a dot to watch that episode."
-
-
 def show_views(results: Rollouts, current: Watching, *, in_training: bool) -> None:
-    offered = exhibits.views_of(results)
+    offered = views_of(results)
     charts = {_VIEWS[view]: view for view in (sorted(offered, reverse=True) if in_training else offered)}
     names = [*charts, "Table", "Critic"]
     # As checkpoints arrive another chart may come to lead, and whoever has not left the first follows.
@@ -90,12 +64,12 @@ def show_views(results: Rollouts, current: Watching, *, in_training: bool) -> No
         if tab.open:
             with tab, errors_shown():
                 if name == "Table":
-                    _show_table(results)
+                    show_grid(policy_table(results), "scores")
+                    csv_button(results.to_frame("policies"), "rollouts.csv")
                 elif name == "Critic":
                     _show_critic(current.rollouts[0])
                 else:
-                    exhibit = partial(exhibits.returns_chart, results, charts[name], current.marks)
-                    show_chart(results.plot(charts[name], marked=current.marks), CHART, exhibit, tallest=TALL)
+                    show_chart(returns_chart(results, charts[name], current.marks), CHART, tallest=TALL)
 
 
 def show_proofs(results: Rollouts, watched: Rollout) -> None:
@@ -118,7 +92,7 @@ def show_proofs(results: Rollouts, watched: Rollout) -> None:
 
 def _show_proof(rollout: Rollout) -> None:
     proof = rollout.proof
-    if not rollout.record.proof:
+    if rollout.record.proof is None:
         return
     badge = _VERDICT_BADGES.get(str(proof.verdict), ":gray-badge[nothing logged]")
     causes = "".join(f"\n- {plain(cause)}" for cause in proof.causes)
@@ -136,17 +110,11 @@ def _show_proof(rollout: Rollout) -> None:
                 st.rerun()
 
 
-def _show_table(results: Rollouts) -> None:
-    frame = results.to_frame("policies")
-    show_grid(frame[list(exhibits.TABLE_COLUMNS)], "scores", partial(exhibits.policy_table, results))
-    csv_button(frame, "rollouts.csv")
-
-
 def _show_critic(rollout: Rollout) -> None:
     try:
         st.markdown(plain(rollout.headline("critic")))
     except UsageError as error:
         st.info(plain(error))
         return
-    show_chart(rollout.plot("critic"), CHART, partial(exhibits.critic_chart, rollout))
+    show_chart(critic_chart(rollout), CHART)
     show_notes(rollout.critic.notes)

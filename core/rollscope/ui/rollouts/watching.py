@@ -1,7 +1,6 @@
 """Which episodes the Rollouts page is playing, kept in the URL, and the player with its shortcuts."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
@@ -60,10 +59,8 @@ def forget_watching() -> None:
 
 def show_watching(results: Rollouts, current: Watching) -> None:
     with errors_shown():
-        shown = Rollouts(current.rollouts)
-        tracks = shown.watch(*range(len(shown)), episode=current.seed, step=current.step).tracks
-        view = partial(episode_film, current.rollouts, current.seed, current.step)
-        show_player(tracks, "player", view, downloads=False)
+        film = episode_film(current.rollouts, current.seed, current.step)
+        tracks = show_player(film, "player", downloads=False)
         with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
             ids = [rollout.id for rollout in current.rollouts]
             for pick in get_args(Pick):

@@ -1,4 +1,4 @@
-"""Small exhibits whose films need no simulator."""
+"""Small views whose films need no simulator."""
 
 from concurrent.futures import Future
 from pathlib import Path
@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from rollscope.errors import EpisodeError
 from rollscope.media.video import write_video
-from rollscope.report.boards import add_view, boards, make_current, wait_for_films
+from rollscope.report.api import add_view, boards, make_current, wait_for_films
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.view import Clip, HashedFile, Provenance, Table, View
 from rollscope.workspace.film_files import Film
@@ -61,12 +61,12 @@ def verdict(title="Verdict") -> View:
     return View(title=title, headline="PPO beats SAC.")
 
 
-def board_of(*exhibits: View, title="Meeting"):
+def board_of(*views: View, title="Meeting"):
     """A new current board, with its films made."""
     store = boards()
     board = store.create(title)
     make_current(board.id)
-    for exhibit in exhibits:
-        add_view(store, board.id, exhibit)
+    for view in views:
+        add_view(store, board.id, view)
     wait_for_films(store.get(board.id))
     return store.get(board.id)

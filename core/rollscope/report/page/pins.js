@@ -12,7 +12,7 @@ function filmAddress(name) {
   return filmAddresses.get(name);
 }
 
-class Exhibit {
+class Pin {
   constructor(section, data) {
     this.section = section;
     this.clips = data.clips;
@@ -78,5 +78,5 @@ class Exhibit {
   }
 }
 
-const exhibits = [...document.querySelectorAll(".exhibit")].map((section, index) => new Exhibit(section, REPORT.exhibits[index]));
-addEventListener("beforeprint", () => exhibits.forEach((exhibit) => exhibit.draw(true)));
+const pins = [...document.querySelectorAll(".pin")].map((section, index) => new Pin(section, REPORT.pins[index]));
+addEventListener("beforeprint", () => pins.forEach((pin) => pin.draw(true)));
