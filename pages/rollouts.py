@@ -1,6 +1,5 @@
 """Launch rollouts, see their returns, and watch any episode."""
 
-
 import streamlit as st
 
 from rollscope.rollouts.api import ROLLOUT_JOB

@@ -1,6 +1,5 @@
 """The parts of the Rollouts page that show one job's results."""
 
-
 import streamlit as st
 
 from rollscope.errors import UsageError
