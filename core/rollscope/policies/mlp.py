@@ -1,6 +1,6 @@
 """Plain multilayer perceptrons in NumPy. Several of one design run as one batched product."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -10,6 +10,7 @@ from gymnasium import spaces
 from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.policies import distributions
+from rollscope.policies.dense import ACTIVATIONS, Dense, run_layers
 from rollscope.policies.distributions import Choice
 from rollscope.policies.normalised import Moments
 from rollscope.policies.protocol import CRITIC_INPUTS, PolicyInput, PolicyOutput
@@ -17,10 +18,6 @@ from rollscope.policies.sb3_weights import LOG_DEVIATION_RANGE
 
 BLOCK_ROWS = 20
 """The default number of episodes, so that the usual request has no padding."""
-ACTIVATIONS: dict[str, Callable[[Array], object]] = {
-    "Tanh": lambda values: np.tanh(values, out=values),
-    "ReLU": lambda values: np.maximum(values, 0, out=values),
-}
 _EVERY_BLOCK = slice(None)
 Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "action_values"]
 
@@ -54,29 +51,25 @@ class MlpPolicy:
     def __init__(self, design: MlpDesign, arrays: Mapping[str, Array]) -> None:
         self.design = design
         self.batch_size = design.block_rows
-        self._arrays = arrays
-        self._activate = ACTIVATIONS[design.activation]
-        self._chains = {
-            chain: [(arrays[f"{chain}.{i}.weight"], arrays[f"{chain}.{i}.bias"]) for i in range(depth)]
-            for chain, depth in design.depths.items()
-        }
+        self.arrays = arrays
+        self._chains = {chain: self._layers(chain) for chain in design.depths}
         self._critics = [chain for chain in design.depths if chain == "value" or chain.startswith("q")]
         self._live_part: tuple[bytes, MlpPolicy] | None = None
 
     @classmethod
     def side_by_side(cls, blocks: Sequence[Self]) -> Self:
         """Block i acts as `blocks[i]` does. They share one design."""
-        arrays = {name: np.concatenate([one._arrays[name] for one in blocks]) for name in blocks[0]._arrays}
+        arrays = {name: np.concatenate([one.arrays[name] for one in blocks]) for name in blocks[0].arrays}
         return cls(blocks[0].design, arrays)
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
         observations = np.asarray(step.observations)
         if step.live is None or (live := step.live.reshape(-1, self.batch_size).any(axis=1)).all():
-            actions, signals = self._decide(observations, step)
+            actions, signals = self.decide(observations, step)
             return PolicyOutput(actions=actions, signals=signals)
         rows = np.flatnonzero(live.repeat(self.batch_size))
         rngs = () if step.greedy else [step.rngs[row] for row in rows.tolist()]
-        actions, signals = self._only(np.asarray(live))._decide(observations[rows], replace(step, rngs=rngs))
+        actions, signals = self._only(np.asarray(live)).decide(observations[rows], replace(step, rngs=rngs))
         return PolicyOutput(
             actions=_spread(actions, rows, len(observations)),
             signals={name: _spread(part, rows, len(observations)) for name, part in signals.items()},
@@ -84,22 +77,34 @@ class MlpPolicy:
 
     def values(self, row: int, inputs: Array) -> Array:
         """[T], from the `CRITIC_INPUTS` of one row's episode. A Q network values the policy's own action."""
-        block = row // self.batch_size % len(self._arrays["output.0.bias"])
+        block = row // self.batch_size % len(self.arrays["output.0.bias"])
         with np.errstate(all="ignore"):
-            estimates = np.concatenate([self._run(chain, inputs, block) for chain in self._critics], axis=1)
+            critics = [self._layers(chain, block) for chain in self._critics]
+            estimates = np.concatenate([run_layers(layers, inputs) for layers in critics], axis=1)
             # TQC's actor maximises the mean of its quantiles; the others' targets take the lower critic.
             has_quantiles = estimates.shape[1] > len(self._critics)
             values: Array = estimates.mean(axis=1) if has_quantiles else estimates.min(axis=1)
         return values
 
+    def _layers(self, chain: str, blocks: int | slice = _EVERY_BLOCK) -> list[Dense]:
+        depth, activate = self.design.depths[chain], ACTIVATIONS[self.design.activation]
+        return [
+            (
+                self.arrays[f"{chain}.{i}.weight"][blocks],
+                self.arrays[f"{chain}.{i}.bias"][blocks],
+                activate if chain == "hidden" or i < depth - 1 else None,
+            )
+            for i in range(depth)
+        ]
+
     def _only(self, blocks: Array) -> "MlpPolicy":
         if self._live_part is None or self._live_part[0] != blocks.tobytes():
-            arrays = {name: one if len(one) == 1 else one[blocks] for name, one in self._arrays.items()}
+            arrays = {name: one if len(one) == 1 else one[blocks] for name, one in self.arrays.items()}
             self._live_part = blocks.tobytes(), MlpPolicy(self.design, arrays)
         return self._live_part[1]
 
-    def _decide(self, observations: Array, step: PolicyInput) -> Choice:
-        design, arrays = self.design, self._arrays
+    def decide(self, observations: Array, step: PolicyInput) -> Choice:
+        design, arrays = self.design, self.arrays
         inputs = observations.reshape(-1, self.batch_size, observations.shape[1])
         # A diverged network is reported by the engine, with the episode's seed.
         with np.errstate(all="ignore"):
@@ -109,7 +114,7 @@ class MlpPolicy:
                 )
                 inputs = moments.normalise(inputs)
             inputs = np.ascontiguousarray(inputs, np.float32)
-            actions, signals = self._choose(self._run("hidden", inputs), step)
+            actions, signals = self._choose(run_layers(self._chains["hidden"], inputs), step)
             if self._critics:
                 parts = [_as_rows(inputs)] if "value" in self._critics else [_as_rows(inputs), actions]
                 signals[CRITIC_INPUTS] = np.concatenate(parts, axis=1)
@@ -120,17 +125,8 @@ class MlpPolicy:
                 actions = distributions.inside(actions, design.trained_actions)
             return distributions.inside(actions, design.env_actions), signals
 
-    def _run(self, chain: str, values: Array, blocks: int | slice = _EVERY_BLOCK) -> Array:
-        layers = self._chains[chain]
-        for done, (weight, bias) in enumerate(layers, 1):
-            values = values @ weight[blocks]
-            values += bias[blocks]
-            if done < len(layers) or chain == "hidden":
-                self._activate(values)
-        return values
-
     def _choose(self, hidden: Array, step: PolicyInput) -> Choice:
-        head, arrays, outputs = self.design.head, self._arrays, self._run("output", hidden)
+        head, arrays, outputs = self.design.head, self.arrays, run_layers(self._chains["output"], hidden)
         if head == "categorical":
             return distributions.categorical(_as_rows(outputs), step)
         if head == "tanh":
@@ -148,7 +144,7 @@ class MlpPolicy:
         elif "deviation" in arrays:
             deviation = arrays["deviation"] + np.zeros_like(outputs)
         else:
-            deviation = np.exp(self._run("log_deviation", hidden).clip(*LOG_DEVIATION_RANGE))
+            deviation = np.exp(run_layers(self._chains["log_deviation"], hidden).clip(*LOG_DEVIATION_RANGE))
         squash = head == "squashed_gaussian"
         return distributions.gaussian(_as_rows(outputs), _as_rows(deviation), step, squash=squash)
 

@@ -4,7 +4,7 @@ A low level runs at every body step, and for nets this small torch's call overhe
 critic cost far more than the actor's arithmetic.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import gymnasium as gym
 import numpy as np
@@ -15,8 +15,9 @@ from torch import nn
 
 from rollscope.envs.hierarchy.high_view import Actor
 from rollscope.episode import Array
+from rollscope.policies.dense import ACTIVATIONS, Dense, run_layers
 
-_ACTIVATIONS: dict[type, Callable[[Array], Array]] = {nn.Tanh: np.tanh, nn.ReLU: lambda x: np.maximum(x, 0)}
+_ACTIVATIONS = {getattr(nn, name): activate for name, activate in ACTIVATIONS.items()}
 
 
 def numpy_actor(network: object) -> Actor | None:
@@ -30,26 +31,27 @@ def numpy_actor(network: object) -> Actor | None:
         modules = [*network.actor.latent_pi, network.actor.mu]
     else:
         return None
-    layers = [
-        _dense(module) if type(module) is nn.Linear else _ACTIVATIONS.get(type(module)) for module in modules
-    ]
     space = network.action_space
-    if type(extractor) is not FlattenExtractor or None in layers or not isinstance(space, gym.spaces.Box):
+    if type(extractor) is not FlattenExtractor or not isinstance(space, gym.spaces.Box):
         return None
-    steps, low, high = list(filter(None, layers)), space.low, space.high
+    layers: list[Dense] = []
+    for module in modules:
+        if type(module) is nn.Linear:
+            layers.append(
+                (np.ascontiguousarray(module.weight.detach().numpy().T), module.bias.detach().numpy(), None)
+            )
+        elif type(module) in _ACTIVATIONS:
+            layers[-1] = (*layers[-1][:2], _ACTIVATIONS[type(module)])
+        else:
+            return None
+    low, high = space.low, space.high
     middle, half_range = (high + low) / 2, (high - low) / 2
 
     def act(values: Array) -> Array:
-        for step in steps:
-            values = step(values)
+        values = run_layers(layers, values)
         actions: Array = (
             middle + half_range * np.tanh(values) if squashed else np.minimum(np.maximum(values, low), high)
         )
         return actions
 
     return act
-
-
-def _dense(layer: nn.Linear) -> Callable[[Array], Array]:
-    weight, bias = np.ascontiguousarray(layer.weight.detach().numpy().T), layer.bias.detach().numpy()
-    return lambda values: values @ weight + bias

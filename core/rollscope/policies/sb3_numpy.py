@@ -9,7 +9,8 @@ from gymnasium import spaces
 
 from rollscope.envs.spaces import Space
 from rollscope.episode import Array
-from rollscope.policies.mlp import ACTIVATIONS, BLOCK_ROWS, Head, MlpDesign, MlpPolicy
+from rollscope.policies.dense import ACTIVATIONS
+from rollscope.policies.mlp import BLOCK_ROWS, Head, MlpDesign, MlpPolicy
 from rollscope.policies.nature_cnn import CNN_ROWS, NatureCnnPolicy
 from rollscope.policies.normalised import Moments
 from rollscope.policies.protocol import Policy

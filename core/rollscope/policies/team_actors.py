@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from rollscope.envs.teams.protocol import AgentActions
 from rollscope.episode import Array
+from rollscope.policies.dense import run_layers
 
 Weights = Mapping[str, Array]
 # Ornstein-Uhlenbeck noise: how fast it returns to zero, and the size of each kick.
@@ -30,24 +31,28 @@ def action_size(space: AgentActions) -> int:
 
 def forward(weights: Weights, inputs: Array, mask: Array | None = None) -> Array:
     """fc1, ln1, ReLU, fc2, ln2, ReLU, fc3. Mask k [B] keeps every K-th output of fc1, from the k-th."""
-    hidden = _linear(weights, "fc1", inputs)
-    if mask is not None:
-        hidden *= np.arange(hidden.shape[1]) % len(weights["emb.bias"]) == mask[:, None]
-    hidden = _normalised_relu(weights, "ln1", hidden)
-    hidden = _normalised_relu(weights, "ln2", _linear(weights, "fc2", hidden))
-    return _linear(weights, "fc3", hidden)
+
+    def after_first(hidden: Array) -> Array:
+        if mask is not None:
+            hidden *= np.arange(hidden.shape[1]) % len(weights["emb.bias"]) == mask[:, None]
+        return _normalised_relu(hidden, weights["ln1.weight"], weights["ln1.bias"])
+
+    def after_second(hidden: Array) -> Array:
+        return _normalised_relu(hidden, weights["ln2.weight"], weights["ln2.bias"])
+
+    layers = (
+        (weights["fc1.weight"].T, weights["fc1.bias"], after_first),
+        (weights["fc2.weight"].T, weights["fc2.bias"], after_second),
+        (weights["fc3.weight"].T, weights["fc3.bias"], None),
+    )
+    return run_layers(layers, inputs)
 
 
-def _linear(weights: Weights, layer: str, inputs: Array) -> Array:
-    outputs: Array = inputs @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"]
-    return outputs
-
-
-def _normalised_relu(weights: Weights, layer: str, hidden: Array) -> Array:
+def _normalised_relu(hidden: Array, gain: Array, offset: Array) -> Array:
     width = hidden.shape[1]
     hidden -= hidden.sum(axis=1, keepdims=True) / width
     hidden /= np.sqrt(np.einsum("ij,ij->i", hidden, hidden) / width + _LAYER_NORM_EPSILON)[:, None]
-    outputs: Array = np.maximum(hidden * weights[f"{layer}.weight"] + weights[f"{layer}.bias"], 0)
+    outputs: Array = np.maximum(hidden * gain + offset, 0)
     return outputs
 
 
@@ -84,7 +89,9 @@ class Actor:
         """With `draws`, the mask and a discrete action are sampled. `noise` is added to a continuous one."""
         features = self.encoder(observations) if self.encoder else observations.reshape(len(observations), -1)
         features = features.astype(np.float32, copy=False)
-        mask = _choose(_linear(self.weights, "emb", features), draws) if "emb.bias" in self.weights else None
+        mask = None
+        if "emb.bias" in self.weights:
+            mask = _choose(features @ self.weights["emb.weight"].T + self.weights["emb.bias"], draws)
         outputs = forward(self.weights, features, mask).reshape(len(features), -1, self.heads)
         own = outputs[:, : action_size(self.space), self.own_head]
         if isinstance(self.space, spaces.Discrete):

@@ -8,6 +8,7 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.learning.episode_sets import Transitions
+from rollscope.policies.dense import run_layers
 from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.rewards.models.reward import NetworkInputs
 
@@ -44,10 +45,11 @@ def head_of(weights: Weights) -> Array:
 
 
 def _vector_features(weights: Weights, inputs: Array) -> Array:
-    signal = (inputs - weights["input_mean"]) / weights["input_scale"]
-    for layer in ("fc0", "fc1"):
-        signal = signal @ weights[f"{layer}.weight"].T + weights[f"{layer}.bias"]
-        np.maximum(signal, _LEAK * signal, out=signal)
-    if "fc_mu.weight" in weights:
-        signal = signal @ weights["fc_mu.weight"].T + weights["fc_mu.bias"]
-    return np.asarray(signal)
+    after = {"fc0": _leaky_relu, "fc1": _leaky_relu, **({"fc_mu": None} if "fc_mu.weight" in weights else {})}
+    layers = [(weights[f"{name}.weight"].T, weights[f"{name}.bias"], after[name]) for name in after]
+    return run_layers(layers, (inputs - weights["input_mean"]) / weights["input_scale"])
+
+
+def _leaky_relu(values: Array) -> Array:
+    np.maximum(values, _LEAK * values, out=values)
+    return values

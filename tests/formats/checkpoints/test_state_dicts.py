@@ -16,7 +16,7 @@ from rollscope.engine.readings.trial import with_reading
 from rollscope.envs.fitting import view_of
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.checkpoints import state_dicts
-from rollscope.formats.checkpoints.bare_weights import likeliest, read_layers
+from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import agent_facts
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
 from rollscope.formats.scan import scan_paths

@@ -12,11 +12,12 @@ from rollscope.engine.readings.trial import Outcome, Trial, shared_means, with_r
 from rollscope.envs.fitting import view_of
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import short_path
-from rollscope.formats.checkpoints.bare_weights import BareWeights, Odds, likeliest, read_layers
-from rollscope.formats.checkpoints.guess_network import spread_is_known
+from rollscope.formats.checkpoints.bare.conventions import Odds
+from rollscope.formats.checkpoints.bare.guess_network import spread_is_known
+from rollscope.formats.checkpoints.bare.weight_marks import are_related
+from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
-from rollscope.formats.checkpoints.weight_marks import are_related
 from rollscope.formats.items import Item
 from rollscope.formats.logs.final_level import logged_level
 from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
@@ -31,6 +32,7 @@ _MOMENT = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )
 _LIKELIEST_OFFERED, _BEST_OFFERED = 5, 2
+_UNTRAINED = "Its biases are all zero, so it was saved before any training"
 
 
 class ReadingSettler:
@@ -75,12 +77,12 @@ class ReadingSettler:
         ):
             # No score can tell the readings of a network that has learned nothing.
             reading = likeliest(parts)
-            why = f"{weights.trainer}'s default. Its biases are all zero, so it was saved before any training"
+            why = f"{weights.trainer.name}'s default. {_UNTRAINED}"
         else:
-            subject, outcome = self._outcome(said, is_picked)
+            checkpoint, outcome = self._outcome(said, is_picked)
             if outcome.reading is None:
-                raise self._question(subject, outcome)
-            reading, why = _parse(outcome.reading), self._why(subject, outcome, said)
+                raise self._question(checkpoint, outcome)
+            reading, why = _parse(outcome.reading), self._why(checkpoint, outcome, said)
         if (mode or self._plan.default_mode) == "sample":
             self._check_sampling(reading)
         # A single part may be an experiment, unless it answers a question that was asked.
@@ -135,8 +137,7 @@ class ReadingSettler:
             return False
         if weights.network.sees_images(weights.shapes):
             return False
-        # Tianshou's examples normalise only for on-policy methods with continuous actions.
-        is_plain = weights.trainer == "Tianshou" and not weights.network.log_deviation
+        is_plain = weights.trainer is not None and not weights.trainer.may_normalise(weights.network)
         return weights.usually_normalised or not (is_picked or is_plain)
 
     def _outcome(self, said: Reading, is_picked: bool) -> tuple[Path, Outcome]:
@@ -144,7 +145,7 @@ class ReadingSettler:
         key = self._key(said, is_picked)
         stored = self._store.trial(key)
         if stored and stored.outcome.settled in ("expected", "clear", "log") and self._speaks_for_it(stored):
-            return Path(stored.subject.path), stored.outcome
+            return Path(stored.checkpoint.path), stored.outcome
         item = self._most_trained()
         outcome = self._trial(item, said, is_picked, key)
         if outcome.settled == "agree" and item.path != self._plan.item.path:
@@ -163,14 +164,14 @@ class ReadingSettler:
         return digest([_TRIAL_VERSION, self._run, said.parts(), repr(context), inputs])
 
     def _trial(self, item: Item, said: Reading, is_picked: bool, key: str) -> Outcome:
-        subject = FileRef.of(Path(item.path))
-        if (stored := self._store.trial(key)) and stored.subject == subject:
+        checkpoint = FileRef.of(Path(item.path))
+        if (stored := self._store.trial(key)) and stored.checkpoint == checkpoint:
             return stored.outcome
         weights, plan = open_bare_weights(Path(item.path), self._overrides), plan_agent(item, self._overrides)
         logged = logged_level(Path(item.run or self._path.parent), item.step, best=_role(item) == "best")
         trial = Trial(weights, self._spec_of(plan), weights.open_parts(self._actions, said))
         outcome = trial.run(logged, may_be_normalised=self._may_be_normalised(is_picked))
-        self._store.save_trial(key, StoredTrial(subject=subject, outcome=outcome))
+        self._store.save_trial(key, StoredTrial(checkpoint=checkpoint, outcome=outcome))
         return outcome
 
     def _was_asked(self) -> bool:
@@ -179,7 +180,7 @@ class ReadingSettler:
 
     def _speaks_for_it(self, stored: StoredTrial) -> bool:
         try:
-            return self._is_same_training(stored.subject.verified_path())
+            return self._is_same_training(stored.checkpoint.verified_path())
         except RollscopeError:
             return False
 
@@ -187,7 +188,7 @@ class ReadingSettler:
         try:
             if other == self._path or read_layers(other)[1] != self._weights.shapes:
                 return other == self._path
-            weights: BareWeights = open_bare_weights(other, self._overrides)
+            weights = open_bare_weights(other, self._overrides)
             return are_related(weights.marks.fingerprint, self._weights.marks.fingerprint)
         except (RollscopeError, ValueError):
             return False
@@ -205,12 +206,14 @@ class ReadingSettler:
         )
         return next((one for one in reversed(ranked) if self._is_same_training(Path(one.path))), own)
 
-    def _why(self, subject: Path, outcome: Outcome, said: Reading) -> str:
+    def _why(self, checkpoint: Path, outcome: Outcome, said: Reading) -> str:
         """The same words for every checkpoint that one trial speaks for, so that they are shown once."""
-        means, trial = shared_means(outcome.scores), f"a trial of {subject.name}"
+        means, trial = shared_means(outcome.scores), f"a trial of {checkpoint.name}"
         scores = f"it scored {_number(means.pop(str(outcome.reading)))}"
         scores += f", and the best other reading {_number(max(means.values()))}" if means else ""
-        weights = self._weights if subject == self._path else open_bare_weights(subject, self._overrides)
+        weights = (
+            self._weights if checkpoint == self._path else open_bare_weights(checkpoint, self._overrides)
+        )
         grounds = "it was asked for" if said.activation else weights.grounds
         match outcome.settled:
             case "only":
@@ -224,11 +227,11 @@ class ReadingSettler:
                 return f"because {grounds or 'that is usual'}, and {trial} allows it ({scores})"
         return f"because that is clearly the trained one in {trial} ({scores})"
 
-    def _question(self, subject: Path, outcome: Outcome) -> QuestionError:
+    def _question(self, checkpoint: Path, outcome: Outcome) -> QuestionError:
         """The same words for every checkpoint of the run, too."""
         means = shared_means(outcome.scores)
         best = sorted(means, key=lambda name: -means[name])[:_BEST_OFFERED]
-        weights, trial = f"The weights in {short_path(subject.parent)}", f"a trial of {subject.name}"
+        weights, trial = f"The weights in {short_path(checkpoint.parent)}", f"a trial of {checkpoint.name}"
         if outcome.normalised_score is not None:
             return QuestionError(
                 f"{weights} seem to have been trained on normalised observations, and no statistics were "

@@ -2,25 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from rollscope.engine.readings.trial import Outcome, Score
+from rollscope.engine.readings.trial import Outcome
 from rollscope.errors import WorkspaceError
 from rollscope.files import atomic_write
-from rollscope.formats.checkpoints.weight_marks import are_related
-from rollscope.formats.logs.final_level import LoggedLevel
+from rollscope.formats.checkpoints.bare.weight_marks import are_related
+from rollscope.records import from_json
 from rollscope.specs import FileRef
 
 FORMAT_VERSION = 1
+_CHECKPOINT_KEY = "subject"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class StoredTrial:
-    subject: FileRef
-    """The checkpoint that was tried."""
+    checkpoint: FileRef
     outcome: Outcome
 
 
@@ -42,17 +41,17 @@ class ReadingStore:
 
     def trial(self, key: str) -> StoredTrial | None:
         content = self._read(f"trial-{key}")
-        with suppress(KeyError, TypeError):
-            saved = content["outcome"]
-            scores = tuple(Score(**score) for score in saved["scores"])
-            outcome = Outcome(
-                **{**saved, "scores": scores, "logged": saved["logged"] and LoggedLevel(*saved["logged"])}
+        try:
+            return StoredTrial(
+                from_json(FileRef, content[_CHECKPOINT_KEY]), from_json(Outcome, content["outcome"])
             )
-            return StoredTrial(subject=FileRef(**content["subject"]), outcome=outcome)
-        return None
+        except (KeyError, ValueError):
+            return None
 
     def save_trial(self, key: str, trial: StoredTrial) -> None:
-        self._write(f"trial-{key}", asdict(trial))
+        self._write(
+            f"trial-{key}", {_CHECKPOINT_KEY: asdict(trial.checkpoint), "outcome": asdict(trial.outcome)}
+        )
 
     def _read(self, name: str) -> dict[str, Any]:
         """A damaged file is as none: the trial runs again, or the question is asked again."""

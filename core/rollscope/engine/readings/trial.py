@@ -16,7 +16,8 @@ from rollscope.envs.catalog import find_registration
 from rollscope.envs.fitting import view_of
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
-from rollscope.formats.checkpoints.bare_weights import BareWeights, Odds, Options
+from rollscope.formats.checkpoints.bare.conventions import Odds
+from rollscope.formats.checkpoints.bare.weights import BareWeights, Options
 from rollscope.formats.logs.final_level import LoggedLevel
 from rollscope.policies.reading import Reading, Scaler
 from rollscope.specs import PolicySpec, RolloutSpec
@@ -24,7 +25,7 @@ from rollscope.specs import PolicySpec, RolloutSpec
 FIRST_SEED = 2**31
 """One above the largest that a rollout can ask for."""
 _ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 200), (2,)
-"""Episodes so far. Only readings whose standing is in doubt play the later rounds."""
+"""Episodes so far. Only readings whose rank is still unclear play the later rounds."""
 _MOST_STEPS, _MOST_STEPS_ON_IMAGES = 2000, 500
 _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
 """For envs that register no reward threshold."""
@@ -34,7 +35,7 @@ _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
 class Score:
     reading: str
     returns: Sequence[float]
-    """From the trial's seeds, in their order. Readings in doubt played more of them."""
+    """From the trial's seeds, in their order. Readings of unclear rank played more of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,27 +166,27 @@ class Trial:
                     returns=_returns(episodes),
                     is_underpowered=self._is_underpowered(reading),
                 )
-                self._seen[reading] = [one.observations for one in episodes if one.observations is not None]
+                self._seen[reading] = _observations(episodes)
 
     def _extend(self, judge: Judge, total: int) -> None:
         first, leader = self._ranked()[0], self._leader()
-        doubtful = [
+        unclear = [
             one
             for one in self._ranked()
             # An unlikely reading that trails cannot change the verdict.
             if (one.odds <= Odds.COMMON or one.is_underpowered or one.mean > first.mean)
             and not (judge.is_clear(one, first) and judge.is_clear(one, leader))
         ]
-        for reading in dict.fromkeys(one.reading for one in (doubtful and [first, leader, *doubtful])):
+        if not unclear:
+            return
+        for reading in dict.fromkeys(one.reading for one in (first, leader, *unclear)):
             entry = self._entries[reading]
             more = self._play(with_reading(self._spec.policy, reading), range(len(entry.returns), total))
             self._entries[reading] = replace(entry, returns=np.append(entry.returns, _returns(more)))
 
     def _with_estimated_statistics(self, entry: Entry, random: Sequence[Episode]) -> Entry | None:
         """Observations scaled by their own running moments, as a wrapper would have during training."""
-        seen = [one.observations for one in random if one.observations is not None] + self._seen[
-            entry.reading
-        ]
+        seen = _observations(random) + self._seen[entry.reading]
         if (
             not seen
             or self._spec.env.wrappers
@@ -205,10 +206,7 @@ class Trial:
             except EpisodeError:
                 break
             probes.append(replace(entry, returns=_returns(episodes)))
-            seen = [
-                *seen[: len(random)],
-                *(one.observations for one in episodes if one.observations is not None),
-            ]
+            seen = seen[: len(random)] + _observations(episodes)
         return max(probes, key=lambda one: one.mean, default=None)
 
     def _ranked(self) -> list[Entry]:
@@ -229,6 +227,10 @@ class Trial:
         registration = find_registration(self._spec.env.id)
         threshold = registration.reward_threshold
         return _GOALS.get(registration.name) if threshold is None else float(threshold)
+
+
+def _observations(episodes: Sequence[Episode]) -> list[Array]:
+    return [episode.observations for episode in episodes if episode.observations is not None]
 
 
 def _returns(episodes: Sequence[Episode]) -> Array:

@@ -9,19 +9,19 @@ from pathlib import Path
 from rollscope import user_code
 from rollscope.envs.spaces import Space
 from rollscope.errors import FormatError, UsageError
-from rollscope.formats.checkpoints.bare_networks import bare_agent, describe_sizes
-from rollscope.formats.checkpoints.bare_weights import (
+from rollscope.formats.checkpoints.bare.policy_tensors import select_group
+from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
+from rollscope.formats.checkpoints.bare.scalers import find_scaler
+from rollscope.formats.checkpoints.bare.weights import (
     BareWeights,
     is_drex_clone,
     read_bare_weights,
     read_layers,
 )
+from rollscope.formats.checkpoints.bare_networks import bare_agent, describe_sizes
 from rollscope.formats.checkpoints.env_names import game_in_path
 from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
-from rollscope.formats.checkpoints.policy_tensors import select_group
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.saved_values import weight_file_values
-from rollscope.formats.checkpoints.scalers import find_scaler
 from rollscope.formats.items import FileStamp
 from rollscope.formats.plan import Fact
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
@@ -88,7 +88,7 @@ def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
     facts = {
         "Activation": (settings.reading.activation, settings.source),
         "Observation scaler": (scaler and "mean and spread", scaler.source if scaler else ""),
-        "Named like": (weights.trainer, "the names of its layers"),
+        "Named like": (weights.trainer and weights.trainer.name, "the names of its layers"),
     }
     return replace(
         agent,

@@ -15,6 +15,19 @@ _ON_THE_WAY = re.compile(
     r"encoder|decoder|extractor|feature|embed|backbone|trunk|torso|imitator|perturb|rnn|lstm|gru|memory|head",
     re.IGNORECASE,
 )
+_OBSERVATIONS = r"obs|(^|[._/])(ob|states?|inputs?)([._/]|$)"
+STATISTICS = r"norm|rms|scaler|preprocessor|running|filter"
+SCALER_PART = re.compile(
+    rf"({_OBSERVATIONS}|{STATISTICS}).*(mean|mu|avg|var|variance|std|stddev|sigma|scale|count|n|eps|epsilon)_?$"
+    r"|^_?(mean|var)$",
+    re.IGNORECASE,
+)
+ACTION_PART = re.compile(r"(^|[._/])(action_(scale|bias|bound|limit)|max_action|act_limit)$")
+
+
+def is_scale_name(name: str) -> bool:
+    """Whether `find_scaler` and `find_action_range` answer for this tensor of a state dict."""
+    return bool(SCALER_PART.search(name) or ACTION_PART.search(name))
 
 
 def select_group(tensors: Mapping[str, T]) -> tuple[str, dict[str, T]]:

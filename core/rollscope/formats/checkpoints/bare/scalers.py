@@ -1,31 +1,25 @@
 """The observation scaler and the action range that were saved in a file of bare weights, or beside it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rollscope.episode import Array
 from rollscope.errors import FormatError
-from rollscope.formats.checkpoints.saved_values import Values, side_file_values
+from rollscope.formats.checkpoints.bare.conventions import USUAL_EPSILON, SavedScaler
+from rollscope.formats.checkpoints.bare.policy_tensors import ACTION_PART, SCALER_PART, STATISTICS
+from rollscope.formats.checkpoints.bare.saved_values import Values, side_file_values
+from rollscope.formats.checkpoints.bare.trainers import TRAINERS
 from rollscope.formats.checkpoints.statistics import read_statistics
 from rollscope.formats.walk import list_names
 from rollscope.policies.reading import ActionRange, Scaler
 
 _ROLES = {
-    "mean": ("mean", "mu", "avg"),
-    "variance": ("var", "variance"),
-    "deviation": ("std", "stddev", "sigma", "scale"),
+    **dict.fromkeys(("mean", "mu", "avg"), "mean"),
+    **dict.fromkeys(("var", "variance"), "variance"),
+    **dict.fromkeys(("std", "stddev", "sigma", "scale"), "deviation"),
 }
-_OBSERVATIONS = r"obs|(^|[._/])(ob|states?|inputs?)([._/]|$)"
-_STATISTICS = r"norm|rms|scaler|preprocessor|running|filter"
-_SCALER_PART = re.compile(
-    rf"({_OBSERVATIONS}|{_STATISTICS}).*(mean|mu|avg|var|variance|std|stddev|sigma|scale|count|n|eps|epsilon)_?$"
-    r"|^_?(mean|var)$",
-    re.IGNORECASE,
-)
-_ACTION_PART = re.compile(r"(^|[._/])(action_(scale|bias|bound|limit)|max_action|act_limit)$")
 _OTHER_ACTION_PART = re.compile(
     r"act(ion)?s?[._/]?(mean|min|max|low|high|norm|rms|scaler|offset|range)", re.I
 )
@@ -38,21 +32,6 @@ _SIDE_FILE = re.compile(
     r"\.(pt|pth|safetensors|np[yz]|json|pkl)",
     re.IGNORECASE,
 )
-_USUAL_EPSILON = 1e-8
-
-
-@dataclass(frozen=True, kw_only=True)
-class SavedScaler:
-    scaler: Scaler
-    source: str
-    epsilon: float = _USUAL_EPSILON
-    clips: tuple[float, ...] = (10.0, 5.0, 0.0)
-    """The likeliest first; one alone where the trainer is known."""
-
-
-def is_scale_name(name: str) -> bool:
-    """Whether `find_scaler` and `find_action_range` answer for this tensor of a state dict."""
-    return bool(_SCALER_PART.search(name) or _ACTION_PART.search(name))
 
 
 def find_scaler(path: Path, values: Values, inputs: int) -> SavedScaler | None:
@@ -67,7 +46,7 @@ def find_action_range(values: Values, outputs: int) -> ActionRange | None:
     for name, value in values.items():
         if _ELSEWHERE.search(name.replace("actor_critic", "")) or not isinstance(value, np.ndarray):
             continue
-        if found := _ACTION_PART.search(name):
+        if found := ACTION_PART.search(name):
             if value.size not in (1, outputs) or value.dtype.kind not in "fiu":
                 raise ValueError(f"{name} does not have one number for each action")
             parts.setdefault("bias" if found[3] == "bias" else "scale", value.astype(float).ravel().tolist())
@@ -81,18 +60,9 @@ def _scaler_in(values: Values, inputs: int, source: str) -> SavedScaler | None:
     families: dict[str, dict[str, Array]] = {}
     for name, value in arrays.items():
         words = re.split(r"([._/])", name)
-        role = next(
-            (
-                (at, key)
-                for at in reversed(range(len(words)))
-                for key in _ROLES
-                if words[at].lower() in _ROLES[key]
-            ),
-            None,
-        )
-        if role is not None:
-            family = "".join(words[: role[0]] + words[role[0] + 1 :])
-            families.setdefault(family, {})[role[1]] = value.astype(float).ravel()
+        if places := [at for at, word in enumerate(words) if word.lower() in _ROLES]:
+            role = _ROLES[words.pop(places[-1]).lower()]
+            families.setdefault("".join(words), {})[role] = value.astype(float).ravel()
     pairs = {name: parts for name, parts in families.items() if "mean" in parts and len(parts) > 1}
     # skrl 2 scales the policy's observations, and a critic's states, apart.
     pairs = {name: parts for name, parts in pairs.items() if "observation_preprocessor" in name} or pairs
@@ -117,10 +87,10 @@ def _may_scale(name: str, value: object, values: Values, inputs: int) -> bool:
     ):
         return False
     leaf = name.rpartition("/")[2]
-    if _SCALER_PART.search(leaf) or (_SCALER_PART.search(name) and "state_dict" not in name):
+    if SCALER_PART.search(leaf) or (SCALER_PART.search(name) and "state_dict" not in name):
         return value.size > 1 or inputs == 1
     return value.size == inputs > 1 and bool(
-        re.search(f"{_STATISTICS}|mean|(obs|state)_?(min|max|low|high)", name)
+        re.search(f"{STATISTICS}|mean|(obs|state)_?(min|max|low|high)", name)
     )
 
 
@@ -135,12 +105,9 @@ def _by_its_trainer(name: str, parts: dict[str, Array], values: Values, source: 
         )
 
     folder = re.sub(r"[^./]*$", "", name)
-    if f"{folder}current_count" in values:  # skrl
-        return SavedScaler(scaler=scaler(epsilon_in_root=False), source=source, clips=(5.0,))
-    if f"{folder}_std" in values:  # rsl_rl
-        return SavedScaler(scaler=scaler(epsilon_in_root=False), source=source, epsilon=1e-2, clips=(0.0,))
-    if folder.endswith("running_mean_std."):  # rl_games
-        return SavedScaler(scaler=scaler(epsilon_in_root=True), source=source, epsilon=1e-5, clips=(5.0,))
+    if rule := next(filter(None, (trainer.read_scaler(folder, values) for trainer in TRAINERS)), None):
+        known = scaler(epsilon_in_root=rule.epsilon_in_root)
+        return SavedScaler(scaler=known, source=source, epsilon=rule.epsilon, clips=(rule.clip,))
     clip = next(
         (values[key] for part in ("clip_max", "clip", "clip_obs") if (key := folder + part) in values), None
     )
@@ -151,7 +118,7 @@ def _by_its_trainer(name: str, parts: dict[str, Array], values: Values, source: 
         # Some classes start their count from a number that they also call epsilon.
         epsilon=float(epsilon)
         if isinstance(epsilon, float | np.floating) and 0 <= epsilon < 1e-4
-        else _USUAL_EPSILON,
+        else USUAL_EPSILON,
         clips=(float(clip),) if isinstance(clip, int | float) and 0 < clip < np.inf else SavedScaler.clips,
     )
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rollscope.formats.checkpoints.bare.policy_tensors import is_scale_name
 from rollscope.formats.checkpoints.bare_networks import check_connected
-from rollscope.formats.checkpoints.scalers import is_scale_name
 from rollscope.policies.layers import NATURE_STRIDES, Head, Layer, Network, Shapes, input_shape
 
 _WORD = r"(?i)(^|[._])({})([._\d]|$)"

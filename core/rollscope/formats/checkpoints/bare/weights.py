@@ -3,49 +3,49 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs.spaces import Space
-from rollscope.formats.checkpoints.guess_network import guess_network, numbered_distance
-from rollscope.formats.checkpoints.policy_tensors import check_acts_alone, select_group, without_copies
-from rollscope.formats.checkpoints.saved_values import weight_file_values
-from rollscope.formats.checkpoints.scalers import SavedScaler, find_action_range, find_scaler
-from rollscope.formats.checkpoints.trainer_configs import TrainerSettings, trainer_settings
-from rollscope.formats.checkpoints.weight_marks import WeightMarks, weight_marks
+from rollscope.formats.checkpoints.bare.conventions import Heads, Odds, SavedScaler, Trainer, TrainerSettings
+from rollscope.formats.checkpoints.bare.guess_network import guess_network, numbered_distance
+from rollscope.formats.checkpoints.bare.policy_tensors import check_acts_alone, select_group, without_copies
+from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
+from rollscope.formats.checkpoints.bare.scalers import find_action_range, find_scaler
+from rollscope.formats.checkpoints.bare.settings import trainer_settings
+from rollscope.formats.checkpoints.bare.trainers import TRAINERS
+from rollscope.formats.checkpoints.bare.weight_marks import WeightMarks, weight_marks
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
 from rollscope.policies.layers import Network, Shapes, input_shape
 from rollscope.policies.reading import ActionRange, Reading
 
-Trainer = Literal["Tianshou", "d3rlpy", "skrl", "CleanRL", "Stable-Baselines3"]
-_TRAINERS: Mapping[Trainer, str] = {
-    "Tianshou": r"(^|\.)(preprocess|actor|model)\.model\.model\.\d",
-    "d3rlpy": r"_encoder\._(layers|fcs)\.",
-    "skrl": r"_container\.\d",
-    "CleanRL": r"^(actor_mean|network)\.0\.",
-    "Stable-Baselines3": r"^(mlp_extractor\.policy_net|q_net\.q_net|actor\.(latent_pi|mu))\.\d*\.?weight",
-}
 _TD3_REFERENCE = ["l1.weight", "l2.weight", "l3.weight"]
 """The much-copied actor of TD3's authors, which multiplies by the action bound."""
+_TD3_HEADS = {
+    "tanh bounds": Odds.EXPECTED,
+    "linear unscaled": Odds.COMMON,
+    "linear bounds": Odds.RARE,
+    "tanh twice": Odds.RARE,
+    "tanh unscaled": Odds.REMOTE,
+}
+_GAUSSIAN_HEADS = {
+    "linear unscaled": Odds.EXPECTED,
+    **dict.fromkeys(("tanh bounds", "linear bounds", "tanh unscaled"), Odds.COMMON),
+    "tanh twice": Odds.RARE,
+}
+_OTHER_HEADS = {
+    "tanh bounds": Odds.EXPECTED,
+    **dict.fromkeys(("linear unscaled", "tanh unscaled"), Odds.COMMON),
+    **dict.fromkeys(("linear bounds", "tanh twice"), Odds.RARE),
+}
 _OTHER_RECTIFIERS = ("elu", "leaky_relu", "silu", "gelu")
 # Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
 _SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 3.0
 _STRUCTURED = 4.0
-
-
-class Odds(IntEnum):
-    """How likely a reading is before any episode has run."""
-
-    EXPECTED = 0
-    COMMON = 1
-    RARE = 2
-    REMOTE = 3
 
 
 Options = Mapping[Reading, Odds]
@@ -68,8 +68,7 @@ class BareWeights:
     @cached_property
     def trainer(self) -> Trainer | None:
         """By the names of its layers."""
-        first = self.network.to_actions[0].weight
-        return next((name for name, pattern in _TRAINERS.items() if re.search(pattern, first)), None)
+        return next((trainer for trainer in TRAINERS if trainer.named(self.network)), None)
 
     @property
     def usually_normalised(self) -> bool:
@@ -89,7 +88,7 @@ class BareWeights:
         elif self._activation_by_marks():
             clauses.append("the signs of its weights show the activation")
         if self.trainer and not self.settings.reading.parts():
-            clauses.append(f"its layers are named as {self.trainer} names them")
+            clauses.append(f"its layers are named as {self.trainer.name} names them")
         return " and ".join(clauses)
 
     def open_parts(self, actions: Space | None, chosen: Reading) -> list[Options]:
@@ -114,23 +113,18 @@ class BareWeights:
         return [_narrowed(options, said) for options in parts]
 
     def _divides_pixels(self) -> bool:
-        return self.trainer in ("CleanRL", "Stable-Baselines3") or is_drex_clone(self.network)
+        return bool(self.trainer and self.trainer.divides_pixels) or is_drex_clone(self.network)
 
     def _activation_by_marks(self) -> str | None:
         if self.marks.one_sidedness >= _ONE_SIDED:
             return "relu"
         return "tanh" if self.marks.one_sidedness < _EVEN and self.marks.structure >= _STRUCTURED else None
 
-    def _activation_by_name(self) -> str | None:
-        if self.trainer in ("CleanRL", "Stable-Baselines3"):
-            is_ppo = bool(self.network.critic) or "actor_logstd" in self.shapes
-            return "tanh" if is_ppo else "relu"
-        return "relu" if self.trainer in ("Tianshou", "d3rlpy") else None
-
     def _activations(self) -> Options:
         if self.network.sees_images(self.shapes):
             return {Reading(activation="relu"): Odds.EXPECTED}
-        by_marks, by_name = self._activation_by_marks(), self._activation_by_name()
+        by_marks = self._activation_by_marks()
+        by_name = self.trainer.activation(self.network, self.shapes) if self.trainer else None
         odds = {"relu": Odds.COMMON, "tanh": Odds.COMMON}
         if by_marks == "relu":
             is_sure = self.is_surely_rectified or by_name == "relu"
@@ -138,41 +132,35 @@ class BareWeights:
         elif by_marks == "tanh":
             odds = {"tanh": Odds.EXPECTED, "relu": Odds.COMMON if by_name == "relu" else Odds.RARE}
         elif by_name is not None:
-            odds = {by_name: Odds.EXPECTED, "tanh" if by_name == "relu" else "relu": Odds.COMMON}
+            odds = {by_name: Odds.EXPECTED} | {name: one for name, one in odds.items() if name != by_name}
         elif "critic.0.weight" in self.shapes:
             odds = {"tanh": Odds.COMMON, "relu": Odds.COMMON}
         others = Odds.REMOTE if by_name is not None and by_marks == by_name else Odds.RARE
-        odds |= dict.fromkeys(_OTHER_RECTIFIERS, others)
-        if self.trainer == "skrl":  # Most of its examples use ELU.
-            odds = {"elu": Odds.COMMON} | {
-                name: max(one, Odds.COMMON) for name, one in odds.items() if name != "elu"
-            }
+        for name in _OTHER_RECTIFIERS:
+            odds.setdefault(name, Odds.COMMON if name == by_name else others)
+        if self.trainer and (common := self.trainer.common_activation):
+            rest = {name: max(one, Odds.COMMON) for name, one in odds.items() if name != common}
+            odds = {common: Odds.COMMON, **rest}
         return {Reading(activation=name): one for name, one in odds.items()}
 
     def _heads(self, box: spaces.Box) -> Options:
-        network = self.network
-        if self.action_range is not None:
-            order = ["tanh saved", "", "linear saved"]
-        elif self.trainer == "Tianshou":
-            order = ["tanh bounds", "tanh twice", "", "tanh unscaled"]
-            if network.log_deviation:
-                order = ["linear bounds", "tanh bounds, tanh twice", "linear unscaled"]
-        elif self.trainer == "d3rlpy":
-            order = ["tanh bounds", "tanh unscaled", ""]
-        elif [layer.weight for layer in network.to_actions] == _TD3_REFERENCE:
-            order = ["tanh bounds", "linear unscaled", "linear bounds, tanh twice", "tanh unscaled"]
-        elif network.log_deviation:
-            order = ["linear unscaled", "tanh bounds, linear bounds, tanh unscaled", "tanh twice"]
-        else:
-            order = ["tanh bounds", "linear unscaled, tanh unscaled", "linear bounds, tanh twice"]
         is_unit = (box.low == -1).all() and (box.high == 1).all()
         options: dict[Reading, Odds] = {}
-        for odds, names in zip(Odds, order, strict=False):
-            for squash, scale in (name.split() for name in names.split(",") if name):
-                if scale != "saved" and (is_unit or not np.isfinite([box.low, box.high]).all()):
-                    scale = "unscaled"
-                options.setdefault(Reading(squash=squash, action_scale=scale), odds)
+        for head, odds in self._likely_heads().items():
+            squash, scale = head.split()
+            if scale != "saved" and (is_unit or not np.isfinite([box.low, box.high]).all()):
+                scale = "unscaled"
+            options.setdefault(Reading(squash=squash, action_scale=scale), odds)
         return options
+
+    def _likely_heads(self) -> Heads:
+        if self.action_range is not None:
+            return {"tanh saved": Odds.EXPECTED, "linear saved": Odds.RARE}
+        if self.trainer and (heads := self.trainer.heads(self.network)):
+            return heads
+        if [layer.weight for layer in self.network.to_actions] == _TD3_REFERENCE:
+            return _TD3_HEADS
+        return _GAUSSIAN_HEADS if self.network.log_deviation else _OTHER_HEADS
 
     def _scalers(self, saved: SavedScaler) -> Options:
         first, *others = (
@@ -187,15 +175,14 @@ def read_layers(path: Path) -> tuple[Network, Shapes]:
     everything = tensor_shapes(path)
     check_acts_alone(everything)
     shapes = without_copies(select_group(everything)[1])
-    network = guess_network(shapes)
+    known = (trainer.read_network(shapes, everything) for trainer in TRAINERS)
+    network = next(filter(None, known), None) or guess_network(shapes)
     words = set(re.findall(r"[a-z]+", path.stem.lower()))
     is_named_critic = words & {"critic", "crtic"} or (
         words & {"value", "vf"} and network.output_size(shapes) == 1
     )
     if is_named_critic and not words & {"actor", "policy"} and not network.critic:
         raise ValueError("by its name it is a critic, which takes no actions")
-    if any("value_preprocessor" in name for name in everything):  # Its critic is on another scale.
-        network = replace(network, trunk=(), actor=network.to_actions, critic=())
     return network, shapes
 
 
@@ -206,7 +193,7 @@ def read_bare_weights(path: Path, *, own_scaler: bool = True) -> BareWeights:
         ValueError: with the reason, if something on the way from observation to action cannot be applied.
     """
     network, shapes = read_layers(path)
-    values: dict[str, Any] = weight_file_values(path)
+    values = weight_file_values(path)
     inputs = math.prod(input_shape(network.to_actions, shapes))
     settings = trainer_settings(path, values, network.to_actions[0].weight)
     scaler = (settings.scaler or find_scaler(path, values, inputs)) if own_scaler else None
