@@ -104,7 +104,10 @@ class Output:
 
     def remove_if_ours(self) -> None:
         if self.is_ours:
-            shutil.rmtree(self.path) if self.path.is_dir() else self.path.unlink()
+            if self.path.is_dir():
+                shutil.rmtree(self.path)
+            else:
+                self.path.unlink()
             self._receipt_file.unlink()
 
     @property

@@ -1,4 +1,4 @@
-"""How long work reports on itself, and the bars that show it."""
+"""How long-running work reports its progress, and the bars that show it."""
 
 import html
 import sys
@@ -69,9 +69,8 @@ def _notebook_bar(title: str) -> Iterator[Progress]:
     def report(done: int, total: int, **metrics: float) -> None:
         nonlocal drawn, due
         if time.monotonic() >= due:
-            size, count = (
-                (f' value="{done}" max="{total}"', f": {done:,} of {total:,}") if total else ("", "")
-            )
+            size = f' value="{done}" max="{total}"' if total else ""
+            count = f": {done:,} of {total:,}" if total else ""
             draw = handle.update if drawn else handle.display
             draw(HTML(f"<progress{size}></progress> {html.escape(title)}{count}"))
             drawn, due = True, time.monotonic() + _REDRAW_SECONDS

@@ -16,7 +16,8 @@ def number_text(value: float | None) -> str:
 
 
 def duration_text(seconds: float) -> str:
-    """
+    """In seconds, minutes or hours.
+
     >>> [duration_text(seconds) for seconds in (0.2, 45, 200, 7000)]
     ['1 s', '45 s', '3 min', '1.9 h']
     """
@@ -26,7 +27,8 @@ def duration_text(seconds: float) -> str:
 
 
 def size_text(size: float) -> str:
-    """
+    """A number of bytes, in decimal units.
+
     >>> [size_text(size) for size in (0, 950, 48_200, 999_999, 34_560_000, 2e9)]
     ['0 kB', '1 kB', '48 kB', '1 MB', '34.6 MB', '2 GB']
     """
@@ -41,7 +43,8 @@ _WORDS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", 
 
 
 def counted(count: int, singular: str, plural: str | None = None, *, in_words: bool = False) -> str:
-    """
+    """A number with its noun.
+
     >>> counted(1, "run"), counted(5, "seed", in_words=True)
     ('1 run', 'five seeds')
     """
@@ -50,7 +53,8 @@ def counted(count: int, singular: str, plural: str | None = None, *, in_words: b
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:
-    """
+    """Names joined with commas and "and". Beyond `most`, the rest are counted.
+
     >>> listed("ab"), listed("abcde")
     ('a and b', 'a, b and 3 more')
     """

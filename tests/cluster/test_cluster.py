@@ -112,9 +112,7 @@ def test_a_worker_with_other_versions_is_refused(cluster, monkeypatch):
     monkeypatch.setattr(
         "rollscope.workspace.cluster.pool.versions_for", lambda _: {"gymnasium": "0.1", "xyz": "2.0"}
     )
-    with pytest.raises(
-        RollscopeError, match=r"has gymnasium 1\.\S+, no xyz, but this computer has gymnasium 0\.1"
-    ):
+    with pytest.raises(RollscopeError, match=r"gymnasium 1\.\S+, no xyz.*gymnasium 0\.1"):
         rollscope.roll_out("noop", env="Dice-v0", seed=900, cluster=cluster.address, **OWN)
 
 

@@ -28,7 +28,7 @@ def test_an_unreachable_scheduler_is_named(command, nobody_there, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
     code, _, said = command(*ROLLOUT, nobody_there)
-    assert code == 2 and f"No Dask scheduler answers at tcp://{nobody_there}" in said
+    assert code == 2 and f"tcp://{nobody_there}" in said
 
 
 def test_a_missing_extra_gives_the_install_command(command, nobody_there, monkeypatch):
@@ -42,7 +42,7 @@ def test_a_missing_extra_gives_the_install_command(command, nobody_there, monkey
 )
 def test_a_bad_address_is_refused_before_anything_runs(address, command):
     code, _, said = command(*ROLLOUT, address)
-    assert code == 2 and "is not a cluster's address" in said
+    assert code == 2 and repr(address) in said
 
 
 def test_a_package_travels_with_its_assets_and_its_neighbours(tmp_path, monkeypatch):

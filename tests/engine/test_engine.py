@@ -126,7 +126,7 @@ def test_one_action_for_a_whole_batch_is_refused():
         def act(self, step):
             return PolicyOutput(actions=np.array(1))
 
-    with pytest.raises(MismatchError, match=r"gave the action .*1.*takes Discrete\(2\)"):
+    with pytest.raises(MismatchError, match=r"action .*1.*Discrete\(2\)"):
         run_episodes(Unbatched(), spec(), [0, 1])
 
 

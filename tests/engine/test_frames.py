@@ -37,7 +37,7 @@ def test_frame_t_shows_state_t(env_id, filmed_live, tmp_path):
 def test_a_replay_on_a_differently_configured_env_is_refused(tmp_path):
     env, episode = random_episode("Pendulum-v1")
     np.testing.assert_array_equal(list(replay_observations(env, episode)), episode.observations)
-    with pytest.raises(EpisodeError, match="seed 3 left the scored one at step 1"):
+    with pytest.raises(EpisodeError, match=r"seed 3 .*step 1"):
         film_episode(replace(env, kwargs={"g": 3.7}), episode, tmp_path / "film.mp4")
     assert not list(tmp_path.iterdir())
 

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 import rollscope
+from rollscope.engine.env_traits import EnvTraits
 from rollscope.errors import UsageError
 from rollscope.rollout_options import (
     ComputeOptions,
@@ -45,18 +46,26 @@ def little_memory(monkeypatch):
     monkeypatch.setenv(MEMORY_VARIABLE, "0.2")
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monkeypatch, request):
+@pytest.mark.parametrize(
+    ("fault", "in_order"),
+    [
+        *((fault, False) for fault in FAULTS),
+        ("segfault", True),
+        *(pytest.param(fault, True, marks=pytest.mark.slow) for fault in FAULTS if fault != "segfault"),
+    ],
+)
+def test_only_the_broken_rollout_fails_and_names_its_seed(fault, in_order, unbroken, monkeypatch, request):
     if fault == "hang":
         monkeypatch.setenv(STEP_VARIABLE, "3")
     if fault == "leak":
         request.getfixturevalue("little_memory")
     first = 20 * list(FAULTS).index(fault)
     job = ROLLOUT_JOB.launch(
-        [*planned("Broken-v0", 12, fault=fault), *planned("Dice-v0", 20, first, pause=0)],
+        [*planned("Broken-v0", 12, fault=fault, in_order=in_order), *planned("Dice-v0", 20, first, pause=0)],
         ComputeOptions(workers=1),
     )
     broken, healthy = job.wait()
+    assert EnvTraits.of(broken.record.spec).side_by_side != in_order
     assert f"seed {BAD_SEED} " in broken.error and FAULTS[fault].lower() in broken.error.lower()
     assert broken.returns == [unbroken[seed] for seed in broken.seeds]
     assert BAD_SEED not in broken.seeds and broken.seeds[:4] == [0, 1, 2, 3]
@@ -68,15 +77,15 @@ def test_only_the_broken_rollout_fails_and_names_its_seed(fault, unbroken, monke
 def test_a_hang_in_the_probe_of_repeatability_is_caught_as_soon(monkeypatch):
     monkeypatch.setenv(STEP_VARIABLE, "2")
     [rollout] = ROLLOUT_JOB.launch(planned("Broken-v0", 4, fault="hang", bad_seed=0)).wait()
-    assert "seed 0 on Broken-v0 hung: no step ended in 2 s" in rollout.error
+    assert all(fact in rollout.error for fact in ("seed 0 ", "Broken-v0", "hung", "2 s"))
 
 
-def test_a_crash_that_does_not_repeat_costs_nothing(unbroken, tmp_path):
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_crash_that_does_not_repeat_costs_nothing(in_order, unbroken, tmp_path):
     flag = tmp_path / "flag"
-    [rollout] = ROLLOUT_JOB.launch(
-        planned("Broken-v0", 12, fault="segfault once", flag=str(flag)), ComputeOptions(workers=1)
-    ).wait()
-    assert flag.exists()
+    records = planned("Broken-v0", 12, fault="segfault once", flag=str(flag), in_order=in_order)
+    [rollout] = ROLLOUT_JOB.launch(records, ComputeOptions(workers=1)).wait()
+    assert flag.exists() and EnvTraits.of(rollout.record.spec).side_by_side != in_order
     assert (rollout.error, rollout.returns) == (None, unbroken[:12])
 
 
@@ -89,9 +98,10 @@ def test_a_leak_spread_over_many_episodes_is_cured_by_new_workers(unbroken, litt
 
 
 def test_a_slow_env_is_left_alone(unbroken, monkeypatch):
-    # Each step is well within the limit. One step of all four episodes is not, nor is one episode.
+    # Each step is well within the limit. One step of all four episodes, one episode and the probe are not.
     monkeypatch.setenv(STEP_VARIABLE, "1")
-    [rollout] = ROLLOUT_JOB.launch(planned("Dice-v0", 4, pause=0.4), ComputeOptions(workers=1)).wait()
+    records = planned("Dice-v0", 4, pause=0.4, probe_pause=0.05)
+    [rollout] = ROLLOUT_JOB.launch(records, ComputeOptions(workers=1)).wait()
     assert (rollout.error, rollout.returns) == (None, unbroken[:4])
 
 

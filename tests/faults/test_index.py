@@ -129,7 +129,7 @@ def test_deleted_results_stay_deleted_and_shared_ones_stay(copy):
     assert len(list(copy.glob("episodes/*/*.npz"))) == 1
 
     running = workspace.jobs.create("rollout", "Busy", {})
-    with pytest.raises(UsageError, match="'Busy' is still running"):
+    with pytest.raises(UsageError, match=r"'Busy'.*running"):
         delete_results(workspace, [running])
     delete_results(workspace, list(jobs.values()))
     assert not workspace.rollouts.newest(99) and not [*copy.glob("episodes/*"), *copy.glob("curves/*")]

@@ -54,8 +54,10 @@ def is_listening(process):
 
 def kill_and_resume(victim, seed, home, folder, unbroken, *, from_launch=False):
     rng = random.Random(seed)
-    env, episodes, pause = ("Filmed-v0", 16, 0.3) if victim == "server" else ("Dice-v0", 100, 0.012)
-    command = rollout_command(env, episodes, pause=pause)
+    env, episodes, pause = ("Filmed-v0", 12, 0.15) if victim == "server" else ("Dice-v0", 100, 0.012)
+    # Filmed always runs in order. Dice does with every other seed.
+    in_order = {"in_order": True} if victim != "server" and seed % 2 else {}
+    command = rollout_command(env, episodes, pause=pause, **in_order)
     with server(folder, env, episodes, pause) if victim == "server" else running(folder, *command) as process:
         if from_launch:
             time.sleep(rng.uniform(0, 1.5))

@@ -14,15 +14,15 @@ def spec(key, env="CartPole-v1", code=None):
 
 
 def play(scheduler, *, seconds_each=0.01, bytes_each=100, batch_size=16):
-    hands = []
+    calls = []
     while scheduler:
-        hands.append(scheduler.next())
-        for chunk in hands[-1]:
+        calls.append(scheduler.next())
+        for chunk in calls[-1]:
             count = len(chunk.seeds)
             cost = {"payload": bytes(bytes_each * count), "seconds": seconds_each * count}
             scheduler.finished(chunk, ChunkResult(**cost, summaries=[], error=None, batch_size=batch_size))
     assert scheduler.next() == []
-    return hands
+    return calls
 
 
 def sizes(episodes, code=None, **costs):
@@ -35,16 +35,16 @@ def sizes(episodes, code=None, **costs):
     st.integers(1, 9),
     st.sampled_from([1e-5, 0.01, 100]),
 )
-def test_every_seed_is_dealt_exactly_once(policies, workers, seconds_each):
+def test_every_seed_is_scheduled_exactly_once(policies, workers, seconds_each):
     missing = {str(key): sorted(seeds) for key, (seeds, _) in enumerate(policies)}
     specs = {str(key): spec(key, code=FAST if fast else {}) for key, (_, fast) in enumerate(policies)}
-    dealt = {key: [] for key in missing}
-    for hand in play(ChunkScheduler(missing, specs, workers), seconds_each=seconds_each):
-        assert len(hand) == 1 or all(specs[chunk.key].code == FAST for chunk in hand)
-        for chunk in hand:
+    scheduled = {key: [] for key in missing}
+    for call in play(ChunkScheduler(missing, specs, workers), seconds_each=seconds_each):
+        assert len(call) == 1 or all(specs[chunk.key].code == FAST for chunk in call)
+        for chunk in call:
             assert chunk.seeds
-            dealt[chunk.key] += chunk.seeds
-    assert dealt == missing
+            scheduled[chunk.key] += chunk.seeds
+    assert scheduled == missing
 
 
 def test_a_few_episodes_of_every_policy_come_first():
@@ -71,12 +71,12 @@ def test_only_checkpoints_on_one_env_are_stacked_and_the_first_goes_alone():
     specs = {str(key): spec(key, ("CartPole-v1", "Acrobot-v1")[key % 2], FAST) for key in range(180)}
     first, *rest = play(ChunkScheduler(dict.fromkeys(specs, range(20)), specs, 2), batch_size=20)
     assert first == [("0", range(20))] and max(map(len, rest)) == 20 and len(rest) < 20
-    assert all(len({specs[chunk.key].env.id for chunk in hand}) == 1 for hand in rest)
+    assert all(len({specs[chunk.key].env.id for chunk in call}) == 1 for call in rest)
 
 
-def test_a_dropped_policy_is_dealt_no_more():
+def test_a_dropped_policy_is_scheduled_no_more():
     scheduler = ChunkScheduler(dict.fromkeys("ab", range(30)), {key: spec(key) for key in "ab"}, 1)
     (chunk,) = scheduler.next()
     scheduler.drop(chunk.key)
     scheduler.drop(chunk.key)
-    assert {chunk.key for hand in play(scheduler) for chunk in hand} == {"b"}
+    assert {chunk.key for call in play(scheduler) for chunk in call} == {"b"}

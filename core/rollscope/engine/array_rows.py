@@ -1,22 +1,17 @@
-"""Rows that are one array simulator."""
-
-from typing import Any
+"""Rows of a simulator that steps all of its copies at once, as arrays."""
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.utils import seeding
 
-from rollscope.engine.env_rows import Ending, Transition, no_masks, no_reading
+from rollscope.engine.env_rows import Ending, EnvRows, Transition
 from rollscope.envs.batch import Simulations
 from rollscope.episode import Array
-from rollscope.policies.protocol import RunningEnv
 
 
-class ArrayRows:
+class ArrayRows(EnvRows):
     def __init__(self, batch: Simulations, name: str, time_limit: int | None) -> None:
-        self.action_space: Space[Any] = batch.action_space
+        self.name, self.action_space = name, batch.action_space
         self._batch = batch
-        self._name = name
         self._time_limit = time_limit or np.inf
         self._elapsed = np.zeros(batch.count, dtype=int)
         self._success = np.zeros(batch.count, dtype=bool)
@@ -37,12 +32,6 @@ class ArrayRows:
         if (get_poses := getattr(self._batch, "get_poses", None)) is not None:
             state["poses"] = get_poses().astype(np.float32)
         return state
-
-    def legal_actions(self, row: int) -> Array:
-        raise no_masks(self._name)
-
-    def running(self, row: int) -> RunningEnv:
-        raise no_reading(self._name)
 
     def step(self, actions: Array, active: Array) -> Transition:
         rewards, terminated, success = self._batch.step(actions, active)

@@ -1,24 +1,21 @@
 """Rows of Atari games, with their frame stacks in one array."""
 
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
-from gymnasium import Space
 
-from rollscope.engine.env_rows import Ending, Transition, no_masks, no_reading
+from rollscope.engine.env_rows import Ending, EnvRows, Transition
 from rollscope.engine.heartbeat import beat
 from rollscope.envs.atari import NEW_LIFE
 from rollscope.envs.fast.atari import STACK, DirectFrames
 from rollscope.episode import Array
-from rollscope.policies.protocol import RunningEnv
 from rollscope.specs import EnvSpec, digest
 
 # Making an emulator takes as long as 250 steps, so those of the latest game are kept.
 _idle: dict[str, list[DirectFrames]] = {}
 
 
-class AtariRows:
+class AtariRows(EnvRows):
     def __init__(self, spec: EnvSpec, size: int) -> None:
         key = digest(asdict(spec))
         if key not in _idle:
@@ -27,8 +24,10 @@ class AtariRows:
         self._spec = spec
         self._pads_with_first = spec.wrappers[-1].kwargs.get("padding") == "first"
         self._games: dict[int, tuple[int, DirectFrames]] = {}
-        self._spare.append(example := self._spare.pop() if self._spare else DirectFrames(spec))
-        self.action_space: Space[Any] = example.action_space
+        if not self._spare:
+            self._spare.append(DirectFrames(spec))
+        example = self._spare[-1]
+        self.name, self.action_space = spec.id, example.action_space
         screen = (example.observation_space.shape or ())[:2]
         self._stacks = np.zeros((size, *screen, STACK), np.uint8)
         # A pixel's four frames are the bytes of one number, so a shift drops the oldest.
@@ -42,15 +41,6 @@ class AtariRows:
 
     def observe(self) -> Array:
         return self._stacks
-
-    def state(self) -> dict[str, Array]:
-        return {}
-
-    def legal_actions(self, row: int) -> Array:
-        raise no_masks(self._spec.id)
-
-    def running(self, row: int) -> RunningEnv:
-        raise no_reading(self._spec.id)
 
     def step(self, actions: Array, active: Array) -> Transition:
         rewards, terminated, truncated = np.zeros(len(active)), *np.zeros((2, len(active)), dtype=bool)

@@ -1,7 +1,8 @@
-"""B envs side by side, as the engine sees them."""
+"""The interface between the evaluation loop and a batch of B envs, one in each row."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from gymnasium import Space
 
@@ -32,36 +33,38 @@ class RowError(EpisodeError):
         self.row = row
 
 
-class EnvRows(Protocol):
+class EnvRows(ABC):
+    name: str
+    """The env's, for messages."""
     action_space: Space[Any]
 
+    @abstractmethod
     def reset(self, row: int, seed: int) -> None: ...
 
+    @abstractmethod
     def observe(self) -> Observations:
         """[B, ...], as the policy sees them."""
+
+    @abstractmethod
+    def step(self, actions: Array, active: Array) -> Transition:
+        """Advance the rows where `active` is true."""
+
+    @abstractmethod
+    def end(self, row: int) -> Ending: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def state(self) -> dict[str, Array]:
         """What is stored of the present step, where there is any: `observations` and `poses`, [B, n],
         `checksums`, and the other parts of an observation of which one part is kept."""
+        return {}
 
-    def legal_actions(self, row: int) -> Array: ...
+    def legal_actions(self, row: int) -> Array:
+        raise MismatchError(
+            f"This policy was trained with action masks, but {self.name} has no action_masks() method. "
+            "Add it to the env, or give the wrapper that has it with --import."
+        )
 
-    def running(self, row: int) -> RunningEnv: ...
-
-    def step(self, actions: Array, active: Array) -> Transition:
-        """Advance the rows where `active` is true."""
-
-    def end(self, row: int) -> Ending: ...
-
-    def close(self) -> None: ...
-
-
-def no_masks(env_name: str) -> MismatchError:
-    return MismatchError(
-        f"This policy was trained with action masks, but {env_name} has no action_masks() method. "
-        "Add it to the env, or give the wrapper that has it with --import."
-    )
-
-
-def no_reading(env_name: str) -> MismatchError:
-    return MismatchError(f"This policy reads its env, which {env_name} does not allow. Choose another.")
+    def running(self, row: int) -> RunningEnv:
+        raise MismatchError(f"This policy reads its env, which {self.name} does not allow. Choose another.")

@@ -33,7 +33,7 @@ class NewEnvs:
 
 
 class RenewedEnvs(NewEnvs):
-    """See `TappedEnv.renew`."""
+    """Envs that are used again, after `TappedEnv.renew`."""
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__(spec)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from rollscope.engine.env_rows import Ending, RowError, Transition, no_masks
+from rollscope.engine.env_rows import Ending, EnvRows, RowError, Transition
 from rollscope.engine.env_supply import LeftStateError, NewEnvs, OneEnv
 from rollscope.engine.heartbeat import beat
 from rollscope.engine.poses import poser_of
@@ -21,7 +21,7 @@ from rollscope.media.video import Mp4Writer
 from rollscope.policies.protocol import Observations, RunningEnv
 
 
-class GymRows:
+class GymRows(EnvRows):
     def __init__(
         self,
         supply: NewEnvs,
@@ -31,7 +31,7 @@ class GymRows:
         keep: str | None,
         films_live: bool = False,
     ) -> None:
-        self.action_space = actions
+        self.name, self.action_space = supply.spec.id, actions
         self._kept_part = keep
         self._supply = supply
         self._observation_space = observations
@@ -49,7 +49,7 @@ class GymRows:
 
     def reset(self, row: int, seed: int) -> None:
         self._seeds[row] = seed
-        with self._blaming(row):
+        with self._errors_of_row(row):
             tapped = self._envs[row] = self._supply.take()
             self._posers[row] = poser_of(tapped.env)
             if self._film_folder is not None:
@@ -58,7 +58,7 @@ class GymRows:
             observation, _ = tapped.env.reset(seed=seed)
             if self._observations is None:
                 self._allocate(row, observation)
-            self._keep(row, observation)
+            self._record(row, observation)
 
     def observe(self) -> Observations:
         observations: Observations = self._observations
@@ -68,9 +68,8 @@ class GymRows:
         return self._state
 
     def legal_actions(self, row: int) -> Array:
-        if (legal := self._envs[row].legal_actions()) is None:
-            raise no_masks(self._supply.spec.id)
-        return legal
+        legal = self._envs[row].legal_actions()
+        return super().legal_actions(row) if legal is None else legal
 
     def running(self, row: int) -> RunningEnv:
         tapped = self._envs[row]
@@ -83,7 +82,7 @@ class GymRows:
             try:
                 outcome = self._envs[row].step(actions[row])
                 observation, rewards[row], terminated[row], truncated[row], self._infos[row] = outcome
-                self._keep(row, observation)
+                self._record(row, observation)
                 for name, value in self._infos[row].get(SIGNALS, {}).items():
                     if name not in self._signals:
                         self._signals[name] = np.zeros_like(value, shape=(self._size, *np.shape(value)))
@@ -97,7 +96,7 @@ class GymRows:
         if (writer := self._films.pop(row, None)) is not None:
             writer.close()
             film = writer.path.read_bytes()
-        with self._blaming(row):
+        with self._errors_of_row(row):
             self._supply.give_back(self._envs.pop(row))
         flag = self._infos[row].get("is_success", self._infos[row].get("success"))
         return Ending(None if flag is None else bool(flag), film)
@@ -115,7 +114,7 @@ class GymRows:
             self._film_folder.cleanup()
 
     @contextmanager
-    def _blaming(self, row: int) -> Iterator[None]:
+    def _errors_of_row(self, row: int) -> Iterator[None]:
         beat(self._seeds[row])
         try:
             yield
@@ -125,21 +124,22 @@ class GymRows:
             raise RowError(row, describe_error(error)) from error
 
     def _allocate(self, row: int, observation: Any) -> None:
+        tapped = self._envs[row]
         self._observations = _empty_batch(self._observation_space, observation, self._size)
         if self._kept_part is not None:
-            tapped = self._envs[row]
-            parts = _empty_batch(tapped.bare.observation_space, tapped.bare_observation, self._size)
-            self._parts = parts
+            self._parts = parts = _empty_batch(
+                tapped.bare.observation_space, tapped.bare_observation, self._size
+            )
             self._state = {"observations" if name == self._kept_part else name: parts[name] for name in parts}
-        elif self._envs[row].has_vector_observations:
-            width = len(self._envs[row].vector_observation())
+        elif tapped.has_vector_observations:
+            width = len(tapped.vector_observation())
             self._state["observations"] = np.zeros((self._size, width), dtype=np.float32)
         if (poser := self._posers[row]) is not None:
             self._state["poses"] = np.zeros((self._size, len(poser.get_pose())), dtype=np.float32)
         if isinstance(self._supply, OneEnv):
             self._state["checksums"] = np.zeros(self._size, dtype=np.uint32)
 
-    def _keep(self, row: int, observation: Any) -> None:
+    def _record(self, row: int, observation: Any) -> None:
         _put(self._observations, row, observation)
         tapped = self._envs[row]
         for name, values in self._parts.items():

@@ -1,6 +1,6 @@
-"""A sign of life in shared memory. It tells a slow env from a hung one, and names the episode that crashed.
+"""A worker's heartbeat. It tells a slow env from a hung one, and names the episode that crashed.
 
-The process that runs episodes writes it, and the one that started that process reads it.
+The process that runs episodes writes it to shared memory, and its parent reads it.
 """
 
 from collections.abc import Iterator

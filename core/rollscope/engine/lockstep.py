@@ -41,7 +41,11 @@ class Lockstep:
         self._policy_rngs: list[np.random.Generator | None] = [None] * size
         self._noise_rngs: dict[int, np.random.Generator] = {}
         self._policy_state: Any = None
-        self._states, self._moves, self._signals = Tape(size), Tape(size), Tape(size)
+        self._states, self._transitions, self._signals = (
+            _StepArrays(size),
+            _StepArrays(size),
+            _StepArrays(size),
+        )
 
     def run(self) -> Iterator[tuple[int, Episode]]:
         """Each episode as it ends, with its row."""
@@ -74,7 +78,7 @@ class Lockstep:
         actions, signals = self._decide(masks)
         while self._to_value:
             row, capped = self._to_value.popitem()
-            yield row, self._finish(row, terminated=False, capped=capped, afterwards=signals)
+            yield row, self._finish(row, terminated=False, capped=capped, final_signals=signals)
         if not self._seeds:
             return
         if self._spec.epsilon:
@@ -83,7 +87,7 @@ class Lockstep:
         rewards, terminated, truncated, env_signals = self._envs.step(actions, self._is_stepping.copy())
         self._refuse_non_finite(rewards, "the env paid")
 
-        self._moves.write(self._steps, {"actions": actions, "rewards": rewards})
+        self._transitions.write(self._steps, {"actions": actions, "rewards": rewards})
         self._signals.write(self._steps, {**signals, **env_signals})
         self._steps += self._is_stepping
         self._record_state()
@@ -95,7 +99,10 @@ class Lockstep:
             if ("value" in signals or CRITIC_INPUTS in signals) and not terminated[row]:
                 self._to_value[row] = capped
             else:
-                yield row, self._finish(row, terminated=bool(terminated[row]), capped=capped, afterwards={})
+                yield (
+                    row,
+                    self._finish(row, terminated=bool(terminated[row]), capped=capped, final_signals={}),
+                )
 
     def _stepping(self) -> list[int]:
         rows: list[int] = self._is_stepping.nonzero()[0].tolist()
@@ -104,7 +111,7 @@ class Lockstep:
     def _record_state(self) -> None:
         state = self._envs.state()
         seen = state.get("observations")
-        # Infinity is let through: it is some sensors' word for nothing in range.
+        # Infinity is let through: some sensors report it when nothing is in range.
         if seen is not None and seen.dtype.kind == "f" and np.isnan(seen).any():
             for row in self._stepping():
                 if np.isnan(seen[row]).any():
@@ -112,9 +119,9 @@ class Lockstep:
         self._states.write(self._steps, state)
 
     def _decide(self, masks: Array | None) -> tuple[Array, dict[str, Array]]:
-        watched = self._stepping() if getattr(self._policy, "needs_envs", False) else ()
+        read_rows = self._stepping() if getattr(self._policy, "needs_envs", False) else ()
         step = PolicyInput(
-            envs={row: self._envs.running(row) for row in watched},
+            envs={row: self._envs.running(row) for row in read_rows},
             observations=self._envs.observe(),
             starts=self._starts,
             rngs=self._policy_rngs,
@@ -173,19 +180,19 @@ class Lockstep:
                     raise RowError(row, f"{what} {values[row]} at step {self._steps[row]}")
 
     def _finish(
-        self, row: int, *, terminated: bool, capped: bool, afterwards: Mapping[str, Array]
+        self, row: int, *, terminated: bool, capped: bool, final_signals: Mapping[str, Array]
     ) -> Episode:
-        """`afterwards` are the batch's signals at the row's last observation, if that is to be valued."""
+        """`final_signals` are the batch's signals at the row's last observation, if that is to be valued."""
         length = int(self._steps[row])
-        states, moves = self._states.cut(row, length + 1), self._moves.cut(row, length)
+        states, transitions = self._states.cut(row, length + 1), self._transitions.cut(row, length)
         signals, value = self._signals.cut(row, length), None
         if (inputs := signals.pop(CRITIC_INPUTS, None)) is not None:
-            if afterwards:
-                inputs = np.vstack([inputs, afterwards[CRITIC_INPUTS][row]])
+            if final_signals:
+                inputs = np.vstack([inputs, final_signals[CRITIC_INPUTS][row]])
             values = cast("Any", self._policy).values(row, inputs)
-            signals["value"], value = values[:length], float(values[-1]) if afterwards else None
-        elif afterwards:
-            value = float(afterwards["value"][row])
+            signals["value"], value = values[:length], float(values[-1]) if final_signals else None
+        elif final_signals:
+            value = float(final_signals["value"][row])
         ending = self._envs.end(row)
         self._policy_rngs[row], self._is_live[row] = None, False
         self._free.append(row)
@@ -193,8 +200,8 @@ class Lockstep:
         checksums = states.pop("checksums", None)
         return Episode(
             seed=self._seeds.pop(row),
-            actions=moves["actions"],
-            rewards=moves["rewards"],
+            actions=transitions["actions"],
+            rewards=transitions["rewards"],
             observations=observations,
             poses=poses,
             checksums=checksums,
@@ -208,25 +215,27 @@ class Lockstep:
         )
 
 
-class Tape:
+class _StepArrays:
+    """Per-step arrays of B running episodes, written a whole batch at a time."""
+
     def __init__(self, size: int) -> None:
         self._rows = np.arange(size)
-        self.tracks: dict[str, Array] = {}
+        self._arrays: dict[str, Array] = {}
 
     def write(self, steps: Array, values: Mapping[str, Array]) -> None:
         """Put row r of each [B, ...] value at step `steps[r]` of that row's episode."""
         for name, batch in values.items():
             try:
-                self.tracks[name][self._rows, steps] = batch
+                self._arrays[name][self._rows, steps] = batch
             except (KeyError, IndexError):
                 self._grow(name, batch, 2 * int(steps.max()) + 256)
-                self.tracks[name][self._rows, steps] = batch
+                self._arrays[name][self._rows, steps] = batch
 
     def cut(self, row: int, length: int) -> dict[str, Array]:
-        return {name: track[row, :length].copy() for name, track in self.tracks.items()}
+        return {name: array[row, :length].copy() for name, array in self._arrays.items()}
 
     def _grow(self, name: str, batch: Array, length: int) -> None:
-        track = np.empty((len(batch), length, *batch.shape[1:]), dtype=batch.dtype)
-        if (old := self.tracks.get(name)) is not None:
-            track[:, : old.shape[1]] = old
-        self.tracks[name] = track
+        array = np.empty((len(batch), length, *batch.shape[1:]), dtype=batch.dtype)
+        if (old := self._arrays.get(name)) is not None:
+            array[:, : old.shape[1]] = old
+        self._arrays[name] = array

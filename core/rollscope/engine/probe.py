@@ -1,7 +1,7 @@
 """Finds out, from a few short random episodes, how an unknown env has to be run.
 
-Whatever cannot be shown counts against it: an env that fails here is run in order, where its own episodes
-report the fault.
+What cannot be shown is assumed to be false. So an env that fails here is run in order, and its own
+episodes report the fault.
 """
 
 import json
@@ -23,7 +23,7 @@ from rollscope.engine.shared_state import SharedState, generator_states
 from rollscope.engine.state_digest import state_digest
 from rollscope.engine.tapped_env import TappedEnv
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.factory import make_base_env, wrap_env
+from rollscope.envs.factory import make_env
 from rollscope.envs.known import is_known
 from rollscope.envs.own_process import EnvInOwnProcess, call_in_own_process
 from rollscope.policies.baselines import random_action
@@ -34,7 +34,7 @@ T = TypeVar("T")
 _SEEDS = (1_000_003, 1_000_004, 1_000_005)
 _STEPS = 60
 _MOST_REPEATS, _REPEAT_SECONDS = 40, 0.5
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 Trace = list[tuple[int, float, bool, bool]]
 
 
@@ -52,7 +52,7 @@ _traits: dict[str, EnvTraits] = {}
 
 
 def probe_env(spec: EnvSpec) -> EnvTraits | None:
-    """None for an env that is known. A process probes each edition of an env once."""
+    """None for an env that is known. A process probes each version of an env once."""
     if is_known(spec):
         return None
     if (key := _key(spec)) not in _traits:
@@ -72,7 +72,7 @@ def keeps_to_itself(spec: EnvSpec) -> bool:
 
 def make_training_env(spec: EnvSpec) -> gym.Env[Any, Any]:
     """The wrapped env, to be stepped beside others of its kind."""
-    return wrap_env(make_base_env(spec), spec) if keeps_to_itself(spec) else EnvInOwnProcess(spec)
+    return make_env(spec) if keeps_to_itself(spec) else EnvInOwnProcess(spec)
 
 
 def state_after_reset(tapped: TappedEnv, shared: SharedState) -> bytes | None:
@@ -123,11 +123,14 @@ def _examine(spec: EnvSpec) -> _Findings:
 
 
 def _repeats(tapped: TappedEnv, traces: dict[int, Trace]) -> bool:
-    """Many times where that is quick: a coin toss often comes out the same, and a level may last a while."""
+    """Whether the same seeds give these traces again.
+
+    A quick env is tried many times: a coin toss often comes out the same, and a level may last a while.
+    """
     deadline = time.monotonic() + _REPEAT_SECONDS
     generators: dict[int, dict[str, bytes]] = {}
     for count, seed in enumerate(islice(cycle(_SEEDS[1::-1]), _MOST_REPEATS), start=1):
-        if list(_play(tapped, seed)) != traces[seed]:
+        if not _gives_trace(tapped, seed, traces[seed]):
             return False
         # A draw from a generator that nothing seeds may show only late in an episode.
         if generators.setdefault(seed, states := generator_states()) != states:
@@ -149,21 +152,33 @@ def _play(tapped: TappedEnv, seed: int) -> Iterator[tuple[int, float, bool, bool
             return
 
 
+def _gives_trace(tapped: TappedEnv, seed: int, trace: Trace) -> bool:
+    """Stops at the first step that differs, since a step may be slow."""
+    return all(played == expected for played, expected in zip_longest(_play(tapped, seed), trace))
+
+
 def _must_film_live(spec: EnvSpec) -> bool:
     """An env whose whole loop repeats in a new process is filmed later, by playing that loop again."""
     with suppress(Exception):  # One that cannot draw still scores.
-        if loop := _in_new_process(_drawn_loop, spec):
-            return loop != _in_new_process(_drawn_loop, spec)
+        if traces := _in_new_process(_drawn_loop, spec):
+            return not _in_new_process(partial(_drawn_loop_repeats, traces), spec)
     return False
 
 
-def _drawn_loop(spec: EnvSpec) -> list[Trace]:
+def _drawn_loop(spec: EnvSpec) -> dict[int, Trace]:
+    """By seed. Empty if the env draws no frames."""
     tapped = TappedEnv(spec, render=True)
     with closing(tapped.env):
-        traces = [list(_play(tapped, seed)) for seed in _SEEDS]
-        return traces if tapped.frame().ndim == 3 else []
+        traces = {seed: list(_play(tapped, seed)) for seed in _SEEDS}
+        return traces if tapped.frame().ndim == 3 else {}
+
+
+def _drawn_loop_repeats(traces: dict[int, Trace], spec: EnvSpec) -> bool:
+    tapped = TappedEnv(spec, render=True)
+    with closing(tapped.env):
+        return all(_gives_trace(tapped, seed, trace) for seed, trace in traces.items())
 
 
 def _in_new_process(function: Callable[[EnvSpec], T], spec: EnvSpec) -> T:
     """So that neither earlier work changes what is found, nor the probe what runs afterwards."""
-    return call_in_own_process(spec, partial(function, spec), patience=_PATIENCE_SECONDS, waiting=beat)
+    return call_in_own_process(spec, partial(function, spec), timeout=_TIMEOUT_SECONDS, on_wait=beat)

@@ -33,8 +33,8 @@ _MOST_ROWS = {"arrays": 500, "mujoco-batch": 100}
 def run_episodes(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> list[Episode]:
     """One episode from `reset(seed=s)` for each seed, in the order given.
 
-    An env that is not known runs as a `PlainLoop`. Otherwise seeds are dealt out in advance.
-    Taking the first N episodes to finish would favour short ones.
+    An env that is not known runs as a `PlainLoop`. Otherwise the seeds are fixed in advance,
+    because taking the first N episodes to finish would favour short ones.
     """
     wanted = [int(seed) for seed in seeds]
     finished = {episode.seed: episode for episode in stream_episodes(policy, spec, dict.fromkeys(wanted))}
@@ -61,27 +61,22 @@ def stream_episodes(
             yield from loop.play(policy, seeds)
         return
     waiting = _queues(policy, spec, seeds)
-    with closing(_make_rows(spec, len(waiting), keep, reuse_envs)) as envs:
-        for _, episode in Lockstep(policy, spec, envs, waiting).run():
-            yield episode
+    yield from _play(policy, spec, _make_rows(spec, len(waiting), keep, reuse_envs), waiting)
 
 
-def stream_checked(
-    policy: Policy, spec: RolloutSpec, seeds: Iterable[int], shared: SharedState
-) -> Iterator[Episode]:
+def stream_checked(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> Iterator[Episode]:
     """Episodes of a probed env, each in an env of its own. They are the plain loop's only if neither they
     nor any with an earlier seed leave state behind.
 
     Raises:
         LeftStateError: if one of these does. What was yielded before does not count.
     """
-    waiting = _queues(policy, spec, seeds)
+    shared, waiting = SharedState(spec.env), _queues(policy, spec, seeds)
     with closing(TappedEnv(spec.env).env) as env:
         spaces = env.observation_space, env.action_space
     try:
-        with closing(GymRows(CheckedEnvs(spec.env, shared), len(waiting), *spaces, None)) as envs:
-            for _, episode in Lockstep(policy, spec, envs, waiting).run():
-                yield episode
+        envs = GymRows(CheckedEnvs(spec.env, shared), len(waiting), *spaces, None)
+        yield from _play(policy, spec, envs, waiting)
     finally:
         # After an error too, since one episode may have broken another.
         if not shared.is_untouched():
@@ -98,15 +93,12 @@ class PlainLoop:
         self.env = self._tapped.env
 
     def play(self, policy: Policy, seeds: Iterable[int]) -> Iterator[Episode]:
-        supply, spaces = (
-            OneEnv(self._spec.env, self._tapped),
-            (self.env.observation_space, self.env.action_space),
-        )
+        supply = OneEnv(self._spec.env, self._tapped)
+        spaces = self.env.observation_space, self.env.action_space
         for seed in seeds:
             waiting = _queues(policy, self._spec, [seed])
-            with closing(GymRows(supply, len(waiting), *spaces, self._keep, self._films_live)) as envs:
-                for _, episode in Lockstep(policy, self._spec, envs, waiting).run():
-                    yield episode
+            envs = GymRows(supply, len(waiting), *spaces, self._keep, self._films_live)
+            yield from _play(policy, self._spec, envs, waiting)
 
     def close(self) -> None:
         self.env.close()
@@ -129,6 +121,12 @@ def stream_side_by_side(
 
 def batch_size_of(policy: Policy) -> int:
     return getattr(policy, "batch_size", DEFAULT_BATCH_SIZE)
+
+
+def _play(policy: Policy, spec: RolloutSpec, envs: EnvRows, waiting: list[deque[int]]) -> Iterator[Episode]:
+    with closing(envs):
+        for _, episode in Lockstep(policy, spec, envs, waiting).run():
+            yield episode
 
 
 def _queues(policy: Policy, spec: RolloutSpec, seeds: Iterable[int]) -> list[deque[int]]:

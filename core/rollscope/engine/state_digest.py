@@ -26,11 +26,11 @@ _PLAIN_LIBRARIES = {
     *("cv2", "matplotlib", "networkx", "numpy", "pandas", "PIL", "pygame", "scipy", "tqdm", "yaml"),
     *("sb3_contrib", "stable_baselines3", "torch", "typing_extensions"),
 }
-"""They keep no world of their own behind their functions, as PyBullet does."""
+"""Libraries that keep no global simulation state. PyBullet is one that does."""
 
 
 def state_digest(root: object, modules: Collection[str]) -> bytes | None:
-    """None where some of the state is out of sight: in native code, in another library, or too large.
+    """None where some of the state is hidden: in native code, in another library, or too large.
 
     Args:
         modules: the user's. Their classes and functions are looked into; others are taken by name.
@@ -71,7 +71,10 @@ class _Walk:
             self._add_all(value)
         elif isinstance(value, np.ndarray):
             self._write(f"{value.dtype}{value.shape}".encode())
-            self.add(value.tolist()) if value.dtype.hasobject else self._write(value.tobytes())
+            if value.dtype.hasobject:
+                self.add(value.tolist())
+            else:
+                self._write(value.tobytes())
         elif id(value) in self._seen:
             self._write(b"%d" % self._seen[id(value)][0])
         elif not isinstance(value, _WITHOUT_STATE):
@@ -129,6 +132,7 @@ class _Walk:
         return [type(value), attributes, *parts]
 
     def _is_the_users(self, module: str | None) -> bool:
+        """Raises `_HiddenStateError` for a library that may keep state of its own."""
         if module in self._modules:
             return True
         if module is not None and module.partition(".")[0] not in _PLAIN_LIBRARIES:

@@ -1,12 +1,10 @@
 """Makes the env that an `EnvSpec` describes: first the bare env, then the policy's view of it."""
 
-import contextlib
 import importlib
 import importlib.metadata
 import os
 import sys
 import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -21,12 +19,22 @@ from rollscope.envs.atari import is_atari
 from rollscope.envs.catalog import OldGymRegistration, find_registration
 from rollscope.envs.headless import select_gl_backend
 from rollscope.envs.old_api import OldApiEnv, needs_adapter
-from rollscope.envs.packages import ATARI, MUJOCO, package_for
+from rollscope.envs.packages import ATARI, MUJOCO, installed_version, package_for
 from rollscope.envs.recorded_wrappers import WRAPPERS_ARGUMENT, registered_wrappers
 from rollscope.envs.teams.catalog import episode_length
 from rollscope.envs.wrappers import Env
 from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError, describe_error
 from rollscope.specs import EnvSpec
+
+
+def make_env(spec: EnvSpec) -> Env:
+    """The env as the policy sees it."""
+    env = make_base_env(spec)
+    try:
+        return wrap_env(env, spec)
+    except BaseException:
+        env.close()
+        raise
 
 
 def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
@@ -42,7 +50,7 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
         wrappers = registered_wrappers(spec.id, kwargs.pop(WRAPPERS_ARGUMENT))
         registration = replace(registration, additional_wrappers=wrappers)
     try:
-        with _quietly():
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             if package_for(spec.id) is MUJOCO:
                 _import_mujoco()
             env = gym.make(_adapted(registration), disable_env_checker=True, **kwargs)
@@ -85,22 +93,7 @@ def simulator_versions(spec: EnvSpec) -> dict[str, str]:
     """The versions that an episode depends on, by distribution. Results are cached under them."""
     package = ATARI if is_atari(spec.id) else package_for(spec.id)
     names = ["gymnasium", *([package.distribution] if package else [])]
-    return {name: version for name in names if (version := _version(name))}
-
-
-@cache
-def _version(distribution: str) -> str | None:
-    try:
-        return importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:  # Installed under another name, as box2d-py is.
-        return None
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        yield
+    return {name: version for name in names if (version := installed_version(name))}
 
 
 @cache

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rollscope.envs.catalog import find_registration, known_env_ids
-from rollscope.envs.factory import make_base_env, wrap_env
+from rollscope.envs.factory import make_env
 from rollscope.envs.packages import BOX2D, MUJOCO, package_for
 from rollscope.envs.spaces import Space
 from rollscope.errors import UsageError
@@ -21,22 +21,24 @@ class EnvView(NamedTuple):
     has_action_masks: bool
 
 
-def view_of(spec: EnvSpec) -> EnvView:
-    """Makes the env once per process, and never draws it."""
+def spec_as_json(spec: EnvSpec) -> str:
+    """A spec cannot be hashed, so caches are keyed by this."""
     try:
-        key = json.dumps(asdict(spec), sort_keys=True)
+        return json.dumps(asdict(spec), sort_keys=True)
     except TypeError as error:
         raise UsageError(
             f"The arguments of {spec.id} must be numbers, text, lists or dicts: {error}."
         ) from error
-    return _view_of(key)
+
+
+def view_of(spec: EnvSpec) -> EnvView:
+    """Makes the env once per process, and never draws it."""
+    return _view_of(spec_as_json(spec))
 
 
 @lru_cache(maxsize=1024)
 def _view_of(key: str) -> EnvView:
-    spec = from_json(EnvSpec, json.loads(key))
-    with closing(make_base_env(spec)) as base:
-        env = wrap_env(base, spec)
+    with closing(make_env(from_json(EnvSpec, json.loads(key)))) as env:
         return EnvView(env.observation_space, env.action_space, env.has_wrapper_attr("action_masks"))
 
 

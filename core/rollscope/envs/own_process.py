@@ -6,7 +6,7 @@ import pickle
 import random
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -19,13 +19,13 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rollscope.envs.catalog import find_registration, lookup
-from rollscope.envs.factory import make_base_env, wrap_env
+from rollscope.envs.factory import make_env
 from rollscope.errors import EpisodeError, RollscopeError, describe_error
 from rollscope.specs import EnvSpec
 from rollscope.user_code import import_modules, imported_modules
 
 T = TypeVar("T")
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _EXIT_SECONDS = 5
 
 
@@ -33,8 +33,8 @@ class OwnProcess:
     """Holds what `make()` returns there. The process knows `env`, however it was registered here.
 
     Args:
-        patience: the seconds that one call may take.
-        waiting: called again and again while a call takes its time.
+        timeout: the seconds that one call may take.
+        on_wait: called ten times a second while a call is running.
     """
 
     def __init__(
@@ -42,12 +42,12 @@ class OwnProcess:
         env: EnvSpec,
         make: Callable[[], Any],
         *,
-        patience: float = math.inf,
-        waiting: Callable[[], None] = lambda: None,
+        timeout: float = math.inf,
+        on_wait: Callable[[], None] = lambda: None,
     ) -> None:
         from loky.backend.process import LokyProcess
 
-        self._name, self._patience, self._waiting = env.id, patience, waiting
+        self._name, self._timeout, self._on_wait = env.id, timeout, on_wait
         held = cloudpickle.dumps(partial(_make, env.id, find_registration(env.id), make))
         self._pipe, theirs = Pipe()
         with theirs:
@@ -55,12 +55,12 @@ class OwnProcess:
             self._process.start()
 
     def apply(self, function: Callable[[Any], T]) -> T:
-        """`function` of the object, worked out there."""
-        deadline = time.monotonic() + self._patience
+        """Call `function` on the object, in its process."""
+        deadline = time.monotonic() + self._timeout
         try:
             self._pipe.send_bytes(cloudpickle.dumps(function))
-            while not self._pipe.poll(_LOOK_SECONDS):
-                self._waiting()
+            while not self._pipe.poll(_POLL_SECONDS):
+                self._on_wait()
                 if time.monotonic() > deadline or self._process.exitcode is not None:
                     self._process.terminate()
                     raise EOFError
@@ -74,31 +74,33 @@ class OwnProcess:
             raise error
         return result
 
-    def close(self, farewell: Callable[[Any], object] | None = None) -> None:
-        """`farewell` is applied first, if the process still answers."""
-        if farewell is not None:
+    def close(self, last_call: Callable[[Any], object] | None = None) -> None:
+        """`last_call` is applied first, if the process still answers."""
+        if last_call is not None:
             with suppress(RollscopeError):
-                self.apply(farewell)
+                self.apply(last_call)
         self._pipe.close()
         self._process.join(_EXIT_SECONDS)
         if self._process.exitcode is None:
             self._process.terminate()
 
 
-def call_in_own_process(env: EnvSpec, function: Callable[[], T], **options: Any) -> T:
-    """`options` are those of `OwnProcess`."""
-    process = OwnProcess(env, function, **options)
-    try:
+def call_in_own_process(
+    env: EnvSpec,
+    function: Callable[[], T],
+    *,
+    timeout: float = math.inf,
+    on_wait: Callable[[], None] = lambda: None,
+) -> T:
+    with closing(OwnProcess(env, function, timeout=timeout, on_wait=on_wait)) as process:
         return process.apply(lambda result: result)  # type: ignore[no-any-return]
-    finally:
-        process.close()
 
 
 class EnvInOwnProcess(gym.Env[Any, Any]):
     """For training, which needs several envs at once."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self._process = OwnProcess(spec, lambda: wrap_env(make_base_env(spec), spec))
+        self._process = OwnProcess(spec, partial(make_env, spec))
         try:
             self.observation_space, self.action_space, limit, has_masks = self._process.apply(_describe)
         except BaseException:

@@ -113,6 +113,17 @@ def package_for(env_id: str) -> Package | None:
 
 
 @cache
+def installed_version(distribution: str) -> str | None:
+    """None if it is missing, or installed under another name, as box2d-py is."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version(distribution)
+    except (PackageNotFoundError, ValueError):
+        return None
+
+
+@cache
 def _is_installed(module: str) -> bool:
     return sys.modules.get(module) is not None or importlib.util.find_spec(module) is not None
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,8 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.factory import make_base_env, wrap_env
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import make_env
+from rollscope.envs.fitting import spec_as_json, view_of
 from rollscope.episode import Array
 from rollscope.records import from_json
 from rollscope.specs import EnvSpec
@@ -82,7 +81,7 @@ def is_impossible(spec: EnvSpec, rows: Array) -> bool:
     if not _outside(rows, space.low, space.high).any():
         return False
     # Many envs declare bounds that they do not keep themselves.
-    seen = _random_play(_key(spec))
+    seen = _random_play(spec_as_json(spec))
     return seen is None or not _outside(seen, space.low, space.high).any()
 
 
@@ -90,7 +89,7 @@ def cannot_follow(spec: EnvSpec, before: Array, after: Array) -> bool:
     """Whether a row of `after` [n, inputs] is neither a step on from its row of `before`, nor a start."""
     if is_surely_raw(spec, after) or _stock_name(spec) in _SWITCHES:
         return False
-    if (seen := _random_play(_key(spec))) is None:
+    if (seen := _random_play(spec_as_json(spec))) is None:
         return False
     reach = _LEAP * np.abs(np.diff(seen, axis=1)).max(axis=(0, 1)) + _SLACK * seen.std(axis=(0, 1))
     margin = reach + np.ptp(seen[:, 0], axis=0)
@@ -131,10 +130,6 @@ def _outside(values: Array, low: Array, high: Array) -> Array:
     return outside
 
 
-def _key(spec: EnvSpec) -> str:
-    return json.dumps(asdict(spec), sort_keys=True)
-
-
 @lru_cache(maxsize=16)
 def _random_play(key: str) -> Array | None:
     """[episodes, steps, ...]. An episode that ends early repeats its last observation."""
@@ -149,8 +144,8 @@ def _random_play(key: str) -> Array | None:
 
 
 def _episode(spec: EnvSpec, seed: int) -> Iterator[_Step]:
-    with closing(make_base_env(spec)) as base:
-        env, is_over = wrap_env(base, spec), False
+    with closing(make_env(spec)) as env:
+        is_over = False
         env.action_space.seed(seed)
         yield _Step(_numbers(env.observation_space, env.reset(seed=seed)[0]), None)
         while not is_over:

@@ -8,7 +8,8 @@ from rollscope.errors import MissingExtraError, missing_extra
 
 
 def find_browser(purpose: str = "A PDF, PowerPoint or zip report") -> Path:
-    """
+    """The Chrome, Chromium or Edge that `BROWSER_PATH` names, or else one that is installed.
+
     Raises:
         MissingExtraError: if Kaleido is not installed, or there is no browser for it to drive.
     """

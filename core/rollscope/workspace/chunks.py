@@ -39,19 +39,25 @@ class ChunkResult:
 
 
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
-    from rollscope.engine.running import batch_size_of, stream_episodes
+    from rollscope.engine.env_supply import LeftStateError
+    from rollscope.engine.running import batch_size_of, stream_checked, stream_episodes
 
-    if (traits := EnvTraits.of(spec)) is not None and traits.side_by_side and policy is None:
-        return _run_checked(spec, seeds)
-    episodes: list[Episode] = []
+    traits = EnvTraits.of(spec)
+    is_checked = traits is not None and traits.side_by_side and policy is None
+    ended: dict[int | None, Episode] = {}
     try:
         policy = policy or loaded_policy(spec)
         start = time.perf_counter()
-        for episode in stream_episodes(policy, spec, seeds):
-            episodes.append(episode)
+        for episode in (stream_checked if is_checked else stream_episodes)(policy, spec, seeds):
+            ended[episode.seed] = episode
+    except LeftStateError:
+        return replace(chunk_result(spec, []), left_state=True)
     except RollscopeError as failure:
-        return chunk_result(spec, episodes, error=str(failure))
-    return chunk_result(spec, episodes, seconds=time.perf_counter() - start, batch_size=batch_size_of(policy))
+        # A checked episode counts only if every one before it has passed its check.
+        kept = takewhile(ended.__contains__, seeds) if is_checked else ended
+        return chunk_result(spec, [ended[seed] for seed in kept], error=str(failure))
+    seconds = time.perf_counter() - start
+    return chunk_result(spec, list(ended.values()), seconds=seconds, batch_size=batch_size_of(policy))
 
 
 def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[ChunkResult]:
@@ -66,7 +72,7 @@ def run_chunks(chunks: Sequence[tuple[RolloutSpec, Sequence[int]]]) -> list[Chun
 
 
 def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
-    """See `load_policy`."""
+    """`load_policy`, with the last few policies kept in this process."""
     from rollscope.engine.policy_loaders import load_policy
 
     key = spec.key
@@ -81,38 +87,19 @@ def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
     return policy
 
 
-def _run_checked(spec: RolloutSpec, seeds: Sequence[int]) -> ChunkResult:
-    from rollscope.engine.env_supply import LeftStateError
-    from rollscope.engine.running import batch_size_of, stream_checked
-    from rollscope.engine.shared_state import SharedState
-
-    ended: dict[int | None, Episode] = {}
-    try:
-        policy = loaded_policy(spec)
-        start = time.perf_counter()
-        for episode in stream_checked(policy, spec, seeds, SharedState(spec.env)):
-            ended[episode.seed] = episode
-    except LeftStateError:
-        return replace(chunk_result(spec, []), left_state=True)
-    except RollscopeError as failure:
-        reached = [ended[seed] for seed in takewhile(ended.__contains__, seeds)]
-        return chunk_result(spec, reached, error=str(failure))
-    seconds = time.perf_counter() - start
-    return chunk_result(spec, list(ended.values()), seconds=seconds, batch_size=batch_size_of(policy))
-
-
 def _stacks(specs: Sequence[RolloutSpec]) -> list[dict[int, "MlpPolicy"]]:
     """The MLPs among them, by their index, grouped by design."""
     from rollscope.policies.mlp import MlpPolicy
 
+    designs: list[object] = []
     stacks: list[dict[int, MlpPolicy]] = []
     for index, spec in enumerate(specs):
         with suppress(RollscopeError):
             if isinstance(policy := loaded_policy(spec), MlpPolicy):
-                alike = (stack for stack in stacks if next(iter(stack.values())).design == policy.design)
-                if (stack := next(alike, None)) is None:
-                    stacks.append(stack := {})
-                stack[index] = policy
+                if policy.design not in designs:
+                    designs.append(policy.design)
+                    stacks.append({})
+                stacks[designs.index(policy.design)][index] = policy
     return stacks
 
 

@@ -19,7 +19,7 @@ from rollscope.workspace.index_files import (
 )
 
 T = TypeVar("T")
-_PATIENCE_SECONDS = 30
+_LOCK_TIMEOUT_SECONDS = 30
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -53,7 +53,7 @@ class Database:
                 connection.execute(
                     f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row
                 )
-                self._keep(connection, table, row[0])
+                self._write_row_file(connection, table, row[0])
 
         self._change(change)
 
@@ -62,21 +62,21 @@ class Database:
             columns = ", ".join(f"{name} = ?" for name in values)
             statement = f"UPDATE {table} SET {columns} WHERE {KEY_COLUMNS[table]} = ? AND {only_if}"
             if connection.execute(statement, (*values.values(), key)).rowcount:
-                self._keep(connection, table, key)
+                self._write_row_file(connection, table, key)
 
         self._change(change)
 
     def remove(self, table: Table, keys: Iterable[Key]) -> None:
-        doomed = list(keys)
+        listed = list(keys)
 
         def change(connection: sqlite3.Connection) -> None:
-            for key in doomed:
+            for key in listed:
                 connection.execute(f"DELETE FROM {table} WHERE {KEY_COLUMNS[table]} = ?", (key,))
                 self._files.remove(table, key)
 
         self._change(change)
 
-    def _keep(self, connection: sqlite3.Connection, table: Table, key: Key) -> None:
+    def _write_row_file(self, connection: sqlite3.Connection, table: Table, key: Key) -> None:
         statement = f"SELECT rowid, * FROM {table} WHERE {KEY_COLUMNS[table]} = ?"
         row = dict(connection.execute(statement, (key,)).fetchone())
         self._files.write(table, row, order=row.pop("rowid"))
@@ -122,7 +122,7 @@ class Database:
             raise _NoIndexError("the index is missing")
         address = f"{self._path.absolute().as_uri()}?mode=rw"
         connection = sqlite3.connect(
-            address, uri=True, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            address, uri=True, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             version = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -159,11 +159,13 @@ class _NoIndexError(sqlite3.DatabaseError):
 
 
 def _is_damage(error: sqlite3.DatabaseError) -> bool:
-    # The low byte is the primary code, of which the rest tells the variety.
+    # The low byte is the primary code, and the rest is its subtype.
     return isinstance(error, _NoIndexError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
 
 
 class Settings:
+    """Small JSON values that the user chose and expects to be kept."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

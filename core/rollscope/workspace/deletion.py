@@ -12,20 +12,20 @@ def delete_results(workspace: Workspace, job_ids: Collection[str], rollout_ids: 
     """Delete the jobs; their rollouts and these others, unless another job shows them; then the episodes
     that no remaining rollout includes. Files that a job wrote, such as a fitted reward, stay."""
     require_writable("delete results")
-    doomed, kept, jobs = set(rollout_ids), set[str](), workspace.jobs.newest(limit=-1)
+    deleted, kept, jobs = set(rollout_ids), set[str](), workspace.jobs.newest(limit=-1)
     for job in jobs:
         if job.id in job_ids and job.state == "running":
             raise UsageError(f"'{job.title}' is still running. Cancel it first, then delete it.")
-        (doomed if job.id in job_ids else kept).update(job.request.get("rollouts", ()))
-    doomed -= kept
+        (deleted if job.id in job_ids else kept).update(job.request.get("rollouts", ()))
+    deleted -= kept
 
     records = workspace.rollouts.newest(limit=-1)
     still_used = defaultdict(list)
     for record in records:
-        if record.id not in doomed:
+        if record.id not in deleted:
             still_used[record.key].append(record.seeds)
     # In this order, a kill half-way leaves nothing that names what is gone.
     workspace.jobs.delete(job_ids)
-    workspace.rollouts.delete(doomed)
-    for key in {record.key for record in records if record.id in doomed and record.spec is not None}:
+    workspace.rollouts.delete(deleted)
+    for key in {record.key for record in records if record.id in deleted and record.spec is not None}:
         workspace.episodes.delete(key, keep=still_used[key])

@@ -1,6 +1,7 @@
 """The result cache: each episode is stored once, under its spec's key and its seed."""
 
 import json
+import sqlite3
 import time
 import uuid
 import zipfile
@@ -23,7 +24,6 @@ from rollscope.workspace.payloads import (
     summary_rows,
 )
 
-_IN_RANGE = "FROM episodes WHERE key = ? AND seed >= ? AND seed < ?"
 _ABANDONED_SECONDS = 3600
 _MOST_REMEMBERED = 500_000
 
@@ -57,7 +57,7 @@ class EpisodeStore:
             try:
                 self._database.write_many(ADD_EPISODE, index_rows(path))
             except DamagedPayloadError as error:
-                if not isinstance(error.__cause__, OSError):  # That may pass; damage does not.
+                if not isinstance(error.__cause__, OSError):  # A read error may be temporary.
                     path.unlink(missing_ok=True)
         for path in (self._folder / key).glob(".*.partial.npz"):
             with suppress(OSError):
@@ -66,13 +66,7 @@ class EpisodeStore:
 
     def delete(self, key: str, keep: Sequence[range] = ()) -> None:
         """Every payload of this key that holds none of the seeds to keep."""
-        needed = {
-            name
-            for seeds in keep
-            for (name,) in self._database.query(
-                f"SELECT DISTINCT payload {_IN_RANGE}", key, seeds.start, seeds.stop
-            )
-        }
+        needed = {name for seeds in keep for (name,) in self._select("DISTINCT payload", key, seeds)}
         # Files go first: on a full disk, that makes the room that changing the index needs.
         for path in payload_files(self._folder / key):
             if payload_name(path) not in needed:
@@ -82,19 +76,17 @@ class EpisodeStore:
             (self._folder / key).rmdir()
 
     def stored_seeds(self, key: str, seeds: range) -> list[int]:
-        return [
-            seed for (seed,) in self._database.query(f"SELECT seed {_IN_RANGE}", key, seeds.start, seeds.stop)
-        ]
+        return [seed for (seed,) in self._select("seed", key, seeds)]
 
     def summaries(self, key: str, seeds: range) -> list[EpisodeSummary]:
         """Those of the seeds that are stored, in order."""
         span = (key, seeds.start, seeds.stop)
         # Pages ask at every click, and adding up rows is far quicker than reading them.
-        [stamp] = map(tuple, self._database.query(f"SELECT count(*), total(true_return) {_IN_RANGE}", *span))
+        [stamp] = map(tuple, self._select("count(*), total(true_return)", key, seeds))
         known_stamp, summaries = self._remembered.get(span, (None, []))
         if known_stamp != stamp:
-            rows = self._database.query(f"SELECT * {_IN_RANGE} ORDER BY seed", *span)
-            summaries = [_summary(*row[1:-1]) for row in rows]
+            rows = self._select("*", key, seeds, "ORDER BY seed")
+            summaries = list(map(_summary, rows))
             self._read += len(rows) + 1
             if self._read > _MOST_REMEMBERED:
                 self._remembered, self._read = {}, 0
@@ -102,7 +94,7 @@ class EpisodeStore:
         return list(summaries)
 
     def episodes(self, key: str, seeds: range) -> list[Episode]:
-        rows = self._database.query(f"SELECT seed, payload {_IN_RANGE}", key, seeds.start, seeds.stop)
+        rows = self._select("seed, payload", key, seeds)
         found: dict[tuple[int | None, str], Episode] = {}
         for name in {row["payload"] for row in rows}:
             try:
@@ -112,6 +104,10 @@ class EpisodeStore:
                 self._forget(key, name)
                 raise
         return [found[place] for place in sorted(tuple(row) for row in rows)]
+
+    def _select(self, columns: str, key: str, seeds: range, order: str = "") -> list[sqlite3.Row]:
+        statement = f"SELECT {columns} FROM episodes WHERE key = ? AND seed >= ? AND seed < ? {order}"
+        return self._database.query(statement, key, seeds.start, seeds.stop)
 
     def _write(self, key: str, payload: bytes) -> Path:
         path = self._folder / key / f"{uuid.uuid4().hex[:12]}.npz"
@@ -126,10 +122,8 @@ class EpisodeStore:
         return path
 
     def _payloads(self, key: str) -> set[str]:
-        return {
-            name
-            for (name,) in self._database.query("SELECT DISTINCT payload FROM episodes WHERE key = ?", key)
-        }
+        rows = self._database.query("SELECT DISTINCT payload FROM episodes WHERE key = ?", key)
+        return {name for (name,) in rows}
 
     def _forget(self, key: str, *names: str) -> None:
         if names:
@@ -137,21 +131,14 @@ class EpisodeStore:
             self._database.query(statement, key, json.dumps(names))
 
 
-def _summary(
-    seed: int,
-    true_return: float,
-    length: int,
-    capped: int,
-    success: int | None,
-    filmed: int,
-    fingerprint: str,
-) -> EpisodeSummary:
+def _summary(row: sqlite3.Row) -> EpisodeSummary:
+    _key, seed, true_return, length, capped, success, filmed_live, fingerprint, _payload = row
     return EpisodeSummary(
         seed=seed,
         true_return=true_return,
         length=length,
         capped=bool(capped),
         success=None if success is None else bool(success),
-        filmed_live=bool(filmed),
+        filmed_live=bool(filmed_live),
         fingerprint=fingerprint,
     )

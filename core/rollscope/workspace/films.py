@@ -71,7 +71,7 @@ class FilmCache:
         """`earlier` is for an episode that ran in a plain loop: those before it, from the loop's start."""
         write = partial(_film_episode, env, episode, earlier or ())
         return self.request(
-            f"{key}-{episode.seed}", write if earlier is None else partial(_write_apart, env, write)
+            f"{key}-{episode.seed}", write if earlier is None else partial(_write_in_own_process, env, write)
         )
 
     def request(self, name: str, write: Write) -> PendingFilm:
@@ -155,11 +155,13 @@ class FilmCache:
                 later.start()
             else:
                 order.stream.remove()
-            finished = error is None or not order.set_aside
-            if finished:
+            if error is None or not order.set_aside:
                 order.write = None
                 self._unfinished.remove(order)
-                order.future.set_exception(error) if error else order.future.set_result(attempt.result())
+                if error is None:
+                    order.future.set_result(attempt.result())
+                else:
+                    order.future.set_exception(error)
             # What was set aside may be awaited by a pin or a download, so it is made when nothing else is.
             if self._unfinished and all(other.attempt is None for other in self._unfinished):
                 self._begin(max(self._unfinished, key=lambda other: other.watched_at))
@@ -186,7 +188,7 @@ def _film_episode(env: EnvSpec, episode: Episode, earlier: Sequence[Episode], pa
     return film_episode(env, episode, path, FilmStream(path.parent), earlier)
 
 
-def _write_apart(env: EnvSpec, write: Write, path: Path) -> float:
+def _write_in_own_process(env: EnvSpec, write: Write, path: Path) -> float:
     from rollscope.envs.own_process import call_in_own_process
 
     return call_in_own_process(env, partial(write, path))

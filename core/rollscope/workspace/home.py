@@ -29,7 +29,7 @@ class Workspace:
         self.films = FilmCache(root / "films", self.runner.quick, self.settings)
 
     def film_of(self, record: RolloutRecord, episode: Episode, name: str, env: EnvSpec) -> PendingFilm:
-        """One of the record's episodes, drawn in `env`, which is its own but for the camera."""
+        """The film of one of the record's episodes. `env` is the record's, perhaps with another camera."""
         if episode.checksums is None or episode.film is not None:
             return self.films.of_episode(name, env, episode)
         assert episode.seed is not None

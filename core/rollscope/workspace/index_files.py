@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from rollscope.errors import WorkspaceError
 from rollscope.files import atomic_write
+from rollscope.wording import listed
 from rollscope.workspace.payloads import ADD_EPISODE, DamagedPayloadError, index_rows, payload_files
 
 FORMAT_VERSION = 1
@@ -98,11 +99,11 @@ def build_index(index: Path) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
     draft.replace(index)
     if restored or damaged:
-        left_out = f" These are damaged too, and were left out: {', '.join(map(str, damaged[:5]))}"
+        left_out = f" These are damaged too, and were left out: {listed(map(str, damaged), most=6)}"
         logging.getLogger("rollscope").warning(
             "rollscope: %s was missing or damaged, and has been rebuilt from the files beside it.%s",
             index,
-            left_out + (f" and {len(damaged) - 5} more" if len(damaged) > 5 else "") if damaged else "",
+            left_out if damaged else "",
         )
 
 

@@ -105,10 +105,8 @@ class JobStore:
 
     def newest(self, *kinds: str, limit: int = 50) -> list[JobRecord]:
         """Of these kinds, or of any if none is given. A negative limit is none."""
-        of_kinds = "? = '[]' OR kind IN (SELECT value FROM json_each(?))"
-        return self._select(
-            f"WHERE {of_kinds} ORDER BY created DESC LIMIT ?", *[json.dumps(kinds)] * 2, limit
-        )
+        of_kinds = f"WHERE kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        return self._select(f"{of_kinds} ORDER BY created DESC LIMIT ?", *kinds, limit)
 
     def metrics(self, job_id: str) -> dict[str, list[tuple[int, float]]]:
         """For each metric that the job has reported, its (units done, value) points."""

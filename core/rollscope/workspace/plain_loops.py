@@ -29,7 +29,7 @@ _USERS_PROCESS = threading.Lock()
 
 
 class LoopRunner:
-    """The side that runs the episodes."""
+    """Runs one plain loop, a chunk at a time, and keeps its env open in between."""
 
     def __init__(self, spec: RolloutSpec, first_seed: int, policy: Policy | None = None) -> None:
         """A Python `policy` means that this is the user's own process."""
@@ -74,40 +74,41 @@ class LoopRunner:
         return self._loop, self._policy
 
 
-_open: LoopRunner | None = None
+_runner: LoopRunner | None = None
 
 
 def run_in_order(spec: RolloutSpec, first_seed: int, seeds: Sequence[int], is_last: bool) -> ChunkResult:
     """For a worker that does nothing but this one loop."""
-    global _open
-    _open = _open or LoopRunner(spec, first_seed)
-    return _open.run(seeds, is_last=is_last)
+    global _runner
+    _runner = _runner or LoopRunner(spec, first_seed)
+    return _runner.run(seeds, is_last=is_last)
 
 
 @dataclass
 class LoopSchedule:
-    """The side that hands out one loop's chunks, each when the one before is back."""
+    """Cuts one plain loop's seeds into chunks. Each is submitted when the one before is back."""
 
     key: str
     waiting: Sequence[int]
     size: int = FIRST_CHUNK
-    is_out: bool = False
+    in_flight: bool = False
     is_new: bool = True
     is_retrying: bool = False
     process: str | None = None
-    """The name that its worker is left under between chunks."""
-    here: LoopRunner | None = None
+    """The name that its worker is kept under between chunks."""
+    local: LoopRunner | None = None
     """For a Python policy, whose loop runs in this process."""
 
     def next(self) -> tuple[Chunk, Isolation]:
         chunk, self.waiting = Chunk(self.key, self.waiting[: self.size]), self.waiting[self.size :]
         # A new name each time, so that a process which has fallen behind or run ahead is never taken.
-        isolation = Isolation(takes=self.process, leaves=uuid.uuid4().hex if self.waiting else None)
-        self.process, self.is_out, self.is_new = isolation.leaves, True, isolation.takes is None
+        isolation = Isolation(reuse=self.process, keep_as=uuid.uuid4().hex if self.waiting else None)
+        self.in_flight, self.is_new = True, self.process is None
+        self.process = isolation.keep_as
         return chunk, isolation
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
-        self.is_out, self.is_retrying, self.size = False, False, affordable_size(chunk, result)
+        self.in_flight, self.is_retrying, self.size = False, False, affordable_size(chunk, result)
         # Where the process keeps being lost, as on a cluster, chunks double. That bounds the work done twice.
         if result.played_again and not self.is_new:
             self.size = max(self.size, result.played_again + len(chunk.seeds))
@@ -115,7 +116,7 @@ class LoopSchedule:
     def retry(self, chunk: Chunk) -> None:
         """Puts a lost chunk back. A new process takes it, and plays the earlier episodes first."""
         self.waiting = [*chunk.seeds, *self.waiting]
-        self.process, self.is_out, self.is_retrying = None, False, True
+        self.process, self.in_flight, self.is_retrying = None, False, True
 
 
 class CheckedChunks:
@@ -127,7 +128,7 @@ class CheckedChunks:
         self._held: list[tuple[Chunk, ChunkResult]] = []
 
     def add(self, chunk: Chunk, result: ChunkResult) -> list[tuple[Chunk, ChunkResult]]:
-        """Those that count from now on."""
+        """Returns the chunks that can now be stored."""
         self._clean.update(summary.seed for summary in result.summaries)
         while self._awaited and self._awaited[0] in self._clean:
             self._clean.remove(self._awaited.popleft())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import watched
@@ -20,8 +21,6 @@ from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
 from rollscope.workspace.scheduling import Chunk, ChunkScheduler
 from rollscope.workspace.workers.limits import Death, WorkerDiedError
 
-Hand = list[Chunk]
-"""One worker's call."""
 _LAST_CHANCE_SECONDS = 0.5
 
 
@@ -42,6 +41,13 @@ def run_rollouts(
         return _RolloutJob(workspace, job, records, chosen, objects or {}).run()
 
 
+class _Call(NamedTuple):
+    """What one worker was given."""
+
+    chunks: list[Chunk]
+    in_order: bool
+
+
 class _RolloutJob:
     def __init__(
         self,
@@ -56,15 +62,14 @@ class _RolloutJob:
         self._records = records
         self._workers = workers
         self._objects = objects
-        self._here = ThreadPoolExecutor(1)
+        self._local_thread = ThreadPoolExecutor(1)
         self._specs = {record.key: record.spec for record in records if record.spec is not None}
         self._first_seeds = {record.key: record.first_seed for record in records}
-        self._in_flight: dict[Future[list[ChunkResult]], Hand] = {}
-        self._again: deque[Chunk] = deque()
+        self._in_flight: dict[Future[list[ChunkResult]], _Call] = {}
+        self._retries: deque[Chunk] = deque()
         self._failed: set[str] = set()
         self._loops: dict[str, LoopSchedule] = {}
         """Those that are not over, in the order in which they are run."""
-        self._turns_in_flight: set[Future[list[ChunkResult]]] = set()
         self._checked: dict[str, CheckedChunks] = {}
         self._now_in_order: set[str] = set()
         self._ran = 0
@@ -80,9 +85,9 @@ class _RolloutJob:
         self._missing = {key: seeds - stored[key] for key, seeds in wanted.items()}
         for key, spec in self._specs.items():
             if (traits := EnvTraits.of(spec)) is not None:
-                self._choose_way(key, traits, stored[key])
-        dealt = {key: sorted(seeds) for key, seeds in self._missing.items() if key not in self._loops}
-        self._scheduler = ChunkScheduler(dealt, self._specs, workers.count())
+                self._choose_order(key, traits, stored[key])
+        scheduled = {key: sorted(seeds) for key, seeds in self._missing.items() if key not in self._loops}
+        self._scheduler = ChunkScheduler(scheduled, self._specs, workers.count())
         self._total = sum(map(len, wanted.values()))
         self._cached = sum(map(len, stored.values()))
 
@@ -93,23 +98,23 @@ class _RolloutJob:
     def run(self) -> dict[str, int]:
         try:
             self._job.progress(self._done, self._total)
-            while self._scheduler or self._again or self._loops or self._in_flight:
-                self._hand_out()
+            while self._scheduler or self._retries or self._loops or self._in_flight:
+                self._submit_chunks()
                 finished, _ = wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
                 arrived = []
                 try:
                     for future in finished:
                         arrived += self._receive(future)
-                    self._hand_out()  # No worker waits while we write.
+                    self._submit_chunks()  # No worker waits while we write.
                 finally:
                     self._store(arrived)
                 self._job.progress(self._done, self._total)
         finally:
-            self._wind_up()
+            self._shut_down()
         return {"ran": self._ran, "cached": self._cached}
 
-    def _choose_way(self, key: str, traits: EnvTraits, stored: set[int]) -> None:
-        """For a probed env. What is stored under its key is always the plain loop's."""
+    def _choose_order(self, key: str, traits: EnvTraits, stored: set[int]) -> None:
+        """Side by side or in order, for a probed env. Either way, its episodes are the plain loop's."""
         missing, last = sorted(self._missing[key]), max(stored, default=-1)
         if not traits.side_by_side or key in self._objects:
             self._run_in_order(key)
@@ -121,93 +126,88 @@ class _RolloutJob:
             self._checked[key] = CheckedChunks(missing)
 
     def _ran_in_order(self, key: str, seed: int) -> bool:
-        return any(
-            one.checksums is not None for one in self._workspace.episodes.episodes(key, range(seed, seed + 1))
-        )
+        episodes = self._workspace.episodes.episodes(key, range(seed, seed + 1))
+        return any(episode.checksums is not None for episode in episodes)
 
     def _run_in_order(self, key: str) -> None:
         if seeds := sorted(self._missing[key]):
             policy = self._objects.get(key)
-            here = None if policy is None else LoopRunner(self._specs[key], self._first_seeds[key], policy)
-            self._loops[key] = LoopSchedule(key, seeds, here=here)
+            local = None if policy is None else LoopRunner(self._specs[key], self._first_seeds[key], policy)
+            self._loops[key] = LoopSchedule(key, seeds, local=local)
 
     def _fall_back(self, key: str) -> None:
-        """The env passed its probe, and yet an episode left state behind."""
+        """Go on in order: the env passed its probe, and yet an episode left state behind."""
         self._now_in_order.add(key)
         self._run_in_order(key)
         for record in self._records:
             if record.key == key:
                 self._workspace.rollouts.set_left_state(record)
 
-    def _hand_out(self) -> None:
+    def _submit_chunks(self) -> None:
         # No more than the workers can take, so that a second job gets its turn between ours.
         room = self._workers.count()
-        # A loop holds a process until it is over, so only the first few are open. This one has room for one.
-        here = [loop for loop in self._loops.values() if loop.here is not None]
-        apart = [loop for loop in self._loops.values() if loop.here is None]
-        for loop in (*here[:1], *apart[:room]):
-            if not loop.is_out and len(self._in_flight) < room:
-                self._hand_out_turn(loop)
-        while (self._again or self._scheduler) and len(self._in_flight) < room:
-            hand = [self._again.popleft()] if self._again else self._scheduler.next()
-            work = [(self._specs[chunk.key], chunk.seeds) for chunk in hand]
-            if (policy := self._objects.get(hand[0].key)) is None:
+        # A loop holds a process until it is over, so only the first few are open, and one in this process.
+        local = [loop for loop in self._loops.values() if loop.local is not None]
+        isolated = [loop for loop in self._loops.values() if loop.local is None]
+        for loop in (*local[:1], *isolated[:room]):
+            if not loop.in_flight and len(self._in_flight) < room:
+                self._submit_in_order(loop)
+        while (self._retries or self._scheduler) and len(self._in_flight) < room:
+            chunks = [self._retries.popleft()] if self._retries else self._scheduler.next()
+            work = [(self._specs[chunk.key], chunk.seeds) for chunk in chunks]
+            if (policy := self._objects.get(chunks[0].key)) is None:
                 future = self._workers.pool.submit(_run_watched, work[0][0], partial(run_chunks, work))
             else:
-                future = self._here.submit(_as_hand, partial(run_chunk, *work[0], policy))
-            self._in_flight[future] = hand
+                future = self._local_thread.submit(_as_list, partial(run_chunk, *work[0], policy))
+            self._in_flight[future] = _Call(chunks, in_order=False)
 
-    def _hand_out_turn(self, loop: LoopSchedule) -> None:
-        (chunk, apart), spec = loop.next(), self._specs[loop.key]
-        if loop.here is None:
-            turn = partial(run_in_order, spec, self._first_seeds[loop.key], chunk.seeds, not loop.waiting)
-            future = self._workers.pool.submit_isolated(
-                apart, partial(_run_watched, spec, partial(_as_hand, turn))
-            )
+    def _submit_in_order(self, loop: LoopSchedule) -> None:
+        (chunk, isolation), spec = loop.next(), self._specs[loop.key]
+        if loop.local is None:
+            run = partial(run_in_order, spec, self._first_seeds[loop.key], chunk.seeds, not loop.waiting)
+            work = partial(_run_watched, spec, partial(_as_list, run))
+            future = self._workers.pool.submit_isolated(isolation, work)
         else:
-            future = self._here.submit(
-                _as_hand, partial(loop.here.run, chunk.seeds, is_last=not loop.waiting)
-            )
-        self._in_flight[future] = [chunk]
-        self._turns_in_flight.add(future)
+            run = partial(loop.local.run, chunk.seeds, is_last=not loop.waiting)
+            future = self._local_thread.submit(_as_list, run)
+        self._in_flight[future] = _Call([chunk], in_order=True)
 
     def _receive(self, future: Future[list[ChunkResult]]) -> list[tuple[Chunk, ChunkResult]]:
-        """What is now fit to store."""
-        hand, is_turn = self._in_flight.pop(future), future in self._turns_in_flight
-        self._turns_in_flight.discard(future)
+        """Handles a call that has ended, and returns the chunks that can now be stored."""
+        chunks, in_order = self._in_flight.pop(future)
         if future.cancelled():
             raise CancelledError("The job was stopped.")
-        if not is_turn and hand[0].key in self._now_in_order:
+        if not in_order and chunks[0].key in self._now_in_order:
             return []
         try:
-            arrived = list(zip(hand, future.result(), strict=True))
+            arrived = list(zip(chunks, future.result(), strict=True))
         except (CancelledError, ClusterError, WorkspaceError):
             raise  # No policy is to blame, and the next would fare no better.
         except Exception as error:
-            if is_turn:
-                self._recover_loop(hand[0], error)
+            if in_order:
+                self._recover_loop(chunks[0], error)
             else:
-                self._recover(hand, error)
+                self._recover(chunks, error)
             return []
-        fit = []
+        ready = []
         for chunk, result in arrived:
             if result.left_state:
                 self._drop(chunk.key)
                 self._fall_back(chunk.key)
                 continue
-            checked = None if is_turn else self._checked.get(chunk.key)
-            fit += [(chunk, result)] if checked is None else checked.add(chunk, result)
+            checked = None if in_order else self._checked.get(chunk.key)
+            ready += [(chunk, result)] if checked is None else checked.add(chunk, result)
             if result.error is not None:
                 self._fail(chunk.key, result.error)
-            elif not is_turn:
+            elif not in_order:
                 self._scheduler.finished(chunk, result)
             elif (loop := self._loops[chunk.key]).waiting:
                 loop.finished(chunk, result)
             else:
                 self._end_loop(chunk.key)
-        for chunk, result in fit:
+        for chunk, result in ready:
             self._missing[chunk.key].difference_update(summary.seed for summary in result.summaries)
-        return fit
+        return ready
 
     def _store(self, arrived: Sequence[tuple[Chunk, ChunkResult]]) -> None:
         self._workspace.episodes.add_many(
@@ -215,16 +215,16 @@ class _RolloutJob:
         )
         self._ran += sum(len(result.summaries) for _, result in arrived)
 
-    def _recover(self, hand: Hand, error: Exception) -> None:
+    def _recover(self, chunks: list[Chunk], error: Exception) -> None:
         """Narrow a lost call down to the policy and the episode at fault. Episodes are pure functions of
         their seeds, so running them again changes no number."""
-        parts = hand
-        if len(hand) == 1:
-            (chunk,) = hand
+        parts = chunks
+        if len(chunks) == 1:
+            (chunk,) = chunks
             parts = _smaller_parts(chunk, error.death) if isinstance(error, WorkerDiedError) else []
             if not parts:
                 self._fail(chunk.key, self._explained(chunk, error))
-        self._again.extendleft(part for part in reversed(parts) if part.key not in self._failed)
+        self._retries.extendleft(part for part in reversed(parts) if part.key not in self._failed)
 
     def _recover_loop(self, chunk: Chunk, error: Exception) -> None:
         """A crash gets a second try. Otherwise the rollout fails, and what came before the fault is kept."""
@@ -257,17 +257,17 @@ class _RolloutJob:
 
     def _drop(self, key: str) -> None:
         self._scheduler.drop(key)
-        self._again = deque(chunk for chunk in self._again if chunk.key != key)
+        self._retries = deque(chunk for chunk in self._retries if chunk.key != key)
 
     def _end_loop(self, key: str) -> None:
         if (loop := self._loops.pop(key, None)) is None:
             return
-        if loop.here is not None:
-            self._here.submit(loop.here.close)  # After its turn, if one is still running.
+        if loop.local is not None:
+            self._local_thread.submit(loop.local.close)  # After its chunk, if one is still running.
         elif loop.process is not None:
             self._workers.pool.release(loop.process)
 
-    def _wind_up(self) -> None:
+    def _shut_down(self) -> None:
         # A chunk that is nearly done is cheaper to finish than its worker is to restart.
         finished, unfinished = wait(self._in_flight, timeout=_LAST_CHANCE_SECONDS)
         for future in unfinished:
@@ -279,10 +279,10 @@ class _RolloutJob:
         finally:
             for key in list(self._loops):
                 self._end_loop(key)
-            self._here.shutdown(wait=False)
+            self._local_thread.shutdown(wait=False)
 
 
-def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
+def _smaller_parts(chunk: Chunk, death: Death) -> list[Chunk]:
     """What to run in place of a chunk whose worker died, or nothing if the culprit is known.
 
     A crash or a leak may be the sum of many episodes, so the suspect is tried alone. A hang is its own.
@@ -296,7 +296,7 @@ def _smaller_parts(chunk: Chunk, death: Death) -> Hand:
 
 
 def _run_watched(spec: RolloutSpec, work: Callable[[], list[ChunkResult]]) -> list[ChunkResult]:
-    """The specs of one hand share their code."""
+    """Runs in a worker. All the specs of one call have the same `code`, so any of them will do."""
     check_unchanged(spec.code)
     with watched():
         results = work()
@@ -304,5 +304,5 @@ def _run_watched(spec: RolloutSpec, work: Callable[[], list[ChunkResult]]) -> li
     return results
 
 
-def _as_hand(work: Callable[[], ChunkResult]) -> list[ChunkResult]:
+def _as_list(work: Callable[[], ChunkResult]) -> list[ChunkResult]:
     return [work()]

@@ -23,7 +23,9 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class _Pile:
+class _Backlog:
+    """The seeds that one policy lacks."""
+
     seeds: Sequence[int]
     steps: int
     """The most that an episode takes."""
@@ -32,7 +34,7 @@ class _Pile:
     size: int
     """Of the next chunk."""
     batch_size: int = UNMEASURED_CHUNK
-    dealt: int = 0
+    scheduled: int = 0
 
 
 class ChunkScheduler:
@@ -41,74 +43,81 @@ class ChunkScheduler:
     def __init__(
         self, missing: Mapping[str, Sequence[int]], specs: Mapping[str, RolloutSpec], workers: int
     ) -> None:
-        self._piles = {key: _pile(seeds, specs[key]) for key, seeds in missing.items() if seeds}
-        self._turns = deque(self._piles)
+        self._backlogs = {key: _backlog(seeds, specs[key]) for key, seeds in missing.items() if seeds}
+        self._rotation = deque(self._backlogs)
         self._workers = workers
         self._left = sum(map(len, missing.values()))
         self._fair_share = math.ceil(self._left / workers)
-        self._hands = 0
+        self._calls = 0
 
     def __bool__(self) -> bool:
-        return bool(self._turns)
+        return bool(self._rotation)
 
     def next(self) -> list[Chunk]:
         """One worker's next call, for `run_chunks`; empty when nothing is left.
 
         It has more than one chunk only for our own MLPs on our own array envs, so no user's code.
         """
-        if not self._turns:
+        if not self._rotation:
             return []
-        first = self._piles[self._turns[0]]
+        first = self._backlogs[self._rotation[0]]
         # Chunks shrink towards the end, so that the workers finish together.
         limit = max(math.ceil(self._left / self._workers), min(self._fair_share, first.batch_size))
         if first.stack is not None:
             limit = max(limit, first.batch_size)
-        hand = [self._take(self._turns.popleft(), limit)]
-        self._hands += 1
-        # The first hand stays small, for a quick first result.
-        if first.stack is not None and self._hands > 1:
-            room = min(limit, _MOST_STACKED_STEPS // first.steps) - len(hand[0].seeds)
-            for key in self._partners(hand[0].key, room):
-                self._turns.remove(key)
-                hand.append(self._take(key, limit))
-        return hand
+        chunks = [self._take(self._rotation.popleft(), limit)]
+        self._calls += 1
+        # The first call stays small, for a quick first result.
+        if first.stack is not None and self._calls > 1:
+            room = min(limit, _MOST_STACKED_STEPS // first.steps) - len(chunks[0].seeds)
+            for key in self._partners(chunks[0].key, room):
+                self._rotation.remove(key)
+                chunks.append(self._take(key, limit))
+        return chunks
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
         """Sizes the policy's next chunks by what this one cost."""
-        if (pile := self._piles.get(chunk.key)) is None or pile.stack or result.error or not result.seconds:
+        if (
+            (backlog := self._backlogs.get(chunk.key)) is None
+            or backlog.stack
+            or result.error
+            or not result.seconds
+        ):
             return
-        pile.size, pile.batch_size = affordable_size(chunk, result), result.batch_size
+        backlog.size, backlog.batch_size = affordable_size(chunk, result), result.batch_size
 
     def drop(self, key: str) -> None:
-        """Deal no more of this policy."""
-        if key in self._turns:
-            self._turns.remove(key)
-            pile = self._piles.pop(key)
-            self._left -= len(pile.seeds) - pile.dealt
+        """Schedule no more of this policy."""
+        if key in self._rotation:
+            self._rotation.remove(key)
+            backlog = self._backlogs.pop(key)
+            self._left -= len(backlog.seeds) - backlog.scheduled
 
     def _partners(self, key: str, room: int) -> list[str]:
         partners: list[str] = []
-        for other in self._turns:
-            pile = self._piles[other]
-            if other != key and pile.stack == self._piles[key].stack:
-                room -= min(pile.size, len(pile.seeds) - pile.dealt)
+        for other in self._rotation:
+            backlog = self._backlogs[other]
+            if other != key and backlog.stack == self._backlogs[key].stack:
+                room -= min(backlog.size, len(backlog.seeds) - backlog.scheduled)
                 if room < 0 or len(partners) + 1 == _MOST_STACKED_POLICIES:
                     break
                 partners.append(other)
         return partners
 
     def _take(self, key: str, limit: int) -> Chunk:
-        pile = self._piles[key]
-        size = min(pile.size, limit)
-        seeds = pile.seeds[pile.dealt : pile.dealt + (size - size % pile.batch_size or size)]
-        if not pile.dealt:
+        backlog = self._backlogs[key]
+        size = min(backlog.size, limit)
+        seeds = backlog.seeds[
+            backlog.scheduled : backlog.scheduled + (size - size % backlog.batch_size or size)
+        ]
+        if not backlog.scheduled:
             # On arrays a step costs nearly the same for few rows as for many, so a clock would mislead.
-            on_arrays = min(max(_MOST_STACKED_STEPS // pile.steps, UNMEASURED_CHUNK), LARGEST_CHUNK)
-            pile.size = on_arrays if pile.stack else UNMEASURED_CHUNK
-        pile.dealt += len(seeds)
+            on_arrays = min(max(_MOST_STACKED_STEPS // backlog.steps, UNMEASURED_CHUNK), LARGEST_CHUNK)
+            backlog.size = on_arrays if backlog.stack else UNMEASURED_CHUNK
+        backlog.scheduled += len(seeds)
         self._left -= len(seeds)
-        if pile.dealt < len(pile.seeds):
-            self._turns.append(key)
+        if backlog.scheduled < len(backlog.seeds):
+            self._rotation.append(key)
         return Chunk(key, seeds)
 
 
@@ -120,8 +129,8 @@ def affordable_size(chunk: Chunk, result: ChunkResult) -> int:
     return max(int(size), min(batch, FIRST_CHUNK))
 
 
-def _pile(seeds: Sequence[int], spec: RolloutSpec) -> _Pile:
+def _backlog(seeds: Sequence[int], spec: RolloutSpec) -> _Backlog:
     if (spec.code.get("simulator"), spec.code.get("network")) != ("arrays", "numpy"):
-        return _Pile(seeds, spec.max_steps, None, FIRST_CHUNK)
+        return _Backlog(seeds, spec.max_steps, None, FIRST_CHUNK)
     # A whole block of these takes no longer than four episodes.
-    return _Pile(seeds, spec.max_steps, replace(spec, policy=PolicySpec(kind="")).key, UNMEASURED_CHUNK)
+    return _Backlog(seeds, spec.max_steps, replace(spec, policy=PolicySpec(kind="")).key, UNMEASURED_CHUNK)

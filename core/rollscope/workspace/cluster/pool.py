@@ -81,7 +81,7 @@ class ClusterPool(Executor):
         self._running[future] = None
         limits = Limits.from_environment()
         threading.Thread(
-            target=self._see_through, args=(future, work, limits, isolation), daemon=True
+            target=self._send_and_wait, args=(future, work, limits, isolation), daemon=True
         ).start()
         return future
 
@@ -101,7 +101,7 @@ class ClusterPool(Executor):
             with suppress(Exception):
                 client.close(timeout=2)
 
-    def _see_through(
+    def _send_and_wait(
         self, future: Future[Any], work: Callable[[], Any], limits: Limits, isolation: Isolation | None
     ) -> None:
         try:
@@ -109,7 +109,10 @@ class ClusterPool(Executor):
             if refusal is not None:
                 raise ClusterError(refusal)
             result, error = pickle.loads(content)
-            future.set_exception(error) if error else future.set_result(result)
+            if error is None:
+                future.set_result(result)
+            else:
+                future.set_exception(error)
         except (Exception, FutureCancelledError) as failure:
             stopped = future not in self._running
             future.set_exception(
@@ -121,14 +124,14 @@ class ClusterPool(Executor):
     def _send(
         self, future: Future[Any], work: Callable[[], Any], limits: Limits, isolation: Isolation | None
     ) -> Any:
-        from rollscope.workspace.cluster.remote import Order
+        from rollscope.workspace.cluster.remote import RemoteCall
 
         packed = packing.pack(work)
         with self._lock:
             if future not in self._running:
                 raise CancelledError("The job was stopped.")
             code_hash, code = packing.code_archive()
-            order = Order(
+            call = RemoteCall(
                 work=packed.work,
                 places=[packing.place_of(file) for file in packed.files],
                 code_hash=code_hash,
@@ -141,7 +144,7 @@ class ClusterPool(Executor):
                 self._sent_once(file.sha256, partial(packing.content_of, file)) for file in packed.files
             ]
             versions = versions_for(packed.packages)
-            task = self._client.submit(_entry(), versions, pickle.dumps(order), *inputs, pure=False)
+            task = self._client.submit(_entry(), versions, pickle.dumps(call), *inputs, pure=False)
             self._running[future] = task
             return task
 
@@ -177,12 +180,12 @@ def _entry() -> Callable[..., tuple[bytes, str | None]]:
 
     def rollscope_episodes(*arguments: Any) -> tuple[bytes, str | None]:
         try:
-            from rollscope.workspace.cluster.remote import fulfil
+            from rollscope.workspace.cluster.remote import run_remote_call
         except ImportError as error:
             return b"", (
                 f"A worker of the cluster cannot import Rollscope ({error}). "
                 "Install the same Rollscope and extras there as here, and restart the cluster."
             )
-        return fulfil(*arguments)
+        return run_remote_call(*arguments)
 
     return rollscope_episodes

@@ -24,14 +24,14 @@ from rollscope.workspace.workers.limits import Limits
 from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
 from rollscope.workspace.workers.worker import Call, Isolation
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _POOLS_KEPT = 2
 _pools: dict[Path, WorkerPool] = {}
 _lock = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class RemoteCall:
     work: bytes
     places: list[tuple[str, str]]
     """Of its files, whose contents come beside it."""
@@ -41,7 +41,9 @@ class Order:
     isolation: Isolation | None
 
 
-def fulfil(versions: dict[str, str], order: bytes, code: bytes, *contents: bytes) -> tuple[bytes, str | None]:
+def run_remote_call(
+    versions: dict[str, str], call: bytes, code: bytes, *contents: bytes
+) -> tuple[bytes, str | None]:
     """The pickled result or error, and a message if this worker cannot do such work at all.
 
     `versions` and that message are plain data, because the two sides may not have the same classes.
@@ -49,29 +51,29 @@ def fulfil(versions: dict[str, str], order: bytes, code: bytes, *contents: bytes
     worker = get_worker()
     try:
         check_versions(versions, worker.address)
-        return pickle.dumps((_run(worker, pickle.loads(order), code, contents), None)), None
+        return pickle.dumps((_run(worker, pickle.loads(call), code, contents), None)), None
     except ClusterError as error:
         return b"", str(error)
     except RollscopeError as error:
         return pickle.dumps((None, error)), None
 
 
-def _run(worker: Any, order: Order, code: bytes, contents: tuple[bytes, ...]) -> Any:
+def _run(worker: Any, call: RemoteCall, code: bytes, contents: tuple[bytes, ...]) -> Any:
     folder = Path(worker.local_directory) / "rollscope"
     try:
-        for place, content in zip(order.places, contents, strict=True):
+        for place, content in zip(call.places, contents, strict=True):
             store_file(folder, place, content)
-        _unzip(code, sources := folder / order.code_hash)
+        _unzip(code, sources := folder / call.code_hash)
     except OSError as error:
         raise ClusterError(
             f"The cluster's worker {worker.address} cannot write in {folder} ({error.strerror}). "
             "Free some space there, or start it with another --local-directory."
         ) from error
-    work = pickle.dumps(partial(call_packed, order.work, folder))
+    work = pickle.dumps(partial(call_packed, call.work, folder))
     pool = _pool_for(sources, worker.state.nthreads)
-    future = pool.submit_call(Call(order.modules, [], work, order.limits, order.isolation))
+    future = pool.submit_call(Call(call.modules, [], work, call.limits, call.isolation))
     task = worker.state.tasks[worker.get_current_task()]
-    while not wait([future], timeout=_LOOK_SECONDS).done:
+    while not wait([future], timeout=_POLL_SECONDS).done:
         # Dask cannot stop a thread, so it only marks a task that was cancelled or whose client has gone.
         if task.state == "cancelled":
             pool.abort(future)
@@ -80,7 +82,7 @@ def _run(worker: Any, order: Order, code: bytes, contents: tuple[bytes, ...]) ->
 
 
 def _pool_for(sources: Path, size: int) -> WorkerPool:
-    """A process imports a module once, so each edition of the user's code has processes of its own."""
+    """A process imports a module once, so each version of the user's code has processes of its own."""
     # A nanny's workers are daemons, which may start no process. Ours end with their parent all the same.
     multiprocessing.current_process().daemon = False
     with _lock:

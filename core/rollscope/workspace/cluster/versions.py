@@ -1,9 +1,8 @@
 """The packages that decide an episode. A cluster's workers must have the ones that its key was made with."""
 
-import importlib.metadata
 from collections.abc import Iterable, Mapping
-from functools import cache
 
+from rollscope.envs.packages import installed_version
 from rollscope.errors import ClusterError
 
 _ALWAYS = ("rollscope", "numpy", "torch", "gymnasium", "stable-baselines3", "sb3-contrib")
@@ -28,10 +27,7 @@ def refuse_mismatch(who: str, here: Mapping[str, str], there: Mapping[str, str |
         )
 
 
-@cache
 def _version(name: str) -> str | None:
-    try:
-        # torch's CPU and CUDA builds differ only after the plus.
-        return importlib.metadata.version(name).partition("+")[0]
-    except (importlib.metadata.PackageNotFoundError, ValueError):
-        return None
+    version = installed_version(name)
+    # torch's CPU and CUDA builds differ only after the plus.
+    return version and version.partition("+")[0]

@@ -53,7 +53,7 @@ class WorkerPool(Executor):
         )
 
     def release(self, name: str) -> None:
-        """End the process that was left under this name, if there is one."""
+        """End the process that was kept under this name, if there is one."""
         with self._lock:
             worker = self._isolated.pop(name, None)
         if worker is not None:
@@ -131,7 +131,7 @@ class WorkerPool(Executor):
                 raise CancelledError("The job was stopped.")
             ready = self._idle
             if call.isolation is not None:
-                left = self._isolated.pop(call.isolation.takes or "", None)
+                left = self._isolated.pop(call.isolation.reuse or "", None)
                 ready = [] if left is None else [left]
             while ready and (not ready[-1].is_alive() or ready[-1].is_outdated(call)):
                 ready.pop().close()
@@ -146,8 +146,8 @@ class WorkerPool(Executor):
             if is_fit and call.isolation is None:
                 self._idle.append(worker)
                 return
-            if is_fit and call.isolation is not None and call.isolation.leaves is not None:
-                self._isolated[call.isolation.leaves] = worker
+            if is_fit and call.isolation is not None and call.isolation.keep_as is not None:
+                self._isolated[call.isolation.keep_as] = worker
                 if len(self._isolated) <= _ISOLATED_PER_WORKER * self.size:
                     return
                 worker = self._isolated.pop(next(iter(self._isolated)))

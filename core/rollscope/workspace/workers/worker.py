@@ -20,7 +20,7 @@ from rollscope.errors import EpisodeError, WorkspaceError
 from rollscope.workspace.workers import process as worker_process
 from rollscope.workspace.workers.limits import GIGABYTE, Death, Limits, WorkerDiedError
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _EXIT_SECONDS = 5
 _HEARTBEAT_CELLS = 16
 """More than a heartbeat needs, so that two workers never write to one cache line."""
@@ -33,10 +33,10 @@ _MOST_GROWTH = 4 * GIGABYTE
 class Isolation(NamedTuple):
     """Asks for a process that has done nothing else. A series of calls may hand one on by name."""
 
-    takes: str | None = None
-    """The name that it was left under. If it is gone, a new process stands in."""
-    leaves: str | None = None
-    """None ends it after this call."""
+    reuse: str | None = None
+    """The name of a process that an earlier call kept. If it is gone, a new process stands in."""
+    keep_as: str | None = None
+    """The name to keep it under. None ends it after this call."""
 
 
 class Call(NamedTuple):
@@ -120,19 +120,19 @@ class Worker:
         self._lifeline.close()
 
     def _wait(self, limits: Limits) -> None:
-        # Looks are counted, not timed, so that a laptop's sleep is not taken for a hang.
-        last, silent_looks, smallest = None, 0, None
-        while not self._pipe.poll(_LOOK_SECONDS):
+        # Polls are counted, not timed, so that a laptop's sleep is not taken for a hang.
+        last, silent_polls, smallest = None, 0, None
+        while not self._pipe.poll(_POLL_SECONDS):
             if self._process.exitcode is not None:
                 raise EOFError  # A child of its own is holding the pipe open.
             now = heartbeat.read_from(self._heartbeat)
-            last, silent_looks = now, silent_looks + 1 if now == last else 0
+            last, silent_polls = now, silent_polls + 1 if now == last else 0
             if not now.watched:
                 continue
             allowed = limits.step_seconds * (1 if now.beats else _LOADING_ALLOWANCE)
             size = self._size()
             smallest = min(size, smallest or size)
-            if silent_looks * _LOOK_SECONDS > allowed:
+            if silent_polls * _POLL_SECONDS > allowed:
                 death = Death.of_hang(allowed, now.seed)
             elif size > limits.memory_bytes or (size - smallest > GIGABYTE and _machine_is_nearly_full()):
                 death = Death.of_memory(size, now.seed)
@@ -179,9 +179,9 @@ def _machine_is_nearly_full() -> bool:
 
 def _kill_tree(process: psutil.Process) -> None:
     with suppress(psutil.Error):
-        for doomed in (*process.children(recursive=True), process):
+        for member in (*process.children(recursive=True), process):
             with suppress(psutil.Error):
-                doomed.kill()
+                member.kill()
     # The children of a worker that has crashed are found only by their group. Its id may be another's by now.
     if hasattr(os, "killpg") and (process.is_running() or not psutil.pid_exists(process.pid)):
         with suppress(OSError):
