@@ -38,7 +38,7 @@ threading.Thread(target=watch, daemon=True).start()
 from pathlib import Path
 from rollscope import open_demos
 from rollscope.demos.drawing import draw_demonstration
-from rollscope.rewards.experience import stream_transitions
+from rollscope.learning.episode_sets import stream_transitions
 from rollscope.workspace.home import close_workspaces
 demos = open_demos(sys.argv[1])
 demos.duplicates, demos.to_frame(), demos.action_shares

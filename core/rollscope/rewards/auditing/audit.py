@@ -185,7 +185,7 @@ class Audit:
                 rest = "nothing is left to compare" if left.value is None else f"the reward's is {left.brief}"
                 return (
                     "Episode length can explain this correlation. The reward's Spearman with the true "
-                    f"return is {own.brief}, but length alone reaches {rival._brief}; with length "
+                    f"return is {own.brief}, but length alone reaches {rival.brief}; with length "
                     f"controlled for, {rest}. {advice}"
                 )
         if abs((tie := self.predicted_length_spearman).value or 0) >= _MOSTLY_LENGTH:

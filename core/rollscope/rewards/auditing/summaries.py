@@ -36,11 +36,11 @@ def length(audit: Audit) -> str:
     if own.value is None or rival.value is None:
         return f"The Spearman correlation of {name} with episode length is {audit.predicted_length_spearman}."
     if audit.length_warning:
-        return f"It may be only length: {name} has Spearman {own.brief}, and length alone has {rival._brief}."
+        return f"It may be only length: {name} has Spearman {own.brief}, and length alone has {rival.brief}."
     is_more = (audit.partial_spearman.low or 0) > 0
     opening = "It is more than length" if is_more else "It is not clearly more than length"
     return (
-        f"{opening}: {name} reaches Spearman {own.brief}, where episode length alone reaches {rival._brief}."
+        f"{opening}: {name} reaches Spearman {own.brief}, where episode length alone reaches {rival.brief}."
     )
 
 
