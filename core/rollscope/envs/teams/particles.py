@@ -60,6 +60,7 @@ class Particles(Generic[TaskOptions]):
         movers = self.size + scripted
         self.radii, self.top_speeds = np.full(movers, AGENT_RADIUS), np.ones(movers)
         self.accel = 1.0
+        self.dense_weight = DENSE_WEIGHT if options.use_dense_rewards else 0.0
         self.rngs: dict[int, np.random.Generator] = {}
         self._state: list[Array] = []
         self.positions, self.velocities = self._per_world(complex, movers), self._per_world(complex, movers)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.options import ChaseOptions
-from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
+from rollscope.envs.teams.particles import Particles, Pose
 from rollscope.envs.teams.physics import AGENT_RADIUS, ARENA, TINY, Box, capped
 from rollscope.episode import Array
 
@@ -54,7 +54,7 @@ class Chase(Particles[ChaseOptions]):
         self.success |= touches.any(axis=1)
         paid = touches if self.options.individual_reward else touches.sum(axis=1, keepdims=True)
         gaps = distances.min(axis=2).sum(axis=1, keepdims=True)
-        rewards: Array = _PRIZE * paid - self.options.use_dense_rewards * DENSE_WEIGHT * gaps
+        rewards: Array = _PRIZE * paid - self.dense_weight * gaps
         return rewards
 
     def observe(self) -> list[Array]:

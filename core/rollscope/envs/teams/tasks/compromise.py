@@ -5,7 +5,7 @@ import numpy as np
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import ALARM, INK, agent_colour
 from rollscope.envs.teams.options import CompromiseOptions
-from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
+from rollscope.envs.teams.particles import Particles, Pose
 from rollscope.envs.teams.physics import ARENA, draw_tethered_pair, spring_forces
 from rollscope.episode import Array
 
@@ -39,7 +39,7 @@ class Compromise(Particles[CompromiseOptions]):
             self.landmarks[row, agent] = ARENA.draw_points(self.rngs[row], 1)[0]
         self.marks += reached
         self.success[:] = self.marks.all(axis=1)
-        rewards: Array = _PRIZE * reached - self.options.use_dense_rewards * DENSE_WEIGHT * distances
+        rewards: Array = _PRIZE * reached - self.dense_weight * distances
         return rewards
 
     def observe(self) -> list[Array]:

@@ -5,7 +5,7 @@ import numpy as np
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import LANDMARK, TARGET
 from rollscope.envs.teams.options import GatherOptions
-from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
+from rollscope.envs.teams.particles import Particles, Pose
 from rollscope.envs.teams.physics import ARENA
 from rollscope.episode import Array
 
@@ -26,7 +26,7 @@ class Gather(Particles[GatherOptions]):
         distances = np.abs(self.positions - self.landmarks)
         inside = distances < _LANDMARK_RADIUS
         self.success[:] = inside.all(axis=1)
-        terms = inside - self._collisions() / 2 - self.options.use_dense_rewards * DENSE_WEIGHT * distances
+        terms = inside - self._collisions() / 2 - self.dense_weight * distances
         reward: Array = terms.sum(axis=1, keepdims=True)
         return reward
 

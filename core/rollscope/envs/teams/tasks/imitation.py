@@ -5,7 +5,7 @@ import numpy as np
 from rollscope.envs.teams.canvas import Canvas
 from rollscope.envs.teams.colours import ALARM, LANDMARK, TARGET, WALL
 from rollscope.envs.teams.options import ImitationOptions
-from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose, appended
+from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import AGENT_RADIUS, Box, stop_at
 from rollscope.episode import Array
 
@@ -49,9 +49,7 @@ class Imitation(Particles[ImitationOptions]):
         offsets = _LANDMARKS.T[self.marks[:, 0]] - self.positions
         inside = np.abs(offsets) < _LANDMARK_RADIUS
         self.success[:] = inside.all(axis=1)
-        rewards: Array = _PRIZE * inside - self.options.use_dense_rewards * DENSE_WEIGHT * np.abs(
-            offsets.real
-        )
+        rewards: Array = _PRIZE * inside - self.dense_weight * np.abs(offsets.real)
         return rewards
 
     def observe(self) -> list[Array]:
