@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from rollscope.media import browser
-from rollscope.report import api, studio
+from rollscope.report import api, renderer
 from rollscope.report.api import boards, write_report
 from rollscope.views.view import Clip, View
 from tests.report.small_views import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
@@ -25,15 +25,15 @@ def film(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def warm_studio():
-    with studio.open_studio(browser.find_browser()) as opened:
+def warm_renderer():
+    with renderer.open_renderer(browser.find_browser()) as opened:
         yield opened
 
 
 @pytest.fixture
-def one_browser(warm_studio, monkeypatch):
+def one_browser(warm_renderer, monkeypatch):
     """Starting a browser is most of what these formats cost."""
-    monkeypatch.setattr(studio, "open_studio", lambda _path: nullcontext(warm_studio))
+    monkeypatch.setattr(renderer, "open_renderer", lambda _path: nullcontext(warm_renderer))
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import shutil
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
-from rollscope.report import folder_parts as report_parts
+from rollscope.report import folder_parts
 from rollscope.report.api import write_report
 from tests.logged_runs import monitor
 
@@ -32,9 +32,9 @@ def test_a_bad_file_and_a_reward_without_episodes_do_not_stop_the_rest(command, 
 
 def test_a_part_that_crashes_is_named_and_the_next_is_written(tmp_path, monkeypatch):
     write_logs(tmp_path / "runs")
-    parts = report_parts.Survey.parts
+    parts = folder_parts.FolderParts.parts
     monkeypatch.setattr(
-        report_parts.Survey, "parts", lambda self: [("The first", lambda _: 1 / 0), *parts(self)]
+        folder_parts.FolderParts, "parts", lambda self: [("The first", lambda _: 1 / 0), *parts(self)]
     )
     report = write_report(tmp_path / "runs", out=tmp_path / "r.html")
     assert report.errors == ["The first: ZeroDivisionError: division by zero"] and len(report.titles) == 2
@@ -44,6 +44,6 @@ def test_candidates_span_a_run_and_include_its_last_and_its_best_model():
     def spread(count):
         items = [Item(path=str(step), kind="checkpoint", format="sb3") for step in range(1, count + 1)]
         best = Item(path="best", kind="checkpoint", format="sb3", details={"role": "best"})
-        return [item.path for item in report_parts._spread([*items, best], 4)]
+        return [item.path for item in folder_parts._spread([*items, best], 4)]
 
     assert [spread(10), spread(2), spread(0)] == [["3", "5", "8", "10", "best"], ["1", "2", "best"], ["best"]]

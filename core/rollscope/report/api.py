@@ -32,7 +32,7 @@ from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.runner import JobContext
 
 if TYPE_CHECKING:
-    from rollscope.report.folder_parts import Survey
+    from rollscope.report.folder_parts import FolderParts
     from rollscope.report.stills import Stills
 
 REPORT_JOB = JobKind("report", no_results)
@@ -73,20 +73,20 @@ def write_report(
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")
     import_modules(compute.imports)
-    survey = None if folder is None else _survey(folder, options, compute)
-    inputs = [] if survey is None else [survey.folder, *(Path(item.path) for item in survey.items)]
+    found = None if folder is None else _folder_parts(folder, options, compute)
+    inputs = [] if found is None else [found.folder, *(Path(item.path) for item in found.items)]
     output = Output.at(out, overwrite=overwrite, inputs=inputs)
     check_format(output.path.suffix.lower(), charts=folder is not None)
     with (
         shown(progress, "Report") as report,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
     ):
-        if survey is None:
+        if found is None:
             store, chosen, failures = boards(), _board_to_write(board), []
         else:
             store = BoardStore(Path(scratch))
-            chosen = store.create(_title(survey.folder))
-            failures = _fill(store, chosen.id, survey, report)
+            chosen = store.create(_title(found.folder))
+            failures = _fill(store, chosen.id, found, report)
         wait_for_films(store.get(chosen.id), report)
         chosen = store.get(chosen.id)
         with output.writing() as draft:
@@ -132,11 +132,11 @@ def board_remarks(board: Board, *, keep_paths: bool) -> Sequence[str]:
 
 def start_folder_board(folder: PathLike) -> Board:
     """A new board, which a job fills with everything that the folder supports."""
-    store, survey = editable_boards(), _survey(folder, EpisodeOptions(), ComputeOptions())
-    board = store.create(_title(survey.folder))
+    store, found = editable_boards(), _folder_parts(folder, EpisodeOptions(), ComputeOptions())
+    board = store.create(_title(found.folder))
     make_current(board.id)
     REPORT_JOB.start(
-        board.title, {"board": board.id}, lambda job: _fill(store, board.id, survey, job.progress)
+        board.title, {"board": board.id}, lambda job: _fill(store, board.id, found, job.progress)
     )
     return board
 
@@ -219,11 +219,11 @@ def wait_for_films(board: Board, progress: Progress = no_progress) -> None:
         PIN_JOB.job(job.id).ended(no_progress)
 
 
-def _survey(folder: PathLike, options: EpisodeOptions, compute: ComputeOptions) -> "Survey":
-    from rollscope.report.folder_parts import Survey
+def _folder_parts(folder: PathLike, options: EpisodeOptions, compute: ComputeOptions) -> "FolderParts":
+    from rollscope.report.folder_parts import FolderParts
 
     path = source_path(folder)
-    return Survey(path, scan(path), options, compute)
+    return FolderParts(path, scan(path), options, compute)
 
 
 def _title(folder: Path) -> str:
@@ -239,10 +239,10 @@ def _board_to_write(title: str | None) -> Board:
     return board
 
 
-def _fill(store: BoardStore, board_id: str, survey: "Survey", progress: Progress) -> list[str]:
+def _fill(store: BoardStore, board_id: str, found: "FolderParts", progress: Progress) -> list[str]:
     """Pin each part as it is made. Gives what failed."""
-    store.edit(board_id, roots=(printable(str(survey.folder)),))
-    parts = survey.parts()
+    store.edit(board_id, roots=(printable(str(found.folder)),))
+    parts = found.parts()
     for done, (name, make) in enumerate(parts):
 
         def still_at(*_: int, done: int = done, **_metrics: float) -> None:
@@ -256,12 +256,12 @@ def _fill(store: BoardStore, board_id: str, survey: "Survey", progress: Progress
         except CancelledError:
             raise
         except Exception as error:
-            survey.failures.append(f"{name}: {describe_error(error)}")
-    failures = list(dict.fromkeys(map(printable, survey.failures)))
-    remarks = (*failures, *dict.fromkeys(map(printable, survey.skipped)))
+            found.failures.append(f"{name}: {describe_error(error)}")
+    failures = list(dict.fromkeys(map(printable, found.failures)))
+    remarks = (*failures, *dict.fromkeys(map(printable, found.skipped)))
     store.edit(board_id, remarks=remarks)
     if not store.get(board_id).pins:
-        nothing = nothing_found(survey.folder, "logs, checkpoints, rewards, levels or teams to report on")
+        nothing = nothing_found(found.folder, "logs, checkpoints, rewards, levels or teams to report on")
         raise UsageError("\n".join(remarks[:10])) if remarks else nothing
     return failures
 

@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.formats.names import printable
+from rollscope.records import from_json
 from rollscope.report.pins import PIN_FILE, kind_of, read_stored, write_stored
 from rollscope.report.results import Board, Pin
 from rollscope.specs import Json, digest
@@ -47,17 +48,8 @@ class BoardStore:
             raise UsageError("This board has been deleted. Choose another on the Report page.")
         stored = read_stored(path, needs=("title", "note", "created", "pins", "remarks", "roots"))
         try:
-            pins = tuple(Pin(**pin) for pin in stored["pins"] if _ID.fullmatch(pin["id"]))
-            return Board(
-                id=board_id,
-                folder=path.parent,
-                title=str(stored["title"]),
-                note=str(stored["note"]),
-                created=float(stored["created"]),
-                pins=pins,
-                remarks=tuple(stored["remarks"]),
-                roots=tuple(stored["roots"]),
-            )
+            pins = [pin for pin in stored["pins"] if _ID.fullmatch(pin["id"])]
+            return from_json(Board, {**stored, "id": board_id, "folder": path.parent, "pins": pins})
         except (KeyError, TypeError, ValueError) as error:
             raise WorkspaceError(f"{path} is damaged. Restore it from a backup, or delete it.") from error
 

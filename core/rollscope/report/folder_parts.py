@@ -45,7 +45,7 @@ _CLIPS, _FEWER_CLIPS, _LONG_EPISODE = 4, 2, 600
 
 
 @dataclass
-class Survey:
+class FolderParts:
     """The parts of one folder's report."""
 
     folder: Path

@@ -25,7 +25,7 @@ def write_pdf(document: Document, path: Path, stills: Stills, progress: Progress
         pictures.append({"chart": chart and _address(chart, "image/svg+xml"), "strips": strips})
     page = stills.folder / "report.html"
     page.write_text(render("printed.html", document=document, pictures=pictures), encoding="utf-8")
-    path.write_bytes(stills.studio.pdf(page))
+    path.write_bytes(stills.renderer.pdf(page))
 
 
 def _strip(section: Section, track: Json, stills: Stills) -> Json | None:

@@ -39,7 +39,7 @@ def view_content(view: View) -> dict[str, Any]:
             "title": view.title,
             "headline": view.headline,
             "figure": figure,
-            "table": view.table and {"columns": view.table.columns, "rows": view.table.rows},
+            "table": view.table and vars(view.table),
             "clips": [
                 {"label": clip.label, "point": clip.point, "seeks": clip.seeks}
                 for clip in view.clips[:MOST_CLIPS]

@@ -20,7 +20,7 @@ from rollscope.specs import Json
 from rollscope.views.inline import join_films
 
 if TYPE_CHECKING:
-    from rollscope.report.studio import Studio
+    from rollscope.report.renderer import Renderer
 
 T = TypeVar("T")
 
@@ -35,17 +35,17 @@ class Stills(ExitStack):
         return self
 
     @cached_property
-    def studio(self) -> "Studio":
+    def renderer(self) -> "Renderer":
         """Started on first use, since a report of films and tables needs no browser."""
         path = find_browser()
-        from rollscope.report.studio import open_studio
+        from rollscope.report.renderer import open_renderer
 
-        return self.enter_context(open_studio(path))
+        return self.enter_context(open_renderer(path))
 
     def chart(self, section: Section, suffix: str, width: int, height: int | None = None) -> bytes | None:
         figure = section.figure
         assert figure is not None
-        return self._tried(section, "chart", lambda: self.studio.chart(figure, suffix, width, height))
+        return self._tried(section, "chart", lambda: self.renderer.chart(figure, suffix, width, height))
 
     def film(self, section: Section, clip: StoredClip, suffix: str) -> Path | None:
         """The clip as one `mp4` or `gif`. Several episodes go side by side, under captions."""

@@ -28,6 +28,8 @@ class _SeenFile:
 
 
 class Arrivals:
+    """Remembers each checkpoint's size and time from one listing to the next."""
+
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
         self._seen: dict[str, _SeenFile] = {}

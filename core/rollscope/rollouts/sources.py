@@ -28,6 +28,8 @@ _Env = tuple[EnvSpec, tuple[str, ...]]
 
 
 class RolloutPlanner:
+    """Plans in the workers, since it loads checkpoints and makes envs."""
+
     def __init__(self, overrides: Overrides, options: RolloutOptions) -> None:
         self.objects: dict[str, Policy] = {}
         """The Python policies among the sources, by spec key."""

@@ -31,7 +31,7 @@ class _OfflineChromium(Chromium):  # type: ignore[misc]
         ]
 
 
-class Studio:
+class Renderer:
     def __init__(self, loop: asyncio.AbstractEventLoop, browser: Any) -> None:
         self._loop = loop
         self._browser = browser
@@ -68,7 +68,7 @@ class Studio:
 
 
 @contextmanager
-def open_studio(path: Path) -> Iterator[Studio]:
+def open_renderer(path: Path) -> Iterator[Renderer]:
     """Start the browser at this path, with no way out to the network."""
     # Its own loop and thread: a notebook's thread is running a loop already.
     loop = asyncio.new_event_loop()
@@ -90,7 +90,7 @@ def open_studio(path: Path) -> Iterator[Studio]:
                 f"{path} did not start as a browser ({type(error).__name__}); an HTML report needs none. "
                 "Set BROWSER_PATH to a Chrome or Chromium that runs."
             ) from error
-        yield Studio(loop, started[0])
+        yield Renderer(loop, started[0])
     finally:
         for browser in started:
             with suppress(Exception):
