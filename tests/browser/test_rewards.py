@@ -12,7 +12,7 @@ def test_learn_a_reward_then_click_a_demonstration_and_watch_both_rewards(app, p
 
     page.get_by_role("button", name="Learn a reward").click()
     page.get_by_text("More options").click()
-    page.get_by_label("Updates").fill("60")
+    page.get_by_label("Updates", exact=True).fill("60")
     page.get_by_label("Name").fill("my first")
     page.get_by_label("Name").press("Enter")
     settle(page)

@@ -30,7 +30,7 @@ def test_a_constant_reward_is_exposed_as_length():
     audit = audited(episodes)
     assert audit.overall.spearman.value == audit.length_spearman.value > 0.95
     assert audit.partial_spearman.value is None
-    assert "Episode length can explain" in audit.warnings[0]
+    assert "length controlled" in audit.warnings[0]
 
 
 def test_a_right_reward_on_episodes_of_unrelated_length_gets_no_warning():

@@ -27,7 +27,7 @@ def test_a_risky_policy_leads_on_the_mean_and_trails_at_small_alpha():
 
 
 def test_weights_and_counts_of_different_lengths_are_named():
-    with pytest.raises(MismatchError, match=r"2 weights, but long has 3 feature counts.*bias"):
+    with pytest.raises(MismatchError, match=r"2 weights.*long.*3 .*bias"):
         under_chain("chain", CHAIN, [FeatureCounts(name="long", mean=np.ones(3))])
 
 

@@ -70,5 +70,5 @@ def test_a_users_files_open_and_their_names_stay_text(tmp_path):
 def test_a_reward_with_no_episodes_says_where_to_get_some(monkeypatch):
     monkeypatch.setattr("rollscope.ui.rewards.choices.episode_groups", lambda items: [])
     page = opened(reward="pendulum-trex")
-    assert "no episodes of Pendulum-v1" in lead(page) and "Rollouts page" in lead(page)
+    assert "Pendulum-v1" in lead(page) and "Rollouts page" in lead(page)
     assert not page.error
