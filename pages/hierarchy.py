@@ -56,8 +56,8 @@ else:
     cell = sweep.cells[index]
     pair = views.chosen_pair(cell)
     with top:
-        exhibit = partial(verdict, sweep, index) if pair else None
-        show_verdict(sweep.headline(index), sweep._sample_text(cell) if pair else "", exhibit)
+        pin = partial(verdict, sweep, index) if pair else None
+        show_verdict(sweep.headline(index), sweep.sample_text(cell) if pair else "", pin)
         show_why_incomplete(job)
     scores, player = st.columns([11, 9], gap="medium")
     with scores:

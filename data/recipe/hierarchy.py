@@ -20,7 +20,7 @@ def make_bundle() -> None:
             ),
             start_sweep("demo/hierarchy/low", "demo/hierarchy/high", episodes=EPISODES, diagnose=True),
         ]
-        opening = {cell._scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
+        opening = {cell.scored[0].rollout for sweep in sweeps for cell in sweep.wait().cells}
         jobs = [sweep.record() for sweep in sweeps]
         records = {name: workspace.rollouts.get(name) for job in jobs for name in job.request["rollouts"]}
         opened = [records[str(name)] for name in opening]

@@ -146,7 +146,7 @@ def test_a_partner_that_has_moved_is_fatal_only_where_it_is_needed(compose, tmp_
     ("arguments", "cause"),
     [
         (("--low", MAZE_HIGH, "--high", POINT_LOW), "wrong way round"),
-        ((*PAIR, "--k", 0), "whole number from 1"),
+        ((*PAIR, "--k", 0), "k is 0"),
         ((*PAIR, "--episodes", -1), "episodes"),
         ((*PAIR, "--task", "maize"), "waypoints, maze"),
         ((*PAIR, "--video", "film.avi"), ".gif or .mp4"),
@@ -247,7 +247,8 @@ def test_train_gives_one_run_a_seed_that_composes(command, compose, tmp_path):
     assert (code, [run["path"] for run in out["runs"]]) == (0, [str(tmp_path / "car-dsac_s1")])
     assert '"discrim_online": false' in (tmp_path / "car-dsac_s1/level.json").read_text()
     assert compose("--low", tmp_path, "--high", WAYPOINT_HIGH)[1]["cells"][0]["low"] == "car-dsac"
-    assert "different run: its discrim_decay is False, not True" in command(*arguments, "--discrim-decay")[2]
+    code, _, error = command(*arguments, "--discrim-decay")
+    assert code == 2 and "discrim_decay" in error
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from rollscope.episode import Episode
 from rollscope.errors import MismatchError
 from rollscope.files import existing_path
 from rollscope.formats.hierarchy_runs import read_level
+from rollscope.hierarchy.diagnosis import Tracking, find_culprit, measure_tracking, subgoal_field
 from rollscope.hierarchy.handover import choose_handover
-from rollscope.hierarchy.pair_plan import PairChoices, plan_pair
-from rollscope.hierarchy.subgoal_field import subgoal_field
-from rollscope.hierarchy.tracking import Tracking, find_culprit, measure_tracking
+from rollscope.hierarchy.options import PairOptions
+from rollscope.hierarchy.planning import plan_pair
 from rollscope.specs import RolloutSpec
 from tests.hierarchy import rail  # noqa: F401
 from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW, WAYPOINT_HIGH
@@ -28,7 +28,7 @@ def level(path):
 
 
 def spec_of(low, high, ideal=False, **choices):
-    plan = plan_pair(level(low), level(high), PairChoices(**choices))
+    plan = plan_pair(level(low), level(high), PairOptions(**choices))
     runnable = plan.ideal if ideal else plan.real
     return RolloutSpec(policy=runnable.policy, env=runnable.env, max_steps=1000)
 
@@ -111,18 +111,18 @@ def test_the_range_is_the_high_levels_then_the_low_levels(high_range, expected):
 
 def test_a_maze_trained_on_sampled_goals_is_scored_on_the_fixed_one():
     high = replace(level(MAZE_HIGH), task_options={"sample_goals": True})
-    plan = plan_pair(level("demo/hierarchy/low/car-low_s0"), high, PairChoices())
+    plan = plan_pair(level("demo/hierarchy/low/car-low_s0"), high, PairOptions())
     assert (plan.real.env.id, plan.real.env.kwargs) == ("rollscope/CarMaze_Full-v0", {"sample_goals": False})
 
 
 def test_goal_spaces_that_differ_are_named():
     with pytest.raises(MismatchError, match=r"goal spaces differ.*3 coordinates.*of 2"):
-        plan_pair(replace(level(POINT_LOW), body="drone"), level(MAZE_HIGH), PairChoices())
+        plan_pair(replace(level(POINT_LOW), body="drone"), level(MAZE_HIGH), PairOptions())
 
 
 def test_a_network_that_does_not_fit_its_body_shows_both_spaces():
     with pytest.raises(MismatchError, match=r"\b4\b.*\b28\b"):
-        plan_pair(replace(level(POINT_LOW), body="ant"), level(MAZE_HIGH), PairChoices())
+        plan_pair(replace(level(POINT_LOW), body="ant"), level(MAZE_HIGH), PairOptions())
 
 
 def test_the_ideal_low_level_reaches_every_subgoal_in_the_open():

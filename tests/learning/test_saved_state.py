@@ -44,13 +44,13 @@ def test_a_damaged_or_newer_state_is_refused_by_name(tmp_path, monkeypatch):
 def test_a_folder_is_taken_only_if_it_is_free_or_holds_this_run(tmp_path):
     assert check_folder(tmp_path / "new" / "run", RECORD) is None
     (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(UsageError, match="already holds other files"):
+    with pytest.raises(UsageError, match=tmp_path.name):
         check_folder(tmp_path, RECORD)
-    with pytest.raises(UsageError, match=r"notes\.txt is a file"):
+    with pytest.raises(UsageError, match=r"notes\.txt"):
         check_folder(tmp_path / "notes.txt" / "run", RECORD)
     RECORD.write(tmp_path)
     assert check_folder(tmp_path, RECORD).state == "unfinished"
-    with pytest.raises(UsageError, match="its steps is 5, not 6"):
+    with pytest.raises(UsageError, match=r"steps\b.* 5\b.* 6\b"):
         check_folder(tmp_path, RunRecord(method="ppo", seed=0, settings={"steps": 6}))
     for text, message in (("[1]", "does not describe a run"), (json.dumps({"format": 2}), "newer Rollscope")):
         (tmp_path / RECORD_FILE).write_text(text)

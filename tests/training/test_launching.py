@@ -60,7 +60,7 @@ def test_a_grid_trains_and_its_command_trains_the_very_same_weights(command, tmp
     logged = training[0].log()
     assert command(*training.command[1:])[0] == 0 and training[0].log() == logged
     code, _, error = command(*training.command[1:], "--gamma", 0.5, "--seed", 2)
-    assert code == 2 and "different run: its gamma is None, not 0.5" in error
+    assert code == 2 and "gamma" in error and "0.5" in error
     assert not list(tmp_path.rglob("*_2"))
 
 

@@ -2,20 +2,26 @@
 
 import argparse
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_overwrite_option,
+    given_options,
+    read_options,
+)
 from rollscope.cli.output import emit, progress_bar, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, existing_path
+from rollscope.hierarchy.options import MOST_FILMS, SweepOptions, TransferOptions, read_task_options
 from rollscope.outputs import Output
-from rollscope.rollout_options import ComputeOptions, EpisodeOptions
+from rollscope.rollout_options import ComputeOptions
 
 if TYPE_CHECKING:
-    from rollscope.hierarchy.pairs import Pair
-    from rollscope.hierarchy.results import Cell, Sweep
+    from rollscope.hierarchy.results import Cell, Pair, Sweep
     from rollscope.workspace.jobs import Job
 
 
@@ -31,18 +37,13 @@ def add_parser(commands: Commands) -> None:
             metavar="PATH",
             help="runs, or folders of runs",
         )
-    parser.add_argument(
-        "--task", metavar="T", help="waypoints, maze or yours (default: each high level's own)"
-    )
+    add_options(parser, SweepOptions, only=["task", "k", "pairing", "episodes", "seed"])
     parser.add_argument("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
     parser.add_argument("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
-    parser.add_argument("--k", type=int, metavar="N", help="steps per subgoal (default: the low level's)")
-    parser.add_argument("--pair", choices=("seed", "all"), default="seed", help="how the runs of a cell meet")
     parser.add_argument(
         "--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body"
     )
     parser.add_argument("--diagnose", action="store_true", help="say which level holds each pair back")
-    add_options(parser, EpisodeOptions)
     add_options(parser, ComputeOptions)
     parser.add_argument(
         "--video",
@@ -56,10 +57,10 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rollscope.media.video import film_output
+    from rollscope.hierarchy.api import check_film_path
 
-    if arguments.video is not None and not arguments.video.is_dir():
-        film_output(arguments.video, arguments.overwrite)
+    if arguments.video is not None:
+        check_film_path(arguments.video, arguments.overwrite)
     if arguments.csv is not None:
         _table_output(arguments)
     job = _start(arguments)
@@ -90,20 +91,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _start(arguments: argparse.Namespace) -> "Job[Sweep]":
     from rollscope.hierarchy.api import start_sweep, start_transfer_comparison
-    from rollscope.hierarchy.task_options import task_options
 
     if not (arguments.folders or arguments.high):
         raise UsageError("Give --low and --high, or a folder that holds both. Try: rollscope compose demo")
-    options = {
-        name: getattr(arguments, name)
-        for name in ("k", "episodes", "seed", "diagnose", "workers")
-        if name in arguments
-    }
-    options["task_options"] = task_options(arguments.maze, arguments.goals)
-    task = arguments.task or ("maze" if arguments.maze else None)
+    given, compute = given_options(arguments, SweepOptions), read_options(arguments, ComputeOptions)
+    given["task_options"] = read_task_options(arguments.maze, arguments.goals)
+    if arguments.maze:
+        given.setdefault("task", "maze")
     if arguments.transfer is not None:
+        given.pop("pairing", None)
         paths = [*arguments.folders, *arguments.low, *arguments.high]
-        return start_transfer_comparison(paths, body=arguments.transfer, task=task or "waypoints", **options)
+        options = TransferOptions(body=arguments.transfer, **given)
+        return start_transfer_comparison(paths, options=options, compute=compute)
     # The demo's repaired levels belong to --transfer.
     low, high = (
         getattr(arguments, role)
@@ -113,7 +112,7 @@ def _start(arguments: argparse.Namespace) -> "Job[Sweep]":
         ]
         for role in ("low", "high")
     )
-    return start_sweep(low, high, task=task, pairing=arguments.pair, **options)
+    return start_sweep(low, high, options=SweepOptions(**given), compute=compute)
 
 
 def _table_output(arguments: argparse.Namespace) -> Output:
@@ -122,37 +121,38 @@ def _table_output(arguments: argparse.Namespace) -> Output:
 
 
 def _write_table(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
-    return [_table_output(arguments).write(sweep._csv())]
+    return [_table_output(arguments).write(sweep.csv_text())]
 
 
 def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
-    from rollscope.hierarchy.films import MOST_FILMS, has_3d_view, save_film
-
-    pairs = [cell._scored[0] for cell in sweep.cells if cell._scored]
-    film = partial(save_film, path=arguments.video, overwrite=arguments.overwrite)
-    if arguments.video.is_dir():
-        return [film([pair], camera=arguments.camera if has_3d_view(pair) else "top") for pair in pairs]
+    pairs = [cell.scored[0] for cell in sweep.cells if cell.scored]
+    path, camera, overwrite = arguments.video, arguments.camera, arguments.overwrite
+    if path.is_dir():
+        return [
+            pair.save_film(path, camera=camera if pair.has_3d_view else "top", overwrite=overwrite)
+            for pair in pairs
+        ]
     if len(pairs) > MOST_FILMS:
         warn(f"rollscope: the video shows the first {MOST_FILMS} of {len(pairs)} cells.")
-    return [film(pairs[:MOST_FILMS], camera=arguments.camera)]
+    return [sweep.save_film(path, camera=camera, overwrite=overwrite)]
 
 
 def _cell_json(cell: "Cell") -> dict[str, Any]:
-    return {**cell._row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
+    return {**cell.table_row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
 
 
 def _pair_json(pair: "Pair") -> dict[str, Any]:
     names = ("low", "high", "low_seed", "high_seed", "rollout", "culprit", "error")
     return {
         **{name: getattr(pair, name) for name in names},
-        "settings": pair._settings,
-        "verdict": pair.headline() if pair._tracking else None,
+        "settings": list(map(asdict, pair.settings)),
+        "verdict": pair.headline() if pair.scores.tracking else None,
         "mean_return": pair.mean_return,
         "success_rate": pair.success_rate,
-        "returns": pair._scores.returns,
-        "successes": pair._scores.successes,
-        "ideal_success_rate": pair._ideal_scores.success_rate,
-        "tracking": pair._tracking and asdict(pair._tracking),
+        "returns": pair.scores.returns,
+        "successes": pair.scores.successes,
+        "ideal_success_rate": pair.ideal_scores.success_rate,
+        "tracking": pair.scores.tracking and asdict(pair.scores.tracking),
     }
 
 
@@ -164,17 +164,18 @@ def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
             cell.low,
             cell.high,
             cell.task,
-            cell._text("success_rate"),
-            cell._text("mean_return"),
+            cell.score_text("success_rate"),
+            cell.score_text("mean_return"),
             cell.seeds,
         ]
         for cell in sweep.cells
     ]
-    first = 0 if sweep._compares_methods else 1
+    pairs = [pair for cell in sweep.cells for pair in cell.pairs]
+    first = 0 if sweep.compares_methods else 1
     lines = [
         table_text(columns[first:], [row[first:] for row in rows]),
         f"\nEvery pair played the same {sweep.episodes} episodes; brackets give the lowest and highest pair.",
-        *(f"{pair.name}: {pair.headline()}" for cell in sweep.cells for pair in cell.pairs if pair._tracking),
+        *(f"{pair.name}: {pair.headline()}" for pair in pairs if pair.scores.tracking),
         *sweep.notes,
         *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
     ]

@@ -1,12 +1,13 @@
 """Charts of composed levels: the sweep's heat map, the comparison of methods, and the field of subgoals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
+from rollscope.hierarchy.diagnosis import SubgoalField
 from rollscope.views.heat_map import ink_on, shaded_cells
 from rollscope.views.theme import HIGHLIGHT, NEUTRAL, PALETTE, chart_text, style, translucent
 
@@ -133,11 +134,11 @@ def method_bars(cells: Sequence[CellScore], is_rate: bool, marked: int | None = 
     )
 
 
-def subgoal_arrows(field: Mapping[str, Any]) -> go.Figure:
-    """Takes a `SubgoalField`'s fields. Arrows are all shortened alike, so that they do not cross."""
-    left, bottom, right, top = field["bounds"]
-    arrows = np.array(field["arrows"]).reshape(-1, 4)
-    scale = _ARROW_SHARE * max(right - left, top - bottom) / field["delta_max"]
+def subgoal_arrows(field: SubgoalField) -> go.Figure:
+    """Arrows are all shortened alike, so that they do not cross."""
+    left, bottom, right, top = field.bounds
+    arrows = np.array(field.arrows).reshape(-1, 4)
+    scale = _ARROW_SHARE * max(right - left, top - bottom) / field.delta_max
     tails, heads = arrows[:, :2] - arrows[:, 2:] * scale / 2, arrows[:, :2] + arrows[:, 2:] * scale / 2
     path = np.stack([tails, heads, np.full_like(tails, np.nan)], axis=1).reshape(-1, 2)
     figure = go.Figure(
@@ -157,13 +158,13 @@ def subgoal_arrows(field: Mapping[str, Any]) -> go.Figure:
             hoverinfo="skip",
         )
     )
-    for x0, y0, x1, y1 in field["walls"]:
+    for x0, y0, x1, y1 in field.walls:
         figure.add_shape(
             type="rect", x0=x0, y0=y0, x1=x1, y1=y1, fillcolor=NEUTRAL, line_width=0, layer="below"
         )
-    (x, y), radius = field["target"], field["target_radius"]
+    (x, y), radius = field.target, field.target_radius
     figure.add_shape(
-        type="rect" if field["square_target"] else "circle",
+        type="rect" if field.square_target else "circle",
         x0=x - radius,
         y0=y - radius,
         x1=x + radius,

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from rollscope.errors import UsageError
 from rollscope.formats.hierarchy_runs.level import Level
 from rollscope.hierarchy.families import Family, Run, read_run
-
-Pairing = Literal["seed", "all"]
+from rollscope.hierarchy.options import Pairing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +22,6 @@ class Lineup:
 
 def sweep_lineups(lows: Sequence[Family], highs: Sequence[Family], pairing: Pairing) -> list[Lineup]:
     """With no low levels, each high level runs on the one that it was trained with."""
-    if pairing not in ("seed", "all"):
-        raise UsageError(f"The pairing is '{pairing}'. Give 'seed' or 'all'.")
     if not lows:
         return [_with_partners(high) for high in highs]
     return [_crossed(low, high, pairing) for high in highs for low in lows]

@@ -1,14 +1,71 @@
-"""The hierarchy's training methods and their settings. Importing this needs no torch."""
+"""The options of sweeps, and the settings of each way to train a level. Importing this is cheap."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from rollscope.errors import UsageError, not_utf8
+from rollscope.files import existing_path
 from rollscope.learning.options import ModelConfig
 from rollscope.options import REQUIRED, option
+from rollscope.rollout_options import EpisodeOptions
 
 KlForm = Literal["regular", "backwards", "mean"]
 LevelAlgorithm = Literal["ppo", "sac"]
+Pairing = Literal["seed", "all"]
+Camera = Literal["top", "3d"]
+Metric = Literal["success_rate", "mean_return"]
+MOST_FILMS = 9
+_LARGEST_MAZE_FILE = 1 << 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions(EpisodeOptions):
+    """How each pair of levels is run. What is None is taken from the levels."""
+
+    task: str | None = option(None, "waypoints, maze or yours", usual="each high level's own", metavar="T")
+    task_options: Mapping[str, Any] = option({}, """for the task, as in {"layout": "G./#./S."}""")
+    k: int | None = option(
+        None,
+        "body steps for each subgoal",
+        low=1,
+        high=10**6,
+        label="k, steps per subgoal",
+        step=1,
+        usual="the low level's",
+    )
+    diagnose: bool = option(False, "also try an ideal low level, to tell which level holds each pair back")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepOptions(PairOptions):
+    pairing: Pairing = option(
+        "seed", "within a cell, pair runs by training seed, or all against all", flag="--pair"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferOptions(PairOptions):
+    body: str = option(REQUIRED, "the new body", label="New body")
+    task: str = option("waypoints", "waypoints, maze or yours")
+
+
+def read_task_options(maze: str | None, goals: str | None) -> dict[str, Any]:
+    """The `task_options` that the flags `--maze FILE` and `--goals` stand for."""
+    from rollscope.envs.hierarchy.maze import MazeLayout
+    from rollscope.formats.limits import read_limited
+
+    options: dict[str, Any] = {} if goals is None else {"sample_goals": goals == "sampled"}
+    if maze is not None:
+        content = read_limited(existing_path(maze), _LARGEST_MAZE_FILE)
+        try:
+            options["layout"] = "\n".join(content.decode("utf-8-sig").split())
+            MazeLayout.parse(options["layout"])
+        except UnicodeDecodeError as error:
+            raise not_utf8(maze) from error
+        except UsageError as error:
+            raise UsageError(f"{maze}: {error}") from error
+    return options
 
 
 def _steps(default: int, summary: str = "steps of the body") -> Any:

@@ -1,21 +1,21 @@
-"""What composing levels gives back: cells of pairs, each with its scores."""
+"""What composing levels gives back: a sweep of cells, each with pairs of runs and their scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from rollscope.envs.hierarchy.full_env import Camera
 from rollscope.errors import UsageError
 from rollscope.files import PathLike
 from rollscope.formats.tables import to_csv
-from rollscope.hierarchy.charts import CellScore, method_bars, sweep_heat_map
-from rollscope.hierarchy.films import MOST_FILMS, can_film, pair_track, save_film
-from rollscope.hierarchy.pairs import Pair
-from rollscope.hierarchy.tracking import GOOD_ENOUGH
-from rollscope.stats.paired import runs_are_ahead
+from rollscope.hierarchy.charts import CellScore, method_bars, subgoal_arrows, sweep_heat_map
+from rollscope.hierarchy.diagnosis import GOOD_ENOUGH, Culprit, find_culprit, verdict
+from rollscope.hierarchy.films import pair_track, save_film
+from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric
+from rollscope.hierarchy.records import PlannedCell, PlannedPair, Scores
+from rollscope.stats.paired import gap_between, runs_are_ahead
 from rollscope.views.choices import checked_place, chosen_view
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer
@@ -26,7 +26,113 @@ if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-Metric = Literal["success_rate", "mean_return"]
+_SETTINGS = {
+    "k": "Steps per subgoal, k",
+    "delta_max": "Subgoal range",
+    "epsilon_low": "Tolerance",
+    "env": "Env",
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Pair(Displayed, PlannedPair):
+    """One low-level run under one high-level run: its scores, and which level holds it back."""
+
+    scores: Scores
+    ideal_scores: Scores
+
+    @classmethod
+    def from_plan(cls, plan: PlannedPair, by_rollout: Mapping[str, Scores]) -> Self:
+        real, ideal = (by_rollout.get(str(rollout), Scores()) for rollout in (plan.rollout, plan.ideal))
+        planned = replace(plan, error=plan.error or real.error)
+        return cls(**vars(planned), scores=real, ideal_scores=ideal)
+
+    @property
+    def success_rate(self) -> float | None:
+        return self.scores.success_rate
+
+    @property
+    def mean_return(self) -> float | None:
+        return self.scores.mean_return
+
+    @property
+    def culprit(self) -> Culprit | None:
+        """Which level holds the pair back. None without `diagnose`, or with too few episodes."""
+        real, ideal = self.success_rate, self.ideal_scores.success_rate
+        if real is None or ideal is None or self.scores.tracking is None:
+            return None
+        found = find_culprit(real, ideal)
+        gain = gap_between(self.ideal_scores.success_by_seed, self.scores.success_by_seed)
+        return None if found in ("low", "both") and not gain.is_clear else found
+
+    def headline(self) -> str:
+        """After `diagnose`, it names the level that is at fault."""
+        real, ideal = self.success_rate, self.ideal_scores.success_rate
+        if real is None:
+            return f"{self.name} has finished no episode. {self.error or ''}".strip()
+        if ideal is None or self.scores.tracking is None:
+            return f"{self.name} succeeds in {real:.0%} of {counted(len(self.scores.seeds), 'episode')}."
+        return verdict(self.culprit, real, ideal, self.scores.tracking)
+
+    def to_frame(self, view: Literal["episodes", "tracking", "settings"] = "episodes") -> "pd.DataFrame":
+        """Its episodes, how well its body followed the subgoals, or its settings and their sources."""
+        import pandas as pd
+
+        scores = self.scores
+        views: dict[str, Any] = {
+            "episodes": lambda: {"seed": scores.seeds, "return": scores.returns, "success": scores.successes},
+            "tracking": self.tracking_rows,
+            "settings": lambda: [
+                {"setting": _SETTINGS[one.name], "value": str(one.value), "from": one.source}
+                for one in self.settings
+            ],
+        }
+        return pd.DataFrame(chosen_view(view, views))
+
+    def plot(self) -> "Figure":
+        """The high level's subgoals as arrows over the map."""
+        if self.ideal_scores.field is None:
+            raise UsageError(f"{self.name} has no field of subgoals. Compose it with diagnose=True.")
+        return subgoal_arrows(self.ideal_scores.field)
+
+    def watch(
+        self, episode: int | None = None, *, camera: Camera = "top", ideal: bool = False
+    ) -> InlinePlayer:
+        """An episode by its seed, by default the median one.
+
+        Args:
+            camera: `top`, which needs no GL, or `3d` for MuJoCo bodies.
+            ideal: show the same high level over an ideal low level. It needs `diagnose`.
+        """
+        scores = self.ideal_scores if ideal else self.scores
+        return InlinePlayer([pair_track(self, scores, self.seed_of(episode), camera, ideal=ideal)])
+
+    def save_film(
+        self, path: PathLike, episode: int | None = None, *, camera: Camera = "top", overwrite: bool = False
+    ) -> Path:
+        """A captioned GIF or MP4 in real time. In a folder, it writes a GIF named for both levels."""
+        return save_film([self], path, self.seed_of(episode), camera, overwrite=overwrite)
+
+    def seed_of(self, episode: int | None) -> int:
+        """An episode is named by its seed. With none, it is the one with the median return."""
+        if episode is not None:
+            return episode
+        if not (ranked := sorted(zip(self.scores.returns, self.scores.seeds, strict=True))):
+            raise UsageError(self.headline())
+        return ranked[(len(ranked) - 1) // 2][1]
+
+    def tracking_rows(self) -> list[dict[str, str]]:
+        if (found := self.scores.tracking) is None:
+            return []
+        reached = "undefined" if found.reached is None else f"{found.reached:.0%}"
+        rows = [
+            ("Subgoals reached", reached, f"of {found.subgoals:,}"),
+            ("Tracking error", number_text(found.error), f"left of {number_text(found.asked)}"),
+            ("Falls", str(found.falls), f"in {counted(found.episodes, 'episode')}"),
+        ]
+        if (ideal := self.ideal_scores.mean_return) is not None:
+            rows.append(("Ideal return", number_text(ideal), f"real: {number_text(self.mean_return)}"))
+        return [dict(zip(("measure", "value", "context"), row, strict=True)) for row in rows]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +147,22 @@ class Cell:
     pairs: Sequence[Pair]
     _lineup_error: str | None
 
+    @classmethod
+    def from_plan(cls, plan: PlannedCell, by_rollout: Mapping[str, Scores]) -> Self:
+        pairs = [Pair.from_plan(pair, by_rollout) for pair in plan.pairs]
+        return cls(
+            low=plan.low,
+            high=plan.high,
+            task=plan.task,
+            label=plan.label,
+            pairs=pairs,
+            _lineup_error=plan.error,
+        )
+
     @property
     def seeds(self) -> int:
         """How many pairs of runs the means are over."""
-        return len(self._scored)
+        return len(self.scored)
 
     @property
     def error(self) -> str | None:
@@ -53,45 +171,46 @@ class Cell:
 
     @property
     def success_rate(self) -> float | None:
-        return self._mean("success_rate")
+        return self.mean_of("success_rate")
 
     @property
     def mean_return(self) -> float | None:
-        return self._mean("mean_return")
+        return self.mean_of("mean_return")
 
     @property
-    def _scored(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair._scores.seeds and pair.error is None]
+    def scored(self) -> list[Pair]:
+        """The pairs that have finished an episode and have no error."""
+        return [pair for pair in self.pairs if pair.scores.seeds and pair.error is None]
 
-    def _values(self, metric: Metric) -> list[float]:
-        return [getattr(pair, metric) for pair in self._scored]
+    def pair_values(self, metric: Metric) -> list[float]:
+        return [getattr(pair, metric) for pair in self.scored]
 
-    def _mean(self, metric: Metric) -> float | None:
-        return fmean(self._values(metric)) if self._scored else None
+    def mean_of(self, metric: Metric) -> float | None:
+        return fmean(self.pair_values(metric)) if self.scored else None
 
     def _spread(self, metric: Metric) -> float | None:
-        return stdev(self._values(metric)) if self.seeds > 1 else None
+        return stdev(self.pair_values(metric)) if self.seeds > 1 else None
 
-    def _text(self, metric: Metric) -> str:
+    def score_text(self, metric: Metric) -> str:
         """The mean, and the lowest and highest of its pairs where they differ."""
-        if (mean := self._mean(metric)) is None:
+        if (mean := self.mean_of(metric)) is None:
             return "failed" if self.error else "waiting"
         text = "{:.0%}".format if metric == "success_rate" else number_text
-        low, high = text(min(self._values(metric))), text(max(self._values(metric)))
+        low, high = text(min(self.pair_values(metric))), text(max(self.pair_values(metric)))
         return text(mean) if low == high else f"{text(mean)} ({low} to {high})"
 
-    def _is_ahead(self, other: "Cell", comparisons: int) -> bool:
-        ours, theirs = ([pair._scores.success_by_seed for pair in cell._scored] for cell in (self, other))
+    def is_ahead(self, other: "Cell", comparisons: int) -> bool:
+        ours, theirs = ([pair.scores.success_by_seed for pair in cell.scored] for cell in (self, other))
         return runs_are_ahead(ours, theirs, comparisons)
 
-    def _row(self) -> dict[str, Any]:
+    def table_row(self) -> dict[str, Any]:
         return {
             **{name: getattr(self, name) for name in ("label", "low", "high", "task", "success_rate")},
             "success_std": self._spread("success_rate"),
             "mean_return": self.mean_return,
             "return_std": self._spread("mean_return"),
             "seeds": self.seeds,
-            "episodes": sum(len(pair._scores.seeds) for pair in self._scored),
+            "episodes": sum(len(pair.scores.seeds) for pair in self.scored),
             "error": self.error,
         }
 
@@ -104,7 +223,7 @@ class Sweep(Displayed):
     episodes: int
     """For each pair. All pairs share their start states and targets."""
     seed: int
-    _arguments: Mapping[str, Any]
+    arguments: Mapping[str, Any]
     """What it was asked for, as keyword arguments of `compose` or `compare_transfer`."""
 
     @property
@@ -113,18 +232,18 @@ class Sweep(Displayed):
 
     def headline(self, cell: int | None = None) -> str:
         """One sentence on a cell: by default, a transfer to another body that works, or else the best."""
-        chosen = self._cell(self._featured() if cell is None else cell)
-        if not chosen._scored:
+        chosen = self._cell(self.featured() if cell is None else cell)
+        if not chosen.scored:
             return "This pair could not be run." if chosen.error else "No episode has finished yet."
-        pair, rate = chosen._scored[0], f"{chosen.success_rate:.0%} of {chosen.task} episodes"
+        pair, rate = chosen.scored[0], f"{chosen.success_rate:.0%} of {chosen.task} episodes"
         if chosen.label is None:
-            trained = f"trained on the {pair._high_body}" if pair._crosses_bodies else "of its own"
+            trained = f"trained on the {pair.high_body}" if pair.crosses_bodies else "of its own"
             return f"Under a high level {trained}, the {pair.body} succeeds in {rate}."
-        start = next((other for other in self.cells if other.label == "Zero-shot" and other._scored), chosen)
+        start = next((other for other in self.cells if other.label == "Zero-shot" and other.scored), chosen)
         against = "" if start is chosen else f", against {start.success_rate:.0%} zero-shot"
         # Any of the methods might have been the one to come out on top.
         tried = len(self.cells) - 1
-        if against and not (chosen._is_ahead(start, tried) or start._is_ahead(chosen, tried)):
+        if against and not (chosen.is_ahead(start, tried) or start.is_ahead(chosen, tried)):
             against += ", which is no clear difference"
         return f"{chosen.label}: the {pair.body} succeeds in {rate}{against}."
 
@@ -132,7 +251,7 @@ class Sweep(Displayed):
         """A row for each cell. Spreads are the sample standard deviation over its pairs."""
         import pandas as pd
 
-        return pd.DataFrame([cell._row() for cell in self.cells])
+        return pd.DataFrame([cell.table_row() for cell in self.cells])
 
     def plot(self, view: Metric = "success_rate", *, marked: int | None = None) -> "Figure":
         """A heat map, or one row for each transfer method. `marked` is a cell to draw a frame around."""
@@ -143,9 +262,9 @@ class Sweep(Displayed):
         """The first pair of up to four cells, from one seed: by default, the first one's median episode."""
         if len(cells) > MOST_TRACKS:
             raise UsageError(f"The player shows up to {MOST_TRACKS} cells, not {len(cells)}.")
-        pairs = self._first_pairs(cells or [self._featured()])
-        seed = pairs[0]._median_seed() if episode is None else episode
-        return InlinePlayer([pair_track(pair, seed, camera=camera) for pair in pairs])
+        pairs = self._first_pairs(cells or [self.featured()])
+        seed = pairs[0].seed_of(episode)
+        return InlinePlayer([pair_track(pair, pair.scores, seed, camera) for pair in pairs])
 
     def save_film(
         self,
@@ -156,17 +275,12 @@ class Sweep(Displayed):
         overwrite: bool = False,
     ) -> Path:
         """As `watch`, but a captioned grid of up to nine cells, as a GIF or an MP4. By default, the first."""
-        scored = [place for place, cell in enumerate(self.cells) if cell._scored]
-        return save_film(
-            self._first_pairs(cells or scored[:MOST_FILMS]),
-            path,
-            seed=episode,
-            camera=camera,
-            overwrite=overwrite,
-        )
+        scored = [place for place, cell in enumerate(self.cells) if cell.scored]
+        pairs = self._first_pairs(cells or scored[:MOST_FILMS] or [0])
+        return save_film(pairs, path, pairs[0].seed_of(episode), camera, overwrite=overwrite)
 
     @property
-    def _compares_methods(self) -> bool:
+    def compares_methods(self) -> bool:
         return any(cell.label for cell in self.cells)
 
     def shown_notes(self) -> list[str]:
@@ -177,32 +291,32 @@ class Sweep(Displayed):
 
     def _first_pairs(self, places: Sequence[int]) -> list[Pair]:
         for cell in (cells := [self._cell(place) for place in places]):
-            if not cell._scored:
+            if not cell.scored:
                 raise UsageError(f"{cell.low} under {cell.high} has no finished episode. Pick another cell.")
-        return [cell._scored[0] for cell in cells]
+        return [cell.scored[0] for cell in cells]
 
-    def _featured(self) -> int:
-        """Among the cells whose body can be drawn with what is installed, if there are any."""
-        scored = {place: cell for place, cell in enumerate(self.cells) if cell._scored}
-        shown = {place: cell for place, cell in scored.items() if can_film(cell._scored[0])} or scored
+    def featured(self) -> int:
+        """The cell to show first: a transfer that works, or else the best. It can be filmed, if any can."""
+        scored = {place: cell for place, cell in enumerate(self.cells) if cell.scored}
+        shown = {place: cell for place, cell in scored.items() if cell.scored[0].can_film} or scored
         rates = {place: cell.success_rate or 0 for place, cell in shown.items()}
         crossing = (
-            place for place, cell in shown.items() if cell.label is None and cell._scored[0]._crosses_bodies
+            place for place, cell in shown.items() if cell.label is None and cell.scored[0].crosses_bodies
         )
         best = max(rates, key=rates.__getitem__, default=0)
         return next((place for place in crossing if rates[place] >= GOOD_ENOUGH), best)
 
-    def _sample_text(self, cell: Cell) -> str:
+    def sample_text(self, cell: Cell) -> str:
         pairs = counted(cell.seeds, "pair of runs", "pairs of runs")
         spread = "; brackets give the lowest and the highest pair" if cell.seeds > 1 else ""
-        played = sorted({len(pair._scores.seeds) for pair in cell._scored}) or [0]
+        played = sorted({len(pair.scores.seeds) for pair in cell.scored}) or [0]
         episodes = counted(played[-1], "episode")
         sample = f"the same {episodes}" if len(played) == 1 else f"{played[0]:,} to {episodes}"
-        return f"Mean return {cell._text('mean_return')}, over {pairs} on {sample}{spread}."
+        return f"Mean return {cell.score_text('mean_return')}, over {pairs} on {sample}{spread}."
 
-    def _csv(self) -> str:
+    def csv_text(self) -> str:
         rows = [
-            cell._row()
+            cell.table_row()
             | {"notes": " ".join(dict.fromkeys(note for pair in cell.pairs for note in pair.notes))}
             for cell in self.cells
         ]
@@ -213,13 +327,12 @@ class Sweep(Displayed):
             CellScore(
                 row=cell.label or cell.low,
                 column=cell.high,
-                mean=cell._mean(metric),
-                values=cell._values(metric),
-                text=cell._text(metric),
+                mean=cell.mean_of(metric),
+                values=cell.pair_values(metric),
+                text=cell.score_text(metric),
                 incomplete=cell.error is not None,
             )
             for cell in self.cells
         ]
-        return (method_bars if self._compares_methods else sweep_heat_map)(
-            scores, metric == "success_rate", marked
-        )
+        chart = method_bars if self.compares_methods else sweep_heat_map
+        return chart(scores, metric == "success_rate", marked)

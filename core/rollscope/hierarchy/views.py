@@ -5,10 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from rollscope.envs.hierarchy.full_env import Camera
-from rollscope.hierarchy.films import can_film
-from rollscope.hierarchy.pairs import Pair
-from rollscope.hierarchy.results import Metric, Sweep
+from rollscope.hierarchy.options import Camera, Metric
+from rollscope.hierarchy.results import Pair, Sweep
 from rollscope.rollouts.protocols import distinct_files, either, episode_protocol
 from rollscope.views.snippets import call, flags
 from rollscope.views.source import ViewSource, clip
@@ -21,60 +19,60 @@ _FAULT_TITLES = {"tracking": "Whose fault: {}", "settings": "Settings of {}", "s
 
 def overview(sweep: Sweep) -> list[View]:
     """The matrix or the methods, and for a matrix the film of the cell that it leads with."""
-    featured = sweep._featured()
-    scored = sweep.cells[featured]._scored
-    if sweep._compares_methods or not scored or not can_film(scored[0]):
+    featured = sweep.featured()
+    scored = sweep.cells[featured].scored
+    if sweep.compares_methods or not scored or not scored[0].can_film:
         return [scores_chart(sweep)]
-    return [scores_chart(sweep), pair_film(sweep, featured, scored[0], scored[0]._scores.seeds[0])]
+    return [scores_chart(sweep), pair_film(sweep, featured, scored[0], scored[0].scores.seeds[0])]
 
 
 def verdict(sweep: Sweep, cell: int) -> View:
-    return _subject(sweep).about(_title(sweep)).verdict(cell)
+    return _source(sweep).about(_title(sweep)).verdict(cell)
 
 
 def scores_chart(sweep: Sweep, metric: Metric = "success_rate", cell: int | None = None) -> View:
     """It leads with `cell`. Every cell plays its first pair, from the same start."""
-    first = sweep._featured() if cell is None else cell
+    first = sweep.featured() if cell is None else cell
     cells = {place: sweep.cells[place] for place in (first, *range(len(sweep.cells)))}
     clips = [
-        clip(one.label or f"{one.low} + {one.high}", partial(pair.watch, pair._scores.seeds[0]), [place])
+        clip(one.label or f"{one.low} + {one.high}", partial(pair.watch, pair.scores.seeds[0]), [place])
         for place, one in cells.items()
-        for pair in one._scored[:1]
-        if can_film(pair)
+        for pair in one.scored[:1]
+        if pair.can_film
     ]
-    subject = _subject(sweep).about(_title(sweep), sweep.headline(first))
-    return subject.chart(metric, data=sweep.to_frame(), clips=clips[:MOST_CLIPS])
+    source = _source(sweep).about(_title(sweep), sweep.headline(first))
+    return source.chart(metric, data=sweep.to_frame(), clips=clips[:MOST_CLIPS])
 
 
 def pair_film(
     sweep: Sweep, cell: int, pair: Pair, seed: int, camera: Camera = "top", *, ideal: bool = False
 ) -> View:
-    scores = pair._ideal_scores if ideal else pair._scores
+    scores = pair.ideal_scores if ideal else pair.scores
     outcomes = {True: "a success", False: "a failure", None: "not scored"}
     outcome = outcomes[dict(zip(scores.seeds, scores.successes, strict=True)).get(seed)]
     name = f"{pair.high} over an ideal low level" if ideal else pair.name
     rate = f"{scores.success_rate or 0:.0%} of {len(scores.seeds):,} episodes"
     sentence = f"Seed {seed}, {outcome}. It succeeds in {rate}."
-    subject = _pair_subject(sweep, cell, pair).about(name, sentence)
-    return subject.film(seed, camera=None if camera == "top" else camera, ideal=ideal or None)
+    source = _pair_source(sweep, cell, pair).about(name, sentence)
+    return source.film(seed, camera=None if camera == "top" else camera, ideal=ideal or None)
 
 
 def fault(sweep: Sweep, cell: int, pair: Pair, view: Literal["tracking", "settings", "subgoals"]) -> View:
-    subject = _pair_subject(sweep, cell, pair)
+    source = _pair_source(sweep, cell, pair)
     if view == "subgoals":
         sentence = "Where the high level would send the body from each point, for the target in green."
-        return subject.about(_FAULT_TITLES[view].format(pair.high), sentence).chart()
-    return subject.about(_FAULT_TITLES[view].format(pair.name), pair.headline()).table(view)
+        return source.about(_FAULT_TITLES[view].format(pair.high), sentence).chart()
+    return source.about(_FAULT_TITLES[view].format(pair.name), pair.headline()).table(view)
 
 
 def _title(sweep: Sweep) -> str:
-    if not sweep._compares_methods:
+    if not sweep.compares_methods:
         return "Every low level under every high level"
-    return "Ways to put the {body} on {task}".format_map(sweep._arguments)
+    return "Ways to put the {body} on {task}".format_map(sweep.arguments)
 
 
-def _subject(sweep: Sweep) -> ViewSource:
-    arguments = {**sweep._arguments, "episodes": sweep.episodes, "seed": sweep.seed}
+def _source(sweep: Sweep) -> ViewSource:
+    arguments = {**sweep.arguments, "episodes": sweep.episodes, "seed": sweep.seed}
     levels = [arguments.pop(name) for name in ("low", "high", "folders") if name in arguments]
     function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
     opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
@@ -88,9 +86,9 @@ def _subject(sweep: Sweep) -> ViewSource:
     )
 
 
-def _pair_subject(sweep: Sweep, cell: int, pair: Pair) -> ViewSource:
+def _pair_source(sweep: Sweep, cell: int, pair: Pair) -> ViewSource:
     place = next(place for place, one in enumerate(sweep.cells[cell].pairs) if one is pair)
-    setup = [*_subject(sweep).setup, f"pair = sweep.cells[{cell}].pairs[{place}]"]
+    setup = [*_source(sweep).setup, f"pair = sweep.cells[{cell}].pairs[{place}]"]
     return ViewSource(result=pair, name="pair", setup=setup, provenance=_protocol(sweep, [pair]))
 
 
@@ -101,9 +99,9 @@ def _protocol(sweep: Sweep, pairs: Sequence[Pair]) -> Provenance:
         for pair, record in played
         for role, file in (record.spec.policy.files.items() if record.spec else ())
     ]
-    protocol = episode_protocol(((record, pair._scores.seeds) for pair, record in played), each="pair")
-    steps = either(str(one["value"]) for pair in pairs for one in pair._settings if one["name"] == "k")
-    more = {"Steps per subgoal": steps, _MAZE_FILE: sweep._arguments.get("task_options", {}).get("layout")}
+    protocol = episode_protocol(((record, pair.scores.seeds) for pair, record in played), each="pair")
+    steps = either(str(one.value) for pair in pairs for one in pair.settings if one.name == "k")
+    more = {"Steps per subgoal": steps, _MAZE_FILE: sweep.arguments.get("task_options", {}).get("layout")}
     remarks = (note for pair in pairs for note in (pair.error, *pair.notes))
     return replace(
         protocol,
@@ -123,7 +121,7 @@ def _file_name(pair: Pair, role: str) -> str:
 
 def _command(sweep: Sweep) -> list[str]:
     """Empty where the task has options that no flag sets."""
-    given: dict[str, Any] = dict(sweep._arguments)
+    given: dict[str, Any] = dict(sweep.arguments)
     task_options = dict(given.pop("task_options", {}))
     goals = {True: "sampled", False: "fixed", None: None}[task_options.pop("sample_goals", None)]
     maze = task_options.pop("layout", None) and _MAZE_FILE

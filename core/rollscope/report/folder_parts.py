@@ -161,7 +161,7 @@ class FolderParts:
             sweeps = [compose(lows, self.folder, **self._how, progress=progress)]
         for sweep in sweeps:
             self.failures += [cell.error for cell in sweep.cells if cell.error]
-            most = _FEWER_CLIPS if sweep._compares_methods else _CLIPS
+            most = _FEWER_CLIPS if sweep.compares_methods else _CLIPS
             yield from _with_few_clips(hierarchy_views.overview(sweep), most)
 
     def _teams(self, progress: Progress) -> Iterator[View]:

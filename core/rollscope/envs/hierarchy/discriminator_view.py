@@ -41,7 +41,7 @@ class DiscriminatorBatch(LowBatch):
     def reset(self, row: int, rng: np.random.Generator) -> None:
         super().reset(row, rng)
         self._expert.reset(row, np.random.default_rng(rng.integers(2**63)))
-        self._brief_expert(row)
+        self._start_expert_episode(row)
 
     def restart(self, row: int) -> None:
         super().restart(row)
@@ -50,9 +50,9 @@ class DiscriminatorBatch(LowBatch):
 
     def _restart_expert(self, row: int) -> None:
         self._expert.restart(row)
-        self._brief_expert(row)
+        self._start_expert_episode(row)
 
-    def _brief_expert(self, row: int) -> None:
+    def _start_expert_episode(self, row: int) -> None:
         self._expert_ages[row] = 0
         if self._options.discrim_online:
             self._expert.set_subgoal(row, self.deltas[row])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from rollscope.envs.batch import SingleEnv
 from rollscope.envs.hierarchy.full_view import FullBatch, make_full_batch
@@ -14,7 +14,6 @@ from rollscope.envs.hierarchy.top_camera import TopCamera
 from rollscope.episode import Array, Episode
 from rollscope.errors import UsageError
 
-Camera = Literal["top", "3d"]
 _CAMERAS = {"top": TopCamera, "3d": MujocoCamera}
 
 
@@ -31,7 +30,7 @@ class FullEnv(SingleEnv[FullBatch]):
         body_options: Mapping[str, Any] | None = None,
         ideal: bool = False,
         render_mode: str | None = None,
-        camera: Camera = "top",
+        camera: str = "top",
         **task_options: Any,
     ) -> None:
         if camera not in _CAMERAS:

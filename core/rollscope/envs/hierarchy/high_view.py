@@ -66,16 +66,16 @@ class HighBatch:
         body = self.full.body
         subgoals = self._handover.subgoals(body.positions, actions)
         penalties = self._skill_penalty * lengths(subgoals - body.positions)
-        prizes, last_rewards = np.zeros((2, self.count))
+        target_rewards, last_rewards = np.zeros((2, self.count))
         scored, terminated, success = np.zeros((3, self.count), dtype=bool)
         running = active.copy()
         for _ in range(self._handover.k):
             outcome = self.full.advance(self._low(observe_subgoals(body, subgoals)), running)
-            prizes += outcome.rewards * (running & outcome.scored)
+            target_rewards += outcome.rewards * (running & outcome.scored)
             scored |= running & outcome.scored
             terminated |= running & outcome.terminated
             last_rewards[running], success[running] = outcome.rewards[running], outcome.success[running]
             running &= ~terminated & (lengths(subgoals - body.positions) >= self._handover.epsilon_low)
             if not running.any():
                 break
-        return Outcome(np.where(scored, prizes, last_rewards) - penalties, terminated, success)
+        return Outcome(np.where(scored, target_rewards, last_rewards) - penalties, terminated, success)

@@ -72,8 +72,8 @@ class LowBatch:
 
     def restart(self, row: int) -> None:
         rng = self._rngs[row]
-        worn = self.body.fallen[row] or self._goals_in_a_row[row] >= _GOALS_IN_A_ROW
-        if worn or rng.random() < self.settings.reset_prob:
+        must_reset = self.body.fallen[row] or self._goals_in_a_row[row] >= _GOALS_IN_A_ROW
+        if must_reset or rng.random() < self.settings.reset_prob:
             self.reset(row, rng)
         else:
             self._draw_subgoal(row)

@@ -13,9 +13,8 @@ from rollscope.envs.hierarchy.parts import BODIES, TASKS, env_id, task_class
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.hierarchy_runs.level import Level, Role
 from rollscope.hierarchy.handover import choose_handover
-from rollscope.hierarchy.options import DsacConfig, LevelConfig, TaskConfig
+from rollscope.hierarchy.options import DsacConfig, LevelConfig, TaskConfig, read_task_options
 from rollscope.hierarchy.partner_envs import partner_level, partner_low
-from rollscope.hierarchy.task_options import task_options
 
 _VIEWS: Mapping[str, tuple[str, Role]] = {
     "low": ("Low", "low"),
@@ -144,7 +143,7 @@ def _view_options(config: LevelConfig) -> dict[str, Any]:
             "discrim_time_limit": config.discrim_time_limit,
             "discrim_early_low_term": config.discrim_early_low_term,
         }
-    return task_options(config.maze, config.goals) if isinstance(config, TaskConfig) else {}
+    return read_task_options(config.maze, config.goals) if isinstance(config, TaskConfig) else {}
 
 
 def _partners(config: LevelConfig, body: str, task: str | None, seed: int) -> dict[str, Level]:

@@ -71,19 +71,21 @@ def train(config: LevelConfig, run: Run, folder: Path, progress: Progress = no_p
         model = build_model(level, env, settings | buffers.get(config.METHOD, {}), config.device)
         callbacks: list[BaseCallback] = [_Evaluation(level, folder, progress, saved)]
         if isinstance(config, DsacConfig) and isinstance(model, SAC):
-            schedule: dict[str, Any] = {"decay": config.discrim_decay, "stop": config.discrim_stop}
-            callbacks.append(judge := TrainDiscriminator(model, config.steps, seed=run.seed, **schedule))
-            judge.keep_in(saved)
+            discriminator = TrainDiscriminator(
+                model, config.steps, decay=config.discrim_decay, stop=config.discrim_stop, seed=run.seed
+            )
+            discriminator.keep_in(saved)
+            callbacks.append(discriminator)
         if isinstance(config, KlConfig) and isinstance(model, SAC):
             # Before the saved weights go in, so that a resumed run is held near the same start.
             hold_actor_near_start(model, config)
         restore_model(model, saved, [log])
-        _describe(level, folder, settings)
+        _write_descriptions(level, folder, settings)
         learn(model, config.steps, callbacks, saved, _EVALUATIONS)
         save_model(model, folder / FINAL_MODEL)
 
 
-def _describe(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> None:
+def _write_descriptions(plan: LevelPlan, folder: Path, settings: Mapping[str, Any]) -> None:
     config = plan.config
     options = {key: value for key, value in plan.env_kwargs.items() if key not in _VIEW_ARGUMENTS}
     prefix = {"dsac": "discrim_", "kl": "kl_"}.get(config.METHOD)

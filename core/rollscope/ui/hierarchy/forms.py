@@ -1,18 +1,21 @@
 """The Hierarchy page's sidebar forms: compose, and compare transfer methods."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from rollscope.envs.hierarchy.maze import U_MAZE
-from rollscope.envs.hierarchy.parts import BODIES, TASKS
-from rollscope.files import short_path
-from rollscope.hierarchy.api import start_sweep, start_transfer_comparison
-from rollscope.hierarchy.families import group_runs, read_run
+from rollscope.hierarchy.api import (
+    body_names,
+    default_maze,
+    level_choices,
+    start_sweep,
+    start_transfer_comparison,
+    task_names,
+)
+from rollscope.hierarchy.options import SweepOptions
 from rollscope.ui.library import library
-from rollscope.ui.options import episode_inputs
+from rollscope.ui.options import control, episode_inputs, option_named
 from rollscope.ui.selection import show_folded, tied
 from rollscope.ui.text import errors_shown
 
@@ -25,21 +28,18 @@ def compose_form() -> str | None:
     lows, highs = _pick_levels("low"), _pick_levels("high")
     options = episode_inputs("sweep_")
     with st.expander("More options"):
-        task = st.selectbox("Task", [_OWN_TASK, *TASKS], key="sweep_task")
+        task = st.selectbox("Task", [_OWN_TASK, *task_names()], key="sweep_task")
         task_options: dict[str, Any] = {}
         if task == "maze":
             layout = st.text_area(
-                "Maze", U_MAZE, key="maze", help="\\# is a wall, . is free, S the start, G the goal."
+                "Maze", default_maze(), key="maze", help="\\# is a wall, . is free, S the start, G the goal."
             )
-            task_options |= {} if layout.split() == U_MAZE.split() else {"layout": layout}
+            task_options |= {} if layout.split() == default_maze().split() else {"layout": layout}
         if task in ("maze", "waypoints"):
             task_options["sample_goals"] = st.toggle(
                 "Sampled goals", task == "waypoints", key=f"sampled.{task}"
             )
-        key = tied("k", (lows, highs), None)
-        k = st.number_input(
-            "k, steps per subgoal", value=None, step=1, placeholder="The low level's", key=key
-        )
+        k = control(option_named(SweepOptions, "k"), tied("k", (lows, highs), None))
         everyone = st.toggle(
             "Pair all against all", key="pair_all", help="Otherwise runs pair by training seed."
         )
@@ -63,8 +63,8 @@ def compose_form() -> str | None:
 def transfer_form() -> str | None:
     st.subheader("Compare", anchor=False)
     st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
-    body = st.selectbox("New body", list(BODIES), index=1, key="transfer_body")
-    task = st.selectbox("Task", list(TASKS), key="transfer_task")
+    body = st.selectbox("New body", body_names(), index=1, key="transfer_body")
+    task = st.selectbox("Task", task_names(), key="transfer_task")
     options = episode_inputs("sweep_")
     if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
         with errors_shown(), st.spinner("Checking the levels…"):
@@ -74,7 +74,7 @@ def transfer_form() -> str | None:
 
 
 def _pick_levels(role: str) -> list[Path]:
-    choices = _choices(role)
+    choices = _choices(tuple(dict.fromkeys(item.run for item in library(role) if item.run)))
     hint = "Each high level's own" if role == "low" else "Choose one or more"
     # A wrapping box shrinks when it loses focus, which moves the button from under a click.
     labels = st.multiselect(
@@ -83,23 +83,6 @@ def _pick_levels(role: str) -> list[Path]:
     return [path for label in labels for path in choices.get(label, ())]
 
 
-def _choices(role: str) -> dict[str, list[Path]]:
-    """Each experiment with all its seeds, and then each run alone."""
-    folders = tuple(dict.fromkeys(item.run for item in library(role) if item.run))
-    return _labelled(folders)
-
-
 @st.cache_data(show_spinner=False, max_entries=8, ttl=20)
-def _labelled(folders: tuple[str, ...]) -> dict[str, list[Path]]:
-    found = group_runs(read_run(Path(folder)) for folder in folders)
-    choices = {
-        f"{family.name} · {len(family.runs)} seeds": [run.path for run in family.runs]
-        for family in found
-        if len(family.runs) > 1
-    }
-    runs = [run for family in found for run in family.runs]
-    counts = Counter(run.name for run in runs)
-    for run in runs:
-        where = f" ({short_path(run.path.parent)})" if counts[run.name] > 1 else ""
-        choices[run.name + where] = [run.path]
-    return choices
+def _choices(folders: tuple[str, ...]) -> dict[str, list[Path]]:
+    return level_choices(folders)

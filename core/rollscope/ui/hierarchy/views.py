@@ -7,11 +7,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from rollscope.envs.hierarchy.full_env import Camera
-from rollscope.hierarchy import views as exhibits
-from rollscope.hierarchy.films import MOST_FILMS, can_film, film_name, has_3d_view, save_film
-from rollscope.hierarchy.pairs import Pair
-from rollscope.hierarchy.results import Cell, Metric, Sweep
+from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric
+from rollscope.hierarchy.results import Cell, Pair, Sweep
+from rollscope.hierarchy.views import fault, pair_film, scores_chart
 from rollscope.rollouts.api import find_rollout
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import show_chart
@@ -29,7 +27,7 @@ _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
 
 
 def select(name: str, value: object) -> None:
-    """Choosing one thing forgets what was chosen within the last."""
+    """Choosing a job forgets the cell, choosing a cell forgets the pair, and so on."""
     for finer in _SELECTION[_SELECTION.index(name) :]:
         st.query_params.pop(finer, None)
     if value is not None:
@@ -42,12 +40,12 @@ def _selected(name: str, allowed: Sequence[int], default: int) -> int:
 
 def chosen_cell(sweep: Sweep, arriving: bool) -> int:
     """While results arrive the best cell keeps changing, so the first one is shown until they stop."""
-    first = next((place for place, cell in enumerate(sweep.cells) if cell._scored), 0)
-    return _selected("cell", range(len(sweep.cells)), first if arriving else sweep._featured())
+    first = next((place for place, cell in enumerate(sweep.cells) if cell.scored), 0)
+    return _selected("cell", range(len(sweep.cells)), first if arriving else sweep.featured())
 
 
 def chosen_pair(cell: Cell) -> Pair | None:
-    usable = [index for index, pair in enumerate(cell.pairs) if pair in cell._scored]
+    usable = [index for index, pair in enumerate(cell.pairs) if pair in cell.scored]
     return cell.pairs[_selected("pair", usable, usable[0])] if usable else None
 
 
@@ -64,18 +62,23 @@ def show_scores(sweep: Sweep, index: int) -> None:
         )
         st.download_button(
             "Table",
-            sweep._csv,
+            sweep.csv_text,
             "sweep.csv",
             "text/csv",
             icon=":material/download:",
             on_click="ignore",
             key="sweep_csv",
         )
-        pairs = [pair for cell in sweep.cells for pair in cell._scored[:1] if can_film(pair)][:MOST_FILMS]
-        if len(pairs) > 1:
-            _download(f"Grid of {len(pairs)}", pairs, sweep.seed, "top", "gif")
-    exhibit = partial(exhibits.scores_chart, sweep, _METRICS[metric], index)
-    show_chart(sweep.plot(_METRICS[metric], marked=index), CHART, exhibit)
+        cells = [place for place, cell in enumerate(sweep.cells) if cell.scored and cell.scored[0].can_film]
+        if len(cells := cells[:MOST_FILMS]) > 1:
+            _download(
+                f"Grid of {len(cells)}",
+                f"{sweep.cells[cells[0]].scored[0].film_name(sweep.seed, len(cells) - 1)}.gif",
+                lambda path: sweep.save_film(path, *cells, episode=sweep.seed),
+                key=f"film.{len(cells)}.gif",
+            )
+    view = partial(scores_chart, sweep, _METRICS[metric], index)
+    show_chart(sweep.plot(_METRICS[metric], marked=index), CHART, view)
 
 
 def show_seeds(cell: Cell, current: Pair | None) -> None:
@@ -87,7 +90,7 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
     labels = {
         index: plain(f"{pair.name}: {pair.success_rate:.0%}, return {number_text(pair.mean_return)}")
         for index, pair in enumerate(cell.pairs)
-        if pair in cell._scored
+        if pair in cell.scored
     }
     st.session_state["shown_pair"] = list(cell.pairs).index(current)
     st.radio(
@@ -100,7 +103,7 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
 
 
 def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
-    scores, first_seed = pair._scores, sweep.seed
+    scores, first_seed = pair.scores, sweep.seed
     labels = {
         seed: f"Episode {seed}: {'success' if success else 'failure'}, return {number_text(total)}"
         for seed, total, success in zip(scores.seeds, scores.returns, scores.successes, strict=True)
@@ -108,7 +111,7 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
     seed = st.session_state["shown_episode"] = _selected(
         "episode", scores.seeds, first_seed if first_seed in labels else scores.seeds[0]
     )
-    shots = ["top", *(["3d"] if has_3d_view(pair) else []), *(["ideal"] if pair._ideal_scores.seeds else [])]
+    shots = ["top", *(["3d"] if pair.has_3d_view else []), *(["ideal"] if pair.ideal_scores.seeds else [])]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.selectbox(
             "Episode",
@@ -132,43 +135,44 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
     )
     camera: Camera = "3d" if shot == "3d" else "top"
     ideal = shot == "ideal"
-    if not can_launch() and seed not in find_rollout(str(pair._ideal if ideal else pair.rollout)).seeds:
+    if not can_launch() and seed not in find_rollout(str(pair.ideal if ideal else pair.rollout)).seeds:
         st.info(f"This episode's score was kept, but not its steps. {advice()}")
         return
     with errors_shown():
         with st.spinner("Running this episode…"):
             tracks = pair.watch(seed, camera=camera, ideal=ideal).tracks
-        exhibit = partial(exhibits.pair_film, sweep, cell, pair, seed, camera, ideal=ideal)
-        show_player(tracks, "hierarchy_player", exhibit, downloads=ideal)
+        view = partial(pair_film, sweep, cell, pair, seed, camera, ideal=ideal)
+        show_player(tracks, "hierarchy_player", view, downloads=ideal)
         if not ideal:
             with st.container(horizontal=True):
                 for suffix in FILM_TYPES:
-                    _download(suffix.upper(), [pair], seed, camera, suffix)
+                    save = partial(pair.save_film, episode=seed, camera=camera)
+                    _download(suffix.upper(), f"{pair.film_name(seed)}.{suffix}", save, f"film.1.{suffix}")
 
 
 def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
     if pair.low is None:
         return
-    exhibit = partial(exhibits.fault, sweep, cell, pair)
+    view = partial(fault, sweep, cell, pair)
     st.subheader("Whose fault?", anchor=False)
     words, arrows = st.columns([11, 9], gap="medium")
     with words:
-        if pair._ideal is None:
+        if pair.ideal is None:
             st.caption("Compose this pair here, or with `--diagnose`, to try it on an ideal low level.")
-        if pair._tracking is not None:
-            _show_tracking(pair, partial(exhibit, "tracking"))
-        show_table(pair.to_frame("settings"), "settings", partial(exhibit, "settings"))
+        if pair.scores.tracking is not None:
+            _show_tracking(pair, partial(view, "tracking"))
+        show_table(pair.to_frame("settings"), "settings", partial(view, "settings"))
         show_notes(pair.notes)
-    if pair._subgoal_field is not None:
+    if pair.ideal_scores.field is not None:
         with arrows:
-            show_chart(pair.plot(), "subgoal_field", partial(exhibit, "subgoals"), clickable=False)
+            show_chart(pair.plot(), "subgoal_field", partial(view, "subgoals"), clickable=False)
             st.caption("Where the high level would send the body from each point, for the target in green.")
 
 
-def _show_tracking(pair: Pair, exhibit: Callable[[], View]) -> None:
-    with pinnable("tracking", exhibit):
+def _show_tracking(pair: Pair, view: Callable[[], View]) -> None:
+    with pinnable("tracking", view):
         st.markdown(f"**{plain(pair.headline())}**")
-        for column, row in zip(st.columns(4), pair._tracking_rows(), strict=False):
+        for column, row in zip(st.columns(4), pair.tracking_rows(), strict=False):
             column.metric(row["measure"], row["value"], row["context"], delta_color="off", delta_arrow="off")
     st.caption(
         "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed. "
@@ -176,18 +180,12 @@ def _show_tracking(pair: Pair, exhibit: Callable[[], View]) -> None:
     )
 
 
-def _download(label: str, pairs: Sequence[Pair], seed: int, camera: Camera, suffix: str) -> None:
-    st.download_button(
-        label,
-        partial(_film_bytes, pairs, seed, camera, suffix),
-        file_name=f"{film_name(pairs, seed)}.{suffix}",
-        mime=FILM_TYPES[suffix],
-        icon=":material/download:",
-        on_click="ignore",
-        key=f"film.{len(pairs)}.{suffix}",
-    )
+def _download(label: str, name: str, save: Callable[[Path], Path], key: str) -> None:
+    suffix = name.rpartition(".")[2]
 
+    def film() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            return save(Path(folder) / f"film.{suffix}").read_bytes()
 
-def _film_bytes(pairs: Sequence[Pair], seed: int, camera: Camera, suffix: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        return save_film(pairs, Path(folder) / f"film.{suffix}", seed=seed, camera=camera).read_bytes()
+    icon = ":material/download:"
+    st.download_button(label, film, name, FILM_TYPES[suffix], icon=icon, on_click="ignore", key=key)

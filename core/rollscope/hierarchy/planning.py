@@ -1,27 +1,26 @@
-"""How one low level and one high level are to be run. What cannot be is refused here, before any episode."""
+"""From lineups to the rollouts that they need, refusing what cannot run. It makes envs: use a worker."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import importlib.metadata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import rollscope.envs.registration  # noqa: F401
 from rollscope.envs.hierarchy import parts
 from rollscope.envs.hierarchy.full_view import make_full_batch
-from rollscope.errors import MismatchError, UsageError
+from rollscope.errors import MismatchError, RollscopeError, UsageError, missing_extra
+from rollscope.files import short_path
 from rollscope.formats.hierarchy_runs.actors import full_view, high_view, low_view, plan_actor
 from rollscope.formats.hierarchy_runs.composed import composed_spec
 from rollscope.formats.hierarchy_runs.level import Level
+from rollscope.hierarchy.families import Run
 from rollscope.hierarchy.handover import Setting, choose_handover
+from rollscope.hierarchy.lineups import Lineup
+from rollscope.hierarchy.options import PairOptions
+from rollscope.hierarchy.records import PlannedCell, PlannedPair
+from rollscope.rollout_options import RolloutOptions
 from rollscope.specs import EnvSpec, PolicySpec
-
-
-@dataclass(frozen=True, kw_only=True)
-class PairChoices:
-    """What the user asked for in place of what the levels say."""
-
-    task: str | None = None
-    task_options: Mapping[str, Any] = field(default_factory=dict)
-    k: int | None = None
+from rollscope.workspace.planning import plan_weightless
+from rollscope.workspace.rollout_records import RolloutRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +32,6 @@ class Runnable:
 @dataclass(frozen=True, kw_only=True)
 class PairPlan:
     body: str
-    task: str
     real: Runnable
     ideal: Runnable | None
     """The same high level over the ideal low level, where the task lies in a plane."""
@@ -41,7 +39,7 @@ class PairPlan:
     notes: tuple[str, ...] = ()
 
 
-def plan_pair(low: Level, high: Level, choices: PairChoices) -> PairPlan:
+def plan_pair(low: Level, high: Level, choices: PairOptions) -> PairPlan:
     body = _body_of(low)
     task, options, notes = _task_of(high, choices)
     sizes = parts.body_class(body).goal_size, parts.task_class(task).goal_size
@@ -69,7 +67,6 @@ def plan_pair(low: Level, high: Level, choices: PairChoices) -> PairPlan:
     env_setting = Setting(name="env", value=env.id, source=f"the low level's body, {task_source} task")
     return PairPlan(
         body=body,
-        task=task,
         real=Runnable(policy=composed_spec(levels, handover), env=env),
         ideal=ideal if sizes[0] == 2 else None,
         settings=(*settings, env_setting),
@@ -77,12 +74,12 @@ def plan_pair(low: Level, high: Level, choices: PairChoices) -> PairPlan:
     )
 
 
-def plan_flat(flat: Level, choices: PairChoices) -> PairPlan:
+def plan_flat(flat: Level, choices: PairOptions) -> PairPlan:
     body = _body_of(flat)
     task, options, notes = _task_of(flat, choices)
     policy = plan_actor(flat, full_view(make_full_batch(1, body, task, flat.body_options, options)))
     real = Runnable(policy=policy, env=_full_env(flat, task, options))
-    return PairPlan(body=body, task=task, real=real, ideal=None, settings=(), notes=tuple(notes))
+    return PairPlan(body=body, real=real, ideal=None, settings=(), notes=tuple(notes))
 
 
 def known_task(name: str) -> str:
@@ -103,7 +100,7 @@ def _body_of(level: Level) -> str:
     return level.body
 
 
-def _task_of(level: Level, choices: PairChoices) -> tuple[str, dict[str, Any], list[str]]:
+def _task_of(level: Level, choices: PairOptions) -> tuple[str, dict[str, Any], list[str]]:
     task = known_task(choices.task or str(level.task))
     options, notes = dict(level.task_options) if task == level.task else {}, []
     if task != level.task:
@@ -117,3 +114,78 @@ def _task_of(level: Level, choices: PairChoices) -> tuple[str, dict[str, Any], l
 def _full_env(level: Level, task: str, options: Mapping[str, Any]) -> EnvSpec:
     body_options = {"body_options": dict(level.body_options)} if level.body_options else {}
     return EnvSpec(id=parts.env_id("Full", level.body, task), kwargs={**options, **body_options})
+
+
+def plan_sweep(
+    lineups: Sequence[Lineup], options: PairOptions
+) -> tuple[list[PlannedCell], list[RolloutRecord]]:
+    """The cells name their rollouts by id. A pair that cannot run has an `error` instead."""
+    planner = _Planner(options)
+    cells = [
+        PlannedCell(
+            low=lineup.low,
+            high=lineup.high,
+            task=options.task or lineup.task,
+            label=lineup.label,
+            error=lineup.error,
+            pairs=[planner.pair(low, high) for low, high in lineup.pairs],
+        )
+        for lineup in lineups
+    ]
+    return cells, list(planner.records.values())
+
+
+class _Planner:
+    def __init__(self, options: PairOptions) -> None:
+        self._options = options
+        self.records: dict[str, RolloutRecord] = {}
+
+    def pair(self, low: Run | None, high: Run) -> PlannedPair:
+        low_name, low_seed = (low.name, low.seed) if low else (None, None)
+        pair = PlannedPair(low=low_name, high=high.name, low_seed=low_seed, high_seed=high.seed)
+        if high.level is None:
+            return replace(pair, error=high.problem)
+        if low and low.level is None:
+            return replace(pair, error=low.problem)
+        try:
+            if low and low.level:
+                plan = plan_pair(low.level, high.level, self._options)
+            else:
+                plan = plan_flat(high.level, self._options)
+            source = " + ".join(short_path(run.path) for run in (low, high) if run)
+            rollout = self._add(pair.name, source, plan.real, plan.notes, _simulator_version(plan.body))
+            ideal = None
+            if self._options.diagnose and plan.ideal is not None:
+                source = f"ideal + {short_path(high.path)}"
+                ideal = self._add(f"ideal + {high.name}", source, plan.ideal, (), {})
+        except RollscopeError as error:
+            return replace(pair, error=str(error))
+        return replace(
+            pair,
+            body=plan.body,
+            high_body=high.level.body,
+            rollout=rollout,
+            ideal=ideal,
+            settings=plan.settings,
+            notes=plan.notes,
+        )
+
+    def _add(
+        self, name: str, source: str, what: Runnable, notes: tuple[str, ...], versions: dict[str, str]
+    ) -> str:
+        episodes = RolloutOptions(episodes=self._options.episodes, seed=self._options.seed)
+        record = plan_weightless(name, what.policy, what.env, notes, episodes)
+        assert record.spec is not None
+        spec = replace(record.spec, code={**record.spec.code, **versions})
+        record = replace(record, policy=source, spec=spec)
+        self.records[record.id] = record
+        return record.id
+
+
+def _simulator_version(body: str) -> dict[str, str]:
+    if (package := parts.body_class(body).simulator) is None:
+        return {}
+    try:
+        return {package: importlib.metadata.version(package)}
+    except importlib.metadata.PackageNotFoundError as error:
+        raise missing_extra(f"The {body}", package) from error
