@@ -113,7 +113,8 @@ def _stored_chain(fitted: FittedReward, path: Path) -> Chain:
     if not fitted.posterior:
         raise UsageError(f"{path} holds no posterior. Fit one with: rollscope fit brex")
     _check_finite(fitted.posterior, path)
-    return Chain(**{name: fitted.posterior[name].astype(np.float64) for name in _POSTERIOR_PARTS}, notes=())
+    samples, likelihoods, best = (fitted.posterior[name].astype(np.float64) for name in _POSTERIOR_PARTS)
+    return Chain(samples=samples, log_likelihoods=likelihoods, best=best)
 
 
 def _check_finite(weights: Weights, path: Path) -> None:

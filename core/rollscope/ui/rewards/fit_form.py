@@ -104,4 +104,6 @@ def _training_options(method: Method) -> dict[str, Any]:
                 options[name] = control(option_named(FitOptions, name), f"fit.{name}")
         options["worst_share"] = right.slider("Share of episodes, worst first", 0.1, 1.0, 1.0, 0.05)
         options["with_actions"] = control(option_named(FitOptions, "with_actions"), "fit.with_actions")
+        if method == "brex":
+            options["chain_steps"] = control(option_named(FitOptions, "chain_steps"), "fit.chain_steps")
     return options
