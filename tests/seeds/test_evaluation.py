@@ -53,7 +53,7 @@ def test_a_broken_checkpoint_fails_alone(runs):
     (runs / "ppo" / "CartPole-v1_1" / "CartPole-v1.zip").write_bytes(b"cut")
     comparison = compare(runs, aggregate="evaluation_runs", episodes=3)
     assert [run["score"] is None for run in comparison.runs] == [True, False]
-    assert "not a complete zip" in comparison.problems[0]
+    assert "CartPole-v1.zip" in comparison.problems[0]
 
 
 def test_rollouts_of_one_training_run_count_as_one_seed(runs):

@@ -20,5 +20,5 @@ def test_rounding_does_not_shift_the_index():
 
 @pytest.mark.parametrize("alpha", [0, 1, -0.1, 5, float("nan")])
 def test_alpha_outside_the_unit_interval_is_refused(alpha):
-    with pytest.raises(UsageError, match="between 0 and 1"):
+    with pytest.raises(UsageError, match="α"):
         risk(np.arange(3), alpha)

@@ -10,7 +10,7 @@ from plotly.subplots import make_subplots
 
 from rollscope.formats.logs.names import spoken, spoken_metric
 from rollscope.formats.names import run_name
-from rollscope.seeds.analysis.analysis import Analysis, Cell
+from rollscope.seeds.analysis.analysis import Analysis, SeedScores
 from rollscope.seeds.analysis.curves import LearningCurve, learning_curves, profiles, sample_efficiency
 from rollscope.seeds.analysis.panel import Scale
 from rollscope.seeds.analysis.scoring import ScoredRun
@@ -138,7 +138,7 @@ def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
 
 def _add_dots(
     figure: go.Figure,
-    drawn: Sequence[tuple[Cell, float, Scale]],
+    drawn: Sequence[tuple[SeedScores, float, Scale]],
     colour: str,
     spread: float,
     places: Mapping[ScoredRun, int],

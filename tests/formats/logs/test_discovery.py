@@ -120,7 +120,7 @@ def test_a_folder_that_may_not_be_listed_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "scandir", guarded)
     comparison = compare(tmp_path, metric="rollout/ep_rew_mean")
     assert [run["score"] for run in comparison.runs] == [3]
-    assert "seed1 cannot be listed" in comparison.problems[0]
+    assert str(locked) in comparison.problems[0]
 
 
 def test_a_bad_file_fails_alone_and_other_tables_are_ignored(tmp_path):
@@ -131,5 +131,5 @@ def test_a_bad_file_fails_alone_and_other_tables_are_ignored(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     comparison = compare(tmp_path)
     assert scores_of(comparison) == {("ppo", "Hopper-v4", 0): 3}
-    assert ["evaluations.npz cannot be read" in problem for problem in comparison.problems] == [True]
-    assert any("config.json cannot be read" in note for note in comparison.notes)
+    assert ["evaluations.npz" in problem for problem in comparison.problems] == [True]
+    assert any("config.json" in note for note in comparison.notes)

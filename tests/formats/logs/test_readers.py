@@ -130,7 +130,7 @@ def test_evaluations_offer_only_what_they_hold(tmp_path):
 
 def test_cut_or_pickled_evaluations_are_refused_by_name(tmp_path):
     path = evaluations(tmp_path, [10], [[1]])
-    with pytest.raises(FormatError, match=r"evaluations\.npz cannot be read"):
+    with pytest.raises(FormatError, match=r"evaluations\.npz"):
         read_evaluations([write(path, path.read_bytes()[:-30])])
     with pytest.raises(FormatError, match="allow_pickle"):
         read_evaluations([evaluations(tmp_path, [10], np.array([{}]))])

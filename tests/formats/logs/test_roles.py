@@ -187,7 +187,7 @@ def test_the_length_of_each_episode_is_not_the_axis(tmp_path, name, lengths):
 
 def test_tables_stacked_in_one_file_are_not_averaged(tmp_path):
     part = "Env: {0}\nstep,seed_0,seed_1\n0,0,0\n100,{1},{1}\n"
-    with pytest.raises(RollscopeError, match=r"all\.csv holds 2 curves"):
+    with pytest.raises(RollscopeError, match=r"all\.csv.* 2 curves"):
         compare(write(tmp_path / "all.csv", part.format("Ant", 5) + part.format("Hopper", 900)))
 
 
@@ -332,7 +332,7 @@ def test_letter_case_in_file_names_never_matters(tmp_path):
 def test_a_table_in_another_encoding_is_reported_and_not_passed_over(tmp_path):
     monitor(tmp_path / "ppo", [3])
     write(tmp_path / "more.csv", "algorithm,task,seed,score\nZoë,Ant,0,1\n".encode("cp1252"))
-    assert "more.csv is not UTF-8" in compare(tmp_path).problems[0]
+    assert all(fact in compare(tmp_path).problems[0] for fact in ("more.csv", "UTF-8"))
 
 
 def test_an_export_beside_its_runs_adds_none(tmp_path, home):

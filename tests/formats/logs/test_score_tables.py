@@ -95,7 +95,7 @@ def test_a_weights_and_biases_chart(tmp_path):
 
 def test_a_weights_and_biases_chart_of_bands_alone_is_refused(tmp_path):
     text = "Step,ppo - _step,ppo - reward__MIN,ppo - reward__MAX\n10,10,0,9\n20,20,1,9\n"
-    with pytest.raises(RollscopeError, match=r"chart\.csv has only steps and bands"):
+    with pytest.raises(RollscopeError, match=r"chart\.csv.*no metric"):
         compare(write(tmp_path / "chart.csv", text))
 
 

@@ -19,7 +19,7 @@ from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
 from rollscope.formats.items import Item
-from rollscope.formats.logs.final_level import logged_level
+from rollscope.formats.logs.scores import logged_level
 from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
 from rollscope.formats.scan import scan_paths
 from rollscope.policies.reading import Reading

@@ -18,7 +18,7 @@ from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.formats.checkpoints.bare.conventions import Odds
 from rollscope.formats.checkpoints.bare.weights import BareWeights, Options
-from rollscope.formats.logs.final_level import LoggedLevel
+from rollscope.formats.logs.scores import LoggedLevel
 from rollscope.policies.reading import Reading, Scaler
 from rollscope.specs import PolicySpec, RolloutSpec
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rollscope.episode import Array
 from rollscope.formats.checkpoints.bare.conventions import Odds
-from rollscope.formats.logs.final_level import LoggedLevel
+from rollscope.formats.logs.scores import LoggedLevel
 from rollscope.policies.reading import Reading
 from rollscope.stats.intervals import t_quantile
 

@@ -1,16 +1,17 @@
-"""The episodes that a run logged near one step, to set beside a checkpoint's fresh score."""
+"""What a run logged near one step, to set beside a checkpoint's fresh score."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.logs.names import is_evaluation
+from rollscope.formats.logs.names import is_evaluation, with_common_names
 from rollscope.formats.logs.readers.evaluations import read_evaluation_episodes
 from rollscope.formats.logs.readers.monitor import read_monitors
 from rollscope.formats.logs.readers.recorder import read_team_evaluations
+from rollscope.formats.logs.readers.tensorboard import read_events
 from rollscope.formats.logs.series import EVAL_RETURN, TRAIN_RETURN, Floats
 
 _TRAINING_EPISODES = 20
@@ -77,3 +78,25 @@ def _training(paths: list[Path], step: int | None) -> LoggedScore | None:
         source=series.source,
         kind="training",
     )
+
+
+class LoggedLevel(NamedTuple):
+    mean: float
+    source: str
+
+
+def logged_level(run: Path, step: int | None, *, best: bool) -> LoggedLevel | None:
+    """The evaluation nearest to `step`, or else the `best` or the last.
+
+    Training episodes do not count: their actions were exploratory.
+    """
+    if (score := logged_score(run, step)) is not None and score.kind == "evaluation" and len(score.returns):
+        return LoggedLevel(float(score.returns.mean()), score.source)
+    try:
+        series = with_common_names(read_events(sorted(run.glob("*tfevents*"))).series).get(EVAL_RETURN)
+    except FormatError:
+        return None
+    if series is None:
+        return None
+    place = series.values.argmax() if best else -1 if step is None else np.abs(series.steps - step).argmin()
+    return LoggedLevel(float(series.values[place]), "its TensorBoard log")

@@ -34,7 +34,7 @@ from rollscope.stats.ranges import Range
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Cell:
+class SeedScores:
     """The seeds of one algorithm on one task."""
 
     name: str
@@ -51,7 +51,7 @@ class Analysis:
     options: CompareOptions
     """As `asked`, with an `auto` normalisation settled."""
     runs: tuple[ScoredRun, ...]
-    cells: Mapping[tuple[str, str], Cell]
+    cells: Mapping[tuple[str, str], SeedScores]
     """By name and task."""
     panel: Panel
     scales: Mapping[str, Scale]
@@ -193,7 +193,7 @@ def analyse(logs: Sequence[RunLog], asked: CompareOptions) -> Analysis:
     )
 
 
-def _cell(runs: Sequence[ScoredRun], options: CompareOptions, within: Range) -> Cell:
+def _cell(runs: Sequence[ScoredRun], options: CompareOptions, within: Range) -> SeedScores:
     scores = np.array([run.score for run in runs], dtype=float)
     found = estimate(
         [scores],
@@ -202,4 +202,4 @@ def _cell(runs: Sequence[ScoredRun], options: CompareOptions, within: Range) -> 
         confidence=options.confidence,
         within=[within],
     )
-    return Cell(name=runs[0].name, task=runs[0].task, runs=tuple(runs), scores=scores, estimate=found)
+    return SeedScores(name=runs[0].name, task=runs[0].task, runs=tuple(runs), scores=scores, estimate=found)
