@@ -12,7 +12,7 @@ from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.reward_files.fitted import SUFFIX, FittedReward, Weights
 from rollscope.learning.episode_sets import Transitions
 from rollscope.rewards.models.reward import NetworkInputs, Reward
-from rollscope.rewards.trunks import Trunks, head_of
+from rollscope.rewards.models.trunks import Trunks, head_of
 
 METHOD = "AIRL"
 FILE_NAMES = {name: f"airl-{name}{SUFFIX}" for name in ("unshaped", "shaped")}

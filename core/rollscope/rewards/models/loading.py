@@ -24,8 +24,8 @@ from rollscope.formats.reward_files.fitted import (
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
 from rollscope.rewards.models import airl_rewards
 from rollscope.rewards.models.reward import NetworkInputs, Reward, callable_reward
+from rollscope.rewards.models.trunks import Trunks, head_of
 from rollscope.rewards.options import RewardSpec
-from rollscope.rewards.trunks import Trunks, head_of
 from rollscope.specs import digest
 
 DROPOUT_MASKS = 100
