@@ -88,12 +88,19 @@ def test_an_agent_is_downloaded_without_code_or_video_and_opens_offline(hub, mon
     assert (plan(folder).env.id, plan(folder).item.seed) == ("CartPole-v1", 7)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert fetch_hub_source(f"hf:{REPO}") == folder
-    with pytest.raises(UsageError, match="not in the cache"):
+    with pytest.raises(UsageError, match=r"hf:lab/other.*cache"):
         fetch_hub_source("hf:lab/other")
 
 
+def test_the_files_of_every_format_are_downloaded_from_any_folder(hub):
+    names = {"clone.policy", "expert/model", "tf/00001.index", "tf/00001.data-00000-of-00001", "a/b/actor.pt"}
+    hub.files = dict.fromkeys([*names, "supermodel"], b"weights")
+    folder = fetch_hub_source(f"hf:{REPO}")
+    assert {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} == names
+
+
 def test_refusals(hub, monkeypatch):
-    with pytest.raises(UsageError, match="not found on the Hub"):
+    with pytest.raises(UsageError, match=r"hf:lab/other.*HF_TOKEN"):
         fetch_hub_source("hf:lab/other")
     with pytest.raises(UsageError, match="hf:owner/repo"):
         fetch_hub_source("hf:../../etc")

@@ -1,5 +1,7 @@
 """How large a foreign file may be. Each limit lies well above what people really bring."""
 
+from __future__ import annotations
+
 import os
 import stat
 import zipfile
@@ -7,9 +9,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from rollscope.errors import FormatError
+
+if TYPE_CHECKING:
+    pass
 
 MAX_FILE_BYTES = 2 * 2**30
 """A checkpoint or a pickle on disk."""
@@ -68,6 +73,20 @@ def whole_archive(file: BinaryIO) -> zipfile.ZipFile:
     if starts_with_entry and all(entry.header_offset for entry in archive.infolist()):
         raise zipfile.BadZipFile("its directory is missing")
     return archive
+
+
+@contextmanager
+def open_zip(path: Path, limit: int | None = None) -> Iterator[zipfile.ZipFile]:
+    """Of at most `limit` bytes, or else `MAX_FILE_BYTES`."""
+    with open_limited(path, limit or MAX_FILE_BYTES) as file:
+        try:
+            archive = whole_archive(file)
+        except ZIP_ERRORS as error:
+            raise FormatError(
+                f"{path} is not a complete zip. If it is still being written, try again later; "
+                "otherwise copy or download it again."
+            ) from error
+        yield archive
 
 
 def read_entry(archive: zipfile.ZipFile, name: str, limit: int, *, source: str | Path) -> bytes:

@@ -59,7 +59,7 @@ def read_tensors(path: Path) -> dict[str, Array]:
 def tensor_shapes(path: Path) -> dict[str, tuple[int, ...]]:
     """Reads the file's index only, so it is quick however large the weights are."""
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
-        if _is_safetensors(file):
+        if is_safetensors(file):
             with safetensors.safe_open(path, framework="np") as tensors:
                 return {name: tuple(tensors.get_slice(name).get_shape()) for name in tensors.keys()}  # noqa: SIM118
         return {name: tensor.shape for name, tensor in _read_index(file, path)[0].items()}
@@ -92,7 +92,7 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
 def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
     file = io.BytesIO(data)
     with _damage_explained(source):
-        if _is_safetensors(file):
+        if is_safetensors(file):
             return {
                 name: _numbers(entry["data"], _CODES[entry["dtype"]]).reshape(entry["shape"]).copy()
                 for name, entry in sorted(safetensors.deserialize(data))
@@ -137,7 +137,7 @@ def _damage_explained(source: str | Path) -> Iterator[None]:
         ) from error
 
 
-def _is_safetensors(file: BinaryIO) -> bool:
+def is_safetensors(file: BinaryIO) -> bool:
     head = file.read(9)
     file.seek(0)
     return head[4:] == b"\0\0\0\0{"

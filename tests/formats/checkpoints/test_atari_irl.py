@@ -89,7 +89,7 @@ def test_an_expert_folder_on_frames(tmp_path, foreign, value_first):
     assert [wrapper.name for wrapper in plan.env.wrappers] == ["baselines_atari"]
     np.testing.assert_allclose(output.signals["probabilities"], probabilities, atol=1e-5)
     np.testing.assert_allclose(output.signals["value"], values, atol=1e-5)
-    with pytest.raises(MismatchError, match="does not fit BreakoutNoFrameskip-v4"):
+    with pytest.raises(MismatchError, match="BreakoutNoFrameskip-v4"):
         act(tmp_path, FRAMES, "BreakoutNoFrameskip-v4")
 
 
@@ -104,7 +104,7 @@ def test_an_expert_on_vectors_gets_its_normalisation(tmp_path, foreign, value_fi
         tmp_path / "expert", [*arrays, np.zeros((1, 1), np.float32)], wrapper, type(foreign("MlpPolicy"))
     )
     item, _, output = act(tmp_path, np.float32([[3, 2, 3.1], [1, 0, 9]]), "Pendulum-v1")
-    assert "does not name its env" in item.problem
+    assert "--env" in item.problem
     hidden = np.tanh(
         np.tanh(np.array([[1, 0, 1], [0, -2, 10]]) @ policy[0] + policy[1]) @ policy[2] + policy[3]
     )
@@ -148,7 +148,7 @@ def test_a_cloner_acts_on_its_trained_logits(tmp_path):
     np.testing.assert_allclose(output.signals["probabilities"], expected, atol=1e-4)
     assert "never trains" in " ".join(plan.notes)
     joblib.dump({**content, "params": arrays[:8]}, tmp_path / "clone.pkl")
-    with pytest.raises(FormatError, match="does not hold the layers"):
+    with pytest.raises(FormatError, match=r"clone\.pkl.*84x84x4"):
         act(tmp_path, FRAMES, PONG)
 
 

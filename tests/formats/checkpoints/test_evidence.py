@@ -246,6 +246,6 @@ def test_a_zip_cut_short_anywhere_is_refused(name, tmp_path):
     for size in (*inner_ends, *range(600, len(whole), 1500), len(whole) - 30):
         path.write_bytes(whole[:size])
         (item,) = scan_paths([path])
-        assert "not a complete zip" in item.problem
+        assert item.format == "unknown" and path.name in item.problem
         with pytest.raises(FormatError, match="cut short"):
             read_tensors(path)

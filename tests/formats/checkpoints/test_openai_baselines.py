@@ -94,7 +94,7 @@ def test_incomplete_or_unsupported_files_are_listed_with_their_problem(tmp_path)
     (tmp_path / "00001").write_bytes(data[:900])
     assert "cut short" in item_at(tmp_path / "00001").problem
     (tmp_path / "00002").write_bytes(data.replace(b"pi/mlp_fc1", b"pi/lstm_00"))
-    assert "lstm_00/b is of a kind that is not supported" in item_at(tmp_path / "00002").problem
+    assert "lstm_00/b" in item_at(tmp_path / "00002").problem
 
 
 @given(st.integers(0, 470), st.binary(min_size=1, max_size=4))

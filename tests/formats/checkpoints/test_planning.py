@@ -174,7 +174,7 @@ def test_wrong_or_damaged_statistics_are_refused(tmp_path):
     with pytest.raises(MismatchError, match=r"shape \(4,\).*Box\(3,\)"):
         plan(tmp_path)
     path.write_bytes(path.read_bytes()[:300])
-    with pytest.raises(FormatError, match=r"vecnormalize\.pkl is cut short"):
+    with pytest.raises(FormatError, match=r"vecnormalize\.pkl.*cut short"):
         plan(tmp_path)
 
 

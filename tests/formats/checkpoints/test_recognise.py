@@ -157,7 +157,7 @@ def test_a_space_cannot_repeat_its_parts_without_end(agent):
 
 def test_a_zip_cannot_name_just_any_installed_class(agent):
     edit_zip(agent, {"policy_kwargs": serialized({"activation_fn": torch.load})})
-    with pytest.raises(UsageError, match="needs the class load"):
+    with pytest.raises(UsageError, match=r"\bload\b.*--import"):
         plan(agent)
 
 

@@ -1,4 +1,4 @@
-"""Settles how bare weights are read: by the user's word, by their files, or by a trial. Use a worker."""
+"""Settles how bare weights are read: as the user asks, from their files, or by a trial. Runs in a worker."""
 
 import re
 from collections.abc import Callable
@@ -28,7 +28,7 @@ from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
 _TRIAL_VERSION = 1
-_MOMENT = re.compile(
+_WHEN_SAVED = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )
 _LIKELIEST_OFFERED, _BEST_OFFERED = 5, 2
@@ -141,10 +141,10 @@ class ReadingSettler:
         return weights.usually_normalised or not (is_picked or is_plain)
 
     def _outcome(self, said: Reading, is_picked: bool) -> tuple[Path, Outcome]:
-        """One trial speaks for a run, unless its readings merely agreed: earlier in training they may not."""
+        """One trial serves a whole run, unless its readings only agreed: at other steps they may not."""
         key = self._key(said, is_picked)
         stored = self._store.trial(key)
-        if stored and stored.outcome.settled in ("expected", "clear", "log") and self._speaks_for_it(stored):
+        if stored and stored.outcome.settled in ("expected", "clear", "log") and self._applies_here(stored):
             return Path(stored.checkpoint.path), stored.outcome
         item = self._most_trained()
         outcome = self._trial(item, said, is_picked, key)
@@ -176,9 +176,9 @@ class ReadingSettler:
 
     def _was_asked(self) -> bool:
         stored = self._store.trial(self._key(Reading(), False))
-        return stored is not None and stored.outcome.reading is None and self._speaks_for_it(stored)
+        return stored is not None and stored.outcome.reading is None and self._applies_here(stored)
 
-    def _speaks_for_it(self, stored: StoredTrial) -> bool:
+    def _applies_here(self, stored: StoredTrial) -> bool:
         try:
             return self._is_same_training(stored.checkpoint.verified_path())
         except RollscopeError:
@@ -207,7 +207,7 @@ class ReadingSettler:
         return next((one for one in reversed(ranked) if self._is_same_training(Path(one.path))), own)
 
     def _why(self, checkpoint: Path, outcome: Outcome, said: Reading) -> str:
-        """The same words for every checkpoint that one trial speaks for, so that they are shown once."""
+        """The same words for every checkpoint that one trial serves, so that they are shown once."""
         means, trial = shared_means(outcome.scores), f"a trial of {checkpoint.name}"
         scores = f"it scored {_number(means.pop(str(outcome.reading)))}"
         scores += f", and the best other reading {_number(max(means.values()))}" if means else ""
@@ -270,7 +270,7 @@ class ReadingSettler:
 
 def _series(path: Path) -> list[str]:
     """The words that the checkpoints of one run share, as `agent_200.pt` and `best_agent.pt` do."""
-    return re.findall(r"[^\W_]+", _MOMENT.sub("", path.stem.lower()))
+    return re.findall(r"[^\W_]+", _WHEN_SAVED.sub("", path.stem.lower()))
 
 
 def _role(item: Item) -> object:

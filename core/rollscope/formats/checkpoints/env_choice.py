@@ -33,7 +33,7 @@ _MOST_LISTED = 8
 @dataclass(frozen=True, kw_only=True)
 class EnvChoice:
     spec: EnvSpec
-    homes: tuple[EnvSpec, ...] = ()
+    training_envs: tuple[EnvSpec, ...] = ()
     """The envs that it may have been trained on, as it would have seen them."""
     source: str
     guessed: bool
@@ -76,11 +76,11 @@ class EnvChooser:
                 f"To score it there, give --env {spec.id}.",
                 [_on(spec.id, overrides)],
             )
-        homes = self._homes(env_id, spec, overrides)
-        spec, about_actions = self._with_trained_actions(spec, homes)
+        training_envs = self._training_envs(env_id, spec, overrides)
+        spec, about_actions = self._with_trained_actions(spec, training_envs)
         return EnvChoice(
             spec=spec,
-            homes=homes,
+            training_envs=training_envs,
             source=source,
             guessed=guessed,
             notes=(*notes, *more, *about_actions),
@@ -141,16 +141,18 @@ class EnvChooser:
     def _is_own(self, env_id: str) -> bool:
         return self._item.env is None or family(env_id) == family(self._item.env)
 
-    def _homes(self, env_id: str, spec: EnvSpec, overrides: Overrides) -> tuple[EnvSpec, ...]:
+    def _training_envs(self, env_id: str, spec: EnvSpec, overrides: Overrides) -> tuple[EnvSpec, ...]:
         """The user's arguments may be those of training, or a change from them."""
         is_own = self._is_own(env_id)
-        homes = [spec] if is_own else []
+        training_envs = [spec] if is_own else []
         if overrides.env_kwargs or env_id != (self._item.env or env_id):
             with suppress(RollscopeError):
-                homes.append(self._view(self._item.env or env_id, Overrides())[0])
-        return tuple(homes)
+                training_envs.append(self._view(self._item.env or env_id, Overrides())[0])
+        return tuple(training_envs)
 
-    def _with_trained_actions(self, spec: EnvSpec, homes: Sequence[EnvSpec]) -> tuple[EnvSpec, list[str]]:
+    def _with_trained_actions(
+        self, spec: EnvSpec, training_envs: Sequence[EnvSpec]
+    ) -> tuple[EnvSpec, list[str]]:
         """Adds what stood between the policy's actions and the env, as its saved space shows."""
         agent, given = self._agent, view_of(spec).actions
         if agent.sizes_only or not agent.action_spaces:
@@ -161,7 +163,11 @@ class EnvChooser:
         if same_bounds(saved, given):
             return spec, []
         own, theirs = describe_space(saved), describe_space(given)
-        if self._run.is_recorded or not homes or any(same_bounds(saved, view_of(h).actions) for h in homes):
+        if (
+            self._run.is_recorded
+            or not training_envs
+            or any(same_bounds(saved, view_of(h).actions) for h in training_envs)
+        ):
             return spec, [f"It was trained to act in {own}, and its actions were clipped to {theirs}."]
         assert isinstance(given, spaces.Box)
         if any(wrapper.name == "clip_action" for wrapper in spec.wrappers):

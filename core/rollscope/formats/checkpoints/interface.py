@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rollscope.errors import FormatError
 from rollscope.formats import limits
 from rollscope.formats.items import Folder, Item
 
@@ -53,17 +52,9 @@ class FoundFile:
         with self.open_zip() as archive:
             return archive.namelist()
 
-    @contextmanager
-    def open_zip(self) -> Iterator[zipfile.ZipFile]:
-        with limits.open_limited(self.path, _ANY_SIZE) as file:
-            try:
-                archive = limits.whole_archive(file)
-            except limits.ZIP_ERRORS as error:
-                raise FormatError(
-                    f"{self.path} is not a complete zip. If it is still being written, scan again later; "
-                    "otherwise copy or download it again."
-                ) from error
-            yield archive
+    def open_zip(self) -> AbstractContextManager[zipfile.ZipFile]:
+        """Of any size, so that a checkpoint over the limit is still recognised."""
+        return limits.open_zip(self.path, _ANY_SIZE)
 
 
 class Listing(NamedTuple):

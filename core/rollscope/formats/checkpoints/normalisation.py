@@ -46,21 +46,22 @@ class DistantStatisticsError(QuestionError):
 
 
 def choose_normalisation(
-    item: Item, run: Run, agent: SavedAgent, overrides: Overrides, homes: Sequence[EnvSpec]
+    item: Item, run: Run, agent: SavedAgent, overrides: Overrides, training_envs: Sequence[EnvSpec]
 ) -> Normalisation:
-    """`homes` are the envs that it may have been trained on.
+    """`training_envs` are those that it may have been trained on.
 
     Raises:
         QuestionError: if it needs statistics, or may, and none that were found are known to be its own.
     """
-    return _Chooser(item, run, agent, overrides, homes).choose()
+    return _Chooser(item, run, agent, overrides, training_envs).choose()
 
 
 class _Chooser:
     def __init__(
-        self, item: Item, run: Run, agent: SavedAgent, overrides: Overrides, homes: Sequence[EnvSpec]
+        self, item: Item, run: Run, agent: SavedAgent, overrides: Overrides, training_envs: Sequence[EnvSpec]
     ) -> None:
-        self._item, self._run, self._agent, self._overrides, self._homes = item, run, agent, overrides, homes
+        self._item, self._run, self._agent, self._overrides = item, run, agent, overrides
+        self._training_envs = training_envs
         self._configured = _configured(run)
         self._found = [found for found in find_statistics(item, run) if not _is_something_else(found)]
         if agent.holds_statistics:
@@ -94,16 +95,20 @@ class _Chooser:
         agent = self._agent
         if self._configured is not None:
             return "its config.yml says so" if self._configured else None
-        if agent.normalised and not missed_vec_normalize(agent, self._homes):
+        if agent.normalised and not missed_vec_normalize(agent, self._training_envs):
             if agent.traces:
                 return "its zip shows that it ran under VecNormalize"
             return "the script that writes such weights normalises them"
-        return None if self._run.is_recorded else changed_observations(agent, self._homes)
+        return None if self._run.is_recorded else changed_observations(agent, self._training_envs)
 
     def _is_raw(self) -> bool:
         """With no evidence of normalisation: whether there is some against it."""
         agent, space = self._agent, self._agent.observation_space
-        if self._configured is False or agent.normalised is False or missed_vec_normalize(agent, self._homes):
+        if (
+            self._configured is False
+            or agent.normalised is False
+            or missed_vec_normalize(agent, self._training_envs)
+        ):
             return True
         is_scalable = not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
         sees_images = space is not None and len(space.shape or ()) == 3

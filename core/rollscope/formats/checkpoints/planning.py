@@ -135,7 +135,7 @@ def _describe(form: CheckpointFormat, item: Item, overrides: Overrides) -> tuple
 def _choose(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> tuple[EnvChoice, Normalisation]:
     chooser = EnvChooser(item, run, agent)
     choice = chooser.choose(overrides)
-    normalisation = choose_normalisation(item, run, agent, overrides, choice.homes)
+    normalisation = choose_normalisation(item, run, agent, overrides, choice.training_envs)
     names = [wrapper.name for wrapper in choice.spec.wrappers]
     moments = normalisation.statistics.observations if normalisation.statistics else None
     if (

@@ -66,7 +66,7 @@ def recognise_sb2(file: FoundFile) -> Listing | None:
 
 
 def describe_sb2(path: Path, overrides: Overrides) -> SavedAgent:
-    with sb3.open_zip(path) as archive:
+    with limits.open_zip(path) as archive:
         data, shapes = sb3_zip.read_data(archive, path), _shapes(_read_parameters(archive, path))
     agent = bare_agent("sb2", {"weights": path}, _network(data, shapes, path), shapes, guessed=False)
     is_custom = not sb3_zip.module_of(data.get("policy")).startswith("stable_baselines.")
@@ -90,7 +90,7 @@ def load_sb2(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
     from rollscope.policies.layered import LayeredPolicy
 
     path = spec.files["weights"].verified_path()
-    with sb3.open_zip(path) as archive:
+    with limits.open_zip(path) as archive:
         weights = _read_parameters(archive, path)
     return LayeredPolicy(from_json(Network, spec.options["network"]), weights, observations, actions)
 

@@ -10,8 +10,7 @@ import copy
 import re
 import sys
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +23,7 @@ from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3_zip
 from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.traces import Traces
+from rollscope.formats.limits import open_zip
 from rollscope.formats.plan import Fact
 from rollscope.formats.restricted_pickle import Inert, load_pickle
 from rollscope.formats.torch_files import tensors_from_bytes
@@ -50,16 +50,6 @@ _NOT_HYPERPARAMETERS = {
     "n_params",
     "exploration_rate",
 }
-
-
-@contextmanager
-def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
-        try:
-            archive = limits.whole_archive(file)
-        except limits.ZIP_ERRORS as error:
-            raise FormatError(f"{path} is not a complete zip. Copy or download it again.") from error
-        yield archive
 
 
 def recognise_sb3(file: FoundFile) -> Listing | None:

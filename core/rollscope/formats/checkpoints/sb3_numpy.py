@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 from rollscope.envs.spaces import Space
+from rollscope.formats import limits
 from rollscope.formats.checkpoints import sb3, sb3_zip
 from rollscope.formats.checkpoints.statistics import read_statistics
 from rollscope.policies.normalised import Moments
@@ -17,7 +18,7 @@ def runs_in_numpy(spec: PolicySpec) -> bool:
     if spec.kind != "sb3" or spec.options.get("stack", 1) > 1:
         return False
     path = Path(spec.files["weights"].path)
-    with sb3.open_zip(path) as archive:
+    with limits.open_zip(path) as archive:
         recipe = _recipe(archive, path)
     return recipe.is_stock and not (recipe.is_cnn and "statistics" in spec.files)
 
@@ -25,7 +26,7 @@ def runs_in_numpy(spec: PolicySpec) -> bool:
 def load_in_numpy(spec: PolicySpec, env_actions: Space) -> Policy | None:
     """None if its weights do not match its metadata. The general loader then runs it, or says why not."""
     path = spec.files["weights"].verified_path()
-    with sb3.open_zip(path) as archive:
+    with limits.open_zip(path) as archive:
         recipe, weights = _recipe(archive, path), sb3.read_weights(archive, path)
     moments = None
     if "statistics" in spec.files:

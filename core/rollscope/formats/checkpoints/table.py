@@ -12,7 +12,7 @@ from importlib import import_module
 
 from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, SelfPlannedFormat
 
-_SEARCHED_BYTES = 512
+_SEARCHED_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Row:
     entries: tuple[str, ...] = ()
     """Patterns of the names inside a zip."""
     opening: bytes = b""
-    """A regular expression to search the first bytes for."""
+    """A regular expression to search the first bytes for, in any file that is not named `.zip`."""
     companions: tuple[str, ...] = ()
     """Patterns of other files that it needs from the Hub."""
 
@@ -37,16 +37,18 @@ class Row:
         return found
 
     def matches(self, file: FoundFile) -> bool:
-        return bool(
-            _any_of(self.files).match(file.name)
-            or (self.entries and any(map(_any_of(self.entries).match, file.entries)))
-            or (self.opening and re.search(self.opening, file.opening[:_SEARCHED_BYTES], re.DOTALL))
-        )
+        if _any_of(self.files).match(file.name):
+            return True
+        if self.entries and any(map(_any_of(self.entries).match, file.entries)):
+            return True
+        if not self.opening or file.name.endswith(".zip"):
+            return False
+        return re.search(self.opening, file.opening[:_SEARCHED_BYTES], re.DOTALL) is not None
 
 
 # The first to recognise a file keeps it, so the particular come before the general.
 TABLE: Sequence[Row] = (
-    Row("teams", ("team",), files=("*.pt", "*.pth")),
+    Row("teams", ("team",), files=("model_ep*.pt",), opening=rb"init_dict|agent_params"),
     Row("own_policies", ("rollscope-policy",), files=("*.policy",)),
     Row("atari_irl", ("atari-irl-ppo", "atari-irl-airl"), files=("model", "itr_*.pkl", "params.pkl")),
     Row("atari_irl_clones", ("atari-irl-clone",), files=("*[Cc][Ll][Oo][Nn]*.pkl",)),

@@ -36,6 +36,8 @@ _REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where i
 
 
 def recognise_team(file: FoundFile) -> Item | None:
+    if not file.name.endswith((".pt", ".pth")):
+        return None
     in_run = layout.WORLD_PARAMS in file.folder.files or file.folder.path.name == layout.INCREMENTALS
     is_named = in_run and layout.parse_model_name(file.name)
     return _item(file.path) if is_named or re.search(b"init_dict|agent_params", file.opening[:1024]) else None

@@ -1,4 +1,4 @@
-"""What a zip's saved spaces and last observations betray of wrappers that no config names."""
+"""What a zip's saved spaces and last observations show of wrappers that no config names."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,21 +18,21 @@ _INSTALLED = tuple(int(number) for number in gym.__version__.split(".")[:2])
 _HUGE = 1e30
 
 
-def changed_observations(agent: SavedAgent, homes: Sequence[EnvSpec]) -> str | None:
+def changed_observations(agent: SavedAgent, training_envs: Sequence[EnvSpec]) -> str | None:
     """Why the policy cannot have been trained on raw observations, as a clause; None if it may have been.
 
     Args:
-        homes: the envs that it may have been trained on. A sign counts if it holds for all of them.
+        training_envs: the envs that it may have been trained on. A sign counts if it holds for all of them.
     """
     if agent.traces is None or agent.observation_space is None:
         return None
     if sign := _vec_normalize_sign(agent.traces):
         return sign
-    signs = [next(_signs(agent.observation_space, agent.traces, home), None) for home in homes]
+    signs = [next(_signs(agent.observation_space, agent.traces, env), None) for env in training_envs]
     return signs[0] if signs and all(signs) else None
 
 
-def missed_vec_normalize(agent: SavedAgent, homes: Sequence[EnvSpec]) -> bool:
+def missed_vec_normalize(agent: SavedAgent, training_envs: Sequence[EnvSpec]) -> bool:
     """Whether its last observation shows that no `VecNormalize` changed it."""
     if agent.traces is None or not agent.traces.last_seen:
         return False
@@ -41,8 +41,8 @@ def missed_vec_normalize(agent: SavedAgent, homes: Sequence[EnvSpec]) -> bool:
     if all(p.dtype.kind != "f" or (agent.traces.gymnasium and p.dtype != np.float32) for p in parts.values()):
         return True
     return any(
-        _is_of(parts.get(""), view_of(home).observations) and plausible.is_surely_raw(home, parts[""])
-        for home in homes
+        _is_of(parts.get(""), view_of(env).observations) and plausible.is_surely_raw(env, parts[""])
+        for env in training_envs
     )
 
 
@@ -61,23 +61,23 @@ def _vec_normalize_sign(traces: Traces) -> str | None:
     return None
 
 
-def _signs(saved: Space, traces: Traces, home: EnvSpec) -> Iterator[str]:
-    given = view_of(home).observations
+def _signs(saved: Space, traces: Traces, env: EnvSpec) -> Iterator[str]:
+    given = view_of(env).observations
     for own, theirs in _pairs(saved, given):
         if _is_redeclared(own, theirs, traces):
             yield (
-                f"it was saved with the observation space {_described(own)}, where {home.id} has "
+                f"it was saved with the observation space {_described(own)}, where {env.id} has "
                 f"{_described(theirs)}"
             )
     seen, raw = traces.last_seen.get(""), traces.last_raw.get("")
     if seen is None or seen.dtype.kind != "f" or not _is_of(seen, given):
         return
-    if plausible.is_impossible(home, seen):
-        yield f"the last observation in its zip is one that {home.id} cannot give"
+    if plausible.is_impossible(env, seen):
+        yield f"the last observation in its zip is one that {env.id} cannot give"
     if seen.ndim != 2 or raw is None or raw.shape != seen.shape:
         return
-    if plausible.cannot_follow(home, raw, seen):
-        yield f"the last two observations in its zip cannot follow one another in {home.id}"
+    if plausible.cannot_follow(env, raw, seen):
+        yield f"the last two observations in its zip cannot follow one another in {env.id}"
 
 
 def _pairs(saved: Space, given: Space) -> Iterator[tuple[Space, Space]]:

@@ -11,10 +11,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from rollscope.errors import MismatchError, UsageError
-from rollscope.formats.checkpoints.sb3 import open_zip
 from rollscope.formats.checkpoints.sb3_zip import WEIGHTS_ENTRY
 from rollscope.formats.hierarchy_runs.level import Level
-from rollscope.formats.limits import MAX_UNPACKED_BYTES, read_entry
+from rollscope.formats.limits import MAX_UNPACKED_BYTES, open_zip, read_entry
 from rollscope.formats.torch_files import tensors_from_bytes
 from rollscope.hierarchy.training.plan import LevelPlan
 

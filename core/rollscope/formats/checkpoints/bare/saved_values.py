@@ -12,7 +12,7 @@ from rollscope.errors import FormatError
 from rollscope.formats import limits
 from rollscope.formats.checkpoints.configs import read_config
 from rollscope.formats.restricted_pickle import Inert, load_pickle
-from rollscope.formats.torch_files import read_structure, read_tensors
+from rollscope.formats.torch_files import is_safetensors, read_structure, read_tensors
 
 Values = dict[str, Any]
 """Arrays, numbers, text, None, and the names of classes. A list of numbers is an array."""
@@ -21,8 +21,8 @@ _MOST_BYTES = 64 * 2**20
 
 def weight_file_values(path: Path) -> Values:
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
-        is_safetensors = file.read(9)[4:] == b"\0\0\0\0{"
-    return read_tensors(path) if is_safetensors else dict(_leaves(read_structure(path), ""))
+        is_flat = is_safetensors(file)
+    return read_tensors(path) if is_flat else dict(_leaves(read_structure(path), ""))
 
 
 def side_file_values(path: Path) -> Values:

@@ -129,13 +129,13 @@ def _scaler_beside(path: Path, inputs: int) -> SavedScaler | None:
         for name in list_names(path.parent).files
         if _SIDE_FILE.fullmatch(name) and name != path.name and not _ELSEWHERE.search(name)
     ]
-    own = [name for name in names if _moment(name) == _moment(path.name)]
+    own = [name for name in names if _saved_at(name) == _saved_at(path.name)]
     values: Values = {}
     for name in own or names:
         content = _side_values(path.parent / name)
         if not any(key.endswith("weight") for key in content):
             values |= {f"{Path(name).stem}/{key}".rstrip("/"): value for key, value in content.items()}
-    if not own and values and any(_moment(name) for name in names):
+    if not own and values and any(_saved_at(name) for name in names):
         raise ValueError(f"no scaler beside it, such as {names[0]}, was saved at the same step")
     sources = " and ".join(own or names)
     found = _scaler_in(values, inputs, sources)
@@ -161,7 +161,7 @@ def _side_values(path: Path) -> Values:
         raise ValueError(f"{path.name} is named like an observation scaler, and cannot be read") from error
 
 
-def _moment(name: str) -> str | None:
+def _saved_at(name: str) -> str | None:
     """`best`, or the step at the end of a name."""
     found = re.search(r"best|\d+(?=(_steps)?\.\w+$)", re.sub(r"-v\d+", "", name))
     return found[0] if found else None
