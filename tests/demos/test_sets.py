@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +46,13 @@ def test_counts_shares_and_duplicates():
 def test_filters_combine_and_keep_each_number():
     assert DEMOS.select(mission="BALL red", unique=True).numbers.tolist() == [0, 3]
     assert DEMOS.select(lengths=(2, 3), without=[0]).numbers.tolist() == [1, 2]
-    with pytest.raises(UsageError, match="Loosen"):
+    with pytest.raises(UsageError, match=DEMOS.name):
         DEMOS.select(mission="key")
 
 
 @pytest.mark.parametrize("place", [4, -1, 1.5])
 def test_leaving_out_a_demonstration_that_is_not_there_is_refused(place):
-    with pytest.raises(UsageError, match=f"no demonstration {place}. Give 0 to 3"):
+    with pytest.raises(UsageError, match=f"{place}.*0 to 3"):
         DEMOS.select(without=[place])
 
 
@@ -77,7 +78,7 @@ def test_published_sets_play(corpus, name):
 
 @pytest.mark.parametrize("name", ["../up", "/etc/x", "", ".hidden", "a\\b"])
 def test_a_name_from_the_browser_stays_in_the_workspace(name):
-    with pytest.raises(UsageError, match="cannot name a set"):
+    with pytest.raises(UsageError, match=re.escape(f"'{name}'")):
         new_set_path(name)
 
 

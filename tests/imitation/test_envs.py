@@ -13,8 +13,11 @@ from rollscope.envs import allowed_wrappers
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.writing import write_demonstrations
 from rollscope.imitation.gathering import gather_dataset
 from rollscope.learning.episode_sets import EpisodeSet
+from rollscope.outputs import Output
 from rollscope.specs import EnvSpec, WrapperSpec
 
 RUN = DEMO_FOLDER / "runs" / "ppo" / "Pendulum-v1_1"
@@ -53,6 +56,7 @@ def played_through(*wrappers):
     return EpisodeSet(name="played", source="played", episodes=[episode], env=env)
 
 
+@pytest.mark.slow
 def test_a_clone_of_a_generated_file_is_tried_with_its_demonstrators_arguments_and_wrappers(
     skipping, tmp_path
 ):
@@ -67,6 +71,15 @@ def test_a_clone_of_a_generated_file_is_tried_with_its_demonstrators_arguments_a
         clone.evaluate(episodes=1, demonstrator=RUN / "Pendulum-v1.zip")
     with pytest.raises(MismatchError, match="frame_skip"):
         rollscope.generate_demos(model=[skipping, RUN / "Pendulum-v1.zip"], path=tmp_path / "mixed.pkl")
+
+
+def test_a_file_keeps_the_wrappers_that_its_policy_played_through(tmp_path):
+    episodes = tuple(Demonstration(**vars(one)) for one in played_through().episodes)
+    demos = Demonstrations(episodes=episodes, env="Pendulum-v1", env_kwargs={"g": 5.0}, wrappers=(SKIP,))
+    write_demonstrations(demos, Output.at(path := tmp_path / "skips.pkl", overwrite=False), "drex")
+    assert gather_dataset([], [path], None).env == EnvSpec(
+        id="Pendulum-v1", kwargs={"g": 5.0}, wrappers=(SKIP,)
+    )
 
 
 def test_wrappers_that_change_the_task_stay_and_those_that_change_the_view_go():

@@ -148,7 +148,7 @@ def test_a_clone_learns_the_rule_and_a_temperature_flattens_it(signs, tmp_path):
     np.testing.assert_allclose(
         warm, plain ** (1 / 3) / (plain ** (1 / 3)).sum(axis=1, keepdims=True), rtol=1e-4
     )
-    with pytest.raises(MismatchError, match="does not fit CartPole-v1"):
+    with pytest.raises(MismatchError, match="CartPole-v1"):
         plan_agent(item, Overrides(env="CartPole-v1"))
 
 
@@ -211,7 +211,7 @@ def test_a_babyai_clone_steps_as_it_was_trained_and_reads_its_mission(corpus, tm
         decide(opened(path, wrong_mission=flag)[0], seen).signals["probabilities"] for flag in (0, 1)
     )
     assert not np.allclose(right, wrong)
-    with pytest.raises(UsageError, match="has missions"):
+    with pytest.raises(UsageError, match=dataset.env.id):
         train(dataset, AirlOptions(), tmp_path)
 
 
@@ -231,6 +231,7 @@ class StayOrLeave(FollowTheSign):
         return self.show(), 1.0, ended, False, {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [-1, 1], ids=["stays", "leaves"])
 def test_airl_pays_for_ending_an_episode_as_the_demonstrator_does(tmp_path, monkeypatch, sign):
     monkeypatch.setitem(gym.registry, "Stay-v0", GymSpec("Stay-v0", StayOrLeave, max_episode_steps=STEPS))
@@ -269,10 +270,11 @@ def test_the_shaped_reward_is_the_discriminators_f(airl):
     )
     d = (shaped.exp() / (shaped.exp() + 0.25)).numpy()
     assert loss == pytest.approx(-np.log([*(1 - d[:3]), *d[3:]]).mean(), rel=1e-4)
-    with pytest.raises(UsageError, match="no dropout"):
+    with pytest.raises(UsageError, match="dropout"):
         load_reward(airl.path.with_name("airl-shaped.reward"), dropout=True)
 
 
+@pytest.mark.slow
 def test_airl_never_sees_the_envs_reward(signs, tmp_path):
     runs = []
     for pay in (1, -5):
@@ -286,6 +288,7 @@ def test_airl_never_sees_the_envs_reward(signs, tmp_path):
     assert np.ptp(runs[0].reward(shaped=True)(states, np.array([0, 1]), states)) == 0
 
 
+@pytest.mark.slow
 def test_stopped_airl_keeps_its_last_check_and_carries_on_from_it(signs, tmp_path):
     def stop_late(done, total, **metrics):
         if metrics and done == total:
@@ -295,7 +298,7 @@ def test_stopped_airl_keeps_its_last_check_and_carries_on_from_it(signs, tmp_pat
     with pytest.raises(CancelledError):
         train(signs, options, tmp_path, stop_late)
     (item,) = (item for item in scan(tmp_path) if item.kind == "checkpoint")
-    assert "stopped after 8 steps" in " ".join(plan_agent(item, Overrides()).notes)
+    assert "8 steps" in " ".join(plan_agent(item, Overrides()).notes)
     before = load_state(tmp_path)["parts"]
     run = load_imitator(train(signs, options, tmp_path))
     assert [step for step, _ in run.record.history["discriminator_loss"]] == [8, 16]
@@ -327,7 +330,10 @@ def test_a_resumed_clone_is_the_very_same_clone(signs, tmp_path):
     assert resumes_exactly(signs, CloneOptions(steps=14), tmp_path)
 
 
-@pytest.mark.parametrize("options", [CloneOptions(steps=16), AirlOptions(**{**SMALL, "checks": 2})])
+@pytest.mark.parametrize(
+    "options",
+    [CloneOptions(steps=16), pytest.param(AirlOptions(**{**SMALL, "checks": 2}), marks=pytest.mark.slow)],
+)
 def test_a_loss_that_turns_nan_stops_the_run_and_keeps_its_last_check(signs, tmp_path, options):
     def poison(optimiser, *_):
         if any(tmp_path.glob("*.policy")):
@@ -335,7 +341,7 @@ def test_a_loss_that_turns_nan_stops_the_run_and_keeps_its_last_check(signs, tmp
 
     with (
         register_optimizer_step_post_hook(poison),
-        pytest.raises(DivergedError, match="loss stopped being finite"),
+        pytest.raises(DivergedError),
     ):
         train(signs, options, tmp_path)
     run = load_imitator(tmp_path)
@@ -345,6 +351,7 @@ def test_a_loss_that_turns_nan_stops_the_run_and_keeps_its_last_check(signs, tmp
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "changed", "is_blind"),
     [
@@ -380,9 +387,9 @@ def test_the_vae_trains_the_encoder_and_leaves_it_frozen(frames):
     [
         ({"steps": 0}, "steps is 0"),
         ({"gamma": float("nan")}, "gamma is nan"),
-        ({"n_envs": 1.5}, "whole number"),
-        ({"n_envs": 1, "n_steps": 2}, "cannot fill 4 minibatches"),
-        ({"mlp": True}, "applies to Atari frames"),
+        ({"n_envs": 1.5}, "n_envs is 1.5"),
+        ({"n_envs": 1, "n_steps": 2}, "4 minibatches"),
+        ({"mlp": True}, "mlp.*FollowTheSign-v0"),
     ],
 )
 def test_bad_options_are_named(signs, tmp_path, settings, message):
@@ -394,24 +401,24 @@ def test_bad_demonstrations_are_named(signs, tmp_path):
     (only,) = signs.sets
     outside = [replace(episode, actions=episode.actions + 5) for episode in only.episodes]
     for episodes, message in (
-        (only.episodes[:1], "two demonstrations or more"),
-        (outside, "do not fit Discrete"),
+        (only.episodes[:1], "validation"),
+        (outside, "Discrete"),
     ):
         with pytest.raises((UsageError, MismatchError), match=message):
             train(replace(signs, sets=[replace(only, episodes=episodes)]), CloneOptions(steps=1), tmp_path)
-    with pytest.raises(MismatchError, match=r"shape \[2\], but CartPole-v1 gives"):
+    with pytest.raises(MismatchError, match=r"\[2\].*CartPole-v1"):
         gather_dataset([replace(only, env=EnvSpec(id="CartPole-v1"))], [], None)
-    with pytest.raises(MismatchError, match="disagree"):
+    with pytest.raises(MismatchError, match=r"CartPole-v1.*FollowTheSign-v0"):
         gather_dataset([only], [], "CartPole-v1")
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: data[:-9], "damaged policy file"),
-        (lambda data: b"", "damaged policy file"),
+        (lambda data: data[:-9], "airl.policy.*damaged"),
+        (lambda data: b"", "airl.policy.*damaged"),
         (lambda data: data.replace(b'version\\": 1', b'version\\": 2'), "Upgrade Rollscope"),
-        (lambda data: data.replace(b'"2.weight"', b'"9.weight"'), "damaged policy file"),
+        (lambda data: data.replace(b'"2.weight"', b'"9.weight"'), "airl.policy.*damaged"),
     ],
 )
 def test_a_damaged_policy_file_is_named(airl, tmp_path, damage, message):

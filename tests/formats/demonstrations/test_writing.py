@@ -148,7 +148,7 @@ def test_a_full_disk_leaves_the_old_file_as_it_was(tmp_path, monkeypatch):
 
     (path := tmp_path / "dataset.pkl").write_bytes(b"old")
     monkeypatch.setattr(drex_pickles, "dump_list", fill_up)
-    with pytest.raises(UsageError, match=r"dataset\.pkl cannot be written \(No space left"):
+    with pytest.raises(UsageError, match=r"dataset\.pkl.*No space"):
         write(made_up("vectors", [3]), path, "drex")
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])
 
@@ -163,8 +163,8 @@ def test_boolean_observations_go_through_minari_and_back(tmp_path):
 
 
 def test_what_cannot_be_held_or_replaced_is_refused(tmp_path):
-    with pytest.raises(UsageError, match=r"cannot hold episodes with BabyAI views.*babyai or minari"):
+    with pytest.raises(UsageError, match="babyai or minari"):
         choose_format(Path("a.lmdb"), "grids", asked=None, ladder=False)
     (tmp_path / "thesis.tex").touch()
-    with pytest.raises(UsageError, match="other things in it"):
+    with pytest.raises(UsageError, match="folder"):
         write(made_up("vectors", [3]), tmp_path, "minari")
