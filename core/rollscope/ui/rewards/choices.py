@@ -85,17 +85,17 @@ def choose(demo_example: str) -> Choices | None:
         return None
     item = rewards.get(name)
     source = item.path if item else name
-    transform = st.segmented_control(
+    transform: Transform = st.segmented_control(
         "Transform",
         get_args(Transform),
         format_func=str.capitalize,
-        default="raw",
+        default=RewardOptions.transform,
         required=True,
         key=tied("transform", source, "raw"),
         bind="query-params",
         width="stretch",
     )
-    reward = _opened(source, replace(_opening_options(item), transform=transform or "raw"))
+    reward = _opened(source, replace(_opening_options(item), transform=transform))
     groups = {group.label: group for group in groups_for(reward.model, episode_groups(library()))}
     # Rewards of one env are often tried in turn on the same episodes.
     picked = _groups_input("Episodes", groups, tied("scored_on", reward.env or source, []), _SUGGESTED)
