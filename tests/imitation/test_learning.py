@@ -103,7 +103,7 @@ def frames():
 @pytest.fixture(scope="module")
 def airl(signs, tmp_path_factory):
     options = AirlOptions(
-        steps=2048, n_steps=32, gamma=0.5, checks=2, check_episodes=4, width=16, learning_rate=0.01
+        steps=2048, n_envs=1, n_steps=256, gamma=0.5, checks=2, check_episodes=4, width=16, learning_rate=0.01
     )
     return load_imitator(
         train(signs, replace(options, discriminator_learning_rate=0.01), tmp_path_factory.mktemp("airl"))
