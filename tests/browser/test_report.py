@@ -155,7 +155,7 @@ def test_the_page_previews_presents_and_exports_a_board(home, page, tmp_path):
         opened.value.close()
 
         page.get_by_role("button", name="Export").click()
-        button = page.get_by_role("button", name=re.compile(r"Download \(\d"))
+        button = page.get_by_role("button", name=re.compile(r"Download HTML \(\d"))
         with page.expect_download() as download:
             button.click()
         assert size_text(download.value.path().stat().st_size) in button.inner_text()
