@@ -124,7 +124,12 @@ class Judge:
             return is_solved and (self.progress(rival) or 0) < enough
         if not is_solved:
             return self.overwhelms(winner, rival) or (is_well_founded and rival.odds == Odds.RARE)
-        if not self.is_trained(rival) or rival.odds > winner.odds:
+        if rival.odds > winner.odds:
+            return True
+        if not same_network and winner.reading.action_scale is None:
+            # With discrete actions, a half-trained network may solve its task under a wrong activation.
+            return not self.has_learned(rival)
+        if not self.is_trained(rival):
             return True
         return same_network and winner.odds <= Odds.COMMON and self.beats(winner, rival)
 

@@ -44,7 +44,7 @@ _OTHER_HEADS = {
 }
 _OTHER_RECTIFIERS = ("elu", "leaky_relu", "silu", "gelu")
 # Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
-_SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 3.0
+_SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 1.5
 _STRUCTURED = 4.0
 
 
