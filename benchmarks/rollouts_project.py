@@ -15,7 +15,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from data.recipe.scratch import scratch_workspace
 from rollscope.files import DEMO_FOLDER
-from rollscope.learning.run_folder import RunFolder
+from rollscope.learning.sb3_runs import RunFolder
 from rollscope.progress import no_progress
 from rollscope.rollouts.api import roll_out
 

@@ -14,7 +14,7 @@ from typing import get_args
 import numpy as np
 
 from rollscope.stats.aggregates import RESAMPLES, estimate, resample_indices
-from rollscope.stats.improvement import probability_of_improvement
+from rollscope.stats.duels import probability_of_improvement
 from rollscope.stats.methods import IntervalMethod, Statistic
 
 _IMPROVEMENT_RESAMPLES = 500  # rliable takes about 25 ms for each.

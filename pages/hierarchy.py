@@ -6,9 +6,9 @@ import streamlit as st
 
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
 from rollscope.hierarchy.views import verdict
+from rollscope.ui import hierarchy
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
-from rollscope.ui.hierarchy import forms, views
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.pins import show_verdict
@@ -25,22 +25,22 @@ with st.sidebar:
         label_visibility="collapsed",
         width="stretch",
         bind="query-params",
-        on_change=views.select,
+        on_change=hierarchy.select,
         args=("job", None),
     )
 
 top = st.container()
 kind = SWEEP_JOB if view == "Sweep" else TRANSFER_JOB
 jobs = job_panel(kind, live=True)
-if click := take_click(views.CHART):
-    views.select("cell", click[0])
+if click := take_click(hierarchy.CHART):
+    hierarchy.select("cell", click[0])
 
 with st.sidebar:
     if job := chosen_job(jobs) if jobs else None:
-        job_picker(jobs, job, partial(views.select, "job"))
-    form = forms.compose_form if view == "Sweep" else forms.transfer_form
+        job_picker(jobs, job, partial(hierarchy.select, "job"))
+    form = hierarchy.compose_form if view == "Sweep" else hierarchy.transfer_form
     if can_launch() and (launched := form()):
-        views.select("job", launched)
+        hierarchy.select("job", launched)
         st.rerun()
     train_button("Train a level", "train", "low", env="car")
 
@@ -52,18 +52,18 @@ if job is None:
         )
 else:
     sweep = kind.read(job)
-    index = views.chosen_cell(sweep, arriving=job.state == "running")
+    index = hierarchy.chosen_cell(sweep, arriving=job.state == "running")
     cell = sweep.cells[index]
-    pair = views.chosen_pair(cell)
+    pair = hierarchy.chosen_pair(cell)
     with top:
         pin = partial(verdict, sweep, index) if pair else None
         show_verdict(sweep.headline(index), sweep.sample_text(cell) if pair else "", pin)
         show_why_incomplete(job)
     scores, player = st.columns([11, 9], gap="medium")
     with scores:
-        views.show_scores(sweep, index)
-        views.show_seeds(cell, pair)
+        hierarchy.show_scores(sweep, index)
+        hierarchy.show_seeds(cell, pair)
     if pair is not None:
         with player:
-            views.show_episode(sweep, index, pair)
-        views.show_fault(sweep, index, pair)
+            hierarchy.show_episode(sweep, index, pair)
+        hierarchy.show_fault(sweep, index, pair)

@@ -7,9 +7,16 @@ from rollscope.ui.access import advice, can_launch
 from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library
-from rollscope.ui.teams import forms
-from rollscope.ui.teams.results import show_crossplay, show_scores
-from rollscope.ui.teams.selection import select
+from rollscope.ui.teams import (
+    crossplay_form,
+    evaluate_on_first_visit,
+    evaluation_form,
+    mix_on_first_visit,
+    offer_new_teams,
+    select,
+    show_crossplay,
+    show_scores,
+)
 from rollscope.ui.text import headline
 
 with st.sidebar:
@@ -33,7 +40,7 @@ teams = teams_by_task(library("checkpoint")) if can_launch() else {}
 
 if not jobs:
     with top:
-        (forms.mix_on_first_visit if mixing else forms.evaluate_on_first_visit)(teams)
+        (mix_on_first_visit if mixing else evaluate_on_first_visit)(teams)
         wanted = "two teams on one task" if mixing else "a team"
         headline(
             "No teams have been mixed yet." if mixing else "No teams have been evaluated yet.",
@@ -50,8 +57,8 @@ else:
     with top:
         show_why_incomplete(job)
         if not mixing:
-            forms.offer_new_teams(teams, jobs)
+            offer_new_teams(teams, jobs)
 
 if teams:
     with st.sidebar:
-        (forms.crossplay_form if mixing else forms.evaluation_form)(teams)
+        (crossplay_form if mixing else evaluation_form)(teams)

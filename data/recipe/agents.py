@@ -6,8 +6,8 @@ import torch
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.learning.protocol import Run
-from rollscope.learning.run_folder import RunFolder
 from rollscope.learning.run_record import STATE_FILE
+from rollscope.learning.sb3_runs import RunFolder
 from rollscope.training import single_agent
 from rollscope.training.agent_options import AgentConfig
 

@@ -25,7 +25,7 @@ from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.envs.resolve import resolve_env
 from rollscope.episode import Array
 from rollscope.files import atomic_write
-from rollscope.learning.run_folder import RunFolder
+from rollscope.learning.sb3_runs import RunFolder
 
 ENV_ID = "BreakoutNoFrameskip-v4"
 FOLDER = Path(__file__).resolve().parents[2] / "build" / "breakout" / "ppo" / f"{ENV_ID}_1"

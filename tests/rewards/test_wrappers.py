@@ -7,7 +7,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from rollscope.rewards.models.reward import Reward, callable_reward
 from rollscope.rewards.options import Shaping
 from rollscope.rewards.wrappers import LearnedReward, RewardShaper, VectorLearnedReward
-from rollscope.training.learned_reward import VecLearnedReward
+from rollscope.training.single_agent import VecLearnedReward
 
 PLAIN = Shaping(normalise="none", clip=None)
 DIGITS = callable_reward(lambda state, action, after: 10 * state[0] + after[0])

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.interval_coverage import simulate
-from rollscope.stats.aggregates import estimate, point_estimate
-from rollscope.stats.bands import performance_profile
-from rollscope.stats.improvement import probability_of_improvement
+from rollscope.stats.aggregates import estimate, performance_profile, point_estimate
+from rollscope.stats.duels import probability_of_improvement
 from rollscope.stats.intervals import mean_interval
 
 # Skewed, shape (runs, tasks), with ties between the two. The values below are rliable 1.2.0's for these

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rollscope.stats.agreement import judge_agreement
+from rollscope.stats.paired import judge_agreement
 from rollscope.stats.ranges import UNBOUNDED, return_range
 
 TOO_FEW = "too few episodes to tell"

@@ -3,7 +3,7 @@ import pytest
 
 from rollscope.formats.logs.series import Series
 from rollscope.seeds.analysis.scoring import AGGREGATES
-from rollscope.stats.bands import curve_band, on_grid, shared_grid
+from rollscope.stats.aggregates import curve_band, on_grid, shared_grid
 
 
 def curve(steps, values):

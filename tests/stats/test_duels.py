@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rollscope.seeds.analysis.duels import compare_pairs
 from rollscope.seeds.analysis.panel import choose_panel
+from rollscope.seeds.analysis.verdict import compare_pairs
 from rollscope.seeds.options import CompareOptions
 from rollscope.stats.aggregates import sampling
 from rollscope.stats.duels import Side, holm, p_value, seeds_to_settle

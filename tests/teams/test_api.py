@@ -11,8 +11,8 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.rollouts.api import find_rollout
+from rollscope.stats.paired import share_kept
 from rollscope.teams.api import crossplay, evaluate_teams
-from rollscope.teams.crossplay import share_kept
 from rollscope.teams.planning import best_of_each_run, team_names
 from rollscope.teams.results import CrossPlay, Lineup, TeamRequest, TeamScores
 from rollscope.views.player.curves import episode_curves

@@ -11,8 +11,8 @@ from rollscope.envs.teams.joint import JointSpaces
 from rollscope.teams.methods import METHODS
 from rollscope.teams.options import ALGORITHMS
 from rollscope.teams.training import losses
+from rollscope.teams.training.losses import update
 from rollscope.teams.training.networks import Team
-from rollscope.teams.training.update import update
 
 ONE = spaces.Box(-1, 1, (1,))
 # One transition of two agents, each with one number to see and one to choose.

@@ -12,9 +12,9 @@ from rollscope.envs.teams.joint import JointSpaces
 from rollscope.teams.options import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 from rollscope.teams.training import losses
 from rollscope.teams.training.experience import ReplayBuffer
+from rollscope.teams.training.losses import update
 from rollscope.teams.training.networks import Team
 from rollscope.teams.training.run_folder import model_content
-from rollscope.teams.training.update import update
 from tests.team_files import PlainNetwork
 
 ONE = spaces.Box(-1, 1, (1,))

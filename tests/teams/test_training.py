@@ -67,7 +67,7 @@ class Lopsided(ParallelEnv):
 def lopsided(monkeypatch):
     monkeypatch.setattr(user_code, "is_trusted", lambda module: module == "lopsided")
     monkeypatch.setitem(sys.modules, "lopsided", sys.modules[__name__])
-    monkeypatch.setattr("rollscope.teams.training.worlds.keeps_to_itself", lambda _: True)
+    monkeypatch.setattr("rollscope.teams.training.experience.keeps_to_itself", lambda _: True)
     return {"env": "lopsided:Lopsided", **NO_TASK, "steps": 30}
 
 

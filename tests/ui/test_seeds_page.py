@@ -5,7 +5,7 @@ from streamlit.testing.v1 import AppTest
 
 from rollscope import compare
 from rollscope.files import APP_FOLDER, DEMO_FOLDER
-from rollscope.ui.seeds import runs as seed_runs
+from rollscope.ui.seeds import views
 from rollscope.workspace.home import open_workspace
 from tests.logged_runs import monitor, scores_of, write
 
@@ -95,8 +95,8 @@ def test_a_link_may_name_a_folder_inside_the_librarys_and_no_other(runs):
 
 def test_an_edit_in_the_table_of_runs_is_kept(runs, monkeypatch):
     state = {"table": {"edited_rows": {0: {"algorithm": "a2c", "seed": "9"}}}}
-    monkeypatch.setattr(seed_runs.st, "session_state", state)
-    seed_runs.keep_edits("table", [str(runs / "ppo" / "seed1")])
+    monkeypatch.setattr(views.st, "session_state", state)
+    views.keep_edits("table", [str(runs / "ppo" / "seed1")])
     assert scores_of(compare(runs))["a2c", "Hopper-v4", 9] == 1
 
 

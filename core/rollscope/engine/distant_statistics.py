@@ -15,7 +15,7 @@ from rollscope.formats.logs.scores import logged_score
 from rollscope.formats.plan import AgentPlan, QuestionError
 from rollscope.rollout_options import Overrides
 from rollscope.specs import RolloutSpec
-from rollscope.stats.agreement import judge_agreement
+from rollscope.stats.paired import judge_agreement
 
 _EPISODES = 20
 _SAME_STEP = 0.01

@@ -36,7 +36,7 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
         case "bot":
             return BotPolicy()
         case "composed":
-            from rollscope.formats.hierarchy_runs.composed import load_composed
+            from rollscope.formats.hierarchy_runs.actors import load_composed
 
             return load_composed(spec, env)
         case _:

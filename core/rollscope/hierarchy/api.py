@@ -13,8 +13,15 @@ from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.files import PathLike, existing_path, short_path
 from rollscope.hierarchy.diagnosis import measure_tracking, subgoal_field
-from rollscope.hierarchy.families import find_families, find_runs, group_runs, read_run
-from rollscope.hierarchy.lineups import Lineup, sweep_lineups, transfer_lineups
+from rollscope.hierarchy.families import (
+    Lineup,
+    find_families,
+    find_runs,
+    group_runs,
+    read_run,
+    sweep_lineups,
+    transfer_lineups,
+)
 from rollscope.hierarchy.options import PairOptions, SweepOptions, TransferOptions
 from rollscope.hierarchy.planning import known_task, plan_sweep
 from rollscope.hierarchy.records import FORMAT_VERSION, Scores, SweepRequest

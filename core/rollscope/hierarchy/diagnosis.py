@@ -12,7 +12,7 @@ from rollscope.envs.hierarchy.body import lengths
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.full_view import Poses
 from rollscope.episode import Episode
-from rollscope.formats.hierarchy_runs.composed import load_high
+from rollscope.formats.hierarchy_runs.actors import load_high
 from rollscope.specs import RolloutSpec
 
 Culprit = Literal["neither", "low", "high", "both"]

@@ -7,8 +7,7 @@ from typing import Any
 from rollscope.envs.hierarchy.high_view import Handover
 from rollscope.envs.hierarchy.low_view import DELTA_MAX, EPSILON_LOW
 from rollscope.envs.hierarchy.parts import body_class
-from rollscope.errors import MismatchError
-from rollscope.formats.hierarchy_runs.level import Level, Role
+from rollscope.formats.hierarchy_runs.level import Level
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,14 +15,6 @@ class Setting:
     name: str
     value: Any
     source: str
-
-
-def require_role(level: Level, role: Role) -> Level:
-    if level.role != role:
-        hint = "Are the two the wrong way round?" if "flat" not in (role, level.role) else "Give another run."
-        found = "a flat policy" if level.role == "flat" else f"a {level.role} level"
-        raise MismatchError(f"{level.name} was given as the {role} level, but it is {found}. {hint}")
-    return level
 
 
 def choose_handover(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from rollscope.errors import UsageError, not_utf8
 from rollscope.files import existing_path
-from rollscope.learning.options import ModelConfig
+from rollscope.learning.protocol import ModelConfig
 from rollscope.options import REQUIRED, option
 from rollscope.rollout_options import EpisodeOptions
 

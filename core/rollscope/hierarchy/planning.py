@@ -9,12 +9,10 @@ from rollscope.envs.hierarchy import parts
 from rollscope.envs.hierarchy.full_view import make_full_batch
 from rollscope.errors import MismatchError, RollscopeError, UsageError, missing_extra
 from rollscope.files import short_path
-from rollscope.formats.hierarchy_runs.actors import full_view, high_view, low_view, plan_actor
-from rollscope.formats.hierarchy_runs.composed import composed_spec
+from rollscope.formats.hierarchy_runs.actors import composed_spec, full_view, high_view, low_view, plan_actor
 from rollscope.formats.hierarchy_runs.level import Level
-from rollscope.hierarchy.families import Run
+from rollscope.hierarchy.families import Lineup, Run
 from rollscope.hierarchy.handover import Setting, choose_handover
-from rollscope.hierarchy.lineups import Lineup
 from rollscope.hierarchy.options import PairOptions
 from rollscope.hierarchy.records import PlannedCell, PlannedPair
 from rollscope.rollout_options import RolloutOptions

@@ -13,7 +13,7 @@ from rollscope.imitation.batches import (
     to_training_order,
 )
 from rollscope.imitation.options import AirlOptions
-from rollscope.learning.clone_net import CloneNet
+from rollscope.learning.cloning import CloneNet
 from rollscope.policies.layers import Network
 
 ActionSpace = spaces.Box | spaces.Discrete[np.int64]

@@ -13,9 +13,7 @@ from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
 from rollscope.imitation.dataset import Dataset
 from rollscope.imitation.options import CloneOptions
-from rollscope.learning.clone_net import CloneNet
-from rollscope.learning.cloning import action_targets, clone_behaviour
-from rollscope.learning.early_stopping import Keeping, train_keeping_best
+from rollscope.learning.cloning import CloneNet, Keeping, action_targets, clone_behaviour, train_keeping_best
 from rollscope.learning.saved_state import Fields, SavedRun
 from rollscope.policies.layers import Network
 from rollscope.policies.mission_network import MissionNet, encode_missions, vocabulary_of

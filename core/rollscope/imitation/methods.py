@@ -1,8 +1,7 @@
 """Cloning and AIRL, as the command line and the Train page offer them. Imports no torch."""
 
 from rollscope.imitation.options import AirlOptions, CloneOptions
-from rollscope.learning.options import single_agent_envs
-from rollscope.learning.protocol import Method, Trainer
+from rollscope.learning.protocol import Method, Trainer, single_agent_envs
 
 
 def _trainer() -> Trainer:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from rollscope.errors import UsageError
-from rollscope.learning.options import TrainingConfig
+from rollscope.learning.protocol import TrainingConfig
 from rollscope.options import REQUIRED, Options, option
 from rollscope.rollout_options import MOST_EPISODES, RolloutOptions
 

@@ -1,24 +1,142 @@
-"""Behaviour cloning, on vectors and on Atari frames."""
+"""Behaviour cloning on vectors and on Atari frames: the network, and a fit that keeps its best weights."""
 
+import copy
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from gymnasium import Space, spaces
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
-from rollscope.learning.clone_net import CloneNet
-from rollscope.learning.early_stopping import Keeping, train_keeping_best
-from rollscope.learning.saved_state import Fields
+from rollscope.learning.protocol import DivergedError
+from rollscope.learning.saved_state import Fields, SavedRun, TorchRandomness
+from rollscope.policies.layers import Layer
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
 from rollscope.progress import Progress, no_progress
 
+_BACKGROUND_FRAMES = 1024
+_CONTRAST = 8
+Net = TypeVar("Net", bound=nn.Module)
+_CHECKS = 20
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_STEPS = 2048
+
+
+class CloneNet(nn.Module):
+    """The Nature CNN on uint8 [B, 84, 84, 4]; two hidden layers on standardised vectors."""
+
+    mean: Tensor
+    scale: Tensor
+    background: Tensor | None
+
+    def __init__(self, observations: Array, outputs: int, width: int, *, centre: bool = False) -> None:
+        """With `centre`, the mean frame is subtracted, so that a ball of two pixels stands out."""
+        super().__init__()
+        self._on_frames = observations.ndim > 2
+        self.register_buffer("background", None, persistent=False)
+        if self._on_frames and centre:
+            some = observations[:: -(-len(observations) // _BACKGROUND_FRAMES)]
+            self.background = torch.tensor(some.mean(axis=0, dtype=np.float32)).permute(2, 0, 1) / 255
+        layers: list[nn.Module] = []
+        if self._on_frames:
+            for before, after, kernel, stride in ((4, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
+                layers += [nn.Conv2d(before, after, kernel, stride), nn.ReLU()]
+            layers += [nn.Flatten(), nn.Linear(3136, 512), nn.ReLU(), nn.Linear(512, outputs)]
+        else:
+            spread = observations.std(axis=0)
+            self.register_buffer("mean", torch.tensor(observations.mean(axis=0)))
+            self.register_buffer("scale", torch.tensor(np.where(spread > 1e-6, spread, 1)))
+            for before in (observations.shape[1], width):
+                layers += [nn.Linear(before, width), nn.ReLU()]
+            layers.append(nn.Linear(width, outputs))
+        self.layers = nn.Sequential(*layers)
+
+    def hidden(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(next(self.parameters()).device)
+        signal = inputs.permute(0, 3, 1, 2) / 255 if self._on_frames else (inputs - self.mean) / self.scale
+        if self.background is not None:
+            signal = _CONTRAST * (signal - self.background)
+        for layer in list(self.layers)[:-1]:
+            signal = layer(signal)
+        return signal
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Inputs and outputs are on the CPU, wherever the weights are."""
+        outputs: Tensor = self.layers[-1](self.hidden(inputs))
+        return outputs.cpu()
+
+    def as_layers(self) -> tuple[tuple[Layer, ...], dict[str, Array]]:
+        """The same function as data, with the standardisation folded into the first layer."""
+        weights = {
+            name: tensor.cpu().numpy().astype(np.float64) for name, tensor in self.layers.state_dict().items()
+        }
+        if self.background is not None:
+            weights["0.weight"] *= _CONTRAST
+            weights["background"] = self.background.cpu().numpy()
+        if not self._on_frames:
+            weights["0.weight"] /= self.scale.cpu().numpy()
+            weights["0.bias"] -= weights["0.weight"] @ self.mean.cpu().numpy()
+        layers = tuple(
+            Layer(
+                weight=f"{index}.weight",
+                bias=f"{index}.bias",
+                stride=layer.stride[0] if isinstance(layer, nn.Conv2d) else 1,
+                activation=None if layer is self.layers[-1] else "relu",
+            )
+            for index, layer in enumerate(self.layers)
+            if isinstance(layer, nn.Conv2d | nn.Linear)
+        )
+        return layers, weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keeping(Generic[Net]):
+    """What a fit does at each of its checks. By default, nothing."""
+
+    saved: SavedRun = field(default_factory=lambda: SavedRun(None))
+    write: Callable[[Net, float, bool], None] = lambda net, loss, is_last: None
+    """Is given the best net so far, its validation loss, and whether the fit is over."""
+
+
+def train_keeping_best(
+    net: Net,
+    learn: Callable[[], float],
+    validate: Callable[[], float],
+    updates: int,
+    progress: Progress,
+    keeping: Keeping[Net],
+) -> tuple[Net, float]:
+    """A copy of the net as it was at its lowest validation loss, and that loss."""
+    best, lowest, losses, saved = copy.deepcopy(net).eval(), SimpleNamespace(loss=math.inf), [], keeping.saved
+    saved.keep(net=net, best=best, lowest=Fields(lowest, "loss"), dropout=TorchRandomness())
+    for update in range(saved.step + 1, updates + 1):
+        losses.append(learn())
+        if not math.isfinite(losses[-1]):
+            raise DivergedError("The clone's loss", update)
+        if update % -(-updates // _CHECKS) and update < updates:
+            progress(update, updates)
+            continue
+        with torch.no_grad():
+            net.eval()
+            checked = validate()
+        if not math.isfinite(checked):
+            raise DivergedError("The clone's loss", update)
+        if checked < lowest.loss:
+            lowest.loss = checked
+            best.load_state_dict(net.state_dict())
+        net.train()
+        progress(update, updates, clone_loss=float(np.mean(losses)), clone_validation_loss=checked)
+        losses.clear()
+        keeping.write(best, lowest.loss, update == updates)
+        saved.save(update)
+    return best, lowest.loss
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""What a training method is. Importing this, or a method's description, needs no torch."""
+"""What a training method is, and the settings that methods share. Importing this needs no torch."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -6,14 +6,54 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from rollscope.errors import RollscopeError
-from rollscope.learning.options import TrainingConfig
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.options import Options, option
 from rollscope.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from rollscope.learning.episode_sets import EpisodeSet
-
+# These belong to the run, or would write outside its folder.
+_NOT_HYPERPARAMETERS = ("device", "seed", "env", "tensorboard_log", "_init_setup_model")
 Family = Literal["agent", "hierarchy", "imitation", "team"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig(Options):
+    """The base of every config. Each has an `env` and `steps`; the seed and the folder are the run's."""
+
+    device: str = option("cpu", "where the networks learn: cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(TrainingConfig):
+    """For any method that builds a Stable-Baselines3 model."""
+
+    learning_rate: float | None = option(None, "the optimiser's step size", usual="the algorithm's")
+    gamma: float | None = option(None, "the discount", high=1, label="Discount γ", usual="the algorithm's")
+    hyperparameters: Mapping[str, Any] = option(
+        {}, """other arguments of the Stable-Baselines3 class, as in {"batch_size": 128}"""
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.hyperparameters:
+            if name in _NOT_HYPERPARAMETERS:
+                raise UsageError(f"'{name}' is set by Rollscope. Take it out of the hyperparameters.")
+            if name in ("learning_rate", "gamma") and getattr(self, name) is not None:
+                raise UsageError(f"{name} is given twice. Take it out of the hyperparameters.")
+
+    @property
+    def model_arguments(self) -> dict[str, Any]:
+        own = {"learning_rate": self.learning_rate, "gamma": self.gamma}
+        return {**self.hyperparameters, **{name: value for name, value in own.items() if value is not None}}
+
+
+def single_agent_envs(first: str = "CartPole-v1") -> list[str]:
+    """What a form offers as `env`. It imports Gymnasium, so call it in a worker."""
+    from rollscope.envs.catalog import known_env_ids
+    from rollscope.envs.teams.catalog import is_team_env
+
+    return [first, *(env for env in known_env_ids() if env != first and not is_team_env(env))]
 
 
 class DivergedError(RollscopeError):

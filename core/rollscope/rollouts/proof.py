@@ -8,8 +8,8 @@ from typing import Any, Literal
 from rollscope.formats.names import step_name
 from rollscope.rollouts.conditions import possible_returns
 from rollscope.specs import RolloutSpec
-from rollscope.stats.agreement import TOLERANCE, Agreement, judge_agreement
 from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.paired import TOLERANCE, Agreement, judge_agreement
 from rollscope.wording import counted, number_text
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.payloads import EpisodeSummary

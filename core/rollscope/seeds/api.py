@@ -23,8 +23,13 @@ from rollscope.progress import Progress
 from rollscope.rollout_options import ComputeOptions
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds.analysis.analysis import analyse
-from rollscope.seeds.evaluation import evaluate, find_evaluation, with_checkpoints, with_fresh_scores
-from rollscope.seeds.from_rollouts import runs_from_rollouts
+from rollscope.seeds.evaluation import (
+    evaluate,
+    find_evaluation,
+    runs_from_rollouts,
+    with_checkpoints,
+    with_fresh_scores,
+)
 from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Comparison, RunSet
 from rollscope.user_code import import_modules

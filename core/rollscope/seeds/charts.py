@@ -15,7 +15,7 @@ from rollscope.seeds.analysis.curves import LearningCurve, learning_curves, prof
 from rollscope.seeds.analysis.panel import Scale
 from rollscope.seeds.analysis.scoring import ScoredRun
 from rollscope.seeds.options import STATISTIC_NAMES
-from rollscope.stats.bands import Band
+from rollscope.stats.aggregates import Band
 from rollscope.stats.intervals import Estimate
 from rollscope.stats.methods import Statistic
 from rollscope.views.theme import NEUTRAL, PALETTE, chart_text, colours_for, error_bars, style, translucent

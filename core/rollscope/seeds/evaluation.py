@@ -1,5 +1,7 @@
-"""`evaluation_runs`: scores from rolling each run's checkpoint out afresh, as a background job."""
+"""Scores from rollouts and not from logs: those that the user gives, and the job of `evaluation_runs`."""
 
+import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from rollscope.errors import RollscopeError
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import existing_path
 from rollscope.formats.items import Item
 from rollscope.formats.logs.repeats import one_spelling
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.series import ParsedLog
+from rollscope.formats.logs.run_folder import describe_folder
+from rollscope.formats.logs.series import ENV_STEPS, EVAL_RETURN, ParsedLog
 from rollscope.rollout_options import MOST_EPISODES, Overrides, RolloutOptions
 from rollscope.rollouts.api import find_rollout
 from rollscope.rollouts.results import Rollout
 from rollscope.rollouts.sources import RolloutPlanner
-from rollscope.seeds.from_rollouts import unlogged_run
 from rollscope.seeds.options import EVALUATION_RUNS, EvaluationOptions
 from rollscope.specs import digest
 from rollscope.user_code import current_modules
@@ -143,3 +146,62 @@ def _winner(records: Sequence[RolloutRecord]) -> RolloutRecord:
     """Of equals, the latest."""
     rollouts = [find_rollout(record.id) for record in reversed(records)]
     return max(rollouts, key=lambda each: each.mean.value if each.mean and not each.error else -np.inf).record
+
+
+def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int | None) -> RunLog:
+    """What its checkpoints say of a run, and the hyperparameters in its folder if that is still there."""
+    run_id = f"{folder}#{algorithm}/{task}/{seed}"
+    try:
+        path = existing_path(folder)
+    except UsageError:
+        path = None
+    if path is None or not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where permission is denied.
+        return RunLog(id=run_id, path=folder, format="rollouts", algorithm=algorithm, task=task, seed=seed)
+    found = describe_folder(path)
+    return replace(
+        found,
+        id=run_id,
+        format="rollouts",
+        algorithm=(None if "algorithm" in found.guessed else found.algorithm) or algorithm,
+        task=task,
+        seed=seed,
+        guessed=frozenset(),
+    )
+
+
+def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
+    """The checkpoints of one training run are one run here too, with their mean returns as its curve."""
+    by_run = defaultdict(list)
+    for rollout in rollouts:
+        record = rollout.record
+        if record.spec is not None and rollout.summaries:
+            changes = (
+                json.dumps(dict(record.spec.env.kwargs), sort_keys=True) if record.spec.env.kwargs else ""
+            )
+            task = f"{rollout.env} {changes}".strip()
+            names = (record.algorithm or record.policy, task, record.training_seed)
+            by_run[record.run or record.policy, names, rollout.actions, record.spec.max_steps].append(rollout)
+
+    runs = []
+    for (folder, names, actions, cap), own in by_run.items():
+        # Of several rollouts of one checkpoint, the one with the most episodes says the most.
+        by_step = {each.record.step or 0: each for each in sorted(own, key=lambda each: len(each.summaries))}
+        steps = sorted(by_step)
+        parsed = ParsedLog()
+        means = [np.mean(by_step[step].returns) for step in steps]
+        parsed.add(EVAL_RETURN, steps, means, "rollouts", ENV_STEPS if steps[-1] else "")
+        run = unlogged_run(folder, *names)
+        runs.append(
+            replace(
+                run,
+                id=f"{run.id}/{actions}/{cap}",
+                config={**run.config, "actions": actions, "step cap": cap},
+                series=parsed.series,
+                skipped=parsed.skipped,
+                notes=(
+                    *parsed.notes,
+                    *dict.fromkeys(note for each in by_step.values() for note in each.notes),
+                ),
+            )
+        )
+    return runs

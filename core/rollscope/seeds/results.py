@@ -17,7 +17,7 @@ from rollscope.naming_options import NamingOptions
 from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.rollouts.results import Rollout
-from rollscope.seeds import exports, tables
+from rollscope.seeds import tables
 from rollscope.seeds.analysis.analysis import Analysis
 from rollscope.seeds.analysis.placement import varying_keys
 from rollscope.seeds.analysis.scoring import ScoredRun, offered_metrics
@@ -241,7 +241,7 @@ class Comparison(Displayed):
     def export_files(self, path: Path) -> dict[Path, bytes]:
         """What `save` would write to each file."""
         notes = [self.headline(), self.method, *self.notes]
-        return exports.export_files(self.analysis, path, notes, metric=self.metric, plan=self.plan)
+        return tables.export_files(self.analysis, path, notes, metric=self.metric, plan=self.plan)
 
     def has_checkpoint(self, run: int) -> bool:
         return bool(checkpoints_of(self._log(run)))

@@ -1,4 +1,4 @@
-"""Whether one policy is better than another, and whether the best of many really leads."""
+"""Compares sets of episodes: which is better, whether the best of many leads, and whether two agree."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,11 +9,20 @@ from typing import Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rollscope.episode import Array
 from rollscope.stats.intervals import Estimate, student_interval, t_quantile
+from rollscope.stats.ranges import UNBOUNDED, Range
 
 Change = Literal["worse", "better", "not worse"]
 BySeed = Mapping[int, float]
 Name = TypeVar("Name", bound=Hashable)
+Agreement = Literal["matches", "differs", "too few episodes to tell"]
+TOLERANCE = 0.05
+"""The share of the logged mean that a simulator's version alone can explain."""
+_DIFFERS_CONFIDENCE = 0.99
+_MATCHES_CONFIDENCE = 0.90  # Two one-sided tests, each at 5%.
+_MARGIN_OF_MEAN = 0.25
+_MARGIN_OF_RANGE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,3 +147,47 @@ def _comparable(first: BySeed, second: BySeed) -> tuple[Sequence[float], Sequenc
     if len(seeds) < 2:
         return list(first.values()), list(second.values()), False
     return [first[seed] for seed in seeds], [second[seed] for seed in seeds], True
+
+
+def share_kept(own: Array, mixed: Array, floor: Array) -> Estimate | None:
+    """(mixed - floor) / (own - floor) of the means, where each array has one return per start state.
+
+    The interval is the delta method's for a ratio of paired means. None unless `own` is clearly above
+    `floor`, since the ratio then means nothing.
+    """
+    gain, left = own - floor, mixed - floor
+    gained = paired_difference(own, floor)
+    if gained.low is None or gained.low <= 0:
+        return None
+    share = float(np.mean(left)) / gained.value
+    return student_interval(share + (left - share * gain) / gained.value)
+
+
+def judge_agreement(fresh: ArrayLike, logged: ArrayLike, within: Range = UNBOUNDED) -> Agreement:
+    """Both `differs` and `matches` have to be shown; what is left is too few episodes to tell.
+
+    They differ if the gap between the means is beyond both `TOLERANCE` and a two-sample t test. Variances
+    are pooled, because the hypothesis is that both samples come from one policy; with the few episodes that
+    runs log, Welch's test could hardly ever fail. They match if the gap's whole interval is within
+    `match_margin`, and the gap itself within half of it.
+    """
+    first, second = np.asarray(fresh, dtype=float), np.asarray(logged, dtype=float)
+    freedom = first.size + second.size - 2
+    if first.size < 2:
+        return "too few episodes to tell"
+    gap = abs(float(first.mean() - second.mean()))
+    variance = (first.size * first.var() + second.size * second.var()) / freedom
+    error = math.sqrt(variance * (1 / first.size + 1 / second.size))
+    if not gap <= max(TOLERANCE * abs(second.mean()), t_quantile(_DIFFERS_CONFIDENCE, freedom) * error):
+        return "differs"
+    # A steady log must not vouch for erratic fresh episodes, nor the reverse.
+    unpooled = math.sqrt(sum(side.var(ddof=1) / side.size for side in (first, second) if side.size > 1))
+    reach = t_quantile(_MATCHES_CONFIDENCE, freedom) * max(error, unpooled)
+    margin = match_margin(float(second.mean()), within.holding(second))
+    return "matches" if gap + max(gap, reach) <= margin else "too few episodes to tell"
+
+
+def match_margin(logged_mean: float, within: Range) -> float:
+    """A mean near zero is no yardstick, so the env's range of returns serves too, where it is known."""
+    of_range = _MARGIN_OF_RANGE * within.width if math.isfinite(within.width) else 0.0
+    return max(_MARGIN_OF_MEAN * abs(logged_mean), of_range)

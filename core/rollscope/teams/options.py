@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rollscope.envs.teams.names import own_task
 from rollscope.envs.teams.options import OPTIONS, ParticleOptions, option_names, tasks_taking
 from rollscope.errors import UsageError
-from rollscope.learning.options import TrainingConfig
+from rollscope.learning.protocol import TrainingConfig
 from rollscope.options import REQUIRED, declared, option
 
 

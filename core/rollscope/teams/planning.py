@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +16,6 @@ from rollscope.formats.teams.layout import TEAM, parse_model_name
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.specs import EnvSpec, PolicySpec
-from rollscope.teams.crossplay import guest_seats
 from rollscope.teams.results import BASELINE_NAMES, Lineup
 from rollscope.workspace.folders import nothing_found, scan, source_path
 from rollscope.workspace.home import open_workspace
@@ -197,3 +197,20 @@ def _task_labels(items: Sequence[Item], records: Sequence[RolloutRecord]) -> lis
 def _task_order(label: str) -> tuple[int, str]:
     known, task = list(TASK_IDS), label.partition(" (")[0]
     return known.index(task) if task in known else len(known), label
+
+
+def guest_seats(agents: int, seeds: range) -> dict[int, range]:
+    """The episodes that a guest plays in each seat.
+
+    A pair needs only the second seat: the mirrored cell of the matrix has the other mix.
+
+    >>> guest_seats(2, range(5)), guest_seats(3, range(10, 17))
+    ({1: range(0, 5)}, {0: range(10, 12), 1: range(12, 14), 2: range(14, 17)})
+    """
+    seats = [1] if agents == 2 else list(range(agents))
+    cuts = [len(seeds) * place // len(seats) for place in range(len(seats) + 1)]
+    return {
+        seat: seeds[start:stop]
+        for seat, (start, stop) in zip(seats, pairwise(cuts), strict=True)
+        if stop > start
+    }

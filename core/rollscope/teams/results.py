@@ -13,9 +13,9 @@ from rollscope.episode import Array
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.rollouts.results import Pick, Rollout
 from rollscope.stats.intervals import Estimate, interval_text, mean_interval
-from rollscope.stats.paired import find_lead, runs_are_ahead
+from rollscope.stats.paired import find_lead, runs_are_ahead, share_kept
 from rollscope.teams.charts import GroupReturns, crossplay_matrix, team_returns
-from rollscope.teams.crossplay import Verdict, share_kept, verdict_of
+from rollscope.teams.crossplay import Verdict, verdict_of
 from rollscope.views.choices import chosen_view
 from rollscope.views.display import Displayed
 from rollscope.views.inline import InlinePlayer

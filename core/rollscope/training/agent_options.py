@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from rollscope.errors import UsageError
-from rollscope.learning.options import ModelConfig
+from rollscope.learning.protocol import ModelConfig
 from rollscope.options import REQUIRED, option
 from rollscope.rewards.options import Estimator, Normalisation, RewardSpec, Shaping, Transform
 

@@ -11,8 +11,7 @@ from rollscope.files import existing_path, short_path
 from rollscope.formats.demonstrations.reading import may_hold_demonstrations
 from rollscope.imitation.options import ImitationOptions
 from rollscope.learning.episode_sets import EpisodeSet
-from rollscope.learning.options import TrainingConfig
-from rollscope.learning.protocol import Demos
+from rollscope.learning.protocol import Demos, TrainingConfig
 from rollscope.options import declared
 from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.rewards.models.reward import Reward

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rollscope.errors import UsageError
 from rollscope.hierarchy.methods import LEVEL_METHODS
 from rollscope.imitation.methods import IMITATION_METHODS
-from rollscope.learning.options import TrainingConfig, single_agent_envs
-from rollscope.learning.protocol import Family, Method, Trainer, Variant
+from rollscope.learning.protocol import Family, Method, Trainer, TrainingConfig, Variant, single_agent_envs
 from rollscope.options import REQUIRED, Option, Options, declared, option
 from rollscope.teams.methods import METHODS as TEAM_METHODS
 from rollscope.training.agent_options import ALGORITHMS, AgentConfig

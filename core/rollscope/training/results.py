@@ -8,14 +8,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
+import plotly.graph_objects as go
+
 from rollscope.errors import UsageError
 from rollscope.learning.run_record import Curves, read_curves, read_log
 from rollscope.stats.intervals import interval_text, mean_interval
 from rollscope.stats.paired import find_lead
 from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
-from rollscope.training.charts import SeedCurve, seed_curves
 from rollscope.training.options import TrainingRequest
 from rollscope.views.display import Displayed
+from rollscope.views.theme import PALETTE, chart_text, style
 from rollscope.wording import counted, duration_text, number_text
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 RunState = Literal["queued", "starting", "training", "finished", "crashed", "cancelled", "interrupted"]
 _TITLES = {"clone_loss": "Training loss", "clone_validation_loss": "Held-out loss"}
+_DASHES = ("solid", "dash", "dot", "dashdot")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,3 +216,40 @@ def axis_name(name: str) -> str:
 
 def metric_title(name: str) -> str:
     return _TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeedCurve:
+    group: str
+    """Its point of the grid, or empty where there is no grid."""
+    seed: int
+    points: Sequence[Sequence[float]]
+
+
+def seed_curves(
+    curves: Sequence[SeedCurve], *, x: str, y: str, until: float = 0, height: int = 400
+) -> go.Figure:
+    """Colour tells the groups apart, or the seeds of a lone group. `until` is where the runs will end."""
+    names = [curve.group[:1].upper() + curve.group[1:] or f"Seed {curve.seed}" for curve in curves]
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    figure, listed = go.Figure(), set()
+    for curve, name in zip(curves, names, strict=True):
+        if not curve.points:
+            continue
+        lap, place = divmod(places[name], len(PALETTE))
+        about = chart_text(f"{curve.group}, seed {curve.seed}" if curve.group else name)
+        figure.add_scatter(
+            x=[point[0] for point in curve.points],
+            y=[point[1] for point in curve.points],
+            mode="lines" if len(curve.points) > 1 else "markers",
+            line={"color": PALETTE[place], "width": 2.5, "dash": _DASHES[lap % len(_DASHES)]},
+            name=chart_text(name),
+            legendgroup=name,
+            legendrank=places[name] + 1,
+            showlegend=name not in listed,
+            hovertemplate=f"{about}<br>%{{y:.4~g}} at step %{{x:,}}<extra></extra>",
+        )
+        listed.add(name)
+    style(figure, x=x, y=chart_text(y), height=height)
+    figure.update_xaxes(range=[0, until] if until else None, rangemode="tozero")
+    return figure.update_layout(showlegend=True)

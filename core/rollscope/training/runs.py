@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from rollscope.errors import CancelledError, UsageError, describe_error
-from rollscope.learning.options import TrainingConfig
-from rollscope.learning.protocol import Run
+from rollscope.learning.protocol import Run, TrainingConfig
 from rollscope.learning.run_record import (
     CURVES_FILE,
     LOG_FILE,

@@ -1,4 +1,4 @@
-"""The `Trainer` of Stable-Baselines3 agents."""
+"""The `Trainer` of Stable-Baselines3 agents, on the env's reward or on a learned one."""
 
 import copy
 import warnings
@@ -17,24 +17,25 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecCheckNan, VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rollscope.engine.probe import make_training_env
 from rollscope.envs.atari import is_atari, sb3_atari_wrappers
 from rollscope.envs.resolve import current_env
+from rollscope.episode import Array
 from rollscope.errors import UsageError, describe_error
 from rollscope.formats.reward_files import trained_runs
-from rollscope.learning.model_state import learn, restore_model, running_moments
 from rollscope.learning.protocol import Run, RunPlan
-from rollscope.learning.run_folder import RunFolder, SaveCheckpoints
 from rollscope.learning.saved_state import Fields, SavedRun
+from rollscope.learning.sb3_runs import RunFolder, SaveCheckpoints, learn, restore_model, running_moments
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards.models.loading import open_reward
 from rollscope.rewards.models.reward import Reward
+from rollscope.rewards.options import Shaping
 from rollscope.rewards.wrappers import RewardShaper
 from rollscope.specs import EnvSpec
 from rollscope.training.agent_options import ALGORITHMS, AgentConfig
-from rollscope.training.learned_reward import LOG_NAME, VecLearnedReward
 
 # Far from any training seed, and from the seeds that rollouts start at by default.
 _EVALUATION_SEED = 1_000_000
@@ -47,6 +48,8 @@ _EVALUATION_LOG = (
     "evaluations_length",
     "evaluations_successes",
 )
+LOG_NAME = "learned_reward.csv"
+_HEADER = "# Rollscope learned-reward log, format 1\nstep,true_return,predicted_return,length\n"
 
 
 def plan(config: AgentConfig, run: Run, /) -> RunPlan:
@@ -198,3 +201,52 @@ def _new_model(config: AgentConfig, run: Run, env: VecEnv, device: str) -> BaseA
             f"{name} cannot be set up on {config.env} ({describe_error(error)}). "
             "Check the hyperparameters, and that the algorithm suits the env's actions."
         ) from error
+
+
+class VecLearnedReward(VecEnvWrapper):
+    """The envs' own monitors lie beneath this, so they go on recording the true return."""
+
+    def __init__(
+        self, venv: VecEnv, reward: Reward, shaping: Shaping, folder: Path, first_step: int = 0
+    ) -> None:
+        """A resumed run, whose `first_step` is above 0, adds to its log."""
+        super().__init__(venv)
+        self.shaper = RewardShaper(reward, shaping, venv.observation_space)
+        self._states = self._actions = np.empty(0)
+        self._returns = np.zeros(venv.num_envs)
+        self._lengths = np.zeros(venv.num_envs, dtype=int)
+        self._steps = first_step
+        self._log = (folder / LOG_NAME).open("a" if first_step else "w", encoding="utf-8", buffering=1)
+        if not first_step:
+            self._log.write(_HEADER)
+
+    def reset(self) -> Array:
+        self._states = np.array(self.venv.reset())
+        self._returns[:] = self._lengths[:] = 0
+        return self._states.copy()
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = np.array(actions)
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, _, dones, infos = self.venv.step_wait()
+        reached = np.array(observations)
+        for row in np.flatnonzero(dones).tolist():
+            reached[row] = infos[row]["terminal_observation"]
+        shaped, predicted = self.shaper(self._states, self._actions, reached)
+        self._states = np.array(observations)
+        self._returns += predicted
+        self._lengths += 1
+        self._steps += self.num_envs
+        for row, info in enumerate(infos):
+            # The monitor's episode is the whole game, where `done` may be only a lost life.
+            if episode := info.get("episode"):
+                episode["predicted"], self._returns[row] = float(self._returns[row]), 0
+                length, self._lengths[row] = self._lengths[row], 0
+                self._log.write(f"{self._steps},{episode['r']:.6g},{episode['predicted']:.6g},{length}\n")
+        return observations, shaped.astype(np.float32), dones, infos
+
+    def close(self) -> None:
+        self._log.close()
+        super().close()

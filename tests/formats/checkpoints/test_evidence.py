@@ -17,7 +17,7 @@ from rollscope.formats.checkpoints.joblib_files import read_joblib
 from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
 from rollscope.formats.torch_files import read_tensors
-from rollscope.learning.run_folder import save_model
+from rollscope.learning.sb3_runs import save_model
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act, edit_zip, item_at, plan, play, policy_of, save_ppo

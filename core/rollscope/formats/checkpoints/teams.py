@@ -23,8 +23,7 @@ from rollscope.formats.items import Item
 from rollscope.formats.plan import AgentPlan, Fact
 from rollscope.formats.teams import layout
 from rollscope.formats.teams.layout import TEAM
-from rollscope.formats.teams.model_files import TeamModel, read_team_model
-from rollscope.formats.teams.origin import find_origin
+from rollscope.formats.teams.model_files import TeamModel, find_origin, read_team_model
 from rollscope.formats.teams.seats import Seat, check_seat, load_team, team_spec
 from rollscope.policies.protocol import Policy
 from rollscope.rollout_options import Overrides

@@ -21,13 +21,17 @@ from rollscope.formats.hierarchy_runs.level_json import write_level_json
 from rollscope.hierarchy.options import DsacConfig, KlConfig, LevelConfig, TaskConfig
 from rollscope.hierarchy.training.dsac import MotionBuffer, TrainDiscriminator
 from rollscope.hierarchy.training.kl_finetune import RememberingBuffer, hold_actor_near_start
-from rollscope.hierarchy.training.models import build_model, hyperparameters
-from rollscope.hierarchy.training.plan import LevelPlan, plan_level, without_aids
+from rollscope.hierarchy.training.plan import (
+    LevelPlan,
+    build_model,
+    hyperparameters,
+    plan_level,
+    without_aids,
+)
 from rollscope.learning.batch_vec_env import BatchVecEnv
-from rollscope.learning.model_state import learn, restore_model
 from rollscope.learning.protocol import Run, RunPlan
-from rollscope.learning.run_folder import RunFolder, save_model
 from rollscope.learning.saved_state import Fields, SavedRun
+from rollscope.learning.sb3_runs import RunFolder, learn, restore_model, save_model
 from rollscope.progress import Progress, no_progress
 from rollscope.specs import digest
 

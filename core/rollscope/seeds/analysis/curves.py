@@ -9,7 +9,7 @@ import numpy as np
 from rollscope.formats.logs.series import Floats, Series
 from rollscope.seeds.analysis.analysis import Analysis
 from rollscope.seeds.analysis.scoring import SHORT, ScoredRun
-from rollscope.stats.bands import Band, curve_band, on_grid, performance_profile, shared_grid
+from rollscope.stats.aggregates import Band, curve_band, on_grid, performance_profile, shared_grid
 from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.ranges import Range
 

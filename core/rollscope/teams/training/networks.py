@@ -1,17 +1,172 @@
-"""The networks of a team in training. Where agents' spaces differ, the smaller are padded with zeros."""
+"""The networks of a team in training, stacked in one tensor so that they cost no more calls than one.
+
+Where agents' spaces differ, the smaller are padded with zeros.
+"""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rollscope.envs.teams.joint import JointSpaces
 from rollscope.policies.image_encoder import ImageEncoder, frozen_encoder
 from rollscope.policies.team_actors import Actor, Weights, action_size
 from rollscope.teams.options import Algorithm, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
-from rollscope.teams.training.stacks import Member, Stack
+
+Layers = dict[str, Tensor]
+_ADAM_SETTINGS = ("lr", "betas", "eps", "weight_decay", "amsgrad")
+
+
+class Member(NamedTuple):
+    """What one network really uses of the stack's shape. Other inputs are always zero."""
+
+    inputs: Sequence[int]
+    outputs: int
+    small_outputs: bool = False
+    """Start near zero, so that a tanh after it is not saturated."""
+
+
+class Stack:
+    """G networks: fc1, ln1, ReLU, fc2, ln2, ReLU, fc3, and with `masks` a linear head `emb` on the inputs.
+
+    With `agents`, the one network has a row of `ids` for each agent that it serves, which is added to fc1's
+    outputs. That is the same as reading a one-hot of the agent.
+
+    Attributes:
+        weights: [G, P], one network in each row.
+        targets: their slowly moving copies.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        inputs: int,
+        width: int,
+        rate: float,
+        device: str,
+        *,
+        masks: int = 0,
+        agents: int = 0,
+    ) -> None:
+        self._members = members
+        outputs = max(member.outputs for member in members)
+        sizes = {"fc1": (width, inputs), **({"emb": (masks, inputs)} if masks else {})}
+        sizes |= {"fc2": (width, width), "fc3": (outputs, width), "ln1": (1, width), "ln2": (1, width)}
+        self._shapes = {}
+        for layer, shape in sizes.items():
+            self._shapes[f"{layer}.weight"] = shape
+            self._shapes[f"{layer}.bias"] = (1, width if layer.startswith("ln") else shape[0])
+        self._stored = tuple(self._shapes)
+        if agents:
+            self._shapes["ids"] = (agents, width)
+        self._sizes = [math.prod(shape) for shape in self._shapes.values()]
+        # Drawn on the CPU, so that every device starts alike.
+        self.weights = self._initial(width).to(device).requires_grad_()
+        self.targets = self.weights.detach().clone()
+        self.optimizer = torch.optim.Adam([self.weights], lr=rate, fused=True)
+
+    def _initial(self, width: int) -> Tensor:
+        """As `torch.nn.Linear` and `LayerNorm` begin."""
+        rows = torch.zeros(len(self._members), sum(self._sizes))
+        for name, block in self.layers(rows).items():
+            for member, values in zip(self._members, block, strict=True):
+                bound = (len(member.inputs) if name.startswith(("fc1", "emb", "ids")) else width) ** -0.5
+                bound = 3e-3 if name == "fc3.weight" and member.small_outputs else bound
+                if name.startswith("ln"):
+                    values.fill_(name.endswith("weight"))
+                else:
+                    values.uniform_(-bound, bound)
+        return rows
+
+    def layers(self, rows: Tensor) -> Layers:
+        """Views of [G, P] as weights [G, out, in], and as biases and gains [G, 1, out]."""
+        parts = rows.split_with_sizes(self._sizes, dim=1)
+        return {
+            name: part.view(-1, *shape)
+            for part, (name, shape) in zip(parts, self._shapes.items(), strict=True)
+        }
+
+    def state_dicts(self, rows: Tensor) -> list[Layers]:
+        """Each network's own, on the CPU, as a torch module with these layers would give it."""
+        layers, found = self.layers(rows.detach().cpu()), []
+        for index, member in enumerate(self._members):
+            own = {name: layers[name][index] for name in self._stored}
+            own |= {
+                name: values[0]
+                for name, values in own.items()
+                if name.startswith("ln") or name.endswith("bias")
+            }
+            own |= {name: own[name][:, member.inputs] for name in ("fc1.weight", "emb.weight") if name in own}
+            own |= {name: own[name][: member.outputs] for name in ("fc3.weight", "fc3.bias")}
+            found.append({name: values.clone() for name, values in own.items()})
+        return found
+
+    def agent_dicts(self, rows: Tensor, agents: int) -> list[Layers]:
+        """What each agent computes with. Its id goes into fc1's bias, so it needs no further input."""
+        found = self.state_dicts(rows)
+        if "ids" not in self._shapes:
+            return found * (agents // len(found))
+        ids = self.layers(rows.detach().cpu())["ids"][0]
+        return [{**found[0], "fc1.bias": found[0]["fc1.bias"] + own} for own in ids]
+
+    def optimizer_dicts(self) -> list[dict[str, Any]]:
+        """Each network's own, as an Adam over that module would give it."""
+        settings = {name: self.optimizer.defaults[name] for name in _ADAM_SETTINGS}
+        groups = [{**settings, "params": list(range(len(self._stored)))}]
+        if not (state := self.optimizer.state.get(self.weights)):
+            return [{"state": {}, "param_groups": groups} for _ in self._members]
+        return [
+            {
+                "state": {
+                    index: {"step": int(state["step"]), "exp_avg": means[name], "exp_avg_sq": squares[name]}
+                    for index, name in enumerate(self._stored)
+                },
+                "param_groups": groups,
+            }
+            for means, squares in zip(
+                self.state_dicts(state["exp_avg"]), self.state_dicts(state["exp_avg_sq"]), strict=True
+            )
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"weights": self.weights, "targets": self.targets, "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.weights.detach().copy_(state["weights"])
+        self.targets.copy_(state["targets"])
+        self.optimizer.load_state_dict(state["optimizer"])
+
+
+def forward(layers: Layers, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+    """[N, B, in] to [N, B, out]. A one-hot `mask` [N, B, K] is tiled over the first layer's outputs."""
+    hidden = linear(layers, "fc1", inputs)
+    if "ids" in layers:
+        hidden = hidden + layers["ids"].transpose(0, 1)
+    if mask is not None:
+        hidden = hidden * mask.repeat(1, 1, hidden.shape[2] // mask.shape[2])
+    hidden = _normalised_relu(layers, "ln1", hidden)
+    return linear(layers, "fc3", _normalised_relu(layers, "ln2", linear(layers, "fc2", hidden)))
+
+
+def linear(layers: Layers, layer: str, inputs: Tensor) -> Tensor:
+    """A stack of one network serves all N."""
+    weight, bias = layers[f"{layer}.weight"], layers[f"{layer}.bias"]
+    if len(weight) == 1:
+        return functional.linear(inputs, weight.squeeze(0), bias.flatten())
+    return torch.baddbmm(bias, inputs, weight.mT)
+
+
+def _normalised_relu(layers: Layers, layer: str, hidden: Tensor) -> Tensor:
+    gain, bias = layers[f"{layer}.weight"], layers[f"{layer}.bias"]
+    if len(gain) == 1:
+        return functional.layer_norm(hidden, hidden.shape[2:], gain.flatten(), bias.flatten()).relu_()
+    # Given a gain and a bias, even these, torch takes a kernel that is half again as fast.
+    one, zero = hidden.new_ones(hidden.shape[2]), hidden.new_zeros(hidden.shape[2])
+    return torch.addcmul(bias, functional.layer_norm(hidden, hidden.shape[2:], one, zero), gain).relu_()
 
 
 class Team:

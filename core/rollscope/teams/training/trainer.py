@@ -28,12 +28,16 @@ from rollscope.policies.team import TeamPolicy
 from rollscope.progress import Progress, no_progress
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from rollscope.teams.options import ALGORITHMS, Algorithm, TeamConfig, TeamRegConfig
-from rollscope.teams.training.experience import LONGEST_EPISODE, ReplayBuffer, play_round, transition_bytes
-from rollscope.teams.training.history import EVALUATIONS, Recorder, save_graphs
+from rollscope.teams.training.experience import (
+    LONGEST_EPISODE,
+    ReplayBuffer,
+    make_training_worlds,
+    play_round,
+    transition_bytes,
+)
+from rollscope.teams.training.losses import LOSS_NAMES, update
 from rollscope.teams.training.networks import Team
-from rollscope.teams.training.run_folder import RunFolder
-from rollscope.teams.training.update import LOSS_NAMES, update
-from rollscope.teams.training.worlds import make_training_worlds
+from rollscope.teams.training.run_folder import EVALUATIONS, Recorder, RunFolder, save_graphs
 
 # Tags that keep a run's streams apart from each other, and from those of the evaluation episodes.
 _WEIGHTS_STREAM, _ROUND_STREAM = 11, 12

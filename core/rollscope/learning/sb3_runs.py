@@ -1,4 +1,4 @@
-"""Runs a Stable-Baselines3 model so that it can be resumed, and stops it when it diverges."""
+"""Runs a Stable-Baselines3 model resumably, stops it if it diverges, and saves it in RL Zoo's layout."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,14 +8,19 @@ from typing import Any
 
 import numpy as np
 import torch
+import yaml
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rollscope.episode import Array
+from rollscope.files import atomic_write
+from rollscope.formats.checkpoints.sb3_zip import NORMALISED_KEY
 from rollscope.learning.protocol import DivergedError
 from rollscope.learning.saved_state import Fields, SavedRun
 
+# Training state that a checkpoint does not need; the log folder would also leak a local path.
+_LEFT_OUT = ["_last_obs", "_last_original_obs", "ep_info_buffer", "ep_success_buffer", "tensorboard_log"]
 # Each algorithm has some of these.
 _COUNTERS = (
     "num_timesteps",
@@ -25,6 +30,72 @@ _COUNTERS = (
     "_current_progress_remaining",
     "exploration_rate",
 )
+
+
+class RunFolder:
+    def __init__(self, path: Path, env_id: str) -> None:
+        self.path = path
+        self._env_name = env_id.replace("/", "-")
+        self.config_folder = path / self._env_name
+        self.final_model = path / f"{self._env_name}.zip"
+
+    def write_configs(self, arguments: Mapping[str, Any], hyperparameters: Mapping[str, Any]) -> None:
+        for name, content in (("args.yml", arguments), ("config.yml", hyperparameters)):
+            with atomic_write(self.config_folder / name) as temporary:
+                temporary.write_text(yaml.safe_dump(dict(content)), encoding="utf-8")
+
+    def save_checkpoint(self, model: BaseAlgorithm) -> None:
+        step = model.num_timesteps
+        statistics = self.path / f"rl_model_vecnormalize_{step}_steps.pkl"
+        _save(model, self.path / f"rl_model_{step}_steps.zip", statistics)
+
+    def save_final(self, model: BaseAlgorithm) -> None:
+        _save(model, self.final_model, self.config_folder / "vecnormalize.pkl")
+
+
+class SaveCheckpoints(BaseCallback):
+    """Saves every `interval` env steps, up to but not at `total_steps`, where the final model stands."""
+
+    def __init__(self, folder: RunFolder, interval: int, total_steps: int, first_step: int = 0) -> None:
+        super().__init__()
+        self._folder = folder
+        self._interval = interval
+        self._total_steps = total_steps
+        self._saved = first_step // interval
+
+    def _on_step(self) -> bool:
+        due = self.num_timesteps // self._interval
+        if due > self._saved and self.num_timesteps < self._total_steps:
+            self._saved = due
+            self._folder.save_checkpoint(self.model)
+        return True
+
+
+def _save(model: BaseAlgorithm, checkpoint: Path, statistics: Path) -> None:
+    # Statistics go first, so that a checkpoint is never seen without them.
+    if (normaliser := model.get_vec_normalize_env()) is not None:
+        with atomic_write(statistics) as temporary:
+            normaliser.save(str(temporary))
+    save_model(model, checkpoint)
+
+
+def save_model(model: BaseAlgorithm, checkpoint: Path) -> None:
+    # Optimiser moments are two thirds of a zip. Without them it still loads in Stable-Baselines3.
+    optimisers: list[Any] = [
+        module.optimizer for module in model.policy.modules() if hasattr(module, "optimizer")
+    ]
+    moments = {optimiser: optimiser.state for optimiser in optimisers if optimiser is not None}
+    # The last observations are left out, and with them the only trace of VecNormalize in a zip.
+    normaliser = model.get_vec_normalize_env()
+    setattr(model, NORMALISED_KEY, normaliser is not None and normaliser.norm_obs)
+    try:
+        for optimiser in moments:
+            optimiser.state = {}
+        with atomic_write(checkpoint) as temporary:
+            model.save(temporary, exclude=[*_LEFT_OUT, "replay_buffer_class", "replay_buffer_kwargs"])
+    finally:
+        for optimiser, state in moments.items():
+            optimiser.state = state
 
 
 def restore_model(model: BaseAlgorithm, saved: SavedRun, logs: Sequence[Path]) -> None:

@@ -1,0 +1,238 @@
+"""The Teams page: its launches, the scores and the cross-play matrix. What is selected lives in the URL."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, get_args
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from rollscope.rollouts.results import Pick
+from rollscope.teams import views
+from rollscope.teams.api import FoundTeam, start_crossplay, start_team_evaluation, team_paths
+from rollscope.teams.results import CrossPlay, Lineup, TeamScores
+from rollscope.ui.charts import show_chart, take_click
+from rollscope.ui.jobs import let_results_arrive
+from rollscope.ui.options import episode_inputs
+from rollscope.ui.pins import MakeView, show_verdict
+from rollscope.ui.player import download_buttons, show_player
+from rollscope.ui.tables import show_table
+from rollscope.ui.text import errors_shown, plain, show_notes
+from rollscope.views.inline import InlinePlayer
+from rollscope.wording import counted
+from rollscope.workspace.job_store import JobRecord
+from rollscope.workspace.jobs import Job
+
+# Choosing one of these forgets those after it.
+_LEVELS = (("job",), ("task",), ("team", "guest"), ("episode",))
+Teams = dict[str, list[FoundTeam]]
+_TEAMS_MIXED_AT_FIRST = 4
+_RETURNS = "team_returns"
+_MATRIX = "crossplay_matrix"
+_HOW_TO_READ = "Each row's team plays with one agent of the column's. On the diagonal it is unchanged."
+_TERMS = (
+    "Gain is the return above the better of a random and a no-op team. Beneath a mean is its 95% interval."
+)
+
+
+def select(**chosen: object) -> None:
+    first = next((place for place, names in enumerate(_LEVELS) if chosen.keys() & set(names)), len(_LEVELS))
+    for name in (*(name for names in _LEVELS[first + 1 :] for name in names), *chosen):
+        st.query_params.pop(name, None)
+    st.query_params.update({name: str(value) for name, value in chosen.items() if value is not None})
+
+
+def choice(name: str, options: Sequence[str]) -> str | None:
+    """What the URL names, if that is one of the options."""
+    return named if (named := st.query_params.get(name)) in options else None
+
+
+def chosen_seed(lineup: Lineup, *, arriving: bool) -> int:
+    """By default the median episode's; but that changes while results arrive, and the film should not."""
+    if (named := choice("episode", [str(seed) for seed in lineup.returns])) is not None:
+        return int(named)
+    return min(lineup.returns) if arriving else lineup.seed_of("median")
+
+
+def url_box(label: str, name: str, options: Sequence[str], current: str | None, **style: Any) -> None:
+    """A select box that follows clicks made elsewhere, because its key changes with what is shown."""
+    key = f"teams.{name}.{current}"
+    st.container(key=f"choose_{name}").selectbox(
+        label,
+        options,
+        None if current is None else list(options).index(current),
+        key=key,
+        on_change=lambda: select(**{name: st.session_state[key]}),
+        **style,
+    )
+
+
+def show_film(player: InlinePlayer, first: Lineup, view: MakeView, choose: Callable[[], None]) -> None:
+    """The player, and under it the ways to another episode. `choose` fills the Teams popover."""
+    st.html("<style>.st-key-team_player { --rollscope-stage: clamp(240px, 100vh - 480px, 536px); }</style>")
+    show_player(player.tracks, "team_player", view, downloads=False)
+    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+        for pick in get_args(Pick):
+            st.button(pick.title(), key=pick, on_click=select, kwargs={"episode": first.seed_of(pick)})
+        with st.popover("Teams", key="choose"):
+            choose()
+        with st.popover("Save", key="save"):
+            download_buttons(player.tracks, "team_player")
+
+
+def evaluation_form(teams: Teams) -> None:
+    st.subheader("Evaluate", anchor=False)
+    choices = {
+        label: own for task, found in teams.items() for label, own in _by_group(found, f" on {task}").items()
+    }
+    # A wrapping box shrinks when it loses focus, which moves the button from under a click.
+    labels = st.multiselect("Teams", list(choices), key="teams", placeholder="All in the Library", wrap=False)
+    options = episode_inputs("team_")
+    if st.button("Evaluate", type="primary", icon=":material/groups:", width="stretch", key="evaluate"):
+        _launch(
+            start_team_evaluation, [team for label in labels or choices for team in choices[label]], options
+        )
+
+
+def crossplay_form(teams: Teams) -> None:
+    st.subheader("Mix", anchor=False)
+    task = st.selectbox(
+        "Task", [task for task, found in teams.items() if len(found) > 1] or list(teams), key="mixed"
+    )
+    found = teams[task]
+    choices = _by_group(found, "") | {team.name: [team] for team in found}
+    hint = "All of them" if len(found) <= _TEAMS_MIXED_AT_FIRST else f"The first {_TEAMS_MIXED_AT_FIRST}"
+    labels = st.multiselect("Teams", list(choices), key=f"mixed.{task}", placeholder=hint, wrap=False)
+    options = episode_inputs("team_")
+    if st.button("Mix", type="primary", icon=":material/shuffle:", width="stretch", key="mix"):
+        chosen = [team for label in labels for team in choices[label]]
+        _launch(start_crossplay, chosen or found[:_TEAMS_MIXED_AT_FIRST], options)
+
+
+def evaluate_on_first_visit(teams: Teams) -> None:
+    if teams and _is_first_try("evaluation"):
+        _launch(start_team_evaluation, [team for found in teams.values() for team in found], {})
+
+
+def mix_on_first_visit(teams: Teams) -> None:
+    most = next(iter(teams.values()), [])
+    if len(most) > 1 and _is_first_try("crossplay"):
+        _launch(start_crossplay, most[:_TEAMS_MIXED_AT_FIRST], {})
+
+
+def offer_new_teams(teams: Teams, jobs: Sequence[JobRecord]) -> None:
+    """Teams that have been trained, or added to the Library, since these jobs."""
+    known = {path for job in jobs for path in team_paths(job)}
+    new = [team for found in teams.values() for team in found if team.path not in known]
+    if new and st.button(
+        f"Evaluate {counted(len(new), 'new team')}", icon=":material/groups:", key="new_teams"
+    ):
+        _launch(start_team_evaluation, new, {})
+
+
+def _by_group(found: Sequence[FoundTeam], where: str) -> Teams:
+    """One task's teams, with the seeds of each experiment together."""
+    groups: Teams = {}
+    for team in found:
+        groups.setdefault(team.group, []).append(team)
+    return {f"{group}{where} · {counted(len(own), 'seed')}": own for group, own in groups.items()}
+
+
+def _is_first_try(what: str) -> bool:
+    """A launch that was refused is not tried again at every redraw."""
+    first = f"teams.tried.{what}" not in st.session_state
+    st.session_state[f"teams.tried.{what}"] = True
+    return first
+
+
+def _launch(start: Callable[..., Job[Any]], found: Sequence[FoundTeam], options: dict[str, Any]) -> None:
+    with errors_shown():
+        with st.spinner("Checking the teams…"):
+            job = start(*(team.source for team in found), **options)
+            let_results_arrive(job.id)
+        select(job=job.id)
+        st.rerun()
+
+
+def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> None:
+    if click := take_click(_RETURNS):
+        select(team=click[0], episode=click[1])
+    task = choice("task", scores.tasks) or scores.tasks[0]
+    lineups = scores.lineups_of(task)
+    names = [lineup.name for lineup in lineups if lineup.returns]
+    with top:
+        verdict = partial(views.scores_verdict, scores, task)
+        show_verdict(scores.headline(task), views.task_description(scores, task), verdict if names else None)
+        if len(scores.tasks) > 1:
+            _task_pills(scores.tasks, task)
+    notes = scores.notes_on(lineups)
+    if not names:
+        show_notes(notes)
+        return
+    best = scores.best_team(task).name
+    team = scores.team(choice("team", names) or (best if best in names and not arriving else names[0]), task)
+    seed = chosen_seed(team, arriving=arriving)
+    others = [one.name for one in lineups if seed in one.returns and one is not team]
+    beside = choice("beside", others)
+
+    chart, film = st.columns([11, 9], gap="medium")
+    with chart:
+        playing = (team.name, seed)
+        show_chart(
+            scores.plot(task, marked=playing), _RETURNS, partial(views.scores_chart, scores, task, playing)
+        )
+        table = scores.to_frame(task=task)[list(views.SCORE_COLUMNS)]
+        show_table(table, "team_table", partial(views.scores_table, scores, task))
+        st.caption(views.scores_caption(scores, task))
+        show_notes(notes)
+
+    def choose() -> None:
+        url_box("Team", "team", names, team.name)
+        url_box("Beside it, from the same start", "beside", others, beside, placeholder="No other team")
+
+    with film, errors_shown():
+        shown = [team.name, *filter(None, [beside])]
+        view = partial(views.team_film, scores, task, shown, seed)
+        show_film(scores.watch(*shown, task=task, episode=seed), team, view, choose)
+
+
+def _task_pills(tasks: list[str], current: str) -> None:
+    key = f"teams.task.{current}"
+    st.container(key="choose_task").pills(
+        "Task",
+        tasks,
+        default=current,
+        required=True,
+        format_func=plain,
+        key=key,
+        label_visibility="collapsed",
+        on_change=lambda: select(task=st.session_state[key]),
+    )
+
+
+def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) -> None:
+    if click := take_click(_MATRIX):
+        select(team=click[0], guest=click[1])
+    first = matrix.teams[:2] if arriving else matrix.worst_mix()
+    host, guest = choice("team", matrix.teams) or first[0], choice("guest", matrix.teams) or first[1]
+    with top:
+        show_verdict(matrix.headline(), _HOW_TO_READ, partial(views.matrix_verdict, matrix))
+
+    chart, film = st.columns(2, gap="medium")
+    with chart:
+        playing = (host, guest)
+        show_chart(matrix.plot(marked=playing), _MATRIX, partial(views.matrix_chart, matrix, playing))
+        if len(summary := matrix.to_frame("summary")):
+            show_table(summary, "crossplay_table", partial(views.matrix_table, matrix))
+        st.caption(_TERMS)
+        show_notes(matrix.notes)
+
+    def choose() -> None:
+        url_box("Host team", "team", matrix.teams, host)
+        url_box("Guest: one agent from", "guest", matrix.teams, guest)
+
+    if (mix := matrix.cell(host, guest)).returns:
+        with film, errors_shown():
+            seed = chosen_seed(mix, arriving=arriving)
+            view = partial(views.mix_film, matrix, host, guest, seed)
+            show_film(matrix.watch(host, guest, episode=seed), mix, view, choose)
