@@ -9,7 +9,7 @@ import torch
 
 from rollscope.episode import Array, Episode
 from rollscope.rewards.auditing.scores import score_episode
-from rollscope.rewards.fitting.mcmc import sample_posterior
+from rollscope.rewards.fitting.brex import sample_posterior
 from rollscope.rewards.models.loading import open_reward
 from rollscope.rewards.models.networks import RewardNet
 from rollscope.rewards.options import FitOptions, RewardSpec, Transform

@@ -8,23 +8,22 @@ import streamlit as st
 from rollscope.rewards.api.models import REWARD_JOBS
 from rollscope.ui.access import advice
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.rewards import agreement_views, training_views
-from rollscope.ui.rewards.auditing import NotScoredError
+from rollscope.ui.rewards import views
+from rollscope.ui.rewards.auditing import NotScoredError, lead, reserve_lead
 from rollscope.ui.rewards.certainty_view import how_sure
 from rollscope.ui.rewards.choices import Choices, choose
 from rollscope.ui.rewards.fit_form import fit_button, follow_fit, show_live_curves
-from rollscope.ui.rewards.layout import lead, reserve_lead
 from rollscope.ui.text import errors_shown
 
 # Each view, and the demo's reward that shows it best.
 VIEWS: dict[str, tuple[Callable[[Choices], None], str]] = {
-    "Against the truth": (agreement_views.predicted_against_true, "pendulum-trex"),
-    "Only length?": (agreement_views.length, "cartpole-trex"),
-    "Disagreements": (agreement_views.disagreements, "acrobot-trex"),
+    "Against the truth": (views.predicted_against_true, "pendulum-trex"),
+    "Only length?": (views.length, "cartpole-trex"),
+    "Disagreements": (views.disagreements, "acrobot-trex"),
     "How sure?": (how_sure, "pendulum-brex"),
-    "Against others": (agreement_views.against_others, "pendulum-trex"),
-    "Gamed?": (training_views.gamed, "acrobot-trex"),
-    "Its training": (training_views.how_it_learned, "pendulum-drex"),
+    "Against others": (views.against_others, "pendulum-trex"),
+    "Gamed?": (views.gamed, "acrobot-trex"),
+    "Its training": (views.how_it_learned, "pendulum-drex"),
 }
 
 reserve_lead()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import norm
 
-from rollscope.imitation.actor_critic import ActorCritic
-from rollscope.imitation.batches import (
+from rollscope.imitation.ppo import (
+    ActorCritic,
     RolloutBatch,
     Sampler,
     from_training_order,

@@ -15,7 +15,7 @@ from rollscope.errors import MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import write_demonstrations
-from rollscope.imitation.gathering import gather_dataset
+from rollscope.imitation.dataset import gather_dataset
 from rollscope.learning.episode_sets import EpisodeSet
 from rollscope.outputs import Output
 from rollscope.specs import EnvSpec, WrapperSpec

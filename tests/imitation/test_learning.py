@@ -23,9 +23,8 @@ from rollscope.formats.checkpoints.policy_files import FILE_NAMES
 from rollscope.formats.reward_files.fitted import read_fitted
 from rollscope.imitation import airl as airl_training
 from rollscope.imitation import options as configs
-from rollscope.imitation.dataset import Dataset
-from rollscope.imitation.discriminator import Discriminator, Transitions, VectorReward
-from rollscope.imitation.gathering import gather_dataset
+from rollscope.imitation.airl import Discriminator, Transitions, VectorReward
+from rollscope.imitation.dataset import Dataset, gather_dataset
 from rollscope.imitation.results import Trial
 from rollscope.imitation.runs import check_dataset, learn_from
 from rollscope.learning.episode_sets import EpisodeSet
@@ -33,7 +32,7 @@ from rollscope.learning.protocol import DivergedError, Run
 from rollscope.learning.saved_state import load_state
 from rollscope.policies.protocol import PolicyInput
 from rollscope.progress import no_progress
-from rollscope.rewards.models.airl_frames import FrameDesign, FrameReward, fit_encoder
+from rollscope.rewards.models.networks import FrameDesign, FrameReward, fit_encoder
 from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, RolloutSpec
 from rollscope.stats.intervals import mean_interval

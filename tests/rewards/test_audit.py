@@ -3,8 +3,15 @@ import pytest
 
 from rollscope.learning.episode_sets import Transitions
 from rollscope.rewards.auditing.attribution import feature_attribution, occlusion, transition_at
-from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, WITHIN, Audit
-from rollscope.rewards.auditing.disagreement import extreme_moments, find_gaming, worst_pairs
+from rollscope.rewards.auditing.audit import (
+    BEYOND,
+    DEMONSTRATION,
+    WITHIN,
+    Audit,
+    extreme_moments,
+    find_gaming,
+    worst_pairs,
+)
 from rollscope.rewards.auditing.scores import score_set
 from rollscope.rewards.models.reward import callable_reward
 from tests.rewards.toys import episode, episode_set, first_number, frame_episode

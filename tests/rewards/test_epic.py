@@ -7,7 +7,7 @@ import pytest
 from rollscope.engine.running import run_episodes
 from rollscope.policies.baselines import RandomPolicy
 from rollscope.rewards.auditing.epic import Distances, epic_distances, sample_transitions, true_reward
-from rollscope.rewards.charts.audit import distance_matrix
+from rollscope.rewards.charts import distance_matrix
 from rollscope.rewards.models.reward import NetworkInputs, Reward
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 from tests.rewards.toys import episode_set

@@ -10,7 +10,7 @@ from rollscope.formats.reward_files.fitted import write_fitted
 from rollscope.policies.baselines import FunctionPolicy
 from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, Audit
 from rollscope.rewards.auditing.scores import score_set
-from rollscope.rewards.fitting import ranking
+from rollscope.rewards.fitting import methods
 from rollscope.rewards.fitting.methods import fit_episodes
 from rollscope.rewards.fitting.training_steps import TrainingSteps, draw_pieces
 from rollscope.rewards.models.loading import open_reward
@@ -148,8 +148,8 @@ def test_snippets_are_equally_long_and_the_better_starts_no_earlier():
 
 def test_ties_make_no_pair_and_held_out_episodes_are_never_trained_on():
     rng = np.random.default_rng(0)
-    assert ranking.pairs_by_merit(np.array([1.0, 1, 2]), rng).tolist() == [[0, 2], [1, 2]]
-    training, held_out = ranking.split_pairs(ranking.pairs_by_merit(np.arange(30.0), rng), rng)
+    assert methods.pairs_by_merit(np.array([1.0, 1, 2]), rng).tolist() == [[0, 2], [1, 2]]
+    training, held_out = methods.split_pairs(methods.pairs_by_merit(np.arange(30.0), rng), rng)
     assert len(held_out) and (~np.isin(held_out, training)).any(axis=1).all()
 
 

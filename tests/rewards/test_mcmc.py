@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rollscope.rewards.fitting.mcmc import RankingLikelihood, sample_posterior
+from rollscope.rewards.fitting.brex import RankingLikelihood, sample_posterior
 
 COUNTS = np.array([[1.0, 0.5], [2, -1], [4, 0]])
 PAIRS = np.array([[0, 1], [0, 2], [1, 2]])

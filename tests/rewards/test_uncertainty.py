@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 
 from rollscope.errors import MismatchError, UsageError
-from rollscope.formats.reward_files.chains import Chain
-from rollscope.formats.reward_files.counts import FeatureCounts
-from rollscope.rewards.auditing.feature_counts import count_features, file_names
+from rollscope.formats.reward_files.rex_text import Chain, FeatureCounts
 from rollscope.rewards.auditing.scores import score_set
-from rollscope.rewards.auditing.uncertainty import under_chain, under_reward
+from rollscope.rewards.auditing.uncertainty import count_features, file_names, under_chain, under_reward
 from rollscope.rewards.models.reward import Reward
 from tests.rewards.toys import episode, episode_set, first_number
 

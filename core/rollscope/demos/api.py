@@ -14,12 +14,10 @@ from rollscope.demos.job import PARTIAL, VALID, Generation
 from rollscope.demos.options import BOT, POSITIONS, GenerationOptions
 from rollscope.demos.plan import GenerationPlan, Keep, Source
 from rollscope.demos.results import DemoSet, GeneratedDemos
-from rollscope.demos.shards import read_shard, reporting, through_launcher
-from rollscope.demos.workers import in_workers, make_piece
+from rollscope.demos.workers import in_workers, make_piece, read_shard, reporting, through_launcher
 from rollscope.errors import MismatchError, MissingExtraError, UsageError
 from rollscope.files import PathLike
-from rollscope.formats.demonstrations.reading import open_demonstrations
-from rollscope.formats.demonstrations.recognition import KIND
+from rollscope.formats.demonstrations.reading import KIND, open_demonstrations
 from rollscope.formats.demonstrations.recording import GRID_ACTIONS
 from rollscope.formats.demonstrations.writing import TARGETS, check_extra, check_replaceable, choose_format
 from rollscope.formats.items import Item

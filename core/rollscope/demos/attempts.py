@@ -9,8 +9,15 @@ from functools import partial
 import numpy as np
 
 from rollscope.demos.options import ATTEMPTS
-from rollscope.demos.pieces import Attempts, reasons_text, succeeded
-from rollscope.demos.plan import GenerationPlan, Piece, attempt_seed, position_of
+from rollscope.demos.plan import (
+    Attempts,
+    GenerationPlan,
+    Piece,
+    attempt_seed,
+    position_of,
+    reasons_text,
+    succeeded,
+)
 from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.replay import replay_observations
 from rollscope.engine.running import PlainLoop, stream_episodes

@@ -10,8 +10,7 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import MismatchError
-from rollscope.formats.demonstrations.entries import left_out, shortened
-from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind
+from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind, left_out, shortened
 from rollscope.specs import EnvSpec, Json, WrapperSpec
 
 # `clip_action` is not among these, since every policy's actions are clipped to the env's bounds anyway.

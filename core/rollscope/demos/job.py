@@ -7,8 +7,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from rollscope.demos.pieces import Tally, merge_pieces, piece_path, read_tally
-from rollscope.demos.plan import GenerationPlan, Piece, Split
+from rollscope.demos.plan import GenerationPlan, Piece, Split, Tally, merge_pieces, piece_path, read_tally
 from rollscope.demos.results import GeneratedDemos
 from rollscope.errors import CancelledError, EpisodeError, RollscopeError, UsageError
 from rollscope.formats.demonstrations.companion import companion_output

@@ -44,6 +44,6 @@ def imitators_among(items: Iterable[Item]) -> dict[str, Imitator]:
 
 def content_hash(demos: DemoSet) -> str:
     """The `record.teacher.content` of a policy that learned from just these demonstrations."""
-    from rollscope.imitation.gathering import content_of
+    from rollscope.imitation.dataset import content_of
 
     return content_of(demos.contents)

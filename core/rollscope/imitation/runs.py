@@ -15,8 +15,7 @@ from rollscope.formats.checkpoints.policy_files import FILE_NAMES, PolicyRecord,
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted
 from rollscope.imitation.airl import Snapshot, train_airl
 from rollscope.imitation.clones import FittedClone, fit_clone
-from rollscope.imitation.dataset import Dataset
-from rollscope.imitation.gathering import describe_teacher, gather_dataset
+from rollscope.imitation.dataset import Dataset, describe_teacher, gather_dataset
 from rollscope.imitation.options import AirlOptions, CloneOptions
 from rollscope.learning.cloning import action_targets
 from rollscope.learning.episode_sets import fingerprint

@@ -13,19 +13,27 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, absolute_path, existing_path
 from rollscope.formats.reward_files.fitted import METHOD_NAMES, FitRecord
-from rollscope.formats.reward_files.noise_tables import read_noise_table
+from rollscope.formats.reward_files.rex_text import read_noise_table
 from rollscope.options import checked_arguments, with_options
 from rollscope.outputs import Output
 from rollscope.rewards.auditing import epic, summaries
 from rollscope.rewards.auditing.attribution import explain
 from rollscope.rewards.auditing.audit import Audit
-from rollscope.rewards.auditing.feature_counts import count_files
-from rollscope.rewards.auditing.scoring_jobs import contents, masked_for, score_sets
-from rollscope.rewards.auditing.tracks import audited_track
-from rollscope.rewards.auditing.uncertainty import ReturnDistributions, under_reward
-from rollscope.rewards.charts import audit as charts
-from rollscope.rewards.charts.risk import ranks_against_alpha, return_distributions
-from rollscope.rewards.charts.training import learning_curves, predicted_and_true, return_against_noise
+from rollscope.rewards.auditing.scores import contents, masked_for, score_sets
+from rollscope.rewards.auditing.summaries import audited_track
+from rollscope.rewards.auditing.uncertainty import ReturnDistributions, count_files, under_reward
+from rollscope.rewards.charts import (
+    attention_figure,
+    distance_matrix,
+    learning_curves,
+    length_as_rival,
+    predicted_against_true,
+    predicted_and_true,
+    ranks_against_alpha,
+    return_against_noise,
+    return_distributions,
+    reward_against_reward,
+)
 from rollscope.rewards.models.loading import mixing_problem, open_reward
 from rollscope.rewards.models.reward import Reward, RewardFunction, callable_reward
 from rollscope.rewards.options import BoundOptions, Colouring, CountKind, RewardOptions, RewardSpec, Transform
@@ -247,7 +255,7 @@ class RewardDistances(Displayed):
         )
 
     def plot(self) -> "Figure":
-        return charts.distance_matrix(self._found)
+        return distance_matrix(self._found)
 
     def _pairs(self) -> list[tuple[int, int]]:
         return list(combinations(range(len(self._found.names)), 2))
@@ -342,11 +350,11 @@ class RewardAudit(Displayed):
                 f"Dots cannot be coloured by {colour_by!r}. Choose from: {', '.join(colourings)}."
             )
         views: dict[str, Callable[[Audit], Figure]] = {
-            "agreement": partial(charts.predicted_against_true, colour_by=colour_by, marked=marked),
-            "length": partial(charts.length_as_rival, marked=marked),
+            "agreement": partial(predicted_against_true, colour_by=colour_by, marked=marked),
+            "length": partial(length_as_rival, marked=marked),
             "gaming": lambda audit: predicted_and_true(audit.gaming, audit.reward.transform),
-            "attention": lambda audit: charts.attention_figure(explain(audit, episode, step)),
-            "against": lambda audit: charts.reward_against_reward(audit, self._under(rival), marked),
+            "attention": lambda audit: attention_figure(explain(audit, episode, step)),
+            "against": lambda audit: reward_against_reward(audit, self._under(rival), marked),
         }
         return chosen_view(view, views, self.details)
 

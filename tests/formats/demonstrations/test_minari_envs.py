@@ -14,7 +14,7 @@ from rollscope.envs.factory import make_base_env
 from rollscope.envs.recorded import recorded_env
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
-from rollscope.imitation.gathering import gather_dataset
+from rollscope.imitation.dataset import gather_dataset
 from rollscope.rewards.api.episodes import gather_episodes
 from rollscope.specs import EnvSpec
 

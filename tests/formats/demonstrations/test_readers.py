@@ -14,7 +14,7 @@ from minigrid.core.constants import IDX_TO_OBJECT
 from PIL import Image
 
 from rollscope.errors import FormatError
-from rollscope.formats.demonstrations.grid_codes import to_current_codes, to_old_codes
+from rollscope.formats.demonstrations.babyai_pickles import to_current_codes, to_old_codes
 from rollscope.formats.demonstrations.lazy_arrays import LazyArray
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.scan import scan_paths

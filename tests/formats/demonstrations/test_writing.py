@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollscope.demos.pairs import with_pairs
+from rollscope.demos.results import with_pairs
 from rollscope.errors import UsageError
 from rollscope.formats.demonstrations import drex_pickles
+from rollscope.formats.demonstrations.babyai_pickles import to_old_codes
 from rollscope.formats.demonstrations.companion import companion_of
-from rollscope.formats.demonstrations.grid_codes import to_old_codes
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.demonstrations.writing import TARGETS, choose_format, write_demonstrations

@@ -7,11 +7,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from rollscope.errors import FormatError
-from rollscope.formats.reward_files.chains import Chain, read_chain, write_chain
-from rollscope.formats.reward_files.counts import FeatureCounts, counts_text, read_counts
-from rollscope.formats.reward_files.noise_tables import read_noise_table
-from rollscope.formats.reward_files.predictions import read_predictions
 from rollscope.formats.reward_files.preferences import read_preferences
+from rollscope.formats.reward_files.rex_text import (
+    Chain,
+    FeatureCounts,
+    counts_text,
+    read_chain,
+    read_counts,
+    read_noise_table,
+    read_predictions,
+    write_chain,
+)
 
 QUICK = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 TABLES = arrays(np.float64, st.tuples(st.integers(1, 5), st.integers(1, 5)), elements=st.floats(-1e9, 1e9))

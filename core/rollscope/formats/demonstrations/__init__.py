@@ -1,6 +1,6 @@
-"""Recorded episodes: listed by `recognition`, opened by `reading`, saved by `writing`."""
+"""Recorded episodes: listed and opened by `reading`, saved by `writing`."""
 
-from rollscope.formats.demonstrations.recognition import recognise_demonstrations
+from rollscope.formats.demonstrations.reading import recognise_demonstrations
 from rollscope.formats.items import Recogniser
 
 RECOGNISERS: tuple[Recogniser, ...] = (recognise_demonstrations,)

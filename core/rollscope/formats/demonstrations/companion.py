@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.demonstrations.grid_codes import read_as
+from rollscope.formats.demonstrations.babyai_pickles import read_as
 from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, Rewards
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 from rollscope.outputs import Output

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.errors import FormatError
-from rollscope.formats.demonstrations.entries import collect
-from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations, collect
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 from rollscope.formats.restricted_pickle import load_pickle
 

@@ -8,9 +8,13 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError
-from rollscope.formats.demonstrations.entries import all_observations, collect
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array, with_first_repeated
-from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.recording import (
+    Demonstration,
+    Demonstrations,
+    all_observations,
+    collect,
+)
 
 
 def holds_frame_stacks(path: Path) -> bool:

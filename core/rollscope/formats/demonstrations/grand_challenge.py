@@ -10,11 +10,16 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, missing_extra
-from rollscope.formats.demonstrations.entries import collect, left_out, shortened
-from rollscope.formats.demonstrations.games import env_of_game, game_of, masked
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array, with_first_repeated
-from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
+from rollscope.formats.demonstrations.recording import (
+    Demonstration,
+    Demonstrations,
+    collect,
+    left_out,
+    shortened,
+)
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
+from rollscope.formats.reward_files.games import env_of_game, game_of, masked
 
 STRIDES = {"spaceinvaders": 4, "qbert": 3, "mspacman": 3, "pinball": 1, "revenge": 1}
 _FULL_NAMES = {"pinball": "videopinball", "revenge": "montezumarevenge"}

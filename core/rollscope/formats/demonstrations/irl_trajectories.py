@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.formats.demonstrations.entries import (
+from rollscope.formats.demonstrations.large_pickles import dump_list
+from rollscope.formats.demonstrations.recording import (
+    Demonstration,
+    Demonstrations,
     action_column,
     collect,
     numbers,
@@ -16,8 +19,6 @@ from rollscope.formats.demonstrations.entries import (
     reward_column,
     rewards_or_nan,
 )
-from rollscope.formats.demonstrations.large_pickles import dump_list
-from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 
 
 def read_trajectories(entries: list[Any], path: Path) -> Demonstrations:

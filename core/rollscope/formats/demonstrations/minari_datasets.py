@@ -12,7 +12,10 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, RollscopeError, describe_error, missing_extra
-from rollscope.formats.demonstrations.entries import (
+from rollscope.formats.demonstrations.lazy_arrays import lazy_array
+from rollscope.formats.demonstrations.recording import (
+    Demonstration,
+    Demonstrations,
     action_column,
     all_observations,
     collect,
@@ -20,8 +23,6 @@ from rollscope.formats.demonstrations.entries import (
     reward_column,
     rewards_or_nan,
 )
-from rollscope.formats.demonstrations.lazy_arrays import lazy_array
-from rollscope.formats.demonstrations.recording import Demonstration, Demonstrations
 from rollscope.formats.limits import MAX_METADATA_BYTES, read_limited
 from rollscope.specs import Json
 

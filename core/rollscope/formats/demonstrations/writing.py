@@ -13,11 +13,11 @@ from rollscope.formats.demonstrations.babyai_pickles import write_babyai
 from rollscope.formats.demonstrations.companion import companion_of, companion_output, write_companion
 from rollscope.formats.demonstrations.drex_pickles import write_dataset, write_prebuilt
 from rollscope.formats.demonstrations.frame_stacks import write_frame_stacks
-from rollscope.formats.demonstrations.games import game_of
 from rollscope.formats.demonstrations.irl_trajectories import write_trajectories
 from rollscope.formats.demonstrations.lmdb_stores import is_lmdb, store_keys, write_pairs, write_store
 from rollscope.formats.demonstrations.minari_datasets import is_minari, write_minari
 from rollscope.formats.demonstrations.recording import Demonstrations, ObservationKind, Timing
+from rollscope.formats.reward_files.games import game_of
 from rollscope.outputs import Output
 
 

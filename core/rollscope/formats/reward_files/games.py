@@ -1,7 +1,11 @@
-"""The Atari games of the published rewards, and the rows of each that show score and lives."""
+"""The Atari games of published rewards and demonstrations, and the rows that show their score and lives."""
 
 import re
 from pathlib import Path
+
+import numpy as np
+
+from rollscope.episode import Array
 
 MASKED_ROWS: dict[str, list[list[int]]] = {
     "BeamRider": [[0, 16], [73, 84]],
@@ -34,3 +38,21 @@ def env_in_name(path: Path) -> str | None:
             if game := _GAMES.get(word.removesuffix("noframeskip")):
                 return f"{game}NoFrameskip-v4"
     return None
+
+
+def game_of(env: str | None) -> str | None:
+    """None unless it is a game whose mask is known."""
+    game = game_of_env(env or "")
+    return game if game in MASKED_ROWS else None
+
+
+def env_of_game(name: str) -> str | None:
+    game = game_of(name)
+    return game and f"{game}NoFrameskip-v4"
+
+
+def masked(frames: Array, game: str | None) -> Array:
+    frames = np.array(frames)
+    for start, stop in MASKED_ROWS.get(game or "", ()):
+        frames[:, start:stop] = 0
+    return frames

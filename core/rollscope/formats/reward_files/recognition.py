@@ -8,10 +8,10 @@ from pathlib import Path
 
 from rollscope.errors import FormatError
 from rollscope.formats.items import Folder, Item
-from rollscope.formats.reward_files import fitted, noise_tables, params, predictions
+from rollscope.formats.reward_files import fitted, params
 from rollscope.formats.reward_files.games import env_in_name
-from rollscope.formats.reward_files.number_rows import numbered_lines, parse_row
 from rollscope.formats.reward_files.preferences import is_preference_table
+from rollscope.formats.reward_files.rex_text import NOISE_TABLE_SUFFIX, PREDICTED, numbered_lines, parse_row
 from rollscope.formats.torch_files import tensor_shapes
 
 # `fit --out` takes any name, so these are worth a look at their first bytes.
@@ -44,9 +44,9 @@ def _recognise_file(folder: Folder, name: str) -> Item | None:
     if suffix == params.SUFFIX:
         return _published(folder.path / name)
     found = None
-    if name.endswith(predictions.PREDICTED):
+    if name.endswith(PREDICTED):
         found = "predictions"
-    elif name.endswith(noise_tables.SUFFIX):
+    elif name.endswith(NOISE_TABLE_SUFFIX):
         found = "noise-table"
     elif suffix == ".txt" and "fcount" in lower:
         found = "counts"

@@ -8,17 +8,15 @@ from typing import Any, Self, TypeVar
 
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import PathLike, existing_path
-from rollscope.formats.reward_files.chains import write_chain
-from rollscope.formats.reward_files.counts import FeatureCounts, read_counts
-from rollscope.formats.reward_files.predictions import read_predictions
+from rollscope.formats.reward_files.rex_text import FeatureCounts, read_counts, read_predictions, write_chain
 from rollscope.options import checked_arguments, with_options
 from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.rewards.api.episodes import EpisodeSource, Gathered, gather_episodes
 from rollscope.rewards.auditing import uncertainty
 from rollscope.rewards.auditing.audit import Audit
-from rollscope.rewards.auditing.scores import ScoredSet
-from rollscope.rewards.auditing.scoring_jobs import (
+from rollscope.rewards.auditing.scores import (
+    ScoredSet,
     masked_for,
     ready_scores,
     score_sets,

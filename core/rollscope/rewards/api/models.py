@@ -14,8 +14,8 @@ from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.records import from_json
 from rollscope.rewards.api.episodes import EpisodeSource, gather_episodes
-from rollscope.rewards.auditing.scoring_jobs import SCORING_JOB
-from rollscope.rewards.charts.training import learning_curves
+from rollscope.rewards.auditing.scores import SCORING_JOB
+from rollscope.rewards.charts import learning_curves
 from rollscope.rewards.options import FitOptions, Method, RewardOptions
 from rollscope.rewards.results import OpenedReward, RewardSource, path_text, reward_of
 from rollscope.workspace.home import open_workspace

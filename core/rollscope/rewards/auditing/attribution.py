@@ -8,7 +8,7 @@ import numpy as np
 from rollscope.episode import Array, Episode
 from rollscope.learning.episode_sets import Transitions, stream_transitions
 from rollscope.rewards.auditing.audit import Audit
-from rollscope.rewards.auditing.scoring_jobs import call_with_rewards
+from rollscope.rewards.auditing.scores import call_with_rewards
 from rollscope.rewards.models.reward import Reward
 from rollscope.specs import EnvSpec
 from rollscope.views.choices import checked_place

@@ -12,7 +12,7 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.learning.episode_sets import EpisodeSet, Transitions, stream_transitions
-from rollscope.rewards.auditing.scoring_jobs import call_with_rewards, masked_for
+from rollscope.rewards.auditing.scores import call_with_rewards, masked_for
 from rollscope.rewards.models.reward import Reward
 
 GAMMA = 0.99

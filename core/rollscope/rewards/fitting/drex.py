@@ -11,7 +11,7 @@ from rollscope.engine.running import run_episodes
 from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
-from rollscope.formats.reward_files.noise_tables import NO_OP
+from rollscope.formats.reward_files.rex_text import NO_OP
 from rollscope.learning.cloning import clone_behaviour
 from rollscope.learning.episode_sets import EpisodeSet, channels_last
 from rollscope.policies.baselines import NoopPolicy

@@ -1,4 +1,4 @@
-"""From episodes to a fitted reward, by any of the methods. This runs in a worker."""
+"""From episodes to a ranking, an array of (worse, better) index pairs, and on to a fitted reward."""
 
 import math
 from collections import defaultdict
@@ -15,17 +15,17 @@ from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError
 from rollscope.files import existing_path
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, Weights
-from rollscope.formats.reward_files.noise_tables import DEMONSTRATIONS
+from rollscope.formats.reward_files.preferences import read_preferences
+from rollscope.formats.reward_files.rex_text import DEMONSTRATIONS
 from rollscope.learning.episode_sets import EpisodeSet, fingerprint
 from rollscope.progress import Progress, no_progress
-from rollscope.rewards.fitting import ranking
 from rollscope.rewards.fitting.brex import fit_posterior
 from rollscope.rewards.fitting.drex import noisy_rollouts
 from rollscope.rewards.fitting.training_steps import gather_steps
 from rollscope.rewards.fitting.trex import train_network
 from rollscope.rewards.models.loading import mixing_problem, score_mask
 from rollscope.rewards.models.reward import NetworkInputs, describe_shape
-from rollscope.rewards.options import FitOptions
+from rollscope.rewards.options import FitOptions, Ranking
 from rollscope.specs import EnvSpec
 
 _NOISE_GAP = 0.3
@@ -53,16 +53,16 @@ def fit_episodes(
             )
         ranked, merits = noisy_rollouts(sets, env, inputs, options, rng, progress)
         gap = 0.0 if inputs.on_frames else _NOISE_GAP
-        pairs = ranking.pairs_by_merit(merits, rng, gap=min(gap, np.ptp(options.noise_levels or ())))
+        pairs = pairs_by_merit(merits, rng, gap=min(gap, np.ptp(options.noise_levels or ())))
         by_noise = {
             DEMONSTRATIONS: _known_returns(sets),
             **{level.name: _known_returns([level]) for level in ranked},
         }
     elif options.labels:
-        pairs = ranking.pairs_by_labels(sets, existing_path(options.labels))
+        pairs = pairs_by_labels(sets, existing_path(options.labels))
     else:
-        pairs = ranking.pairs_by_merit(ranking.merits(sets, options.rank_by), rng)
-    training, held_out = ranking.split_pairs(pairs, rng)
+        pairs = pairs_by_merit(merits_of(sets, options.rank_by), rng)
+    training, held_out = split_pairs(pairs, rng)
 
     history = _History(options, progress)
     posterior: Weights = {}
@@ -150,7 +150,7 @@ def _action_count(actions: Array, env: EnvSpec | None) -> int:
 
 
 def _worst_of(sets: Sequence[EpisodeSet], options: FitOptions) -> list[EpisodeSet]:
-    merit = ranking.merits(sets, options.rank_by)
+    merit = merits_of(sets, options.rank_by)
     cutoff = np.sort(merit)[math.ceil(len(merit) * options.worst_share - 1e-9) - 1]
     wanted = iter(merit <= cutoff)
     kept = [replace(one, episodes=[episode for episode in one.episodes if next(wanted)]) for one in sets]
@@ -159,3 +159,101 @@ def _worst_of(sets: Sequence[EpisodeSet], options: FitOptions) -> list[EpisodeSe
 
 def _known_returns(sets: Sequence[EpisodeSet]) -> list[float]:
     return [float(value) for one in sets for value in one.true_returns if np.isfinite(value)]
+
+
+MIN_EPISODES = 3
+_MOST_PAIRS = 2_000_000
+_HELD_OUT_SHARE = 0.2
+_FEWEST_TO_HOLD_OUT_EPISODES = 20
+
+
+def merits_of(sets: Sequence[EpisodeSet], rank_by: Ranking) -> Array:
+    """A number for each episode, higher for better."""
+    for episodes in sets:
+        if rank_by == "step" and episodes.step is None:
+            raise UsageError(
+                f"{episodes.name} has no training step to rank it by. Leave it out, or rank by return."
+            )
+        if rank_by == "return" and np.isnan(episodes.true_returns).any():
+            raise UsageError(
+                f"{episodes.name} has no true rewards to rank it by. Rank by step or by labels, or use D-REX."
+            )
+    columns = [
+        one.true_returns if rank_by == "return" else np.full(len(one.episodes), one.step) for one in sets
+    ]
+    return np.concatenate(columns).astype(np.float64)
+
+
+def pairs_by_merit(merit: Array, rng: np.random.Generator, *, gap: float = 0.0) -> Array:
+    """Every pair whose merits differ, by at least `gap`; a random two million where there are more.
+    Tied episodes make no pair."""
+    _check_enough(count := len(merit))
+    flat = (
+        np.arange(count**2) if count**2 <= 2 * _MOST_PAIRS else rng.integers(count**2, size=2 * _MOST_PAIRS)
+    )
+    worse, better = np.divmod(flat, count)
+    difference = merit[better] - merit[worse]
+    pairs = np.column_stack([worse, better])[(difference > 0) & (difference >= gap - 1e-9)]
+    if not len(pairs):
+        raise UsageError(
+            f"All {count} episodes are tied, at {merit[0]:g}, so there is no ranking to learn from. "
+            "Add episodes of better and worse policies, or use D-REX, which ranks by injected noise."
+        )
+    return pairs
+
+
+def pairs_by_labels(sets: Sequence[EpisodeSet], path: Path) -> Array:
+    """A label names a checkpoint by its step or a source by its name, which stands for all of its
+    episodes, or one episode as `name#index`."""
+    named: dict[str, list[int]] = {}
+    first = 0
+    for episodes in sets:
+        names = {episodes.name, episodes.source, Path(episodes.source).stem}
+        if episodes.step is not None:
+            names.add(str(episodes.step))
+        for name in set(map(_plain, names)):
+            for index in range(len(episodes.episodes)):
+                named.setdefault(name, []).append(first + index)
+                named.setdefault(f"{name}#{index}", []).append(first + index)
+        first += len(episodes.episodes)
+    _check_enough(first)
+    preferences = [(_plain(worse), _plain(better)) for worse, better in read_preferences(path)]
+    if missing := sorted({name for pair in preferences for name in pair} - named.keys()):
+        offered = ", ".join(str(one.name if one.step is None else one.step) for one in sets[:12])
+        raise MismatchError(
+            f"{path} names {', '.join(missing[:12])}, which no source matches. The sources are {offered}. "
+            "Add the missing rollouts, or delete those rows."
+        )
+    pairs = [(a, b) for worse, better in preferences for a in named[worse] for b in named[better] if a != b]
+    if not pairs:
+        raise UsageError(f"{path} compares each episode only with itself. Label pairs of different episodes.")
+    return np.array(pairs)
+
+
+def split_pairs(pairs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Training and held-out pairs. With enough episodes, each held-out pair has an episode that
+    training never sees; with few, whole pairs are held out instead."""
+    episodes = np.unique(pairs)
+    if len(episodes) >= _FEWEST_TO_HOLD_OUT_EPISODES:
+        unseen = rng.choice(episodes, round(len(episodes) * _HELD_OUT_SHARE / 2), replace=False)
+        held = np.isin(pairs, unseen).any(axis=1)
+        if not held.all():
+            return pairs[~held], pairs[held]
+    distinct, group = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
+    if len(distinct) < 2:
+        raise UsageError("There is only one preference, so none can be held out. Add more.")
+    held = np.isin(
+        group.ravel(), rng.permutation(len(distinct))[: max(1, round(len(distinct) * _HELD_OUT_SHARE))]
+    )
+    return pairs[~held], pairs[held]
+
+
+def _check_enough(count: int) -> None:
+    if count < MIN_EPISODES:
+        raise UsageError(f"A ranking needs at least {MIN_EPISODES} episodes, not {count}. Add more.")
+
+
+def _plain(name: str) -> str:
+    """`00200` and `200` are one checkpoint: a spreadsheet drops the zeros."""
+    whole, mark, index = name.strip().partition("#")
+    return (str(int(whole)) if whole.isdecimal() else whole) + mark + index

@@ -11,8 +11,7 @@ from rollscope.episode import Array
 from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.reward_files.fitted import SUFFIX, FittedReward, Weights
 from rollscope.learning.episode_sets import Transitions
-from rollscope.rewards.models.reward import NetworkInputs, Reward
-from rollscope.rewards.models.trunks import Trunks, head_of
+from rollscope.rewards.models.reward import NetworkInputs, Reward, Trunks, head_of
 
 METHOD = "AIRL"
 FILE_NAMES = {name: f"airl-{name}{SUFFIX}" for name in ("unshaped", "shaped")}
@@ -63,7 +62,7 @@ class _AirlFeatures:
     def _on_frames(self, weights: Weights, inputs: NetworkInputs) -> _Features:
         import torch
 
-        from rollscope.rewards.models.airl_frames import FrameDesign, FrameReward
+        from rollscope.rewards.models.networks import FrameDesign, FrameReward
 
         count = inputs.action_size
         net = FrameReward.from_weights(FrameDesign(**{**self._design, "actions": count}), weights)

@@ -13,7 +13,6 @@ from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import existing_path, file_sha256
 from rollscope.formats.reward_files import params
-from rollscope.formats.reward_files.chains import Chain, read_chain
 from rollscope.formats.reward_files.fitted import (
     FitRecord,
     FittedReward,
@@ -22,9 +21,9 @@ from rollscope.formats.reward_files.fitted import (
     read_fitted,
 )
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
+from rollscope.formats.reward_files.rex_text import Chain, read_chain
 from rollscope.rewards.models import airl_rewards
-from rollscope.rewards.models.reward import NetworkInputs, Reward, callable_reward
-from rollscope.rewards.models.trunks import Trunks, head_of
+from rollscope.rewards.models.reward import NetworkInputs, Reward, Trunks, callable_reward, head_of
 from rollscope.rewards.options import RewardSpec
 from rollscope.specs import digest
 

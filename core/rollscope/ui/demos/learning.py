@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -11,22 +12,26 @@ from streamlit.delta_generator import DeltaGenerator
 from rollscope.demos.api import training_path
 from rollscope.demos.results import DemoSet
 from rollscope.errors import MissingExtraError
+from rollscope.files import short_path
 from rollscope.imitation import views
 from rollscope.imitation.api import content_hash, imitators_among
-from rollscope.imitation.options import PAGE_EPISODES, InputKind, TrialOptions
+from rollscope.imitation.options import PAGE_EPISODES, AirlOptions, CloneOptions, InputKind, TrialOptions
 from rollscope.imitation.results import RECORDED, TRIAL_JOB, Imitator, Trial
+from rollscope.imitation.views import live_chart
 from rollscope.rollouts.results import Rollouts
-from rollscope.training.results import TrainingRun
+from rollscope.training.api import recent_trainings, start_training
+from rollscope.training.results import Training, TrainingRun
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.demos.choices import opened
-from rollscope.ui.demos.training_form import follow_training_on, training_form
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.player import show_player
 from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
+from rollscope.ui.train.links import train_button
+from rollscope.ui.train.runs import follow, show_runs
 from rollscope.workspace.jobs import Job
 
 _INPUT_KINDS: dict[str, InputKind] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
@@ -191,3 +196,61 @@ def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None
         with suppress(MissingExtraError):
             if mission := trial.mission(seed):
                 asked.markdown(f"Mission: **{plain(mission)}**")
+
+
+_LABELS = {"bc": "Clone", "airl": "AIRL"}
+
+
+def follow_training_on(path: Path) -> list[Training]:
+    """Show what is training on this set. Gives all that was launched on it, the newest first."""
+    trainings = recent_trainings()
+    follow(trainings, partial(_show_active, path))
+    return _launched_on(path, trainings)
+
+
+def _launched_on(path: Path, trainings: Sequence[Training]) -> list[Training]:
+    return [one for one in trainings if short_path(path) in one.request.settings.get("demos", ())]
+
+
+def _show_active(path: Path, trainings: Sequence[Training]) -> None:
+    for training in _launched_on(path, trainings):
+        if training.is_active:
+            st.caption(plain(training.headline()))
+            show_runs(training, with_logs=False)
+            if curves := training[0].curves():
+                show_chart(live_chart(curves), f"live.{training.id}", None, clickable=False)
+
+
+def training_form(demos: DemoSet, path: Path, kind: InputKind) -> None:
+    """`path` is where these demonstrations are, or will be written."""
+    methods = ["bc"] if kind == "missions" else ["bc", "airl"]
+    method: Any = st.segmented_control(
+        "Method",
+        methods,
+        format_func=_LABELS.__getitem__,
+        default="bc",
+        required=True,
+        key=f"learn.method.{kind}",
+        width="stretch",
+    )
+    if not (env := demos.contents.env):
+        st.caption("Name its env above first.")
+    usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[kind]["steps"]
+    label = "Gradient steps" if method == "bc" else "Env steps"
+    options: dict[str, Any] = {
+        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{kind}")
+    }
+    if method == "airl":
+        options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")
+    seed = st.number_input("Seed", 0, 10**9, 0, key="learn.seed")
+    if st.button("Train", type="primary", width="stretch", disabled=not env, key="learn.train"):
+        _write(demos, path)
+        start_training(method, demos=path, env=env, seeds=[seed], **options)
+        st.rerun()
+    write = partial(_write, demos, path)
+    train_button("Every setting", "learn.more", method, before=write, demos=short_path(path), env=env)
+
+
+def _write(demos: DemoSet, path: Path) -> None:
+    if not path.exists():
+        demos.save(path)

@@ -1,6 +1,6 @@
-"""Charts of an audit, and of rewards against each other. A dot's customdata is [its place in the audit]."""
+"""Charts of rewards. A point's customdata is [the place of its episode, policy or checkpoint]."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,14 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from rollscope.episode import Array
+from rollscope.formats.reward_files.rex_text import DEMONSTRATIONS, NO_OP
 from rollscope.rewards.auditing.attribution import Attribution, Occlusion
-from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, UNSEEN, WITHIN, Audit
+from rollscope.rewards.auditing.audit import BEYOND, DEMONSTRATION, UNSEEN, WITHIN, Audit, Gaming
 from rollscope.rewards.auditing.epic import Distances
+from rollscope.rewards.auditing.uncertainty import ReturnDistributions
 from rollscope.rewards.options import Colouring
 from rollscope.stats.correlation import is_constant
+from rollscope.stats.intervals import Estimate, interval_text, mean_interval
 from rollscope.views.theme import (
     HIGHLIGHT,
     NEUTRAL,
@@ -243,3 +246,198 @@ def _bars(found: Attribution) -> go.Figure:
     )
     figure = style(go.Figure(bars), x="What it adds to the reward", height=80 + 30 * len(shown))
     return figure.update_layout(margin={"t": 4}).update_xaxes(zeroline=True)
+
+
+_FEWEST_FOR_A_VIOLIN = 20
+_VIOLIN_POINTS = 200
+_ALPHAS = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
+
+
+def return_distributions(columns: Sequence[ReturnDistributions], alpha: float) -> go.Figure:
+    """A column for each reward and a row for each policy. All columns must list the same policies."""
+    policies = columns[0].policies
+    titles = [chart_text(column.name) for column in columns]
+    figure = make_subplots(
+        cols=len(columns), shared_yaxes=True, horizontal_spacing=0.03, subplot_titles=titles
+    )
+    for number, column in enumerate(columns, start=1):
+        _add_column(figure, column, alpha, number)
+        origin = "Return" if column.reference is None else "Return above the weakest"
+        figure.update_xaxes(title_text=origin, showgrid=True, col=number)
+    names = [
+        chart_text(policy.name)
+        + ("" if policy.true_mean is None else f"  (true {number_text(policy.true_mean)})")
+        for policy in policies
+    ]
+    figure.update_yaxes(
+        tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6], showgrid=False
+    )
+    style(figure, height=max(280, 140 + 26 * len(policies)))
+    return figure.update_layout(legend={"y": 1, "yref": "container", "yanchor": "top"}, margin={"t": 64})
+
+
+def ranks_against_alpha(found: ReturnDistributions) -> go.Figure:
+    figure, ranks = go.Figure(), found.ranks_by_alpha(_ALPHAS)
+    colours = colours_for(policy.name for policy in found.policies)
+    for policy, line in zip(found.policies, ranks.T, strict=True):
+        colour = colours[policy.name] if np.ptp(line) else NEUTRAL
+        figure.add_scatter(
+            x=[f"{alpha:g}" for alpha in _ALPHAS],
+            y=line.tolist(),
+            mode="lines+markers",
+            line={"color": colour, "width": 3 if np.ptp(line) else 1.5},
+            name=chart_text(policy.name),
+            hoverinfo="name+y",
+            hoverlabel={"namelength": -1},
+            showlegend=False,
+        )
+    first = np.argsort(ranks[0], kind="stable")
+    names = [chart_text(found.policies[place].name) for place in first]
+    figure.update_yaxes(
+        tickvals=list(range(1, len(names) + 1)), ticktext=names, autorange="reversed", showgrid=False
+    )
+    figure.update_xaxes(type="category")
+    return style(
+        figure,
+        x="α, from cautious to hopeful. Policies are ranked by VaR, best on top.",
+        height=max(280, 140 + 26 * len(names)),
+    )
+
+
+def _add_column(figure: go.Figure, column: ReturnDistributions, alpha: float, number: int) -> None:
+    place = {"row": 1, "col": number}
+    for row, policy in enumerate(column.policies):
+        samples = column.samples(policy)
+        shared = {"showlegend": False, "hoverinfo": "skip", **place}
+        if len(samples) < _FEWEST_FOR_A_VIOLIN or np.ptp(samples) == 0:
+            dots = {"color": translucent(PREDICTED_COLOUR, 0.6), "size": 8}
+            figure.add_scatter(
+                x=samples.tolist(), y=[row] * len(samples), mode="markers", marker=dots, **shared
+            )
+            continue
+        figure.add_violin(
+            x=np.quantile(samples, (np.arange(_VIOLIN_POINTS) + 0.5) / _VIOLIN_POINTS).tolist(),
+            y0=row,
+            orientation="h",
+            width=0.85,
+            points=False,
+            spanmode="hard",
+            line={"width": 0},
+            fillcolor=translucent(PREDICTED_COLOUR, 0.5),
+            **shared,
+        )
+    risks = column.risks(alpha)
+    hovers = [
+        f"<b>{chart_text(policy.name)}</b><br>mean {number_text(risk.mean)}, VaR {number_text(risk.var)}, "
+        f"CVaR {number_text(risk.cvar)}, {risk.n:,} samples"
+        for policy, risk in zip(column.policies, risks, strict=True)
+    ]
+    marks = {
+        "cvar": ("CVaR", {"symbol": "triangle-left", "size": 9, "color": NEUTRAL}),
+        "var": (
+            f"VaR at α = {alpha:g}",
+            {"symbol": "line-ns-open", "size": 15, "color": HIGHLIGHT, "line": {"width": 3}},
+        ),
+        "mean": ("Mean", {"size": 8, "color": PALETTE[0]}),
+    }
+    for field, (name, marker) in marks.items():
+        figure.add_scatter(
+            x=[getattr(risk, field) for risk in risks],
+            y=list(range(len(risks))),
+            customdata=[[row] for row in range(len(risks))],
+            text=hovers,
+            hoverinfo="text",
+            mode="markers",
+            marker=marker,
+            name=name,
+            legendgroup=name,
+            showlegend=number == 1,
+            **place,
+        )
+
+
+def learning_curves(history: Mapping[str, Sequence[float]], height: int = 420) -> go.Figure:
+    """An ensemble's members follow one another along the axis."""
+    figure = make_subplots(cols=2, horizontal_spacing=0.18)
+    curves = (
+        ("loss", "Training loss", PREDICTED_COLOUR),
+        ("held_out_accuracy", "Held-out pair accuracy", PALETTE[2]),
+    )
+    for column, (key, title, colour) in enumerate(curves, start=1):
+        x, y, line = history.get("update"), history.get(key), {"color": colour, "width": 3}
+        figure.add_scatter(x=x, y=y, mode="lines", line=line, name=title, row=1, col=column)
+    figure.update_yaxes(tickformat=".1~%", col=2)
+    return style(figure, x="Update", height=height)
+
+
+def return_against_noise(returns: Mapping[str, Sequence[float]]) -> go.Figure:
+    figure = go.Figure()
+    levels = sorted(
+        (level for level in returns if level not in (DEMONSTRATIONS, NO_OP) and returns[level]), key=float
+    )
+    figure.add_scatter(
+        x=[float(level) for level in levels for _ in returns[level]],
+        y=[value for level in levels for value in returns[level]],
+        mode="markers",
+        marker={"color": TRUE_COLOUR, "size": 7, "opacity": 0.4},
+        name="The clone's episodes",
+    )
+    means = [float(np.mean(returns[level])) for level in levels]
+    figure.add_scatter(
+        x=list(map(float, levels)),
+        y=means,
+        mode="lines",
+        line={"color": TRUE_COLOUR, "width": 3},
+        name="Mean",
+    )
+    for level, name, colour in ((DEMONSTRATIONS, "Demonstrations", PALETTE[3]), (NO_OP, "No-op", NEUTRAL)):
+        if returns.get(level):
+            line = {"color": colour, "dash": "dash", "width": 2}
+            figure.add_scatter(
+                x=[0, 1], y=[mean_interval(returns[level]).value] * 2, mode="lines", line=line, name=name
+            )
+    return style(figure, x="ε, the chance of a random action", y="True return", height=420)
+
+
+def predicted_and_true(found: Gaming, transform: str) -> go.Figure:
+    """Two panels, since the returns share no unit. A point's customdata is [its checkpoint's place]."""
+    figure = make_subplots(rows=2, shared_xaxes=True, vertical_spacing=0.06)
+    _add_means(figure, found.steps, found.predicted, f"Predicted ({transform})", PREDICTED_COLOUR, row=1)
+    _add_means(figure, found.steps, found.true, "True return", TRUE_COLOUR, row=2)
+    if found.parting is not None:
+        step = found.steps[found.parting[0]]
+        figure.add_vrect(x0=step, x1=found.steps[-1], fillcolor=translucent(HIGHLIGHT, 0.08), line_width=0)
+        figure.add_vline(x=step, line={"color": HIGHLIGHT, "width": 2, "dash": "dash"})
+        label = {"color": HIGHLIGHT, "size": 15}
+        figure.add_annotation(
+            x=step, y=1, yref="paper", yanchor="bottom", text="They part here", showarrow=False, font=label
+        )
+    figure.update_xaxes(title_text="Training step", row=2)
+    return style(figure, height=480).update_layout(showlegend=False)
+
+
+def _add_means(
+    figure: go.Figure, steps: list[int], means: Sequence[Estimate], title: str, colour: str, row: int
+) -> None:
+    lows = [mean.value if mean.low is None else mean.low for mean in means]
+    highs = [mean.value if mean.high is None else mean.high for mean in means]
+    band = {
+        "fill": "toself",
+        "fillcolor": translucent(colour, 0.18),
+        "line": {"width": 0},
+        "hoverinfo": "skip",
+    }
+    figure.add_scatter(x=steps + steps[::-1], y=highs + lows[::-1], mode="lines", row=row, col=1, **band)
+    figure.add_scatter(
+        x=steps,
+        y=[mean.value for mean in means],
+        customdata=[[place] for place in range(len(means))],
+        text=[f"{number_text(mean.value)} {interval_text(mean, 'episode')}" for mean in means],
+        hoverinfo="text",
+        mode="lines+markers",
+        line={"color": colour, "width": 3},
+        marker={"size": 10},
+        row=row,
+        col=1,
+    )
+    figure.update_yaxes(title_text=title, row=row)
