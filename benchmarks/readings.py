@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from rollscope.engine.policy_loaders import load_policy
 from rollscope.engine.running import run_episodes
-from rollscope.envs.fast.catalog import make_fast_batch
+from rollscope.envs.fast import make_fast_batch
 from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
 from rollscope.rollout_options import Overrides, RolloutOptions

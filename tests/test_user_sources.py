@@ -8,7 +8,7 @@ import pytest
 import rollscope
 from rollscope import user_code
 from rollscope.errors import UsageError
-from rollscope.user_sources import find_sources
+from rollscope.user_code import find_sources
 
 ENV = """
 import gymnasium as gym

@@ -10,8 +10,7 @@ from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
     from rollscope.demos.api import generate_demos, open_demos
-    from rollscope.envs.hierarchy.body import Body
-    from rollscope.envs.hierarchy.task import Task, TaskOutcome
+    from rollscope.envs.hierarchy.protocol import Body, Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task
     from rollscope.episode import Episode
     from rollscope.hierarchy.api import compare_transfer, compose
@@ -56,9 +55,9 @@ _HOMES = {
     "load_training": "training.api",
     "start_training": "training.api",
     "train": "training.api",
-    "Body": "envs.hierarchy.body",
-    "Task": "envs.hierarchy.task",
-    "TaskOutcome": "envs.hierarchy.task",
+    "Body": "envs.hierarchy.protocol",
+    "Task": "envs.hierarchy.protocol",
+    "TaskOutcome": "envs.hierarchy.protocol",
     "register_body": "envs.registration",
     "register_task": "envs.registration",
     "Episode": "episode",

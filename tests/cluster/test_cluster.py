@@ -13,8 +13,7 @@ from rollscope.hierarchy.api import start_sweep
 from rollscope.rollouts.api import ROLLOUT_JOB, can_resume
 from rollscope.workspace.cluster import packing
 from rollscope.workspace.cluster.pool import ClusterPool
-from rollscope.workspace.deletion import delete_results
-from rollscope.workspace.home import open_workspace
+from rollscope.workspace.home import delete_results, open_workspace
 from rollscope.workspace.jobs import recent_jobs
 from tests.cluster.loopback import loopback_cluster
 from tests.faults.envs import BAD_SEED

@@ -9,9 +9,9 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from rollscope import user_code
-from rollscope.workspace.cluster import connection, packing
+from rollscope.workspace.access import READ_ONLY_VARIABLE
+from rollscope.workspace.cluster import packing, pool
 from rollscope.workspace.cluster.choice import cluster_for, using_cluster
-from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
 ROLLOUT = ("rollout", "noop", "--env", "CartPole-v1", "--cluster")
 
@@ -26,7 +26,7 @@ def nobody_there():
 
 def test_an_unreachable_scheduler_is_named(command, nobody_there, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(pool, "CONNECT_SECONDS", 0.5)
     code, _, said = command(*ROLLOUT, nobody_there)
     assert code == 2 and f"tcp://{nobody_there}" in said
 

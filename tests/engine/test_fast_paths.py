@@ -102,7 +102,7 @@ def test_cuda_is_in_the_key_of_a_cnn_only_and_is_refused_where_there_is_none(tmp
     from stable_baselines3 import PPO
 
     from rollscope.envs.atari import sb3_atari_wrappers
-    from rollscope.envs.fitting import view_of
+    from rollscope.envs.factory import view_of
     from rollscope.specs import EnvSpec
     from tests.formats.checkpoints.agents import SpacesOnly
 

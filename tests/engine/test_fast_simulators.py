@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rollscope.engine import gym_rows
+from rollscope.engine import rows
 from rollscope.engine.replay import replay_observations
 from rollscope.engine.running import run_episodes
+from rollscope.envs import fast
 from rollscope.envs.atari import baselines_atari, sb3_atari_wrappers
 from rollscope.envs.catalog import known_env_ids
-from rollscope.envs.fast import catalog
-from rollscope.envs.fast.catalog import fast_simulator
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
+from rollscope.envs.fast import fast_simulator
 from rollscope.policies.baselines import RandomPolicy
 from rollscope.policies.protocol import PolicyOutput
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
@@ -46,9 +46,9 @@ class Checksums(RandomPolicy):
 def both_ways(policy, env, seeds, simulator, **options):
     assert fast_simulator(env) == simulator
     spec = RolloutSpec(policy=PolicySpec(kind="test"), env=env, **{"max_steps": 27_000, **options})
-    fast = run_episodes(policy, replace(spec, code={"simulator": simulator}), seeds)
-    assert_identical(fast, run_episodes(policy, spec, seeds), reward_tolerance=1e-9)
-    return fast
+    quick = run_episodes(policy, replace(spec, code={"simulator": simulator}), seeds)
+    assert_identical(quick, run_episodes(policy, spec, seeds), reward_tolerance=1e-9)
+    return quick
 
 
 def sb3_game(env_id, **kwargs):
@@ -100,7 +100,7 @@ def test_whole_atari_games_driven_directly(env):
 @pytest.mark.slow
 @pytest.mark.parametrize("part", range(8))
 def test_every_atari_game_driven_directly(part, monkeypatch):
-    monkeypatch.setattr(gym_rows, "must_film_live", lambda _: False)
+    monkeypatch.setattr(rows, "must_film_live", lambda _: False)
     games = [name for name in known_env_ids() if name.endswith("NoFrameskip-v4")]
     assert len(games) > 50
     for game in games[part::8]:
@@ -127,6 +127,6 @@ def test_an_installed_env_that_behaves_differently_is_left_to_gymnasium(monkeypa
     from gymnasium.envs.classic_control import pendulum
 
     monkeypatch.setattr(pendulum, "angle_normalize", lambda angle: 0.0)
-    monkeypatch.setattr(catalog, "_agrees_here", catalog._agrees_here.__wrapped__)
+    monkeypatch.setattr(fast, "_agrees_here", fast._agrees_here.__wrapped__)
     assert fast_simulator(EnvSpec(id="Pendulum-v1")) is None
     assert fast_simulator(EnvSpec(id="CartPole-v1")) == "arrays"

@@ -4,8 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollscope.engine.frames import film_episode
-from rollscope.engine.replay import replay_observations
+from rollscope.engine.replay import film_episode, replay_observations
 from rollscope.engine.running import run_episodes
 from rollscope.errors import EpisodeError
 from rollscope.media.video import read_frames

@@ -17,8 +17,7 @@ from rollscope.engine.probe import probe_env
 from rollscope.specs import EnvSpec, WrapperSpec
 from rollscope.workspace.chunks import ChunkResult
 from rollscope.workspace.payloads import EpisodeSummary
-from rollscope.workspace.plain_loops import CheckedChunks
-from rollscope.workspace.scheduling import Chunk
+from rollscope.workspace.scheduling import CheckedChunks, Chunk
 
 MODULE = "tests.engine.unruly_envs"
 slow = pytest.mark.slow

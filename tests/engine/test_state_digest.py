@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from gymnasium.utils import EzPickle
 
-from rollscope.engine.state_digest import state_digest
+from rollscope.engine.shared_state import state_digest
 
 
 class Hidden(EzPickle):

@@ -10,8 +10,7 @@ import pytest
 
 from rollscope.envs import headless, packages
 from rollscope.envs.catalog import known_env_ids
-from rollscope.envs.factory import make_base_env, simulator_versions, wrap_env
-from rollscope.envs.old_api import OldApiEnv
+from rollscope.envs.factory import OldApiEnv, make_base_env, simulator_versions, wrap_env
 from rollscope.envs.resolve import resolve_env
 from rollscope.errors import MismatchError, MissingExtraError, UsageError
 from rollscope.specs import EnvSpec, WrapperSpec

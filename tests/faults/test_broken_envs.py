@@ -17,7 +17,7 @@ from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.rollout_job import _smaller_parts
 from rollscope.workspace.scheduling import Chunk
-from rollscope.workspace.workers.limits import MEMORY_VARIABLE, STEP_VARIABLE, Death
+from rollscope.workspace.workers.worker import MEMORY_VARIABLE, STEP_VARIABLE, Death
 from tests.faults.envs import BAD_SEED
 from tests.faults.processes import OWN, wait_for
 

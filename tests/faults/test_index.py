@@ -12,8 +12,7 @@ import pytest
 
 import rollscope
 from rollscope.errors import UsageError, WorkspaceError
-from rollscope.workspace.deletion import delete_results
-from rollscope.workspace.home import Workspace, open_workspace
+from rollscope.workspace.home import Workspace, delete_results, open_workspace
 from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 from tests.faults.processes import OWN
 

@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import rollscope
-from rollscope.envs import allowed_wrappers
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER
@@ -92,7 +91,7 @@ def test_wrappers_that_change_the_task_stay_and_those_that_change_the_view_go():
 
 
 def test_a_users_wrapper_stays_goes_or_is_refused_by_what_it_changes(monkeypatch):
-    monkeypatch.setattr(allowed_wrappers.user_code, "resolve", lambda name: globals()[name.partition(":")[2]])
+    monkeypatch.setattr("rollscope.user_code.resolve", lambda name: globals()[name.partition(":")[2]])
     doubled, halved, both = (WrapperSpec(name=f"lab:{name}") for name in ("Doubled", "Halved", "Both"))
     assert gather_dataset([played_through(doubled, halved)], [], None).env.wrappers == (halved,)
     with pytest.raises(UsageError, match="lab:Both"):

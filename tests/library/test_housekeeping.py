@@ -8,9 +8,9 @@ from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.report.api import pin
 from rollscope.rollouts.api import ROLLOUT_JOB, watch_folder
 from rollscope.views.view import View
+from rollscope.workspace.access import READ_ONLY_VARIABLE
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import recent_jobs
-from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
 
 def launch(*policies):

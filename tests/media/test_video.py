@@ -3,8 +3,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from rollscope.errors import EpisodeError, UsageError
-from rollscope.media.grid import film_grid
-from rollscope.media.video import read_frames, write_video
+from rollscope.media.video import film_grid, read_frames, write_video
 
 
 def ramp(count, shape=(20, 30, 3)):

@@ -11,8 +11,7 @@ from rollscope.media.video import write_video
 from rollscope.report.api import add_view, boards, make_current, wait_for_films
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.view import Clip, HashedFile, Provenance, Table, View
-from rollscope.workspace.film_files import Film
-from rollscope.workspace.films import PendingFilm
+from rollscope.workspace.films import Film, PendingFilm
 
 HASH = "ab" * 32
 STEPS = 40

@@ -8,7 +8,7 @@ from rollscope.errors import UsageError, WorkspaceError
 from rollscope.report.api import PIN_JOB, boards, current_board, filming, pin, wait_for_films
 from rollscope.report.document import UNFINISHED, read_board
 from rollscope.views.view import Clip
-from rollscope.workspace.film_files import Film
+from rollscope.workspace.films import Film
 from tests.report.small_views import STEPS, board_of, chart, clip, film_file, table, track, verdict
 
 pytestmark = pytest.mark.usefixtures("home")

@@ -7,7 +7,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.teams.methods import METHODS
 from rollscope.teams.options import ALGORITHMS
 from rollscope.teams.training import losses

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.teams.options import ALGORITHMS, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig
 from rollscope.teams.training import losses
 from rollscope.teams.training.experience import ReplayBuffer

@@ -11,8 +11,8 @@ from pettingzoo import ParallelEnv
 from rollscope import user_code
 from rollscope.engine.running import run_episodes
 from rollscope.envs.teams.catalog import joint_spaces, make_team_batch, team_env
-from rollscope.envs.teams.joint import JointSpaces
 from rollscope.envs.teams.options import OPTIONS
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.logs.scores import logged_score

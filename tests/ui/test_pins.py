@@ -12,8 +12,8 @@ from rollscope.hierarchy.api import start_sweep
 from rollscope.library.api import add_demo
 from rollscope.rollouts import views as rollout_views
 from rollscope.ui.library import rescan
+from rollscope.workspace.access import READ_ONLY_VARIABLE
 from rollscope.workspace.jobs import recent_jobs
-from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
 
 PENDULUM_SET, PUT_NEXT = "Pendulum-v1_ppo.pkl", "BabyAI-PutNextLocal-v0_agent"

@@ -9,7 +9,7 @@ from rollscope.library.api import add_demo, remove_folder
 from rollscope.training.api import TRAINING_JOB, own_training_folder, recent_trainings
 from rollscope.training.options import FAMILY_TITLES, METHODS
 from rollscope.ui.library import rescan
-from rollscope.workspace.read_only import READ_ONLY_VARIABLE
+from rollscope.workspace.access import READ_ONLY_VARIABLE
 from tests.training.test_request import parsed
 
 

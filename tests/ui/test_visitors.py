@@ -10,8 +10,8 @@ from streamlit.testing.v1 import AppTest
 from rollscope import user_code
 from rollscope.files import APP_FOLDER
 from rollscope.library.api import add_demo
+from rollscope.workspace.access import READ_ONLY_VARIABLE
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.read_only import READ_ONLY_VARIABLE
 
 PAGES = sorted(page.stem for page in (APP_FOLDER / "pages").glob("*.py"))
 CHANGES = re.compile(

@@ -11,8 +11,7 @@ from rollscope.errors import EpisodeError
 from rollscope.media.stream import FilmStream
 from rollscope.media.video import read_frames
 from rollscope.workspace import films
-from rollscope.workspace.film_files import trim_films, use_film
-from rollscope.workspace.films import CAP_SETTING, FilmCache
+from rollscope.workspace.films import CAP_SETTING, FilmCache, trim_films, use_film
 
 
 def greys(count):

@@ -44,8 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     import click
     from streamlit.web import cli
 
-    from rollscope.workspace.access import HOSTS_VARIABLE, AccessRules
-    from rollscope.workspace.read_only import READ_ONLY_VARIABLE
+    from rollscope.workspace.access import HOSTS_VARIABLE, READ_ONLY_VARIABLE, AccessRules
 
     if arguments.allow_host:
         os.environ[HOSTS_VARIABLE] = ",".join(arguments.allow_host)

@@ -132,9 +132,9 @@ def _is_posable(demos: Demonstrations) -> bool:
 
 
 def _draw_in_env(demos: Demonstrations, path: Path) -> float:
-    from rollscope.engine.frames import film_episode
+    from rollscope.engine.replay import film_episode
     from rollscope.engine.tapped_env import TappedEnv
-    from rollscope.envs.recorded import recorded_env
+    from rollscope.envs.resolve import recorded_env
     from rollscope.media.video import write_video
 
     env, episode = str(demos.env), demos.episodes[0]

@@ -36,7 +36,7 @@ def env_facts(
     from gymnasium import spaces
 
     from rollscope.engine.tapped_env import TappedEnv
-    from rollscope.envs.recorded import recorded_env
+    from rollscope.envs.resolve import recorded_env
 
     spec = recorded_env(env, kwargs or {})[0] if isinstance(env, str) else env
     tapped = TappedEnv(replace(spec, wrappers=tuple(wrappers or spec.wrappers)))
@@ -94,7 +94,7 @@ def changes_the_task(wrapper: WrapperSpec) -> bool:
         return wrapper.name in (*_CHANGE_ACTIONS, *_END_EPISODES)
     import gymnasium as gym
 
-    from rollscope.envs.allowed_wrappers import find_wrapper
+    from rollscope.envs.wrappers import find_wrapper
 
     # Only the step of these two classes is known to pass the action on. True rewards are read beneath both.
     step = getattr(find_wrapper(wrapper.name), "step", None)

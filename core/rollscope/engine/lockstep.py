@@ -7,8 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from rollscope.engine.env_rows import EnvRows, RowError
 from rollscope.engine.heartbeat import beat
+from rollscope.engine.rows import EnvRows, RowError
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, MismatchError, RollscopeError, describe_error
 from rollscope.policies.baselines import random_action

@@ -1,18 +1,28 @@
-"""Turns a `PolicySpec` into a policy. Kinds of checkpoint are in `formats/checkpoints/table.py`."""
+"""Chooses how a rollout is computed, and loads its policy that way. The choice is in its cache key.
 
+Kinds of checkpoint are in `formats/checkpoints/table.py`.
+"""
+
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 
-from rollscope.engine.fast_paths import load_for_paths
 from rollscope.engine.tapped_env import TappedEnv
+from rollscope.envs.factory import view_of
+from rollscope.envs.fast import fast_simulator
+from rollscope.envs.spaces import Space
+from rollscope.formats.checkpoints.interface import CheckpointFormat
 from rollscope.formats.checkpoints.loading import load_checkpoint_policy
+from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
+from rollscope.formats.checkpoints.table import find_format
 from rollscope.policies.babyai_bot import BotPolicy
 from rollscope.policies.baselines import NoopPolicy, RandomPolicy
+from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.policies.protocol import Policy
-from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 
 
 def load_policy(spec: RolloutSpec, env: gym.Env[Any, Any] | None = None) -> Policy:
@@ -41,3 +51,38 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
             return load_composed(spec, env)
         case _:
             return load_checkpoint_policy(spec, env)
+
+
+def simulator_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
+    """An entry for `RolloutSpec.code`. Without one, the env is Gymnasium's."""
+    # A Python policy may ask to read its env, which a fast simulator does not have.
+    simulator = None if policy.kind == "python" else fast_simulator(env)
+    return {} if simulator is None else {"simulator": simulator}
+
+
+def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
+    """An entry for `RolloutSpec.code`. Without one, a network runs in torch, on the CPU."""
+    form = find_format(policy.kind)
+    can_move = isinstance(form, CheckpointFormat) and form.runs_on_cuda(policy)
+    if can_move and chosen_device() == "cuda" and _shows_images(env):
+        return {"device": "cuda"}
+    return {"network": "numpy"} if runs_in_numpy(policy) else {}
+
+
+def load_for_paths(
+    spec: RolloutSpec, load_plainly: Callable[[], Policy], actions: Space | None = None
+) -> Policy:
+    """The policy, computed in the way that its spec names."""
+    if spec.code.get("network") == "numpy":
+        actions = view_of(spec.env).actions if actions is None else actions
+        return load_in_numpy(spec.policy, actions) or load_plainly()
+    policy = load_plainly()
+    if spec.code.get("device") == "cuda":
+        prepare_cuda()
+        cast(Any, policy).move_convolutions("cuda")
+    return policy
+
+
+def _shows_images(env: EnvSpec) -> bool:
+    space = view_of(env).observations
+    return any(len(part.shape or ()) == 3 for part in getattr(space, "spaces", {"": space}).values())

@@ -18,13 +18,10 @@ import numpy as np
 
 from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import beat
-from rollscope.engine.poses import poser_of
-from rollscope.engine.shared_state import SharedState, generator_states
-from rollscope.engine.state_digest import state_digest
-from rollscope.engine.tapped_env import TappedEnv
+from rollscope.engine.shared_state import SharedState, generator_states, is_known, state_digest
+from rollscope.engine.tapped_env import TappedEnv, poser_of
 from rollscope.envs.catalog import find_registration
 from rollscope.envs.factory import make_env
-from rollscope.envs.known import is_known
 from rollscope.envs.own_process import EnvInOwnProcess, call_in_own_process
 from rollscope.policies.baselines import random_action
 from rollscope.specs import EnvSpec

@@ -8,18 +8,23 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
-from rollscope.engine.array_rows import ArrayRows
-from rollscope.engine.atari_rows import AtariRows
-from rollscope.engine.env_rows import EnvRows
-from rollscope.engine.env_supply import CheckedEnvs, LeftStateError, NewEnvs, OneEnv, RenewedEnvs
 from rollscope.engine.env_traits import EnvTraits
-from rollscope.engine.gym_rows import GymRows
 from rollscope.engine.lockstep import Lockstep
-from rollscope.engine.shared_state import SharedState
+from rollscope.engine.rows import (
+    ArrayRows,
+    AtariRows,
+    CheckedEnvs,
+    EnvRows,
+    GymRows,
+    LeftStateError,
+    NewEnvs,
+    OneEnv,
+    RenewedEnvs,
+)
+from rollscope.engine.shared_state import SharedState, is_known
 from rollscope.engine.tapped_env import TappedEnv
 from rollscope.envs.batch import Batchable
-from rollscope.envs.fast.catalog import make_fast_batch
-from rollscope.envs.known import is_known
+from rollscope.envs.fast import make_fast_batch
 from rollscope.episode import Episode
 from rollscope.policies.mlp import MlpPolicy
 from rollscope.policies.protocol import Policy

@@ -2,28 +2,41 @@
 
 import importlib
 import importlib.metadata
+import inspect
+import json
 import os
+import random
+import re
 import sys
 import warnings
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from contextlib import closing
+from dataclasses import asdict, replace
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import WrapperSpec as RegisteredWrapper
 from gymnasium.envs.registration import load_env_creator
 
-from rollscope.envs.allowed_wrappers import find_wrapper
+from rollscope import user_code
 from rollscope.envs.atari import is_atari
-from rollscope.envs.catalog import OldGymRegistration, find_registration
+from rollscope.envs.catalog import OldGymRegistration, find_registration, known_env_ids
 from rollscope.envs.headless import select_gl_backend
-from rollscope.envs.old_api import OldApiEnv, needs_adapter
-from rollscope.envs.packages import ATARI, MUJOCO, installed_version, package_for
-from rollscope.envs.recorded_wrappers import WRAPPERS_ARGUMENT, registered_wrappers
+from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for
+from rollscope.envs.spaces import Space, rebuild_space
 from rollscope.envs.teams.catalog import episode_length
-from rollscope.envs.wrappers import Env
-from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError, describe_error
+from rollscope.envs.wrappers import Env, find_wrapper
+from rollscope.errors import (
+    MismatchError,
+    MissingExtraError,
+    RollscopeError,
+    UsageError,
+    describe_error,
+    missing_extra,
+)
+from rollscope.records import from_json
 from rollscope.specs import EnvSpec
 
 
@@ -146,3 +159,147 @@ def _follow_the_body(env: Any) -> None:
         if material >= 0 and half_sides.all() and not model.mat_texuniform[material]:
             model.mat_texrepeat[material] /= half_sides
         half_sides[:] = 0
+
+
+class EnvView(NamedTuple):
+    observations: Space
+    actions: Space
+    has_action_masks: bool
+
+
+def spec_as_json(spec: EnvSpec) -> str:
+    """A spec cannot be hashed, so caches are keyed by this."""
+    try:
+        return json.dumps(asdict(spec), sort_keys=True)
+    except TypeError as error:
+        raise UsageError(
+            f"The arguments of {spec.id} must be numbers, text, lists or dicts: {error}."
+        ) from error
+
+
+def view_of(spec: EnvSpec) -> EnvView:
+    """Makes the env once per process, and never draws it."""
+    return _view_of(spec_as_json(spec))
+
+
+@lru_cache(maxsize=1024)
+def _view_of(key: str) -> EnvView:
+    with closing(make_env(from_json(EnvSpec, json.loads(key)))) as env:
+        return EnvView(env.observation_space, env.action_space, env.has_wrapper_attr("action_masks"))
+
+
+def envs_worth_trying(*, continuous: bool) -> list[str]:
+    """Gymnasium's and the user's envs. Atari and MiniGrid have hundreds, with the same few spaces."""
+    packages = (None, BOX2D, MUJOCO) if continuous else (None, BOX2D)
+    return [
+        name
+        for name in known_env_ids()
+        if package_for(name) in packages
+        and not str(find_registration(name).entry_point).startswith(("ale_py", "minigrid"))
+    ]
+
+
+WRAPPERS_ARGUMENT = "additional_wrappers"
+"""Among an env's keyword arguments: a list of `{"entry_point": "module:Class", "kwargs": {...}}`."""
+# Those of Gymnasium's that neither open a window nor write a file.
+_KNOWN_HOMES = re.compile(
+    r"gymnasium\.wrappers\.(atari_preprocessing|common|(stateful|transform)_(action|observation|reward))"
+    r"|minigrid\.wrappers"
+)
+
+
+def registered_wrappers(env_id: str, recorded: Any) -> tuple[RegisteredWrapper, ...]:
+    try:
+        return tuple(_registered(env_id, str(one["entry_point"]), one["kwargs"]) for one in recorded)
+    except (KeyError, TypeError) as error:
+        raise UsageError(
+            f"The {WRAPPERS_ARGUMENT} of {env_id} must be a list of mappings with entry_point and kwargs."
+        ) from error
+
+
+def _registered(env_id: str, entry_point: str, kwargs: dict[str, Any] | None) -> RegisteredWrapper:
+    module, _, name = entry_point.partition(":")
+    wrapper: Any
+    if _KNOWN_HOMES.fullmatch(module):
+        try:
+            wrapper = getattr(importlib.import_module(module), name, None)
+        except ImportError as error:
+            raise missing_extra(name, "minigrid") from error
+    else:
+        wrapper = user_code.resolve(entry_point)
+    is_wrapper = isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper)
+    # A wrapper that does not record its arguments can only be made again if it takes none.
+    if not is_wrapper or (kwargs is None and len(inspect.signature(wrapper).parameters) > 1):
+        raise UsageError(
+            f"{env_id} was recorded inside {entry_point[:200]}, which cannot be made again from the record. "
+            "Register the wrapped env under a new name in a module of your own, and give --import and --env."
+        )
+    return RegisteredWrapper(name=name, entry_point=entry_point, kwargs=dict(kwargs or {}))
+
+
+def needs_adapter(creator: object) -> bool:
+    """Whether a class is not a Gymnasium env, or is one in name only."""
+    if not isinstance(creator, type):
+        return False
+    return not (issubclass(creator, gym.Env) and _accepts(creator.reset, "seed"))
+
+
+class OldApiEnv(gym.Env[Any, Any]):
+    """Accepts both of gym's APIs, whichever version is installed and whichever the env was written for.
+
+    Shimmy has one adapter for each and needs `gym` itself, so it would have to be told which applies.
+    """
+
+    def __init__(self, env: Any, render_mode: str | None = None) -> None:
+        self.old_env = env
+        self.observation_space = rebuild_space(env.observation_space, _read_live_space)
+        self.action_space = rebuild_space(env.action_space, _read_live_space)
+        self.render_mode = render_mode
+        old = getattr(env, "metadata", {})
+        frame_rate = old.get("render_fps") or old.get("video.frames_per_second") or 30
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": frame_rate}
+        if hasattr(env, "action_masks"):
+            self.action_masks = env.action_masks
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            # Many such envs draw their start state from the global generators.
+            random.seed(seed)
+            np.random.seed(seed % 2**32)  # noqa: NPY002
+        if "seed" in inspect.signature(getattr(self.old_env, "unwrapped", self.old_env).reset).parameters:
+            result = self.old_env.reset(seed=seed)
+        else:
+            if seed is not None and hasattr(self.old_env, "seed"):
+                self.old_env.seed(seed)
+            result = self.old_env.reset()
+        has_info = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)
+        return result if has_info else (result, {})
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, *ends, info = self.old_env.step(action)
+        if len(ends) == 1:
+            truncated = bool(ends[0] and info.get("TimeLimit.truncated", False))
+            ends = [ends[0] and not truncated, truncated]
+        return observation, float(reward), bool(ends[0]), bool(ends[1]), info
+
+    def render(self) -> Any:
+        if "mode" in inspect.signature(self.old_env.render).parameters:
+            return self.old_env.render(mode="rgb_array")
+        self.old_env.render_mode = "rgb_array"
+        return self.old_env.render()
+
+    def close(self) -> None:
+        if hasattr(self.old_env, "close"):
+            self.old_env.close()
+
+
+def _accepts(function: Any, name: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+
+
+def _read_live_space(space: object) -> tuple[str, dict[str, Any]]:
+    return type(space).__name__, vars(space)

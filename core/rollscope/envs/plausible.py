@@ -11,8 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.factory import make_env
-from rollscope.envs.fitting import spec_as_json, view_of
+from rollscope.envs.factory import make_env, spec_as_json, view_of
 from rollscope.episode import Array
 from rollscope.records import from_json
 from rollscope.specs import EnvSpec

@@ -8,10 +8,9 @@ Every body has `rollscope/<Body>_Low-v0` and `_Discriminator-v0`. With every tas
 import gymnasium as gym
 
 from rollscope.envs.hierarchy import parts
-from rollscope.envs.hierarchy.body import Body
-from rollscope.envs.hierarchy.task import Task
+from rollscope.envs.hierarchy.protocol import Body, Task
 from rollscope.envs.packages import GFOOTBALL
-from rollscope.envs.teams.names import FOOTBALL, TASK_IDS
+from rollscope.envs.teams.options import FOOTBALL, TASK_IDS
 from rollscope.options import checked_arguments
 
 _LOW_STEPS = 50

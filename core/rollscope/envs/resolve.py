@@ -1,4 +1,4 @@
-"""From the id that a user or a run names to the env that is made, with a note for each change."""
+"""From the id that a user, a run or a dataset names to the env that is made, with a note for each change."""
 
 import re
 from collections.abc import Mapping
@@ -8,10 +8,11 @@ from typing import Any
 
 from rollscope.envs import atari
 from rollscope.envs.catalog import find_registration, is_usable, known_env_ids, lookup
+from rollscope.envs.factory import WRAPPERS_ARGUMENT
 from rollscope.envs.packages import MUJOCO, package_for
 from rollscope.envs.teams.catalog import env_notes, is_team_env, team_env
 from rollscope.envs.wrappers import VELOCITIES
-from rollscope.specs import EnvSpec, WrapperSpec
+from rollscope.specs import EnvSpec, Json, WrapperSpec
 
 Resolved = tuple[EnvSpec, tuple[str, ...]]
 CONTACT_FORCES = "use_contact_forces"
@@ -132,3 +133,34 @@ def _next_version(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
     if not versions or int(version) > min(versions):
         return None
     return _swap(env_id, f"{name}-v{min(versions)}", _UNKNOWN, kwargs)
+
+
+NO_STEP_LIMIT = -1
+"""Gymnasium's `max_episode_steps` for none."""
+
+
+def recorded_env(env_id: str, kwargs: Json) -> Resolved:
+    """Arguments that repeat the registered ones are left out, so that the usual env has its usual spec."""
+    spec, _ = resolve_env(env_id)
+    registration = find_registration(spec.id)
+    usual = {
+        **registration.kwargs,
+        "max_episode_steps": registration.max_episode_steps or NO_STEP_LIMIT,
+        WRAPPERS_ARGUMENT: [
+            {"entry_point": one.entry_point, "kwargs": one.kwargs} for one in registration.additional_wrappers
+        ],
+    }
+    own = {
+        name: value for name, value in kwargs.items() if name not in usual or not _same(usual[name], value)
+    }
+    spec, notes = resolve_env(env_id, own)
+    # An Atari game that was recorded inside wrappers has had its frames prepared already.
+    has_own_frames = WRAPPERS_ARGUMENT in own and any(one.name == "atari" for one in spec.wrappers)
+    return replace(spec, wrappers=()) if has_own_frames else spec, notes
+
+
+def _same(registered: object, recorded: object) -> bool:
+    """JSON has turned tuples into lists."""
+    if isinstance(registered, tuple | list) and isinstance(recorded, list):
+        return len(registered) == len(recorded) and all(map(_same, registered, recorded))
+    return (registered == recorded) is True

@@ -32,10 +32,10 @@ from rollscope.records import from_json
 from rollscope.rollout_options import ComputeOptions
 from rollscope.specs import Json
 from rollscope.user_code import import_modules, imported_modules
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.home import Workspace, open_workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, JobKind
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import JobContext

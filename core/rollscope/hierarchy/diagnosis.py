@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from rollscope.envs.factory import make_base_env
-from rollscope.envs.hierarchy.body import lengths
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.full_view import Poses
+from rollscope.envs.hierarchy.protocol import lengths
 from rollscope.episode import Episode
 from rollscope.formats.hierarchy_runs.actors import load_high
 from rollscope.specs import RolloutSpec

@@ -9,8 +9,8 @@ from typing import get_args
 
 import numpy as np
 
-from rollscope.envs.hierarchy.body import lengths
 from rollscope.envs.hierarchy.full_env import FullEnv
+from rollscope.envs.hierarchy.protocol import lengths
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.files import PathLike, absolute_path
@@ -22,8 +22,8 @@ from rollscope.rollouts.results import Rollout
 from rollscope.specs import EnvSpec
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.theme import PALETTE
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.home import open_workspace
-from rollscope.workspace.read_only import require_writable
 
 _GIF_STRIDE = 2
 _LAST_FRAME_SECONDS = 1.0
@@ -102,8 +102,7 @@ def _filmed_env(rollout: Rollout, camera: Camera) -> EnvSpec:
 def _write(shots: Sequence[tuple[EnvSpec, Episode, str]], target: Path) -> None:
     """Drawn afresh: a GIF made from the player's MP4 would inherit its noise, and be several times larger."""
     from rollscope.envs.factory import make_base_env
-    from rollscope.media.grid import film_grid
-    from rollscope.media.video import write_video
+    from rollscope.media.video import film_grid, write_video
 
     stride = _GIF_STRIDE if target.suffix.lower() == ".gif" else 1
     with ExitStack() as stack:

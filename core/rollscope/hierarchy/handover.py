@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rollscope.envs.hierarchy.high_view import Handover
 from rollscope.envs.hierarchy.low_view import DELTA_MAX, EPSILON_LOW
+from rollscope.envs.hierarchy.partner_views import Handover
 from rollscope.envs.hierarchy.parts import body_class
 from rollscope.formats.hierarchy_runs.level import Level
 

@@ -5,13 +5,16 @@ from dataclasses import fields
 from typing import Any
 
 from rollscope.envs.batch import SingleEnv
-from rollscope.envs.hierarchy.discriminator_view import DiscriminatorBatch, ExpertSettings
-from rollscope.envs.hierarchy.finetune_view import LowFinetuneBatch
 from rollscope.envs.hierarchy.full_view import make_full_batch
-from rollscope.envs.hierarchy.high_view import HighBatch
 from rollscope.envs.hierarchy.low_view import LowSettings, make_low_batch
+from rollscope.envs.hierarchy.partner_views import (
+    DiscriminatorBatch,
+    ExpertSettings,
+    HighBatch,
+    LowFinetuneBatch,
+)
 from rollscope.envs.hierarchy.parts import make_body, task_class
-from rollscope.envs.hierarchy.task import NO_WALLS
+from rollscope.envs.hierarchy.protocol import NO_WALLS
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, short_path
 from rollscope.formats.hierarchy_runs.actors import frozen_actor, high_view, low_view

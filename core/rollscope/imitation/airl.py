@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rollscope.engine.running import run_episodes
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.formats.reward_files.fitted import Weights

@@ -14,8 +14,8 @@ from rollscope.demos.env_facts import changes_the_task, check_one_env
 from rollscope.engine.tapped_env import TappedEnv
 from rollscope.envs.atari import baselines_atari, is_atari
 from rollscope.envs.catalog import time_limit
-from rollscope.envs.fitting import view_of
-from rollscope.envs.recorded import recorded_env
+from rollscope.envs.factory import view_of
+from rollscope.envs.resolve import recorded_env
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import MismatchError, UsageError

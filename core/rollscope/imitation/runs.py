@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.demos.env_facts import changes_the_task
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.errors import UsageError
 from rollscope.formats.checkpoints.policy_files import FILE_NAMES, PolicyRecord, Teacher, write_policy
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, write_fitted

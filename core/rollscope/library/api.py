@@ -30,15 +30,14 @@ from rollscope.library.results import (
 from rollscope.options import checked_arguments
 from rollscope.outputs import RECEIPTS
 from rollscope.rollout_options import Overrides
-from rollscope.workspace import deletion
+from rollscope.workspace import home
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.database import Database
-from rollscope.workspace.film_files import trim_films
-from rollscope.workspace.films import CAP_SETTING
+from rollscope.workspace.films import CAP_SETTING, trim_films
 from rollscope.workspace.folders import nothing_found, scan, source_path
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.workers.pool import WorkerPool
 
 if TYPE_CHECKING:
@@ -218,7 +217,7 @@ def _can_go(job: JobRecord) -> bool:
 
 def _delete(job_ids: Sequence[str], rollout_ids: Sequence[str] = ()) -> None:
     workspace = open_workspace()
-    deletion.delete_results(workspace, job_ids, rollout_ids)
+    home.delete_results(workspace, job_ids, rollout_ids)
     # The demo has rollouts that belong to no job, and may have shared them with these.
     workspace.settings.set("demo", None)
     if DEMO_FOLDER in workspace.catalog.folders():

@@ -13,7 +13,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
 
-from rollscope.envs.hierarchy.high_view import Actor
+from rollscope.envs.hierarchy.partner_views import Actor
 from rollscope.episode import Array
 from rollscope.policies.dense import ACTIVATIONS, Dense, run_layers
 

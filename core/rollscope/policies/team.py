@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError
 from rollscope.policies.protocol import PolicyInput, PolicyOutput

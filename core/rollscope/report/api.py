@@ -24,11 +24,11 @@ from rollscope.report.results import Board, Pin, Pinned, Report
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.user_code import import_modules
 from rollscope.views.view import MOST_CLIPS, Clip, View
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.folders import nothing_found, scan, source_path
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import JobKind, no_results
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.runner import JobContext
 
 if TYPE_CHECKING:

@@ -23,10 +23,10 @@ from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import Json
 from rollscope.stats.paired import judge_change, paired_difference
 from rollscope.user_code import import_modules
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import Answer, RolloutRecord
 

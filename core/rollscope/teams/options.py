@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, make_dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rollscope.envs.teams.names import own_task
-from rollscope.envs.teams.options import OPTIONS, ParticleOptions, option_names, tasks_taking
+from rollscope.envs.teams.options import OPTIONS, ParticleOptions, option_names, own_task, tasks_taking
 from rollscope.errors import UsageError
 from rollscope.learning.protocol import TrainingConfig
 from rollscope.options import REQUIRED, declared, option

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from rollscope.envs.teams.names import TASK_IDS, own_task
+from rollscope.envs.teams.options import TASK_IDS, own_task
 from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item

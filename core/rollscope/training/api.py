@@ -31,10 +31,10 @@ from rollscope.training.options import MOST_WORKERS, LaunchOptions, TrainingRequ
 from rollscope.training.results import RunState, Training, TrainingRun
 from rollscope.training.runs import STARTING, PlannedRun, execute, plan_runs
 from rollscope.user_code import import_modules
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord, JobState
 from rollscope.workspace.jobs import Job, JobKind, no_results
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.runner import JobContext
 
 if TYPE_CHECKING:

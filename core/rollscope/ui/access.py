@@ -1,7 +1,7 @@
 """What the person at the browser may do."""
 
 from rollscope.errors import UsageError
-from rollscope.workspace.read_only import is_read_only
+from rollscope.workspace.access import is_read_only
 
 
 def can_launch() -> bool:

@@ -18,11 +18,10 @@ from rollscope.ui.film_routes import FILM_ROUTES
 from rollscope.ui.gate import Gate
 from rollscope.ui.report.routes import ROUTES as BOARD_ROUTES
 from rollscope.ui.text import show_error
-from rollscope.workspace.access import AccessRules
+from rollscope.workspace.access import AccessRules, is_read_only
 from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.folders import library_folders
 from rollscope.workspace.home import close_workspaces, open_workspace
-from rollscope.workspace.read_only import is_read_only
 
 
 def _prepare() -> None:

@@ -55,8 +55,7 @@ def write_tracks(tracks: Sequence[Track], target: Path) -> Path:
 
 
 def join_films(films: Sequence[Path], captions: Sequence[str], fps: float, target: Path) -> Path:
-    from rollscope.media.grid import film_grid
-    from rollscope.media.video import read_frames, write_video
+    from rollscope.media.video import film_grid, read_frames, write_video
 
     if len(films) == 1 and target.suffix.lower() == ".mp4":
         return shutil.copyfile(films[0], target)

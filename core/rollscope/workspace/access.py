@@ -1,4 +1,4 @@
-"""Which host names the server answers to, and whether it asks for an access token."""
+"""Which host names the server answers to, whether it asks for a token, and whether it is read-only."""
 
 import ipaddress
 import os
@@ -76,3 +76,16 @@ def _as_number(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | Non
     except ValueError:
         return None
     return getattr(number, "ipv4_mapped", None) or number
+
+
+READ_ONLY_VARIABLE = "ROLLSCOPE_READ_ONLY"
+
+
+def is_read_only() -> bool:
+    return os.environ.get(READ_ONLY_VARIABLE, "").lower() not in ("", "0", "false", "no")
+
+
+def require_writable(action: str) -> None:
+    """Guards a change, such as "launch a job". Caches of films and scans are not changes."""
+    if is_read_only():
+        raise UsageError(f"This dashboard is read-only, so it cannot {action}. Ask whoever started it.")

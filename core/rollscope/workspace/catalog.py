@@ -14,8 +14,8 @@ from rollscope import formats
 from rollscope.errors import WorkspaceError
 from rollscope.formats.items import Item
 from rollscope.specs import digest
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.database import Database
-from rollscope.workspace.read_only import require_writable
 
 _FIELDS = [field.name for field in fields(Item)]
 _as_row = attrgetter(*_FIELDS)

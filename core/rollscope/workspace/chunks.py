@@ -1,5 +1,6 @@
 """The unit of work that a worker is handed: some seeds of one spec. It touches no workspace file."""
 
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from rollscope.specs import RolloutSpec
 from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 
 if TYPE_CHECKING:
+    from rollscope.engine.running import PlainLoop
     from rollscope.envs.wrappers import Env
     from rollscope.policies.mlp import MlpPolicy
 
@@ -39,7 +41,7 @@ class ChunkResult:
 
 
 def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = None) -> ChunkResult:
-    from rollscope.engine.env_supply import LeftStateError
+    from rollscope.engine.rows import LeftStateError
     from rollscope.engine.running import batch_size_of, stream_checked, stream_episodes
 
     traits = EnvTraits.of(spec)
@@ -134,3 +136,63 @@ def chunk_result(
         seconds=seconds,
         batch_size=batch_size,
     )
+
+
+_USERS_PROCESS = threading.Lock()
+"""Two loops in one process would share whatever the env keeps outside itself."""
+
+
+class LoopRunner:
+    """Runs one plain loop, a chunk at a time, and keeps its env open in between."""
+
+    def __init__(self, spec: RolloutSpec, first_seed: int, policy: Policy | None = None) -> None:
+        """A Python `policy` means that this is the user's own process."""
+        self._spec, self._next_seed, self._policy = spec, first_seed, policy
+        self._is_in_users_process = policy is not None
+        self._loop: PlainLoop | None = None
+        self._has_lock = False
+
+    def run(self, seeds: Sequence[int], *, is_last: bool) -> ChunkResult:
+        wanted, episodes = set(seeds), list[Episode]()
+        try:
+            loop, policy = self._opened()
+            start, due = time.perf_counter(), range(self._next_seed, seeds[-1] + 1)
+            episodes.extend(episode for episode in loop.play(policy, due) if episode.seed in wanted)
+        except RollscopeError as failure:
+            self.close()
+            return chunk_result(self._spec, episodes, error=str(failure))
+        self._next_seed, seconds = due.stop, (time.perf_counter() - start) * len(seeds) / len(due)
+        if is_last:
+            self.close()
+        return replace(
+            chunk_result(self._spec, episodes, seconds=seconds), played_again=len(due) - len(seeds)
+        )
+
+    def close(self) -> None:
+        loop, self._loop = self._loop, None
+        if loop is not None:
+            with suppress(Exception):  # Its episodes are over, and stand.
+                loop.close()
+        if self._has_lock:
+            self._has_lock = False
+            _USERS_PROCESS.release()
+
+    def _opened(self) -> tuple["PlainLoop", Policy]:
+        from rollscope.engine.running import PlainLoop
+
+        if self._loop is None:
+            self._has_lock = self._is_in_users_process and _USERS_PROCESS.acquire()
+            self._loop = PlainLoop(self._spec)
+        if self._policy is None:
+            self._policy = loaded_policy(self._spec, self._loop.env)
+        return self._loop, self._policy
+
+
+_runner: LoopRunner | None = None
+
+
+def run_in_order(spec: RolloutSpec, first_seed: int, seeds: Sequence[int], is_last: bool) -> ChunkResult:
+    """For a worker that does nothing but this one loop."""
+    global _runner
+    _runner = _runner or LoopRunner(spec, first_seed)
+    return _runner.run(seeds, is_last=is_last)

@@ -1,11 +1,17 @@
-"""Films are made on demand in a worker. The one on screen goes first, and can be played as it grows."""
+"""Films are made on demand in a worker. The one on screen goes first, and can be played as it grows.
 
+They can always be made again, so on disk the least recently used give way to a cap.
+"""
+
+import json
 import math
+import os
 import re
+import shutil
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +20,69 @@ from pathlib import Path
 
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, WorkspaceError
+from rollscope.files import atomic_write
 from rollscope.media.stream import FilmStream
 from rollscope.specs import EnvSpec
 from rollscope.workspace.database import Settings
-from rollscope.workspace.film_files import DRAFTS, Film, keep_film, trim_films, use_film
+
+FORMAT_VERSION = 1
+DRAFTS = "drafts"
+_IN_USE_SECONDS = 60
+_STALE_DRAFT_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Film:
+    path: Path
+    fps: float
+    """Frame t shows step t, so this is also steps per second."""
+
+
+def use_film(path: Path) -> Film | None:
+    """The film, now marked as just used. None if it is missing, damaged or of another format."""
+    try:
+        about = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+        if about["format"] != FORMAT_VERSION or path.is_symlink() or not path.stat().st_size:
+            return None
+        os.utime(path)
+        return Film(path=path, fps=float(about["fps"]))
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def keep_film(draft: Path, path: Path, fps: float) -> Film:
+    draft.replace(path)
+    with atomic_write(path.with_suffix(".json")) as temporary:
+        temporary.write_text(json.dumps({"format": FORMAT_VERSION, "fps": fps}), encoding="utf-8")
+    return Film(path=path, fps=fps)
+
+
+def trim_films(folder: Path, cap: int, *, spare_recent: bool = True) -> None:
+    """Delete films, oldest use first, until the rest fit in `cap` bytes.
+
+    Args:
+        spare_recent: keep those of the last minute, which someone may be about to play or save.
+    """
+    now, films = time.time(), sorted(_entries(folder, "*.mp4"))
+    total = sum(size for _, size, _ in films)
+    for used, size, path in films:
+        if total <= cap or (spare_recent and now - used < _IN_USE_SECONDS):
+            break
+        with suppress(OSError):
+            path.with_suffix(".json").unlink(missing_ok=True)
+            path.unlink()
+        total -= size
+    for changed, _, draft in _entries(folder / DRAFTS, "*"):
+        if now - changed > _STALE_DRAFT_SECONDS:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _entries(folder: Path, pattern: str) -> Iterator[tuple[float, int, Path]]:
+    for path in folder.glob(pattern):
+        with suppress(OSError):  # Another process may be trimming too.
+            status = path.lstat()
+            yield status.st_mtime, status.st_size, path
+
 
 CAP_SETTING = "film_cap_bytes"
 _DEFAULT_CAP = 2_000_000_000
@@ -183,7 +248,7 @@ def _no_room(folder: Path, error: OSError) -> WorkspaceError:
 
 
 def _film_episode(env: EnvSpec, episode: Episode, earlier: Sequence[Episode], path: Path) -> float:
-    from rollscope.engine.frames import film_episode
+    from rollscope.engine.replay import film_episode
 
     return film_episode(env, episode, path, FilmStream(path.parent), earlier)
 
@@ -195,6 +260,6 @@ def _write_in_own_process(env: EnvSpec, write: Write, path: Path) -> float:
 
 
 def _import_cameras() -> None:
-    from rollscope.engine.frames import import_cameras
+    from rollscope.engine.replay import import_cameras
 
     import_cameras()

@@ -1,11 +1,15 @@
 """The workspace: the one folder where Rollscope keeps what it makes."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from rollscope.episode import Episode
+from rollscope.errors import UsageError
 from rollscope.files import workspace_root
 from rollscope.specs import EnvSpec
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.catalog import Catalog
 from rollscope.workspace.database import Database, Settings
 from rollscope.workspace.episode_store import EpisodeStore
@@ -61,3 +65,26 @@ def close_workspaces(*roots: Path) -> None:
         for root in roots or list(_open):
             if root in _open:
                 _open.pop(root).runner.stop()
+
+
+def delete_results(workspace: Workspace, job_ids: Collection[str], rollout_ids: Collection[str] = ()) -> None:
+    """Delete the jobs; their rollouts and these others, unless another job shows them; then the episodes
+    that no remaining rollout includes. Files that a job wrote, such as a fitted reward, stay."""
+    require_writable("delete results")
+    deleted, kept, jobs = set(rollout_ids), set[str](), workspace.jobs.newest(limit=-1)
+    for job in jobs:
+        if job.id in job_ids and job.state == "running":
+            raise UsageError(f"'{job.title}' is still running. Cancel it first, then delete it.")
+        (deleted if job.id in job_ids else kept).update(job.request.get("rollouts", ()))
+    deleted -= kept
+
+    records = workspace.rollouts.newest(limit=-1)
+    still_used = defaultdict(list)
+    for record in records:
+        if record.id not in deleted:
+            still_used[record.key].append(record.seeds)
+    # In this order, a kill half-way leaves nothing that names what is gone.
+    workspace.jobs.delete(job_ids)
+    workspace.rollouts.delete(deleted)
+    for key in {record.key for record in records if record.id in deleted and record.spec is not None}:
+        workspace.episodes.delete(key, keep=still_used[key])

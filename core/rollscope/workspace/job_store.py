@@ -16,8 +16,8 @@ import psutil
 
 from rollscope.errors import CancelledError, UsageError, WorkspaceError
 from rollscope.specs import Json, digest
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.database import Database
-from rollscope.workspace.read_only import require_writable
 
 JobState = Literal["running", "done", "failed", "cancelled", "interrupted"]
 _REPORT_EVERY_SECONDS = 0.2

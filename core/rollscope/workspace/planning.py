@@ -43,7 +43,7 @@ def _greedy_spec(plan: AgentPlan) -> RolloutSpec:
 def record_plan(
     plan: AgentPlan, options: RolloutOptions, overrides: Overrides | None = None
 ) -> RolloutRecord:
-    from rollscope.engine.fast_paths import network_path
+    from rollscope.engine.policy_loaders import network_path
 
     item = plan.item
     spec = _spec(plan.policy, plan.env, options.mode or plan.default_mode, options)
@@ -100,7 +100,7 @@ def resolve_named_env(overrides: Overrides) -> tuple[EnvSpec, tuple[str, ...]]:
 
 
 def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOptions) -> RolloutSpec:
-    from rollscope.engine.fast_paths import simulator_path
+    from rollscope.engine.policy_loaders import simulator_path
     from rollscope.engine.probe import probe_env
     from rollscope.envs.atari import is_atari
     from rollscope.envs.catalog import time_limit

@@ -13,13 +13,12 @@ from rollscope.errors import CancelledError, ClusterError, RollscopeError, Works
 from rollscope.policies.protocol import Policy
 from rollscope.specs import RolloutSpec
 from rollscope.user_code import check_unchanged
-from rollscope.workspace.chunks import ChunkResult, run_chunk, run_chunks
+from rollscope.workspace.chunks import ChunkResult, LoopRunner, run_chunk, run_chunks, run_in_order
 from rollscope.workspace.home import Workspace
-from rollscope.workspace.plain_loops import CheckedChunks, LoopRunner, LoopSchedule, run_in_order
 from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import POLL_SECONDS, EpisodeWorkers, JobContext
-from rollscope.workspace.scheduling import Chunk, ChunkScheduler
-from rollscope.workspace.workers.limits import Death, WorkerDiedError
+from rollscope.workspace.scheduling import CheckedChunks, Chunk, ChunkScheduler, LoopSchedule
+from rollscope.workspace.workers.worker import Death, WorkerDiedError
 
 _LAST_CHANCE_SECONDS = 0.5
 

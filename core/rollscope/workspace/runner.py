@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 from rollscope.errors import CancelledError, describe_error
 from rollscope.progress import Progress
 from rollscope.specs import Json
+from rollscope.workspace.access import require_writable
 from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.cluster.pool import ClusterPool
 from rollscope.workspace.database import Database
 from rollscope.workspace.job_store import JobProgress, JobStore
-from rollscope.workspace.read_only import require_writable
 from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
 
 T = TypeVar("T")

@@ -1,13 +1,15 @@
 """Cuts the episodes that a job lacks into chunks, and decides their order. It never changes an episode."""
 
 import math
+import uuid
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rollscope.specs import PolicySpec, RolloutSpec
-from rollscope.workspace.chunks import ChunkResult
+from rollscope.workspace.chunks import ChunkResult, LoopRunner
+from rollscope.workspace.workers.worker import Isolation
 
 FIRST_CHUNK, UNMEASURED_CHUNK, LARGEST_CHUNK = 4, 20, 1000
 _AIM_SECONDS = 2.0
@@ -134,3 +136,59 @@ def _backlog(seeds: Sequence[int], spec: RolloutSpec) -> _Backlog:
         return _Backlog(seeds, spec.max_steps, None, FIRST_CHUNK)
     # A whole block of these takes no longer than four episodes.
     return _Backlog(seeds, spec.max_steps, replace(spec, policy=PolicySpec(kind="")).key, UNMEASURED_CHUNK)
+
+
+@dataclass
+class LoopSchedule:
+    """Cuts one plain loop's seeds into chunks. Each is submitted when the one before is back."""
+
+    key: str
+    waiting: Sequence[int]
+    size: int = FIRST_CHUNK
+    in_flight: bool = False
+    is_new: bool = True
+    is_retrying: bool = False
+    process: str | None = None
+    """The name that its worker is kept under between chunks."""
+    local: LoopRunner | None = None
+    """For a Python policy, whose loop runs in this process."""
+
+    def next(self) -> tuple[Chunk, Isolation]:
+        chunk, self.waiting = Chunk(self.key, self.waiting[: self.size]), self.waiting[self.size :]
+        # A new name each time, so that a process which has fallen behind or run ahead is never taken.
+        isolation = Isolation(reuse=self.process, keep_as=uuid.uuid4().hex if self.waiting else None)
+        self.in_flight, self.is_new = True, self.process is None
+        self.process = isolation.keep_as
+        return chunk, isolation
+
+    def finished(self, chunk: Chunk, result: ChunkResult) -> None:
+        self.in_flight, self.is_retrying, self.size = False, False, affordable_size(chunk, result)
+        # Where the process keeps being lost, as on a cluster, chunks double. That bounds the work done twice.
+        if result.played_again and not self.is_new:
+            self.size = max(self.size, result.played_again + len(chunk.seeds))
+
+    def retry(self, chunk: Chunk) -> None:
+        """Puts a lost chunk back. A new process takes it, and plays the earlier episodes first."""
+        self.waiting = [*chunk.seeds, *self.waiting]
+        self.process, self.in_flight, self.is_retrying = None, False, True
+
+
+class CheckedChunks:
+    """Chunks that ran side by side count only once every earlier episode is known to have left no state."""
+
+    def __init__(self, seeds: Sequence[int]) -> None:
+        self._awaited = deque(seeds)
+        self._clean: set[int] = set()
+        self._held: list[tuple[Chunk, ChunkResult]] = []
+
+    def add(self, chunk: Chunk, result: ChunkResult) -> list[tuple[Chunk, ChunkResult]]:
+        """Returns the chunks that can now be stored."""
+        self._clean.update(summary.seed for summary in result.summaries)
+        while self._awaited and self._awaited[0] in self._clean:
+            self._clean.remove(self._awaited.popleft())
+        held, self._held = [*self._held, (chunk, result)], []
+        released: list[tuple[Chunk, ChunkResult]] = []
+        for one in held:
+            is_early = any(summary.seed in self._clean for summary in one[1].summaries)
+            (self._held if is_early else released).append(one)
+        return released

@@ -9,7 +9,7 @@ import rollscope.envs.registration  # noqa: F401
 from rollscope.envs.hierarchy.ant import Ant
 from rollscope.envs.hierarchy.maze import U_MAZE, Maze, MazeLayout
 from rollscope.envs.hierarchy.planar import Car, PointMass, push_out_of_walls
-from rollscope.envs.hierarchy.task import NO_WALLS
+from rollscope.envs.hierarchy.protocol import NO_WALLS
 from rollscope.envs.hierarchy.waypoints import Waypoints
 from rollscope.errors import UsageError
 

@@ -1,12 +1,16 @@
 import numpy as np
 import pytest
 
-from rollscope.envs.hierarchy.discriminator_view import DiscriminatorBatch, ExpertSettings
-from rollscope.envs.hierarchy.finetune_view import LowFinetuneBatch
 from rollscope.envs.hierarchy.full_view import FullBatch
-from rollscope.envs.hierarchy.high_view import Handover, HighBatch
 from rollscope.envs.hierarchy.low_view import LowBatch, LowSettings, low_observations
-from rollscope.envs.hierarchy.task import NO_WALLS
+from rollscope.envs.hierarchy.partner_views import (
+    DiscriminatorBatch,
+    ExpertSettings,
+    Handover,
+    HighBatch,
+    LowFinetuneBatch,
+)
+from rollscope.envs.hierarchy.protocol import NO_WALLS
 from tests.hierarchy.rail import Finish, Slider
 
 ON = np.ones(1, dtype=bool)

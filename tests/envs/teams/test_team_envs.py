@@ -9,14 +9,14 @@ from gymnasium.utils import seeding
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from PIL import ImageColor
 
-from rollscope.engine.frames import film_episode
+from rollscope.engine.replay import film_episode
 from rollscope.engine.running import run_episodes
 from rollscope.envs.catalog import time_limit
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.packages import GFOOTBALL
 from rollscope.envs.resolve import resolve_env
+from rollscope.envs.teams.canvas import agent_colour
 from rollscope.envs.teams.catalog import make_team_batch, team_env
-from rollscope.envs.teams.colours import agent_colour
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
 from rollscope.errors import MismatchError, MissingExtraError, RollscopeError, UsageError
 from rollscope.media.video import read_frames

@@ -11,12 +11,10 @@ from stable_baselines3.common import atari_wrappers
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
-from rollscope.engine.fast_paths import network_path
-from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.policy_loaders import load_policy, network_path
 from rollscope.engine.running import run_episodes
 from rollscope.envs.atari import cleanrl_atari_wrappers
-from rollscope.envs.factory import make_base_env, wrap_env
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import make_base_env, view_of, wrap_env
 from rollscope.formats.checkpoints.env_names import env_in_path
 from rollscope.formats.plan import QuestionError
 from rollscope.specs import EnvSpec

@@ -13,7 +13,7 @@ from torch import nn
 import rollscope
 from rollscope import user_code
 from rollscope.engine.readings.trial import with_reading
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.checkpoints import state_dicts
 from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers

@@ -11,7 +11,7 @@ from minari.data_collector import EpisodeBuffer
 import rollscope
 from rollscope.demos.drawing import draw_demonstration
 from rollscope.envs.factory import make_base_env
-from rollscope.envs.recorded import recorded_env
+from rollscope.envs.resolve import recorded_env
 from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.demonstrations.reading import open_demonstrations
 from rollscope.imitation.dataset import gather_dataset

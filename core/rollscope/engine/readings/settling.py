@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rollscope.engine.readings.store import ReadingStore, StoredTrial
 from rollscope.engine.readings.trial import Outcome, Trial, shared_means, with_reading
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import short_path
 from rollscope.formats.checkpoints.bare.conventions import Odds

@@ -13,7 +13,7 @@ from rollscope.engine.policy_loaders import load_policy
 from rollscope.engine.readings.verdict import Entry, Judge, Settled
 from rollscope.engine.running import run_episodes
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.formats.checkpoints.bare.conventions import Odds

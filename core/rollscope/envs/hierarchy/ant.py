@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from rollscope.envs.hierarchy.body import Body, Stroke, rotate
+from rollscope.envs.hierarchy.protocol import Body, Stroke, rotate
 from rollscope.episode import Array
 from rollscope.errors import missing_extra
 

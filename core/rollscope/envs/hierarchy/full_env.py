@@ -5,12 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from rollscope.envs.batch import SingleEnv
+from rollscope.envs.hierarchy.cameras import Moment, MujocoCamera, StatusBar, TopCamera
 from rollscope.envs.hierarchy.full_view import FullBatch, make_full_batch
-from rollscope.envs.hierarchy.glider import Glider
-from rollscope.envs.hierarchy.moment import Moment, StatusBar
-from rollscope.envs.hierarchy.mujoco_camera import MujocoCamera
 from rollscope.envs.hierarchy.parts import make_task
-from rollscope.envs.hierarchy.top_camera import TopCamera
+from rollscope.envs.hierarchy.planar import Glider
 from rollscope.episode import Array, Episode
 from rollscope.errors import UsageError
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rollscope.envs.batch import Outcome, symmetric_box, unbounded_box
-from rollscope.envs.hierarchy.body import Body
 from rollscope.envs.hierarchy.parts import make_body, make_task
-from rollscope.envs.hierarchy.task import Task, TaskOutcome
+from rollscope.envs.hierarchy.protocol import Body, Task, TaskOutcome
 from rollscope.episode import Array
 from rollscope.errors import MismatchError
 

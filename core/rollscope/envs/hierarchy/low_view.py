@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from rollscope.envs.batch import Outcome, SingleEnv, symmetric_box, unbounded_box
-from rollscope.envs.hierarchy.body import Body, lengths, rotate
 from rollscope.envs.hierarchy.parts import body_class
-from rollscope.envs.hierarchy.task import NO_WALLS
+from rollscope.envs.hierarchy.protocol import NO_WALLS, Body, lengths, rotate
 from rollscope.episode import Array
 
 DELTA_MAX = 4.0

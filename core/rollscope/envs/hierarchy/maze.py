@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from rollscope.envs.hierarchy.task import Task, TaskOutcome
+from rollscope.envs.hierarchy.protocol import Task, TaskOutcome
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 

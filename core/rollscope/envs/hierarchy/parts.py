@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rollscope.envs.hierarchy.ant import Ant
-from rollscope.envs.hierarchy.body import Body
 from rollscope.envs.hierarchy.maze import Maze
 from rollscope.envs.hierarchy.planar import Car, PointMass
-from rollscope.envs.hierarchy.task import Task
+from rollscope.envs.hierarchy.protocol import Body, Task
 from rollscope.envs.hierarchy.waypoints import Waypoints
 from rollscope.episode import Array
 from rollscope.errors import UsageError

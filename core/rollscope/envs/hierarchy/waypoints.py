@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.hierarchy.body import lengths
-from rollscope.envs.hierarchy.task import Task, TaskOutcome
+from rollscope.envs.hierarchy.protocol import Task, TaskOutcome, lengths
 from rollscope.episode import Array
 
 _ARENA_RADIUS = 8.0

@@ -5,9 +5,18 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from rollscope.envs.teams.colours import FLOOR
 from rollscope.envs.teams.physics import Box
 from rollscope.episode import Array
+
+# The charts' palette, which lives in a higher layer. A test holds the two equal.
+_AGENTS = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
+FLOOR, GRID, WALL = "#F7F8FA", "#E6E9EF", "#5C6B85"
+INK, LANDMARK, TARGET, ALARM = "#2B303C", "#8A92A3", "#35A853", "#E5386D"
+
+
+def agent_colour(index: int) -> str:
+    return _AGENTS[index % len(_AGENTS)]
+
 
 FRAME_WIDTH = 480
 # Pillow does not anti-alias shapes, so they are drawn larger and scaled down.

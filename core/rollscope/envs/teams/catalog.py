@@ -7,13 +7,15 @@ from types import MappingProxyType
 from typing import Any
 
 from rollscope.envs.packages import package_for
-from rollscope.envs.teams.discovery import is_parallel_env, parallel_env_creator, parallel_env_names
-from rollscope.envs.teams.foreign import ParallelBatch
-from rollscope.envs.teams.joint import JointSpaces
-from rollscope.envs.teams.names import FOOTBALL, TASK_IDS, own_task
-from rollscope.envs.teams.options import OPTIONS, checked_options, did_you_mean
+from rollscope.envs.teams.foreign import (
+    ParallelBatch,
+    is_parallel_env,
+    parallel_env_creator,
+    parallel_env_names,
+)
+from rollscope.envs.teams.options import FOOTBALL, OPTIONS, TASK_IDS, checked_options, did_you_mean, own_task
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS, make_particles
-from rollscope.envs.teams.protocol import TeamBatch
+from rollscope.envs.teams.protocol import JointSpaces, TeamBatch
 from rollscope.errors import RollscopeError, UsageError, describe_error
 from rollscope.options import Options
 from rollscope.specs import EnvSpec

@@ -13,8 +13,7 @@ from gymnasium import spaces
 from rollscope.envs.batch import unbounded_box
 from rollscope.envs.packages import GFOOTBALL
 from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_pitch, pitch_pose
-from rollscope.envs.teams.names import FOOTBALL
-from rollscope.envs.teams.options import FootballOptions
+from rollscope.envs.teams.options import FOOTBALL, FootballOptions
 from rollscope.envs.teams.parallel import SeededParallelEnv, Start, Step
 from rollscope.episode import Array
 

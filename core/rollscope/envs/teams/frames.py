@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rollscope.envs.teams.canvas import Canvas, font
-from rollscope.envs.teams.colours import ALARM, FLOOR, GRID, INK, LANDMARK, agent_colour
+from rollscope.envs.teams.canvas import ALARM, FLOOR, GRID, INK, LANDMARK, Canvas, agent_colour, font
 from rollscope.envs.teams.particles import Particles
 from rollscope.envs.teams.physics import ARENA, Box
 from rollscope.envs.teams.protocol import AGENT_REWARDS

@@ -12,11 +12,10 @@ from rollscope.envs.batch import SIGNALS, Outcome, SingleEnv
 from rollscope.envs.teams.catalog import make_parallel_env
 from rollscope.envs.teams.foreign import ParallelWorld
 from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_particles, draw_pitch, with_score_bar
-from rollscope.envs.teams.joint import JointSpaces
-from rollscope.envs.teams.names import FOOTBALL
+from rollscope.envs.teams.options import FOOTBALL
 from rollscope.envs.teams.own_tasks import make_particles
 from rollscope.envs.teams.particles import Particles
-from rollscope.envs.teams.protocol import AGENT_REWARDS
+from rollscope.envs.teams.protocol import AGENT_REWARDS, JointSpaces
 from rollscope.episode import Array, Episode
 from rollscope.specs import EnvSpec
 

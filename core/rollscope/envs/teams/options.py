@@ -1,13 +1,31 @@
-"""The options of each of Rollscope's team tasks. Importing this is cheap: the `train` flags come from it."""
+"""The names and options of Rollscope's team tasks. Importing this is cheap: scans and flags use it."""
 
 import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rollscope.envs.teams.names import FOOTBALL
 from rollscope.errors import UsageError
 from rollscope.options import Options, declared, option
+
+FOOTBALL = "3v2football"
+TASK_IDS = {
+    "spread": "rollscope/Spread-v0",
+    "bounce": "rollscope/Bounce-v0",
+    "compromise": "rollscope/Compromise-v0",
+    "chase": "rollscope/Chase-v0",
+    "gather": "rollscope/Gather-v0",
+    "intersection": "rollscope/Intersection-v0",
+    "imitation": "rollscope/Imitation-v0",
+    FOOTBALL: "rollscope/Football3v2-v0",
+}
+_TASKS = {name: task for task, env_id in TASK_IDS.items() for name in (task, env_id.lower())}
+
+
+def own_task(name: str) -> str | None:
+    """The short name of one of Rollscope's tasks, given that or its env id in any case."""
+    return _TASKS.get(name.strip().lower())
+
 
 _MOST_AGENTS = 32
 

@@ -1,4 +1,4 @@
-"""The particle tasks by name. A new one has a module in `tasks/`, and entries in `names` and `options`."""
+"""The particle tasks by name. A new one has a module in `tasks/`, and entries in `options`."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -9,8 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs import atari
-from rollscope.envs.factory import make_base_env
-from rollscope.envs.fitting import envs_worth_trying, view_of
+from rollscope.envs.factory import envs_worth_trying, make_base_env, view_of
 from rollscope.envs.packages import MUJOCO, package_for
 from rollscope.envs.resolve import CONTACT_FORCES, current_env, successor_difference
 from rollscope.envs.spaces import Space, describe_space, same_bounds

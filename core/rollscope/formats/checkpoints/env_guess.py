@@ -7,7 +7,7 @@ from pathlib import Path
 from gymnasium import spaces
 
 from rollscope.envs.catalog import find_registration, time_limit
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.envs.plausible import behave_alike
 from rollscope.envs.spaces import same_bounds
 from rollscope.formats.checkpoints.saved_agent import SavedAgent

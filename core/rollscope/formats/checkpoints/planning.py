@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rollscope.envs.atari import is_atari
 from rollscope.envs.catalog import find_registration
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.envs.resolve import CONTACT_FORCES
 from rollscope.envs.spaces import Space, describe_space
 from rollscope.envs.wrappers import CONTACT_INPUTS

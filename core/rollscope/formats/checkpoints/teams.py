@@ -13,8 +13,7 @@ from rollscope.envs.teams.catalog import (
     task_options,
     team_env,
 )
-from rollscope.envs.teams.names import TASK_IDS, own_task
-from rollscope.envs.teams.options import option_names
+from rollscope.envs.teams.options import TASK_IDS, option_names, own_task
 from rollscope.envs.teams.own_tasks import PARTICLE_TASKS
 from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.formats.checkpoints.env_names import env_problem

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs import plausible
-from rollscope.envs.fitting import view_of
+from rollscope.envs.factory import view_of
 from rollscope.envs.spaces import Space, describe_space, same_bounds
 from rollscope.episode import Array
 from rollscope.formats.checkpoints.saved_agent import SavedAgent

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rollscope import user_code
-from rollscope.envs.allowed_wrappers import MINIGRID_WRAPPERS
+from rollscope.envs.wrappers import MINIGRID_WRAPPERS
 from rollscope.errors import FormatError, UsageError
 from rollscope.formats.checkpoints.configs import literal_mapping, read_config
 from rollscope.formats.checkpoints.runs import Run

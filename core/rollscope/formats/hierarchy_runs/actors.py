@@ -9,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from rollscope.envs.batch import symmetric_box, unbounded_box
-from rollscope.envs.hierarchy.body import Body, lengths
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.full_view import FullBatch
-from rollscope.envs.hierarchy.glider import glide
-from rollscope.envs.hierarchy.high_view import Actor, Handover
 from rollscope.envs.hierarchy.low_view import low_observations
+from rollscope.envs.hierarchy.partner_views import Actor, Handover
+from rollscope.envs.hierarchy.planar import glide
+from rollscope.envs.hierarchy.protocol import Body, lengths
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import Array
 from rollscope.errors import FormatError, MismatchError

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gymnasium import spaces
 
 from rollscope.envs.spaces import describe_space
-from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.errors import FormatError, MismatchError
 from rollscope.formats.teams.layout import TEAM
 from rollscope.formats.teams.model_files import SavedActor, TeamModel, read_team_model

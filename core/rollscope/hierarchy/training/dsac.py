@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor, nn
 
-from rollscope.envs.hierarchy.discriminator_view import DiscriminatorBatch
+from rollscope.envs.hierarchy.partner_views import DiscriminatorBatch
 from rollscope.episode import Array
 from rollscope.learning.protocol import DivergedError
 from rollscope.learning.saved_state import Fields, SavedRun

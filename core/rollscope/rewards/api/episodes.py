@@ -172,7 +172,7 @@ def _env_of(found: Demonstrations) -> EnvSpec | None:
 
 
 def _recorded_env(env_id: str, kwargs: Json) -> EnvSpec:
-    from rollscope.envs.recorded import recorded_env
+    from rollscope.envs.resolve import recorded_env
 
     return recorded_env(env_id, kwargs)[0]
 

@@ -17,8 +17,7 @@ from rollscope.engine.probe import keeps_to_itself
 from rollscope.envs.own_process import OwnProcess, seed_global_generators
 from rollscope.envs.teams.catalog import make_parallel_env, make_team_batch
 from rollscope.envs.teams.foreign import ParallelBatch
-from rollscope.envs.teams.joint import JointSpaces
-from rollscope.envs.teams.protocol import TeamBatch
+from rollscope.envs.teams.protocol import JointSpaces, TeamBatch
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.files import atomic_write

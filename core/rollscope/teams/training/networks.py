@@ -12,7 +12,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rollscope.envs.teams.joint import JointSpaces
+from rollscope.envs.teams.protocol import JointSpaces
 from rollscope.policies.image_encoder import ImageEncoder, frozen_encoder
 from rollscope.policies.team_actors import Actor, Weights, action_size
 from rollscope.teams.options import Algorithm, CoachRegConfig, SharedConfig, TeamConfig, TeamRegConfig

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from rollscope.envs.teams.canvas import agent_colour
 from rollscope.envs.teams.catalog import task_name
-from rollscope.envs.teams.colours import agent_colour
 from rollscope.episode import Array
 from rollscope.files import atomic_write
 from rollscope.formats.logs.log_formats import FLAGS

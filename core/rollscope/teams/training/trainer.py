@@ -17,8 +17,7 @@ from gymnasium import spaces
 from rollscope.engine.running import run_episodes
 from rollscope.envs.spaces import describe_space
 from rollscope.envs.teams.catalog import joint_spaces, task_name, team_env
-from rollscope.envs.teams.joint import JointSpaces
-from rollscope.envs.teams.protocol import AGENT_REWARDS, TeamBatch
+from rollscope.envs.teams.protocol import AGENT_REWARDS, JointSpaces, TeamBatch
 from rollscope.episode import Array
 from rollscope.errors import CancelledError, MismatchError, UsageError, describe_error
 from rollscope.formats.teams import layout

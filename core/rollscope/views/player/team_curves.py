@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.colours import agent_colour
+from rollscope.envs.teams.canvas import agent_colour
 from rollscope.envs.teams.protocol import AGENT_REWARDS
 from rollscope.episode import Array, Episode
 from rollscope.views.player.tracks import Curve

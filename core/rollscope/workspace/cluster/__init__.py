@@ -1,1 +1,1 @@
-"""Running episodes on a Dask cluster. Only `connection`, `pool` and `remote` need the `cluster` extra."""
+"""Running episodes on a Dask cluster. Only `pool` and `remote` need the `cluster` extra."""

@@ -1,21 +1,24 @@
-"""Packs a call for a machine that shares no file with this one, and unpacks it there."""
+"""Packs a call for a machine that shares no file with this one, and unpacks it there.
+
+That machine must have the versions of the packages that the episodes' key was made with.
+"""
 
 import hashlib
 import io
 import pickle
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from rollscope.envs.packages import installed_version
 from rollscope.errors import ClusterError, FormatError
 from rollscope.files import atomic_write
 from rollscope.specs import FileRef, RolloutSpec
-from rollscope.user_code import current_modules, module_sources
-from rollscope.user_sources import is_installed
+from rollscope.user_code import current_modules, is_installed, module_sources
 
 _LARGEST_ASSET = 10_000_000
 _LARGEST_CODE = 200_000_000
@@ -137,3 +140,31 @@ def _files(module: ModuleType, with_contents: bool) -> Iterator[Path]:
 def _place_in_archive(module: str, path: Path) -> str:
     packages = module.split(".") if path.name.startswith("__init__.") else module.split(".")[:-1]
     return "/".join([*packages, path.name])
+
+
+_ALWAYS = ("rollscope", "numpy", "torch", "gymnasium", "stable-baselines3", "sb3-contrib")
+
+
+def versions_for(names: Iterable[str]) -> dict[str, str]:
+    """Of Rollscope's core, and of those of these names that are packages."""
+    return {name: version for name in (*_ALWAYS, *names) if (version := _version(name))}
+
+
+def check_versions(wanted: Mapping[str, str], worker: str) -> None:
+    refuse_mismatch(f"The cluster's worker {worker}", wanted, {name: _version(name) for name in wanted})
+
+
+def refuse_mismatch(who: str, here: Mapping[str, str], there: Mapping[str, str | None]) -> None:
+    if different := [name for name in here if there.get(name) != here[name]]:
+        theirs = ", ".join(f"{name} {there[name]}" if there.get(name) else f"no {name}" for name in different)
+        ours = ", ".join(f"{name} {here[name]}" for name in different)
+        raise ClusterError(
+            f"{who} has {theirs}, but this computer has {ours}. Results could differ, so install the same "
+            "versions on both, and restart the cluster."
+        )
+
+
+def _version(name: str) -> str | None:
+    version = installed_version(name)
+    # torch's CPU and CUDA builds differ only after the plus.
+    return version and version.partition("+")[0]

@@ -3,8 +3,10 @@
 import logging
 import math
 import pickle
+import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError as FutureCancelledError
 from concurrent.futures import Executor, Future
@@ -12,13 +14,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error
+from rollscope.errors import CancelledError, ClusterError, RollscopeError, describe_error, missing_extra
 from rollscope.user_code import current_modules
 from rollscope.workspace.cluster import packing
-from rollscope.workspace.cluster.connection import connect, lost
-from rollscope.workspace.cluster.versions import versions_for
-from rollscope.workspace.workers.limits import Death, Limits, WorkerDiedError
-from rollscope.workspace.workers.worker import Isolation
+from rollscope.workspace.cluster.packing import refuse_mismatch, versions_for
+from rollscope.workspace.workers.worker import Death, Isolation, Limits, WorkerDiedError
 
 T = TypeVar("T")
 _COUNT_EVERY_SECONDS = 1.0
@@ -189,3 +189,56 @@ def _entry() -> Callable[..., tuple[bytes, str | None]]:
         return run_remote_call(*arguments)
 
     return rollscope_episodes
+
+
+CONNECT_SECONDS = 10
+
+
+def connect(address: str) -> Any:
+    """A `distributed.Client`. It listens on no port, and does not become Dask's default."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise missing_extra("Running on a cluster", "cluster") from error
+
+    with warnings.catch_warnings():
+        # It is about packages that do not matter here, such as pandas. Those that do are checked.
+        warnings.filterwarnings("ignore", "Mismatched versions")
+        try:
+            client = distributed.Client(
+                address, timeout=CONNECT_SECONDS, set_as_default=False, name="rollscope"
+            )
+        except Exception as error:
+            raise ClusterError(
+                f"No Dask scheduler answers at {address} ({error.__cause__ or error}). Check that it is "
+                "running and that this computer can reach that port, or run without the cluster."
+            ) from error
+    try:
+        _check_dask(
+            client,
+            {"python": _minor(".".join(map(str, sys.version_info))), "distributed": distributed.__version__},
+        )
+    except BaseException:
+        client.close()
+        raise
+    return client
+
+
+def lost(address: str) -> ClusterError:
+    return ClusterError(
+        f"The connection to the Dask scheduler at {address} was lost. Finished episodes are kept: "
+        "start it again, then launch this again."
+    )
+
+
+def _check_dask(client: Any, here: dict[str, str]) -> None:
+    found = client.get_versions()
+    members = {"The cluster's scheduler": found["scheduler"]}
+    members |= {f"The cluster's worker {address}": about for address, about in found["workers"].items()}
+    for who, about in members.items():
+        packages = about["packages"]
+        refuse_mismatch(who, here, packages | {"python": _minor(packages["python"])})
+
+
+def _minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])

@@ -18,11 +18,9 @@ from typing import Any
 from distributed import get_worker
 
 from rollscope.errors import CancelledError, ClusterError, RollscopeError
-from rollscope.workspace.cluster.packing import call_packed, store_file
-from rollscope.workspace.cluster.versions import check_versions
-from rollscope.workspace.workers.limits import Limits
+from rollscope.workspace.cluster.packing import call_packed, check_versions, store_file
 from rollscope.workspace.workers.pool import REPEATABLE, WorkerPool
-from rollscope.workspace.workers.worker import Call, Isolation
+from rollscope.workspace.workers.worker import Call, Isolation, Limits
 
 _POLL_SECONDS = 0.2
 _POOLS_KEPT = 2

@@ -13,8 +13,7 @@ import cloudpickle
 
 from rollscope.errors import CancelledError
 from rollscope.user_code import current_modules
-from rollscope.workspace.workers.limits import Limits, WorkerDiedError
-from rollscope.workspace.workers.worker import Call, Isolation, Worker
+from rollscope.workspace.workers.worker import Call, Isolation, Limits, Worker, WorkerDiedError
 
 T = TypeVar("T")
 REPEATABLE = 3

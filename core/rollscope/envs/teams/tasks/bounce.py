@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import INK, LANDMARK, TARGET
+from rollscope.envs.teams.canvas import INK, LANDMARK, TARGET, Canvas
 from rollscope.envs.teams.options import BounceOptions
 from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import DT, TINY, Box, draw_tethered_pair, spring_forces

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import ALARM, INK, agent_colour
+from rollscope.envs.teams.canvas import ALARM, INK, Canvas, agent_colour
 from rollscope.envs.teams.options import CompromiseOptions
 from rollscope.envs.teams.particles import Particles, Pose
 from rollscope.envs.teams.physics import ARENA, draw_tethered_pair, spring_forces

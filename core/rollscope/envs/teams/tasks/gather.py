@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import LANDMARK, TARGET
+from rollscope.envs.teams.canvas import LANDMARK, TARGET, Canvas
 from rollscope.envs.teams.options import GatherOptions
 from rollscope.envs.teams.particles import Particles, Pose
 from rollscope.envs.teams.physics import ARENA

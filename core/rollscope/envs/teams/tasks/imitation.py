@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import ALARM, LANDMARK, TARGET, WALL
+from rollscope.envs.teams.canvas import ALARM, LANDMARK, TARGET, WALL, Canvas
 from rollscope.envs.teams.options import ImitationOptions
 from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import AGENT_RADIUS, Box, stop_at

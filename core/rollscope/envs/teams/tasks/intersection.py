@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import WALL, agent_colour
+from rollscope.envs.teams.canvas import WALL, Canvas, agent_colour
 from rollscope.envs.teams.options import IntersectionOptions
 from rollscope.envs.teams.particles import Particles, Pose, appended
 from rollscope.envs.teams.physics import ARENA, Box, stop_at

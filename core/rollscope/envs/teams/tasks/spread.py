@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rollscope.envs.teams.canvas import Canvas
-from rollscope.envs.teams.colours import LANDMARK, TARGET, agent_colour
+from rollscope.envs.teams.canvas import LANDMARK, TARGET, Canvas, agent_colour
 from rollscope.envs.teams.options import SpreadOptions
 from rollscope.envs.teams.particles import DENSE_WEIGHT, Particles, Pose
 from rollscope.envs.teams.physics import ARENA

@@ -1,1 +1,0 @@
-"""Quicker ways to step some well-known envs. Each gives the same episodes as the env that it stands for."""
