@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rollscope.engine import rows
 from rollscope.engine.replay import replay_observations
 from rollscope.engine.running import run_episodes
 from rollscope.envs import fast
@@ -99,8 +98,7 @@ def test_whole_atari_games_driven_directly(env):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("part", range(8))
-def test_every_atari_game_driven_directly(part, monkeypatch):
-    monkeypatch.setattr(rows, "must_film_live", lambda _: False)
+def test_every_atari_game_driven_directly(part):
     games = [name for name in known_env_ids() if name.endswith("NoFrameskip-v4")]
     assert len(games) > 50
     for game in games[part::8]:
