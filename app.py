@@ -5,6 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from rollscope.ui import server
+from rollscope.ui.routes import ROUTES
 from rollscope.ui.style import apply_style
 
 FOLDER = Path(__file__).parent
@@ -40,7 +41,7 @@ def main() -> None:
 
 app = st.App(
     main,
-    routes=server.ROUTES,
+    routes=ROUTES,
     middleware=server.MIDDLEWARE,
     lifespan=server.lifespan,
     on_script_error=server.explain_error,

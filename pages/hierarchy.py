@@ -9,8 +9,7 @@ from rollscope.hierarchy.views import verdict
 from rollscope.ui import hierarchy
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
-from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
-from rollscope.ui.jobs import job_panel
+from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.text import headline
 from rollscope.ui.train.links import train_button

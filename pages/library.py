@@ -7,22 +7,19 @@ import streamlit as st
 from rollscope.library.api import with_scores
 from rollscope.library.results import filtered, library_headline, rows_of
 from rollscope.library.views import listing
+from rollscope.ui import library_page as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library
-from rollscope.ui.library_page.folders import folder_controls, follow_new_files, shown_folders
-from rollscope.ui.library_page.housekeeping import workspace_summary
-from rollscope.ui.library_page.launching import launch_buttons
-from rollscope.ui.library_page.table import VIEWS, selectable_table, show_details, table_within
 from rollscope.ui.selection import tied
 from rollscope.ui.text import headline
 
 with st.sidebar:
-    folder_controls()
-    workspace_summary()
+    page.folder_controls()
+    page.workspace_summary()
 
 items = library()
 with st.sidebar:
-    follow_new_files(items)
+    page.follow_new_files(items)
 if not items:
     headline("The Library is empty.", advice("Add the folder that your training saved into, in the sidebar."))
     st.stop()
@@ -30,8 +27,8 @@ if not items:
 lead, actions = st.container(), st.container()
 filters = st.container(horizontal=True, vertical_alignment="center")
 with filters:
-    folders = shown_folders()
-everything = with_scores(table_within(items, folders))
+    folders = page.shown_folders()
+everything = with_scores(page.table_within(items, folders))
 checkpoint_count = int((everything["kind"] == "checkpoint").sum())
 with lead:
     fewer = "Select or filter rows to roll out fewer. " if can_launch() else ""
@@ -44,7 +41,7 @@ with filters:
     usual = "Checkpoints" if checkpoint_count else "Other files"
     view = st.segmented_control(
         "Show",
-        list(VIEWS),
+        list(page.VIEWS),
         default=usual,
         required=True,
         key=tied("show", folders, usual),
@@ -71,19 +68,19 @@ with filters:
         for column in ("env", "algorithm")
     )
 
-show = VIEWS[view]
+show = page.VIEWS[view]
 shown = filtered(rows_of(everything, show), search, envs, algorithms)
 if shown.empty:
     st.info("Nothing matches. Clear the search or a filter, or show another kind.")
     st.stop()
 
-selected = selectable_table(shown, show, partial(listing, folders, show, search, envs, algorithms))
+selected = page.selectable_table(shown, show, partial(listing, folders, show, search, envs, algorithms))
 meant = shown if selected.empty else selected
 places = everything.index[everything["run"].isin(meant["run"])] if show == "runs" else meant.index
 chosen = [items[place] for place in places]
 checkpoints = [item for item in chosen if item.kind == "checkpoint"]
 if checkpoints and can_launch():
     with actions:
-        launch_buttons(checkpoints, folders, whole=len(checkpoints) == checkpoint_count)
+        page.launch_buttons(checkpoints, folders, whole=len(checkpoints) == checkpoint_count)
 if len(selected) == 1:
-    show_details(chosen)
+    page.show_details(chosen)

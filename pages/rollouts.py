@@ -5,19 +5,17 @@ import streamlit as st
 from rollscope.rollouts.api import ROLLOUT_JOB
 from rollscope.rollouts.results import WatchState
 from rollscope.rollouts.views import summary_line, verdict
+from rollscope.ui import rollouts as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.charts import take_click
-from rollscope.ui.job_choice import chosen_job, job_picker
-from rollscope.ui.jobs import job_panel
+from rollscope.ui.jobs import chosen_job, job_panel, job_picker
+from rollscope.ui.launch_form import launch_form
 from rollscope.ui.pins import show_verdict
-from rollscope.ui.rollouts import views
-from rollscope.ui.rollouts.launch_form import launch_form
-from rollscope.ui.rollouts.watching import show_watching, watch_click, watching
 from rollscope.ui.text import headline, plain
 
 top = st.container()
 jobs = job_panel(ROLLOUT_JOB, live=True)
-watch_click(take_click(views.CHART))
+page.watch_click(take_click(page.CHART))
 
 if not jobs:
     with top:
@@ -32,10 +30,10 @@ else:
     everything, watch = ROLLOUT_JOB.read(job), WatchState.of(job)
     by_env = everything.by_env()
     with st.sidebar:
-        job_picker(jobs, job, views.show_job)
+        job_picker(jobs, job, page.show_job)
     with top:
         lead = st.empty()
-        views.show_job_trouble(job, everything)
+        page.show_job_trouble(job, everything)
         env = next(iter(by_env), None)
         if len(by_env) > 1:
             env = st.pills(
@@ -61,7 +59,7 @@ else:
                 headline("The first episodes are on their way.")
     else:
         results = by_env[env]
-        current = watching(results, arriving=job.state == "running")
+        current = page.watching(results, arriving=job.state == "running")
         with lead:
             show_verdict(verdict(results), summary_line(results))
         if len(current.rollouts) > 1:
@@ -69,11 +67,11 @@ else:
         else:
             charts, player = st.columns([11, 9], gap="medium")
         with charts:
-            views.show_views(results, current, in_training=watch is not None)
-            views.show_proofs(results, current.rollouts[0])
+            page.show_views(results, current, in_training=watch is not None)
+            page.show_proofs(results, current.rollouts[0])
         with player:
-            show_watching(results, current)
+            page.show_watching(results, current)
 
 with st.sidebar:
     if can_launch():
-        launch_form(views.show_job)
+        launch_form(page.show_job)

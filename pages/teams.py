@@ -4,8 +4,7 @@ import streamlit as st
 
 from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB, teams_by_task
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.job_choice import chosen_job, job_picker, show_why_incomplete
-from rollscope.ui.jobs import job_panel
+from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
 from rollscope.ui.library import library
 from rollscope.ui.teams import (
     crossplay_form,

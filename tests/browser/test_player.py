@@ -13,9 +13,8 @@ from starlette.testclient import TestClient
 
 from rollscope.errors import EpisodeError
 from rollscope.media.stream import FilmStream
-from rollscope.ui import film_routes
-from rollscope.views.player.assets import player_script
-from rollscope.views.player.embedding import player_html, script_json
+from rollscope.ui import routes
+from rollscope.views.player.assets import player_html, player_script, script_json
 from rollscope.views.player.tracks import Curve, Track, player_data
 from rollscope.workspace.films import FilmCache
 
@@ -27,7 +26,7 @@ def films(tmp_path, monkeypatch):
     with ThreadPoolExecutor(1) as worker:
         cache = FilmCache(tmp_path, worker, {})
         cache._warm = True
-        monkeypatch.setattr(film_routes, "open_workspace", lambda: SimpleNamespace(films=cache))
+        monkeypatch.setattr(routes, "open_workspace", lambda: SimpleNamespace(films=cache))
         yield cache
 
 
@@ -64,7 +63,7 @@ def expect_frame(page, step):
 
 def serve_player(page, shown):
     """The film routes answer the tab directly, so that the test decides when frames arrive."""
-    client = TestClient(Starlette(routes=film_routes.FILM_ROUTES))
+    client = TestClient(Starlette(routes=routes.ROUTES))
     mount = f"window.unmount = RollscopePlayer.mount(document.body, {script_json(player_data([shown]))})"
 
     def answer(route):

@@ -35,7 +35,7 @@ for line in sys.argv[1:]:
 
 
 def test_every_command_is_accounted_for():
-    names = {command.__name__.rpartition(".")[2] for command in COMMANDS}
+    names = {command.__name__.removeprefix("add_") for command in COMMANDS}
     assert names == {line.split()[0] for line in LINES} | NEED_TORCH | CHECKED_IN_THE_BROWSER
 
 

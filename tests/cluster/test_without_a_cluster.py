@@ -65,7 +65,7 @@ def test_a_package_travels_with_its_assets_and_its_neighbours(tmp_path, monkeypa
 
 def test_the_dashboard_only_switches_the_cluster_that_it_was_started_with(monkeypatch):
     app = AppTest.from_string(
-        "from rollscope.ui.cluster import cluster_switch\ncluster_switch()", default_timeout=60
+        "from rollscope.ui.launch_form import cluster_switch\ncluster_switch()", default_timeout=60
     )
     assert app.run().toggle[0].disabled and not app.text_input
     with using_cluster("127.0.0.1:8650"):

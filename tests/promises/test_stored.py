@@ -17,7 +17,7 @@ from rollscope.rewards.auditing.scores import read_scores, score_set
 from rollscope.rewards.models.loading import open_reward
 from rollscope.rewards.options import RewardSpec
 from rollscope.rollouts.api import ROLLOUT_JOB, WATCH_JOB, can_resume
-from rollscope.rollouts.notes import OUTDATED
+from rollscope.rollouts.proof import OUTDATED
 from rollscope.seeds.api import _CORRECTIONS
 from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB
 from rollscope.workspace.home import open_workspace

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rollscope.files import DEMO_FOLDER
-from rollscope.report.local_paths import PathHider
+from rollscope.report.document import PathHider
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,9 @@ import pytest
 import rollscope
 from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
-from rollscope.rollouts import arrivals, folder_watch
+from rollscope.rollouts import folder_watch
 from rollscope.rollouts.api import running_watch, watch_folder
-from rollscope.rollouts.arrivals import PATIENCE_SECONDS, QUIET_SECONDS, Arrivals
+from rollscope.rollouts.folder_watch import PATIENCE_SECONDS, QUIET_SECONDS, Arrivals
 
 RUN = DEMO_FOLDER / "runs/ppo/CartPole-v1_1"
 
@@ -23,7 +23,7 @@ def run(tmp_path):
 def brisk(monkeypatch):
     monkeypatch.setattr(folder_watch, "_LOOK_EVERY_SECONDS", 0.05)
     monkeypatch.setattr(folder_watch, "_REST_PER_SECOND_OF_LOOKING", 1)
-    monkeypatch.setattr(arrivals, "QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(folder_watch, "QUIET_SECONDS", 0.05)
 
 
 def saved(step):

@@ -7,7 +7,7 @@ import pytest
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.library.api import add_demo, add_folder, remove_folder
-from rollscope.ui.report import exporting
+from rollscope.ui import report
 from tests.logged_runs import monitor
 from tests.report.small_views import board_of, verdict
 from tests.ui.shown import open_page
@@ -94,7 +94,7 @@ def test_no_download_is_on_offer_while_another_format_is_written(home, monkeypat
     (html,) = page.get("download_button")
     assert "HTML" in html.proto.label
     # Stopped here, the run has drawn what a browser would show meanwhile.
-    monkeypatch.setattr(exporting, "check_format", lambda *_, **__: exporting.st.stop())
+    monkeypatch.setattr(report, "check_format", lambda *_, **__: report.st.stop())
     page.session_state["format"] = ".pptx"
     page.run()
     assert "PowerPoint" in page.get("progress")[0].proto.text and not page.get("download_button")

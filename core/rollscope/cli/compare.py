@@ -12,8 +12,9 @@ from rollscope.cli.options import (
     given_options,
     read_options,
 )
-from rollscope.cli.output import emit, progress_bar, table_text
+from rollscope.cli.output import emit, table_text
 from rollscope.naming_options import NamingOptions
+from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions
 from rollscope.seeds.options import CompareOptions, EvaluationOptions
 from rollscope.wording import number_text
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _JSON_PARTS = ("advice", "method", "runs", "groups", "cells", "duels", "improvements", "notes", "problems")
 
 
-def add_parser(commands: Commands) -> None:
+def add_compare(commands: Commands) -> None:
     parser = add_command(commands, "compare", "say which algorithm wins, from logs or tables of scores", run)
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a folder of runs, a log, a table, a rollout id, or demo")
@@ -54,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         inputs = [*arguments.paths, *filter(None, [getattr(arguments, "reference", None)])]
         export_outputs(arguments.out, arguments.overwrite, inputs)
     columns = dict(text.partition("=")[::2] for text in arguments.column or ())
-    with progress_bar("episodes") as progress:
+    with terminal_bar("episodes") as progress:
         comparison = compare(
             *(find_rollout(text) if is_rollout_id(text) else text for text in arguments.paths),
             options=options,

@@ -13,11 +13,12 @@ from rollscope.cli.options import (
     given_options,
     read_options,
 )
-from rollscope.cli.output import emit, progress_bar, table_text, warn
+from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, existing_path
 from rollscope.hierarchy.options import MOST_FILMS, SweepOptions, TransferOptions, read_task_options
 from rollscope.outputs import Output
+from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from rollscope.workspace.jobs import Job
 
 
-def add_parser(commands: Commands) -> None:
+def add_compose(commands: Commands) -> None:
     parser = add_command(commands, "compose", "run every low level under every high level", run)
     parser.add_argument("folders", nargs="*", metavar="FOLDER", help="holds levels of both kinds; try 'demo'")
     for role in ("low", "high"):
@@ -67,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     refused = list(dict.fromkeys(cell.error for cell in job.results().cells if cell.error))
     for error in refused:
         warn(f"rollscope: {error}")
-    with progress_bar("episodes") as progress:
+    with terminal_bar("episodes") as progress:
         sweep = job.wait(progress)
 
     written: list[Path] = []

@@ -7,8 +7,9 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
-from rollscope.cli.output import emit, progress_bar, table_text, warn
+from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError
+from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.wording import number_text
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from rollscope.teams.results import CrossPlay
 
 
-def add_parser(commands: Commands) -> None:
+def add_crossplay(commands: Commands) -> None:
     parser = add_command(commands, "crossplay", "mix agents from different seeds or algorithms", run)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
     parser.add_argument("--task", metavar="T", help="only the teams that were trained on this task")
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_film_name(arguments.video, arguments.overwrite)
     options, compute = read_options(arguments, EpisodeOptions), read_options(arguments, ComputeOptions)
     job = start_crossplay(*arguments.paths, task=arguments.task, options=options, compute=compute)
-    with progress_bar("episodes") as progress:
+    with terminal_bar("episodes") as progress:
         result = job.wait(progress)
     video, failed = None, any(lineup.error for lineup in result.lineups)
     try:

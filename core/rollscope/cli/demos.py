@@ -1,4 +1,4 @@
-"""`rollscope demos`: generate demonstrations. BabyAI's own flags keep their meaning."""
+"""`rollscope demos` and `convert`: make and convert demonstrations. BabyAI's flags keep their meaning."""
 
 import argparse
 import os
@@ -16,15 +16,16 @@ from rollscope.cli.options import (
     read_options,
 )
 from rollscope.cli.output import emit, warn
-from rollscope.demos.options import BOT, GenerationOptions
+from rollscope.demos.options import BOT, FORMATS, GenerationOptions
 from rollscope.errors import UsageError
 from rollscope.options import declared
 from rollscope.progress import Progress
 from rollscope.rollout_options import ComputeOptions
+from rollscope.wording import duration_text
 
 
-def add_parser(commands: Commands) -> None:
-    parser = add_command(commands, "demos", "generate demonstrations from the BabyAI bot or a policy", _run)
+def add_demos(commands: Commands) -> None:
+    parser = add_command(commands, "demos", "generate demonstrations from the BabyAI bot or a policy", _demos)
     add = parser.add_argument
     add("--model", nargs="+", default=[BOT], help="BOT (default), random, noop, checkpoints or folders")
     add(
@@ -48,7 +49,7 @@ def add_parser(commands: Commands) -> None:
     add_import_option(parser)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _demos(arguments: argparse.Namespace) -> int:
     from rollscope.demos.api import run_shard, start_generation
 
     if arguments.shard is not None:
@@ -91,7 +92,6 @@ def _launcher(arguments: argparse.Namespace) -> list[str]:
 
 
 def _log(job_id: str, interval: int) -> Progress:
-    from rollscope.wording import duration_text
     from rollscope.workspace.home import open_workspace
 
     origin: tuple[float, int] | None = None
@@ -111,3 +111,45 @@ def _log(job_id: str, interval: int) -> Progress:
         )
 
     return report
+
+
+def add_convert(commands: Commands) -> None:
+    parser = add_command(commands, "convert", "write demonstrations in another format", _convert)
+    add = parser.add_argument
+    add("source", metavar="SOURCE")
+    add("target", metavar="TARGET", type=Path, help=".pkl, .lmdb, .npy, or no suffix for Minari")
+    add("--format", "--to", help=f"{FORMATS}, or lmdb-pairs (default: by the target's name)")
+    add("--env", metavar="ID", help="the env that they were recorded in, where the file does not say")
+    add("--mission", default="", metavar="WORDS", help="keep only missions with all these words")
+    add("--unique", action="store_true", help="leave out repeats")
+    add("--pairs", type=int, default=0, metavar="N", help="draw N snippet pairs, and write a pair set")
+    add("--whole-pairs", type=int, default=0, metavar="N", help="draw N pairs of whole episodes")
+    add("--seed", type=int, default=0, metavar="S", help="for drawing pairs (default: 0)")
+    add_overwrite_option(parser)
+    add_import_option(parser)
+
+
+def _convert(arguments: argparse.Namespace) -> int:
+    from rollscope.demos.api import open_demos
+
+    demos = open_demos(arguments.source, env=arguments.env)
+    demos = demos.select(mission=arguments.mission, unique=arguments.unique)
+    if arguments.pairs or arguments.whole_pairs:
+        demos = demos.with_pairs(arguments.pairs, arguments.whole_pairs, seed=arguments.seed)
+    form = demos.format_for(arguments.target, arguments.format)
+    losses = demos.save(arguments.target, form, overwrite=arguments.overwrite)
+    contents = demos.contents
+    document = {
+        "path": arguments.target.absolute(),
+        "format": form,
+        "episodes": len(demos),
+        "losses": losses,
+        "notes": contents.notes,
+        "problems": contents.problems,
+    }
+    lines = [
+        f"Wrote {len(demos):,} demonstrations to {arguments.target}, from {contents.format} to {form}.",
+        *(f"Note: {note}" for note in (*losses, *demos.notes)),
+    ]
+    emit(arguments, document, "\n".join(lines))
+    return 1 if contents.problems else 0

@@ -9,48 +9,31 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from typing import Any
 
-from rollscope.cli import (
-    audit,
-    bound,
-    check,
-    compare,
-    compose,
-    convert,
-    crossplay,
-    demos,
-    doctor,
-    fit,
-    report,
-    rollout,
-    scan,
-    train,
-    watch,
-    workspace,
-)
-from rollscope.cli import open as open_command
+from rollscope.cli import compare, compose, crossplay, demos, library, report, rewards, rollouts, train
+from rollscope.cli.open import add_open
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
 from rollscope.user_code import import_modules
 from rollscope.workspace.cluster.choice import using_cluster
 
 COMMANDS = (
-    open_command,
-    scan,
-    rollout,
-    watch,
-    check,
-    audit,
-    fit,
-    bound,
-    compose,
-    crossplay,
-    compare,
-    demos,
-    convert,
-    train,
-    report,
-    workspace,
-    doctor,
+    add_open,
+    library.add_scan,
+    rollouts.add_rollout,
+    rollouts.add_watch,
+    rollouts.add_check,
+    rewards.add_audit,
+    rewards.add_fit,
+    rewards.add_bound,
+    compose.add_compose,
+    crossplay.add_crossplay,
+    compare.add_compare,
+    demos.add_demos,
+    demos.add_convert,
+    train.add_train,
+    report.add_report,
+    library.add_workspace,
+    library.add_doctor,
 )
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -85,9 +68,9 @@ def run_and_exit() -> int:
     try:
         return main()
     finally:
-        from rollscope.workspace.home import close_workspaces
-
-        close_workspaces()
+        # `--help` opens no workspace, and should not wait for that import.
+        if home := sys.modules.get("rollscope.workspace.home"):
+            home.close_workspaces()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,13 +81,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser: argparse.ArgumentParser = _Parser(
         prog="rollscope",
         description="Roll out, film and compare RL checkpoints. With no command, open the demo.",
     )
     parser.add_argument("--version", action="version", version=f"rollscope {version('rollscope')}")
     parser.set_defaults(json=False, imports=[], cluster=None)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        command.add_parser(commands)
+    for add in COMMANDS:
+        add(commands)
     return parser

@@ -12,7 +12,7 @@ from rollscope.files import APP_FOLDER
 from rollscope.rollout_options import ComputeOptions
 
 
-def add_parser(commands: Commands) -> None:
+def add_open(commands: Commands) -> None:
     summary = "open the dashboard on some folders, or on the demo"
     parser = commands.add_parser("open", help=summary, description=summary)
     parser.add_argument("folders", nargs="*", metavar="FOLDER", help="folders to add to the Library")

@@ -2,17 +2,15 @@
 
 import argparse
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from rollscope import specs
 from rollscope.options import REQUIRED, Option, Options, declared, read_number
 from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
 
-if TYPE_CHECKING:
-    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
-else:
-    Commands = argparse.Action
-
+# argparse has no public name for what `add_subparsers` gives.
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Flags: TypeAlias = argparse._ActionsContainer
 Kind = TypeVar("Kind", bound=Options)
 Handler = Callable[[argparse.Namespace], int]
 """Returns the exit code: 0, or 1 if any item failed. A `RollscopeError` that escapes gives 2."""
@@ -26,9 +24,7 @@ def add_command(commands: Commands, name: str, summary: str, handler: Handler) -
     return parser
 
 
-def add_options(
-    parser: "argparse._ActionsContainer", kind: type[Options], only: Collection[str] | None = None
-) -> None:
+def add_options(parser: Flags, kind: type[Options], only: Collection[str] | None = None) -> None:
     """A flag for each option of the class. `read_options` reads them back."""
     for one in (one for one in declared(kind) if only is None or one.name in only):
         if one.flag != "choices":

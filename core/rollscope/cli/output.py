@@ -6,11 +6,8 @@ import math
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
-
-from rollscope.progress import Progress, terminal_bar
 
 # A file name must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -30,11 +27,6 @@ def table_text(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     cells = [list(columns), *(["" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(columns))]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def progress_bar(unit: str) -> AbstractContextManager[Progress]:
-    """Commands report even into a pipe, where a log wants a line now and then."""
-    return terminal_bar(unit)
 
 
 def _jsonable(value: Any) -> Any:

@@ -3,11 +3,13 @@
 import argparse
 
 from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
-from rollscope.cli.output import emit, progress_bar, warn
+from rollscope.cli.output import emit, warn
+from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
+from rollscope.wording import counted, size_text
 
 
-def add_parser(commands: Commands) -> None:
+def add_report(commands: Commands) -> None:
     parser = add_command(commands, "report", "write a folder's results, or the pinboard, as one file", run)
     parser.add_argument(
         "folder", nargs="?", metavar="FOLDER", help="a folder, or demo (default: the pinboard)"
@@ -23,9 +25,8 @@ def add_parser(commands: Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from rollscope.report.api import write_report
-    from rollscope.wording import counted, size_text
 
-    with progress_bar("parts") as progress:
+    with terminal_bar("parts") as progress:
         report = write_report(
             arguments.folder,
             out=arguments.out,

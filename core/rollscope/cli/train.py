@@ -5,15 +5,17 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rollscope.cli import train_trials
 from rollscope.cli.options import Commands, add_import_option, add_options, given_options
-from rollscope.cli.output import emit, progress_bar
-from rollscope.errors import UsageError
+from rollscope.cli.output import emit
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.files import existing_path
+from rollscope.imitation.options import TrialOptions
 from rollscope.options import declared
+from rollscope.progress import terminal_bar
 from rollscope.training.options import FAMILY_TITLES, METHODS, LaunchOptions, find_method, grid_values
 
 
-def add_parser(commands: Commands) -> None:
+def add_train(commands: Commands) -> None:
     summary = "train agents, levels, clones or teams into run folders that Rollscope opens"
     parser = commands.add_parser(
         "train",
@@ -33,10 +35,11 @@ def run(arguments: argparse.Namespace) -> int:
     from rollscope.training.results import values_text
 
     is_imitation = find_method(arguments.method).family == "imitation"
-    if is_imitation:
-        train_trials.check_options(arguments)
+    # A bad flag of the trial is refused now, and not after the training.
+    if is_imitation and (demonstrator := _trial_options(arguments).demonstrator):
+        existing_path(demonstrator)
     job = start_training(arguments.method, **training_options(arguments))
-    with progress_bar("steps") as progress:
+    with terminal_bar("steps") as progress:
         job.ended(progress)
     training = job.results()
     rows, lines = [], []
@@ -46,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         name = ", ".join(filter(None, (f"Seed {one.seed}", values_text(one.values))))
         lines.append(f"{name} failed: {error}" if error else f"Trained {one.path}")
         if is_imitation:
-            lines += train_trials.add_trial(row, arguments)
+            lines += _add_trial(row, arguments)
         rows.append(row)
     emit(arguments, {"path": training.path, "runs": rows}, "\n".join([*lines, training.headline()]))
     return int(any(row["error"] for row in rows))
@@ -107,7 +110,7 @@ def method_parser(name: str, prog: str) -> argparse.ArgumentParser:
     more = [one.name for one in declared(method.config) if not one.basic]
     add_options(parser.add_argument_group("more settings"), method.config, only=more)
     if method.family == "imitation":
-        train_trials.add_options(parser)
+        _add_trial_options(parser)
     return parser
 
 
@@ -127,3 +130,39 @@ def _list_of_methods() -> str:
         lines += [f"  {one.name:<{width}}  {one.summary}" for one in METHODS if one.family == family]
     lines += ["", "`rollscope train METHOD --help` lists a method's flags."]
     return "\n".join(lines).replace("%", "%%")
+
+
+def _add_trial_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("afterwards, a trial beside the demonstrator")
+    group.add_argument("--episodes", type=int, default=20, metavar="N", help="0 skips it (default: 20)")
+    add_options(group, TrialOptions, only=["temperature", "epsilon", "demonstrator"])
+
+
+def _add_trial(row: dict[str, Any], arguments: argparse.Namespace) -> list[str]:
+    """Play a run, put the outcome in its row of the JSON, and give the lines to print."""
+    from rollscope.imitation.api import load_imitator
+
+    row["trial"] = None
+    if row["error"] or not arguments.episodes:
+        return []
+    try:
+        with terminal_bar("episodes") as progress:
+            played = load_imitator(row["path"]).evaluate(options=_trial_options(arguments), progress=progress)
+        row["trial"] = {
+            "gap_closed": played.gap_closed,
+            "success_rates": played.success_rates,
+            "rollouts": {
+                role: {"id": one.id, "returns": one.returns} for role, one in played.rollouts.items()
+            },
+            "notes": played.notes,
+        }
+        return [f"  {line}" for line in (played.headline(), *played.notes)]
+    except RollscopeError as error:
+        row["error"] = str(error)
+        return [f"  Its trial failed: {error}"]
+
+
+def _trial_options(arguments: argparse.Namespace) -> TrialOptions:
+    given = given_options(arguments, TrialOptions)
+    given["episodes"] = arguments.episodes or 1
+    return TrialOptions(**given)

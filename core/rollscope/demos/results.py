@@ -20,8 +20,7 @@ from rollscope.formats.names import printable
 from rollscope.options import check_whole_number, checked_arguments
 from rollscope.outputs import Output
 from rollscope.rollout_options import MOST_EPISODES
-from rollscope.views.choices import checked_place, chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, number_text
 

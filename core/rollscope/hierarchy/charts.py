@@ -8,8 +8,16 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.hierarchy.diagnosis import SubgoalField
-from rollscope.views.heat_map import ink_on, shaded_cells
-from rollscope.views.theme import HIGHLIGHT, NEUTRAL, PALETTE, chart_text, style, translucent
+from rollscope.views.theme import (
+    HIGHLIGHT,
+    NEUTRAL,
+    PALETTE,
+    chart_text,
+    ink_on,
+    shaded_cells,
+    style,
+    translucent,
+)
 
 _SUBGOAL, _TARGET = PALETTE[4], PALETTE[2]
 _ARROW_SHARE = 0.06

@@ -16,8 +16,7 @@ from rollscope.hierarchy.films import pair_track, save_film
 from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric
 from rollscope.hierarchy.records import PlannedCell, PlannedPair, Scores
 from rollscope.stats.paired import gap_between, runs_are_ahead
-from rollscope.views.choices import checked_place, chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS
 from rollscope.wording import counted, number_text

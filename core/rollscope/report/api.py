@@ -16,10 +16,9 @@ from rollscope.formats.names import printable
 from rollscope.options import with_options
 from rollscope.outputs import Output, utf8
 from rollscope.progress import Progress, no_progress, shown
-from rollscope.report.board_store import BoardStore
+from rollscope.report.board_store import BoardStore, clip_errors, read_clip, store_clip, view_content
 from rollscope.report.document import UNFINISHED, Document, read_board
 from rollscope.report.options import check_format, check_name
-from rollscope.report.pins import clip_errors, read_clip, store_clip, view_content
 from rollscope.report.results import Board, Pin, Pinned, Report
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.user_code import import_modules

@@ -12,8 +12,7 @@ import jinja2
 from rollscope.files import file_sha256
 from rollscope.report.document import Document, Section, cell_text, numeric_columns
 from rollscope.specs import Json
-from rollscope.views.player.assets import player_script
-from rollscope.views.player.embedding import script_json
+from rollscope.views.player.assets import player_script, script_json
 from rollscope.views.theme import PALETTE, PLOTLY_FILE
 from rollscope.wording import counted
 

@@ -3,14 +3,9 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rollscope.errors import UsageError, missing_extra
 from rollscope.media.browser import find_browser
-
-if TYPE_CHECKING:
-    pass
-
 
 FORMATS = {".html": "HTML", ".pptx": "PowerPoint", ".pdf": "PDF", ".zip": "Zip"}
 

@@ -38,8 +38,7 @@ from rollscope.rewards.models.loading import mixing_problem, open_reward
 from rollscope.rewards.models.reward import Reward, RewardFunction, callable_reward
 from rollscope.rewards.options import BoundOptions, Colouring, CountKind, RewardOptions, RewardSpec, Transform
 from rollscope.stats.correlation import Correlation
-from rollscope.views.choices import checked_place, chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS
 from rollscope.wording import number_text

@@ -15,8 +15,15 @@ from rollscope.rewards.options import BoundOptions, Colouring, RewardOptions, Re
 from rollscope.rewards.results import Bounds, OpenedReward, RewardAudit, RewardDistances
 from rollscope.rollouts.api import find_rollout
 from rollscope.rollouts.options import BASELINES
-from rollscope.rollouts.protocols import OVER_EPISODES, distinct_files, either, hashed, rollout_protocol
-from rollscope.rollouts.requests import assignments, requests_for
+from rollscope.rollouts.protocols import (
+    OVER_EPISODES,
+    assignments,
+    distinct_files,
+    either,
+    hashed,
+    requests_for,
+    rollout_protocol,
+)
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import Json
 from rollscope.views.snippets import Code, call, flags, literal

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import PathLike, existing_path, short_path
@@ -29,9 +28,6 @@ from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import Answer, RolloutRecord
-
-if TYPE_CHECKING:
-    pass
 
 
 class NothingToRunError(UsageError):

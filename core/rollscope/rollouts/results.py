@@ -13,12 +13,10 @@ from rollscope.errors import UsageError
 from rollscope.rollouts.calibration import Calibration, calibration
 from rollscope.rollouts.charts import PolicyReturns, returns_against_step, returns_by_policy
 from rollscope.rollouts.conditions import Conditions, possible_returns
-from rollscope.rollouts.notes import log_remarks, merged_notes, rollout_notes
-from rollscope.rollouts.proof import Proof, prove
+from rollscope.rollouts.proof import Proof, log_remarks, merged_notes, prove, rollout_notes
 from rollscope.stats.intervals import Estimate, difference_text, interval_text, mean_interval
 from rollscope.stats.paired import Change, Gap, Lead, find_lead
-from rollscope.views.choices import chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.curves import episode_curves
 from rollscope.views.player.tracks import MOST_TRACKS, Track

@@ -7,8 +7,14 @@ from functools import cache, partial
 from typing import Literal
 
 from rollscope.rollouts.proof import Verdict
-from rollscope.rollouts.protocols import OVER_EPISODES, rollout_protocol, seed_range
-from rollscope.rollouts.requests import assignments, requests_for, rollout_command
+from rollscope.rollouts.protocols import (
+    OVER_EPISODES,
+    assignments,
+    requests_for,
+    rollout_command,
+    rollout_protocol,
+    seed_range,
+)
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
 from rollscope.views.source import ViewSource, clip
 from rollscope.views.view import MOST_CLIPS, Clip, Provenance, View

@@ -23,8 +23,7 @@ from rollscope.seeds.analysis.placement import varying_keys
 from rollscope.seeds.analysis.scoring import ScoredRun, offered_metrics
 from rollscope.seeds.evaluation import CHOOSING_EPISODES, PREVIEW, Evaluation, checkpoints_of, find_evaluation
 from rollscope.seeds.options import AGGREGATE_NAMES, EVALUATION_RUNS, STATISTIC_NAMES, EvaluationOptions
-from rollscope.views.choices import checked_place, chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, listed
 from rollscope.workspace.jobs import Job

@@ -9,8 +9,14 @@ from typing import Any, Literal
 from rollscope.files import short_path
 from rollscope.formats.logs.discovery import find_sources
 from rollscope.formats.tables import to_csv
-from rollscope.rollouts.protocols import distinct_files, either, hashed, rollout_protocol
-from rollscope.rollouts.requests import assignments, requests_for
+from rollscope.rollouts.protocols import (
+    assignments,
+    distinct_files,
+    either,
+    hashed,
+    requests_for,
+    rollout_protocol,
+)
 from rollscope.seeds.evaluation import checkpoints_of
 from rollscope.seeds.options import CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Chart, Comparison

@@ -8,14 +8,15 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.stats.intervals import Estimate, interval_text
-from rollscope.views.heat_map import ink_on, shaded_cells
 from rollscope.views.theme import (
     HIGHLIGHT,
     NEUTRAL,
     chart_text,
     colours_for,
     error_bars,
+    ink_on,
     jitter,
+    shaded_cells,
     style,
     translucent,
 )

@@ -16,8 +16,7 @@ from rollscope.stats.intervals import Estimate, interval_text, mean_interval
 from rollscope.stats.paired import find_lead, runs_are_ahead, share_kept
 from rollscope.teams.charts import GroupReturns, crossplay_matrix, team_returns
 from rollscope.teams.crossplay import Verdict, verdict_of
-from rollscope.views.choices import chosen_view
-from rollscope.views.display import Displayed
+from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS, Track
 from rollscope.wording import counted, number_text

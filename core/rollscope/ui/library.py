@@ -1,19 +1,24 @@
-"""The Library's contents, shared by every page and tab."""
+"""The Library's contents, shared by every page and tab, and the policies that forms offer from it."""
 
 import threading
 import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import streamlit as st
 
-from rollscope.formats.items import Item
-from rollscope.workspace.folders import library_folders, library_items
+from rollscope.formats.items import Item, checkpoint_order
+from rollscope.formats.names import item_name, run_name
+from rollscope.rollouts.options import BASELINES
+from rollscope.workspace.folders import folder_names, library_folders, library_items, lies_within
 
 # A scan stands for fifty times as long as it took, within these limits.
 _FRESH_PER_SECOND_SCANNED = 50
 _FRESH_SECONDS = (2, 20)
+Choices = dict[str, Sequence[Item | str]]
 
 
 @dataclass
@@ -47,3 +52,35 @@ def rescan() -> None:
 @st.cache_resource(max_entries=2, show_spinner=False)
 def _latest(folders: tuple[Path, ...]) -> _Scan:
     return _Scan()
+
+
+def policy_choices() -> Choices:
+    """Labels of the baselines, then of each run followed by its checkpoints."""
+    items = library("checkpoint")
+    runs: dict[str, list[Item]] = defaultdict(list)
+    for item in sorted(items, key=checkpoint_order(items)):
+        runs[item.run or item.path].append(item)
+    entries: list[tuple[str, Sequence[Item | str]]] = [(name, [name]) for name in BASELINES]
+    for run, members in runs.items():
+        if len(members) > 1:
+            entries.append((f"{run_name(run)} · all {len(members)}", members))
+        entries += [(item_name(item), [item]) for item in members]
+    seen: Counter[str] = Counter()
+    choices: Choices = {}
+    for label, sources in entries:
+        seen[label] += 1
+        choices[label if seen[label] == 1 else f"{label} ({seen[label]})"] = sources
+    return choices
+
+
+def policy_and_folder_choices() -> tuple[Choices, dict[str, Path]]:
+    """With an entry for each whole folder, after the baselines; and those folders, by label."""
+    choices, items = policy_choices(), library("checkpoint")
+    ordered = sorted(items, key=checkpoint_order(items))
+    whole: Choices = {}
+    folders = {}
+    for name, folder in folder_names(library_folders()).items():
+        if members := [item for item in ordered if lies_within(item, [folder])]:
+            label = f"The folder {name}"
+            whole[label], folders[label] = members, folder
+    return {name: choices[name] for name in BASELINES} | whole | choices, folders

@@ -14,9 +14,7 @@ from starlette.middleware import Middleware
 from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER
 from rollscope.library.api import add_demo
-from rollscope.ui.film_routes import FILM_ROUTES
 from rollscope.ui.gate import Gate
-from rollscope.ui.report.routes import ROUTES as BOARD_ROUTES
 from rollscope.ui.text import show_error
 from rollscope.workspace.access import AccessRules, is_read_only
 from rollscope.workspace.bundles import adopt_demo
@@ -31,7 +29,7 @@ def _prepare() -> None:
             add_demo()
         elif DEMO_FOLDER in folders:
             adopt_demo(open_workspace())
-    for module in ("rollscope.ui.rollouts.views", "rollscope.ui.rollouts.launch_form", "scipy.special"):
+    for module in ("rollscope.ui.rollouts", "rollscope.ui.launch_form", "scipy.special"):
         importlib.import_module(module)
 
 
@@ -83,5 +81,4 @@ def _announce() -> None:
         threading.Thread(target=webbrowser.open, args=(own,), daemon=True).start()
 
 
-ROUTES = [*FILM_ROUTES, *BOARD_ROUTES]
 MIDDLEWARE = [Middleware(Gate, rules=_access_rules)]

@@ -1,13 +1,16 @@
-"""How results show themselves in a notebook."""
+"""How results show themselves in a notebook, and the arguments that pick one of their views or parts."""
 
 import html
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rollscope.errors import RollscopeError
+from rollscope.errors import RollscopeError, UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+T = TypeVar("T")
 
 
 class Displayed:
@@ -53,3 +56,18 @@ class Displayed:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.headline()}>"
+
+
+def chosen_view(view: object, views: Mapping[str, Callable[..., T]], *arguments: Any) -> T:
+    """Call the function of this view, and no other."""
+    if not isinstance(view, str) or view not in views:
+        raise UsageError(f"There is no view {view!r}. Choose from: {', '.join(views)}.")
+    return views[view](*arguments)
+
+
+def checked_place(what: str, place: object, count: int) -> int:
+    """The row, cell or step that a user named by its number."""
+    if not isinstance(place, Integral) or not 0 <= int(place) < count:
+        advice = f" Give 0 to {count - 1}." if count else ""
+        raise UsageError(f"There is no {what} {place!r}.{advice}")
+    return int(place)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollscope.errors import UsageError
 from rollscope.files import PathLike
-from rollscope.views.player.embedding import player_html
+from rollscope.views.player.assets import player_html
 from rollscope.views.player.tracks import Track
 from rollscope.workspace.home import open_workspace
 

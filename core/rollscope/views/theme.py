@@ -27,6 +27,7 @@ PLOTLY_FILE = Path(str(files("plotly").joinpath("package_data", "plotly.min.js")
 
 _ALGORITHMS = ("ppo", "trpo", "sac", "a2c", "dqn", "td3", "ddpg", "tqc")
 _BASELINES = {"noop": "#A58F7B", "random": NEUTRAL}
+_SHADES = [[0, "#EAF2FB"], [0.5, "#8DBBEA"], [1, "#17569B"]]
 
 
 def colour_for(name: str) -> str:
@@ -86,3 +87,14 @@ def style(figure: go.Figure, *, x: str | None = None, y: str | None = None, heig
         if title is not None:
             update(title_text=title)
     return figure
+
+
+def shaded_cells(shades: Array, gap: int) -> go.Heatmap:
+    """The cells of a matrix. A shade runs from 0, pale, to 1."""
+    return go.Heatmap(
+        z=shades, zmin=0, zmax=1, colorscale=_SHADES, showscale=False, xgap=gap, ygap=gap, hoverinfo="skip"
+    )
+
+
+def ink_on(shade: float) -> str:
+    return NEUTRAL if np.isnan(shade) else "#FFFFFF" if shade > 0.7 else "#14202E"

@@ -11,7 +11,7 @@ from rollscope.rewards.auditing.audit import Audit
 from rollscope.rewards.auditing.scores import call_with_rewards
 from rollscope.rewards.models.reward import Reward
 from rollscope.specs import EnvSpec
-from rollscope.views.choices import checked_place
+from rollscope.views.display import checked_place
 
 _PATCH, _STRIDE = 6, 3
 _BACKGROUND_EPISODES, _BACKGROUND_STEPS = 16, 64

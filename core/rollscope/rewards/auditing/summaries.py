@@ -13,7 +13,7 @@ from rollscope.rewards.auditing.scores import EpisodeScore, content_key
 from rollscope.rollouts.api import find_rollout
 from rollscope.stats.correlation import Correlation, spearman
 from rollscope.stats.intervals import Estimate
-from rollscope.views.choices import checked_place
+from rollscope.views.display import checked_place
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.theme import PREDICTED_COLOUR, TRUE_COLOUR
 from rollscope.wording import counted, number_text

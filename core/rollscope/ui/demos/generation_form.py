@@ -10,8 +10,8 @@ from rollscope.demos.options import BOT, GenerationOptions
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
+from rollscope.ui.library import policy_choices
 from rollscope.ui.options import control, option_named
-from rollscope.ui.policy_choices import policy_choices
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord

@@ -16,8 +16,7 @@ from rollscope.training.results import Training, metric_title
 from rollscope.training.views import curves, verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.charts import show_chart
-from rollscope.ui.job_choice import job_picker
-from rollscope.ui.jobs import let_results_arrive
+from rollscope.ui.jobs import job_picker, let_results_arrive
 from rollscope.ui.library import rescan
 from rollscope.ui.pins import show_verdict
 from rollscope.ui.seeds.controls import preselect

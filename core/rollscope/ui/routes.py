@@ -1,14 +1,19 @@
-"""How the player gets a film: first as it grows, or whole once it is made. No URL ever becomes a path."""
+"""What the server sends besides pages: films, as they grow or whole, and boards as their exports would be.
+
+A URL becomes a path only where it names a known pin's film.
+"""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from rollscope.errors import describe_error
+from rollscope.errors import RollscopeError, describe_error
 from rollscope.views.player.tracks import FILM_ROUTE
 from rollscope.workspace.films import FilmOrder
 from rollscope.workspace.home import open_workspace
@@ -59,6 +64,11 @@ async def _video(request: Request) -> Response:
     return FileResponse(path, media_type="video/mp4")
 
 
+BOARD_ROUTE = "/boards"
+_PLOTLY_ADDRESS = f"{BOARD_ROUTE}/plotly.js"
+_FILM_NAME = re.compile(r"clip-\d+-\d+\.mp4")
+
+
 def _order(request: Request) -> FilmOrder | None:
     return open_workspace().films.watch(request.path_params["name"])
 
@@ -69,8 +79,46 @@ async def _until(ready: Callable[[], bool]) -> None:
         await asyncio.sleep(0.015)
 
 
-FILM_ROUTES = [
+def _board(request: Request) -> Response:
+    from rollscope.report.api import board_page, boards
+
+    try:
+        board = boards().get(request.path_params["board"])
+    except RollscopeError as error:
+        return PlainTextResponse(str(error), 404)
+
+    def film_address(file: Path) -> str:
+        return f"{BOARD_ROUTE}/{board.id}/{file.parent.name}/{file.name}"
+
+    page = board_page(board, request.query_params.get("pin"), _PLOTLY_ADDRESS, film_address)
+    return HTMLResponse(page, headers={"Cache-Control": "no-store"})
+
+
+def _pinned_film(request: Request) -> Response:
+    from rollscope.report.api import boards
+
+    board_id, pin_id, name = (request.path_params[part] for part in ("board", "pin", "name"))
+    try:
+        board = boards().get(board_id)
+    except RollscopeError:
+        return Response(status_code=404)
+    file = board.pin_folder(pin_id) / name
+    if pin_id in (pin.id for pin in board.pins) and _FILM_NAME.fullmatch(name) and file.is_file():
+        return FileResponse(file, media_type="video/mp4")
+    return Response(status_code=404)
+
+
+def _plotly(_request: Request) -> Response:
+    from rollscope.views.theme import PLOTLY_FILE
+
+    return FileResponse(PLOTLY_FILE, media_type="text/javascript", headers={"Cache-Control": "max-age=3600"})
+
+
+ROUTES = [
     Route(FILM_ROUTE + "/{name}.json", _status),
     Route(FILM_ROUTE + "/{name}.part", _part),
     Route(FILM_ROUTE + "/{name}.mp4", _video),
+    Route(_PLOTLY_ADDRESS, _plotly),
+    Route(BOARD_ROUTE + "/{board}", _board),
+    Route(BOARD_ROUTE + "/{board}/{pin}/{name}", _pinned_film),
 ]

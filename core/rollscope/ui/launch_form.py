@@ -1,6 +1,7 @@
 """The form that launches a rollout."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import streamlit as st
 
@@ -8,17 +9,17 @@ from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
-from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.options import declared
+from rollscope.rollout_options import AUTOMATIC, Overrides, ReadingOptions, RolloutOptions
 from rollscope.rollouts.api import start_rollout, watch_folder
 from rollscope.specs import ActionMode
-from rollscope.ui.access import typed_env
-from rollscope.ui.cluster import cluster_switch
+from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.jobs import let_results_arrive
+from rollscope.ui.library import policy_and_folder_choices
 from rollscope.ui.options import control, episode_inputs, option_named
-from rollscope.ui.policy_choices import policy_and_folder_choices
-from rollscope.ui.rollouts.questions import reading_inputs
 from rollscope.ui.selection import show_folded, tied
-from rollscope.ui.text import errors_shown
+from rollscope.ui.text import errors_shown, plain
+from rollscope.workspace.cluster.choice import choice
 from rollscope.workspace.home import open_workspace
 
 _POLICIES = "policies"
@@ -29,6 +30,24 @@ _ACTIONS: dict[str, ActionMode | None] = {
     "Sampled": "sample",
     "ε-greedy": "greedy",
 }
+_OPTION_LABELS = {
+    "linear": "None",
+    "bounds": "To the env's bounds",
+    "unscaled": "Unscaled",
+    "twice": "By the bound, twice",
+    "saved": "As saved",
+    "logits": "Logits",
+    "values": "Action values",
+    "before": "Before the activation",
+    "after": "After the activation",
+    "unit": "From 0 to 1",
+    "bytes": "From 0 to 255",
+}
+_KEY = "cluster.in_use"
+_HOW = (
+    "To use a Dask cluster, start the dashboard with `rollscope open --cluster ADDRESS`. An address cannot "
+    "be typed here, because a scheduler can run code on this computer."
+)
 
 
 def preselect(items: Sequence[Item]) -> None:
@@ -117,3 +136,33 @@ def _env_picker(item: Item | None, wanted: bool) -> str | None:
 @st.cache_data(show_spinner=False, max_entries=256, ttl=600)
 def _envs_for(path: str | None, _item: Item | None) -> tuple[list[str], list[str]]:
     return env_choices(_item)
+
+
+def reading_inputs(policies: Sequence[str]) -> dict[str, Any]:
+    """Fields of `Overrides`. They are cleared when other policies are chosen."""
+    parts: dict[str, Any] = {}
+    with st.expander("How the weights are read"):
+        for one in declared(ReadingOptions):
+            names = {choice: _OPTION_LABELS.get(choice, choice) for choice in one.choices} or None
+            parts[one.name] = control(one, tied(one.name, policies, None if names else ""), names=names)
+        if st.checkbox("Forget the reading picked earlier", key=tied("forget_reading", policies, False)):
+            parts["reading"] = AUTOMATIC
+    given = {part: value for part, value in parts.items() if value is not None}
+    show_folded(f"{part.replace('_', ' ')} {value}" for part, value in given.items())
+    return given
+
+
+def cluster_switch() -> None:
+    if not can_launch():
+        return
+    if choice.offered is None:
+        st.toggle("Run on a cluster", key="cluster.none", disabled=True, help=_HOW)
+        return
+    # The setting belongs to the server, so another tab may have changed it.
+    st.session_state[_KEY] = choice.in_use
+    st.toggle(
+        "Run on the cluster",
+        key=_KEY,
+        on_change=lambda: setattr(choice, "in_use", st.session_state[_KEY]),
+        help=f"New jobs, from every tab, send their episodes to {plain(choice.offered)}. Films stay here.",
+    )

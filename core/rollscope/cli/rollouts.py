@@ -1,0 +1,226 @@
+"""`rollscope rollout`, `watch` and `check`: score policies, now, as they are saved, or against another."""
+
+import argparse
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_overwrite_option,
+    add_rollout_options,
+    read_options,
+    rollout_options,
+)
+from rollscope.cli.output import emit, table_text, warn
+from rollscope.errors import RollscopeError, UsageError
+from rollscope.progress import terminal_bar
+from rollscope.rollouts.options import CheckOptions, WatchOptions
+from rollscope.wording import number_text
+
+if TYPE_CHECKING:
+    from rollscope.rollouts.results import Check, Rollout, Rollouts
+
+WORSE = 3
+
+
+def add_rollout(commands: Commands) -> None:
+    parser = add_command(commands, "rollout", "roll policies out and report their returns", _rollout)
+    parser.add_argument(
+        "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
+    )
+    add_rollout_options(parser)
+    add_overwrite_option(parser)
+    parser.add_argument(
+        "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
+    )
+
+
+def _rollout(arguments: argparse.Namespace) -> int:
+    from rollscope.rollouts.api import NothingToRunError, start_rollout
+    from rollscope.views.inline import check_film_name
+
+    if arguments.video is not None:
+        check_film_name(arguments.video, arguments.overwrite)
+    try:
+        job = start_rollout(*arguments.policies, **rollout_options(arguments))
+    except NothingToRunError as error:
+        warn(f"rollscope: {error}")
+        if arguments.json:
+            emit(arguments, {"rollouts": list(map(_rollout_json, error.refused)), "error": str(error)}, "")
+        return 2
+    with terminal_bar("episodes") as progress:
+        results = job.wait(progress)
+
+    video, video_error = None, None
+    if arguments.video is not None:
+        try:
+            video = _film(results, arguments.video, arguments.overwrite)
+        except RollscopeError as error:
+            video_error = str(error)
+            warn(f"rollscope: no video, but the scores stand. {error}")
+    document = {
+        "rollouts": list(map(_rollout_json, results)),
+        "episodes_run": job.record().result["ran"],
+        "video": video,
+        "video_error": video_error,
+    }
+    emit(arguments, document, _rollouts_text(results) + (f"\nWrote {video}" if video else ""))
+    return int(video_error is not None or any(rollout.error for rollout in results))
+
+
+def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
+    """The first policy's median episode, beside the next policies' episodes from the same seed."""
+    from rollscope.views.inline import save_tracks
+    from rollscope.views.player.tracks import MOST_TRACKS
+
+    if not (scored := [rollout for rollout in results if rollout.summaries]):
+        raise UsageError("No episode finished.")
+    seed = scored[0].seed_of("median")
+    shown = [rollout for rollout in scored if seed in rollout.seeds][:MOST_TRACKS]
+    if len(shown) < len(scored):
+        warn(f"rollscope: the video shows the first {len(shown)} of {len(scored)} policies.")
+    return save_tracks([rollout.track(seed) for rollout in shown], path, overwrite=overwrite)
+
+
+def _rollout_json(rollout: "Rollout") -> dict[str, Any]:
+    mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
+    return {
+        "id": rollout.id,
+        "policy": rollout.policy,
+        "name": rollout.name,
+        "env": rollout.env,
+        "mode": spec and spec.mode,
+        "seeds": rollout.seeds,
+        "returns": rollout.returns,
+        "lengths": rollout.lengths,
+        "capped": [summary.capped for summary in rollout.summaries],
+        "mean": mean and mean.value,
+        "low": mean and mean.low,
+        "high": mean and mean.high,
+        "logged": proof.logged and proof.logged.value,
+        "verdict": proof.verdict,
+        "causes": proof.causes,
+        "notes": rollout.notes,
+        "reading": spec and spec.policy.options.get("reading"),
+        "error": rollout.error,
+        "answers": list(map(asdict, (rollout.record.answers or ()))),
+    }
+
+
+def _rollouts_text(results: "Rollouts") -> str:
+
+    rows, remarks = [], dict[str, list[str]]()
+    for rollout in results:
+        mean, proof = rollout.mean, rollout.proof
+        if mean is not None:
+            interval = "" if mean.low is None else f"{number_text(mean.low)} to {number_text(mean.high)}"
+            logged = proof.logged and f"{number_text(proof.logged.value)}, "
+            rows.append(
+                (
+                    *(rollout.id, rollout.name, rollout.env, rollout.actions, mean.n),
+                    *(number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"),
+                )
+            )
+        refusal = rollout.error and f"No score: {rollout.error}"
+        differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
+        for remark in [*rollout.notes, *filter(None, ["\n".join(differs), refusal])]:
+            remarks.setdefault(remark, []).append(rollout.name)
+    sections: dict[str, list[str]] = {}
+    for remark, names in remarks.items():
+        sections.setdefault(", ".join(names), []).extend(remark.splitlines())
+    below = ["\n  ".join([names, *lines]) for names, lines in sections.items()]
+    columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]
+    return "\n\n".join([*([table_text(columns, rows)] if rows else []), *below])
+
+
+def add_watch(commands: Commands) -> None:
+    parser = add_command(commands, "watch", "evaluate a folder's checkpoints as they appear", _watch)
+    parser.add_argument("folder", metavar="FOLDER", help="where training saves; it may still be empty")
+    add_options(parser, WatchOptions)
+    add_rollout_options(parser)
+
+
+def _watch(arguments: argparse.Namespace) -> int:
+    from rollscope.rollouts.api import watch_folder
+
+    watch = watch_folder(
+        arguments.folder, until=read_options(arguments, WatchOptions), **rollout_options(arguments)
+    )
+    warn(f"Watching {arguments.folder}. The dashboard's Rollouts page charts the results. Ctrl-C stops.")
+    told: set[str] = set()
+    # Ctrl-C is how a watch is meant to end.
+    with suppress(KeyboardInterrupt):
+        for results in watch.updates():
+            for line in map(_watch_line, results):
+                if line not in told:
+                    told.add(line)
+                    warn(line)
+    watch.cancel()
+    results = watch.results()
+    document = {"rollouts": list(map(_rollout_json, results))}
+    emit(arguments, document, _rollouts_text(results) or "No checkpoint appeared.")
+    return int(any(rollout.error for rollout in results))
+
+
+def _watch_line(rollout: "Rollout") -> str:
+    from rollscope.stats.intervals import interval_text
+
+    if rollout.error or rollout.mean is None:
+        return f"{rollout.name} failed: {rollout.error}"
+    return f"{rollout.name}: {number_text(rollout.mean.value)} {interval_text(rollout.mean, 'episode')}"
+
+
+def add_check(commands: Commands) -> None:
+    summary = f"exit {WORSE} if a checkpoint is worse than a reference beyond noise, on the same seeds"
+    parser = add_command(commands, "check", summary, _check)
+    parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
+    parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
+    add_options(parser, CheckOptions)
+    add_rollout_options(parser)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from rollscope.rollouts.api import check
+
+    with terminal_bar("episodes") as progress:
+        result = check(
+            *arguments.policies,
+            reference=arguments.reference,
+            test=read_options(arguments, CheckOptions),
+            progress=progress,
+            **rollout_options(arguments),
+        )
+    reference = result.reference
+    document = {
+        "passed": result.passed,
+        "headline": result.headline(),
+        "reference": {
+            "id": reference.id,
+            "policy": reference.policy,
+            "env": reference.env,
+            "mean": reference.mean and reference.mean.value,
+            "against_log": reference.proof.verdict,
+        },
+        "checks": result.rows(),
+        "notes": result.notes,
+    }
+    emit(arguments, document, _check_text(result))
+    return WORSE if any(each.verdict == "worse" for each in result.candidates) else int(not result.passed)
+
+
+def _check_text(result: "Check") -> str:
+
+    parts, remarks = [result.headline()], result.notes
+    if len(result.candidates) > 1:
+        rows = [
+            (each.rollout.name, each.verdict, *map(number_text, (gap.value, gap.low, gap.high)))
+            for each in result.candidates
+            if (gap := each.difference) is not None
+        ]
+        parts.append(table_text(["policy", "verdict", "difference", "low", "high"], rows))
+        remarks += [f"{each.rollout.name} failed: {each.error}" for each in result.candidates if each.error]
+    return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))
