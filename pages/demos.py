@@ -11,7 +11,7 @@ from rollscope.ui.demos import choices, views
 from rollscope.ui.demos.generation_form import finished_here, generation_form, show_rate
 from rollscope.ui.demos.learning import choose_view, show_learning
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.pins import show_verdict
+from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import errors_shown, show_notes
 
 lead = st.container()

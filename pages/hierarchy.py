@@ -8,24 +8,19 @@ from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
 from rollscope.hierarchy.views import verdict
 from rollscope.ui import hierarchy
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import take_click
 from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
-from rollscope.ui.pins import show_verdict
+from rollscope.ui.selection import switch
+from rollscope.ui.showing import show_verdict, take_click
 from rollscope.ui.text import headline
 from rollscope.ui.train.links import train_button
 
 with st.sidebar:
-    view = st.segmented_control(
+    view = switch(
         "View",
         ["Sweep", "Transfer"],
-        default="Sweep",
-        required=True,
-        key="view",
-        label_visibility="collapsed",
+        "view",
         width="stretch",
-        bind="query-params",
-        on_change=hierarchy.select,
-        args=("job", None),
+        on_change=lambda: hierarchy.select("job", None),
     )
 
 top = st.container()

@@ -10,7 +10,7 @@ from rollscope.library.views import listing
 from rollscope.ui import library_page as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library
-from rollscope.ui.selection import tied
+from rollscope.ui.selection import switch, tied
 from rollscope.ui.text import headline
 
 with st.sidebar:
@@ -39,15 +39,7 @@ with lead:
 
 with filters:
     usual = "Checkpoints" if checkpoint_count else "Other files"
-    view = st.segmented_control(
-        "Show",
-        list(page.VIEWS),
-        default=usual,
-        required=True,
-        key=tied("show", folders, usual),
-        label_visibility="collapsed",
-        bind="query-params",
-    )
+    view = switch("Show", page.VIEWS, tied("show", folders, usual), default=usual)
     search = st.text_input(
         "Search",
         placeholder="Search",

@@ -13,6 +13,7 @@ from rollscope.ui.rewards.auditing import NotScoredError, lead, reserve_lead
 from rollscope.ui.rewards.certainty_view import how_sure
 from rollscope.ui.rewards.choices import Choices, choose
 from rollscope.ui.rewards.fit_form import fit_button, follow_fit, show_live_curves
+from rollscope.ui.selection import switch
 from rollscope.ui.text import errors_shown
 
 # Each view, and the demo's reward that shows it best.
@@ -27,16 +28,7 @@ VIEWS: dict[str, tuple[Callable[[Choices], None], str]] = {
 }
 
 reserve_lead()
-view = st.segmented_control(
-    "View",
-    list(VIEWS),
-    default=next(iter(VIEWS)),
-    required=True,
-    label_visibility="collapsed",
-    key="view",
-    bind="query-params",
-)
-show, demo_example = VIEWS[view or next(iter(VIEWS))]
+show, demo_example = VIEWS[switch("View", VIEWS, "view")]
 follow_fit(job_panel(*REWARD_JOBS, extra=show_live_curves))
 
 choices = None

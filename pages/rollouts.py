@@ -7,10 +7,9 @@ from rollscope.rollouts.results import WatchState
 from rollscope.rollouts.views import summary_line, verdict
 from rollscope.ui import rollouts as page
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import take_click
 from rollscope.ui.jobs import chosen_job, job_panel, job_picker
 from rollscope.ui.launch_form import launch_form
-from rollscope.ui.pins import show_verdict
+from rollscope.ui.showing import show_verdict, take_click
 from rollscope.ui.text import headline, plain
 
 top = st.container()

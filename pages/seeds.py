@@ -9,9 +9,9 @@ from rollscope.seeds.api import EVALUATION_JOB, checkpoints_to_evaluate, compare
 from rollscope.seeds.views import verdict
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import job_panel
-from rollscope.ui.pins import show_verdict
 from rollscope.ui.seeds.controls import choose_options, choose_runs, in_page_words, show_naming
 from rollscope.ui.seeds.views import show_open_run, show_views
+from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import errors_shown, headline, plain, show_error
 from rollscope.wording import counted
 

@@ -3,33 +3,16 @@
 import streamlit as st
 
 from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB, teams_by_task
+from rollscope.ui import teams as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
 from rollscope.ui.library import library
-from rollscope.ui.teams import (
-    crossplay_form,
-    evaluate_on_first_visit,
-    evaluation_form,
-    mix_on_first_visit,
-    offer_new_teams,
-    select,
-    show_crossplay,
-    show_scores,
-)
+from rollscope.ui.selection import switch
 from rollscope.ui.text import headline
 
 with st.sidebar:
-    view = st.segmented_control(
-        "View",
-        ["Scores", "Cross-play"],
-        default="Scores",
-        required=True,
-        key="view",
-        label_visibility="collapsed",
-        width="stretch",
-        bind="query-params",
-        on_change=select,
-        kwargs={"job": None},
+    view = switch(
+        "View", ["Scores", "Cross-play"], "view", width="stretch", on_change=lambda: page.select(job=None)
     )
 
 mixing = view == "Cross-play"
@@ -39,7 +22,7 @@ teams = teams_by_task(library("checkpoint")) if can_launch() else {}
 
 if not jobs:
     with top:
-        (mix_on_first_visit if mixing else evaluate_on_first_visit)(teams)
+        (page.mix_on_first_visit if mixing else page.evaluate_on_first_visit)(teams)
         wanted = "two teams on one task" if mixing else "a team"
         headline(
             "No teams have been mixed yet." if mixing else "No teams have been evaluated yet.",
@@ -48,16 +31,16 @@ if not jobs:
 else:
     job = chosen_job(jobs)
     with st.sidebar:
-        job_picker(jobs, job, lambda chosen: select(job=chosen))
+        job_picker(jobs, job, lambda chosen: page.select(job=chosen))
     if mixing:
-        show_crossplay(CROSSPLAY_JOB.read(job), top, arriving=job.state == "running")
+        page.show_crossplay(CROSSPLAY_JOB.read(job), top, arriving=job.state == "running")
     else:
-        show_scores(TEAMS_JOB.read(job), top, arriving=job.state == "running")
+        page.show_scores(TEAMS_JOB.read(job), top, arriving=job.state == "running")
     with top:
         show_why_incomplete(job)
         if not mixing:
-            offer_new_teams(teams, jobs)
+            page.offer_new_teams(teams, jobs)
 
 if teams:
     with st.sidebar:
-        (crossplay_form if mixing else evaluation_form)(teams)
+        (page.crossplay_form if mixing else page.evaluation_form)(teams)

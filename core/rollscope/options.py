@@ -224,14 +224,6 @@ def with_options(function: Callable[..., Result]) -> Callable[..., Result]:
     return gathering
 
 
-def check_fields(options: Any) -> None:
-    """As `checked_arguments`, for a frozen dataclass that is no `Options`."""
-    for one in fields(options):
-        if (value := getattr(options, one.name)) is not one.default:
-            about = Option(name=one.name, annotation=one.type, default=one.default, summary="", low=-math.inf)
-            object.__setattr__(options, one.name, about.checked(value))
-
-
 def check_whole_number(name: str, value: object, low: int, high: int) -> None:
     Option(name=name, annotation=int, default=REQUIRED, summary="", low=low, high=high).checked(value)
 

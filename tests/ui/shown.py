@@ -12,7 +12,7 @@ from plotly.graph_objects import Figure
 from streamlit.testing.v1 import AppTest
 
 from rollscope.files import APP_FOLDER
-from rollscope.ui import pins
+from rollscope.ui import showing
 from rollscope.views.player.tracks import player_data
 from rollscope.views.tables import readable
 from rollscope.views.theme import HIGHLIGHT
@@ -46,7 +46,7 @@ def without_films():
 
 
 def open_page(name, **query):
-    views, buttons = {}, pins._buttons
+    views, buttons = {}, showing._buttons
 
     def noting(key, view):
         views[key] = view
@@ -54,7 +54,7 @@ def open_page(name, **query):
 
     app = AppTest.from_file(str(APP_FOLDER / "pages" / f"{name}.py"), default_timeout=120)
     app.query_params.update(query)
-    with patch.object(pins, "_buttons", noting):
+    with patch.object(showing, "_buttons", noting):
         app.run()
     assert not app.exception, app.exception
     return Page(app, views)

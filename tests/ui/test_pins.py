@@ -135,7 +135,7 @@ def test_no_other_page_draws_a_chart_table_or_player_without_a_pin(name):
 def test_a_redraw_builds_no_provenance_and_a_click_pins_the_view():
     with (
         patch.object(rollout_views, "requests_for", wraps=rollout_views.requests_for) as built,
-        patch("rollscope.ui.pins.pin", side_effect=lambda view: view) as pin,
+        patch("rollscope.ui.showing.pin", side_effect=lambda view: view) as pin,
     ):
         page = on_demo("rollouts", view="Table").app
         assert not built.called

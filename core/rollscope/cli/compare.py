@@ -4,14 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import (
-    Commands,
-    add_command,
-    add_options,
-    add_overwrite_option,
-    given_options,
-    read_options,
-)
+from rollscope.cli.options import Commands, add_command, add_options, given_options, read_options
 from rollscope.cli.output import emit, table_text
 from rollscope.naming_options import NamingOptions
 from rollscope.progress import terminal_bar
@@ -26,20 +19,16 @@ _JSON_PARTS = ("advice", "method", "runs", "groups", "cells", "duels", "improvem
 
 
 def add_compare(commands: Commands) -> None:
-    parser = add_command(commands, "compare", "say which algorithm wins, from logs or tables of scores", run)
+    summary = "say which algorithm wins, from logs or tables of scores"
+    parser = add_command(commands, "compare", summary, run, writes=True)
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a folder of runs, a log, a table, a rollout id, or demo")
     add_options(parser, CompareOptions)
     add("--normalize", dest="normalise", default=argparse.SUPPRESS, metavar="HOW", help="as --normalise")
     add_options(parser, NamingOptions, only=["names_are", "layout"])
-    add(
-        "--column",
-        action="append",
-        metavar="ROLE=NAME",
-        help="a table's algorithm, task, seed or step column; the name row numbers the rows",
-    )
+    roles = "a table's algorithm, task, seed or step column; the name row numbers the rows"
+    add("--column", action="append", metavar="ROLE=NAME", help=roles)
     add("--out", type=Path, metavar="FILE", help="export a .csv, .md, .tex, or alfred's .pkl")
-    add_overwrite_option(parser)
     fresh = parser.add_argument_group("evaluation_runs", "For scores from fresh episodes.")
     add_options(fresh, EvaluationOptions)
     add_options(fresh, ComputeOptions)

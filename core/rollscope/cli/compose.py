@@ -5,32 +5,26 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import (
-    Commands,
-    add_command,
-    add_options,
-    add_overwrite_option,
-    given_options,
-    read_options,
-)
+from rollscope.cli.options import Commands, add_command, add_options, given_options, read_options
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, existing_path
-from rollscope.hierarchy.options import MOST_FILMS, SweepOptions, TransferOptions, read_task_options
+from rollscope.hierarchy.options import MOST_FILMS, Metric, SweepOptions, TransferOptions, read_task_options
 from rollscope.outputs import Output
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions
 
 if TYPE_CHECKING:
-    from rollscope.hierarchy.results import Cell, Pair, Sweep
+    from rollscope.hierarchy.results import Pair, Sweep
     from rollscope.workspace.jobs import Job
 
 
 def add_compose(commands: Commands) -> None:
-    parser = add_command(commands, "compose", "run every low level under every high level", run)
-    parser.add_argument("folders", nargs="*", metavar="FOLDER", help="holds levels of both kinds; try 'demo'")
+    parser = add_command(commands, "compose", "run every low level under every high level", run, writes=True)
+    add = parser.add_argument
+    add("folders", nargs="*", metavar="FOLDER", help="holds levels of both kinds; try 'demo'")
     for role in ("low", "high"):
-        parser.add_argument(
+        add(
             f"--{role}",
             nargs="+",
             action="extend",
@@ -39,22 +33,15 @@ def add_compose(commands: Commands) -> None:
             help="runs, or folders of runs",
         )
     add_options(parser, SweepOptions, only=["task", "k", "pairing", "episodes", "seed"])
-    parser.add_argument("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
-    parser.add_argument("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
-    parser.add_argument(
-        "--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body"
-    )
-    parser.add_argument("--diagnose", action="store_true", help="say which level holds each pair back")
+    add("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
+    add("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
+    add("--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body")
+    add("--diagnose", action="store_true", help="say which level holds each pair back")
     add_options(parser, ComputeOptions)
-    parser.add_argument(
-        "--video",
-        type=Path,
-        metavar="FILE",
-        help="a .gif or .mp4 of up to nine cells, or a folder for one GIF each",
-    )
-    parser.add_argument("--camera", choices=("top", "3d"), default="top", help="3d is for MuJoCo bodies")
-    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the table here")
-    add_overwrite_option(parser)
+    films = "a .gif or .mp4 of up to nine cells, or a folder for one GIF each"
+    add("--video", type=Path, metavar="FILE", help=films)
+    add("--camera", choices=("top", "3d"), default="top", help="3d is for MuJoCo bodies")
+    add("--csv", type=Path, metavar="FILE", help="also write the table here")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -80,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
             output_errors.append(str(error))
             warn(f"rollscope: {path} was not written, but the scores stand. {error}")
     document = {
-        "cells": [_cell_json(cell) for cell in sweep.cells],
+        "cells": [{**cell.table_row(), "pairs": list(map(_pair_json, cell.pairs))} for cell in sweep.cells],
         "notes": sweep.notes,
         "episodes_run": job.record().result["ran"],
         "files": written,
@@ -138,10 +125,6 @@ def _film(sweep: "Sweep", arguments: argparse.Namespace) -> list[Path]:
     return [sweep.save_film(path, camera=camera, overwrite=overwrite)]
 
 
-def _cell_json(cell: "Cell") -> dict[str, Any]:
-    return {**cell.table_row(), "pairs": [_pair_json(pair) for pair in cell.pairs]}
-
-
 def _pair_json(pair: "Pair") -> dict[str, Any]:
     names = ("low", "high", "low_seed", "high_seed", "rollout", "culprit", "error")
     return {
@@ -159,16 +142,9 @@ def _pair_json(pair: "Pair") -> dict[str, Any]:
 
 def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
     columns = ["method", "low", "high", "task", "success", "return", "seeds"]
+    scores: tuple[Metric, ...] = ("success_rate", "mean_return")
     rows = [
-        [
-            cell.label,
-            cell.low,
-            cell.high,
-            cell.task,
-            cell.score_text("success_rate"),
-            cell.score_text("mean_return"),
-            cell.seeds,
-        ]
+        [cell.label, cell.low, cell.high, cell.task, *map(cell.score_text, scores), cell.seeds]
         for cell in sweep.cells
     ]
     pairs = [pair for cell in sweep.cells for pair in cell.pairs]

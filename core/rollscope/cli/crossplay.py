@@ -6,7 +6,7 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
+from rollscope.cli.options import Commands, add_command, add_options, read_options
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError
 from rollscope.progress import terminal_bar
@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 
 def add_crossplay(commands: Commands) -> None:
-    parser = add_command(commands, "crossplay", "mix agents from different seeds or algorithms", run)
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
-    parser.add_argument("--task", metavar="T", help="only the teams that were trained on this task")
+    summary = "mix agents from different seeds or algorithms"
+    parser = add_command(commands, "crossplay", summary, run, writes=True)
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="teams' model files, or folders of runs")
+    add("--task", metavar="T", help="only the teams that were trained on this task")
     add_options(parser, EpisodeOptions)
     add_options(parser, ComputeOptions)
-    add_overwrite_option(parser)
-    parser.add_argument(
+    add(
         "--video",
         type=Path,
         metavar="FILE",

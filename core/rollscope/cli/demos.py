@@ -7,14 +7,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from rollscope.cli.options import (
-    Commands,
-    add_command,
-    add_import_option,
-    add_options,
-    add_overwrite_option,
-    read_options,
-)
+from rollscope.cli.options import Commands, add_command, add_import_option, add_options, read_options
 from rollscope.cli.output import emit, warn
 from rollscope.demos.options import BOT, FORMATS, GenerationOptions
 from rollscope.errors import UsageError
@@ -25,13 +18,13 @@ from rollscope.wording import duration_text
 
 
 def add_demos(commands: Commands) -> None:
-    parser = add_command(commands, "demos", "generate demonstrations from the BabyAI bot or a policy", _demos)
+    summary = "generate demonstrations from the BabyAI bot or a policy"
+    parser = add_command(commands, "demos", summary, _demos, writes=True)
     add = parser.add_argument
     add("--model", nargs="+", default=[BOT], help="BOT (default), random, noop, checkpoints or folders")
     add(
         "--demos", metavar="FILE", help="a path, or a name under $BABYAI_STORAGE/demos (default: <env>_agent)"
     )
-    add_overwrite_option(parser)
     # These two have BabyAI's flags as well as ours.
     plain = [one.name for one in declared(GenerationOptions) if one.name not in ("mode", "jobs")]
     add_options(parser, GenerationOptions, only=plain)
@@ -114,7 +107,7 @@ def _log(job_id: str, interval: int) -> Progress:
 
 
 def add_convert(commands: Commands) -> None:
-    parser = add_command(commands, "convert", "write demonstrations in another format", _convert)
+    parser = add_command(commands, "convert", "write demonstrations in another format", _convert, writes=True)
     add = parser.add_argument
     add("source", metavar="SOURCE")
     add("target", metavar="TARGET", type=Path, help=".pkl, .lmdb, .npy, or no suffix for Minari")
@@ -125,7 +118,6 @@ def add_convert(commands: Commands) -> None:
     add("--pairs", type=int, default=0, metavar="N", help="draw N snippet pairs, and write a pair set")
     add("--whole-pairs", type=int, default=0, metavar="N", help="draw N pairs of whole episodes")
     add("--seed", type=int, default=0, metavar="S", help="for drawing pairs (default: 0)")
-    add_overwrite_option(parser)
     add_import_option(parser)
 
 

@@ -44,32 +44,26 @@ def _scan(arguments: argparse.Namespace) -> int:
 
     items = [*found.values(), *refused]
     problems = [item.problem for item in items if item.problem]
-    table = table_text(
-        ["kind", "format", "env", "algorithm", "seed", "step", "path"],
-        [
-            (item.kind, item.format, item.env, item.algorithm, item.seed, item.step, short_path(item.path))
-            for item in items
-        ],
-    )
+    fields = ["kind", "format", "env", "algorithm", "seed", "step"]
+    rows = [[*(getattr(item, name) for name in fields), short_path(item.path)] for item in items]
+    table = table_text([*fields, "path"], rows)
     text = "\n".join([table, *(f"Problem: {problem}" for problem in problems)])
     emit(arguments, {"items": [asdict(item) for item in items]}, text)
     return 2 if not found else int(bool(problems))
 
 
 def add_workspace(commands: Commands) -> None:
-    parser = add_command(
-        commands, "workspace", "show the workspace's size, and delete what it holds", _workspace
-    )
+    summary = "show the workspace's size, and delete what it holds"
+    parser = add_command(commands, "workspace", summary, _workspace)
+    add = parser.add_argument
     deleting = parser.add_mutually_exclusive_group()
     deleting.add_argument("--delete", nargs="+", metavar="ID", help="delete these results, as listed")
     deleting.add_argument(
         "--delete-all", action="store_true", help="delete every result; pins and trained files stay"
     )
-    parser.add_argument("--yes", action="store_true", help="with --delete-all, do not ask first")
-    parser.add_argument("--clear-films", action="store_true", help="they are made again when watched")
-    parser.add_argument(
-        "--film-cap", type=float, metavar="MB", help="keep at most this much film from now on"
-    )
+    add("--yes", action="store_true", help="with --delete-all, do not ask first")
+    add("--clear-films", action="store_true", help="they are made again when watched")
+    add("--film-cap", type=float, metavar="MB", help="keep at most this much film from now on")
 
 
 def _workspace(arguments: argparse.Namespace) -> int:
@@ -119,9 +113,8 @@ def _confirm(results: str) -> None:
 
 
 def add_doctor(commands: Commands) -> None:
-    add_command(
-        commands, "doctor", "check the extras, rendering and the workspace, each with its fix", _doctor
-    )
+    summary = "check the extras, rendering and the workspace, each with its fix"
+    add_command(commands, "doctor", summary, _doctor)
 
 
 def _doctor(arguments: argparse.Namespace) -> int:

@@ -20,23 +20,12 @@ def add_open(commands: Commands) -> None:
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
     add_import_option(parser)
     add_options(parser, ComputeOptions, only=["cluster"])
-    sharing = parser.add_argument_group("sharing")
-    sharing.add_argument(
-        "--host",
-        default="127.0.0.1",
-        metavar="ADDRESS",
-        help="where to listen; beyond this machine, visitors need the access token that is printed",
-    )
-    sharing.add_argument(
-        "--allow-host",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="another name that visitors reach it by, such as a proxy's; may be repeated",
-    )
-    sharing.add_argument(
-        "--read-only", action="store_true", help="visitors look and watch, but launch and change nothing"
-    )
+    add = parser.add_argument_group("sharing").add_argument
+    where = "where to listen; beyond this machine, visitors need the access token that is printed"
+    add("--host", default="127.0.0.1", metavar="ADDRESS", help=where)
+    other_name = "another name that visitors reach it by, such as a proxy's; may be repeated"
+    add("--allow-host", action="append", default=[], metavar="NAME", help=other_name)
+    add("--read-only", action="store_true", help="visitors look and watch, but launch and change nothing")
     parser.set_defaults(handler=run)
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from rollscope import specs
 from rollscope.options import REQUIRED, Option, Options, declared, read_number
-from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
+from rollscope.rollout_options import ComputeOptions
 
 # argparse has no public name for what `add_subparsers` gives.
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -16,10 +16,15 @@ Handler = Callable[[argparse.Namespace], int]
 """Returns the exit code: 0, or 1 if any item failed. A `RollscopeError` that escapes gives 2."""
 
 
-def add_command(commands: Commands, name: str, summary: str, handler: Handler) -> argparse.ArgumentParser:
-    """A command that takes `--json`."""
+def add_command(
+    commands: Commands, name: str, summary: str, handler: Handler, *, writes: bool = False
+) -> argparse.ArgumentParser:
+    """A command that takes `--json`, and `--overwrite` if it writes files."""
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
+    if writes:
+        about = "replace a file that Rollscope did not write; never an input"
+        parser.add_argument("--overwrite", action="store_true", help=about)
     parser.set_defaults(handler=handler)
     return parser
 
@@ -27,19 +32,14 @@ def add_command(commands: Commands, name: str, summary: str, handler: Handler) -
 def add_options(parser: Flags, kind: type[Options], only: Collection[str] | None = None) -> None:
     """A flag for each option of the class. `read_options` reads them back."""
     for one in (one for one in declared(kind) if only is None or one.name in only):
+        # One that is not given stays absent, so that its default is stated once, in its class.
+        shared: dict[str, Any] = {"dest": one.name, "default": argparse.SUPPRESS, "help": _help(one)}
         if one.flag != "choices":
-            parser.add_argument(one.flag, dest=one.name, **_flag_of(one))
+            parser.add_argument(one.flag, **shared, **_flag_of(one))
             continue
         choices = parser.add_mutually_exclusive_group()
         for choice in one.choices:
-            choices.add_argument(
-                f"--{choice}",
-                dest=one.name,
-                action="store_const",
-                const=choice,
-                default=argparse.SUPPRESS,
-                help=_help(one),
-            )
+            choices.add_argument(f"--{choice}", action="store_const", const=choice, **shared)
 
 
 def given_options(arguments: argparse.Namespace, kind: type[Options]) -> dict[str, Any]:
@@ -55,38 +55,8 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
     add_options(parser, ComputeOptions, only=["imports"])
 
 
-def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace a file that Rollscope did not write; never an input"
-    )
-
-
-def add_rollout_options(parser: argparse.ArgumentParser) -> None:
-    """How policies are rolled out. `rollout_options` reads them back."""
-    add_options(parser, RolloutOptions)
-    add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
-    add_options(parser, ComputeOptions)
-    about = "Their files and a trial settle these. Where they cannot, the choices are listed."
-    add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
-
-
-def rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
-    """The arguments of `start_rollout`."""
-    kinds: dict[str, type[Options]] = {
-        "options": RolloutOptions,
-        "overrides": Overrides,
-        "compute": ComputeOptions,
-    }
-    return {name: read_options(arguments, kind) for name, kind in kinds.items()}
-
-
 def _flag_of(one: Option) -> dict[str, Any]:
-    """One that is not given stays absent, so that its default is stated once, in its class."""
-    flag: dict[str, Any] = {
-        "help": _help(one),
-        "required": one.default is REQUIRED,
-        "default": argparse.SUPPRESS,
-    }
+    flag: dict[str, Any] = {"required": one.default is REQUIRED}
     if one.kind is bool:
         return flag | {"action": "store_true" if one.switch else argparse.BooleanOptionalAction}
     if one.kind is dict:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from rollscope.cli.options import Commands, add_command, add_options, add_overwrite_option, read_options
+from rollscope.cli.options import Commands, add_command, add_options, read_options
 from rollscope.cli.output import emit, warn
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
@@ -10,15 +10,14 @@ from rollscope.wording import counted, size_text
 
 
 def add_report(commands: Commands) -> None:
-    parser = add_command(commands, "report", "write a folder's results, or the pinboard, as one file", run)
-    parser.add_argument(
-        "folder", nargs="?", metavar="FOLDER", help="a folder, or demo (default: the pinboard)"
-    )
-    parser.add_argument("--out", required=True, metavar="FILE", help="ending in .html, .pptx, .pdf or .zip")
-    parser.add_argument("--board", metavar="TITLE", help="which pinboard (default: the one last opened)")
-    parser.add_argument("--title", metavar="TEXT", help="the report's title")
-    parser.add_argument("--keep-paths", action="store_true", help="leave this machine's paths in")
-    add_overwrite_option(parser)
+    summary = "write a folder's results, or the pinboard, as one file"
+    parser = add_command(commands, "report", summary, run, writes=True)
+    add = parser.add_argument
+    add("folder", nargs="?", metavar="FOLDER", help="a folder, or demo (default: the pinboard)")
+    add("--out", required=True, metavar="FILE", help="ending in .html, .pptx, .pdf or .zip")
+    add("--board", metavar="TITLE", help="which pinboard (default: the one last opened)")
+    add("--title", metavar="TEXT", help="the report's title")
+    add("--keep-paths", action="store_true", help="leave this machine's paths in")
     add_options(parser, EpisodeOptions)
     add_options(parser, ComputeOptions)
 

@@ -4,14 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import get_args
 
-from rollscope.cli.options import (
-    Commands,
-    add_command,
-    add_options,
-    add_overwrite_option,
-    given_options,
-    read_options,
-)
+from rollscope.cli.options import Commands, add_command, add_options, given_options, read_options
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.options import declared
 from rollscope.progress import terminal_bar
@@ -41,22 +34,15 @@ _BOUND_COLUMNS = {
 
 
 def add_audit(commands: Commands) -> None:
-    parser = add_command(commands, "audit", "compare a learned reward with the true one", _audit)
-    parser.add_argument("reward", metavar="REWARD", help=_REWARD_HELP)
+    parser = add_command(commands, "audit", "compare a learned reward with the true one", _audit, writes=True)
+    add = parser.add_argument
+    add("reward", metavar="REWARD", help=_REWARD_HELP)
     _add_source_options(parser)
-    parser.add_argument(
-        "--truth", choices=get_args(Truth), default="score", help="clipped sums rewards' signs"
-    )
-    parser.add_argument(
-        "--demonstrations",
-        nargs="+",
-        default=[],
-        metavar="SOURCE",
-        help="what a published reward was trained on",
-    )
+    add("--truth", choices=get_args(Truth), default="score", help="clipped sums rewards' signs")
+    trained_on = "what a published reward was trained on"
+    add("--demonstrations", nargs="+", default=[], metavar="SOURCE", help=trained_on)
     opening = {one.name for one in declared(RewardOptions)} - {"env"}
     add_options(parser.add_argument_group("how the reward is opened"), RewardOptions, opening)
-    add_overwrite_option(parser)
     group = parser.add_argument_group("feature counts, for `rollscope bound`")
     group.add_argument("--export-counts", metavar="FOLDER", help="write a count file for each source")
     group.add_argument("--export-chain", metavar="FILE", help="write a fitted posterior as a chain file")
@@ -123,14 +109,12 @@ def _audit(arguments: argparse.Namespace) -> int:
 
 
 def add_fit(commands: Commands) -> None:
-    parser = add_command(commands, "fit", "learn a reward from episodes", _fit)
-    parser.add_argument("method", type=lambda name: name.lower().replace("-", ""), choices=get_args(Method))
+    parser = add_command(commands, "fit", "learn a reward from episodes", _fit, writes=True)
+    add = parser.add_argument
+    add("method", type=lambda name: name.lower().replace("-", ""), choices=get_args(Method))
     _add_source_options(parser)
-    parser.add_argument(
-        "--checkpoints", type=int, nargs=2, metavar=("FIRST", "LAST"), help="a range of training steps"
-    )
-    parser.add_argument("--out", required=True, metavar="PATH", help="the reward file to write")
-    add_overwrite_option(parser)
+    add("--checkpoints", type=int, nargs=2, metavar=("FIRST", "LAST"), help="a range of training steps")
+    add("--out", required=True, metavar="PATH", help="the reward file to write")
     # The sources' --seed and --max-steps serve the fit too.
     own = {one.name for one in declared(FitOptions)} - {"method", "seed", "max_steps"}
     add_options(
@@ -211,12 +195,8 @@ def _bound(arguments: argparse.Namespace) -> int:
 
 
 def _add_source_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help="a rollout id or a demonstration file; or a checkpoint, a folder, noop or random to roll out",
-    )
+    kinds = "a rollout id or a demonstration file; or a checkpoint, a folder, noop or random to roll out"
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help=kinds)
     parser.add_argument("--env", metavar="ID", help="the env of demonstration files, noop and random")
     add_options(parser, RolloutOptions, only=["episodes", "seed", "epsilon", "max_steps"])
     add_options(parser, ComputeOptions)

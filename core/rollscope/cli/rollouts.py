@@ -6,18 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import (
-    Commands,
-    add_command,
-    add_options,
-    add_overwrite_option,
-    add_rollout_options,
-    read_options,
-    rollout_options,
-)
+from rollscope.cli.options import Commands, add_command, add_options, read_options
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
+from rollscope.options import Options, declared
 from rollscope.progress import terminal_bar
+from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
 from rollscope.rollouts.options import CheckOptions, WatchOptions
 from rollscope.wording import number_text
 
@@ -28,12 +22,12 @@ WORSE = 3
 
 
 def add_rollout(commands: Commands) -> None:
-    parser = add_command(commands, "rollout", "roll policies out and report their returns", _rollout)
+    summary = "roll policies out and report their returns"
+    parser = add_command(commands, "rollout", summary, _rollout, writes=True)
     parser.add_argument(
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
-    add_rollout_options(parser)
-    add_overwrite_option(parser)
+    _add_rollout_options(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
     )
@@ -46,7 +40,7 @@ def _rollout(arguments: argparse.Namespace) -> int:
     if arguments.video is not None:
         check_film_name(arguments.video, arguments.overwrite)
     try:
-        job = start_rollout(*arguments.policies, **rollout_options(arguments))
+        job = start_rollout(*arguments.policies, **_rollout_options(arguments))
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:
@@ -119,12 +113,8 @@ def _rollouts_text(results: "Rollouts") -> str:
         if mean is not None:
             interval = "" if mean.low is None else f"{number_text(mean.low)} to {number_text(mean.high)}"
             logged = proof.logged and f"{number_text(proof.logged.value)}, "
-            rows.append(
-                (
-                    *(rollout.id, rollout.name, rollout.env, rollout.actions, mean.n),
-                    *(number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"),
-                )
-            )
+            policy = (rollout.id, rollout.name, rollout.env, rollout.actions, mean.n)
+            rows.append((*policy, number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"))
         refusal = rollout.error and f"No score: {rollout.error}"
         differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
         for remark in [*rollout.notes, *filter(None, ["\n".join(differs), refusal])]:
@@ -141,14 +131,14 @@ def add_watch(commands: Commands) -> None:
     parser = add_command(commands, "watch", "evaluate a folder's checkpoints as they appear", _watch)
     parser.add_argument("folder", metavar="FOLDER", help="where training saves; it may still be empty")
     add_options(parser, WatchOptions)
-    add_rollout_options(parser)
+    _add_rollout_options(parser)
 
 
 def _watch(arguments: argparse.Namespace) -> int:
     from rollscope.rollouts.api import watch_folder
 
     watch = watch_folder(
-        arguments.folder, until=read_options(arguments, WatchOptions), **rollout_options(arguments)
+        arguments.folder, until=read_options(arguments, WatchOptions), **_rollout_options(arguments)
     )
     warn(f"Watching {arguments.folder}. The dashboard's Rollouts page charts the results. Ctrl-C stops.")
     told: set[str] = set()
@@ -180,7 +170,7 @@ def add_check(commands: Commands) -> None:
     parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
     parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
     add_options(parser, CheckOptions)
-    add_rollout_options(parser)
+    _add_rollout_options(parser)
 
 
 def _check(arguments: argparse.Namespace) -> int:
@@ -192,7 +182,7 @@ def _check(arguments: argparse.Namespace) -> int:
             reference=arguments.reference,
             test=read_options(arguments, CheckOptions),
             progress=progress,
-            **rollout_options(arguments),
+            **_rollout_options(arguments),
         )
     reference = result.reference
     document = {
@@ -224,3 +214,21 @@ def _check_text(result: "Check") -> str:
         parts.append(table_text(["policy", "verdict", "difference", "low", "high"], rows))
         remarks += [f"{each.rollout.name} failed: {each.error}" for each in result.candidates if each.error]
     return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))
+
+
+def _add_rollout_options(parser: argparse.ArgumentParser) -> None:
+    """How policies are rolled out. `rollout_options` reads them back."""
+    add_options(parser, RolloutOptions)
+    add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
+    add_options(parser, ComputeOptions)
+    about = "Their files and a trial settle these. Where they cannot, the choices are listed."
+    add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
+
+
+def _rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
+    """The arguments of `start_rollout`."""
+    return {
+        "options": read_options(arguments, RolloutOptions),
+        "overrides": read_options(arguments, Overrides),
+        "compute": read_options(arguments, ComputeOptions),
+    }

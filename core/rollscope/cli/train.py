@@ -87,23 +87,10 @@ def method_parser(name: str, prog: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"{prog} {method.name}", description=method.summary, allow_abbrev=False)
     add_options(parser, method.config, only=[one.name for one in declared(method.config) if one.basic])
     add = parser.add_argument
-    add(
-        "--seed",
-        dest="seeds",
-        type=int,
-        nargs="+",
-        action="extend",
-        metavar="S",
-        help="a run for each (default: 0)",
-    )
-    add(
-        "--grid",
-        type=_axis,
-        action="append",
-        default=[],
-        metavar="NAME=A,B",
-        help="values to try for a setting, or for an entry as in hyperparameters.tau; may be repeated",
-    )
+    seeds = "a run for each (default: 0)"
+    add("--seed", dest="seeds", type=int, nargs="+", action="extend", metavar="S", help=seeds)
+    grid = "values to try for a setting, or for an entry as in hyperparameters.tau; may be repeated"
+    add("--grid", type=_axis, action="append", default=[], metavar="NAME=A,B", help=grid)
     add_options(parser, LaunchOptions)
     add("--json", action="store_true", help="print one JSON document and nothing else")
     add_import_option(parser)

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,7 +33,6 @@ from rollscope.workspace.runner import JobContext
 
 if TYPE_CHECKING:
     from rollscope.report.folder_parts import FolderParts
-    from rollscope.report.stills import Stills
 
 REPORT_JOB = JobKind("report", no_results)
 PIN_JOB = JobKind("pin-films", no_results)
@@ -192,11 +192,8 @@ def add_view(store: BoardStore, board_id: str, view: View) -> Pin:
         if (stored := read_clip(folder, number)) is None or clip_errors(stored)
     }
     if missing and not filming([added]):
-        job = PIN_JOB.start(
-            f"Films for {added.title}",
-            {},
-            lambda job: _film(job, store, board_id, added.id, folder, missing),
-        )
+        film = partial(_film, store, board_id, added.id, folder, missing)
+        job = PIN_JOB.start(f"Films for {added.title}", {}, film)
         store.edit_pin(board_id, added.id, job=job.id)
     return added
 
@@ -266,7 +263,7 @@ def _fill(store: BoardStore, board_id: str, found: "FolderParts", progress: Prog
 
 
 def _film(
-    job: JobContext, store: BoardStore, board_id: str, pin_id: str, folder: Path, clips: dict[int, Clip]
+    store: BoardStore, board_id: str, pin_id: str, folder: Path, clips: dict[int, Clip], job: JobContext
 ) -> None:
     # One clip at a time leaves a worker free for the film that the user is waiting to see.
     for done, (number, clip) in enumerate(clips.items()):
@@ -288,17 +285,12 @@ def _write(document: Document, path: Path, progress: Progress) -> list[str]:
         return []
     from rollscope.report.stills import Stills
 
-    with Stills() as stills:
-        _writer(suffix)(document, path, stills, progress)
-        return list(dict.fromkeys(stills.problems))
-
-
-def _writer(suffix: str) -> Callable[[Document, Path, "Stills", Progress], None]:
     if suffix == ".pptx":
-        from rollscope.report.powerpoint import write_powerpoint
-
-        return write_powerpoint
-    from rollscope.report.archive import write_archive
-    from rollscope.report.pdf import write_pdf
-
-    return write_pdf if suffix == ".pdf" else write_archive
+        from rollscope.report.powerpoint import write_powerpoint as write
+    elif suffix == ".pdf":
+        from rollscope.report.pdf import write_pdf as write
+    else:
+        from rollscope.report.archive import write_archive as write
+    with Stills() as stills:
+        write(document, path, stills, progress)
+        return list(dict.fromkeys(stills.problems))

@@ -186,20 +186,16 @@ def view_content(view: View) -> dict[str, Any]:
         figure = view.figure.to_dict()
         # The template is the theme of whichever program made the figure. Each export brings its own.
         figure["layout"].pop("template", None)
-    content: dict[str, Any] = _plain(
-        {
-            "title": view.title,
-            "headline": view.headline,
-            "figure": figure,
-            "table": view.table and vars(view.table),
-            "clips": [
-                {"label": clip.label, "point": clip.point, "seeks": clip.seeks}
-                for clip in view.clips[:MOST_CLIPS]
-            ],
-            "provenance": asdict(view.provenance),
-        }
-    )
-    return content
+    clips = [{"label": one.label, "point": one.point, "seeks": one.seeks} for one in view.clips[:MOST_CLIPS]]
+    content = {
+        "title": view.title,
+        "headline": view.headline,
+        "figure": figure,
+        "table": view.table and vars(view.table),
+        "clips": clips,
+        "provenance": asdict(view.provenance),
+    }
+    return dict(_plain(content))
 
 
 def kind_of(content: Json) -> str:

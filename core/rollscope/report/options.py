@@ -11,10 +11,7 @@ FORMATS = {".html": "HTML", ".pptx": "PowerPoint", ".pdf": "PDF", ".zip": "Zip"}
 
 
 def check_format(suffix: str, *, charts: bool = True) -> None:
-    """
-    Raises:
-        MissingExtraError: if this machine lacks what the format needs.
-    """
+    """Raises `MissingExtraError` if this machine lacks what the format needs."""
     if suffix == ".pptx" and find_spec("pptx") is None:
         raise missing_extra("A PowerPoint report", "report")
     if suffix == ".pdf" or (charts and suffix != ".html"):

@@ -155,13 +155,8 @@ def _add_table(slide: Any, table: Table, box: _Box) -> None:
             _write(cell.text_frame, text, size, _INK, align, bold=number == 0)
     if len(table.rows) > most:
         below = replace(box, top=box.top + len(texts) * row_height + 0.06, height=0.3)
-        _text(
-            slide,
-            f"The first {most} of {len(table.rows):,} rows. The zip export has them all.",
-            below,
-            12,
-            _FAINT,
-        )
+        cut = f"The first {most} of {len(table.rows):,} rows. The zip export has them all."
+        _text(slide, cut, below, 12, _FAINT)
 
 
 def _slide(deck: Any, title: str, box: _Box, size: int) -> Any:

@@ -50,10 +50,8 @@ class Stills(ExitStack):
     def film(self, section: Section, clip: StoredClip, suffix: str) -> Path | None:
         """The clip as one `mp4` or `gif`. Several episodes go side by side, under captions."""
         target = self.folder / f"film-{next(self._names)}.{suffix}"
-        files, captions = (
-            [track["film"]["file"] for track in clip.filmed],
-            list(map(track_caption, clip.filmed)),
-        )
+        files = [track["film"]["file"] for track in clip.filmed]
+        captions = list(map(track_caption, clip.filmed))
         fps = clip.filmed[0]["film"]["fps"]
         return self._tried(section, "film", lambda: join_films(files, captions, fps, target))
 

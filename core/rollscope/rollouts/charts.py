@@ -121,14 +121,8 @@ def _add_run(figure: go.Figure, points: Sequence[PolicyReturns], colour: str) ->
     shared = {"legendgroup": points[0].series, "showlegend": False, "hoverinfo": "skip", "mode": "lines"}
     highs = [mean.value if mean.high is None else mean.high for mean in means]
     lows = [mean.value if mean.low is None else mean.low for mean in means]
-    figure.add_scatter(
-        x=[*steps, *steps[::-1]],
-        y=[*highs, *lows[::-1]],
-        fill="toself",
-        fillcolor=translucent(colour, 0.16),
-        line={"width": 0},
-        **shared,
-    )
+    band = {"fill": "toself", "fillcolor": translucent(colour, 0.16), "line": {"width": 0}}
+    figure.add_scatter(x=[*steps, *steps[::-1]], y=[*highs, *lows[::-1]], **band, **shared)
     figure.add_scatter(
         x=steps, y=[mean.value for mean in means], line={"color": colour, "width": 3}, **shared
     )
@@ -184,14 +178,8 @@ def _add_dots(
     if max(counts, default=0) > most:
         drawn = sum(min(count, most) for count in counts)
         name = f"{drawn:,} of {sum(counts):,} drawn"
-        figure.add_scatter(
-            x=[None],
-            y=[None],
-            mode="markers",
-            marker={"color": translucent(NEUTRAL, 0)},
-            name=name,
-            legendrank=2000,
-        )
+        unseen = {"color": translucent(NEUTRAL, 0)}
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker=unseen, name=name, legendrank=2000)
 
 
 def _thinned(returns: Sequence[float], most: int) -> list[int]:
@@ -224,14 +212,8 @@ def value_against_return(
         hovertemplate="seed %{customdata[1]}, step %{customdata[2]}<br>"
         "predicted %{x:.3~r}, realised %{y:.3~r}<extra></extra>",
     )
-    figure.add_scatter(
-        x=ends,
-        y=ends,
-        mode="lines",
-        line={"color": NEUTRAL, "dash": "dash"},
-        name="Perfect",
-        hoverinfo="skip",
-    )
+    dashed = {"color": NEUTRAL, "dash": "dash"}
+    figure.add_scatter(x=ends, y=ends, mode="lines", line=dashed, name="Perfect", hoverinfo="skip")
     figure.add_scatter(
         x=[float(predicted[part].mean()) for part in bins],
         y=[float(realised[part].mean()) for part in bins],

@@ -56,10 +56,7 @@ class Watcher:
         state = WatchState(
             folder=short_path(self._folder), evaluating=evaluating, waiting=self._arrivals.waiting
         )
-        return {
-            "watch": asdict(state),
-            "rollouts": list(dict.fromkeys(record.id for record in ordered)),
-        }
+        return {"watch": asdict(state), "rollouts": list(dict.fromkeys(record.id for record in ordered))}
 
     def run(self, job: JobContext) -> dict[str, int]:
         while True:

@@ -117,18 +117,13 @@ def _time_limit_causes(
         f"The logged episodes stop at {limit:,} steps and these run to {longest:,}, "
         "as under another time limit."
     )
-    if longest < limit:
+    episodes = [] if longest < limit else open_workspace().episodes.episodes(record.key, record.seeds)
+    if not (cut := [float(one.rewards[:limit].sum()) for one in episodes if one.rewards is not None]):
         yield cause
         return
-    episodes = open_workspace().episodes.episodes(record.key, record.seeds)
-    cut = [float(one.rewards[:limit].sum()) for one in episodes if one.rewards is not None]
-    yield (
-        f"{cause} Their first {limit:,} steps score {number_text(mean_interval(cut).value)}."
-        if cut
-        else cause
-    )
+    yield f"{cause} Their first {limit:,} steps score {number_text(mean_interval(cut).value)}."
     _, _, log = _parts(record)
-    if cut and judge_agreement(cut, log.returns) == "differs":
+    if judge_agreement(cut, log.returns) == "differs":
         yield from _causes(record, summaries)
 
 
@@ -164,20 +159,14 @@ def _remaining_cause(record: RolloutRecord) -> str:
 def _retries(record: RolloutRecord, time_limit: int | None) -> Iterator[Retry]:
     spec, inputs, _ = _parts(record)
     same = {**asdict(inputs.overrides), "episodes": record.episodes, "seed": record.first_seed}
+    same["mode"] = spec.mode
     if time_limit is not None:
         arguments = {**inputs.overrides.env_kwargs, "max_episode_steps": time_limit}
-        yield Retry(
-            label=f"A limit of {time_limit:,} steps",
-            arguments=same | {"env_kwargs": arguments, "mode": spec.mode},
-        )
-    other = "sample" if spec.mode == "greedy" else "greedy"
-    yield Retry(
-        label=f"{'Sampled' if other == 'sample' else 'Greedy'} actions", arguments=same | {"mode": other}
-    )
+        yield Retry(label=f"A limit of {time_limit:,} steps", arguments=same | {"env_kwargs": arguments})
+    other, label = ("sample", "Sampled") if spec.mode == "greedy" else ("greedy", "Greedy")
+    yield Retry(label=f"{label} actions", arguments=same | {"mode": other})
     for alternative in inputs.alternatives:
-        yield Retry(
-            label=alternative.label, arguments=same | asdict(alternative.overrides) | {"mode": spec.mode}
-        )
+        yield Retry(label=alternative.label, arguments=same | asdict(alternative.overrides))
 
 
 def rollout_notes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> list[str]:

@@ -137,19 +137,15 @@ class Rollout(Displayed):
         """One scored episode, ready for the player. Its film starts rendering now, in the background."""
         record, episode = self.record, self.episode(seed)
         assert record.spec is not None and episode.true_return is not None
-        curves = episode_curves(episode, record.critic)
         outcome = {True: "success", False: "no success", None: ""}[episode.success]
-        facts = [
-            f"seed {seed}",
-            f"return {number_text(episode.true_return)}",
-            "capped" if episode.capped else outcome,
-        ]
+        ending = "capped" if episode.capped else outcome
+        facts = [f"seed {seed}", f"return {number_text(episode.true_return)}", ending]
         return Track(
             title=self.name,
             subtitle=" · ".join(filter(None, facts)),
             steps=episode.length,
             film=open_workspace().film_of(record, episode, record.key, record.spec.env),
-            curves=curves,
+            curves=episode_curves(episode, record.critic),
             first_step=step,
         )
 

@@ -119,10 +119,8 @@ def overview(rollouts: Rollouts, most_clips: int) -> list[View]:
     chart = returns_chart(rollouts, "policy", [(one.id, seed) for one in shown])
     views = [replace(chart, title=f"Best checkpoints on {best.env}", clips=chart.clips[:most_clips])]
     if len(rollouts) > 1:
-        views += [
-            replace(episode_film(shown, seed), title=f"Side by side on {best.env}"),
-            policy_table(rollouts),
-        ]
+        views.append(replace(episode_film(shown, seed), title=f"Side by side on {best.env}"))
+        views.append(policy_table(rollouts))
     return views
 
 

@@ -1,6 +1,5 @@
 """The Hierarchy page: its sidebar forms, and its views. What is selected lives in the URL."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,13 +20,18 @@ from rollscope.hierarchy.results import Cell, Pair, Sweep
 from rollscope.hierarchy.views import fault, pair_film, scores_chart
 from rollscope.rollouts.api import find_rollout
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
 from rollscope.ui.options import control, episode_inputs, option_named
-from rollscope.ui.pins import pinnable
-from rollscope.ui.player import FILM_TYPES, show_player
-from rollscope.ui.selection import show_folded, tied
-from rollscope.ui.tables import show_table
+from rollscope.ui.selection import show_folded, switch, tied
+from rollscope.ui.showing import (
+    FILM_SUFFIXES,
+    download_button,
+    film_button,
+    pinnable,
+    show_chart,
+    show_player,
+    show_table,
+)
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.views.view import View
 from rollscope.wording import number_text
@@ -37,6 +41,7 @@ CHART = "sweep_chart"
 _SELECTION = ("job", "cell", "pair", "episode")
 _METRICS: dict[str, Metric] = {"Success rate": "success_rate", "Mean return": "mean_return"}
 _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
+_choices = st.cache_data(show_spinner=False, max_entries=8, ttl=20)(level_choices)
 
 
 def compose_form() -> str | None:
@@ -100,11 +105,6 @@ def _pick_levels(role: str) -> list[Path]:
     return [path for label in labels for path in choices.get(label, ())]
 
 
-@st.cache_data(show_spinner=False, max_entries=8, ttl=20)
-def _choices(folders: tuple[str, ...]) -> dict[str, list[Path]]:
-    return level_choices(folders)
-
-
 def select(name: str, value: object) -> None:
     """Choosing a job forgets the cell, choosing a cell forgets the pair, and so on."""
     for finer in _SELECTION[_SELECTION.index(name) :]:
@@ -130,34 +130,18 @@ def chosen_pair(cell: Cell) -> Pair | None:
 
 def show_scores(sweep: Sweep, index: int) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        metric = st.segmented_control(
-            "Metric",
-            list(_METRICS),
-            default="Success rate",
-            required=True,
-            key="measure",
-            label_visibility="collapsed",
-            bind="query-params",
-        )
-        st.download_button(
-            "Table",
-            sweep.csv_text,
-            "sweep.csv",
-            "text/csv",
-            icon=":material/download:",
-            on_click="ignore",
-            key="sweep_csv",
-        )
+        metric = _METRICS[switch("Metric", _METRICS, "measure")]
+        download_button("Table", sweep.csv_text, "sweep.csv", key="sweep_csv")
         cells = [place for place, cell in enumerate(sweep.cells) if cell.scored and cell.scored[0].can_film]
         if len(cells := cells[:MOST_FILMS]) > 1:
-            _download(
+            film_button(
                 f"Grid of {len(cells)}",
-                f"{sweep.cells[cells[0]].scored[0].film_name(sweep.seed, len(cells) - 1)}.gif",
                 lambda path: sweep.save_film(path, *cells, episode=sweep.seed),
+                f"{sweep.cells[cells[0]].scored[0].film_name(sweep.seed, len(cells) - 1)}.gif",
                 key=f"film.{len(cells)}.gif",
             )
-    view = partial(scores_chart, sweep, _METRICS[metric], index)
-    show_chart(sweep.plot(_METRICS[metric], marked=index), CHART, view)
+    view = partial(scores_chart, sweep, metric, index)
+    show_chart(sweep.plot(metric, marked=index), CHART, view)
 
 
 def show_seeds(cell: Cell, current: Pair | None) -> None:
@@ -224,9 +208,11 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
         show_player(tracks, "hierarchy_player", view, downloads=ideal)
         if not ideal:
             with st.container(horizontal=True):
-                for suffix in FILM_TYPES:
+                for suffix in FILM_SUFFIXES:
                     save = partial(pair.save_film, episode=seed, camera=camera)
-                    _download(suffix.upper(), f"{pair.film_name(seed)}.{suffix}", save, f"film.1.{suffix}")
+                    film_button(
+                        suffix.upper(), save, f"{pair.film_name(seed)}.{suffix}", key=f"film.1.{suffix}"
+                    )
 
 
 def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
@@ -257,14 +243,3 @@ def _show_tracking(pair: Pair, view: Callable[[], View]) -> None:
         "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed. "
         "The ideal low level glides straight to each one, in the same episodes."
     )
-
-
-def _download(label: str, name: str, save: Callable[[Path], Path], key: str) -> None:
-    suffix = name.rpartition(".")[2]
-
-    def film() -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            return save(Path(folder) / f"film.{suffix}").read_bytes()
-
-    icon = ":material/download:"
-    st.download_button(label, film, name, FILM_TYPES[suffix], icon=icon, on_click="ignore", key=key)

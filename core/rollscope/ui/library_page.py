@@ -22,10 +22,9 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.launch_form import preselect
 from rollscope.ui.library import library, rescan
-from rollscope.ui.pins import MakeView, pinnable
 from rollscope.ui.selection import say_if_gone
+from rollscope.ui.showing import MakeView, number_format, pinnable
 from rollscope.ui.style import growing_frame
-from rollscope.ui.tables import number_format
 from rollscope.ui.text import errors_shown, plain
 from rollscope.views.tables import heading
 from rollscope.wording import counted, size_text

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -29,7 +30,8 @@ from rollscope.report.results import Board, Pin, contents_text, file_stem
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.routes import BOARD_ROUTE
-from rollscope.ui.selection import named_among
+from rollscope.ui.selection import named_among, switch
+from rollscope.ui.showing import download_button
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_toasted, headline, plain, show_error, show_notes
 from rollscope.wording import counted, size_text
@@ -128,13 +130,8 @@ def _folder_form(key: str) -> None:
         return
     name = st.selectbox("Or let Rollscope report on a folder", list(folders), key=f"folder.{key}")
     st.caption("It pins the seed comparison, best checkpoints, films, reward audits, hierarchies and teams.")
-    st.button(
-        "Make the report",
-        type="primary",
-        key=f"make.{key}",
-        on_click=attempt,
-        args=(lambda: _open(start_folder_board(folders[name]).id),),
-    )
+    make = partial(attempt, lambda: _open(start_folder_board(folders[name]).id))
+    st.button("Make the report", type="primary", key=f"make.{key}", on_click=make)
 
 
 def _board_editor(board: Board) -> None:
@@ -144,13 +141,9 @@ def _board_editor(board: Board) -> None:
     saved_text(st.text_input, "Title", board.title, f"board-title.{board.id}", save("title"), width=360)
     saved_text(st.text_area, "Introduction", board.note, f"board-note.{board.id}", save("note"), width=360)
     sure = not board.pins or st.checkbox("I no longer need its pins and films", key=f"sure.{board.id}")
+    delete = partial(attempt, _delete, board.id)
     st.button(
-        "Delete this board",
-        icon=":material/delete:",
-        disabled=not sure,
-        key="delete-board",
-        on_click=attempt,
-        args=(_delete, board.id),
+        "Delete this board", icon=":material/delete:", disabled=not sure, key="delete-board", on_click=delete
     )
 
 
@@ -215,24 +208,17 @@ def pin_editor(board: Board, pin: Pin) -> None:
 
     place = board.pins.index(pin)
     with st.container(horizontal=True, gap="xsmall", wrap=False):
-        hidden = {"label_visibility": "collapsed"}
-        saved_text(
+        field = partial(saved_text, label_visibility="collapsed")
+        field(
             st.text_input,
             "Title",
             pin.title,
             f"title.{pin.id}",
             lambda text: save("title")(text or pin.title),
-            **hidden,
         )
-        saved_text(
-            st.text_area,
-            "Note",
-            pin.note,
-            f"note.{pin.id}",
-            save("note"),
-            placeholder="Add a note to this slide",
-            height="content",
-            **hidden,
+        hint = "Add a note to this slide"
+        field(
+            st.text_area, "Note", pin.note, f"note.{pin.id}", save("note"), placeholder=hint, height="content"
         )
         for label, icon, by in (("Earlier", "arrow_upward", -1), ("Later", "arrow_downward", 1)):
             st.button(
@@ -295,18 +281,12 @@ def _remove_pin(board: Board, pin: Pin) -> None:
 
 
 def show_lead(board: Board) -> None:
-    taking = current_board()
-    where = (
-        "New pins land here."
-        if taking is None or taking.id == board.id
-        else f"New pins go to {taking.title}."
-    )
+    taking = current_board() or board
+    where = "New pins land here." if taking.id == board.id else f"New pins go to {taking.title}."
+    contents = contents_text([pin.kind for pin in board.pins])
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         with st.container():
-            headline(
-                f"{board.title}: {contents_text([pin.kind for pin in board.pins])}.",
-                where if can_launch() else "",
-            )
+            headline(f"{board.title}: {contents}.", where if can_launch() else "")
         address = f"{BOARD_ROUTE}/{board.id}?theme={st.context.theme.type or 'light'}#slide-0"
         st.link_button("Present", address, type="primary", icon=":material/slideshow:")
         if st.button("Export", icon=":material/download:", key="export"):
@@ -324,16 +304,7 @@ def _close() -> None:
 def _export_dialog(board: Board) -> None:
     # The other formats start a browser on the server, which a viewer may not do.
     suffixes = list(FORMATS) if can_launch() else [".html"]
-    suffix = st.segmented_control(
-        "Format",
-        suffixes,
-        format_func=FORMATS.__getitem__,
-        default=".html",
-        required=True,
-        label_visibility="collapsed",
-        width="stretch",
-        key="format",
-    )
+    suffix = switch("Format", suffixes, "format", format_func=FORMATS.get, width="stretch", bind=None)
     st.caption(_ABOUT[suffix])
     keep_paths = can_launch() and st.checkbox("Keep this machine's paths in commands and notes", key="paths")
     # One place for the progress and the button, or the last format's button would stay on offer meanwhile.
@@ -349,15 +320,8 @@ def _export_dialog(board: Board) -> None:
             st.warning(plain(problem), icon=":material/warning:")
         if len(content) > _MOST_FOR_EMAIL:
             st.caption("That is more than most mail servers take. Films are most of it.")
-        st.download_button(
-            f"Download {FORMATS[suffix]} ({size_text(len(content))})",
-            content,
-            file_stem(board.title) + suffix,
-            type="primary",
-            icon=":material/download:",
-            on_click="ignore",
-            key="download",
-        )
+        label = f"Download {FORMATS[suffix]} ({size_text(len(content))})"
+        download_button(label, content, file_stem(board.title) + suffix, type="primary", key="download")
 
 
 def _written(board: Board, suffix: str, keep_paths: bool, bar: DeltaGenerator) -> tuple[bytes, list[str]]:

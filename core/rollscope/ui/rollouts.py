@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
@@ -12,11 +13,10 @@ from rollscope.rollouts.results import Pick, Rollout, Rollouts, WatchState
 from rollscope.rollouts.views import critic_chart, episode_film, policy_table, returns_chart, views_of
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
-from rollscope.ui.charts import show_chart
-from rollscope.ui.player import download_buttons, show_player
-from rollscope.ui.tables import csv_button, show_grid
+from rollscope.ui.showing import download_button, download_buttons, show_chart, show_grid, show_player
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.views.player.tracks import MOST_TRACKS
+from rollscope.views.tables import csv_text
 from rollscope.views.theme import TALL
 from rollscope.wording import counted, number_text
 from rollscope.workspace.job_store import JobRecord
@@ -165,7 +165,7 @@ def show_views(results: Rollouts, current: Watching, *, in_training: bool) -> No
             with tab, errors_shown():
                 if name == "Table":
                     show_grid(policy_table(results), "scores")
-                    csv_button(results.to_frame("policies"), "rollouts.csv")
+                    download_button("CSV", partial(csv_text, results.to_frame("policies")), "rollouts.csv")
                 elif name == "Critic":
                     _show_critic(current.rollouts[0])
                 else:

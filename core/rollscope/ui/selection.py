@@ -47,6 +47,14 @@ def named_among(name: str, options: Collection[str], what: str) -> str | None:
     return None
 
 
+def switch(label: str, options: Collection[str], key: str, **widget: Any) -> str:
+    """A row of buttons, of which one is always down: at first, the first. It is kept in the URL."""
+    usual: dict[str, Any] = {"default": next(iter(options)), "bind": "query-params"}
+    return st.segmented_control(
+        label, list(options), key=key, required=True, label_visibility="collapsed", **usual | widget
+    ) or next(iter(options))
+
+
 def show_folded(changed: Iterable[str]) -> None:
     """Beneath a section that may be closed, name those of its controls that are not at their default."""
     if names := list(changed):

@@ -11,12 +11,17 @@ from rollscope.rollouts.results import Pick
 from rollscope.teams import views
 from rollscope.teams.api import FoundTeam, start_crossplay, start_team_evaluation, team_paths
 from rollscope.teams.results import CrossPlay, Lineup, TeamScores
-from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.options import episode_inputs
-from rollscope.ui.pins import MakeView, show_verdict
-from rollscope.ui.player import download_buttons, show_player
-from rollscope.ui.tables import show_table
+from rollscope.ui.showing import (
+    MakeView,
+    download_buttons,
+    show_chart,
+    show_player,
+    show_table,
+    show_verdict,
+    take_click,
+)
 from rollscope.ui.text import errors_shown, plain, show_notes
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted

@@ -22,13 +22,11 @@ from rollscope.rollouts.results import Rollouts
 from rollscope.training.api import recent_trainings, start_training
 from rollscope.training.results import Training, TrainingRun
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.demos.choices import opened
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
-from rollscope.ui.pins import show_verdict
-from rollscope.ui.player import show_player
 from rollscope.ui.selection import say_if_gone, tied
+from rollscope.ui.showing import show_chart, show_player, show_verdict, take_click
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.ui.train.links import train_button
 from rollscope.ui.train.runs import follow, show_runs

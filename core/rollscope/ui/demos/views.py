@@ -9,10 +9,8 @@ import streamlit as st
 from rollscope.demos import views
 from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
-from rollscope.ui.charts import show_chart, take_click
-from rollscope.ui.player import show_player
 from rollscope.ui.selection import tied_parameter
-from rollscope.ui.tables import show_grid
+from rollscope.ui.showing import show_chart, show_grid, show_player, take_click
 
 _TABLE, _WATCHED = "demo_table", "demo"
 _CHARTS: dict[views.Chart, str] = {

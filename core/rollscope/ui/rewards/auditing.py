@@ -15,10 +15,8 @@ from rollscope.rewards.results import OpenedReward, RewardAudit
 from rollscope.rewards.views import episode_film
 from rollscope.specs import digest
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import take_click
-from rollscope.ui.pins import MakeView, show_verdict
-from rollscope.ui.player import show_player
 from rollscope.ui.rewards.choices import Choices, modified_times
+from rollscope.ui.showing import MakeView, show_player, show_verdict, take_click
 from rollscope.ui.text import plain, show_error, show_notes
 
 

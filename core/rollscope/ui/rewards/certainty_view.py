@@ -16,13 +16,12 @@ from rollscope.rewards.options import BoundOptions, CountKind
 from rollscope.rewards.results import Bounds, OpenedReward, RewardAudit
 from rollscope.rewards.views import BoundsView, audited_bounds, stored_bounds
 from rollscope.ui.access import advice
-from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
 from rollscope.ui.rewards.auditing import audit_of, lead, play, show_left_out
 from rollscope.ui.rewards.choices import Choices, burn_in_input, modified_times, show_next
 from rollscope.ui.selection import say_if_gone, tied
-from rollscope.ui.tables import show_grid
+from rollscope.ui.showing import show_chart, show_grid, take_click
 from rollscope.ui.text import plain, show_notes
 from rollscope.views.view import View
 

@@ -10,10 +10,10 @@ from rollscope.rewards.api.models import FitRequest, live_curves, method_name, s
 from rollscope.rewards.api.offers import EpisodeGroup, by_name, episode_groups
 from rollscope.rewards.options import FitOptions, Method
 from rollscope.ui.access import can_launch, typed_env
-from rollscope.ui.charts import show_chart
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
 from rollscope.ui.rewards.choices import show_next
+from rollscope.ui.showing import show_chart
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.job_store import JobRecord
 

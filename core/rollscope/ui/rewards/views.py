@@ -14,7 +14,6 @@ from rollscope.rewards import views
 from rollscope.rewards.options import Colouring
 from rollscope.rewards.results import OpenedReward, RewardAudit, RewardDistances
 from rollscope.rewards.views import training
-from rollscope.ui.charts import show_chart, take_click
 from rollscope.ui.library import library
 from rollscope.ui.rewards.auditing import (
     audit_of,
@@ -28,7 +27,7 @@ from rollscope.ui.rewards.auditing import (
 )
 from rollscope.ui.rewards.choices import Choices
 from rollscope.ui.selection import say_if_gone, tied, tied_parameter
-from rollscope.ui.tables import show_table
+from rollscope.ui.showing import show_chart, show_table, take_click
 from rollscope.ui.text import plain, show_notes
 from rollscope.ui.train.links import train_button
 from rollscope.wording import listed, number_text

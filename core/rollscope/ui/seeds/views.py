@@ -16,11 +16,8 @@ from rollscope.seeds import views as seed_views
 from rollscope.seeds.api import correct_run
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.charts import show_chart
-from rollscope.ui.pins import pinnable
-from rollscope.ui.player import show_player
 from rollscope.ui.selection import tied
-from rollscope.ui.tables import grid_height, number_format, show_grid
+from rollscope.ui.showing import grid_height, number_format, pinnable, show_chart, show_grid, show_player
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.wording import counted, listed, number_text
 

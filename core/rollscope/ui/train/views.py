@@ -15,12 +15,11 @@ from rollscope.training.api import EXAMPLE, TRAINING_JOB
 from rollscope.training.results import Training, metric_title
 from rollscope.training.views import curves, verdict
 from rollscope.ui.access import can_launch
-from rollscope.ui.charts import show_chart
 from rollscope.ui.jobs import job_picker, let_results_arrive
 from rollscope.ui.library import rescan
-from rollscope.ui.pins import show_verdict
 from rollscope.ui.seeds.controls import preselect
 from rollscope.ui.selection import named_among
+from rollscope.ui.showing import show_chart, show_verdict
 from rollscope.ui.text import errors_toasted, plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs

@@ -51,13 +51,9 @@ def _lines(panel: str, values: Array) -> list[Curve]:
 
 def team_curves(episode: Episode) -> list[Curve]:
     """Each agent's reward, masks and actions. Its curves have the colour that it has in the film."""
-    rewards = episode.signals[AGENT_REWARDS]
     actions = _actions_by_agent(episode)
-    return [
-        *_by_agent("Reward", rewards),
-        *_masks(episode),
-        *(_predictions(episode, actions) or _action_curves(actions)),
-    ]
+    acted = _predictions(episode, actions) or _action_curves(actions)
+    return [*_by_agent("Reward", episode.signals[AGENT_REWARDS]), *_masks(episode), *acted]
 
 
 def _by_agent(panel: str, values: Array, *, stepped: bool = False, lane: bool = False) -> list[Curve]:

@@ -58,18 +58,12 @@ def track_data(track: Track) -> dict[str, Any]:
     panels: dict[str, list[dict[str, Any]]] = {}
     for curve in track.curves:
         lines = panels.setdefault(curve.panel, [])
-        lines.append(
-            {
-                "label": curve.label,
-                "values": _rounded(curve.values),
-                "band": curve.band and [_rounded(edge) for edge in curve.band],
-                "colour": curve.colour or PALETTE[len(lines) % len(PALETTE)],
-                "stepped": curve.stepped,
-                "dashed": curve.dashed,
-                "lane": curve.lane,
-                "spikes": curve.spikes,
-            }
-        )
+        drawn = {
+            "values": _rounded(curve.values),
+            "band": curve.band and [_rounded(edge) for edge in curve.band],
+            "colour": curve.colour or PALETTE[len(lines) % len(PALETTE)],
+        }
+        lines.append({name: value for name, value in vars(curve).items() if name != "panel"} | drawn)
     return {
         "title": track.title,
         "subtitle": track.subtitle,

@@ -1,0 +1,267 @@
+"""Draws a chart, table, film or verdict, with the two small buttons that pin it and show its Python."""
+
+import html
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import streamlit as st
+from plotly.graph_objects import Figure
+
+from rollscope.formats.names import printable
+from rollscope.report.api import pin
+from rollscope.ui.access import can_launch
+from rollscope.ui.style import growing_frame
+from rollscope.ui.text import errors_shown, errors_toasted, headline, plain
+from rollscope.views.inline import write_tracks
+from rollscope.views.player.assets import component_script, player_style
+from rollscope.views.player.tracks import Track, player_data
+from rollscope.views.tables import heading, readable
+from rollscope.views.view import View
+from rollscope.wording import number_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MakeView = Callable[[], View]
+"""Called only on a click. It goes with something that a page draws otherwise than its view would."""
+T = TypeVar("T")
+_CHART_CONFIG = {
+    "displaylogo": False,
+    "modeBarButtonsToRemove": ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
+    "toImageButtonOptions": {"scale": 2, "filename": "rollscope"},
+}
+_HEADER_HEIGHT, _ROW_HEIGHT = 38, 35
+_MOST_DECIMALS = 5
+FILM_SUFFIXES = ("gif", "mp4")
+_MEDIA_TYPES = {".gif": "image/gif", ".mp4": "video/mp4", ".csv": "text/csv"}
+
+
+def _content_and_view(
+    shown: T | View, view: MakeView | None, content: Callable[[View], T | None]
+) -> tuple[T, MakeView | None]:
+    """For the `show_` functions, which take either a view, or what to draw and the view to pin."""
+    if not isinstance(shown, View):
+        return shown, view
+    drawn = content(shown)
+    assert drawn is not None, f"{shown.title} is another kind of view."
+    return drawn, lambda: shown
+
+
+@contextmanager
+def pinnable(key: str, view: MakeView | None) -> Iterator[None]:
+    """Put the buttons in the margin beside what the block draws. None is for work in progress."""
+    if view is None:
+        yield
+        return
+    with st.container(key=f"pinnable-{key}"):
+        yield
+        with st.container(key=f"tools-{key}"):
+            _buttons(key, view)
+
+
+def show_verdict(shown: View | str, detail: str, view: MakeView | None = None) -> None:
+    """The answer that a page leads with."""
+    sentence, view = _content_and_view(shown, view, lambda one: one.headline)
+    with pinnable("verdict", view):
+        headline(sentence, detail)
+
+
+@st.fragment
+def _buttons(key: str, view: MakeView) -> None:
+    if can_launch() and st.button(
+        "Pin", key=f"pin.{key}", icon=":material/push_pin:", type="tertiary", help="Pin to the report"
+    ):
+        _pin(view)
+    python = st.popover(
+        "Show the Python",
+        key=f"python.{key}",
+        icon=":material/code:",
+        type="tertiary",
+        help="Show the Python",
+        on_change="rerun",
+    )
+    if python.open:
+        with python, st.container(key=f"snippet-{key}"), errors_shown():
+            st.code(view().provenance.python, "python", wrap_lines=True)
+            st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
+
+
+def _pin(view: MakeView) -> None:
+    with errors_toasted():
+        kept = pin(view())
+        st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")
+
+
+def show_chart(
+    shown: View | Figure,
+    key: str,
+    view: MakeView | None = None,
+    *,
+    clickable: bool = True,
+    tallest: int | None = None,
+) -> list[Any] | None:
+    """Draw the figure. In the run that a click causes, return the clicked point's customdata.
+
+    Args:
+        view: what to pin, if a figure is given. Only a running job's live curves have none.
+        tallest: a figure that is taller than this scrolls.
+    """
+    figure, view = _content_and_view(shown, view, lambda one: one.marked_figure or one.figure)
+    # Plotly fades every other point after a click. The page marks what is playing instead.
+    for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
+        opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
+        trace.unselected = {"marker": {"opacity": opacity}}
+    height = figure.layout.height or 440
+    window = (
+        partial(st.container, height=tallest, border=False) if tallest and height > tallest else nullcontext
+    )
+    with pinnable(key, view), window(), growing_frame(key, height):
+        st.plotly_chart(
+            figure,
+            key=key,
+            height="stretch",
+            config=_CHART_CONFIG,
+            selection_mode="points",
+            on_select=(lambda: _keep_click(key)) if clickable else "ignore",
+        )
+    return take_click(key)
+
+
+def take_click(key: str) -> list[Any] | None:
+    """The click on a chart, for a page that must know of it before it draws that chart."""
+    clicked: list[Any] | None = st.session_state.pop(f"{key}.clicked", None)
+    return clicked
+
+
+def _keep_click(key: str) -> None:
+    for point in st.session_state[key]["selection"]["points"]:
+        if (data := point.get("customdata")) is not None:
+            values = list(data.values()) if isinstance(data, dict) else data
+            st.session_state[f"{key}.clicked"] = values if isinstance(values, list) else [values]
+
+
+def show_table(shown: "View | pd.DataFrame", key: str, view: MakeView | None = None) -> None:
+    """A few rows as text, which reads better on a projector than a grid."""
+    frame, view = _content_and_view(shown, view, lambda one: one.frame)
+    table = readable(frame)
+    kinds = [
+        ' class="number"' if any(_is_number(row[place]) for row in table.rows) else ""
+        for place in range(len(table.columns))
+    ]
+
+    def line(tag: str, cells: Any) -> str:
+        texts = (html.escape(printable(_cell_text(cell))) for cell in cells)
+        return "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True))
+
+    lines = [line("th", table.columns), *(line("td", row) for row in table.rows)]
+    with pinnable(key, view):
+        st.html(f'<div class="rollscope-table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>')
+
+
+def show_grid(
+    shown: "View | pd.DataFrame",
+    key: str,
+    view: MakeView | None = None,
+    *,
+    tallest: int = 420,
+    **options: Any,
+) -> None:
+    """Any number of rows, to sort and scroll. The options are those of `st.dataframe`."""
+    frame, view = _content_and_view(shown, view, lambda one: one.frame)
+    columns = {name: _grid_column(name, frame[name]) for name in frame} | options.pop("column_config", {})
+    with pinnable(key, view):
+        st.dataframe(
+            frame,
+            key=key,
+            column_config=columns,
+            hide_index=True,
+            placeholder="–",
+            height=grid_height(len(frame), tallest),
+            **options,
+        )
+
+
+def grid_height(rows: int, tallest: int) -> int:
+    return min(tallest, _HEADER_HEIGHT + _ROW_HEIGHT * rows)
+
+
+def number_format(values: Iterable[float | None]) -> str:
+    """A grid column's format. It keeps every whole digit, two of the smallest number, and a setting exact.
+
+    >>> columns = ([12345.6, 99.1], [0.51234, -0.071234], [0.99, 0.9999], [12345.6, 1e-7])
+    >>> [number_format(column) for column in columns]
+    ['%,.0f', '%,.3f', '%,.4f', '%.5g']
+    """
+    sizes = np.abs(np.array(list(values), dtype=float))
+    if not len(sizes := sizes[np.isfinite(sizes) & (sizes > 0)]):
+        return "%,.0f"
+    least, typical, most = np.floor(np.log10([sizes.min(), np.median(sizes), sizes.max()])).astype(int)
+    decimals = max(0, 2 - typical, 1 - least)
+    if most < 1:
+        exact = (places for places in range(_MOST_DECIMALS + 1) if (sizes.round(places) == sizes).all())
+        decimals = max(decimals, next(exact, 0))
+    return f"%,.{decimals}f" if decimals <= _MOST_DECIMALS else f"%.{max(3, most + 1)}g"
+
+
+def _grid_column(name: Any, values: "pd.Series[Any]") -> Any:
+    if values.dtype.kind != "f":
+        return st.column_config.Column(heading(name))
+    return st.column_config.NumberColumn(heading(name), format=number_format(values))
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real) and not isinstance(cell, bool)
+
+
+def _cell_text(cell: Any) -> str:
+    if not _is_number(cell):
+        return "–" if cell is None else str(cell)
+    return f"{int(cell):,}" if isinstance(cell, Integral) else number_text(cell)
+
+
+def show_player(
+    shown: View | Sequence[Track], key: str, view: MakeView | None = None, *, downloads: bool = True
+) -> Sequence[Track]:
+    """Up to four episodes side by side. It returns at once: the browser waits for the films."""
+    tracks, view = _content_and_view(shown, view, lambda one: one.clips[0].tracks())
+    component = st.components.v2.component("player", js=component_script(), css=player_style())
+    with pinnable(key, view):
+        component(data=player_data(tracks), key=key)
+    if downloads:
+        with st.container(horizontal=True):
+            download_buttons(tracks, key)
+    return tracks
+
+
+def download_buttons(tracks: Sequence[Track], key: str) -> None:
+    films = [track.film.future for track in tracks if track.film is not None]
+    failed = any(film.done() and (film.cancelled() or film.exception() is not None) for film in films)
+    words = " vs ".join(track.title for track in tracks) + " " + tracks[0].subtitle.partition(" · ")[0]
+    name = re.sub(r"[^A-Za-z0-9.]+", "-", words).strip("-.")[:120] or "episode"
+    for suffix in FILM_SUFFIXES:
+        write = partial(write_tracks, tracks)
+        film_button(
+            suffix.upper(), write, f"{name}.{suffix}", key=f"{key}.{suffix}", disabled=failed or not films
+        )
+
+
+def film_button(label: str, write: Callable[[Path], Path], name: str, **widget: Any) -> None:
+    """The film is written on a click."""
+
+    def film() -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            return write(Path(folder) / f"film{Path(name).suffix}").read_bytes()
+
+    download_button(label, film, name, **widget)
+
+
+def download_button(label: str, content: bytes | Callable[[], bytes | str], name: str, **widget: Any) -> None:
+    kind = _MEDIA_TYPES.get(Path(name).suffix)
+    st.download_button(label, content, name, kind, icon=":material/download:", on_click="ignore", **widget)
