@@ -49,3 +49,11 @@ def test_they_work_where_importing_torch_is_an_error(tmp_path):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert not marker.exists()
+
+
+def test_help_imports_neither_numpy_nor_the_workspace():
+    command = [sys.executable, "-X", "importtime", "-m", "rollscope", "--help"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "rollscope.cli.main" in imported
+    assert not imported & {"numpy", "rollscope.workspace.home"}

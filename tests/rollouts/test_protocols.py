@@ -15,7 +15,7 @@ from rollscope.rewards.options import BoundOptions
 from rollscope.rollouts import views as rollouts
 from rollscope.rollouts.results import Rollouts
 from rollscope.seeds import views as seeds
-from rollscope.views.snippets import Code, call
+from rollscope.views.source import Code, call
 from tests.logged_runs import monitor
 from tests.ui.shown import content_of, pinned_content, run_snippet, without_films
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from rollscope.demos.results import DemoSet
 from rollscope.rollouts.protocols import hashed
-from rollscope.views.snippets import Code, call
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import Code, ViewSource, call, clip
 from rollscope.views.view import Clip, Provenance, View
 
 Chart = Literal["length", "return", "actions"]

@@ -8,8 +8,7 @@ from typing import Any, Literal
 from rollscope.hierarchy.options import Camera, Metric
 from rollscope.hierarchy.results import Pair, Sweep
 from rollscope.rollouts.protocols import distinct_files, either, episode_protocol
-from rollscope.views.snippets import call, flags
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import ViewSource, call, clip, flags
 from rollscope.views.view import MOST_CLIPS, HashedFile, Provenance, View
 from rollscope.workspace.home import open_workspace
 

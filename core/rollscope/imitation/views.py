@@ -10,8 +10,7 @@ from rollscope.imitation.charts import Curves, training_curves
 from rollscope.imitation.options import TrialOptions
 from rollscope.imitation.results import Imitator, Trial
 from rollscope.rollouts.protocols import OVER_EPISODES, hashed, rollout_protocol
-from rollscope.views.snippets import call
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import ViewSource, call, clip
 from rollscope.views.view import Provenance, View
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from rollscope.files import short_path
 from rollscope.library.api import scan_table
 from rollscope.library.results import RETURN_MEANING, Show
-from rollscope.views.snippets import call, literal
+from rollscope.views.source import call, literal
 from rollscope.views.tables import readable
 from rollscope.views.view import Provenance, View
 from rollscope.wording import counted

@@ -3,23 +3,25 @@
 Every page imports this for its pin buttons, so the other features and the writers are imported on use.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rollscope.errors import CancelledError, UsageError, describe_error
+from rollscope.errors import CancelledError, UsageError, describe_error, missing_extra
 from rollscope.files import DEMO_FOLDER, PathLike, absolute_path
 from rollscope.formats.names import printable
+from rollscope.media.browser import find_browser
 from rollscope.options import with_options
 from rollscope.outputs import Output, utf8
 from rollscope.progress import Progress, no_progress, shown
 from rollscope.report.board_store import BoardStore, clip_errors, read_clip, store_clip, view_content
 from rollscope.report.document import UNFINISHED, Document, read_board
-from rollscope.report.options import check_format, check_name
 from rollscope.report.results import Board, Pin, Pinned, Report
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.user_code import import_modules
@@ -38,6 +40,7 @@ REPORT_JOB = JobKind("report", no_results)
 PIN_JOB = JobKind("pin-films", no_results)
 FIRST_TITLE = "Results"
 _CURRENT = "boards.current"
+FORMATS = {".html": "HTML", ".pptx": "PowerPoint", ".pdf": "PDF", ".zip": "Zip"}
 
 
 @with_options
@@ -294,3 +297,18 @@ def _write(document: Document, path: Path, progress: Progress) -> list[str]:
     with Stills() as stills:
         write(document, path, stills, progress)
         return list(dict.fromkeys(stills.problems))
+
+
+def check_format(suffix: str, *, charts: bool = True) -> None:
+    """Raises `MissingExtraError` if this machine lacks what the format needs."""
+    if suffix == ".pptx" and find_spec("pptx") is None:
+        raise missing_extra("A PowerPoint report", "report")
+    if suffix == ".pdf" or (charts and suffix != ".html"):
+        find_browser(f"A {FORMATS[suffix].replace('Zip', 'zip')} report")
+
+
+def check_name(path: Path) -> None:
+    if os.path.isdir(path):  # noqa: PTH112  This one never raises.
+        raise UsageError(f"{path} is a folder. Name the file, such as {path / 'report.html'}.")
+    if path.suffix.lower() not in FORMATS:
+        raise UsageError(f"{path} does not name a report format. End it in {', '.join(FORMATS)}.")

@@ -26,8 +26,7 @@ from rollscope.rollouts.protocols import (
 )
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import Json
-from rollscope.views.snippets import Code, call, flags, literal
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import Code, ViewSource, call, clip, flags, literal
 from rollscope.views.view import MOST_CLIPS, Clip, HashedFile, Provenance, View
 
 Verdict = Literal["agreement", "length", "gaming", "pairs", "highest", "lowest"]

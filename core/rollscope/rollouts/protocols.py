@@ -15,7 +15,7 @@ from rollscope.formats.items import checkpoint_order
 from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import RolloutSpec
-from rollscope.views.snippets import Code, call, flags
+from rollscope.views.source import Code, call, flags
 from rollscope.views.view import HashedFile, Provenance
 from rollscope.workspace.folders import library_folders, scan
 from rollscope.workspace.planning import ATARI_CAP, DEFAULT_CAP

@@ -20,8 +20,7 @@ from rollscope.rollouts.protocols import (
 from rollscope.seeds.evaluation import checkpoints_of
 from rollscope.seeds.options import CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Chart, Comparison
-from rollscope.views.snippets import Code, call, flags
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import Code, ViewSource, call, clip, flags
 from rollscope.views.view import Clip, HashedFile, View
 from rollscope.wording import counted, listed
 

@@ -15,8 +15,7 @@ from rollscope.specs import RolloutSpec
 from rollscope.teams.api import CROSSPLAY_JOB, evaluate_teams, team_paths
 from rollscope.teams.planning import best_of_each_run
 from rollscope.teams.results import CrossPlay, Lineup, TeamRequest, TeamScores
-from rollscope.views.snippets import call, flags
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import ViewSource, call, clip, flags
 from rollscope.views.view import MOST_CLIPS, HashedFile, View
 from rollscope.wording import counted
 from rollscope.workspace.folders import scan

@@ -2,8 +2,7 @@
 
 from rollscope.learning.run_record import run_folders
 from rollscope.training.results import Training, metric_title
-from rollscope.views.snippets import call
-from rollscope.views.source import ViewSource
+from rollscope.views.source import ViewSource, call
 from rollscope.views.view import Provenance, View
 
 _NOTE = "These values were logged during training. Roll the checkpoints out for fresh scores."

@@ -14,8 +14,10 @@ from rollscope.errors import RollscopeError
 from rollscope.files import short_path
 from rollscope.formats.names import printable
 from rollscope.report.api import (
+    FORMATS,
     board_remarks,
     boards,
+    check_format,
     current_board,
     editable_boards,
     export_board,
@@ -25,7 +27,6 @@ from rollscope.report.api import (
     start_folder_board,
     wait_for_films,
 )
-from rollscope.report.options import FORMATS, check_format
 from rollscope.report.results import Board, Pin, contents_text, file_stem
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch

@@ -1,18 +1,27 @@
-"""Views of one result. Each is made by the very call that its snippet shows, so the two cannot differ."""
+"""Views of one result. Each is made by the very call that its snippet shows, so the two cannot differ.
 
+Every value in a snippet goes through `repr`, so a user's text stays text.
+"""
+
+import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from rollscope.files import short_path
 from rollscope.views.inline import InlinePlayer
-from rollscope.views.snippets import Code, call, literal
 from rollscope.views.tables import as_table, readable
 from rollscope.views.view import Clip, Later, Lazy, Provenance, View, resolved
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LINE = 76
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +62,7 @@ class ViewSource:
             marks: more arguments of `plot`, with which a page rings what is playing.
         """
         plot = self._bound("plot", arguments, options)
-        return View(
-            title=self.title,
-            headline=lambda: self.headline,
+        return self._view(
             figure=plot if marks else plot(),
             marked_figure=self._bound("plot", arguments, {**options, **marks})() if marks else None,
             table=lambda: None if (frame := resolved(data)) is None else as_table(frame),
@@ -68,22 +75,16 @@ class ViewSource:
         frame, picking = self._bound("to_frame", arguments, options)(), ""
         if columns:
             frame, picking = frame[list(columns)], f"[{literal(list(columns))}]"
-        return View(
-            title=self.title,
-            headline=lambda: self.headline,
-            frame=frame,
-            table=partial(readable, frame),
-            provenance=partial(self._ending_in, "to_frame", arguments, options, picking),
-        )
+        provenance = partial(self._ending_in, "to_frame", arguments, options, picking)
+        return self._view(frame=frame, table=partial(readable, frame), provenance=provenance)
 
     def film(self, *arguments: Any, **options: Any) -> View:
         """The arguments are those of `watch`."""
-        return View(
-            title=self.title,
-            headline=lambda: self.headline,
-            clips=[clip(self.title, self._bound("watch", arguments, options))],
-            provenance=partial(self._ending_in, "watch", arguments, options),
-        )
+        clips = [clip(self.title, self._bound("watch", arguments, options))]
+        return self._view(clips=clips, provenance=partial(self._ending_in, "watch", arguments, options))
+
+    def _view(self, **parts: Any) -> View:
+        return View(title=self.title, headline=lambda: self.headline, **parts)
 
     def _bound(self, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Callable[[], Any]:
         values = [_value(argument) for argument in arguments]
@@ -113,3 +114,59 @@ def _value(argument: Any) -> Any:
 
 def _written(argument: Any) -> Any:
     return Code(argument.name) if isinstance(argument, ViewSource) else argument
+
+
+class Code(str):
+    """An argument that is Python already, such as a variable's name."""
+
+
+def call(function: str, *arguments: Any, **options: Any) -> Code:
+    """Options that are None are left out. A long call has a line for each argument.
+
+    >>> print(call("rollscope.roll_out", "it's", Code("mine"), episodes=5, env=None, steps=(1, 2.5)))
+    rollscope.roll_out("it's", mine, episodes=5, steps=(1, 2.5))
+    """
+    parts = [literal(argument) for argument in arguments]
+    parts += [f"{name}={literal(value)}" for name, value in options.items() if value is not None]
+    whole = f"{function}({', '.join(parts)})"
+    if len(whole) > _LINE or "\n" in whole:
+        lines = "".join(indent(f"{part},\n", "    ") for part in parts)
+        whole = f"{function}(\n{lines})"
+    return Code(whole)
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, Code):
+        return value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, os.PathLike):
+        value = short_path(value)
+    if isinstance(value, str):
+        text = repr(str(value))
+        return text if '"' in value or "'" in value else f'"{text[1:-1]}"'
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(literal, value))
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(value) == 1 else f"({items})"
+    return f'float("{value}")' if isinstance(value, float) and not np.isfinite(value) else repr(value)
+
+
+def flags(**options: Any) -> list[str]:
+    """Command-line words. What is None or False is left out, and a list repeats its flag.
+
+    >>> flags(max_steps=5, pool=True, env=None, baseline="-x")
+    ['--max-steps', '5', '--pool', '--baseline=-x']
+    """
+    words = []
+    for name, given in options.items():
+        flag = f"--{name.rstrip('_').replace('_', '-')}"
+        for value in given if isinstance(given, list) else [given]:
+            if value is True:
+                words.append(flag)
+            elif value is not None and value is not False:
+                words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+    return words
