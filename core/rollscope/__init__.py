@@ -30,43 +30,24 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
 _HOMES = {
-    "scan": "workspace.folders",
-    "compare": "seeds.api",
-    "generate_demos": "demos.api",
-    "open_demos": "demos.api",
-    "watch_folder": "rollouts.api",
-    "load_imitator": "imitation.api",
-    "scan_table": "library.api",
-    "check": "rollouts.api",
-    "write_report": "report.api",
-    "audit_reward": "rewards.api.audits",
-    "bound_counts": "rewards.api.audits",
-    "bound_predictions": "rewards.api.audits",
-    "fit_reward": "rewards.api.models",
-    "load_reward": "rewards.api.models",
-    "find_rollout": "rollouts.api",
-    "roll_out": "rollouts.api",
-    "start_rollout": "rollouts.api",
-    "compare_transfer": "hierarchy.api",
-    "compose": "hierarchy.api",
-    "crossplay": "teams.api",
-    "parallel_env": "teams.api",
-    "evaluate_teams": "teams.api",
-    "load_training": "training.api",
-    "start_training": "training.api",
-    "train": "training.api",
-    "Body": "envs.hierarchy.protocol",
-    "Task": "envs.hierarchy.protocol",
-    "TaskOutcome": "envs.hierarchy.protocol",
-    "register_body": "envs.registration",
-    "register_task": "envs.registration",
-    "Episode": "episode",
-    "Policy": "policies.protocol",
-    "PolicyInput": "policies.protocol",
-    "PolicyOutput": "policies.protocol",
-    "Shaping": "rewards.options",
-    "LearnedReward": "rewards.wrappers",
-    "VectorLearnedReward": "rewards.wrappers",
+    "demos.api": ("generate_demos", "open_demos"),
+    "envs.hierarchy.protocol": ("Body", "Task", "TaskOutcome"),
+    "envs.registration": ("register_body", "register_task"),
+    "episode": ("Episode",),
+    "hierarchy.api": ("compare_transfer", "compose"),
+    "imitation.api": ("load_imitator",),
+    "library.api": ("scan_table",),
+    "policies.protocol": ("Policy", "PolicyInput", "PolicyOutput"),
+    "report.api": ("write_report",),
+    "rewards.api.audits": ("audit_reward", "bound_counts", "bound_predictions"),
+    "rewards.api.models": ("fit_reward", "load_reward"),
+    "rewards.options": ("Shaping",),
+    "rewards.wrappers": ("LearnedReward", "VectorLearnedReward"),
+    "rollouts.api": ("check", "find_rollout", "roll_out", "start_rollout", "watch_folder"),
+    "seeds.api": ("compare",),
+    "teams.api": ("crossplay", "evaluate_teams", "parallel_env"),
+    "training.api": ("load_training", "start_training", "train"),
+    "workspace.folders": ("scan",),
 }
 
 __all__ = [
@@ -112,9 +93,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rollscope' has no attribute '{name}'")
-    return getattr(import_module(f"rollscope.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rollscope.{module}"), name)
+    raise AttributeError(f"module 'rollscope' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

@@ -242,12 +242,10 @@ def read_number(text: str) -> int | float | str | None:
 
 
 def _parameter(one: Option) -> inspect.Parameter:
-    default = (
-        inspect.Parameter.empty if one.default is REQUIRED else None if one.kind is dict else one.default
-    )
-    return inspect.Parameter(
-        one.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=one.annotation
-    )
+    keyword = inspect.Parameter(one.name, inspect.Parameter.KEYWORD_ONLY, annotation=one.annotation)
+    if one.default is REQUIRED:
+        return keyword
+    return keyword.replace(default=None if one.kind is dict else one.default)
 
 
 def _documented(docstring: str, options: Sequence[Option]) -> str:
@@ -300,8 +298,6 @@ def _strict(annotation: Any) -> Any:
         int: StrictInt,
         str: StrictStr,
         os.PathLike: StrictStr,
-    }
-    simple |= {
         float: Annotated[StrictFloat, AfterValidator(_not_nan)],
         Mapping: InstanceOf[Mapping[Any, Any]],
     }

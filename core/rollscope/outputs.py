@@ -77,8 +77,7 @@ class Output:
     def writing(self, *, folder: bool = False) -> Iterator[Path]:
         """Yield a draft with the output's name, which takes its place only once it is whole.
 
-        Args:
-            folder: whether a folder may be replaced.
+        A folder is replaced only with `folder`.
         """
         scratch = self.path.with_name(f".{uuid.uuid4().hex}.partial")
         try:

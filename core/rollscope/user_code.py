@@ -27,6 +27,10 @@ from rollscope.errors import UsageError, describe_error
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w.]*")
 _IMPORTERS = ("import_module", "__import__")
 _FILE_RUNNERS = ("spec_from_file_location", "SourceFileLoader", "run_path", "exec")
+# A spec's `code` holds these beside the hashes of the user's modules.
+_RESERVED = ("engine", "simulator", "network", "device")
+_source_hashes: dict[str, str] = {}
+"""As they were when this process imported them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,10 +190,6 @@ def _absolute(name: str, package: str) -> str:
         return ""
 
 
-# A spec's `code` holds these beside the hashes of the user's modules.
-_RESERVED = ("engine", "simulator", "network", "device")
-_source_hashes: dict[str, str] = {}
-"""As they were when this process imported them."""
 _on_disk: dict[str, Sources] = {}
 
 
@@ -205,9 +205,9 @@ def import_modules(names: Iterable[str]) -> None:
             name, folder = Path(given).stem, Path(given).resolve().parent
         if name in _RESERVED:
             raise UsageError(f"--import {given}: Rollscope uses the name '{name}' itself. Rename the module.")
-        if name not in _source_hashes and str(folder) not in sys.path:
-            sys.path.append(str(folder))
         if name not in _source_hashes:
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
             importlib.invalidate_caches()
             _drop_stale_bytecode(before := find_sources(name))
         try:

@@ -12,9 +12,8 @@ import pytest
 
 import rollscope
 from rollscope import user_code
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.probe import probe_env
-from rollscope.specs import EnvSpec, WrapperSpec
+from rollscope.specs import EnvSpec, EnvTraits, WrapperSpec
 from rollscope.workspace.chunks import ChunkResult
 from rollscope.workspace.payloads import EpisodeSummary
 from rollscope.workspace.scheduling import CheckedChunks, Chunk

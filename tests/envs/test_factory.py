@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollscope.envs import headless, packages
+from rollscope.envs import packages
 from rollscope.envs.catalog import known_env_ids
 from rollscope.envs.factory import OldApiEnv, make_base_env, simulator_versions, wrap_env
 from rollscope.envs.resolve import resolve_env
@@ -129,8 +129,8 @@ def test_the_camera_and_the_floor_keep_up_with_a_runner(env_id):
 
 def test_without_gl_mujoco_still_scores_and_a_film_gives_the_install_command():
     script = """
-from rollscope.envs import factory, headless
-headless._draws = lambda backend: False
+from rollscope.envs import factory, packages
+packages._draws = lambda backend: False
 spec = factory.EnvSpec(id="Hopper-v4")
 factory.make_base_env(spec).reset()
 print("scored", flush=True)
@@ -145,8 +145,8 @@ factory.make_base_env(spec, render=True)
 def test_a_back_end_that_does_not_draw_is_replaced(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "egl")
     monkeypatch.setenv("PYOPENGL_PLATFORM", "egl")
-    monkeypatch.setattr(headless, "_draws", lambda backend: backend == "osmesa")
-    headless.select_gl_backend()
+    monkeypatch.setattr(packages, "_draws", lambda backend: backend == "osmesa")
+    packages.select_gl_backend()
     assert os.environ["MUJOCO_GL"] == os.environ["PYOPENGL_PLATFORM"] == "osmesa"
 
 

@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 import rollscope
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.errors import UsageError
 from rollscope.rollout_options import (
     ComputeOptions,
@@ -13,6 +12,7 @@ from rollscope.rollout_options import (
 )
 from rollscope.rollouts.api import ROLLOUT_JOB
 from rollscope.rollouts.sources import RolloutPlanner
+from rollscope.specs import EnvTraits
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.rollout_job import _smaller_parts

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rollscope.engine.policy_loaders import load_policy
 from rollscope.engine.running import run_episodes
-from rollscope.envs.hierarchy.cameras import BODY, SUBGOAL, TARGET, TRAIL, Moment
+from rollscope.envs.hierarchy.full_env import BODY, SUBGOAL, TARGET, TRAIL, Moment
 from rollscope.episode import Episode
 from rollscope.errors import MismatchError
 from rollscope.files import existing_path

@@ -18,7 +18,6 @@ from rollscope.demos.plan import (
     reasons_text,
     succeeded,
 )
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.replay import replay_observations
 from rollscope.engine.running import PlainLoop, stream_episodes
 from rollscope.envs.wrappers import Env
@@ -26,7 +25,7 @@ from rollscope.episode import FRAME_SHAPE, Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.formats.demonstrations.lazy_arrays import lazy_array
 from rollscope.policies.protocol import Policy
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, EnvTraits
 
 PATIENCE = 300
 """Attempts dropped in a row before the run stops. An agent that succeeds once in twenty gets through."""

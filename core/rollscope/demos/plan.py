@@ -13,7 +13,6 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from rollscope.demos.options import ATTEMPTS, POSITIONS, SEEDS, OnException
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.episode import Array, Episode
 from rollscope.errors import FormatError, UsageError
 from rollscope.files import atomic_write
@@ -22,7 +21,7 @@ from rollscope.formats.demonstrations.recording import Demonstration, Demonstrat
 from rollscope.formats.limits import ZIP_ERRORS
 from rollscope.outputs import Output
 from rollscope.records import from_json
-from rollscope.specs import Json, RolloutSpec, digest
+from rollscope.specs import EnvTraits, Json, RolloutSpec, digest
 
 FORMAT_VERSION = 1
 Split = Literal["train", "valid"]

@@ -3,9 +3,7 @@
 Kinds of checkpoint are in `formats/checkpoints/table.py`.
 """
 
-from collections.abc import Callable
-from contextlib import closing
-from functools import partial
+from contextlib import closing, nullcontext
 from typing import Any, cast
 
 import gymnasium as gym
@@ -13,7 +11,6 @@ import gymnasium as gym
 from rollscope.engine.tapped_env import TappedEnv
 from rollscope.envs.factory import view_of
 from rollscope.envs.fast import fast_simulator
-from rollscope.envs.spaces import Space
 from rollscope.formats.checkpoints.interface import CheckpointFormat
 from rollscope.formats.checkpoints.loading import load_checkpoint_policy
 from rollscope.formats.checkpoints.sb3_numpy import load_in_numpy, runs_in_numpy
@@ -27,14 +24,16 @@ from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec
 
 def load_policy(spec: RolloutSpec, env: gym.Env[Any, Any] | None = None) -> Policy:
     """Give the `env` that it is to play in, if one exists: making another might disturb it."""
-    if env is not None:
-        return load_for_paths(spec, partial(_load, spec.policy, env), env.action_space)
-    return load_for_paths(spec, partial(_load_in_new_env, spec))
-
-
-def _load_in_new_env(spec: RolloutSpec) -> Policy:
-    with closing(TappedEnv(spec.env).env) as env:
-        return _load(spec.policy, env)
+    if spec.code.get("network") == "numpy":
+        actions = view_of(spec.env).actions if env is None else env.action_space
+        if policy := load_in_numpy(spec.policy, actions):
+            return policy
+    with closing(TappedEnv(spec.env).env) if env is None else nullcontext(env) as opened:
+        loaded = _load(spec.policy, opened)
+    if spec.code.get("device") == "cuda":
+        prepare_cuda()
+        cast(Any, loaded).move_convolutions("cuda")
+    return loaded
 
 
 def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
@@ -67,20 +66,6 @@ def network_path(policy: PolicySpec, env: EnvSpec) -> dict[str, str]:
     if can_move and chosen_device() == "cuda" and _shows_images(env):
         return {"device": "cuda"}
     return {"network": "numpy"} if runs_in_numpy(policy) else {}
-
-
-def load_for_paths(
-    spec: RolloutSpec, load_plainly: Callable[[], Policy], actions: Space | None = None
-) -> Policy:
-    """The policy, computed in the way that its spec names."""
-    if spec.code.get("network") == "numpy":
-        actions = view_of(spec.env).actions if actions is None else actions
-        return load_in_numpy(spec.policy, actions) or load_plainly()
-    policy = load_plainly()
-    if spec.code.get("device") == "cuda":
-        prepare_cuda()
-        cast(Any, policy).move_convolutions("cuda")
-    return policy
 
 
 def _shows_images(env: EnvSpec) -> bool:

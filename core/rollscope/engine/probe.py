@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, TypeVar
 import gymnasium as gym
 import numpy as np
 
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import beat
 from rollscope.engine.shared_state import SharedState, generator_states, is_known, state_digest
 from rollscope.engine.tapped_env import TappedEnv, poser_of
@@ -24,7 +23,7 @@ from rollscope.envs.catalog import find_registration
 from rollscope.envs.factory import make_env
 from rollscope.envs.own_process import EnvInOwnProcess, call_in_own_process
 from rollscope.policies.baselines import random_action
-from rollscope.specs import EnvSpec
+from rollscope.specs import EnvSpec, EnvTraits
 from rollscope.user_code import current_modules
 
 T = TypeVar("T")

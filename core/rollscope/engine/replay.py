@@ -43,12 +43,6 @@ def replay(tapped: TappedEnv, episode: Episode) -> Iterator[Any]:
         yield observation
 
 
-def replay_earlier(tapped: TappedEnv, earlier: Iterable[Episode]) -> None:
-    """Bring a new env to where its loop was after these episodes."""
-    for episode in earlier:
-        deque(replay(tapped, episode), maxlen=0)
-
-
 def _check_observation(tapped: TappedEnv, episode: Episode, step: int) -> None:
     stored = episode.observations
     if stored is None and episode.checksums is not None and episode.checksums[step] != tapped.checksum():
@@ -82,8 +76,7 @@ def film_episode(
 ) -> float:
     """Write an MP4 in which frame t shows state t, for t in 0..T. Returns its frames per second.
 
-    Args:
-        earlier: the episodes that ran before it in the same env.
+    `earlier` are the episodes that ran before it in the same env.
     """
     if episode.film is not None:
         with atomic_write(path) as temporary:
@@ -91,7 +84,8 @@ def film_episode(
         return video_fps(path)
     tapped = TappedEnv(spec, render=True)
     with closing(tapped.env):
-        replay_earlier(tapped, earlier)
+        for before in earlier:
+            deque(replay(tapped, before), maxlen=0)
         write = write_video if stream is None else stream.record
         write(_not_all_blank(_draw(tapped, episode), spec), path, fps=tapped.steps_per_second)
         return tapped.steps_per_second

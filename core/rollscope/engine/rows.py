@@ -19,11 +19,15 @@ from rollscope.engine.tapped_env import TappedEnv, poser_of
 from rollscope.envs.atari import NEW_LIFE
 from rollscope.envs.batch import SIGNALS, Simulations
 from rollscope.envs.fast import STACK, DirectFrames
+from rollscope.envs.wrappers import Env
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, MismatchError, describe_error
 from rollscope.media.video import Mp4Writer
 from rollscope.policies.protocol import Observations, RunningEnv
 from rollscope.specs import EnvSpec, digest
+
+# Making an emulator takes as long as 250 steps, so those of the latest game are kept.
+_idle: dict[str, list[DirectFrames]] = {}
 
 
 class Transition(NamedTuple):
@@ -86,6 +90,8 @@ class EnvRows(ABC):
 
 
 class ArrayRows(EnvRows):
+    """A simulator that steps all of its copies at once."""
+
     def __init__(self, batch: Simulations, name: str, time_limit: int | None) -> None:
         self.name, self.action_space = name, batch.action_space
         self._batch = batch
@@ -124,11 +130,9 @@ class ArrayRows(EnvRows):
         """Arrays hold nothing that needs releasing."""
 
 
-# Making an emulator takes as long as 250 steps, so those of the latest game are kept.
-_idle: dict[str, list[DirectFrames]] = {}
-
-
 class AtariRows(EnvRows):
+    """Atari games, with their frame stacks in one array."""
+
     def __init__(self, spec: EnvSpec, size: int) -> None:
         key = digest(asdict(spec))
         if key not in _idle:
@@ -187,7 +191,7 @@ class LeftStateError(EpisodeError):
 
 
 class NewEnvs:
-    """A new env for each episode."""
+    """Where a row's env comes from, and what becomes of it afterwards: here, a new one for each episode."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self.spec = spec
@@ -261,19 +265,16 @@ class OneEnv(NewEnvs):
 
 
 class GymRows(EnvRows):
+    """Ordinary Gymnasium envs, stepped one by one."""
+
     def __init__(
-        self,
-        supply: NewEnvs,
-        size: int,
-        observations: Space[Any],
-        actions: Space[Any],
-        keep: str | None,
-        films_live: bool = False,
+        self, supply: NewEnvs, size: int, like: Env, keep: str | None = None, films_live: bool = False
     ) -> None:
-        self.name, self.action_space = supply.spec.id, actions
+        """`like` has the spaces of the supply's envs. It may be closed."""
+        self.name, self.action_space = supply.spec.id, like.action_space
         self._kept_part = keep
         self._supply = supply
-        self._observation_space = observations
+        self._observation_space = like.observation_space
         self._size = size
         self._film_folder = tempfile.TemporaryDirectory() if films_live else None
         self._envs: dict[int, TappedEnv] = {}
@@ -366,9 +367,8 @@ class GymRows(EnvRows):
         tapped = self._envs[row]
         self._observations = _empty_batch(self._observation_space, observation, self._size)
         if self._kept_part is not None:
-            self._parts = parts = _empty_batch(
-                tapped.bare.observation_space, tapped.bare_observation, self._size
-            )
+            space = tapped.bare.observation_space
+            self._parts = parts = _empty_batch(space, tapped.bare_observation, self._size)
             self._state = {"observations" if name == self._kept_part else name: parts[name] for name in parts}
         elif tapped.has_vector_observations:
             width = len(tapped.vector_observation())

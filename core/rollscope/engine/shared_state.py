@@ -20,6 +20,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from rollscope.envs.catalog import find_registration
 from rollscope.envs.factory import WRAPPERS_ARGUMENT
+from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.envs.packages import entry_point_home
 from rollscope.envs.teams.foreign import is_parallel_env
 from rollscope.envs.wrappers import find_wrapper
@@ -38,13 +39,16 @@ _PLAIN_LIBRARIES = {
     *("sb3_contrib", "stable_baselines3", "torch", "typing_extensions"),
 }
 """Libraries that keep no global simulation state. PyBullet is one that does."""
+_KNOWN_HOMES = ("gymnasium", "ale_py", "minigrid", "mpe2", "rollscope")
+_first_seen: dict[str, tuple[Any, bytes | None]] = {}
+"""Each module with its digest. Kept for the life of the process, so that what one job left behind is not
+taken for the starting point of the next."""
 
 
 def state_digest(root: object, modules: Collection[str]) -> bytes | None:
-    """None where some of the state is hidden: in native code, in another library, or too large.
+    """A hash of all that Python can see in it. None where some state is hidden or too large.
 
-    Args:
-        modules: the user's. Their classes and functions are looked into; others are taken by name.
+    The classes and functions of the user's `modules` are looked into; others are taken by name.
     """
     walk = _Walk(modules)
     try:
@@ -151,10 +155,8 @@ class _Walk:
         return False
 
 
-_KNOWN_HOMES = ("gymnasium", "ale_py", "minigrid", "mpe2", "rollscope")
-
-
 def is_known(spec: EnvSpec) -> bool:
+    """Whether its episodes are known to depend on the seed alone. Any other env is probed before it runs."""
     # Some of Gymnasium's wrappers keep running statistics.
     is_wrapped = find_registration(spec.id).additional_wrappers or spec.kwargs.get(WRAPPERS_ARGUMENT)
     return not is_wrapped and not foreign_modules(spec)
@@ -165,23 +167,13 @@ def foreign_modules(spec: EnvSpec) -> set[str]:
     registration = find_registration(spec.id)
     homes = [spec.id if is_parallel_env(spec.id) else entry_point_home(registration.entry_point)]
     if homes[0].startswith("rollscope."):
-        homes += _homes_of_parts({**registration.kwargs, **spec.kwargs})
+        arguments = {**registration.kwargs, **spec.kwargs}
+        parts = BODIES.get(str(arguments.get("body"))), TASKS.get(str(arguments.get("task")))
+        homes += [part.__module__ for part in parts if part is not None]
     homes += [wrapper.entry_point for wrapper in registration.additional_wrappers]
     homes += [wrapper.name for wrapper in spec.wrappers if ":" in wrapper.name]
     modules = {home.partition(":")[0] for home in homes}
     return {module for module in modules if module.partition(".")[0] not in _KNOWN_HOMES}
-
-
-def _homes_of_parts(arguments: dict[str, object]) -> list[str]:
-    from rollscope.envs.hierarchy.parts import BODIES, TASKS
-
-    parts = BODIES.get(str(arguments.get("body"))), TASKS.get(str(arguments.get("task")))
-    return [part.__module__ for part in parts if part is not None]
-
-
-_first_seen: dict[str, tuple[Any, bytes | None]] = {}
-"""Each module with its digest. Kept for the life of the process, so that what one job left behind is not
-taken for the starting point of the next."""
 
 
 class SharedState:

@@ -5,6 +5,7 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 
+from rollscope.envs.batch import Start
 from rollscope.envs.catalog import find_registration
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, missing_extra
@@ -43,8 +44,7 @@ def sb3_atari_wrappers(
 ) -> tuple[WrapperSpec, ...]:
     """Stable-Baselines3's pipeline, skipping frames only where the env does not do so itself.
 
-    Args:
-        always_skip: skip them there too, as `make_atari_env` does.
+    `always_skip` skips them there too, as `make_atari_env` does.
     """
     kwargs = {"frame_skip": 1} if skips_frames(spec) and not always_skip else {}
     frames = WrapperSpec(name="atari", kwargs=kwargs)
@@ -96,9 +96,7 @@ class AtariFrames(gym.Wrapper[Array, Any, Array, Any]):
         self._lives = 0
         self.observation_space = gym.spaces.Box(0, 255, (screen_size, screen_size, 1), np.uint8)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
         screen, info = self.env.reset(seed=seed, options=options)
         self._last_action = _NOOP
         noops = self._game.np_random.integers(1, self._noop_max + 1) if self._noop_max else 0

@@ -1,6 +1,6 @@
 """Envs that simulate many copies of themselves in one set of arrays."""
 
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +10,11 @@ from rollscope.episode import Array
 SIGNALS = "rollscope_signals"
 """The `info` key under which a Gymnasium env may report a mapping of arrays about the step just taken,
 with the same names and shapes every time. They are stored in `Episode.signals`."""
+
+
+Start = tuple[Any, dict[str, Any]]
+Step = tuple[Any, Any, bool, bool, dict[str, Any]]
+"""What a Gymnasium env's `reset` and `step` return."""
 
 
 class Outcome(NamedTuple):
@@ -73,9 +78,7 @@ class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
     def make_batch(self, count: int) -> Batch:
         raise NotImplementedError
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
         super().reset(seed=seed)
         if seed is None and self._started:
             self.batch.restart(0)
@@ -84,7 +87,7 @@ class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
         self._started = True
         return self.batch.observe()[0], {}
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> Step:
         rewards, terminated, success = self.batch.step(np.asarray(action)[None], _ONLY_ROW)
         info: dict[str, Any] = {}
         if getattr(self.batch, "has_success", True):
@@ -92,6 +95,28 @@ class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
         if (get_signals := getattr(self.batch, "get_signals", None)) is not None:
             info[SIGNALS] = {name: np.array(values[0]) for name, values in get_signals().items()}
         return self.batch.observe()[0], float(rewards[0]), bool(terminated[0]), False, info
+
+
+class PosableEnv(SingleEnv[Batch]):
+    """For a batch that has `get_poses`."""
+
+    _shown: Array | None = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
+        self._shown = None
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Array) -> Step:
+        self._shown = None
+        return super().step(action)
+
+    def get_pose(self) -> Array:
+        pose: Array = cast(Any, self.batch).get_poses()[0] if self._shown is None else self._shown
+        return pose
+
+    def set_pose(self, pose: Array) -> None:
+        """Changes what is drawn until the next step, and not the simulation."""
+        self._shown = pose
 
 
 def unbounded_box(size: int) -> gym.spaces.Box:

@@ -12,8 +12,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
 
 from rollscope import user_code
-from rollscope.envs.headless import prepare_pygame
-from rollscope.envs.packages import PACKAGES, Package, entry_point_home, package_for
+from rollscope.envs.packages import PACKAGES, Package, entry_point_home, package_for, prepare_pygame
 from rollscope.envs.teams import catalog as teams
 from rollscope.envs.teams.foreign import is_parallel_env, parallel_env_names
 from rollscope.envs.teams.joint_envs import ParallelTeamEnv

@@ -22,9 +22,9 @@ from gymnasium.envs.registration import load_env_creator
 
 from rollscope import user_code
 from rollscope.envs.atari import is_atari
+from rollscope.envs.batch import Start
 from rollscope.envs.catalog import OldGymRegistration, find_registration, known_env_ids
-from rollscope.envs.headless import select_gl_backend
-from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for
+from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for, select_gl_backend
 from rollscope.envs.spaces import Space, rebuild_space
 from rollscope.envs.teams.catalog import episode_length
 from rollscope.envs.wrappers import Env, find_wrapper
@@ -38,6 +38,14 @@ from rollscope.errors import (
 )
 from rollscope.records import from_json
 from rollscope.specs import EnvSpec
+
+WRAPPERS_ARGUMENT = "additional_wrappers"
+"""Among an env's keyword arguments: a list of `{"entry_point": "module:Class", "kwargs": {...}}`."""
+# Those of Gymnasium's that neither open a window nor write a file.
+_KNOWN_HOMES = re.compile(
+    r"gymnasium\.wrappers\.(atari_preprocessing|common|(stateful|transform)_(action|observation|reward))"
+    r"|minigrid\.wrappers"
+)
 
 
 def make_env(spec: EnvSpec) -> Env:
@@ -60,7 +68,7 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
     if (length := episode_length(spec)) is not None:
         registration = replace(registration, max_episode_steps=length)
     if WRAPPERS_ARGUMENT in kwargs:
-        wrappers = registered_wrappers(spec.id, kwargs.pop(WRAPPERS_ARGUMENT))
+        wrappers = _recorded_wrappers(spec.id, kwargs.pop(WRAPPERS_ARGUMENT))
         registration = replace(registration, additional_wrappers=wrappers)
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -130,7 +138,7 @@ def _warn_from_mujoco(message: str) -> None:
 def _adapted(registration: Registration) -> Registration:
     entry_point = registration.entry_point
     creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    if isinstance(registration, OldGymRegistration) or needs_adapter(creator):
+    if isinstance(registration, OldGymRegistration) or _needs_adapter(creator):
         return replace(registration, entry_point=partial(_make_old_env, creator))
     return registration
 
@@ -199,16 +207,8 @@ def envs_worth_trying(*, continuous: bool) -> list[str]:
     ]
 
 
-WRAPPERS_ARGUMENT = "additional_wrappers"
-"""Among an env's keyword arguments: a list of `{"entry_point": "module:Class", "kwargs": {...}}`."""
-# Those of Gymnasium's that neither open a window nor write a file.
-_KNOWN_HOMES = re.compile(
-    r"gymnasium\.wrappers\.(atari_preprocessing|common|(stateful|transform)_(action|observation|reward))"
-    r"|minigrid\.wrappers"
-)
-
-
-def registered_wrappers(env_id: str, recorded: Any) -> tuple[RegisteredWrapper, ...]:
+def _recorded_wrappers(env_id: str, recorded: Any) -> tuple[RegisteredWrapper, ...]:
+    """Part of the env itself, as in a Minari dataset: unlike a policy's, they change what is stored."""
     try:
         return tuple(_registered(env_id, str(one["entry_point"]), one["kwargs"]) for one in recorded)
     except (KeyError, TypeError) as error:
@@ -237,15 +237,8 @@ def _registered(env_id: str, entry_point: str, kwargs: dict[str, Any] | None) ->
     return RegisteredWrapper(name=name, entry_point=entry_point, kwargs=dict(kwargs or {}))
 
 
-def needs_adapter(creator: object) -> bool:
-    """Whether a class is not a Gymnasium env, or is one in name only."""
-    if not isinstance(creator, type):
-        return False
-    return not (issubclass(creator, gym.Env) and _accepts(creator.reset, "seed"))
-
-
 class OldApiEnv(gym.Env[Any, Any]):
-    """Accepts both of gym's APIs, whichever version is installed and whichever the env was written for.
+    """Runs an env written for either of `gym`'s APIs under Gymnasium's, whichever version is installed.
 
     Shimmy has one adapter for each and needs `gym` itself, so it would have to be told which applies.
     """
@@ -261,9 +254,7 @@ class OldApiEnv(gym.Env[Any, Any]):
         if hasattr(env, "action_masks"):
             self.action_masks = env.action_masks
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
         super().reset(seed=seed)
         if seed is not None:
             # Many such envs draw their start state from the global generators.
@@ -296,9 +287,12 @@ class OldApiEnv(gym.Env[Any, Any]):
             self.old_env.close()
 
 
-def _accepts(function: Any, name: str) -> bool:
-    parameters = inspect.signature(function).parameters
-    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+def _needs_adapter(creator: object) -> bool:
+    """Whether a class is not a Gymnasium env, or is one in name only."""
+    if not (isinstance(creator, type) and issubclass(creator, gym.Env)):
+        return isinstance(creator, type)
+    parameters = inspect.signature(creator.reset).parameters
+    return "seed" not in parameters and all(one.kind is not one.VAR_KEYWORD for one in parameters.values())
 
 
 def _read_live_space(space: object) -> tuple[str, dict[str, Any]]:

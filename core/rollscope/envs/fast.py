@@ -16,8 +16,21 @@ from rollscope.envs.factory import make_base_env
 from rollscope.episode import Array
 from rollscope.specs import EnvSpec, Json, WrapperSpec
 
+STACK = 4
+_FRAME_STACKS = (
+    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK}),
+    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK, "padding": "first"}),
+)
+_HARMLESS_ARGUMENTS = {"repeat_action_probability", "frameskip", "full_action_space", "mode", "difficulty"}
+Simulator = Literal["arrays", "mujoco-batch", "ale-direct"]
+_CLASSIC, _MUJOCO = "gymnasium.envs.classic_control", "gymnasium.envs.mujoco"
+_PROBE_STEPS = 40
+
 
 class _ClassicBatch:
+    """A film replays the actions in Gymnasium's own env, and these systems amplify rounding. So each formula
+    keeps Gymnasium's order of operations and its precision, and the states agree to the last bit."""
+
     has_success = False
     state_size: int
 
@@ -147,7 +160,7 @@ def _within(values: Array, limit: float) -> Array:
 
 
 class RunnerBatch:
-    """HalfCheetah and Swimmer: paid for speed along x, less the cost of their actions."""
+    """HalfCheetah and Swimmer, in MuJoCo's own batch: paid for speed along x, less a cost of actions."""
 
     has_success = False
 
@@ -161,7 +174,8 @@ class RunnerBatch:
         self._env = env
         self._mujoco = mujoco
         self._simulations = Batch(env.model, count, nthread=1)
-        self._positions, self._speeds, self._controls = map(self._simulations.bind, ("qpos", "qvel", "ctrl"))
+        bind: Callable[[str], Array] = self._simulations.bind
+        self._positions, self._speeds, self._controls = bind("qpos"), bind("qvel"), bind("ctrl")
         self._unseen_positions = env.model.nq + env.model.nv - env.observation_space.shape[0]
         self._never = np.zeros(count, dtype=bool)
 
@@ -177,8 +191,7 @@ class RunnerBatch:
         return np.concatenate([self._positions[:, self._unseen_positions :], self._seen_speeds()], axis=1)
 
     def get_poses(self) -> Array:
-        poses: Array = self._positions
-        return poses
+        return self._positions
 
     def step(self, actions: Array, active: Array) -> Outcome:
         env, before = self._env, self._positions[:, 0].copy()
@@ -190,8 +203,7 @@ class RunnerBatch:
         return Outcome(progress + bonus - costs, terminated, self._never)
 
     def _seen_speeds(self) -> Array:
-        speeds: Array = self._speeds
-        return speeds
+        return self._speeds
 
     def _survival(self) -> tuple[Array | float, Array]:
         """The reward for staying up, and `terminated`."""
@@ -202,8 +214,7 @@ class WalkerBatch(RunnerBatch):
     """Hopper and Walker2d, which also have to stay upright."""
 
     def _seen_speeds(self) -> Array:
-        speeds: Array = self._speeds.clip(-10, 10)
-        return speeds
+        return self._speeds.clip(-10, 10)
 
     def _survival(self) -> tuple[Array | float, Array]:
         env, positions = self._env, self._positions
@@ -219,14 +230,6 @@ class WalkerBatch(RunnerBatch):
 def _between(values: Array, limits: tuple[float, float]) -> Array:
     inside: Array = (limits[0] < values) & (values < limits[1])
     return inside
-
-
-STACK = 4
-_FRAME_STACKS = (
-    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK}),
-    WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK, "padding": "first"}),
-)
-_HARMLESS_ARGUMENTS = {"repeat_action_probability", "frameskip", "full_action_space", "mode", "difficulty"}
 
 
 def pipeline_arguments(spec: EnvSpec) -> Json | None:
@@ -303,9 +306,6 @@ class _Cartridge(gym.Wrapper[Any, Any, Any, Any]):
         return self._game.reset(options=options)
 
 
-Simulator = Literal["arrays", "mujoco-batch", "ale-direct"]
-
-_CLASSIC, _MUJOCO = "gymnasium.envs.classic_control", "gymnasium.envs.mujoco"
 _BATCHES: dict[str, Callable[[Any, int], Simulations]] = {
     f"{_CLASSIC}.cartpole": CartPoleBatch,
     f"{_CLASSIC}.pendulum": PendulumBatch,
@@ -314,7 +314,6 @@ _BATCHES: dict[str, Callable[[Any, int], Simulations]] = {
     **{f"{_MUJOCO}.{body}_v{n}": RunnerBatch for body in ("half_cheetah", "swimmer") for n in (4, 5)},
     **{f"{_MUJOCO}.{body}_v{n}": WalkerBatch for body in ("hopper", "walker2d") for n in (4, 5)},
 }
-_PROBE_STEPS = 40
 
 
 def fast_simulator(spec: EnvSpec) -> Simulator | None:

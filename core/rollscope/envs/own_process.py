@@ -32,9 +32,7 @@ _EXIT_SECONDS = 5
 class OwnProcess:
     """Holds what `make()` returns there. The process knows `env`, however it was registered here.
 
-    Args:
-        timeout: the seconds that one call may take.
-        on_wait: called ten times a second while a call is running.
+    One call may take `timeout` seconds, and `on_wait` is called ten times a second meanwhile.
     """
 
     def __init__(

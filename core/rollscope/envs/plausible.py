@@ -154,6 +154,5 @@ def _episode(spec: EnvSpec, seed: int) -> Iterator[_Step]:
 
 
 def _numbers(space: spaces.Space[Any], observation: Any) -> Array:
-    return np.array(
-        observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation), float
-    )
+    flat = observation if isinstance(space, spaces.Box) else spaces.flatten(space, observation)
+    return np.array(flat, float)

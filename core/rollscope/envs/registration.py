@@ -30,14 +30,14 @@ _TASK_VIEWS = {
 @checked_arguments
 def register_body(name: str, body: type[Body]) -> None:
     """Make a body available to every task, view and command. Call it in a module given with `--import`."""
-    parts.add_body(name, body)
+    parts.add_part(parts.BODIES, name, body)
     _register_views()
 
 
 @checked_arguments
 def register_task(name: str, task: type[Task]) -> None:
     """Make a task available to every body, view and command. Call it in a module given with `--import`."""
-    parts.add_task(name, task)
+    parts.add_part(parts.TASKS, name, task)
     _register_views()
 
 

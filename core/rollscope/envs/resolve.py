@@ -20,15 +20,13 @@ CONTACT_FORCES = "use_contact_forces"
 
 _SAME = "behaves the same"
 _UNKNOWN = "is the oldest version left and may behave differently"
+_LIDAR = "reports the nearest lidar hit, not the furthest"
 _RETIRED = {
     "Pendulum-v0": ("Pendulum-v1", _SAME),
     "LunarLander-v2": ("LunarLander-v3", _SAME),
     "LunarLanderContinuous-v2": ("LunarLanderContinuous-v3", _SAME),
-    "BipedalWalker-v2": ("BipedalWalker-v3", "reports the nearest lidar hit, not the furthest"),
-    "BipedalWalkerHardcore-v2": (
-        "BipedalWalkerHardcore-v3",
-        "reports the nearest lidar hit, not the furthest",
-    ),
+    "BipedalWalker-v2": ("BipedalWalker-v3", _LIDAR),
+    "BipedalWalkerHardcore-v2": ("BipedalWalkerHardcore-v3", _LIDAR),
     "CarRacing-v0": ("CarRacing-v3", "decides differently when a lap is complete"),
     "CarRacing-v1": ("CarRacing-v3", _SAME),
     "CarRacing-v2": ("CarRacing-v3", _SAME),
@@ -38,6 +36,8 @@ _RETIRED = {
     "Taxi-v3": ("Taxi-v4", _SAME),
     **{f"Pusher-v{n}": ("Pusher-v5", "has a changed model and so may score differently") for n in (2, 4)},
 }
+NO_STEP_LIMIT = -1
+"""Gymnasium's `max_episode_steps` for none."""
 
 
 def resolve_env(env_id: str, kwargs: Mapping[str, Any] = MappingProxyType({})) -> Resolved:
@@ -133,10 +133,6 @@ def _next_version(env_id: str, kwargs: Mapping[str, Any]) -> Resolved | None:
     if not versions or int(version) > min(versions):
         return None
     return _swap(env_id, f"{name}-v{min(versions)}", _UNKNOWN, kwargs)
-
-
-NO_STEP_LIMIT = -1
-"""Gymnasium's `max_episode_steps` for none."""
 
 
 def recorded_env(env_id: str, kwargs: Json) -> Resolved:

@@ -14,14 +14,13 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation
 
 from rollscope import user_code
-from rollscope.envs import wrappers
 from rollscope.envs.atari import NEW_LIFE, AtariFrames
+from rollscope.envs.batch import Start, Step
 from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.errors import UsageError, missing_extra
 
 Env = gym.Env[Any, Any]
-Step = tuple[Any, Any, bool, bool, dict[str, Any]]
 ChannelsOrder = str | Mapping[str, str | None] | None
 """`first` or `last`, for a whole observation or for each key of a dict."""
 CONTACT_INPUTS = 84
@@ -35,6 +34,10 @@ VELOCITIES = {
     "LunarLanderContinuous": [2, 3, 5],
 }
 _MAX_REPEATS = 256
+MINIGRID_WRAPPERS = (
+    *("FlatObsWrapper", "FullyObsWrapper", "ImgObsWrapper", "OneHotPartialObsWrapper"),
+    *("RGBImgObsWrapper", "RGBImgPartialObsWrapper", "SymbolicObsWrapper", "ViewSizeWrapper"),
+)
 
 
 def is_image(space: Space) -> bool:
@@ -65,9 +68,7 @@ def _order_of(order: ChannelsOrder, key: str = "") -> str | None:
 
 def stacked_space(space: Space, count: int, order: ChannelsOrder = None) -> Space:
     if isinstance(space, spaces.Dict):
-        return spaces.Dict(
-            [(key, stacked_space(part, count, _order_of(order, key))) for key, part in space.items()]
-        )
+        return spaces.Dict([(key, stacked_space(space[key], count, _order_of(order, key))) for key in space])
     box, axis = _box(space), stacking_axis(space, _order_of(order))
     low, high = (np.concatenate([bound] * _repeats(count), axis) for bound in (box.low, box.high))
     return _box_between(low, high, box)
@@ -76,9 +77,7 @@ def stacked_space(space: Space, count: int, order: ChannelsOrder = None) -> Spac
 class _Rewriter(gym.Wrapper[Any, Any, Any, Any]):
     """Rewrites observations from what it remembers of the episode."""
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
         observation, info = self.env.reset(seed=seed, options=options)
         self.forget()
         return self.rewrite(observation, None, info), info
@@ -139,9 +138,8 @@ class TimeFeature(_Rewriter):
         super().__init__(env)
         box = _box(_state_space(env))
         self._dtype = box.dtype
-        self.observation_space = _with_state(
-            env.observation_space, _box_between(np.append(box.low, 0), np.append(box.high, 1), box)
-        )
+        longer = _box_between(np.append(box.low, 0), np.append(box.high, 1), box)
+        self.observation_space = _with_state(env.observation_space, longer)
         self._limit = (env.spec and env.spec.max_episode_steps) or max_steps
         self._frozen = test_mode
         self._steps = 0
@@ -219,9 +217,7 @@ class StopOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
         self._needed = n_successes
         self._streak = 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
         self._streak = 0
         return self.env.reset(seed=seed, options=options)
 
@@ -290,9 +286,8 @@ def join_keys(env: Env, keys: Sequence[str]) -> Env:
     if not isinstance(space, spaces.Dict) or not set(keys) <= set(space.keys()):
         raise ValueError(f"it needs a dict observation with the keys {', '.join(keys)}")
     boxes = [_box(space[key]) for key in keys]
-    joined = _box_between(
-        np.concatenate([b.low for b in boxes]), np.concatenate([b.high for b in boxes]), boxes[0]
-    )
+    low, high = np.concatenate([box.low for box in boxes]), np.concatenate([box.high for box in boxes])
+    joined = _box_between(low, high, boxes[0])
     return TransformObservation(env, lambda parts: np.concatenate([parts[key] for key in keys]), joined)
 
 
@@ -319,11 +314,9 @@ def _state_space(env: Env) -> Space:
 
 
 def _with_state(space: Space, state: Space) -> Space:
-    return (
-        spaces.Dict(list({**space.spaces, "observation": state}.items()))
-        if isinstance(space, spaces.Dict)
-        else state
-    )
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict(list({**space.spaces, "observation": state}.items()))
+    return state
 
 
 def _map_state(observation: Any, change: Callable[[Array], Array]) -> Any:
@@ -332,20 +325,8 @@ def _map_state(observation: Any, change: Callable[[Array], Array]) -> Any:
     return change(observation)
 
 
-MINIGRID_WRAPPERS = (
-    "FlatObsWrapper",
-    "FullyObsWrapper",
-    "ImgObsWrapper",
-    "OneHotPartialObsWrapper",
-    "RGBImgObsWrapper",
-    "RGBImgPartialObsWrapper",
-    "SymbolicObsWrapper",
-    "ViewSizeWrapper",
-)
-
-
 def _baselines_atari(env: Env) -> Env:
-    return wrappers.FrameStack(AtariFrames(env, terminal_on_life_loss=False), 4)
+    return FrameStack(AtariFrames(env, terminal_on_life_loss=False), 4)
 
 
 def _resize(env: Env, shape: int | Sequence[int]) -> Env:
@@ -382,31 +363,31 @@ def _minigrid(name: str, env: Env, **kwargs: Any) -> Env:
 
 
 _ALLOWED: dict[str, Callable[..., Env]] = {
-    "action_indices": wrappers.ActionIndices,
+    "action_indices": ActionIndices,
     "atari": AtariFrames,
     "baselines_atari": _baselines_atari,
-    "channels_first": wrappers.channels_first,
+    "channels_first": channels_first,
     "clip_action": gym.wrappers.ClipAction,
     "filter_keys": gym.wrappers.FilterObservation,
     "flatten": gym.wrappers.FlattenObservation,
-    "frame_skip": wrappers.FrameSkip,
-    "frame_stack": wrappers.FrameStack,
+    "frame_skip": FrameSkip,
+    "frame_stack": FrameStack,
     "greyscale": gym.wrappers.GrayscaleObservation,
-    "hide_velocity": wrappers.hide_velocity,
-    "history": wrappers.History,
-    "info_action_masks": wrappers.InfoActionMasks,
-    "join_keys": wrappers.join_keys,
+    "hide_velocity": hide_velocity,
+    "history": History,
+    "info_action_masks": InfoActionMasks,
+    "join_keys": join_keys,
     "opencv_greyscale": _opencv_greyscale,
     "pick_key": _pick_key,
     "rescale_action": gym.wrappers.RescaleAction,
     "rescale_observation": gym.wrappers.RescaleObservation,
     "resize": _resize,
     "stack_on_new_axis": gym.wrappers.FrameStackObservation,
-    "stop_on_success": wrappers.StopOnSuccess,
+    "stop_on_success": StopOnSuccess,
     "time_aware": gym.wrappers.TimeAwareObservation,
-    "time_feature": wrappers.TimeFeature,
+    "time_feature": TimeFeature,
     "time_limit": gym.wrappers.TimeLimit,
-    "zero_contact_forces": wrappers.zero_contact_forces,
+    "zero_contact_forces": zero_contact_forces,
     **{name: partial(_minigrid, name) for name in MINIGRID_WRAPPERS},
 }
 

@@ -90,7 +90,7 @@ def _film() -> str:
 
 
 def _mujoco_film() -> str:
-    from rollscope.envs.headless import select_gl_backend
+    from rollscope.envs.packages import select_gl_backend
 
     if importlib.util.find_spec("mujoco") is None:
         raise missing_extra("Filming MuJoCo", "mujoco")

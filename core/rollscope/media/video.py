@@ -21,6 +21,12 @@ from rollscope.outputs import Output
 _FASTEST_GIF = 50
 _PALETTE_SAMPLE = 32
 _FRAGMENT = 5
+_BACKGROUND, _INK = (24, 27, 36), (240, 242, 246)
+_GAP = 4
+# A GIF wider than about 1,400 pixels is unwieldy, and Streamlit would cut it to one frame.
+_WIDEST = 1400
+# Pillow's own font has none of these.
+_SPELLED = str.maketrans({"−": "-", "–": "-", "×": "x", "→": "->", "ε": "eps", "γ": "gamma", "δ": "delta"})
 
 
 def check_video_path(path: Path) -> None:
@@ -154,14 +160,6 @@ def _ffmpeg(*arguments: str) -> None:
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     if finished.returncode:
         raise OSError(finished.stderr.strip())
-
-
-_BACKGROUND, _INK = (24, 27, 36), (240, 242, 246)
-_GAP = 4
-# A GIF wider than about 1,400 pixels is unwieldy, and Streamlit would cut it to one frame.
-_WIDEST = 1400
-# Pillow's own font has none of these.
-_SPELLED = str.maketrans({"−": "-", "–": "-", "×": "x", "→": "->", "ε": "eps", "γ": "gamma", "δ": "delta"})
 
 
 def film_grid(

@@ -14,6 +14,7 @@ TOKEN_VARIABLE = "ROLLSCOPE_TOKEN"
 HOSTS_VARIABLE = "ROLLSCOPE_ALLOWED_HOSTS"
 _TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,}")
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
+READ_ONLY_VARIABLE = "ROLLSCOPE_READ_ONLY"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +77,6 @@ def _as_number(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | Non
     except ValueError:
         return None
     return getattr(number, "ipv4_mapped", None) or number
-
-
-READ_ONLY_VARIABLE = "ROLLSCOPE_READ_ONLY"
 
 
 def is_read_only() -> bool:

@@ -5,15 +5,14 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.episode import Episode
 from rollscope.errors import RollscopeError
 from rollscope.policies.protocol import Policy
-from rollscope.specs import RolloutSpec
+from rollscope.specs import EnvTraits, RolloutSpec
 from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 
 if TYPE_CHECKING:
@@ -23,13 +22,15 @@ if TYPE_CHECKING:
 
 _POLICIES_KEPT = 8
 _loaded: OrderedDict[str, Policy] = OrderedDict()
+_USERS_PROCESS = threading.Lock()
+"""Two loops in one process would share whatever the env keeps outside itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChunkResult:
     payload: bytes
     summaries: list[EpisodeSummary]
-    error: str | None
+    error: str | None = None
     """What stopped the chunk. The episodes that had ended by then are still here."""
     seconds: float = 0.0
     """Spent on its episodes, apart from loading the policy."""
@@ -53,7 +54,7 @@ def run_chunk(spec: RolloutSpec, seeds: Sequence[int], policy: Policy | None = N
         for episode in (stream_checked if is_checked else stream_episodes)(policy, spec, seeds):
             ended[episode.seed] = episode
     except LeftStateError:
-        return replace(chunk_result(spec, []), left_state=True)
+        return chunk_result(spec, [], left_state=True)
     except RollscopeError as failure:
         # A checked episode counts only if every one before it has passed its check.
         kept = takewhile(ended.__contains__, seeds) if is_checked else ended
@@ -121,29 +122,17 @@ def _run_stack(
     ]
 
 
-def chunk_result(
-    spec: RolloutSpec,
-    episodes: Sequence[Episode],
-    *,
-    error: str | None = None,
-    seconds: float = 0.0,
-    batch_size: int = 1,
-) -> ChunkResult:
-    return ChunkResult(
-        payload=encode_episodes(spec, episodes),
-        summaries=[EpisodeSummary.of(episode) for episode in episodes],
-        error=error,
-        seconds=seconds,
-        batch_size=batch_size,
-    )
-
-
-_USERS_PROCESS = threading.Lock()
-"""Two loops in one process would share whatever the env keeps outside itself."""
+def chunk_result(spec: RolloutSpec, episodes: Sequence[Episode], **about: Any) -> ChunkResult:
+    summaries = [EpisodeSummary.of(episode) for episode in episodes]
+    return ChunkResult(payload=encode_episodes(spec, episodes), summaries=summaries, **about)
 
 
 class LoopRunner:
-    """Runs one plain loop, a chunk at a time, and keeps its env open in between."""
+    """Runs one plain loop, a chunk at a time, and keeps its env open in between.
+
+    The env's state cannot be stored. So a loop that has lost its process, or is extended later, plays its
+    earlier episodes again before it goes on.
+    """
 
     def __init__(self, spec: RolloutSpec, first_seed: int, policy: Policy | None = None) -> None:
         """A Python `policy` means that this is the user's own process."""
@@ -164,9 +153,7 @@ class LoopRunner:
         self._next_seed, seconds = due.stop, (time.perf_counter() - start) * len(seeds) / len(due)
         if is_last:
             self.close()
-        return replace(
-            chunk_result(self._spec, episodes, seconds=seconds), played_again=len(due) - len(seeds)
-        )
+        return chunk_result(self._spec, episodes, seconds=seconds, played_again=len(due) - len(seeds))
 
     def close(self) -> None:
         loop, self._loop = self._loop, None

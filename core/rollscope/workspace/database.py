@@ -23,6 +23,27 @@ FORMAT_VERSION = 1
 Table = Literal["settings", "folders", "rollouts", "jobs"]
 KEY_COLUMNS: dict[Table, str] = {"settings": "name", "folders": "path", "rollouts": "id", "jobs": "id"}
 Key = str | bytes
+_SCHEMA = f"""
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE folders (path BLOB PRIMARY KEY, added REAL NOT NULL);
+CREATE TABLE scans (folder BLOB PRIMARY KEY, signature TEXT NOT NULL, items TEXT NOT NULL);
+CREATE TABLE episodes (
+    key TEXT NOT NULL, seed INTEGER NOT NULL, true_return REAL NOT NULL, length INTEGER NOT NULL,
+    capped INTEGER NOT NULL, success INTEGER, filmed_live INTEGER NOT NULL, fingerprint TEXT NOT NULL,
+    payload TEXT NOT NULL, PRIMARY KEY (key, seed)
+) WITHOUT ROWID;
+CREATE TABLE rollouts (id TEXT PRIMARY KEY, created REAL NOT NULL, record TEXT NOT NULL, error TEXT);
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY, kind TEXT NOT NULL, title TEXT NOT NULL, request TEXT NOT NULL,
+    state TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL, finished REAL,
+    done INTEGER NOT NULL DEFAULT 0, total INTEGER NOT NULL DEFAULT 0, seconds_left REAL,
+    result TEXT, error TEXT
+);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+T = TypeVar("T")
+_LOCK_TIMEOUT_SECONDS = 30
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class RowFiles:
@@ -64,26 +85,6 @@ def newer_workspace(root: Path, version: int) -> WorkspaceError:
     )
 
 
-_SCHEMA = f"""
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE folders (path BLOB PRIMARY KEY, added REAL NOT NULL);
-CREATE TABLE scans (folder BLOB PRIMARY KEY, signature TEXT NOT NULL, items TEXT NOT NULL);
-CREATE TABLE episodes (
-    key TEXT NOT NULL, seed INTEGER NOT NULL, true_return REAL NOT NULL, length INTEGER NOT NULL,
-    capped INTEGER NOT NULL, success INTEGER, filmed_live INTEGER NOT NULL, fingerprint TEXT NOT NULL,
-    payload TEXT NOT NULL, PRIMARY KEY (key, seed)
-) WITHOUT ROWID;
-CREATE TABLE rollouts (id TEXT PRIMARY KEY, created REAL NOT NULL, record TEXT NOT NULL, error TEXT);
-CREATE TABLE jobs (
-    id TEXT PRIMARY KEY, kind TEXT NOT NULL, title TEXT NOT NULL, request TEXT NOT NULL,
-    state TEXT NOT NULL, owner TEXT NOT NULL, created REAL NOT NULL, finished REAL,
-    done INTEGER NOT NULL DEFAULT 0, total INTEGER NOT NULL DEFAULT 0, seconds_left REAL,
-    result TEXT, error TEXT
-);
-PRAGMA user_version = {FORMAT_VERSION};
-"""
-
-
 def build_index(index: Path) -> None:
     """The caller holds the lock. A kill at any moment leaves either a whole index or none."""
     # The old one goes first, so that other processes stop writing to it before the files are listed.
@@ -113,10 +114,8 @@ def _restore_rows(connection: sqlite3.Connection, root: Path) -> Iterator[Path]:
     for table in KEY_COLUMNS:
         rows, damaged = RowFiles(root).read(table)
         columns = [column[1] for column in connection.execute(f"PRAGMA table_info({table})")]
-        connection.executemany(
-            f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(columns))})",
-            ([row.get(column) for column in columns] for row in rows),
-        )
+        values = ([row.get(column) for column in columns] for row in rows)
+        connection.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({_marks(columns)})", values)
         yield from damaged
 
 
@@ -128,11 +127,6 @@ def _restore_episodes(connection: sqlite3.Connection, root: Path) -> Iterator[Pa
                 connection.executemany(ADD_EPISODE, index_rows(path))
             except DamagedPayloadError:
                 yield path
-
-
-T = TypeVar("T")
-_LOCK_TIMEOUT_SECONDS = 30
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Database:
@@ -162,9 +156,7 @@ class Database:
 
         def change(connection: sqlite3.Connection) -> None:
             for row in rows:
-                connection.execute(
-                    f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row
-                )
+                connection.execute(f"INSERT OR REPLACE INTO {table} VALUES ({_marks(row)})", row)
                 self._write_row_file(connection, table, row[0])
 
         self._change(change)
@@ -179,10 +171,10 @@ class Database:
         self._change(change)
 
     def remove(self, table: Table, keys: Iterable[Key]) -> None:
-        listed = list(keys)
+        removed = list(keys)
 
         def change(connection: sqlite3.Connection) -> None:
-            for key in listed:
+            for key in removed:
                 connection.execute(f"DELETE FROM {table} WHERE {KEY_COLUMNS[table]} = ?", (key,))
                 self._files.remove(table, key)
 
@@ -264,6 +256,10 @@ class Database:
             return self._path.stat().st_ino
         except FileNotFoundError:
             return None
+
+
+def _marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))
 
 
 class _NoIndexError(sqlite3.DatabaseError):

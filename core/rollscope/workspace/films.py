@@ -29,6 +29,11 @@ FORMAT_VERSION = 1
 DRAFTS = "drafts"
 _IN_USE_SECONDS = 60
 _STALE_DRAFT_SECONDS = 6 * 3600
+CAP_SETTING = "film_cap_bytes"
+_DEFAULT_CAP = 2_000_000_000
+_ABANDONED_SECONDS = 0.6
+_STREAM_KEPT_SECONDS = 20
+Write = Callable[[Path], float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +65,7 @@ def keep_film(draft: Path, path: Path, fps: float) -> Film:
 def trim_films(folder: Path, cap: int, *, spare_recent: bool = True) -> None:
     """Delete films, oldest use first, until the rest fit in `cap` bytes.
 
-    Args:
-        spare_recent: keep those of the last minute, which someone may be about to play or save.
+    `spare_recent` keeps those of the last minute, which someone may be about to play or save.
     """
     now, films = time.time(), sorted(_entries(folder, "*.mp4"))
     total = sum(size for _, size, _ in films)
@@ -82,13 +86,6 @@ def _entries(folder: Path, pattern: str) -> Iterator[tuple[float, int, Path]]:
         with suppress(OSError):  # Another process may be trimming too.
             status = path.lstat()
             yield status.st_mtime, status.st_size, path
-
-
-CAP_SETTING = "film_cap_bytes"
-_DEFAULT_CAP = 2_000_000_000
-_ABANDONED_SECONDS = 0.6
-_STREAM_KEPT_SECONDS = 20
-Write = Callable[[Path], float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,9 +132,8 @@ class FilmCache:
     ) -> PendingFilm:
         """`earlier` is for an episode that ran in a plain loop: those before it, from the loop's start."""
         write = partial(_film_episode, env, episode, earlier or ())
-        return self.request(
-            f"{key}-{episode.seed}", write if earlier is None else partial(_write_in_own_process, env, write)
-        )
+        name = f"{key}-{episode.seed}"
+        return self.request(name, write if earlier is None else partial(_write_in_own_process, env, write))
 
     def request(self, name: str, write: Write) -> PendingFilm:
         """The film of this name: letters, digits and dashes that follow from its content.

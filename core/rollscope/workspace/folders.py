@@ -45,12 +45,8 @@ def library_folders() -> list[Path]:
 def folder_names(folders: Sequence[Path]) -> dict[str, Path]:
     """Each under its own name, or its whole path where two share a name."""
     names = [folder.name for folder in folders]
-    return {
-        printable(
-            folder.name if folder.name and names.count(folder.name) == 1 else short_path(folder)
-        ): folder
-        for folder in folders
-    }
+    unique = {name for name in names if name and names.count(name) == 1}
+    return {printable(one.name if one.name in unique else short_path(one)): one for one in folders}
 
 
 def lies_within(item: Item, folders: Sequence[Path]) -> bool:

@@ -51,16 +51,9 @@ class JobStore:
         self._unsaved: dict[str, dict[str, Any]] = {}
 
     def create(self, kind: str, title: str, request: Json) -> str:
-        job = JobRecord(
-            id=uuid.uuid4().hex[:8],
-            kind=kind,
-            title=title,
-            request=request,
-            state="running",
-            created=time.time(),
-        )
-        self.save(job)
-        return job.id
+        job_id, now = uuid.uuid4().hex[:8], time.time()
+        self.save(JobRecord(id=job_id, kind=kind, title=title, request=request, state="running", created=now))
+        return job_id
 
     def save(self, job: JobRecord) -> None:
         row = (
@@ -72,13 +65,8 @@ class JobStore:
 
     def finish(self, job_id: str, state: JobState, *, result: Any = None, error: str | None = None) -> None:
         """The first ending stands, so a cancelled job stays cancelled."""
-        ending = {
-            "state": state,
-            "finished": time.time(),
-            "result": json.dumps(result),
-            "error": json.dumps(error),
-        }
-        self._unsaved.setdefault(job_id, ending)
+        outcome = {"result": json.dumps(result), "error": json.dumps(error)}
+        self._unsaved.setdefault(job_id, {"state": state, "finished": time.time(), **outcome})
         self._save_endings()
 
     def update(self, job_id: str, *, request: Json) -> None:
@@ -130,10 +118,8 @@ class JobStore:
                 file.write(json.dumps([done, {name: float(value) for name, value in metrics.items()}]) + "\n")
 
     def set_progress(self, job_id: str, done: int, total: int, seconds_left: float | None) -> None:
-        self._database.query(
-            "UPDATE jobs SET done = ?, total = ?, seconds_left = ? WHERE id = ?",
-            *(done, total, seconds_left, job_id),
-        )
+        statement = "UPDATE jobs SET done = ?, total = ?, seconds_left = ? WHERE id = ?"
+        self._database.query(statement, done, total, seconds_left, job_id)
 
     def _select(self, which: str, *parameters: Any) -> list[JobRecord]:
         self._save_endings()

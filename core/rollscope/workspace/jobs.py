@@ -28,7 +28,7 @@ class JobKind(Generic[Result]):
         self, title: str, request: Json, body: Callable[[JobContext], Any], *, cluster: str | None = None
     ) -> "Job[Result]":
         """Run `body` on a job thread. It hands heavy work to a pool, and its result must be JSON."""
-        return self.job(open_workspace().runner.start(self.name, title, request, body, cluster=cluster))
+        return self.job(open_workspace().runner.start(self.name, title, request, body, cluster))
 
     def job(self, job_id: str) -> "Job[Result]":
         return Job(job_id, self)

@@ -67,22 +67,11 @@ def read_episodes(path: Path) -> list[Episode]:
         for name, rows in entry["rows"].items():
             arrays[name] = joined[name][used[name] : used[name] + rows]
             used[name] += rows
-        episodes.append(
-            Episode(
-                **{name: entry[name] for name in _SCALARS},
-                actions=arrays["actions"],
-                rewards=arrays.get("rewards"),
-                observations=arrays.get("observations"),
-                poses=arrays.get("poses"),
-                checksums=arrays.get("checksums"),
-                signals={
-                    name.removeprefix(_SIGNAL): array
-                    for name, array in arrays.items()
-                    if name.startswith(_SIGNAL)
-                },
-                film=arrays["film"].tobytes() if "film" in arrays else None,
-            )
-        )
+        parts: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
+        parts |= {name: entry[name] for name in _SCALARS}
+        signals = {name.removeprefix(_SIGNAL): arrays[name] for name in arrays if name.startswith(_SIGNAL)}
+        film = arrays["film"].tobytes() if "film" in arrays else None
+        episodes.append(Episode(**parts, signals=signals, film=film))
     return episodes
 
 

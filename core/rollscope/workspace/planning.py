@@ -1,6 +1,5 @@
 """From a checkpoint and the user's options to the record of a rollout. It makes envs: use a worker."""
 
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,16 +77,11 @@ def plan_weightless(
     from rollscope.engine.tapped_env import TappedEnv
 
     # Making the env once refuses bad keyword arguments before anything is launched.
-    with closing(TappedEnv(env).env):
-        pass
+    TappedEnv(env).env.close()
     mode = (options.mode if policy.kind == "python" else None) or "greedy"
+    spec = _spec(policy, env, mode, options)
     return RolloutRecord(
-        name=name,
-        policy=name,
-        spec=_spec(policy, env, mode, options),
-        first_seed=options.seed,
-        episodes=options.episodes,
-        notes=notes,
+        name=name, policy=name, spec=spec, first_seed=options.seed, episodes=options.episodes, notes=notes
     )
 
 
@@ -109,23 +103,12 @@ def _spec(policy: PolicySpec, env: EnvSpec, mode: ActionMode, options: RolloutOp
     limit, traits = time_limit(env), probe_env(env)
     if limit and limit > 0:
         # A cap above the env's own limit changes nothing, so it must not change the cache key.
-        cap = min(options.max_steps or limit, limit)
+        cap = int(min(options.max_steps or limit, limit))
     else:
         cap = options.max_steps or (ATARI_CAP if is_atari(env.id) else DEFAULT_CAP)
-    return RolloutSpec(
-        policy=policy,
-        env=env,
-        mode=mode,
-        epsilon=options.epsilon,
-        max_steps=int(cap),
-        code={
-            "engine": ENGINE_VERSION,
-            **simulator_versions(env),
-            **current_modules(),
-            **simulator_path(policy, env),
-            **(traits.as_code() if traits else {}),
-        },
-    )
+    code = {"engine": ENGINE_VERSION, **simulator_versions(env), **current_modules()}
+    code |= simulator_path(policy, env) | (traits.as_code() if traits else {})
+    return RolloutSpec(policy=policy, env=env, mode=mode, epsilon=options.epsilon, max_steps=cap, code=code)
 
 
 def _critic(plan: AgentPlan) -> Critic | None:

@@ -7,11 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.engine.heartbeat import watched
 from rollscope.errors import CancelledError, ClusterError, RollscopeError, WorkspaceError, describe_error
 from rollscope.policies.protocol import Policy
-from rollscope.specs import RolloutSpec
+from rollscope.specs import EnvTraits, RolloutSpec
 from rollscope.user_code import check_unchanged
 from rollscope.workspace.chunks import ChunkResult, LoopRunner, run_chunk, run_chunks, run_in_order
 from rollscope.workspace.home import Workspace
@@ -33,8 +32,7 @@ def run_rollouts(
 ) -> dict[str, int]:
     """A job's body. A failing policy gets an error on its record, and the others go on.
 
-    Args:
-        objects: Python policies by spec key. They may hold anything, so they run in this process.
+    `objects` are Python policies by spec key. They may hold anything, so they run in this process.
     """
     with workspace.runner.episode_workers(job, workers) as chosen:
         return _RolloutJob(workspace, job, records, chosen, objects or {}).run()

@@ -7,12 +7,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from rollscope.engine.env_traits import EnvTraits
 from rollscope.errors import UsageError
 from rollscope.formats.plan import Alternative, StatisticsState
 from rollscope.records import from_json
 from rollscope.rollout_options import Overrides
-from rollscope.specs import Json, RolloutSpec, digest
+from rollscope.specs import EnvTraits, Json, RolloutSpec, digest
 from rollscope.stats.calibration import Critic
 from rollscope.workspace.database import Database
 
@@ -134,13 +133,8 @@ class RolloutRecords:
 
     def save(self, records: Iterable[RolloutRecord], *, created: float | None = None) -> None:
         created = time.time() if created is None else created
-        self._database.put(
-            "rollouts",
-            [
-                (record.id, created, json.dumps(record.to_json()), json.dumps(record.error))
-                for record in records
-            ],
-        )
+        rows = [(one.id, created, json.dumps(one.to_json()), json.dumps(one.error)) for one in records]
+        self._database.put("rollouts", rows)
 
     def set_error(self, rollout_id: str, error: str | None) -> None:
         self._database.update("rollouts", rollout_id, {"error": json.dumps(error)})
@@ -161,10 +155,8 @@ class RolloutRecords:
         return _record(*rows[0])
 
     def newest(self, limit: int) -> list[RolloutRecord]:
-        rows = self._database.query(
-            "SELECT record, error FROM rollouts ORDER BY created DESC, rowid LIMIT ?", limit
-        )
-        return [_record(*row) for row in rows]
+        statement = "SELECT record, error FROM rollouts ORDER BY created DESC, rowid LIMIT ?"
+        return [_record(*row) for row in self._database.query(statement, limit)]
 
 
 def _record(content: str, error: str) -> RolloutRecord:

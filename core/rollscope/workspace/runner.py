@@ -85,19 +85,9 @@ class Runner:
         self.training = WorkerPool(default_workers(), niceness=15)
 
     def start(
-        self,
-        kind: str,
-        title: str,
-        request: Json,
-        body: Callable[[JobContext], Any],
-        *,
-        cluster: str | None = None,
+        self, kind: str, title: str, request: Json, body: Callable[[JobContext], Any], cluster: str | None
     ) -> str:
-        """Run `body` on a job thread. It hands heavy work to a pool; its result must be JSON.
-
-        Args:
-            cluster: where its episodes run, in place of what `--cluster` chose.
-        """
+        """Run `body` on a job thread. Its episodes run on `cluster`, or else where `--cluster` chose."""
         require_writable("launch a job")
         address = cluster_for(cluster)
         job_id = self._jobs.create(kind, title, request)

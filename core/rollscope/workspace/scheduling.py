@@ -79,14 +79,9 @@ class ChunkScheduler:
 
     def finished(self, chunk: Chunk, result: ChunkResult) -> None:
         """Sizes the policy's next chunks by what this one cost."""
-        if (
-            (backlog := self._backlogs.get(chunk.key)) is None
-            or backlog.stack
-            or result.error
-            or not result.seconds
-        ):
-            return
-        backlog.size, backlog.batch_size = affordable_size(chunk, result), result.batch_size
+        backlog = self._backlogs.get(chunk.key)
+        if backlog is not None and result.seconds and not (backlog.stack or result.error):
+            backlog.size, backlog.batch_size = affordable_size(chunk, result), result.batch_size
 
     def drop(self, key: str) -> None:
         """Schedule no more of this policy."""
@@ -109,9 +104,8 @@ class ChunkScheduler:
     def _take(self, key: str, limit: int) -> Chunk:
         backlog = self._backlogs[key]
         size = min(backlog.size, limit)
-        seeds = backlog.seeds[
-            backlog.scheduled : backlog.scheduled + (size - size % backlog.batch_size or size)
-        ]
+        size = size - size % backlog.batch_size or size
+        seeds = backlog.seeds[backlog.scheduled : backlog.scheduled + size]
         if not backlog.scheduled:
             # On arrays a step costs nearly the same for few rows as for many, so a clock would mislead.
             on_arrays = min(max(_MOST_STACKED_STEPS // backlog.steps, UNMEASURED_CHUNK), LARGEST_CHUNK)

@@ -4,8 +4,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rollscope.envs.headless import select_gl_backend
 from rollscope.envs.hierarchy.full_env import FullEnv
+from rollscope.envs.packages import select_gl_backend
 from rollscope.errors import MissingExtraError
 
 

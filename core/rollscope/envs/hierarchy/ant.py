@@ -76,18 +76,10 @@ class Ant(Body):
         up = (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y))
         velocity = rotate(self._qvel[:, :3], np.cos(self.headings), -np.sin(self.headings))
         # Fixed scales bring each input near unit size, so no running statistics need saving.
-        return np.column_stack(
-            [
-                5 * (height - _STANDING_HEIGHT),
-                3 * up[0],
-                3 * up[1],
-                up[2] - 1,
-                2 * (self._qpos[:, 7:] - 0.87 * _STANDING_JOINTS),
-                0.7 * velocity,
-                0.5 * self._qvel[:, 3:6],
-                0.3 * self._qvel[:, 6:],
-            ]
-        )
+        torso = [5 * (height - _STANDING_HEIGHT), 3 * up[0], 3 * up[1], up[2] - 1]
+        joints = 2 * (self._qpos[:, 7:] - 0.87 * _STANDING_JOINTS)
+        speeds = [0.7 * velocity, 0.5 * self._qvel[:, 3:6], 0.3 * self._qvel[:, 6:]]
+        return np.column_stack([*torso, joints, *speeds])
 
     def postures(self) -> Array:
         """MuJoCo's `qpos` without x and y."""
@@ -116,25 +108,14 @@ def _ant_model(walls: Array) -> ElementTree.Element:
         texrepeat="0.5 0.5", texuniform="true", specular="0"
     )
     root.findall(".//geom[@name='floor']")[0].attrib.update(rgba="1 1 1 1", size="0 0 1")
-    ElementTree.SubElement(
-        ElementTree.SubElement(root, "visual"),
-        "headlight",
-        ambient="0.45 0.45 0.45",
-        diffuse="0.3 0.3 0.3",
-        specular="0 0 0",
-    )
+    headlight = ElementTree.SubElement(ElementTree.SubElement(root, "visual"), "headlight")
+    headlight.attrib.update(ambient="0.45 0.45 0.45", diffuse="0.3 0.3 0.3", specular="0 0 0")
     next(root.iter("light")).set("diffuse", "0.35 0.35 0.35")
     world = next(root.iter("worldbody"))
     for left, bottom, right, top in walls:
-        ElementTree.SubElement(
-            world,
-            "geom",
-            type="box",
-            pos=f"{(left + right) / 2} {(bottom + top) / 2} {_WALL_HEIGHT / 2}",
-            size=f"{(right - left) / 2} {(top - bottom) / 2} {_WALL_HEIGHT / 2}",
-            conaffinity="1",
-            rgba="0.36 0.42 0.52 1",
-        )
+        wall = ElementTree.SubElement(world, "geom", type="box", conaffinity="1", rgba="0.36 0.42 0.52 1")
+        wall.set("pos", f"{(left + right) / 2} {(bottom + top) / 2} {_WALL_HEIGHT / 2}")
+        wall.set("size", f"{(right - left) / 2} {(top - bottom) / 2} {_WALL_HEIGHT / 2}")
     return root
 
 

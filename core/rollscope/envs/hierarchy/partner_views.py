@@ -84,22 +84,17 @@ class HighBatch:
 class LowFinetuneBatch(LowBatch):
     """Each episode is one subgoal of the high level's, and pays the low level's reward.
 
-    The task starts again when it ends, after a fall, or after `finetune_time_limit` subgoals.
+    The task starts again when it ends, after a fall, or after `goal_limit` subgoals.
     """
 
     def __init__(
-        self,
-        full: FullBatch,
-        high: Actor,
-        handover: Handover,
-        settings: LowSettings,
-        finetune_time_limit: int,
+        self, full: FullBatch, high: Actor, handover: Handover, settings: LowSettings, goal_limit: int
     ) -> None:
         super().__init__(full.count, full.body, settings)
         self._full = full
         self._high = high
         self._handover = handover
-        self._goal_limit = finetune_time_limit
+        self._goal_limit = goal_limit
         self._task_over = np.zeros(full.count, dtype=bool)
 
     def reset(self, row: int, rng: np.random.Generator) -> None:

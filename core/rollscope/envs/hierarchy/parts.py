@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from rollscope.envs.hierarchy.ant import Ant
 from rollscope.envs.hierarchy.maze import Maze
@@ -12,6 +12,7 @@ from rollscope.envs.hierarchy.waypoints import Waypoints
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 
+Part = TypeVar("Part")
 BODIES: dict[str, type[Body]] = {"point": PointMass, "car": Car, "ant": Ant}
 TASKS: dict[str, type[Task]] = {"waypoints": Waypoints, "maze": Maze}
 
@@ -25,21 +26,20 @@ def env_id(view: str, body: str, task: str = "") -> str:
 
 
 def body_class(name: str) -> type[Body]:
-    if name not in BODIES:
-        raise UsageError(
-            f"The body '{name}' is not known. Choose from {', '.join(BODIES)}, "
-            "or give --import a module that calls register_body."
-        )
-    return BODIES[name]
+    return _known("body", name, BODIES)
 
 
 def task_class(name: str) -> type[Task]:
-    if name not in TASKS:
+    return _known("task", name, TASKS)
+
+
+def _known(kind: str, name: str, known: Mapping[str, Part]) -> Part:
+    if name not in known:
         raise UsageError(
-            f"The task '{name}' is not known. Choose from {', '.join(TASKS)}, "
-            "or give --import a module that calls register_task."
+            f"The {kind} '{name}' is not known. Choose from {', '.join(known)}, "
+            f"or give --import a module that calls register_{kind}."
         )
-    return TASKS[name]
+    return known[name]
 
 
 def make_body(name: str, count: int, walls: Array, options: Mapping[str, Any]) -> Body:
@@ -56,18 +56,9 @@ def make_task(name: str, count: int, options: Mapping[str, Any]) -> Task:
         raise UsageError(f"The {name} task cannot take the options {dict(options)}: {error}.") from error
 
 
-def add_body(name: str, body: type[Body]) -> None:
-    _check_new(name, BODIES)
-    BODIES[name] = body
-
-
-def add_task(name: str, task: type[Task]) -> None:
-    _check_new(name, TASKS)
-    TASKS[name] = task
-
-
-def _check_new(name: str, known: Mapping[str, type]) -> None:
+def add_part(known: dict[str, Part], name: str, part: Part) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name):
         raise UsageError(f"'{name}' becomes part of env ids, so it may hold only letters and digits.")
     if name in known:
         raise UsageError(f"The name '{name}' is taken. Choose another.")
+    known[name] = part

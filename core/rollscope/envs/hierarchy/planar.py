@@ -106,14 +106,12 @@ def push_out_of_walls(positions: Array, radius: float, walls: Array) -> Array:
     return hit
 
 
-_RADIUS = 0.75
-
-
 class Glider(Body):
-    """Its action is the offset to its subgoal, in strides. It slides along walls, but not through them."""
+    """A disc with no inertia that slides along walls. Its action is the offset to its subgoal, in strides."""
 
     state_size = 0
     action_size = 2
+    radius = 0.75
     stride = 0.4
     """Enough for the farthest default subgoal in 15 steps, and too little to jump a wall or a target."""
 
@@ -122,7 +120,7 @@ class Glider(Body):
 
     def step(self, actions: Array, active: Array) -> None:
         self.positions += self.stride * actions * active[:, None]
-        push_out_of_walls(self.positions, _RADIUS, self.walls)
+        push_out_of_walls(self.positions, self.radius, self.walls)
 
     def observe(self) -> Array:
         return np.zeros((len(self.positions), 0))

@@ -9,6 +9,7 @@ from rollscope.episode import Array
 
 Stroke = tuple[Array, float]
 """A line through points [n, 2] with round ends, and its width. One point makes a disc."""
+NO_WALLS: Array = np.zeros((0, 4))
 
 
 class Body(ABC):
@@ -76,9 +77,6 @@ def rotate(vectors: Array, cos: Array | float, sin: Array | float) -> Array:
 def lengths(vectors: Array) -> Array:
     """Of each row. A third of the cost of `np.linalg.norm` on arrays this small."""
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))  # type: ignore[no-any-return]
-
-
-NO_WALLS: Array = np.zeros((0, 4))
 
 
 class TaskOutcome(NamedTuple):

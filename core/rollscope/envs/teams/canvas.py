@@ -12,15 +12,14 @@ from rollscope.episode import Array
 _AGENTS = ("#2E86DE", "#E8890C", "#0FA37F", "#CC6FA8", "#D9532B", "#56B4E9", "#B5A21B", "#8E7CE0")
 FLOOR, GRID, WALL = "#F7F8FA", "#E6E9EF", "#5C6B85"
 INK, LANDMARK, TARGET, ALARM = "#2B303C", "#8A92A3", "#35A853", "#E5386D"
-
-
-def agent_colour(index: int) -> str:
-    return _AGENTS[index % len(_AGENTS)]
-
-
 FRAME_WIDTH = 480
 # Pillow does not anti-alias shapes, so they are drawn larger and scaled down.
 _OVERSAMPLE = 2
+
+
+def agent_colour(index: int) -> str:
+    """The same in its film and in the curves under it."""
+    return _AGENTS[index % len(_AGENTS)]
 
 
 @cache
@@ -31,11 +30,11 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 class Canvas:
     """Sizes of shapes are in world units; widths of lines and text are in the frame's pixels."""
 
-    def __init__(self, view: Box, floor: str = FLOOR, width: int = FRAME_WIDTH) -> None:
-        self._scale = width * _OVERSAMPLE / (view.right - view.left)
+    def __init__(self, view: Box, floor: str) -> None:
+        self._scale = FRAME_WIDTH * _OVERSAMPLE / (view.right - view.left)
         self._corner = complex(view.left, view.top)
-        height = 2 * round(width * (view.top - view.bottom) / (view.right - view.left) / 2)
-        self._image = Image.new("RGB", (width * _OVERSAMPLE, height * _OVERSAMPLE), floor)
+        height = 2 * round(FRAME_WIDTH * (view.top - view.bottom) / (view.right - view.left) / 2)
+        self._image = Image.new("RGB", (FRAME_WIDTH * _OVERSAMPLE, height * _OVERSAMPLE), floor)
         self._draw = ImageDraw.Draw(self._image, "RGBA")
 
     def disc(self, centre: complex, radius: float, colour: str, opacity: float = 1.0) -> None:

@@ -24,6 +24,8 @@ from rollscope.episode import Array
 from rollscope.errors import MismatchError, MissingExtraError
 
 _MASK = "action_mask"
+# The only modules that a name from a file or the browser can import.
+_ALLOWED_MODULES = re.compile(r"(mpe2|pettingzoo\.(atari|butterfly|classic|sisl))\.[a-z_]+_v\d{1,3}")
 
 
 class ParallelWorld:
@@ -171,10 +173,6 @@ def _env_action(space: Any, action: Array) -> Any:
         choices = np.unravel_index(int(action), tuple(space.nvec.ravel()))
         return np.reshape(choices, space.shape).astype(space.dtype) + space.start
     return np.clip(np.reshape(action, space.shape).astype(space.dtype), space.low, space.high)
-
-
-# The only modules that a name from a file or the browser can import.
-_ALLOWED_MODULES = re.compile(r"(mpe2|pettingzoo\.(atari|butterfly|classic|sisl))\.[a-z_]+_v\d{1,3}")
 
 
 def is_parallel_env(name: str) -> bool:

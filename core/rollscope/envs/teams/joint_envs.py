@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rollscope.envs.batch import SIGNALS, Outcome, SingleEnv
+from rollscope.envs.batch import SIGNALS, Outcome, PosableEnv, Step
 from rollscope.envs.teams.catalog import make_parallel_env
 from rollscope.envs.teams.foreign import ParallelWorld
 from rollscope.envs.teams.frames import FRAMES_PER_SECOND, draw_particles, draw_pitch, with_score_bar
@@ -18,8 +18,6 @@ from rollscope.envs.teams.particles import Particles
 from rollscope.envs.teams.protocol import AGENT_REWARDS, JointSpaces
 from rollscope.episode import Array, Episode
 from rollscope.specs import EnvSpec
-
-Step = tuple[Array, float, bool, bool, dict[str, Any]]
 
 
 class JointBatch:
@@ -52,7 +50,7 @@ class JointBatch:
         return self.worlds.get_poses()
 
 
-class ParticleEnv(SingleEnv[JointBatch]):
+class ParticleEnv(PosableEnv[JointBatch]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": FRAMES_PER_SECOND}  # noqa: RUF012
 
     def __init__(self, task: str, *, render_mode: str | None = None, **options: Any) -> None:
@@ -60,28 +58,15 @@ class ParticleEnv(SingleEnv[JointBatch]):
         super().__init__()
         self.joint, self.agents = self.batch.joint, self.batch.worlds.agents
         self.render_mode = render_mode
-        self._shown: Array | None = None
 
     def make_batch(self, count: int) -> JointBatch:
         return JointBatch(make_particles(self._task, count, self._options))
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._shown = None
-        return super().reset(seed=seed, options=options)
-
     def step(self, action: Array) -> Step:
-        self._shown, worlds = None, self.batch.worlds
+        worlds = self.batch.worlds
         observation, reward, terminated, _, info = super().step(action)
         out_of_time = bool(worlds.elapsed[0] >= worlds.options.episode_length)
         return observation, reward, terminated, out_of_time and not terminated, info
-
-    def get_pose(self) -> Array:
-        pose: Array = self.batch.get_poses()[0] if self._shown is None else self._shown
-        return pose
-
-    def set_pose(self, pose: Array) -> None:
-        """Changes what is drawn until the next step, and not the simulation."""
-        self._shown = pose
 
     def render(self) -> Any:
         return draw_particles(self.batch.worlds, self.get_pose()[None]) if self.render_mode else None
@@ -98,9 +83,8 @@ class ParallelTeamEnv(gym.Env[Array, Array]):
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(self, name: str, /, *, render_mode: str | None = None, **options: Any) -> None:
-        self.world = ParallelWorld(
-            make_parallel_env(EnvSpec(id=name, kwargs=options), render_mode=render_mode)
-        )
+        spec = EnvSpec(id=name, kwargs=options)
+        self.world = ParallelWorld(make_parallel_env(spec, render_mode=render_mode))
         self.joint = JointSpaces(self.world.observation_spaces, self.world.action_spaces)
         self.agents = self.world.agents
         self.observation_space, self.action_space = self.joint.observation_space, self.joint.action_space

@@ -20,14 +20,12 @@ TASK_IDS = {
     FOOTBALL: "rollscope/Football3v2-v0",
 }
 _TASKS = {name: task for task, env_id in TASK_IDS.items() for name in (task, env_id.lower())}
+_MOST_AGENTS = 32
 
 
 def own_task(name: str) -> str | None:
     """The short name of one of Rollscope's tasks, given that or its env id in any case."""
     return _TASKS.get(name.strip().lower())
-
-
-_MOST_AGENTS = 32
 
 
 def _agent_count(fewest: int) -> Any:

@@ -61,9 +61,7 @@ class ParticleParallelEnv(SeededParallelEnv):
             raise UsageError("No episode is running. Call reset() first.")
         if missing := [agent for agent in agents if agent not in actions]:
             raise UsageError(f"There is no action for {', '.join(missing)}. Give one for each of env.agents.")
-        step = self._worlds.step(
-            [np.asarray(actions[agent])[None] for agent in agents], np.ones(1, dtype=bool)
-        )
+        step = self._worlds.step([np.asarray(actions[agent])[None] for agent in agents], np.ones(1, bool))
         self._poses.append(self._worlds.get_poses()[0])
         if step.terminated[0] or step.truncated[0]:
             self.agents = []
@@ -83,6 +81,4 @@ class ParticleParallelEnv(SeededParallelEnv):
         return draw_particles(self._worlds, np.array(self._poses)) if self.render_mode else None
 
     def _observe(self) -> dict[str, Array]:
-        return {
-            agent: view[0] for agent, view in zip(self.possible_agents, self._worlds.observe(), strict=True)
-        }
+        return dict(zip(self.possible_agents, (view[0] for view in self._worlds.observe()), strict=True))

@@ -22,9 +22,8 @@ class Box(NamedTuple):
     top: float
 
     def clip(self, points: Array) -> Array:
-        clipped: Array = points.real.clip(self.left, self.right) + 1j * points.imag.clip(
-            self.bottom, self.top
-        )
+        x, y = points.real.clip(self.left, self.right), points.imag.clip(self.bottom, self.top)
+        clipped: Array = x + 1j * y
         return clipped
 
     def draw_points(self, rng: np.random.Generator, count: int) -> Array:

@@ -51,8 +51,7 @@ class TeamBatch(Protocol):
     def step(self, actions: Sequence[Array], active: Array) -> TeamStep:
         """Advance the rows where `active` is true, and leave the others as they are.
 
-        Args:
-            actions: for each agent, float [B, size] for a Box, which is clipped to it, or int [B].
+        Each agent's actions are float [B, size] for a Box, which are clipped to it, or int [B].
         """
 
     def close(self) -> None: ...

@@ -22,6 +22,7 @@ from rollscope.user_code import current_modules, is_installed, module_sources
 
 _LARGEST_ASSET = 10_000_000
 _LARGEST_CODE = 200_000_000
+_ALWAYS = ("rollscope", "numpy", "torch", "gymnasium", "stable-baselines3", "sb3-contrib")
 
 
 class PackedCall(NamedTuple):
@@ -140,9 +141,6 @@ def _files(module: ModuleType, with_contents: bool) -> Iterator[Path]:
 def _place_in_archive(module: str, path: Path) -> str:
     packages = module.split(".") if path.name.startswith("__init__.") else module.split(".")[:-1]
     return "/".join([*packages, path.name])
-
-
-_ALWAYS = ("rollscope", "numpy", "torch", "gymnasium", "stable-baselines3", "sb3-contrib")
 
 
 def versions_for(names: Iterable[str]) -> dict[str, str]:

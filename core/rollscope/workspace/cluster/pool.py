@@ -24,7 +24,8 @@ T = TypeVar("T")
 _COUNT_EVERY_SECONDS = 1.0
 _CALLS_PER_THREAD = 2
 """One runs while the other's result travels."""
-_BYTES_KEPT_BETWEEN_JOBS = 500_000_000
+_BYTES_KEPT = 500_000_000  # Between jobs.
+CONNECT_SECONDS = 10
 
 
 class ClusterPool(Executor):
@@ -57,9 +58,7 @@ class ClusterPool(Executor):
         finally:
             with self._lock:
                 self._jobs -= 1
-                while (
-                    not self._jobs and sum(size for _, size in self._sent.values()) > _BYTES_KEPT_BETWEEN_JOBS
-                ):
+                while not self._jobs and sum(size for _, size in self._sent.values()) > _BYTES_KEPT:
                     del self._sent[next(iter(self._sent))]
 
     def capacity(self) -> int:
@@ -79,10 +78,8 @@ class ClusterPool(Executor):
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         self._running[future] = None
-        limits = Limits.from_environment()
-        threading.Thread(
-            target=self._send_and_wait, args=(future, work, limits, isolation), daemon=True
-        ).start()
+        send = partial(self._send, future, work, Limits.from_environment(), isolation)
+        threading.Thread(target=self._send_and_wait, args=(future, send), daemon=True).start()
         return future
 
     def release(self, name: str) -> None:
@@ -101,11 +98,9 @@ class ClusterPool(Executor):
             with suppress(Exception):
                 client.close(timeout=2)
 
-    def _send_and_wait(
-        self, future: Future[Any], work: Callable[[], Any], limits: Limits, isolation: Isolation | None
-    ) -> None:
+    def _send_and_wait(self, future: Future[Any], send: Callable[[], Any]) -> None:
         try:
-            content, refusal = self._send(future, work, limits, isolation).result()
+            content, refusal = send().result()
             if refusal is not None:
                 raise ClusterError(refusal)
             result, error = pickle.loads(content)
@@ -114,10 +109,8 @@ class ClusterPool(Executor):
             else:
                 future.set_exception(error)
         except (Exception, FutureCancelledError) as failure:
-            stopped = future not in self._running
-            future.set_exception(
-                CancelledError("The job was stopped.") if stopped else self._explained(failure)
-            )
+            stopped = CancelledError("The job was stopped.")
+            future.set_exception(self._explained(failure) if future in self._running else stopped)
         finally:
             self._running.pop(future, None)
 
@@ -140,9 +133,7 @@ class ClusterPool(Executor):
                 isolation=isolation,
             )
             inputs = [self._sent_once(code_hash, lambda: code)]
-            inputs += [
-                self._sent_once(file.sha256, partial(packing.content_of, file)) for file in packed.files
-            ]
+            inputs += [self._sent_once(one.sha256, partial(packing.content_of, one)) for one in packed.files]
             versions = versions_for(packed.packages)
             task = self._client.submit(_entry(), versions, pickle.dumps(call), *inputs, pure=False)
             self._running[future] = task
@@ -153,9 +144,8 @@ class ClusterPool(Executor):
 
         if digest not in self._sent:
             content = read()
-            with dask.config.set(
-                {"distributed.admin.large-graph-warning-threshold": 2 * len(content) + 10**7}
-            ):
+            large = 2 * len(content) + 10**7
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": large}):
                 task = self._client.submit(bytes, content, key=f"rollscope_file-{digest}")
             self._sent[digest] = task, len(content)
         return self._sent[digest][0]
@@ -167,9 +157,8 @@ class ClusterPool(Executor):
             return error
         if isinstance(error, KilledWorker):
             advice = "See the Dask workers' logs: they may lack memory, or their time may have run out."
-            return WorkerDiedError(
-                Death(cause="killed", what="lost one Dask worker after another", advice=advice)
-            )
+            death = Death(cause="killed", what="lost one Dask worker after another", advice=advice)
+            return WorkerDiedError(death)
         if isinstance(error, FutureCancelledError) or getattr(self._client, "status", None) != "running":
             return lost(self._address)
         return ClusterError(f"The cluster at {self._address} failed: {describe_error(error)}. See its logs.")
@@ -189,9 +178,6 @@ def _entry() -> Callable[..., tuple[bytes, str | None]]:
         return run_remote_call(*arguments)
 
     return rollscope_episodes
-
-
-CONNECT_SECONDS = 10
 
 
 def connect(address: str) -> Any:
@@ -214,10 +200,8 @@ def connect(address: str) -> Any:
                 "running and that this computer can reach that port, or run without the cluster."
             ) from error
     try:
-        _check_dask(
-            client,
-            {"python": _minor(".".join(map(str, sys.version_info))), "distributed": distributed.__version__},
-        )
+        python = f"{sys.version_info.major}.{sys.version_info.minor}"
+        _check_dask(client, {"python": python, "distributed": distributed.__version__})
     except BaseException:
         client.close()
         raise
@@ -236,9 +220,5 @@ def _check_dask(client: Any, here: dict[str, str]) -> None:
     members = {"The cluster's scheduler": found["scheduler"]}
     members |= {f"The cluster's worker {address}": about for address, about in found["workers"].items()}
     for who, about in members.items():
-        packages = about["packages"]
-        refuse_mismatch(who, here, packages | {"python": _minor(packages["python"])})
-
-
-def _minor(version: str) -> str:
-    return ".".join(version.split(".")[:2])
+        python = ".".join(about["packages"]["python"].split(".")[:2])
+        refuse_mismatch(who, here, about["packages"] | {"python": python})

@@ -25,11 +25,7 @@ class WorkerPool(Executor):
     """A worker is started when there is work and no idle one. A crash or a kill costs only its own call."""
 
     def __init__(self, size: int, *, niceness: int = 0, tries: int = 1, sources: Path | None = None) -> None:
-        """
-        Args:
-            tries: how often a call is made if something else kills its worker.
-            sources: a folder whose modules come before any others.
-        """
+        """A call whose worker something else kills is made `tries` times. Modules in `sources` come first."""
         self.size = size
         self._new_worker = partial(Worker, niceness, sources)
         self._tries = tries
@@ -47,9 +43,8 @@ class WorkerPool(Executor):
 
     def submit_isolated(self, isolation: Isolation | None, work: Callable[[], T]) -> Future[T]:
         limits = Limits.from_environment()
-        return self.submit_call(
-            Call(current_modules(), list(sys.path), cloudpickle.dumps(work), limits, isolation)
-        )
+        call = Call(current_modules(), list(sys.path), cloudpickle.dumps(work), limits, isolation)
+        return self.submit_call(call)
 
     def release(self, name: str) -> None:
         """End the process that was kept under this name, if there is one."""

@@ -20,16 +20,26 @@ import psutil
 
 from rollscope.engine import heartbeat
 from rollscope.errors import EpisodeError, UsageError, WorkspaceError
-from rollscope.workspace.workers import process as worker_process
+from rollscope.workspace.workers.process import ENVIRONMENT, serve
 
 STEP_VARIABLE, MEMORY_VARIABLE = "ROLLSCOPE_STEP_TIMEOUT", "ROLLSCOPE_WORKER_GB"
 GIGABYTE = 10**9
 _STEP_SECONDS = 60.0
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_POLL_SECONDS = 0.1
+_EXIT_SECONDS = 5
+_HEARTBEAT_CELLS = 16
+"""More than a heartbeat needs, so that two workers never write to one cache line."""
+_LOADING_ALLOWANCE = 5
+"""Importing a simulator and loading a policy may take this many times a step's limit."""
+_NEARLY_FULL_PERCENT = 95
+_MOST_GROWTH = 4 * GIGABYTE
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """When a worker that runs episodes counts as hung or leaking."""
+
     step_seconds: float
     gigabytes: float | None
     """None is half of the memory of the machine that the worker is on."""
@@ -71,9 +81,8 @@ class Death:
     @classmethod
     def of_memory(cls, used: int, seed: int | None) -> Self:
         advice = f"The env may be leaking. If it needs that much, set {MEMORY_VARIABLE} higher."
-        return cls(
-            cause="memory", what=f"used too much memory ({used / GIGABYTE:.1f} GB)", advice=advice, seed=seed
-        )
+        what = f"used too much memory ({used / GIGABYTE:.1f} GB)"
+        return cls(cause="memory", what=what, advice=advice, seed=seed)
 
 
 class WorkerDiedError(EpisodeError):
@@ -102,16 +111,6 @@ def _machine_bytes() -> int:
         with suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_text()))
     return min(sizes)
-
-
-_POLL_SECONDS = 0.1
-_EXIT_SECONDS = 5
-_HEARTBEAT_CELLS = 16
-"""More than a heartbeat needs, so that two workers never write to one cache line."""
-_LOADING_ALLOWANCE = 5
-"""Importing a simulator and loading a policy may take this many times a step's limit."""
-_NEARLY_FULL_PERCENT = 95
-_MOST_GROWTH = 4 * GIGABYTE
 
 
 class Isolation(NamedTuple):
@@ -145,17 +144,9 @@ class Worker:
             self._pipe, their_pipe = Pipe()
             their_lifeline, self._lifeline = Pipe(duplex=False)
             with their_pipe, their_lifeline:
-                arguments = (
-                    their_pipe,
-                    their_lifeline,
-                    _Shared(self._heartbeat),
-                    os.getpid(),
-                    niceness,
-                    sources,
-                )
-                self._process = LokyProcess(
-                    target=worker_process.serve, args=arguments, env=worker_process.ENVIRONMENT
-                )
+                channels = (their_pipe, their_lifeline, _Shared(self._heartbeat))
+                arguments = (*channels, os.getpid(), niceness, sources)
+                self._process = LokyProcess(target=serve, args=arguments, env=ENVIRONMENT)
                 _shield_from_ctrl_c()
                 self._process.start()
             self._usage = psutil.Process(self._process.pid)
