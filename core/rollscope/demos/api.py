@@ -56,11 +56,8 @@ def open_demos(path: PathLike, *, env: str | None = None) -> DemoSet:
     names: tuple[str, ...] = GRID_ACTIONS if contents.kind == "grids" else ()
     if contents.env and (env or not names):
         try:
-            facts = (
-                open_workspace()
-                .runner.quick.submit(env_facts, contents.env, contents.env_kwargs, contents.wrappers)
-                .result()
-            )
+            quick = open_workspace().runner.quick
+            facts = quick.submit(env_facts, contents.env, contents.env_kwargs, contents.wrappers).result()
             # The Grand Challenge's players had a whole joystick, whatever the game needs.
             if contents.has_actions and not (facts.kind == "frames" and contents.action_count == _JOYSTICK):
                 contents, names = within_actions(contents, facts, source), names or facts.action_names
@@ -163,12 +160,13 @@ def plan_generation(
     mode = options.mode or ("sample" if babyai else None)
     keep = options.keep or ("successes" if babyai and options.above is None else "all")
     target = _target(path, env.id, options.format)
+    sources = tuple(
+        Source(record.name, replace(spec, epsilon=epsilon, mode=mode or spec.mode))
+        for epsilon in epsilons
+        for record, spec in zip(records, specs, strict=True)
+    )
     plan = GenerationPlan(
-        sources=tuple(
-            Source(record.name, replace(spec, epsilon=epsilon, mode=mode or spec.mode))
-            for epsilon in epsilons
-            for record, spec in zip(records, specs, strict=True)
-        ),
+        sources=sources,
         kind=facts.kind,
         action_count=facts.action_count,
         episodes=episodes,
@@ -235,9 +233,8 @@ def _records(models: Sequence[Model], asked: GenerationOptions) -> list[RolloutR
         if asked.env is None:
             raise UsageError("The bot needs a level to play. Choose one (--env), such as BabyAI-GoToObj-v0.")
         level = workers.submit(resolve_named_env, overrides).result()
-        records.insert(
-            0, workers.submit(plan_weightless, BOT, PolicySpec(kind="bot"), *level, options).result()
-        )
+        bot = workers.submit(plan_weightless, BOT, PolicySpec(kind="bot"), *level, options).result()
+        records.insert(0, bot)
     if steps is not None:
         records = [one for one in records if one.step is None or steps[0] <= one.step <= steps[1]]
         if not records:
@@ -263,9 +260,7 @@ def _check_output(plan: GenerationPlan) -> None:
     """Before any work is done, not after hours of it."""
     several = len(plan.sources) * max(plan.episodes, plan.valid_episodes) > 1
     if plan.format == "lmdb-pairs" or (plan.path.suffix.lower() == ".npy" and several):
-        raise UsageError(
-            f"These cannot be generated straight into {plan.path.name}. Convert them afterwards."
-        )
+        raise UsageError(f"These cannot be generated straight into {plan.path.name}. Convert them later.")
     check_extra(plan.format)
     for ending in ("", PARTIAL, *([VALID] if plan.valid_episodes else [])):
         check_replaceable(plan.path_with(ending))

@@ -39,13 +39,9 @@ def distribution_figure(values: Mapping[str, Array], measure: str) -> go.Figure:
 def action_share_figure(shares: Mapping[str, Mapping[str, float]]) -> go.Figure:
     figure = go.Figure()
     for place, (name, of_set) in enumerate(shares.items()):
-        figure.add_bar(
-            name=chart_text(name),
-            x=[chart_text(action) for action in of_set],
-            y=list(of_set.values()),
-            marker_color=PALETTE[place],
-            hovertemplate="%{x}: %{y:.1%}<extra></extra>",
-        )
+        actions, hover = list(map(chart_text, of_set)), "%{x}: %{y:.1%}<extra></extra>"
+        look = {"name": chart_text(name), "marker_color": PALETTE[place], "hovertemplate": hover}
+        figure.add_bar(x=actions, y=list(of_set.values()), **look)
     return _styled(figure.update_xaxes(type="category"), "Action", "Steps")
 
 
@@ -54,18 +50,10 @@ def action_range_figure(actions: Mapping[str, Array]) -> go.Figure:
     figure = go.Figure()
     for place, (name, steps) in enumerate(actions.items()):
         columns = steps.reshape(len(steps), -1)[:, :_MOST_DIMENSIONS].astype(float)
-        low, q1, median, q3, high = np.quantile(columns, (0, 0.25, 0.5, 0.75, 1), axis=0)
-        figure.add_box(
-            name=chart_text(name),
-            x=list(range(len(low))),
-            lowerfence=low,
-            q1=q1,
-            median=median,
-            q3=q3,
-            upperfence=high,
-            line_color=PALETTE[place],
-            fillcolor=translucent(PALETTE[place], 0.3),
-        )
+        quartiles = np.quantile(columns, (0, 0.25, 0.5, 0.75, 1), axis=0)
+        box = dict(zip(("lowerfence", "q1", "median", "q3", "upperfence"), quartiles, strict=True))
+        colours = {"line_color": PALETTE[place], "fillcolor": translucent(PALETTE[place], 0.3)}
+        figure.add_box(name=chart_text(name), x=list(range(columns.shape[1])), **box, **colours)
     figure.update_layout(boxmode="group", showlegend=len(actions) > 1).update_xaxes(type="category")
     return style(figure, x="Action dimension", y="Value", height=_HEIGHT)
 

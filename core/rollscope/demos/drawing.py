@@ -38,14 +38,8 @@ def demonstration_track(alone: Demonstrations, number: int, set_name: str) -> Tr
     """Of a set with one episode. Its film starts rendering now, in the background."""
     (episode,), film = alone.episodes, None
     if _can_draw(alone, episode):
-        identity = [
-            fingerprints(alone)[0].hex(),
-            alone.env,
-            alone.env_kwargs,
-            alone.timing,
-            episode.seed,
-            *(asdict(wrapper) for wrapper in alone.wrappers or ()),
-        ]
+        identity = [fingerprints(alone)[0].hex(), alone.env, alone.env_kwargs, alone.timing, episode.seed]
+        identity += [asdict(wrapper) for wrapper in alone.wrappers or ()]
         film = open_workspace().films.request(f"demo-{digest(identity)}", partial(draw_demonstration, alone))
     about = [
         f"number {number}",
@@ -114,19 +108,16 @@ def _pictures(images: Array) -> Iterator[Array]:
 
 def _held_to(frames: Iterator[Array], count: int) -> Iterator[Array]:
     """Where a file has no final observation, its last one stays on screen."""
-    shown = 0
     for frame in frames:
-        shown += 1
+        count -= 1
         yield frame
-    yield from [frame] * (count - shown)
+    yield from [frame] * count
 
 
 def _is_posable(demos: Demonstrations) -> bool:
     """A wrapper, or an argument that adds the position, changes what the observations mean."""
-    kwargs = demos.env_kwargs
-    if kwargs.get("additional_wrappers") or not kwargs.get(
-        "exclude_current_positions_from_observation", True
-    ):
+    hides_position = demos.env_kwargs.get("exclude_current_positions_from_observation", True)
+    if demos.env_kwargs.get("additional_wrappers") or not hides_position:
         return False
     return str(demos.env).rpartition("-v")[0] in (*_HIDDEN_COORDINATES, *_STATES)
 

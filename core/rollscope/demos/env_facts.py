@@ -49,13 +49,12 @@ def env_facts(
             kind = "vectors"
         elif seen.shape in (FRAME_SHAPE, FRAME_SHAPE[::-1]):
             kind = "frames"
+        is_counted = isinstance(actions, spaces.Discrete) and not actions.start
         return EnvFacts(
             spec=spec,
             kind=kind,
             action_shape=actions.shape or (),
-            action_count=int(actions.n)
-            if isinstance(actions, spaces.Discrete) and not actions.start
-            else None,
+            action_count=spaces.flatdim(actions) if is_counted else None,
             action_names=tuple(getattr(bare, "get_action_meanings", tuple)()),
             action_bounds=(actions.low, actions.high) if isinstance(actions, spaces.Box) else None,
         )
@@ -73,9 +72,7 @@ def within_actions(demos: Demonstrations, facts: EnvFacts, path: Path) -> Demons
         low, high = facts.action_bounds
         outside = [((one.actions < low) | (one.actions > high)).any(axis=-1) for one in demos.episodes]
         if share := float(np.concatenate(outside).mean()):
-            note = (
-                f"{share:.1%} of the steps have an action outside {env}'s bounds; they were kept as stored."
-            )
+            note = f"{share:.1%} of the steps have an action outside {env}'s bounds; they were kept as is."
             return replace(demos, notes=(*demos.notes, note))
     if count is None:
         return demos

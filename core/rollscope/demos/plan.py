@@ -144,7 +144,7 @@ class Attempts:
     last_error: str | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Tally:
     """What some pieces came to."""
 
@@ -183,9 +183,7 @@ def save_piece(plan: GenerationPlan, piece: Piece, found: Attempts) -> None:
         **{name: [getattr(episode, name) for episode in episodes] for name in _ENDINGS},
     }
     joined = ("actions", "rewards", *(["observations"] if _is_small(plan) else []))
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(episode, name) for episode in episodes]) for name in joined
-    }
+    arrays: dict[str, Any] = {key: np.concatenate([getattr(one, key) for one in episodes]) for key in joined}
     if plan.kind == "grids":
         header["mission"] = [episode.signals["mission"][0] for episode in episodes]
         arrays["directions"] = np.concatenate([episode.signals["direction"] for episode in episodes])
@@ -214,9 +212,7 @@ def read_tally(path: Path) -> Tally | None:
         header = json.loads(_entry(path, "header").tobytes())
     except FormatError:
         return None
-    return Tally(
-        lengths=header["lengths"], dropped=Counter(header["dropped"]), last_error=header["last_error"]
-    )
+    return Tally(header["lengths"], Counter(header["dropped"]), header["last_error"])
 
 
 def merge_pieces(plan: GenerationPlan, pieces: Sequence[Piece], tally: Tally) -> Demonstrations:

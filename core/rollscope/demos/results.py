@@ -99,11 +99,8 @@ class DemoSet(Displayed):
     def headline(self) -> str:
         where = f" of {self.contents.env}" if self.contents.env else ""
         clipped = "clipped " if self.contents.rewards == "clipped" else ""
-        score = (
-            f" and a {clipped}return of {number_text(float(np.nanmean(self.returns)))}"
-            if self.has_returns
-            else ""
-        )
+        mean = number_text(float(np.nanmean(self.returns))) if self.has_returns else ""
+        score = mean and f" and a {clipped}return of {mean}"
         verb = "averages" if len(self) == 1 else "average"
         steps = number_text(float(self.lengths.mean()))
         return f"{counted(len(self), 'demonstration')}{where} {verb} {steps} steps{score}."
@@ -156,9 +153,8 @@ class DemoSet(Displayed):
         if not len(found):
             raise UsageError(f"These demonstrations have no number {number!r}. `to_frame()` lists them.")
         index = int(found[0])
-        return InlinePlayer(
-            [demonstration_track(self.contents.take([index]), self.numbers[index], self.name)]
-        )
+        track = demonstration_track(self.contents.take([index]), self.numbers[index], self.name)
+        return InlinePlayer([track])
 
     @checked_arguments
     def select(
@@ -192,9 +188,8 @@ class DemoSet(Displayed):
             return self
         note = f"These are {kept.sum():,} of the {len(self):,} demonstrations in {self.name}."
         contents = self.contents.take(np.flatnonzero(kept).tolist())
-        return replace(
-            self, contents=replace(contents, notes=(*contents.notes, note)), numbers=self.numbers[kept]
-        )
+        noted = replace(contents, notes=(*contents.notes, note))
+        return replace(self, contents=noted, numbers=self.numbers[kept])
 
     def overlap(self, other: "DemoSet") -> inspection.Overlap:
         return inspection.overlap(self.contents, other.contents)
@@ -266,9 +261,8 @@ def _action_chart(sets: Sequence[DemoSet]) -> "Figure":
         raise UsageError(f"{sets[0].name} holds no actions. Plot its lengths instead.")
     if shares := {name: one.action_shares for name, one in acting.items() if one.action_shares}:
         return action_share_figure(shares)
-    return action_range_figure(
-        {name: np.concatenate([episode.actions for episode in one.episodes]) for name, one in acting.items()}
-    )
+    steps = {name: np.concatenate([each.actions for each in one.episodes]) for name, one in acting.items()}
+    return action_range_figure(steps)
 
 
 def _named(sets: Sequence[DemoSet]) -> dict[str, DemoSet]:

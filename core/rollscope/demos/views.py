@@ -61,11 +61,8 @@ def _bar_clips(demos: DemoSet, view: Chart, against: DemoSet | None) -> list[Cli
 def _source(shown: Selection, name: str = "demos", beside: DemoSet | None = None) -> ViewSource:
     demos = shown.demos
     setup = [f"{name} = {_opening(demos)}"]
-    filters = {
-        key: _opening(value) if isinstance(value, DemoSet) else value
-        for key, value in shown.filters.items()
-        if value
-    }
+    given = {key: value for key, value in shown.filters.items() if value}
+    filters = {key: _opening(value) if isinstance(value, DemoSet) else value for key, value in given.items()}
     if filters:
         setup.append(f"{name} = {call(f'{name}.select', **filters)}")
     seeds = [episode.seed for episode in demos.episodes if episode.seed is not None]

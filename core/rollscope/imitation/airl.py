@@ -40,7 +40,7 @@ from rollscope.policies.layers import Network
 from rollscope.progress import Progress
 from rollscope.rewards.fitting.training_steps import TrainingSteps
 from rollscope.rewards.models.networks import FrameDesign, FrameReward, RewardNet, fit_encoder
-from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.specs import ActionMode, PolicySpec, RolloutSpec
 
 _LARGEST_LOGIT = math.log((1 - 1e-7) / 1e-7)
 _REWARD_CLIP = 3.0
@@ -55,20 +55,15 @@ class Transitions(NamedTuple):
     next_states: Tensor
 
     @classmethod
-    def of(cls, steps: RolloutBatch) -> "Transitions":
-        """From a batch in training order."""
-        return cls(*map(torch.from_numpy, (steps.observations, steps.actions, steps.next_observations)))
+    def of(cls, batch: RolloutBatch) -> "Transitions":
+        columns = (batch.observations, batch.actions, batch.next_observations)
+        return cls(*(torch.from_numpy(to_training_order(column)) for column in columns))
 
     def take(self, rows: Array) -> "Transitions":
         return Transitions(*(part[torch.from_numpy(rows)] for part in self))
 
     def join(self, other: "Transitions") -> "Transitions":
         return Transitions(*map(torch.cat, zip(self, other, strict=True)))
-
-    def blocks(self) -> list["Transitions"]:
-        return [
-            Transitions(*parts) for parts in zip(*(part.split(_STEPS_AT_ONCE) for part in self), strict=True)
-        ]
 
 
 class VectorReward(RewardNet):
@@ -106,10 +101,8 @@ class Discriminator:
         return self._apply(self.g, transitions.states, transitions.actions)
 
     def shaped(self, transitions: Transitions) -> Tensor:
-        after, before = (
-            self._apply(self.h, states, transitions.actions)
-            for states in (transitions.next_states, transitions.states)
-        )
+        after = self._apply(self.h, transitions.next_states, transitions.actions)
+        before = self._apply(self.h, transitions.states, transitions.actions)
         return self.unshaped(transitions) + self._gamma * after - before
 
     def learn(self, transitions: Transitions, log_probabilities: Tensor) -> tuple[float, Array]:
@@ -134,10 +127,8 @@ def policy_rewards(logits: Array, reference: Array) -> Array:
     [0.0, 1.0, 3.0]
     """
     logits, reference = (np.clip(values, -_LARGEST_LOGIT, _LARGEST_LOGIT) for values in (logits, reference))
-    rewards: Array = np.clip(
-        (logits - reference.mean()) / max(reference.std(), 1e-8), -_REWARD_CLIP, _REWARD_CLIP
-    )
-    return rewards
+    standardised: Array = (logits - reference.mean()) / max(reference.std(), 1e-8)
+    return standardised.clip(-_REWARD_CLIP, _REWARD_CLIP)
 
 
 _MOST_MEASURED_STEPS = 512
@@ -168,9 +159,8 @@ class _Expert:
     def __init__(self, dataset: Dataset, steps: TrainingSteps, split: tuple[Array, Array]) -> None:
         self.inputs = steps.inputs
         self._actions = action_targets(steps.actions, dataset.action_space)[0]
-        self.training, self.held_out = (
-            np.setdiff1d(rows, steps.starts + steps.lengths - 1) for rows in split
-        )
+        last_rows = steps.starts + steps.lengths - 1
+        self.training, self.held_out = (np.setdiff1d(rows, last_rows) for rows in split)
         if not (len(self.training) and len(self.held_out)):
             raise UsageError("AIRL needs episodes of two steps or more. Give longer demonstrations.")
         self._end_rate = (dataset.count_terminated() + 0.5) / steps.lengths.sum()
@@ -195,11 +185,11 @@ def train_airl(
     """The true return is measured for the curves alone; nothing that is learned or kept depends on it."""
     torch.manual_seed(int(rng.integers(2**31)))
     expert = _Expert(dataset, steps, dataset.split(steps, options.validation_share, rng))
-    unseen = expert.take(_some(expert.held_out, _MOST_MEASURED_STEPS, rng))
-    sampler = Sampler(
-        dataset.env, options.n_envs, prepare=dataset.prepare, max_steps=options.max_steps, rng=rng
-    )
-    with closing(sampler):
+    unseen = expert.take(rng.permutation(expert.held_out)[:_MOST_MEASURED_STEPS])
+    env, count = dataset.env, options.n_envs
+    with closing(
+        Sampler(env, count, prepare=dataset.prepare, max_steps=options.max_steps, rng=rng)
+    ) as sampler:
         random = _random_transitions(dataset, sampler, options, rng)
         examples = random.join(expert.take(rng.choice(expert.training, len(random.actions))))
         policy = ActorCritic(examples.states.numpy(), dataset.action_space, options.width, options.device)
@@ -207,9 +197,8 @@ def train_airl(
         g, h = _reward_networks(dataset, examples, options)
         if isinstance(g, FrameReward) and isinstance(h, FrameReward) and options.vae_steps:
             if not saved.step:
-                fit_encoder(
-                    g.to(options.device), expert.inputs, expert.training, options.vae_steps, rng, progress
-                )
+                g.to(options.device)
+                fit_encoder(g, expert.inputs, expert.training, options.vae_steps, rng, progress)
             h.body = g.body
         rate = options.discriminator_learning_rate
         discriminator = Discriminator(g, h, gamma=options.gamma, learning_rate=rate, device=options.device)
@@ -229,7 +218,7 @@ def train_airl(
         progress(saved.step, iterations * size)
         for iteration in range(saved.step // size + 1, iterations + 1):
             batch = sampler.collect(partial(policy.sample, rng=rng), options.n_steps)
-            own, metrics = Transitions.of(batch.in_training_order()), {}
+            own, metrics = Transitions.of(batch), {}
             if last.logits is not None:
                 # Neither side has been trained on yet, so this accuracy cannot come from memory.
                 own_logits = _evaluate(logits, own)
@@ -243,24 +232,21 @@ def train_airl(
                     paid = _evaluate(discriminator.unshaped, own)
                 optimiser.param_groups[0]["lr"] = options.learning_rate * (1 - (iteration - 2) / iterations)
                 ppo_update(policy, optimiser, batch, from_training_order(paid, options.n_envs), options, rng)
-            metrics["discriminator_loss"], last.logits = _fit(
-                discriminator, policy, own, expert, options, rng
-            )
+            loss, last.logits = _fit(discriminator, policy, own, expert, options, rng)
+            metrics["discriminator_loss"] = loss
             weights_now = [*policy.parameters(), *g.parameters(), *h.parameters()]
-            if not (
-                np.isfinite(metrics["discriminator_loss"]) and all(w.isfinite().all() for w in weights_now)
-            ):
+            if not (np.isfinite(loss) and all(w.isfinite().all() for w in weights_now)):
                 raise DivergedError("AIRL's loss", iteration * size)
 
-            is_check = (
-                iteration * options.checks // iterations > (iteration - 1) * options.checks // iterations
-            )
+            checks = options.checks
+            is_check = iteration * checks // iterations > (iteration - 1) * checks // iterations
             if is_check or iteration == 1:
                 network, weights = policy.as_network()
                 network = replace(network, blank_rows=dataset.masked_rows)
                 metrics["true_return"] = _true_return(dataset, network, weights, options)
             progress(iteration * size, iterations * size, **metrics)
             if is_check:
+                rewards = {"unshaped": discriminator.unshaped, "shaped": discriminator.shaped}
                 yield Snapshot(
                     step=iteration * size,
                     finished=iteration == iterations,
@@ -271,10 +257,7 @@ def train_airl(
                     design=g.design if isinstance(g, FrameReward) else None,
                     pair_accuracy={
                         name: pair_accuracy(_evaluate(reward, unseen), _evaluate(reward, random))
-                        for name, reward in (
-                            ("unshaped", discriminator.unshaped),
-                            ("shaped", discriminator.shaped),
-                        )
+                        for name, reward in rewards.items()
                     },
                 )
                 saved.save(iteration * size)
@@ -300,9 +283,8 @@ def _fit(
     """The mean loss, and logit D of the policy's samples. Both sides get the present policy's log π."""
     size, losses, logits = options.discriminator_batch_size, [], []
     for _ in range(options.discriminator_steps):
-        transitions = own.take(rng.integers(len(own.actions), size=size)).join(
-            expert.take(rng.choice(expert.training, size))
-        )
+        samples = own.take(rng.integers(len(own.actions), size=size))
+        transitions = samples.join(expert.take(rng.choice(expert.training, size)))
         loss, scores = discriminator.learn(transitions, policy.score(transitions.states, transitions.actions))
         losses.append(loss)
         logits.append(scores[:size])
@@ -338,18 +320,14 @@ def _random_transitions(
         return action_targets(actions, space)[0].numpy(), np.zeros(len(actions))
 
     batch = sampler.collect(sample, -(-min(_RANDOM_STEPS, options.steps) // options.n_envs))
-    transitions = Transitions.of(batch.in_training_order())
-    return transitions.take(_some(np.arange(len(transitions.actions)), _MOST_MEASURED_STEPS, rng))
+    transitions = Transitions.of(batch)
+    return transitions.take(rng.permutation(len(transitions.actions))[:_MOST_MEASURED_STEPS])
 
 
 def _true_return(dataset: Dataset, network: Network, weights: Weights, options: AirlOptions) -> float:
-    view = view_of(dataset.env)
-    spec = RolloutSpec(
-        policy=PolicySpec(kind="airl"),
-        env=dataset.env,
-        mode="sample" if dataset.input_kind == "frames" else "greedy",
-        max_steps=options.max_steps,
-    )
+    view = view_of(env := dataset.env)
+    mode: ActionMode = "sample" if dataset.input_kind == "frames" else "greedy"
+    spec = RolloutSpec(policy=PolicySpec(kind="airl"), env=env, mode=mode, max_steps=options.max_steps)
     policy = LayeredPolicy(network, weights, view.observations, view.actions)
     played = run_episodes(policy, spec, range(_FIRST_CHECK_SEED, _FIRST_CHECK_SEED + options.check_episodes))
     return float(np.mean(np.array([episode.true_return for episode in played])))
@@ -357,11 +335,8 @@ def _true_return(dataset: Dataset, network: Network, weights: Weights, options: 
 
 @torch.no_grad()
 def _evaluate(function: Callable[[Transitions], Tensor], transitions: Transitions) -> Array:
-    return torch.cat([function(block) for block in transitions.blocks()]).numpy()
-
-
-def _some(rows: Array, most: int, rng: np.random.Generator) -> Array:
-    return rng.permutation(rows)[:most]
+    blocks = zip(*(part.split(_STEPS_AT_ONCE) for part in transitions), strict=True)
+    return torch.cat([function(Transitions(*block)) for block in blocks]).numpy()
 
 
 def _weights(net: nn.Module) -> Weights:

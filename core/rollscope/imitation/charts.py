@@ -9,7 +9,8 @@ from rollscope.rollouts.charts import Marked, PolicyReturns, returns_by_policy
 from rollscope.stats.intervals import mean_interval
 from rollscope.views.theme import NEUTRAL, PALETTE, PREDICTED_COLOUR, TRUE_COLOUR, style
 
-Curves = Mapping[str, Sequence[Sequence[float]]]
+Points = Sequence[Sequence[float]]
+Curves = Mapping[str, Points]
 """For each metric, its (step, value) points."""
 
 
@@ -68,19 +69,9 @@ def trial_returns(rows: Sequence[PolicyReturns], marked: Marked) -> go.Figure:
 
 
 def _add_line(
-    figure: go.Figure,
-    points: Sequence[Sequence[float]],
-    name: str,
-    colour: str,
-    col: int | None = None,
-    dash: str = "solid",
+    figure: go.Figure, points: Points, name: str, colour: str, col: int | None = None, dash: str = "solid"
 ) -> None:
-    figure.add_scatter(
-        x=[point[0] for point in points],
-        y=[point[1] for point in points],
-        mode="lines" if len(points) > 1 else "markers",
-        line={"color": colour, "width": 3 if dash == "solid" else 2, "dash": dash},
-        name=name,
-        row=col and 1,
-        col=col,
-    )
+    x, y = [step for step, _ in points], [value for _, value in points]
+    line = {"color": colour, "width": 3 if dash == "solid" else 2, "dash": dash}
+    mode = "lines" if len(points) > 1 else "markers"
+    figure.add_scatter(x=x, y=y, mode=mode, line=line, name=name, row=col and 1, col=col)

@@ -1,6 +1,6 @@
 """Behaviour cloning on vectors, Atari frames, or BabyAI's views and missions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,11 +68,10 @@ def _fitted(dataset: Dataset, net: CloneNet, validation_loss: float) -> FittedCl
     layers, weights = net.as_layers()
     background = "background" if dataset.input_kind == "frames" else None
     network = Network(actor=layers, head="categorical", blank_rows=dataset.masked_rows, background=background)
-    if not isinstance(space := dataset.action_space, spaces.Box):
-        return FittedClone(weights=weights, network=network)
-    # The likeliest Gaussian around its mean has the spread of its held-out errors.
-    weights["log_deviation"] = np.full(space.low.size, np.log(max(validation_loss, 1e-12)) / 2)
-    network = replace(network, head="gaussian", log_deviation="log_deviation")
+    if isinstance(space := dataset.action_space, spaces.Box):
+        # The likeliest Gaussian around its mean has the spread of its held-out errors.
+        weights["log_deviation"] = np.full(space.low.size, np.log(max(validation_loss, 1e-12)) / 2)
+        network = replace(network, head="gaussian", log_deviation="log_deviation")
     return FittedClone(weights=weights, network=network)
 
 
@@ -93,9 +92,8 @@ def _fit_on_missions(
     targets, outputs = action_targets(steps.actions, dataset.action_space)
     torch.manual_seed(int(rng.integers(2**31)))
     net = MissionNet(len(vocabulary), steps.inputs.shape[1], outputs).to(options.device)
-    optimiser = torch.optim.AdamW(
-        net.parameters(), options.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
-    )
+    rate = options.learning_rate
+    optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=_WEIGHT_DECAY, fused=True)
     rising = _WARM_UP_SHARE * options.steps
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda done: min((done + 1) / max(rising, 1), 1 - done / options.steps)
@@ -103,9 +101,7 @@ def _fit_on_missions(
 
     def total_loss(episodes: Array) -> Tensor:
         lengths = steps.lengths[episodes]
-        rows = np.concatenate(
-            [np.arange(start, start + n) for start, n in zip(starts[episodes], lengths, strict=True)]
-        )
+        rows = np.concatenate([starts[one] + np.arange(steps.lengths[one]) for one in episodes])
         inputs = (missions[episodes], steps.inputs[rows], lengths)
         # The net makes tensors of its own, which this puts beside its weights.
         with torch.device(options.device):
@@ -128,13 +124,8 @@ def _fit_on_missions(
 
     def write_best(best: MissionNet, loss: float, is_last: bool) -> None:
         weights = {name: tensor.cpu().numpy() for name, tensor in best.state_dict().items()}
-        write(
-            FittedClone(weights=weights, vocabulary=vocabulary, missions=_some_of(dataset.missions)), is_last
-        )
+        kept = sorted(list(dict.fromkeys(dataset.missions))[:_MOST_KEPT_MISSIONS])
+        write(FittedClone(weights=weights, vocabulary=vocabulary, missions=kept), is_last)
 
     saved.keep(optimiser=optimiser, schedule=schedule, rng=Fields(rng.bit_generator, "state"))
     train_keeping_best(net, learn, validate, options.steps, progress, Keeping(saved=saved, write=write_best))
-
-
-def _some_of(missions: Sequence[str]) -> list[str]:
-    return sorted(list(dict.fromkeys(missions))[:_MOST_KEPT_MISSIONS])

@@ -96,11 +96,8 @@ class Dataset:
     def rows_beside_score(self) -> list[list[int]]:
         if self.masked_rows:
             raise UsageError("These demonstrations have their score blanked. Turn score_only off.")
-        edges = [
-            0,
-            *np.ravel(MASKED_ROWS.get(game_of_env(self.env.id), _USUAL_SCORE_ROWS)).tolist(),
-            FRAME_SHAPE[0],
-        ]
+        score_rows = MASKED_ROWS.get(game_of_env(self.env.id), _USUAL_SCORE_ROWS)
+        edges = [0, *np.ravel(score_rows).tolist(), FRAME_SHAPE[0]]
         return [edges[index : index + 2] for index in range(0, len(edges), 2)]
 
 
@@ -134,9 +131,8 @@ def gather_dataset(rollouts: Sequence[EpisodeSet], files: Sequence[Path], env: s
         stand_ins += range(first, first + len(found.episodes)) if found.timing == "after" else []
         missions += [episode.mission or "" for episode in found.episodes] if kind == "missions" else []
         notes += [*found.notes, *found.problems]
-        sets.append(
-            EpisodeSet(name=printable(path.name), source=str(path), episodes=_with_true_rewards(found))
-        )
+        episodes = _with_true_rewards(found)
+        sets.append(EpisodeSet(name=printable(path.name), source=str(path), episodes=episodes))
     for one in sets:
         _check_observations(one, spec)
     is_masked = kind == "frames" and any(found.masked for found in opened.values())
@@ -198,15 +194,14 @@ def _choose_env(
         notes += more
         assumed.append(spec)
     if not (specs := [*stated, *assumed]):
-        raise UsageError(
-            f"{next(iter(files))} does not say which env it was recorded in. Name it with --env."
-        )
+        raise UsageError(f"{next(iter(files))} does not say which env it was recorded in. Give --env.")
     if len(ids := sorted({spec.id for spec in specs})) > 1:
         raise MismatchError(f"The demonstrations and the env disagree: {' and '.join(ids)}. Keep to one env.")
     check_one_env(stated, "These demonstrators")
     spec = specs[0]
     if input_kind_of(spec) == "frames":
-        is_published = not rollouts and all(map(_is_from_baselines, files.values()))
+        # Published sets were recorded through OpenAI Baselines' pipeline. Ours know their episodes' seeds.
+        is_published = not rollouts and all(found.episodes[0].seed is None for found in files.values())
         if is_published and is_atari(spec.id) and "NoFrameskip" in spec.id:
             spec = replace(spec, wrappers=baselines_atari(spec.id).wrappers)
         return spec, notes
@@ -252,11 +247,6 @@ def _check_shows_bare_observations(spec: EnvSpec) -> None:
             seen, _reward, terminated, truncated, _info = env.step(env.action_space.sample())
             if terminated or truncated:
                 seen = env.reset()[0]
-
-
-def _is_from_baselines(found: Demonstrations) -> bool:
-    """Published sets were recorded through OpenAI Baselines' pipeline. Ours know their episodes' seeds."""
-    return found.episodes[0].seed is None
 
 
 def _check_observations(one: EpisodeSet, env: EnvSpec) -> None:

@@ -1,8 +1,8 @@
 """The policy that AIRL trains: its [time, env] batches, their advantages, and PPO's update."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ def from_training_order(values: Array, envs: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RolloutBatch:
-    """Every field is [time, env, ...]; in training order, and in one episode, it is [steps, ...]."""
+    """Every field is [time, env, ...]."""
 
     observations: Array
     actions: Array
@@ -43,38 +43,6 @@ class RolloutBatch:
     """Of each action, under the policy that took it."""
     terminated: Array
     truncated: Array
-
-    @classmethod
-    def stacked(cls, steps: Sequence[Self]) -> Self:
-        """From one entry for each time, whose fields are [env, ...]."""
-        return cls._joined(steps, np.stack)
-
-    @classmethod
-    def from_episodes(cls, episodes: Sequence[Self], envs: int) -> Self:
-        return cls._joined(episodes, lambda parts: from_training_order(np.concatenate(parts), envs))
-
-    def in_training_order(self) -> Self:
-        return self._each(to_training_order)
-
-    def episodes(self) -> list[Self]:
-        """Env by env. An env's first may have begun before the batch, and its last may go on after it."""
-        ends = self.terminated | self.truncated
-        ends[-1] = True
-        stops = np.flatnonzero(to_training_order(ends)) + 1
-        flat = self.in_training_order()
-        return [flat.take(slice(start, stop)) for start, stop in zip([0, *stops], stops, strict=False)]
-
-    def take(self, rows: Array | slice) -> Self:
-        return self._each(lambda values: values[rows])
-
-    def _each(self, change: Callable[[Array], Array]) -> Self:
-        return type(self)(**{field.name: change(getattr(self, field.name)) for field in fields(self)})
-
-    @classmethod
-    def _joined(cls, parts: Sequence[Self], join: Callable[[list[Array]], Array]) -> Self:
-        return cls(
-            **{field.name: join([getattr(part, field.name) for part in parts]) for field in fields(cls)}
-        )
 
 
 def generalised_advantages(
@@ -126,7 +94,8 @@ class Sampler:
 
     def collect(self, sample: Callable[[Array], tuple[Array, Array]], steps: int) -> RolloutBatch:
         """`sample` gives actions and their negative log-probabilities. Episodes carry on across calls."""
-        return RolloutBatch.stacked([self._step(*sample(self._observations)) for _ in range(steps)])
+        each = [vars(self._step(*sample(self._observations))) for _ in range(steps)]
+        return RolloutBatch(**{name: np.stack([step[name] for step in each]) for name in each[0]})
 
     def close(self) -> None:
         for env in self._envs:
@@ -134,21 +103,19 @@ class Sampler:
 
     def _step(self, actions: Array, costs: Array) -> RolloutBatch:
         try:
-            outcomes = [
-                env.step(self._for_env(action)) for env, action in zip(self._envs, actions, strict=True)
-            ]
+            outcomes = [env.step(self._for_env(one)) for env, one in zip(self._envs, actions, strict=True)]
         except Exception as error:
             raise EpisodeError(f"{self._name} failed during training: {describe_error(error)}") from error
         seen, _, terminated, truncated, _ = zip(*outcomes, strict=True)
         self._elapsed += 1
+        ended = np.array(terminated, dtype=bool)
         step = RolloutBatch(
             observations=self._observations,
             actions=actions,
             next_observations=self._prepare(np.array(seen)),
             negative_log_probabilities=costs,
-            terminated=np.array(terminated, dtype=bool),
-            truncated=np.logical_or(truncated, self._elapsed >= self._max_steps)
-            & ~np.array(terminated, dtype=bool),
+            terminated=ended,
+            truncated=np.logical_or(truncated, self._elapsed >= self._max_steps) & ~ended,
         )
         self._observations = step.next_observations.copy()
         for row in np.flatnonzero(step.terminated | step.truncated):
@@ -263,12 +230,9 @@ def ppo_update(
         gamma=options.gamma,
         gae_lambda=options.gae_lambda,
     ).astype(np.float32)
+    columns = (batch.observations, batch.actions, batch.negative_log_probabilities, advantages)
     observations, actions, old_costs, all_advantages, targets = (
-        torch.from_numpy(to_training_order(array))
-        for array in (
-            *(batch.observations, batch.actions, batch.negative_log_probabilities),
-            *(advantages, advantages + values),
-        )
+        torch.from_numpy(to_training_order(array)) for array in (*columns, advantages + values)
     )
     for _ in range(options.epochs):
         for rows in torch.from_numpy(rng.permutation(len(actions))).tensor_split(options.minibatches):

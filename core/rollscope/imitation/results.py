@@ -69,20 +69,14 @@ class Trial(Displayed):
     @property
     def success_rates(self) -> dict[str, float]:
         """By role, on BabyAI and MiniGrid, which pay for nothing but success. Empty elsewhere."""
-        played = {
-            role: one.returns for role, one in self.rollouts.items() if one.summaries and self.record.missions
-        }
-        return {
-            role: math.fsum(value > 0 for value in returns) / len(returns) for role, returns in played.items()
-        }
+        played = {role: one.returns for role, one in self.rollouts.items() if one.summaries}
+        rates = {role: sum(value > 0 for value in returns) / len(returns) for role, returns in played.items()}
+        return rates if self.record.missions else {}
 
     @property
     def notes(self) -> list[str]:
-        return [
-            f"{one.name}: {note}"
-            for one in self.rollouts.values()
-            for note in filter(None, [one.error, *one.notes])
-        ]
+        played = self.rollouts.values()
+        return [f"{one.name}: {note}" for one in played for note in (one.error, *one.notes) if note]
 
     def mission(self, seed: int) -> str | None:
         """What the episode of this seed truly asks for, on BabyAI and MiniGrid."""
@@ -96,9 +90,8 @@ class Trial(Displayed):
         if learner.mean is None:
             return f"{title} has finished no episode."
         if rates:
-            control = (
-                f", and {rates[WRONG_MISSION]:.0%} when told a wrong one" if WRONG_MISSION in rates else ""
-            )
+            wrong = rates.get(WRONG_MISSION)
+            control = "" if wrong is None else f", and {wrong:.0%} when told a wrong one"
             return f"{title} completes {rates[LEARNER]:.0%} of {counted(learner.mean.n, 'mission')}{control}."
         score = f"{title} scores {number_text(learner.mean.value)} {interval_text(learner.mean, 'episode')}"
         if self.gap_closed is None or self.target is None:
@@ -116,9 +109,7 @@ class Trial(Displayed):
     def plot(self, *, marked: Marked = ()) -> "Figure":
         """Every episode's return. Without a demonstrator, those of the demonstrations stand beside them."""
         rows = [
-            returns_row(
-                one.id, one.name, role, one.seeds, one.returns, [each.capped for each in one.summaries]
-            )
+            returns_row(one.id, one.name, role, one.seeds, one.returns, [run.capped for run in one.summaries])
             for role, one in self.rollouts.items()
             if one.summaries
         ]

@@ -1,6 +1,6 @@
 """The `Trainer` of cloning and AIRL: from a dataset to the files of a run folder."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -60,9 +60,8 @@ def plan(options: CloneOptions | AirlOptions, run: Run, /) -> RunPlan:
 def train(
     options: CloneOptions | AirlOptions, run: Run, folder: Path, progress: Progress = no_progress, /
 ) -> None:
-    learn_from(
-        gather_dataset(run.demos.rollouts, run.demos.files, options.env), options, run, folder, progress
-    )
+    dataset = gather_dataset(run.demos.rollouts, run.demos.files, options.env)
+    learn_from(dataset, options, run, folder, progress)
 
 
 def check_dataset(dataset: Dataset, options: CloneOptions | AirlOptions) -> None:
@@ -93,14 +92,10 @@ def learn_from(
 
     def write_clone(clone: FittedClone, is_last: bool) -> None:
         best_step = min(history.curves["clone_validation_loss"], key=lambda point: point[1])[0]
-        parts = record(
-            step=int(best_step),
-            finished=is_last,
-            network=clone.network,
-            vocabulary=clone.vocabulary,
-            missions=clone.missions,
+        written = record(step=int(best_step), finished=is_last, network=clone.network)
+        write_policy(
+            path, replace(written, vocabulary=clone.vocabulary, missions=clone.missions), clone.weights
         )
-        write_policy(path, parts, clone.weights)
 
     with dataset.steps(progress) as steps:
         if isinstance(options, CloneOptions):
@@ -108,64 +103,43 @@ def learn_from(
             return
         for snapshot in train_airl(dataset, steps, options, rng, history, saved):
             for name, accuracy in snapshot.pair_accuracy.items():
-                history.curves.setdefault(f"{name}_pair_accuracy", []).append(
-                    [snapshot.step, round(accuracy, 5)]
-                )
-            _write_rewards(folder, snapshot, dataset, options, run.seed, teacher, history)
-            write_policy(
-                path,
-                record(step=snapshot.step, finished=snapshot.finished, network=snapshot.network),
-                snapshot.weights,
-            )
+                curve = history.curves.setdefault(f"{name}_pair_accuracy", [])
+                curve.append([snapshot.step, round(accuracy, 5)])
+            written = record(step=snapshot.step, finished=snapshot.finished, network=snapshot.network)
+            _write_rewards(folder, snapshot, dataset, options, written)
+            write_policy(path, written, snapshot.weights)
 
 
 def _check_airl(dataset: Dataset, options: AirlOptions) -> None:
-    if dataset.input_kind == "missions":
-        raise UsageError(
-            f"AIRL learns from vectors or Atari frames, and {dataset.env.id} has missions. Use bc."
-        )
-    if dataset.input_kind == "vectors" and (
-        used := [name for name in _FRAME_OPTIONS if getattr(options, name)]
-    ):
-        raise UsageError(
-            f"{used[0]} applies to Atari frames, and {dataset.env.id} gives vectors. Leave it out."
-        )
-    if dataset.input_kind == "frames" and isinstance(dataset.action_space, spaces.Box):
-        raise UsageError(
-            f"AIRL on frames needs discrete actions, and those of {dataset.env.id} are not. Use bc."
-        )
+    kind, env = dataset.input_kind, dataset.env.id
+    if kind == "missions":
+        raise UsageError(f"AIRL learns from vectors or Atari frames, and {env} has missions. Use bc.")
+    if kind == "vectors" and (used := [name for name in _FRAME_OPTIONS if getattr(options, name)]):
+        raise UsageError(f"{used[0]} applies to Atari frames, and {env} gives vectors. Leave it out.")
+    if kind == "frames" and isinstance(dataset.action_space, spaces.Box):
+        raise UsageError(f"AIRL on frames needs discrete actions, and those of {env} are not. Use bc.")
 
 
 def _write_rewards(
-    folder: Path,
-    snapshot: Snapshot,
-    dataset: Dataset,
-    options: AirlOptions,
-    seed: int,
-    teacher: Teacher,
-    history: _History,
+    folder: Path, snapshot: Snapshot, dataset: Dataset, options: AirlOptions, policy: PolicyRecord
 ) -> None:
     observations, actions = view_of(dataset.env)[:2]
     episodes = [episode for one in dataset.sets for episode in one.episodes][:_MOST_FINGERPRINTS]
-    losses = {point[0]: point[1] for point in history.curves["discriminator_loss"]}
+    losses = {point[0]: point[1] for point in policy.history["discriminator_loss"]}
+    shape = (observations.shape or ()) if snapshot.design else [spaces.flatdim(observations)]
+    design = snapshot.design and asdict(snapshot.design)
     for name, members in (("unshaped", (snapshot.g,)), ("shaped", (snapshot.g, snapshot.h))):
-        checks = history.curves[f"{name}_pair_accuracy"]
+        checks = policy.history[f"{name}_pair_accuracy"]
         record = FitRecord(
             method=airl_rewards.METHOD,
             env=dataset.env.id,
-            observation_shape=list(
-                observations.shape or () if snapshot.design else [spaces.flatdim(observations)]
-            ),
+            observation_shape=list(shape),
             action_size=spaces.flatdim(actions),
             one_hot_actions=isinstance(actions, spaces.Discrete),
-            options={
-                **options.recorded(),
-                "seed": seed,
-                "design": snapshot.design and asdict(snapshot.design),
-            },
+            options={**options.recorded(), "seed": policy.seed, "design": design},
             sources={Path(one.source).name: one.name for one in dataset.sets},
             demonstrations=[fingerprint(episode) for episode in episodes],
-            best_demonstration=max(teacher.returns, default=None),
+            best_demonstration=max(policy.teacher.returns, default=None),
             history={
                 "update": [step for step, _ in checks],
                 "loss": [losses[step] for step, _ in checks],

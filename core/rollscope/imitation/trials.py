@@ -59,9 +59,7 @@ def plan_trial(item: Item, record: PolicyRecord, options: TrialOptions) -> dict[
 def _plan_demonstrator(path: str, env: EnvSpec, options: RolloutOptions) -> RolloutRecord:
     items = [item for item in scan_paths([existing_path(path)]) if item.kind == "checkpoint"]
     if len(items) != 1:
-        raise UsageError(
-            f"{path} holds {counted(len(items), 'checkpoint')}. Name the demonstrator's own file."
-        )
+        raise UsageError(f"{path} holds {counted(len(items), 'checkpoint')}. Name the demonstrator's file.")
     planned = plan_checkpoint(items[0], Overrides(env=env.id, env_kwargs=env.kwargs), options)
     if planned.spec:
         check_one_env([env, planned.spec.env], f"The learner and {path}")

@@ -36,6 +36,7 @@ _GROUP_MARKS = {
     BEYOND: (PALETTE[2], "triangle-up"),
     UNSEEN: (PALETTE[0], "circle"),
 }
+_BACKDROP = {"showlegend": False, "hoverinfo": "skip"}
 # Viridis without its ends, which vanish on a dark or a light page.
 _SCALE = ["#5B54B0", "#2C7FB8", "#21A585", "#7AD151", "#E3C417"]
 
@@ -48,9 +49,7 @@ def predicted_against_true(
         rows = np.array([audit.sets.index(one.of) + 0.5 * jitter(one.index) for one in audit.episodes])
         _add_episodes(figure, audit, audit.predicted, rows, colour_by, marked)
         names = [chart_text(one.episodes.name) for one in audit.sets]
-        figure.update_yaxes(
-            tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.5, -0.5], showgrid=False
-        )
+        _name_rows(figure, names, range=[len(names) - 0.5, -0.5])
         return style(figure, x=predicted, height=380)
     _add_demonstrated_range(figure, audit)
     _add_episodes(figure, audit, audit.true, audit.predicted, colour_by, marked)
@@ -63,13 +62,18 @@ def length_as_rival(audit: Audit, marked: Collection[int] = ()) -> go.Figure:
         _add_episodes(figure, audit, audit.lengths, audit.predicted, "group", marked)
         return style(figure, x="Episode length", y=_predicted_title(audit), height=320)
     figure = make_subplots(cols=2, shared_yaxes=True, horizontal_spacing=0.05)
-    for column, (values, title) in enumerate(
-        ((audit.predicted, _predicted_title(audit)), (audit.lengths, "Episode length")), start=1
-    ):
+    panels = ((audit.predicted, _predicted_title(audit)), (audit.lengths, "Episode length"))
+    for column, (values, title) in enumerate(panels, start=1):
         _add_episodes(figure, audit, values, audit.true, "group", marked, column=column)
         figure.update_xaxes(title_text=title, col=column)
     figure.update_yaxes(title_text=_true_title(audit), col=1)
     return style(figure, height=320)
+
+
+def _name_rows(figure: go.Figure, names: list[str], first: int = 0, **axis: Any) -> None:
+    figure.update_yaxes(
+        tickvals=list(range(first, first + len(names))), ticktext=names, showgrid=False, **axis
+    )
 
 
 def _predicted_title(audit: Audit) -> str:
@@ -97,10 +101,8 @@ def _add_episodes(
     levels = np.array([getattr(one.of.episodes, colour_by, None) for one in audit.episodes], dtype=float)
     for name in order:
         rows = np.flatnonzero(series == name)
-        marker: dict[str, Any] = {
-            "color": colours[name],
-            "symbol": [_GROUP_MARKS[group][1] for group in groups[rows]],
-        }
+        symbols = [_GROUP_MARKS[group][1] for group in groups[rows]]
+        marker: dict[str, Any] = {"color": colours[name], "symbol": symbols}
         if colour_by in ("step", "noise"):
             marker |= {"color": levels[rows], "coloraxis": "coloraxis"}
         figure.add_scatter(
@@ -116,29 +118,17 @@ def _add_episodes(
             showlegend=column != 2,
             **place,
         )
-    figure.add_scatter(
-        x=x[list(marked)].tolist(),
-        y=y[list(marked)].tolist(),
-        mode="markers",
-        marker={"symbol": "circle-open", "size": 19, "color": HIGHLIGHT, "line": {"width": 3}},
-        showlegend=False,
-        hoverinfo="skip",
-        **place,
-    )
-    figure.update_layout(
-        coloraxis={
-            "colorscale": _SCALE,
-            "colorbar": {"title": "ε" if colour_by == "noise" else "Step", "thickness": 12},
-        }
-    )
+    ring = {"symbol": "circle-open", "size": 19, "color": HIGHLIGHT, "line": {"width": 3}}
+    ringed = {"x": x[list(marked)].tolist(), "y": y[list(marked)].tolist()}
+    figure.add_scatter(**ringed, mode="markers", marker=ring, **_BACKDROP, **place)
+    bar = {"title": "ε" if colour_by == "noise" else "Step", "thickness": 12}
+    figure.update_layout(coloraxis={"colorscale": _SCALE, "colorbar": bar})
 
 
 def _hover(audit: Audit, row: int) -> str:
     one = audit.episodes[row]
-    return (
-        f"<b>{chart_text(one.name)}</b><br>true {number_text(one.true)}, "
-        f"predicted {number_text(one.predicted)}, {one.length:,} steps"
-    )
+    returns = f"true {number_text(one.true)}, predicted {number_text(one.predicted)}"
+    return f"<b>{chart_text(one.name)}</b><br>{returns}, {one.length:,} steps"
 
 
 def _true_title(audit: Audit) -> str:
@@ -154,9 +144,7 @@ def _add_demonstrated_range(figure: go.Figure, audit: Audit) -> None:
         ends = np.array([np.nanmin(audit.true), np.nanmax(audit.true)])
         trend = np.polyval(np.polyfit(audit.true[shown], audit.predicted[shown], 1), ends)
         line = {"color": NEUTRAL, "width": 1.5, "dash": "dash"}
-        figure.add_scatter(
-            x=ends.tolist(), y=trend.tolist(), mode="lines", line=line, showlegend=False, hoverinfo="skip"
-        )
+        figure.add_scatter(x=ends.tolist(), y=trend.tolist(), mode="lines", line=line, **_BACKDROP)
 
 
 # Light enough throughout for dark text. 0.71 is the distance between unrelated rewards.
@@ -188,7 +176,7 @@ def distance_matrix(found: Distances) -> go.Figure:
     )
     figure = go.Figure(heat)
     figure.update_xaxes(tickvals=places, ticktext=names, showgrid=False, tickangle=-35)
-    figure.update_yaxes(tickvals=places, ticktext=names, showgrid=False, autorange="reversed")
+    _name_rows(figure, names, autorange="reversed")
     return style(figure, height=460).update_layout(margin={"t": 8})
 
 
@@ -216,18 +204,10 @@ def _heat_map(found: Occlusion) -> go.Figure:
         [0.5, translucent(PREDICTED_COLOUR, 0)],
         [1, translucent(PREDICTED_COLOUR, 0.95)],
     ]
-    figure = go.Figure()
-    figure.add_heatmap(
-        z=found.frame.tolist(), zmin=0, zmax=255, colorscale="gray", showscale=False, hoverinfo="skip"
-    )
-    figure.add_heatmap(
-        z=found.effects.round(6).tolist(),
-        zmin=-reach,
-        zmax=reach,
-        colorscale=scale,
-        colorbar={"title": "Adds to<br>the reward", "thickness": 12},
-        hoverinfo="z",
-    )
+    frame = go.Heatmap(z=found.frame.tolist(), zmin=0, zmax=255, colorscale="gray", showscale=False)
+    figure = go.Figure(frame.update(hoverinfo="skip"))
+    effects, bar = found.effects.round(6).tolist(), {"title": "Adds to<br>the reward", "thickness": 12}
+    figure.add_heatmap(z=effects, zmin=-reach, zmax=reach, colorscale=scale, colorbar=bar, hoverinfo="z")
     figure.update_xaxes(visible=False, constrain="domain")
     figure.update_yaxes(visible=False, autorange="reversed", scaleanchor="x")
     return style(figure, height=280).update_layout(margin={"t": 4})
@@ -235,15 +215,10 @@ def _heat_map(found: Occlusion) -> go.Figure:
 
 def _bars(found: Attribution) -> go.Figure:
     shown = np.argsort(-np.abs(found.effects), kind="stable")[:_MOST_BARS][::-1]
-    bars = go.Bar(
-        x=found.effects[shown].tolist(),
-        y=[f"{found.names[place]} = {number_text(float(found.values[place]))}" for place in shown],
-        orientation="h",
-        marker={
-            "color": [PREDICTED_COLOUR if effect > 0 else TRUE_COLOUR for effect in found.effects[shown]]
-        },
-        hoverinfo="x",
-    )
+    effects = found.effects[shown].tolist()
+    names = [f"{found.names[place]} = {number_text(float(found.values[place]))}" for place in shown]
+    colours = [PREDICTED_COLOUR if effect > 0 else TRUE_COLOUR for effect in effects]
+    bars = go.Bar(x=effects, y=names, orientation="h", marker={"color": colours}, hoverinfo="x")
     figure = style(go.Figure(bars), x="What it adds to the reward", height=80 + 30 * len(shown))
     return figure.update_layout(margin={"t": 4}).update_xaxes(zeroline=True)
 
@@ -258,20 +233,15 @@ def return_distributions(columns: Sequence[ReturnDistributions], alpha: float) -
     policies = columns[0].policies
     titles = [chart_text(column.name) for column in columns]
     figure = make_subplots(
-        cols=len(columns), shared_yaxes=True, horizontal_spacing=0.03, subplot_titles=titles
+        cols=len(titles), shared_yaxes=True, horizontal_spacing=0.03, subplot_titles=titles
     )
     for number, column in enumerate(columns, start=1):
         _add_column(figure, column, alpha, number)
         origin = "Return" if column.reference is None else "Return above the weakest"
         figure.update_xaxes(title_text=origin, showgrid=True, col=number)
-    names = [
-        chart_text(policy.name)
-        + ("" if policy.true_mean is None else f"  (true {number_text(policy.true_mean)})")
-        for policy in policies
-    ]
-    figure.update_yaxes(
-        tickvals=list(range(len(names))), ticktext=names, range=[len(names) - 0.4, -0.6], showgrid=False
-    )
+    truths = ["" if one.true_mean is None else f"  (true {number_text(one.true_mean)})" for one in policies]
+    names = [chart_text(one.name) + truth for one, truth in zip(policies, truths, strict=True)]
+    _name_rows(figure, names, range=[len(names) - 0.4, -0.6])
     style(figure, height=max(280, 140 + 26 * len(policies)))
     return figure.update_layout(legend={"y": 1, "yref": "container", "yanchor": "top"}, margin={"t": 64})
 
@@ -293,22 +263,17 @@ def ranks_against_alpha(found: ReturnDistributions) -> go.Figure:
         )
     first = np.argsort(ranks[0], kind="stable")
     names = [chart_text(found.policies[place].name) for place in first]
-    figure.update_yaxes(
-        tickvals=list(range(1, len(names) + 1)), ticktext=names, autorange="reversed", showgrid=False
-    )
+    _name_rows(figure, names, first=1, autorange="reversed")
     figure.update_xaxes(type="category")
-    return style(
-        figure,
-        x="α, from cautious to hopeful. Policies are ranked by VaR, best on top.",
-        height=max(280, 140 + 26 * len(names)),
-    )
+    title = "α, from cautious to hopeful. Policies are ranked by VaR, best on top."
+    return style(figure, x=title, height=max(280, 140 + 26 * len(names)))
 
 
 def _add_column(figure: go.Figure, column: ReturnDistributions, alpha: float, number: int) -> None:
     place = {"row": 1, "col": number}
     for row, policy in enumerate(column.policies):
         samples = column.samples(policy)
-        shared = {"showlegend": False, "hoverinfo": "skip", **place}
+        shared = {**_BACKDROP, **place}
         if len(samples) < _FEWEST_FOR_A_VIOLIN or np.ptp(samples) == 0:
             dots = {"color": translucent(PREDICTED_COLOUR, 0.6), "size": 8}
             figure.add_scatter(
@@ -332,12 +297,10 @@ def _add_column(figure: go.Figure, column: ReturnDistributions, alpha: float, nu
         f"CVaR {number_text(risk.cvar)}, {risk.n:,} samples"
         for policy, risk in zip(column.policies, risks, strict=True)
     ]
+    tick = {"symbol": "line-ns-open", "size": 15, "color": HIGHLIGHT, "line": {"width": 3}}
     marks = {
         "cvar": ("CVaR", {"symbol": "triangle-left", "size": 9, "color": NEUTRAL}),
-        "var": (
-            f"VaR at α = {alpha:g}",
-            {"symbol": "line-ns-open", "size": 15, "color": HIGHLIGHT, "line": {"width": 3}},
-        ),
+        "var": (f"VaR at α = {alpha:g}", tick),
         "mean": ("Mean", {"size": 8, "color": PALETTE[0]}),
     }
     for field, (name, marker) in marks.items():
@@ -373,29 +336,18 @@ def learning_curves(history: Mapping[str, Sequence[float]], height: int = 420) -
 def return_against_noise(returns: Mapping[str, Sequence[float]]) -> go.Figure:
     figure = go.Figure()
     levels = sorted(
-        (level for level in returns if level not in (DEMONSTRATIONS, NO_OP) and returns[level]), key=float
+        (one for one in returns if one not in (DEMONSTRATIONS, NO_OP) and returns[one]), key=float
     )
-    figure.add_scatter(
-        x=[float(level) for level in levels for _ in returns[level]],
-        y=[value for level in levels for value in returns[level]],
-        mode="markers",
-        marker={"color": TRUE_COLOUR, "size": 7, "opacity": 0.4},
-        name="The clone's episodes",
-    )
-    means = [float(np.mean(returns[level])) for level in levels]
-    figure.add_scatter(
-        x=list(map(float, levels)),
-        y=means,
-        mode="lines",
-        line={"color": TRUE_COLOUR, "width": 3},
-        name="Mean",
-    )
+    x = [float(level) for level in levels for _ in returns[level]]
+    y = [value for level in levels for value in returns[level]]
+    dots = {"color": TRUE_COLOUR, "size": 7, "opacity": 0.4}
+    figure.add_scatter(x=x, y=y, mode="markers", marker=dots, name="The clone's episodes")
+    means, solid = [float(np.mean(returns[level])) for level in levels], {"color": TRUE_COLOUR, "width": 3}
+    figure.add_scatter(x=list(map(float, levels)), y=means, mode="lines", line=solid, name="Mean")
     for level, name, colour in ((DEMONSTRATIONS, "Demonstrations", PALETTE[3]), (NO_OP, "No-op", NEUTRAL)):
         if returns.get(level):
-            line = {"color": colour, "dash": "dash", "width": 2}
-            figure.add_scatter(
-                x=[0, 1], y=[mean_interval(returns[level]).value] * 2, mode="lines", line=line, name=name
-            )
+            mean, line = mean_interval(returns[level]).value, {"color": colour, "dash": "dash", "width": 2}
+            figure.add_scatter(x=[0, 1], y=[mean, mean], mode="lines", line=line, name=name)
     return style(figure, x="ε, the chance of a random action", y="True return", height=420)
 
 
@@ -408,10 +360,8 @@ def predicted_and_true(found: Gaming, transform: str) -> go.Figure:
         step = found.steps[found.parting[0]]
         figure.add_vrect(x0=step, x1=found.steps[-1], fillcolor=translucent(HIGHLIGHT, 0.08), line_width=0)
         figure.add_vline(x=step, line={"color": HIGHLIGHT, "width": 2, "dash": "dash"})
-        label = {"color": HIGHLIGHT, "size": 15}
-        figure.add_annotation(
-            x=step, y=1, yref="paper", yanchor="bottom", text="They part here", showarrow=False, font=label
-        )
+        label = {"text": "They part here", "font": {"color": HIGHLIGHT, "size": 15}}
+        figure.add_annotation(x=step, y=1, yref="paper", yanchor="bottom", showarrow=False, **label)
     figure.update_xaxes(title_text="Training step", row=2)
     return style(figure, height=480).update_layout(showlegend=False)
 
@@ -421,12 +371,7 @@ def _add_means(
 ) -> None:
     lows = [mean.value if mean.low is None else mean.low for mean in means]
     highs = [mean.value if mean.high is None else mean.high for mean in means]
-    band = {
-        "fill": "toself",
-        "fillcolor": translucent(colour, 0.18),
-        "line": {"width": 0},
-        "hoverinfo": "skip",
-    }
+    band = {"fill": "toself", "fillcolor": translucent(colour, 0.18), "line_width": 0, "hoverinfo": "skip"}
     figure.add_scatter(x=steps + steps[::-1], y=highs + lows[::-1], mode="lines", row=row, col=1, **band)
     figure.add_scatter(
         x=steps,

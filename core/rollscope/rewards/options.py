@@ -155,9 +155,8 @@ class FitOptions(Options):
     def completed(self, *, on_frames: bool) -> Self:
         defaults = {**(_FRAMES if on_frames else _VECTORS), "members": 5 if self.method == "ensemble" else 1}
         defaults |= _EXCEPTIONS.get((self.method, on_frames), {})
-        return replace(
-            self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
-        )
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return replace(self, **missing)
 
 
 _VECTORS: dict[str, Any] = {

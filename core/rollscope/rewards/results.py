@@ -16,24 +16,13 @@ from rollscope.formats.reward_files.fitted import METHOD_NAMES, FitRecord
 from rollscope.formats.reward_files.rex_text import read_noise_table
 from rollscope.options import checked_arguments, with_options
 from rollscope.outputs import Output
+from rollscope.rewards import charts
 from rollscope.rewards.auditing import epic, summaries
 from rollscope.rewards.auditing.attribution import explain
 from rollscope.rewards.auditing.audit import Audit
 from rollscope.rewards.auditing.scores import contents, masked_for, score_sets
 from rollscope.rewards.auditing.summaries import audited_track
 from rollscope.rewards.auditing.uncertainty import ReturnDistributions, count_files, under_reward
-from rollscope.rewards.charts import (
-    attention_figure,
-    distance_matrix,
-    learning_curves,
-    length_as_rival,
-    predicted_against_true,
-    predicted_and_true,
-    ranks_against_alpha,
-    return_against_noise,
-    return_distributions,
-    reward_against_reward,
-)
 from rollscope.rewards.models.loading import mixing_problem, open_reward
 from rollscope.rewards.models.reward import Reward, RewardFunction, callable_reward
 from rollscope.rewards.options import BoundOptions, Colouring, CountKind, RewardOptions, RewardSpec, Transform
@@ -105,12 +94,14 @@ class OpenedReward(Displayed):
         Args:
             table: a published table of returns by noise, for a reward that was not fitted here.
         """
-        views = {
-            "training": lambda: learning_curves(self._fit().history),
-            "noise": lambda: return_against_noise(
+
+        def against_noise() -> "Figure":
+            returns = (
                 self._fit().returns_by_noise if table is None else read_noise_table(existing_path(table))
-            ),
-        }
+            )
+            return charts.return_against_noise(returns)
+
+        views = {"training": lambda: charts.learning_curves(self._fit().history), "noise": against_noise}
         return chosen_view(view, views)
 
     def _fit(self) -> FitRecord:
@@ -132,7 +123,7 @@ def reward_of(source: RewardSource, options: RewardOptions | None = None) -> Rew
         reward = source if isinstance(source, Reward) else source.model
         if options.transform not in (reward.transform, "raw") or options.needs_single_network:
             raise UsageError(
-                f"{reward.label} is open already. Give these options to load_reward, with its path."
+                f"{reward.label} is open already. Give these options and its path to load_reward."
             )
         return reward
     if callable(source):
@@ -163,43 +154,39 @@ class Bounds(Displayed):
     @property
     def notes(self) -> list[str]:
         notes = [note for column in self.distributions for note in column.notes_at(self.alpha)]
-        origins = [
+        notes += [
             f"{one.name} is measured from {one.reference}." for one in self.distributions if one.reference
         ]
-        return list(dict.fromkeys([*notes, *origins]))
+        return list(dict.fromkeys(notes))
 
     def headline(self) -> str:
         """Under the first reward."""
         rows, name = self.distributions[0].rows(self.alpha), self.distributions[0].name
         by_mean, by_bound = (max(rows, key=lambda row: row[column]) for column in ("mean", "var"))
         bound = f"{100 * (1 - self.alpha):g}% lower bound"
+        under, best, safest = f"Under {name},", by_mean["name"], by_bound["name"]
         if len(rows) == 1:
-            return f"Under {name}, {by_bound['name']} has a {bound} of {number_text(by_bound['var'])}."
+            return f"{under} {safest} has a {bound} of {number_text(by_bound['var'])}."
         if (close := self.distributions[0].close_to_best()) is not None:
-            mean = "its mean" if by_mean is by_bound else f"the mean of {by_mean['name']}"
-            return (
-                f"Under {name}, {by_bound['name']} has the best {bound}, but these episodes cannot tell "
-                f"{mean} from that of {close}."
-            )
+            mean = "its mean" if by_mean is by_bound else f"the mean of {best}"
+            caveat = f"these episodes cannot tell {mean} from that of {close}"
+            return f"{under} {safest} has the best {bound}, but {caveat}."
         if by_mean is by_bound:
-            return f"Under {name}, {by_mean['name']} has both the best mean and the best {bound}."
-        return (
-            f"Under {name}, {by_mean['name']} has the best mean, but {by_bound['name']} has the best {bound}."
-        )
+            return f"{under} {best} has both the best mean and the best {bound}."
+        return f"{under} {best} has the best mean, but {safest} has the best {bound}."
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each reward and policy."""
         import pandas as pd
 
-        return pd.DataFrame(
-            {"reward": one.name, **row} for one in self.distributions for row in one.rows(self.alpha)
-        )
+        rows = [{"reward": one.name, **row} for one in self.distributions for row in one.rows(self.alpha)]
+        return pd.DataFrame(rows)
 
     def plot(self, view: Literal["distributions", "ranks"] = "distributions") -> "Figure":
         """`ranks` shows how the order of the policies changes with α, under the first reward."""
         views = {
-            "distributions": lambda: return_distributions(self.distributions, self.alpha),
-            "ranks": lambda: ranks_against_alpha(self.distributions[0]),
+            "distributions": lambda: charts.return_distributions(self.distributions, self.alpha),
+            "ranks": lambda: charts.ranks_against_alpha(self.distributions[0]),
         }
         return chosen_view(view, views)
 
@@ -231,30 +218,22 @@ class RewardDistances(Displayed):
         if to_truth:
             near, far = (f"{name} ({value:.2f})" for name, value in (to_truth[0], to_truth[-1]))
             return f"By EPIC distance, {near} is nearest to the true reward, and {far} is furthest."
-        first, second = pairs[0]
-        return (
-            f"{names[first]} and {names[second]} are the most alike, "
-            f"at EPIC distance {values[first, second]:.2f}."
-        )
+        first, second = (names[place] for place in pairs[0])
+        return f"{first} and {second} are the most alike, at EPIC distance {values[pairs[0]]:.2f}."
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each pair of rewards, with a 95% bootstrap interval over the transitions."""
         import pandas as pd
 
-        found = self._found
-        return pd.DataFrame(
-            {
-                "first": found.names[pair[0]],
-                "second": found.names[pair[1]],
-                "distance": found.values[pair],
-                "distance_low": found.low[pair],
-                "distance_high": found.high[pair],
-            }
-            for pair in self._pairs()
-        )
+        found, columns = self._found, ["first", "second", "distance", "distance_low", "distance_high"]
+        rows = [
+            (found.names[a], found.names[b], found.values[a, b], found.low[a, b], found.high[a, b])
+            for a, b in self._pairs()
+        ]
+        return pd.DataFrame(rows, columns=columns)
 
     def plot(self) -> "Figure":
-        return distance_matrix(self._found)
+        return charts.distance_matrix(self._found)
 
     def _pairs(self) -> list[tuple[int, int]]:
         return list(combinations(range(len(self._found.names)), 2))
@@ -349,11 +328,11 @@ class RewardAudit(Displayed):
                 f"Dots cannot be coloured by {colour_by!r}. Choose from: {', '.join(colourings)}."
             )
         views: dict[str, Callable[[Audit], Figure]] = {
-            "agreement": partial(predicted_against_true, colour_by=colour_by, marked=marked),
-            "length": partial(length_as_rival, marked=marked),
-            "gaming": lambda audit: predicted_and_true(audit.gaming, audit.reward.transform),
-            "attention": lambda audit: attention_figure(explain(audit, episode, step)),
-            "against": lambda audit: reward_against_reward(audit, self._under(rival), marked),
+            "agreement": partial(charts.predicted_against_true, colour_by=colour_by, marked=marked),
+            "length": partial(charts.length_as_rival, marked=marked),
+            "gaming": lambda audit: charts.predicted_and_true(audit.gaming, audit.reward.transform),
+            "attention": lambda audit: charts.attention_figure(explain(audit, episode, step)),
+            "against": lambda audit: charts.reward_against_reward(audit, self._under(rival), marked),
         }
         return chosen_view(view, views, self.details)
 

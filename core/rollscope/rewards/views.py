@@ -62,22 +62,15 @@ def length_chart(audit: RewardAudit, playing: Sequence[int] = ()) -> View:
 
 def correlation_table(audit: RewardAudit, view: Literal["correlations", "length"]) -> View:
     about: Verdict = "length" if view == "length" else "agreement"
-    return (
-        _audit_source(audit).about(f"{_title(audit, about)}, in numbers", audit.headline(about)).table(view)
-    )
+    title = f"{_title(audit, about)}, in numbers"
+    return _audit_source(audit).about(title, audit.headline(about)).table(view)
 
 
 def gaming_chart(audit: RewardAudit) -> View:
     found = audit.details.gaming
     order = dict.fromkeys([*reversed(found.parting or ()), *reversed(range(len(found.steps)))])
-    clips = [
-        clip(
-            f"Step {found.steps[place]:,}",
-            partial(audit.watch, *audit.details.before_and_after(place)),
-            [place],
-        )
-        for place in list(order)[:MOST_CLIPS]
-    ]
+    films = {place: audit.details.before_and_after(place) for place in list(order)[:MOST_CLIPS]}
+    clips = [clip(f"Step {found.steps[at]:,}", partial(audit.watch, *films[at]), [at]) for at in films]
     source = _audit_source(audit, "gaming").about(_title(audit, "gaming"), audit.headline("gaming"))
     return source.chart("gaming", data=audit.to_frame("gaming"), clips=clips)
 
@@ -97,16 +90,10 @@ def rival_chart(audit: RewardAudit, rival: RewardAudit) -> View:
 
 
 def episode_film(
-    audit: RewardAudit,
-    episodes: Sequence[int],
-    step: int = 0,
-    rival: RewardAudit | None = None,
-    says: str = "",
+    audit: RewardAudit, episodes: Sequence[int], step: int, rival: RewardAudit | None, says: str
 ) -> View:
     """`says` is the sentence that the film bears out."""
-    title = (
-        f"{' beside '.join(_name(audit, episode) for episode in episodes)}, under {audit.details.reward.name}"
-    )
+    title = f"{' beside '.join(_name(audit, one) for one in episodes)}, under {audit.details.reward.name}"
     source = _audit_source(audit, "episodes", [rival.details.reward] if rival else ()).about(title, says)
     other = rival and _reward_argument(rival.details.reward, rival)
     return source.film(*episodes, step=step or None, rival=other)
@@ -177,11 +164,8 @@ def distances(
     found: RewardDistances, audit: RewardAudit, rivals: Sequence[Reward], view: Literal["verdict", "matrix"]
 ) -> View:
     source = _derived(audit, rivals, "distances", found, {})
-    provenance = replace(
-        source.provenance,
-        interval="bootstrap over transitions, 95%",
-        notes=[*found.notes, *audit.notes],
-    )
+    notes = [*found.notes, *audit.notes]
+    provenance = replace(source.provenance, interval="bootstrap over transitions, 95%", notes=notes)
     titled = replace(source, provenance=provenance).about("Distances between rewards", found.headline())
     return titled.verdict() if view == "verdict" else titled.chart(data=found.to_frame())
 
@@ -232,16 +216,10 @@ def training(
     opening = argument.name if is_opened else call("rollscope.load_reward", Code(argument.name))
     if record := reward.model.record:
         more["Learned from"] = ", ".join(record.sources.values())
-        given = (
-            (name.replace("_", " "), value) for name, value in record.options.items() if value is not None
-        )
-        more["Options"] = ", ".join(f"{name} {value}" for name, value in given)
-    provenance = Provenance(
-        files=[*_reward_files(reward.model), *(hashed(table.name, table) if table else [])],
-        env=reward.env or "",
-        more=more,
-        notes=reward.notes,
-    )
+        given = {name: value for name, value in record.options.items() if value is not None}
+        more["Options"] = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in given.items())
+    files = [*_reward_files(reward.model), *(hashed(table.name, table) if table else [])]
+    provenance = Provenance(files=files, env=reward.env or "", more=more, notes=reward.notes)
     setup = [*argument.setup, f"reward = {opening}"]
     title = _TRAINING_TITLES.get(view, "How {} was learned").format(reward.name)
     source = ViewSource(result=reward, name="reward", setup=setup, provenance=provenance)

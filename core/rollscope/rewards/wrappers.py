@@ -35,14 +35,12 @@ class RewardShaper:
         self._heads = reward.head[None] if members is None else members
         self.moments = _RunningMoments(shape=(len(self._heads),))
         if reward.inputs is not None:
-            shape = self._as_read(np.zeros((1, *(observation_space.shape or ())), np.uint8)).shape[1:]
+            shape = _as_read(np.zeros((1, *(observation_space.shape or ())), np.uint8)).shape[1:]
             reward.inputs.check(shape, reward.name, "the env")
 
     def __call__(self, states: Array, actions: Array, next_states: Array) -> tuple[Array, Array]:
         """The shaped and the predicted reward of each of B transitions."""
-        steps = Transitions(
-            states=self._as_read(states), actions=actions, next_states=self._as_read(next_states)
-        )
+        steps = Transitions(states=_as_read(states), actions=actions, next_states=_as_read(next_states))
         predicted = self._reward.under_heads(self._reward.features(steps), self._heads)
         shaped, shaping = predicted, self._shaping
         if shaping.normalise != "none":
@@ -55,14 +53,10 @@ class RewardShaper:
         effort = np.square(actions.reshape(len(actions), -1)).sum(axis=1) if actions.dtype.kind == "f" else 0
         return shaped.mean(axis=1) - shaping.control_cost * effort, predicted.mean(axis=1)
 
-    @staticmethod
-    def _as_read(observations: Array) -> Array:
-        """As a rollout would store them: frames with channels last, anything else flat."""
-        return (
-            channels_last(observations)
-            if observations.ndim > 3
-            else observations.reshape(len(observations), -1)
-        )
+
+def _as_read(batch: Array) -> Array:
+    """Observations as a rollout would store them: frames with channels last, anything else flat."""
+    return channels_last(batch) if batch.ndim > 3 else batch.reshape(len(batch), -1)
 
 
 class LearnedReward(gym.Wrapper[Any, Any, Any, Any]):
@@ -118,15 +112,10 @@ class VectorLearnedReward(VectorWrapper):
                 reached[row] = info["final_obs"][row]
         shaped, predicted, real = np.zeros(self.num_envs), np.zeros(self.num_envs), ~self._resetting
         if real.any():
-            shaped[real], predicted[real] = self._shaper(
-                self._states[real], np.asarray(actions)[real], reached[real]
-            )
+            taken = np.asarray(actions)[real]
+            shaped[real], predicted[real] = self._shaper(self._states[real], taken, reached[real])
         self._states = np.array(observations)
         self._resetting = ended & (self._mode is AutoresetMode.NEXT_STEP)
-        added = {
-            "true_reward": true,
-            "_true_reward": real,
-            "predicted_reward": predicted,
-            "_predicted_reward": real,
-        }
-        return observations, shaped, terminated, truncated, {**info, **added}
+        added = {"true_reward": true, "predicted_reward": predicted}
+        masks = {f"_{name}": real for name in added}
+        return observations, shaped, terminated, truncated, {**info, **added, **masks}

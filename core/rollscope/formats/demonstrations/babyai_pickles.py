@@ -7,7 +7,7 @@ their own, number 5, and a door's third code said whether it was open. Only a fi
 import pickle
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -74,15 +74,13 @@ def read_babyai(entries: list[Any], path: Path) -> Demonstrations:
 
 def write_babyai(demos: Demonstrations, path: Path) -> None:
     """Actions are plain integers, so the file opens without MiniGrid."""
-    dump_list(_entries(demos, _blosc()), path)
+    dump_list(map(partial(_entry, _blosc(), demos.old_codes), demos.episodes), path)
 
 
-def _entries(demos: Demonstrations, blosc: Any) -> Iterator[tuple[Any, ...]]:
-    for episode in demos.episodes:
-        images = observations_before(episode)
-        images = to_old_codes(images) if demos.old_codes else images
-        packed = blosc.compress(pickle.dumps(images, PROTOCOL), typesize=1)
-        yield episode.mission, packed, np.asarray(episode.directions).tolist(), episode.actions.tolist()
+def _entry(blosc: Any, old_codes: bool, episode: Demonstration) -> tuple[Any, ...]:
+    images = observations_before(episode)
+    packed = blosc.compress(pickle.dumps(to_old_codes(images) if old_codes else images, PROTOCOL), typesize=1)
+    return episode.mission, packed, np.asarray(episode.directions).tolist(), episode.actions.tolist()
 
 
 def _demonstration(blosc: Any, path: Path, entry: Any) -> Demonstration:
@@ -154,13 +152,11 @@ def has_old_codes(episodes: Sequence[Demonstration]) -> bool:
             current, old = _OBJECTS[name] in types, _OBJECTS[name] + 1 in types
             only_old += old and not current
             only_current += current and not old
-    # An agent that fails may never see what it was sent for, so the lead must be clear.
-    return only_old > 4 * only_current and only_old > _least_votes(episodes)
-
-
-def _least_votes(episodes: Sequence[Demonstration]) -> int:
-    """Today's BabyAI levels have nothing with code 8, which was the box."""
-    return 0 if any((np.asarray(one.observations)[..., 0] == 8).any() for one in episodes[:_SAMPLE]) else 10
+    if only_old <= 4 * only_current:  # An agent that fails may never see what it was sent for.
+        return False
+    # Today's BabyAI levels have nothing with code 8, which was the box.
+    has_old_box = any((np.asarray(one.observations)[..., 0] == 8).any() for one in episodes[:_SAMPLE])
+    return only_old > (0 if has_old_box else 10)
 
 
 def read_as(demos: Demonstrations, *, old_codes: bool) -> Demonstrations:

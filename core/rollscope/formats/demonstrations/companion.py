@@ -72,9 +72,7 @@ def with_companion(demos: Demonstrations, path: Path) -> Demonstrations:
 
 
 def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
-    columns = [
-        [_typed(value, kind) for value in content["episodes"][name]] for name, kind in _COLUMNS.items()
-    ]
+    columns = [[_typed(one, kind) for one in content["episodes"][name]] for name, kind in _COLUMNS.items()]
     if demos.format == "babyai":
         demos = read_as(demos, old_codes=_typed(content.get("old_codes", False), bool))
     returns = content["returns"] or [None] * len(demos.episodes)
@@ -98,9 +96,7 @@ def _apply(demos: Demonstrations, content: Any) -> Demonstrations:
 def _wrappers(listed: Any) -> tuple[WrapperSpec, ...] | None:
     if listed is None:
         return None
-    return tuple(
-        WrapperSpec(name=_typed(one["name"], str), kwargs=_typed(one["kwargs"], dict)) for one in listed
-    )
+    return tuple(WrapperSpec(name=_typed(w["name"], str), kwargs=_typed(w["kwargs"], dict)) for w in listed)
 
 
 def _with_return(episode: Demonstration, total: float | None) -> Demonstration:

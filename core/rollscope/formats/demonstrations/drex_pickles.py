@@ -23,12 +23,8 @@ from rollscope.formats.demonstrations.recording import (
 
 
 def is_noise_level(entry: Any) -> bool:
-    return (
-        isinstance(entry, list | tuple)
-        and len(entry) == 2
-        and isinstance(entry[0], int | float | np.number)
-        and isinstance(entry[1], list | tuple)
-    )
+    is_pair = isinstance(entry, list | tuple) and len(entry) == 2
+    return is_pair and isinstance(entry[0], int | float | np.number) and isinstance(entry[1], list | tuple)
 
 
 def read_dataset(entries: list[Any], path: Path) -> Demonstrations:
@@ -60,9 +56,5 @@ def _demonstration(labelled: tuple[float | None, Any]) -> Demonstration:
     observations = numbers(entry[0], "observations")
     if observations.ndim != 2:
         raise ValueError(f"its observations have shape {list(observations.shape)}, not (T, d)")
-    return Demonstration(
-        observations=observations,
-        actions=action_column(entry[1]),
-        rewards=reward_column(entry[2]),
-        noise=noise,
-    )
+    actions, rewards = action_column(entry[1]), reward_column(entry[2])
+    return Demonstration(observations=observations, actions=actions, rewards=rewards, noise=noise)

@@ -65,7 +65,5 @@ def _map(path: Path) -> Array:
         raise FormatError(f"{path.name} is not a whole .npy array of numbers ({error}).") from error
     shape: tuple[int, ...] = getattr(frames, "shape", ())
     if shape[1:] not in (FRAME_SHAPE, (1, *FRAME_SHAPE)) or 0 in shape or frames.dtype.kind not in "fiu":
-        raise FormatError(
-            f"{path.name} has shape {list(shape)}, not [steps, 84, 84, 4] or [steps, 1, 84, 84, 4]."
-        )
+        raise FormatError(f"{path.name} has shape {list(shape)}, not [T, 84, 84, 4] or [T, 1, 84, 84, 4].")
     return cast(Array, frames[:, 0] if frames.ndim == 5 else frames)

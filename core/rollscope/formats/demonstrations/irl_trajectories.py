@@ -1,6 +1,5 @@
 """atari-irl's `trajectories.pkl`: dicts of observations (before the action), actions and rewards."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,31 +33,24 @@ def read_trajectories(entries: list[Any], path: Path) -> Demonstrations:
 
 
 def write_trajectories(demos: Demonstrations, path: Path, *, one_hot: bool) -> None:
-    dump_list(_entries(demos, one_hot), path)
-
-
-def _entries(demos: Demonstrations, one_hot: bool) -> Iterator[dict[str, Array]]:
     width = demos.action_count or max(2, 1 + max(int(episode.actions.max()) for episode in demos.episodes))
-    for episode in demos.episodes:
-        actions, rewards = episode.actions, rewards_or_nan(episode)
+
+    def entry(episode: Demonstration) -> dict[str, Array]:
+        actions, paid = episode.actions, rewards_or_nan(episode)
         if demos.is_discrete:
             column = actions[:, None]
             actions = (column == np.arange(width)).astype(np.float32) if one_hot else column
-        yield {
-            "observations": observations_before(episode),
-            "actions": actions,
-            "rewards": np.sign(rewards) if demos.kind == "frames" else rewards,
-        }
+        rewards = np.sign(paid) if demos.kind == "frames" else paid
+        return {"observations": observations_before(episode), "actions": actions, "rewards": rewards}
+
+    dump_list(map(entry, demos.episodes), path)
 
 
 def _demonstration(entry: Any) -> Demonstration:
     if not isinstance(entry, dict):
         raise ValueError("it is not a dict of observations, actions and rewards")
-    return Demonstration(
-        observations=numbers(entry["observations"], "observations"),
-        actions=action_column(entry["actions"]),
-        rewards=reward_column(entry["rewards"]),
-    )
+    seen, actions = numbers(entry["observations"], "observations"), action_column(entry["actions"])
+    return Demonstration(observations=seen, actions=actions, rewards=reward_column(entry["rewards"]))
 
 
 def _is_one_hot(actions: Array) -> bool:

@@ -37,14 +37,7 @@ def load_large_file(path: Path, extra: StandIns) -> Any:
     with open_limited(path, MAX_STREAMED_BYTES) as file:
         status = path.stat()
         read = partial(_read_file, path, status.st_mtime_ns)
-        return load_large_pickle(file, status.st_size, read, source=path, extra=extra)
-
-
-def load_large_pickle(
-    stream: BinaryIO, size: int, read: ReadBytes, *, source: str | Path, extra: StandIns
-) -> Any:
-    """As `load_pickle`, but Atari frames are `LazyArray`s, which call `read` when they are indexed."""
-    return _SkippingUnpickler(stream, size, read, source=source, extra=extra).load()
+        return SkippingUnpickler(file, status.st_size, read, source=path, extra=extra).load()
 
 
 def dump_list(entries: Iterable[Any], path: Path) -> None:
@@ -65,8 +58,8 @@ class StreamedList:
         return list, (), None, iter(self._entries)
 
 
-class _SkippingUnpickler(RestrictedUnpickler):
-    """Steps over large runs of bytes, and then sees what the array that they belong to is."""
+class SkippingUnpickler(RestrictedUnpickler):
+    """Steps over large runs of bytes. Atari frames become `LazyArray`s, which call `read` when indexed."""
 
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(RestrictedUnpickler.dispatch)
     memo: dict[int, Any]
@@ -133,9 +126,8 @@ class _SkippingUnpickler(RestrictedUnpickler):
 
 def bytes_of(data: Any, path: Path) -> Any:
     """A run of bytes that belongs to no array, which `load_large_file` may have stepped over."""
-    return (
-        _read_file(path, path.stat().st_mtime_ns, data.offset, data.size) if isinstance(data, _Span) else data
-    )
+    is_skipped = isinstance(data, _Span)
+    return _read_file(path, path.stat().st_mtime_ns, data.offset, data.size) if is_skipped else data
 
 
 def _read_frames(read: ReadBytes, offset: int, start: int, stop: int) -> Array:

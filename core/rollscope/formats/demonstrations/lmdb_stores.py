@@ -15,7 +15,7 @@ import numpy as np
 
 from rollscope.episode import FRAME_SHAPE
 from rollscope.errors import FormatError, missing_extra
-from rollscope.formats.demonstrations.large_pickles import PROTOCOL, load_large_pickle
+from rollscope.formats.demonstrations.large_pickles import PROTOCOL, SkippingUnpickler
 from rollscope.formats.demonstrations.lazy_arrays import with_first_repeated
 from rollscope.formats.demonstrations.recording import (
     Demonstration,
@@ -86,7 +86,7 @@ def _store_values(demos: Demonstrations) -> Iterator[tuple[bytes, Any]]:
 
 
 def _listed_keys(path: Path, present: list[bytes]) -> tuple[list[bytes], tuple[str, ...]]:
-    (listed,) = load_values(path, [_KEYS])
+    listed = _load_value(path, _KEYS)
     if isinstance(listed, list) and all(isinstance(key, bytes) and 0 < len(key) < 512 for key in listed):
         return list(dict.fromkeys(listed)), ()
     problem = (
@@ -99,7 +99,7 @@ def _listed_keys(path: Path, present: list[bytes]) -> tuple[list[bytes], tuple[s
 def _read_store(path: Path, present: list[bytes]) -> Demonstrations:
     keys, problems = _listed_keys(path, present)
     names = [key.decode(errors="backslashreplace") for key in keys]
-    entries = zip(names, zip(names, load_values(path, keys), strict=True), strict=True)
+    entries = [(name, (name, _load_value(path, key))) for name, key in zip(names, keys, strict=True)]
     found = collect(path, entries, _demonstration, format="lmdb", masked=True, timing="after", store=path)
     return replace(found, env=env_of_game(names[0].partition("_")[0]), problems=problems + found.problems)
 
@@ -113,10 +113,8 @@ def _demonstration(entry: tuple[str, Any]) -> Demonstration:
     states, actions = numbers(value["states"], "states"), action_column(value["actions"])
     if states.shape != (len(actions), *FRAME_SHAPE) or states.dtype != np.uint8:
         raise ValueError(f"it has {len(actions)} actions, but {states.dtype} states {list(states.shape)}")
-    rewards = reward_column(value["rewards"])
-    return Demonstration(
-        name=name, observations=with_first_repeated(states), actions=actions, rewards=rewards
-    )
+    seen, rewards = with_first_repeated(states), reward_column(value["rewards"])
+    return Demonstration(name=name, observations=seen, actions=actions, rewards=rewards)
 
 
 def _read_pairs(path: Path, present: list[bytes]) -> Demonstrations:
@@ -125,7 +123,8 @@ def _read_pairs(path: Path, present: list[bytes]) -> Demonstrations:
     places = {str(episode.name).encode(): place for place, episode in enumerate(found.episodes)}
     keys, listing_problems = _listed_keys(path, present)
     pairs, problems = [], []
-    for key, value in zip(keys, load_values(path, keys), strict=True):
+    for key in keys:
+        value = _load_value(path, key)
         try:
             pairs.append(_pair(value, places))
         except (KeyError, TypeError, ValueError):
@@ -151,7 +150,7 @@ def _pair(value: Any, places: dict[bytes, int]) -> Pair:
 
 def _find_store(path: Path) -> Path:
     """The stored path is relative to wherever the pair set was built, or is that of another machine."""
-    (named,) = load_values(path, [_DEMO_PATH])
+    named = _load_value(path, _DEMO_PATH)
     named = os.fsdecode(named) if isinstance(named, bytes) else named
     if not isinstance(named, str) or "\0" in named or len(named) > 1000:
         raise FormatError(f"{path} does not say which store its pairs refer to. Build it again.")
@@ -167,12 +166,6 @@ _GROWTH = 10**9
 _LONGEST_LINE = 1024
 # LMDB allows a process one handle on a store.
 _lock = threading.RLock()
-
-
-def load_values(path: Path, keys: Iterable[bytes]) -> list[Any]:
-    """Each key's value, with its frames left in the store, or the `FormatError` that says why not."""
-    # A transaction each: closing the map gives back the pages that the system has read ahead.
-    return [_load_value(path, key) for key in keys]
 
 
 def list_keys(path: Path) -> list[bytes]:
@@ -197,12 +190,15 @@ def write_values(path: Path, values: Iterable[tuple[bytes, Any]]) -> None:
 
 
 def _load_value(path: Path, key: bytes) -> Any:
+    """The key's value, with its frames left in the store, or the `FormatError` that says why not."""
+    # A transaction each: closing the map gives back the pages that the system has read ahead.
     with _transaction(path) as transaction:
         if (value := transaction.get(key)) is None:
             return FormatError("it is in the key list, but not in the store")
         read = partial(_read_part, path, (path / DATA_FILE).stat().st_mtime_ns, key)
         try:
-            return load_large_pickle(cast(BinaryIO, _View(value)), len(value), read, source="it", extra={})
+            stream = cast(BinaryIO, _View(value))
+            return SkippingUnpickler(stream, len(value), read, source="it", extra={}).load()
         except FormatError as error:
             return FormatError(str(error))
 

@@ -38,17 +38,12 @@ def is_minari(path: Path) -> bool:
 
 def read_minari(path: Path) -> Demonstrations:
     storage, metadata = _open(path)
-    count = getattr(storage.action_space, "n", None)
-    env, env_kwargs = _read_env_spec(metadata.get("env_spec"))
+    size = getattr(storage.action_space, "n", None)
+    count = int(size) if isinstance(size, int | np.integer) else None
+    env, kwargs = _read_env_spec(metadata.get("env_spec"))
+    entries, read = enumerate(range(metadata["total_episodes"])), partial(_demonstration, path, storage)
     return collect(
-        path,
-        ((index, index) for index in range(metadata["total_episodes"])),
-        partial(_demonstration, path, storage),
-        format="minari",
-        env=env,
-        env_kwargs=env_kwargs,
-        action_count=int(count) if isinstance(count, int | np.integer) else None,
-        timing="both",
+        path, entries, read, format="minari", env=env, env_kwargs=kwargs, action_count=count, timing="both"
     )
 
 
@@ -72,9 +67,7 @@ def _open(path: Path) -> tuple[Any, dict[str, Any]]:
         metadata = json.loads(read_limited(path / _METADATA, MAX_METADATA_BYTES))
         # Minari would get missing spaces by making the env, and so import whatever the file names.
         if not {"observation_space", "action_space"} <= set(metadata):
-            raise ValueError(
-                "it does not list its spaces, and Rollscope never makes an env that a file names"
-            )
+            raise ValueError("it lists no spaces, and Rollscope never makes an env that a file names")
         if not 0 <= metadata["total_episodes"] <= sum(file.stat().st_size for file in path.rglob("*")) / 64:
             raise ValueError("it counts more episodes than its files could hold")
         _read_env_spec(metadata.get("env_spec"))
@@ -228,9 +221,8 @@ def _written_env_spec(demos: Demonstrations) -> Any:
     except RollscopeError:
         return None
     limit = kwargs.pop(_LIMIT, registration.max_episode_steps)
-    wrappers = [
-        WrapperSpec(name=one["entry_point"].rpartition(":")[2], **one) for one in kwargs.pop(_WRAPPERS)
-    ]
+    listed = kwargs.pop(_WRAPPERS)
+    wrappers = [WrapperSpec(name=one["entry_point"].rpartition(":")[2], **one) for one in listed]
     spec = replace(
         registration,
         kwargs={**registration.kwargs, **kwargs},

@@ -5,6 +5,7 @@ import pickletools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,7 @@ def open_demonstrations(path: Path) -> Demonstrations:
         )
     found = with_companion(read(path), path)
     # An id with a colon names a module to import, which a file may not ask for.
-    is_usable = isinstance(found.env, str) and found.env and ":" not in found.env
-    if is_usable:
+    if isinstance(found.env, str) and found.env and ":" not in found.env:
         return found
     return replace(found, env=env_suggested_by(path, found.kind), env_kwargs={}, wrappers=None)
 
@@ -125,9 +125,8 @@ def _file_format(folder: Folder, name: str, size: int) -> str | None:
         return _NAMED[name]
     opening = _opening(folder.path / name)
     if name.endswith(".log"):
-        return (
-            "log" if len(opening) > 1 and all(isinstance(value, int | float) for value in opening) else None
-        )
+        is_numbers = len(opening) > 1 and all(isinstance(value, int | float) for value in opening)
+        return "log" if is_numbers else None
     packed_images = [type(value) for value in opening[:2]] == [str, bytes] and opening[1][:1] == b"\x02"
     if packed_images or _BABYAI_NAME.fullmatch(name):
         return "babyai"
@@ -141,14 +140,12 @@ def _file_format(folder: Folder, name: str, size: int) -> str | None:
 def _opening(path: Path) -> list[Any]:
     """The first few values in a pickled list, found without unpickling it."""
     values: list[Any] = []
-    try:
-        with path.open("rb") as file:
-            data = file.read(_OPENING_BYTES)
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        data = file.read(_OPENING_BYTES)
         for opcode, value, _ in pickletools.genops(data if data[:1] == b"\x80" else b"."):
             if opcode.stack_after and value not in (None, "builtins", "list") and "GET" not in opcode.name:
                 values.append(value)
             if len(values) == 2:
                 break
-    except (OSError, ValueError):
-        pass
+
     return values

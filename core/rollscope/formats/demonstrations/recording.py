@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -95,10 +95,9 @@ class Demonstrations:
         """With the env that the user named. If it is the recorded one, in any version, its arguments stay."""
         if not name:
             return self
-        is_recorded = self.env is not None and _family(name) == _family(self.env)
-        return (
-            replace(self, env=name) if is_recorded else replace(self, env=name, env_kwargs={}, wrappers=None)
-        )
+        if self.env is not None and _family(name) == _family(self.env):
+            return replace(self, env=name)
+        return replace(self, env=name, env_kwargs={}, wrappers=None)
 
     def take(self, indices: Iterable[int]) -> "Demonstrations":
         """These episodes, and the pairs that need no others."""
@@ -134,7 +133,10 @@ def collect(
     problems: list[str] = []
     for label, entry in entries:
         try:
-            episodes.append(_like(read(entry), episodes[0] if episodes else None))
+            episode = read(entry)
+            if episodes and _sizes(episode) != _sizes(episodes[0]):
+                raise ValueError("its observations or actions differ in size from the first episode's")
+            episodes.append(episode)
         except KeyError as error:
             problems.append(left_out(path, label, f"it has no {error}"))
         except (ValueError, TypeError, IndexError, OverflowError, FormatError) as error:
@@ -159,15 +161,14 @@ def shortened(problems: list[str]) -> tuple[str, ...]:
 
 def numbers(values: Any, what: str) -> Array:
     """An array of at least one finite number. One that lies on disk stays there."""
-    array: Any = values if isinstance(values, LazyArray) else np.asarray(values)
+    array = cast(Array, values) if isinstance(values, LazyArray) else np.asarray(values)
     if array.dtype.kind not in "fiub" or not array.ndim:
         raise ValueError(f"its {what} are not a list of numbers")
     if 0 in array.shape:
         raise ValueError(f"it has no {what}")
-    if array.dtype.kind == "f" and not _is_finite(array):
+    if array.dtype.kind == "f" and not (isinstance(array, LazyArray) or np.isfinite(array).all()):
         raise ValueError(f"some of its {what} are not finite")
-    checked: Array = array
-    return checked
+    return array
 
 
 def reward_column(values: Any) -> Array | None:
@@ -198,16 +199,6 @@ def all_observations(episode: Demonstration) -> Array:
 
 def observations_before(episode: Demonstration) -> Array:
     return np.asarray(episode.observations)[: episode.length]
-
-
-def _is_finite(array: Any) -> bool:
-    return isinstance(array, LazyArray) or bool(np.isfinite(array).all())
-
-
-def _like(episode: Demonstration, first: Demonstration | None) -> Demonstration:
-    if first is not None and _sizes(episode) != _sizes(first):
-        raise ValueError("its observations or actions differ in size from the first episode's")
-    return episode
 
 
 def _sizes(episode: Demonstration) -> tuple[object, object]:

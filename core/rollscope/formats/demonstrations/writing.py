@@ -21,7 +21,7 @@ from rollscope.formats.reward_files.games import game_of
 from rollscope.outputs import Output
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Target:
     title: str
     suffix: str
@@ -30,31 +30,19 @@ class Target:
     write: Callable[[Demonstrations, Path], None]
 
 
-_IRL = partial(
-    Target, title="atari-irl's format", suffix=".pkl", holds=("frames", "vectors"), timing="before"
-)
-_DREX = partial(Target, title="D-REX's format", suffix=".pkl", holds=("vectors",), timing="before")
-_LMDB = partial(Target, title="An LMDB store", suffix=".lmdb", holds=("frames",), timing="after")
+_IRL = partial(Target, "atari-irl's format", ".pkl", ("frames", "vectors"), "before")
+_DREX = partial(Target, "D-REX's format", ".pkl", ("vectors",), "before")
+_LMDB = partial(Target, "An LMDB store", ".lmdb", ("frames",), "after")
 TARGETS = {
-    "babyai": Target(
-        title="BabyAI's format", suffix=".pkl", holds=("grids",), timing="before", write=write_babyai
-    ),
-    "drex": _DREX(write=write_dataset),
-    "drex-prebuilt": _DREX(write=write_prebuilt),
-    "atari-irl": _IRL(write=partial(write_trajectories, one_hot=True)),
-    "atari-irl-integer": _IRL(write=partial(write_trajectories, one_hot=False)),
-    "lmdb": _LMDB(write=write_store),
-    "lmdb-pairs": _LMDB(write=write_pairs),
-    "npy": Target(
-        title="A frame stack", suffix="", holds=("frames",), timing="after", write=write_frame_stacks
-    ),
-    "minari": Target(
-        title="Minari's format",
-        suffix="",
-        holds=("grids", "frames", "vectors", "other"),
-        timing="both",
-        write=write_minari,
-    ),
+    "babyai": Target("BabyAI's format", ".pkl", ("grids",), "before", write_babyai),
+    "drex": _DREX(write_dataset),
+    "drex-prebuilt": _DREX(write_prebuilt),
+    "atari-irl": _IRL(partial(write_trajectories, one_hot=True)),
+    "atari-irl-integer": _IRL(partial(write_trajectories, one_hot=False)),
+    "lmdb": _LMDB(write_store),
+    "lmdb-pairs": _LMDB(write_pairs),
+    "npy": Target("A frame stack", "", ("frames",), "after", write_frame_stacks),
+    "minari": Target("Minari's format", "", ("grids", "frames", "vectors", "other"), "both", write_minari),
 }
 _EXTRAS = {"babyai": ("blosc", "babyai"), "lmdb": ("lmdb", "lmdb"), "minari": ("minari", "minari")}
 _KINDS = {

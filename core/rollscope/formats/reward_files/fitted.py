@@ -66,27 +66,13 @@ def is_fitted_reward(path: Path) -> bool:
 
 
 def write_fitted(path: Path, reward: FittedReward) -> None:
-    groups = {
-        **{str(index): member for index, member in enumerate(reward.members)},
-        "posterior": reward.posterior,
-    }
-    tensors = {
-        f"{group}/{name}": array for group, weights in groups.items() for name, array in weights.items()
-    }
+    groups = [*enumerate(reward.members), ("posterior", reward.posterior)]
+    tensors = {f"{group}/{name}": array for group, weights in groups for name, array in weights.items()}
     description = {"version": VERSION, "members": len(reward.members), "record": asdict(reward.record)}
     write_described(path, _KEY, description, tensors)
 
 
-def read_record(path: Path) -> FitRecord:
-    """Reads the header only."""
-    return _read(path, with_tensors=False).record
-
-
-def read_fitted(path: Path) -> FittedReward:
-    return _read(path, with_tensors=True)
-
-
-def _read(path: Path, *, with_tensors: bool) -> FittedReward:
+def read_fitted(path: Path, *, with_tensors: bool = True) -> FittedReward:
     groups: dict[str, dict[str, Array]] = {}
     with open_described(path, _KEY, VERSION, kind="reward", remake="fit") as (description, file):
         record = FitRecord(**description["record"])

@@ -34,7 +34,5 @@ def read_preferences(path: Path) -> list[tuple[str, str]]:
             raise FormatError(f"{path}, line {line}: A or B is empty. Name both, or delete the row.")
         pairs.append((first, second) if label else (second, first))
     if not pairs:
-        raise FormatError(
-            f"{path} holds no preference: every label is empty or a tie. Label some rows 0 or 1."
-        )
+        raise FormatError(f"{path} holds no preference: every label is empty or a tie. Label some 0 or 1.")
     return pairs

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,16 +22,8 @@ _WORDS_OF_PREFERENCES = ("rank", "pref", "label")
 
 def recognise_rewards(folder: Folder) -> Iterator[Item]:
     if members := _ensemble_size(folder):
-        path = folder.path
-        details = {"members": members}
-        yield Item(
-            path=str(path),
-            kind="reward",
-            format="ensemble",
-            env=env_in_name(path),
-            algorithm="Ensemble",
-            details=details,
-        )
+        ensemble = partial(Item, kind="reward", format="ensemble", algorithm="Ensemble")
+        yield ensemble(path=str(folder.path), env=env_in_name(folder.path), details={"members": members})
     for name in folder.files:
         if (item := _recognise_file(folder, name)) is not None:
             yield item
@@ -56,35 +49,28 @@ def _recognise_file(folder: Folder, name: str) -> Item | None:
         found = "chain" if _starts_like_chain(folder.path / name) else None
     if found is None:
         return None
-    return Item(
-        path=str(folder.path / name), kind=found, format="rex-text", env=env_in_name(folder.path / name)
-    )
+    path = folder.path / name
+    return Item(path=str(path), kind=found, format="rex-text", env=env_in_name(path))
 
 
 def _fitted(path: Path) -> Item:
+    item = partial(Item, path=str(path), kind="reward", format="rollscope-reward")
     try:
-        record = fitted.read_record(path)
+        record = fitted.read_fitted(path, with_tensors=False).record
     except FormatError as error:
-        return Item(path=str(path), kind="reward", format="rollscope-reward", problem=str(error))
-    method, seed = fitted.METHOD_NAMES.get(record.method, record.method), record.options.get("seed")
-    return Item(
-        path=str(path), kind="reward", format="rollscope-reward", env=record.env, algorithm=method, seed=seed
-    )
+        return item(problem=str(error))
+    method = fitted.METHOD_NAMES.get(record.method, record.method)
+    return item(env=record.env, algorithm=method, seed=record.options.get("seed"))
 
 
 def _published(path: Path) -> Item:
+    item = partial(Item, path=str(path), kind="reward", format="rex-params")
     try:
         shapes = tensor_shapes(path)
         params.check_layout(shapes, path)
     except FormatError as error:
-        return Item(path=str(path), kind="reward", format="rex-params", problem=str(error))
-    return Item(
-        path=str(path),
-        kind="reward",
-        format="rex-params",
-        env=env_in_name(path),
-        algorithm=params.layout_name(shapes),
-    )
+        return item(problem=str(error))
+    return item(env=env_in_name(path), algorithm=params.layout_name(shapes))
 
 
 def _ensemble_size(folder: Folder) -> int:

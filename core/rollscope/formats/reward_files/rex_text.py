@@ -34,9 +34,7 @@ def numbered_lines(path: Path) -> Generator[tuple[int, str], None, None]:
             separator = ""
             for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
                 if len(line) == _LONGEST_LINE:
-                    raise FormatError(
-                        f"Line {number} of {path} is too long to be a row of numbers. Check the file."
-                    )
+                    raise FormatError(f"Line {number} of {path} is too long for a row of numbers. Check it.")
                 if line.strip(",; \t\n") and not line.startswith("# "):
                     separator = separator or _separator(line)
                     yield number, line if separator == "," else line.replace(",", ".").replace(separator, ",")
@@ -90,9 +88,7 @@ def _open(path: Path, stack: ExitStack) -> IO[bytes]:
     if path.suffix.lower() != ".zip":
         return path.open("rb")
     archive = stack.enter_context(zipfile.ZipFile(path))
-    names = [
-        name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")
-    ]
+    names = [name for name in archive.namelist() if not (name.endswith("/") or name.startswith("__MACOSX"))]
     if len(names) != 1:
         raise FormatError(f"{path} holds {len(names)} files. Unzip it and give the one that you want.")
     return archive.open(names[0])
@@ -129,7 +125,9 @@ def read_chain(path: Path, *, burn_in: int | None = None, thin: int | None = Non
     best_likelihood, best_line = -math.inf, (0, "")
     for number, whole_line in numbered_lines(path):
         line = trimmed(whole_line)
-        commas = commas or _first_row(line, number, path)
+        if not commas and len(parse_row(line, number, path)) < 2:
+            raise FormatError(f"{path} is not a chain: each line needs weights and then a log-likelihood.")
+        commas = commas or line.count(",")
         if line.count(",") != commas:
             raise _ragged(path, number, whole_line, commas + 1)
         likelihood = _log_likelihood(line, number, path)
@@ -144,8 +142,13 @@ def read_chain(path: Path, *, burn_in: int | None = None, thin: int | None = Non
         if possible >= burn_in and (possible - burn_in) % thin == 0:
             kept.append(parse_row(line, number, path))
         possible += 1
+    if not possible:
+        raise FormatError(f"{path} has no row with a finite log-likelihood. Run the sampler again.")
     if not kept:
-        raise _too_short(path, possible, burn_in)
+        raise FormatError(
+            f"{path} has {possible} usable rows, which is not more than the burn-in of {burn_in}. "
+            f"Run the chain for longer, or give a shorter burn-in, such as --burn-in {possible // 10}."
+        )
     rows, best = np.array(kept), parse_row(best_line[1], best_line[0], path)
     if not (np.isfinite(rows).all() and np.isfinite(best).all()):
         raise FormatError(f"{path} holds infinite weights, so its sampler diverged. Run it again.")
@@ -164,12 +167,6 @@ def _is_thinned(path: Path) -> bool:
             return file.read(len(_THINNED) - 1) == _THINNED[:-1].encode()
     except OSError:
         return False
-
-
-def _first_row(line: str, number: int, path: Path) -> int:
-    if len(parse_row(line, number, path)) < 2:
-        raise FormatError(f"{path} is not a chain: each line needs weights and then a log-likelihood.")
-    return line.count(",")
 
 
 def _log_likelihood(line: str, number: int, path: Path) -> float:
@@ -194,15 +191,6 @@ def _ragged(path: Path, number: int, line: str, columns: int) -> FormatError:
     return FormatError(
         f"{path} is ragged: line {number} has {found} numbers and the first has {columns}. "
         "Delete that line, or split the file if it holds two chains."
-    )
-
-
-def _too_short(path: Path, possible: int, burn_in: int) -> FormatError:
-    if not possible:
-        return FormatError(f"{path} has no row with a finite log-likelihood. Run the sampler again.")
-    return FormatError(
-        f"{path} has {possible} usable rows, which is not more than the burn-in of {burn_in}. "
-        f"Run the chain for longer, or give a shorter burn-in, such as --burn-in {possible // 10}."
     )
 
 
@@ -233,11 +221,8 @@ def read_counts(path: Path) -> list[FeatureCounts]:
             "demonstration, end its name in _demos.txt."
         )
     _check_widths([mean, *episodes], path)
-    return [
-        FeatureCounts(
-            name=name, mean=mean, episodes=np.array(episodes), true_returns=true_returns, lengths=lengths
-        )
-    ]
+    each = np.array(episodes)
+    return [FeatureCounts(name=name, mean=mean, episodes=each, true_returns=true_returns, lengths=lengths)]
 
 
 def counts_text(counts: FeatureCounts) -> str:
@@ -274,7 +259,7 @@ def read_predictions(path: Path) -> Predictions:
     for needed in (predicted_path, true_path):
         if not needed.is_file():
             raise FormatError(
-                f"{path} needs {needed.name} beside it, to tell episodes from members. Copy both files."
+                f"{path} needs {needed.name} beside it, to tell episodes from members. Copy both."
             )
     predicted, true = _read_column(predicted_path), _read_column(true_path)
     if len(predicted) % len(true):
@@ -283,12 +268,8 @@ def read_predictions(path: Path) -> Predictions:
             f"{len(true)} episodes in {true_path.name}. One of them is cut off: write both again."
         )
     # The published scripts write -1 for a true return that they do not know.
-    known = not (true == -1).all()
-    return Predictions(
-        name=stem.rstrip("_") or path.parent.name,
-        predicted=predicted.reshape(len(true), -1),
-        true_returns=true if known else None,
-    )
+    known, name = None if (true == -1).all() else true, stem.rstrip("_") or path.parent.name
+    return Predictions(name=name, predicted=predicted.reshape(len(true), -1), true_returns=known)
 
 
 def _read_column(path: Path) -> Array:

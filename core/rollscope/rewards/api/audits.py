@@ -13,16 +13,8 @@ from rollscope.options import checked_arguments, with_options
 from rollscope.outputs import Output
 from rollscope.progress import Progress
 from rollscope.rewards.api.episodes import EpisodeSource, Gathered, gather_episodes
-from rollscope.rewards.auditing import uncertainty
+from rollscope.rewards.auditing import scores, uncertainty
 from rollscope.rewards.auditing.audit import Audit
-from rollscope.rewards.auditing.scores import (
-    ScoredSet,
-    masked_for,
-    ready_scores,
-    score_sets,
-    scoring_job,
-    start_scoring,
-)
 from rollscope.rewards.models.loading import open_chain
 from rollscope.rewards.models.reward import Reward
 from rollscope.rewards.options import BoundOptions, ChainOptions, RewardOptions, Transform, Truth
@@ -56,7 +48,7 @@ def audit_reward(
     gather = partial(gather_episodes, rollout={"env": env, **(rollout or {})}, default_env=opened.env)
     plan = AuditPlan.of(opened, gather([*sources, *demonstrations], progress=progress))
     shown = {one.source for one in gather(demonstrations).sets} if demonstrations else ()
-    return plan.audit(score_sets(plan.reward, plan.episodes.sets, progress), truth, shown)
+    return plan.audit(scores.score_sets(plan.reward, plan.episodes.sets, progress), truth, shown)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +61,21 @@ class AuditPlan:
     @classmethod
     def of(cls, reward: Reward, episodes: Gathered) -> Self:
         readable = episodes.keeping(reward.check_fits)
-        return cls(masked_for(reward, readable.sets), readable)
+        return cls(scores.masked_for(reward, readable.sets), readable)
 
-    def audit(
-        self, scores: Sequence[ScoredSet], truth: Truth, demonstrations: Collection[str]
-    ) -> RewardAudit:
-        details = Audit(reward=self.reward, sets=scores, truth=truth, demonstration_sources=demonstrations)
+    def audit(self, scored: Sequence[scores.ScoredSet], truth: Truth, shown: Collection[str]) -> RewardAudit:
+        details = Audit(reward=self.reward, sets=scored, truth=truth, demonstration_sources=shown)
         return RewardAudit(details, self.episodes.errors)
 
-    def ready_scores(self) -> list[ScoredSet] | None:
+    def ready_scores(self) -> list[scores.ScoredSet] | None:
         """The scores, if they are cheap or cached. None if they need `start_scoring`."""
-        return ready_scores(self.reward, self.episodes.sets)
+        return scores.ready_scores(self.reward, self.episodes.sets)
 
     def start_scoring(self) -> None:
-        start_scoring(self.reward, self.episodes.sets)
+        scores.start_scoring(self.reward, self.episodes.sets)
 
     def latest_job(self) -> JobRecord | None:
-        return scoring_job(self.reward, self.episodes.sets)
+        return scores.scoring_job(self.reward, self.episodes.sets)
 
 
 @with_options

@@ -24,6 +24,10 @@ from rollscope.workspace.bundles import adopt_demo
 from rollscope.workspace.folders import scan, source_path
 from rollscope.workspace.home import open_workspace
 
+_NOT_A_SOURCE = (
+    "{} holds neither demonstrations nor checkpoints. Give a rollout's id, a checkpoint or its "
+    "folder, or a set of demonstrations in a format that docs/demos.md lists."
+)
 EpisodeSource = PathLike | Rollout | Rollouts
 """A rollout or its id, a demonstration file, or a policy to roll out: a checkpoint, a folder, `noop`."""
 
@@ -44,9 +48,8 @@ class Gathered:
             except RollscopeError as error:
                 errors.append(str(error))
         if not kept:
-            raise UsageError(
-                "\n".join(list(dict.fromkeys(errors))[:5]) or "No source was given. Name a rollout or a file."
-            )
+            reasons = "\n".join(list(dict.fromkeys(errors))[:5])
+            raise UsageError(reasons or "No source was given. Name a rollout or a file.")
         return Gathered(sets=kept, errors=errors)
 
 
@@ -81,7 +84,8 @@ def gather_episodes(
             elif may_hold_demonstrations(path):
                 sets += demonstration_sets(path)
             else:
-                raise _not_a_source(path)
+                problems = (item.problem for item in scan(path) if item.problem)
+                raise UsageError(next(problems, _NOT_A_SOURCE.format(path)))
         except RollscopeError as error:
             errors.append(str(error))
     if policies:
@@ -200,19 +204,8 @@ def _stored_rollout(rollout_id: str) -> Rollout:
 
 
 def _checkpoints(path: Path) -> list[Item]:
-    return [
-        item for item in scan(path) if item.kind == "checkpoint" and not (path.is_file() and item.problem)
-    ]
-
-
-def _not_a_source(path: Path) -> UsageError:
-    problems = [item.problem for item in scan(path) if item.problem]
-    return UsageError(
-        problems[0]
-        if problems
-        else f"{path} holds neither demonstrations nor checkpoints. Give a rollout's id, a checkpoint or its "
-        "folder, or a set of demonstrations in a format that docs/demos.md lists."
-    )
+    found = [item for item in scan(path) if item.kind == "checkpoint"]
+    return [item for item in found if not (path.is_file() and item.problem)]
 
 
 def _in_range(step: int | None, steps: tuple[int, int] | None) -> bool:

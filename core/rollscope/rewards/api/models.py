@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,9 +38,8 @@ def load_reward(
             (s, a, s'), or `module:function` in a module that was given with `--import`.
         chain: an MCMC chain over the net's features, which makes the reward a posterior.
     """
-    return OpenedReward(
-        reward_of(source, options if chain is None else replace(options, chain=path_text(chain)))
-    )
+    options = options if chain is None else replace(options, chain=path_text(chain))
+    return OpenedReward(reward_of(source, options))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,12 +131,10 @@ def unused_reward_path(name: str) -> Path:
     """In the workspace. A name that is taken, or that a running fit is about to take, gets a number."""
     stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or "reward"
     taken = {FitRequest.of(job).path for job in recent_jobs(FIT_JOB) if job.state == "running"}
-    folders, number = (own_rewards_folder(), DEMO_FOLDER / "rewards"), 1
-    while True:
-        file = f"{stem}{'' if number == 1 else f'-{number}'}{SUFFIX}"
-        if not any((folder / file).exists() or str(folder / file) in taken for folder in folders):
-            return folders[0] / file
-        number += 1
+    folders = (own_rewards_folder(), DEMO_FOLDER / "rewards")
+    files = (f"{stem}{'' if number == 1 else f'-{number}'}{SUFFIX}" for number in count(1))
+    places = ([folder / file for folder in folders] for file in files)
+    return next(paths[0] for paths in places if not any(one.exists() or str(one) in taken for one in paths))
 
 
 def live_curves(job: JobRecord) -> "Figure | None":
@@ -164,9 +162,7 @@ def _fit(
 
     spec, notes = resolve_env(env) if env else (None, ())
     fitted = fit_episodes(sets, options, spec, progress)
-    fitted.record.notes.extend(
-        [*notes, *(f"A source was left out of the fit. {error}" for error in left_out)]
-    )
+    fitted.record.notes.extend([*notes, *(f"A source was left out of the fit. {why}" for why in left_out)])
     with output.writing() as draft:
         write_fitted(draft, fitted)
     return {"path": str(output.path)}

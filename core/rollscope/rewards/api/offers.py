@@ -58,16 +58,10 @@ def known_rewards(library: Iterable[Item]) -> dict[str, Item]:
     own = scan(own_rewards_folder()) if own_rewards_folder().is_dir() else []
     own.sort(key=lambda item: -os.stat(item.path).st_mtime)  # noqa: PTH116
     listed = sorted(library, key=lambda item: Path(item.path).is_relative_to(DEMO_FOLDER))
-    rewards = [
-        item for item in {item.path: item for item in (*own, *listed)}.values() if item.kind == "reward"
-    ]
-    ensembles = {Path(item.path) for item in rewards if item.format == "ensemble"}
-    whole = [
-        item
-        for item in rewards
-        if not (Path(item.path).name == MEMBER_FILE and Path(item.path).parents[1] in ensembles)
-    ]
-    return by_name(whole)
+    rewards = {Path(item.path): item for item in (*own, *listed)}
+    ensembles = {path for path, item in rewards.items() if item.format == "ensemble"}
+    members = {path for path in rewards if path.name == MEMBER_FILE and path.parents[1] in ensembles}
+    return by_name([item for path, item in rewards.items() if item.kind == "reward" and path not in members])
 
 
 def reward_functions() -> list[str]:
@@ -84,9 +78,7 @@ def reward_functions() -> list[str]:
 
 def by_name(items: Sequence[Item]) -> dict[str, Item]:
     paths = [Path(item.path) for item in items]
-    names = [
-        path.name if item.format == "ensemble" else path.stem for item, path in zip(items, paths, strict=True)
-    ]
+    names = [Path(one.path).name if one.format == "ensemble" else Path(one.path).stem for one in items]
     longer = [
         name if names.count(name) == 1 else f"{path.parent.name}/{name}"
         for name, path in zip(names, paths, strict=True)
@@ -102,10 +94,7 @@ def episode_groups(library: Iterable[Item]) -> list[EpisodeGroup]:
         manner = (found.env, found.actions, _conditions(found), record.first_seed, record.episodes)
         key = (record.run or record.policy, *manner)
         alike[key].setdefault(record.policy, found)
-    groups = [
-        _group_of(sorted(members.values(), key=lambda one: one.record.step or 0))
-        for members in alike.values()
-    ]
+    groups = [_group_of(sorted(run.values(), key=lambda one: one.record.step or 0)) for run in alike.values()]
     files = by_name([item for item in library if item.kind == "demonstrations"])
     groups += [EpisodeGroup(label=f"{name} (file)", file=item.path) for name, item in files.items()]
     labels = _distinct(group.label for group in groups)
@@ -175,12 +164,8 @@ def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
     except RollscopeError:
         reward = None
     name = run_name(record.run or "") if several else first.name
-    return EpisodeGroup(
-        label=" · ".join(filter(None, [name, *details])),
-        rollouts=tuple(rollouts),
-        env=first.env,
-        trained_on=reward,
-    )
+    label = " · ".join(filter(None, [name, *details]))
+    return EpisodeGroup(label=label, rollouts=tuple(rollouts), env=first.env, trained_on=reward)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -44,9 +44,8 @@ def explain(audit: Audit, episode: int, step: int) -> Occlusion | Attribution:
     """A heat map for frames, and an effect per input for vectors."""
     chosen = audit.episodes[checked_place("episode", episode, len(audit.episodes))]
     step, own = checked_place("step", step, chosen.length), chosen.of.episodes
-    alike = [
-        one.episode for one in audit.episodes if one.of.episodes.observation_shape == own.observation_shape
-    ]
+    shape = own.observation_shape
+    alike = [one.episode for one in audit.episodes if one.of.episodes.observation_shape == shape]
     background = alike[:: -(-len(alike) // _BACKGROUND_EPISODES)]
     return call_with_rewards(_explain, [audit.reward], chosen.episode, own.env, step, background)
 
@@ -90,9 +89,8 @@ def feature_attribution(
     reward: Reward, moment: Transitions, background: Transitions, env: str | None
 ) -> Attribution:
     """Each observation entry, then the action if the reward can read it."""
-    others = background.take(
-        np.linspace(0, len(background) - 1, min(len(background), _BACKGROUND_STEPS)).astype(int)
-    )
+    rows = np.linspace(0, len(background) - 1, min(len(background), _BACKGROUND_STEPS))
+    others = background.take(rows.astype(int))
     size, whole = moment.states.shape[1], reward.of(moment)[0]
     known = _OBSERVATION_NAMES.get((env or "").partition("-v")[0], ())
     names = list(known if len(known) == size else (f"observation {index}" for index in range(size)))

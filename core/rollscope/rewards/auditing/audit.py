@@ -15,15 +15,8 @@ from rollscope.rewards.auditing.scores import EpisodeScore, ScoredSet
 from rollscope.rewards.models.reward import Reward
 from rollscope.rewards.options import Truth
 from rollscope.specs import Json
-from rollscope.stats.correlation import (
-    MIN_POINTS,
-    Correlation,
-    is_constant,
-    kendall,
-    partial_spearman,
-    pearson,
-    spearman,
-)
+from rollscope.stats import correlation
+from rollscope.stats.correlation import MIN_POINTS, Correlation, is_constant, spearman
 from rollscope.stats.intervals import Estimate, mean_interval
 from rollscope.stats.paired import judge_change, paired_difference, unpaired_difference
 from rollscope.stats.ranges import UNBOUNDED, return_range
@@ -69,11 +62,12 @@ def worst_pairs(predicted: Array, true: Array, count: int = 10) -> list[Misorder
 
 def extreme_moments(curves: Sequence[Array], *, highest: bool, count: int = 10) -> list[Moment]:
     """The most extreme step of each episode, most extreme first."""
-    moments = []
-    for index, curve in enumerate(curves):
-        if len(curve):
-            step = int(curve.argmax() if highest else curve.argmin())
-            moments.append(Moment(episode=index, step=step, reward=float(curve[step])))
+    steps = {
+        index: int(one.argmax() if highest else one.argmin()) for index, one in enumerate(curves) if len(one)
+    }
+    moments = [
+        Moment(episode=index, step=step, reward=float(curves[index][step])) for index, step in steps.items()
+    ]
     return sorted(moments, key=lambda moment: moment.reward, reverse=highest)[:count]
 
 
@@ -101,9 +95,8 @@ class Gaming:
 def find_gaming(sets: Sequence[ScoredSet]) -> Gaming:
     """They part at a checkpoint if a later one has a clearly higher predicted return and a clearly
     lower true one. Of all such pairs, the one that loses the most true return is reported."""
-    usable = [
-        one for one in sets if one.episodes.step is not None and np.isfinite(one.episodes.true_returns).all()
-    ]
+    known = [one for one in sets if np.isfinite(one.episodes.true_returns).all()]
+    usable = [one for one in known if one.episodes.step is not None]
     checkpoints = sorted(usable, key=lambda one: one.episodes.step or 0)
     if len({one.episodes.step for one in checkpoints}) < 2:
         raise UsageError("This needs rollouts of at least two checkpoints of one run. Roll out its folder.")
@@ -132,12 +125,8 @@ def _clearly_above(high: Array, low: Array, comparisons: int, *, paired: bool) -
     return judge_change(compare(high, low, comparisons=comparisons)) == "better"
 
 
-DEMONSTRATION, WITHIN, BEYOND, UNSEEN = GROUPS = (
-    "Demonstrations",
-    "Unseen, in range",
-    "Unseen, beyond",
-    "Unseen",
-)
+GROUPS = ("Demonstrations", "Unseen, in range", "Unseen, beyond", "Unseen")
+DEMONSTRATION, WITHIN, BEYOND, UNSEEN = GROUPS
 
 _STRONG = 0.5
 _ABOUT_AS_GOOD = 0.1
@@ -145,7 +134,7 @@ _LITTLE_LEFT = 0.3
 _MOSTLY_LENGTH = 0.9
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class AuditedEpisode:
     of: ScoredSet
     index: int
@@ -202,9 +191,7 @@ class Audit:
     @cached_property
     def episodes(self) -> list[AuditedEpisode]:
         return [
-            AuditedEpisode(
-                of=one, index=index, group=self._group(one, episode), true_rewards=self._true_rewards(episode)
-            )
+            AuditedEpisode(one, index, self._group(one, episode), self._true_rewards(episode))
             for one in self.sets
             for index, episode in enumerate(one.episodes.episodes)
         ]
@@ -250,7 +237,7 @@ class Audit:
     @cached_property
     def partial_spearman(self) -> Correlation:
         """Predicted against true, with length controlled for."""
-        return partial_spearman(self.predicted, self.true, self.lengths, clusters=self.policies)
+        return correlation.partial_spearman(self.predicted, self.true, self.lengths, clusters=self.policies)
 
     @cached_property
     def predicted_length_spearman(self) -> Correlation:
@@ -279,10 +266,8 @@ class Audit:
                     f"Episode length alone (Spearman {rival.brief}) says more about the true return than "
                     f"the reward does ({own.brief})."
                 )
-            if (
-                abs(rival.value or 0) >= abs(own.value) - _ABOUT_AS_GOOD
-                or abs(left.value or 0) < _LITTLE_LEFT
-            ):
+            is_as_good = abs(rival.value or 0) >= abs(own.value) - _ABOUT_AS_GOOD
+            if is_as_good or abs(left.value or 0) < _LITTLE_LEFT:
                 rest = "nothing is left to compare" if left.value is None else f"the reward's is {left.brief}"
                 return (
                     "Episode length can explain this correlation. The reward's Spearman with the true "
@@ -316,16 +301,13 @@ class Audit:
         if self.is_backwards:
             reward = self.reward
             is_published = reward.record is None and reward.inputs is not None and reward.transform == "raw"
-            hint = (
-                " Published T-REX and D-REX nets are meant to go through a sigmoid." if is_published else ""
-            )
-            found.append(f"The reward orders these episodes backwards: it prefers the worse ones.{hint}")
+            backwards = "The reward orders these episodes backwards: it prefers the worse ones."
+            hint = " Published T-REX and D-REX nets are meant to go through a sigmoid."
+            found.append(backwards + hint if is_published else backwards)
         envs = sorted({one.env.id for one in self.episode_sets if one.env})
         if self.reward.env and (others := [env for env in envs if not same_task(env, self.reward.env)]):
-            found.append(
-                f"{self.reward.name} was made for {self.reward.env}, "
-                f"but it is scored here on {', '.join(others)}."
-            )
+            made = f"{self.reward.name} was made for {self.reward.env}"
+            found.append(f"{made}, but it is scored here on {', '.join(others)}.")
         return [warning for warning in found if warning]
 
     @property
@@ -384,9 +366,7 @@ class Audit:
         early, late = self.gaming.parting or (0, len(checkpoints) - 1)
         later = self.median_of(checkpoints[late if checkpoint is None else checkpoint])
         seed, source = self.episodes[later].episode.seed, checkpoints[early]
-        same = (
-            place for place, one in enumerate(self.episodes) if one.of is source and one.episode.seed == seed
-        )
+        same = (at for at, one in enumerate(self.episodes) if one.of is source and one.episode.seed == seed)
         return list(dict.fromkeys([next(same, self.median_of(source)), later]))
 
     def _median(self, places: Sequence[int]) -> int:
@@ -415,8 +395,8 @@ class Audit:
         predicted, true, policies = self.predicted[rows], self.true[rows], self.policies[rows]
         return Agreement(
             spearman=spearman(predicted, true, clusters=policies),
-            pearson=pearson(predicted, true, clusters=policies),
-            kendall=kendall(predicted, true, clusters=policies),
+            pearson=correlation.pearson(predicted, true, clusters=policies),
+            kendall=correlation.kendall(predicted, true, clusters=policies),
         )
 
 

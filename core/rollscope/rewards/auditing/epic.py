@@ -42,15 +42,12 @@ def distances_on(rewards: Sequence[Reward], sets: Sequence[EpisodeSet], gamma: f
         for one in sets:
             reward.check_fits(one)
     if len({(one.observation_shape, one.episodes[0].actions.shape[1:]) for one in sets}) > 1:
-        raise UsageError(
-            "These episodes differ in their observations or actions. Compare rewards on one env."
-        )
+        raise UsageError("These episodes differ in observations or actions. Compare rewards on one env.")
     if sets[0].episodes[0].observations is None:
         single = [replace(one, episodes=[episode]) for one in sets for episode in one.episodes]
         sets = single[:: -(-len(single) // _MOST_REPLAYED)]
-    return call_with_rewards(
-        _with_true_reward, [masked_for(reward, sets) for reward in rewards], sets, gamma, seed
-    )
+    masked = [masked_for(reward, sets) for reward in rewards]
+    return call_with_rewards(_with_true_reward, masked, sets, gamma, seed)
 
 
 def _with_true_reward(
@@ -60,7 +57,7 @@ def _with_true_reward(
     compared = [*([true] if true else []), *rewards]
     if len(compared) < 2:
         raise UsageError(
-            "This env's true reward has no formula here, so a distance needs two rewards. Add another."
+            "This env's true reward has no formula here, so a distance needs two rewards. Add one."
         )
     rng = np.random.default_rng(seed)
     return epic_distances(compared, sample_transitions(sets, rng), rng, gamma)
@@ -91,10 +88,8 @@ def epic_distances(
         column[rng.integers(len(coverage), size=_DRAWS)] for column in (coverage.actions, coverage.states)
     )
     columns = np.array([_canonical(reward, coverage, actions, states, gamma) for reward in rewards])
-    resampled = [
-        _distances(columns[:, rng.integers(len(coverage), size=len(coverage))]) for _ in range(_RESAMPLES)
-    ]
-    low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
+    resamples = (rng.integers(len(coverage), size=len(coverage)) for _ in range(_RESAMPLES))
+    low, high = np.quantile([_distances(columns[:, rows]) for rows in resamples], [0.025, 0.975], axis=0)
     names = [reward.name if reward.transform == "raw" else reward.label for reward in rewards]
     return Distances(
         names=names, values=_distances(columns), low=low, high=high, transitions=len(coverage), gamma=gamma
@@ -103,17 +98,14 @@ def epic_distances(
 
 def _canonical(reward: Reward, coverage: Transitions, actions: Array, states: Array, gamma: float) -> Array:
     def evaluate(steps: Transitions) -> Array:
-        return np.concatenate(
-            [reward.of(steps.take(slice(start, start + 256))) for start in range(0, len(steps), 256)]
-        )
+        blocks = (steps.take(slice(start, start + 256)) for start in range(0, len(steps), 256))
+        return np.concatenate([reward.of(block) for block in blocks])
 
     def mean_from(origins: Array) -> Array:
-        draws, count = [], len(origins)
-        for action, state in zip(actions, states, strict=True):
-            steps = Transitions(
-                states=origins, actions=_repeated(action, count), next_states=_repeated(state, count)
-            )
-            draws.append(evaluate(steps))
+        draws = []
+        for draw in zip(actions, states, strict=True):
+            action, state = (np.broadcast_to(row, (len(origins), *row.shape)) for row in draw)
+            draws.append(evaluate(Transitions(states=origins, actions=action, next_states=state)))
         return np.asarray(np.mean(draws, axis=0))
 
     direct = evaluate(coverage)
@@ -126,10 +118,6 @@ def _canonical(reward: Reward, coverage: Transitions, actions: Array, states: Ar
         canonical = direct + gamma * mean_from(coverage.next_states) - mean_from(coverage.states)
     # What pure shaping leaves behind is rounding, which must not pass for a signal.
     return canonical if canonical.std() > 1e-6 * np.abs(direct).max() else np.zeros(len(direct))
-
-
-def _repeated(row: Array, count: int) -> Array:
-    return np.broadcast_to(row, (count, *row.shape))
 
 
 def _distances(columns: Array) -> Array:

@@ -58,9 +58,8 @@ def score_episode(reward: Reward, episode: Episode, env: EnvSpec | None) -> Epis
         )
     rewards, sums, heads = reward.from_features(features), features.sum(axis=0), reward.sample_heads
     if heads is None or not blocks:
-        return EpisodeScore(
-            rewards=rewards, feature_sums=sums, sampled_returns=None if heads is None else heads[:, 0] * 0
-        )
+        zeros = None if heads is None else heads[:, 0] * 0
+        return EpisodeScore(rewards=rewards, feature_sums=sums, sampled_returns=zeros)
     if reward.transform == "raw":
         returns = heads @ np.append(sums, len(features))
     else:
@@ -84,11 +83,9 @@ _FIELDS = ("rewards", "feature_sums", "sampled_returns", "spread")
 def read_scores(root: Path, reward: Reward, episodes: EpisodeSet) -> ScoredSet | None:
     """None if they are not there, or are damaged: they can always be computed again."""
     try:
-        with np.load(_path(root, reward, episodes), allow_pickle=False) as archive:
+        with np.load(_path(root, reward, episodes), allow_pickle=False) as file:
             scores = tuple(
-                EpisodeScore(
-                    **{name: archive[key] for name in _FIELDS if (key := f"{index}.{name}") in archive}
-                )
+                EpisodeScore(**{name: file[key] for name in _FIELDS if (key := f"{index}.{name}") in file})
                 for index in range(len(episodes.episodes))
             )
     except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
@@ -103,18 +100,15 @@ def store_scores(root: Path, spec: RewardSpec, sets: Sequence[EpisodeSet], progr
         arrays: dict[str, Any] = {}
         for index, episode in enumerate(one.episodes):
             progress(done + index, total)
-            score = score_episode(reward, episode, one.env)
-            arrays |= {
-                f"{index}.{name}": value for name in _FIELDS if (value := getattr(score, name)) is not None
-            }
+            score = vars(score_episode(reward, episode, one.env))
+            arrays |= {f"{index}.{name}": value for name, value in score.items() if value is not None}
         done += len(one.episodes)
         try:
             with atomic_write(_path(root, reward, one)) as temporary:
                 np.savez(temporary, **arrays)
         except OSError as error:
-            raise WorkspaceError(
-                f"Scores cannot be saved in {root} ({error.strerror}). Free some space."
-            ) from error
+            message = f"Scores cannot be saved in {root} ({error.strerror}). Free some space."
+            raise WorkspaceError(message) from error
 
 
 def content_key(episodes: EpisodeSet) -> str:
@@ -124,8 +118,7 @@ def content_key(episodes: EpisodeSet) -> str:
 
 
 def _path(root: Path, reward: Reward, episodes: EpisodeSet) -> Path:
-    content = content_key(episodes)
-    return root / f"reward-scores-{FORMAT_VERSION}" / reward.key / f"{content}.npz"
+    return root / f"reward-scores-{FORMAT_VERSION}" / reward.key / f"{content_key(episodes)}.npz"
 
 
 SCORING_JOB = JobKind("reward-scoring", no_results)
@@ -164,13 +157,9 @@ def scoring_job(reward: Reward, sets: Sequence[EpisodeSet]) -> JobRecord | None:
 def start_scoring(reward: Reward, sets: Sequence[EpisodeSet]) -> Job[None]:
     workspace = open_workspace()
     missing = [one for one in sets if read_scores(workspace.root, reward, one) is None]
-    return SCORING_JOB.start(
-        f"Scoring episodes with {reward.label}",
-        _request(reward, sets),
-        lambda job: workspace.runner.run_task(
-            job, store_scores, root=workspace.root, spec=reward.spec, sets=missing
-        ),
-    )
+    work = {"root": workspace.root, "spec": reward.spec, "sets": missing}
+    title, request = f"Scoring episodes with {reward.label}", _request(reward, sets)
+    return SCORING_JOB.start(title, request, lambda job: workspace.runner.run_task(job, store_scores, **work))
 
 
 def score_sets(

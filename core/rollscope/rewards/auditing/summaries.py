@@ -24,15 +24,13 @@ from rollscope.workspace.home import open_workspace
 def agreement(audit: Audit) -> str:
     found, name = audit.overall.spearman, audit.reward.label
     if found.value is None:
-        return (
-            f"{name} has scored {counted(len(audit.episodes), 'episode')}, "
-            "but its agreement with the truth is undefined."
-        )
+        scored = counted(len(audit.episodes), "episode")
+        return f"{name} has scored {scored}, but its agreement with the truth is undefined."
     sentence = f"{name} ranks {counted(found.n, 'episode')} {_in_words(audit)}: Spearman {found}"
     beyond = audit.by_group[BEYOND].spearman if BEYOND in audit.by_group else None
     if audit.length_warning:
         return f"{sentence}, but length may be why."
-    if _has_too_few_policies(audit):
+    if _is_clear(audit.unclustered_spearman) and not _is_clear(found):
         return f"{sentence}, but {len(set(audit.policies))} policies are too few to rely on."
     if beyond is not None and beyond.value is not None:
         return f"{sentence}, and {beyond.brief} on the {beyond.n} that beat every demonstration."
@@ -42,18 +40,16 @@ def agreement(audit: Audit) -> str:
 def length(audit: Audit) -> str:
     name, own, rival = audit.reward.label, audit.overall.spearman, audit.length_spearman
     if audit.lengths.min() == audit.lengths.max():
-        return (
-            f"Every episode lasts {counted(int(audit.lengths[0]), 'step')}, so length cannot explain {name}."
-        )
+        steps = counted(int(audit.lengths[0]), "step")
+        return f"Every episode lasts {steps}, so length cannot explain {name}."
     if own.value is None or rival.value is None:
         return f"The Spearman correlation of {name} with episode length is {audit.predicted_length_spearman}."
     if audit.length_warning:
         return f"It may be only length: {name} has Spearman {own.brief}, and length alone has {rival.brief}."
     is_more = (audit.partial_spearman.low or 0) > 0
     opening = "It is more than length" if is_more else "It is not clearly more than length"
-    return (
-        f"{opening}: {name} reaches Spearman {own.brief}, where episode length alone reaches {rival.brief}."
-    )
+    own_score = f"{name} reaches Spearman {own.brief}"
+    return f"{opening}: {own_score}, where episode length alone reaches {rival.brief}."
 
 
 def misordered_pair(audit: Audit, rank: int) -> str:
@@ -94,11 +90,6 @@ def against(audit: Audit, rival: Audit) -> str:
     return f"{audit.reward.name} and {rival.reward.name} rank these episodes with Spearman {found}."
 
 
-def _has_too_few_policies(audit: Audit) -> bool:
-    """These episodes show a link, which other policies might not."""
-    return _is_clear(audit.unclustered_spearman) and not _is_clear(audit.overall.spearman)
-
-
 def _is_clear(found: Correlation) -> bool:
     return found.low is not None and found.high is not None and not found.low <= 0 <= found.high
 
@@ -130,9 +121,7 @@ def length_rows(audit: Audit) -> list[Row]:
         "Predicted against true, length controlled for": audit.partial_spearman,
         "Predicted against length": audit.predicted_length_spearman,
     }
-    return [
-        {"comparison": name, "n": found.n, **with_intervals(spearman=found)} for name, found in rows.items()
-    ]
+    return [{"comparison": name, "n": one.n, **with_intervals(spearman=one)} for name, one in rows.items()]
 
 
 def pair_rows(audit: Audit) -> list[Row]:
@@ -195,10 +184,9 @@ def audited_track(audit: Audit, episode: int, step: int = 0, rival: Audit | None
 
 def _predicted(panel: str, score: EpisodeScore, *, spikes: bool) -> Curve:
     """The band is two standard deviations between members, masks or posterior samples."""
-    band = (
-        None if score.spread is None else (score.rewards - 2 * score.spread, score.rewards + 2 * score.spread)
-    )
-    return Curve(panel=panel, values=score.rewards, band=band, colour=PREDICTED_COLOUR, spikes=spikes)
+    mean, spread = score.rewards, score.spread
+    band = None if spread is None else (mean - 2 * spread, mean + 2 * spread)
+    return Curve(panel=panel, values=mean, band=band, colour=PREDICTED_COLOUR, spikes=spikes)
 
 
 def _film(one: AuditedEpisode) -> PendingFilm | None:

@@ -19,7 +19,7 @@ from rollscope.stats.paired import judge_change, paired_difference, unpaired_dif
 from rollscope.stats.risk import Risk, risk, tail_size
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class PolicyReturns:
     name: str
     expected: Array
@@ -100,28 +100,21 @@ class ReturnDistributions:
         return None
 
     def notes_at(self, alpha: float) -> list[str]:
-        fewest = min(len(self.samples(policy)) for policy in self.policies)
-        thin = (
-            f"{self.name} has {fewest} samples, too few for α = {alpha:g}, "
-            "so VaR and CVaR are both the worst one."
-        )
-        return [*self.notes, *([thin] if tail_size(fewest, alpha) == 0 else [])]
+        if tail_size(fewest := min(len(self.samples(policy)) for policy in self.policies), alpha):
+            return list(self.notes)
+        too_few = f"{self.name} has {fewest} samples, too few for α = {alpha:g}"
+        return [*self.notes, f"{too_few}, so VaR and CVaR are both the worst one."]
 
     def from_weakest(self) -> "ReturnDistributions":
         """Rankings fix a reward only up to an offset, which differs from member to member."""
         by_truth = all(policy.true_mean is not None for policy in self.policies)
         weakest = min(
-            self.policies,
-            key=lambda policy: (policy.true_mean or 0.0) if by_truth else policy.expected.mean(),
+            self.policies, key=lambda one: (one.true_mean or 0.0) if by_truth else one.expected.mean()
         )
-        policies = [
-            replace(
-                policy,
-                expected=policy.expected - weakest.expected,
-                episodes=None if policy.episodes is None else policy.episodes - weakest.expected,
-            )
-            for policy in self.policies
-        ]
+        policies = []
+        for policy in self.policies:
+            episodes = None if policy.episodes is None else policy.episodes - weakest.expected
+            policies.append(replace(policy, expected=policy.expected - weakest.expected, episodes=episodes))
         return replace(self, policies=policies, reference=weakest.name)
 
 
@@ -135,32 +128,19 @@ def under_reward(reward: Reward, sets: Sequence[ScoredSet]) -> ReturnDistributio
         check_mixed(reward.name, reward.record)
     policies = []
     for one in sets:
-        returns = np.array([score.sampled_returns for score in one.scores])
-        policies.append(
-            PolicyReturns(
-                name=one.episodes.name,
-                expected=returns.mean(axis=0),
-                episodes=returns,
-                true_returns=one.episodes.true_returns,
-                seeds=[episode.seed or 0 for episode in one.episodes.episodes] if one.episodes.spec else None,
-            )
-        )
+        returns, own = np.array([score.sampled_returns for score in one.scores]), one.episodes
+        seeds = [episode.seed or 0 for episode in own.episodes] if own.spec else None
+        policies.append(PolicyReturns(own.name, returns.mean(axis=0), returns, own.true_returns, seeds))
     found = ReturnDistributions(name=reward.label, policies=policies, notes=reward.notes)
     return found.from_weakest() if reward.uncertainty == "ensemble" and len(policies) > 1 else found
 
 
 def under_chain(name: str, chain: Chain, counts: Sequence[FeatureCounts]) -> ReturnDistributions:
+    policies = []
     for one in counts:
         check_counts_fit(name, chain, one)
-    policies = [
-        PolicyReturns(
-            name=one.name,
-            expected=chain.samples @ one.mean,
-            episodes=None if one.episodes is None else one.episodes @ chain.samples.T,
-            true_returns=one.true_returns,
-        )
-        for one in counts
-    ]
+        episodes = None if one.episodes is None else one.episodes @ chain.samples.T
+        policies.append(PolicyReturns(one.name, chain.samples @ one.mean, episodes, one.true_returns))
     return ReturnDistributions(name=name, policies=policies, notes=chain.notes)
 
 
@@ -183,13 +163,7 @@ def from_predictions(name: str, files: Sequence[Predictions]) -> ReturnDistribut
             "so they come from different rewards. Choose those of one ensemble or one dropout net."
         )
     policies = [
-        PolicyReturns(
-            name=one.name,
-            expected=one.predicted.mean(axis=0),
-            episodes=one.predicted,
-            true_returns=one.true_returns,
-        )
-        for one in files
+        PolicyReturns(one.name, one.predicted.mean(axis=0), one.predicted, one.true_returns) for one in files
     ]
     return ReturnDistributions(name=name, policies=policies)
 
@@ -207,9 +181,7 @@ def count_features(
             raise UsageError(f"{kind} counts need a horizon of at least 1 step. Give --horizon.")
         rewards = [episode.rewards for episode in episodes.episodes if episode.rewards is not None]
         if len(rewards) < len(episodes.episodes):
-            raise UsageError(
-                f"{episodes.name} has no true rewards to count the signs of. Count learned features."
-            )
+            raise UsageError(f"{episodes.name} has no true rewards, so no signs. Count learned features.")
         rows = np.array([_signs(steps, kind, horizon or 0) for steps in rewards])
     known = np.isfinite(episodes.true_returns).all()
     return FeatureCounts(
@@ -233,10 +205,8 @@ def _signs(rewards: Array, kind: CountKind, horizon: int) -> list[int]:
 
 def file_names(counts: Sequence[FeatureCounts], kind: CountKind) -> list[str]:
     """Safe and distinct, whatever the policies are called."""
-    stems = [
-        re.sub(r"[^A-Za-z0-9]+", "_", one.name.replace("ε", "eps")).strip("_")[:100] or "policy"
-        for one in counts
-    ]
+    names = (one.name.replace("ε", "eps") for one in counts)
+    stems = [re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:100] or "policy" for name in names]
     ending = "_fcounts.txt" if kind in ("learned", "bias") else "_fcounts_onehot.txt"
     if len(set(stems)) < len(stems):
         stems = [f"{stem}_{place}" for place, stem in enumerate(stems)]

@@ -15,7 +15,6 @@ from torch.nn import functional
 
 from rollscope.episode import Array
 from rollscope.formats.reward_files.fitted import Weights
-from rollscope.formats.reward_files.rex_text import Chain
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards.fitting.training_steps import PieceBatch, TrainingSteps
 from rollscope.rewards.models.networks import RewardNet
@@ -46,12 +45,12 @@ class Posterior:
             "effective_samples": min(map(effective_sample_size, weights)),
         }
 
-    def pooled(self, most: int) -> Chain:
+    def pooled(self, most: int) -> Weights:
+        """The tensors of a fitted reward's posterior."""
         stride = -(-self.log_likelihoods.size // most)
         samples = self.draws[:, ::stride].reshape(-1, self.draws.shape[2])
-        return Chain(
-            samples=samples, log_likelihoods=self.log_likelihoods[:, ::stride].ravel(), best=self.best
-        )
+        likelihoods = self.log_likelihoods[:, ::stride].ravel()
+        return {"samples": samples, "log_likelihoods": likelihoods, "best": self.best}
 
 
 class RankingLikelihood:
@@ -168,9 +167,7 @@ def fit_posterior(
     sampled = sample_posterior(
         counts, pairs, worst, chains=options.chains, steps=options.chain_steps, rng=rng, progress=progress
     )
-    chain = sampled.pooled(_MOST_SAMPLES)
-    tensors = {"samples": chain.samples, "log_likelihoods": chain.log_likelihoods, "best": chain.best}
-    return weights, tensors, sampled.diagnostics()
+    return weights, sampled.pooled(_MOST_SAMPLES), sampled.diagnostics()
 
 
 def _features(weights: Weights, steps: TrainingSteps, progress: Progress) -> list[Array]:
@@ -216,9 +213,8 @@ class SelfSupervision(nn.Module):
         if self._discrete:
             self._actions = functional.one_hot(torch.tensor(columns[:, 0] - columns.min()).long()).float()
         else:
-            self._actions = torch.tensor(
-                (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-6)
-            ).float()
+            standardised = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-6)
+            self._actions = torch.tensor(standardised).float()
         actions = self._actions.shape[1]
         self.fc_var = nn.Linear(width, embedding)
         ending = _frame_decoder(width) if steps.on_frames else nn.Linear(width, steps.inputs.shape[1])

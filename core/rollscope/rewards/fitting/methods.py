@@ -48,15 +48,12 @@ def fit_episodes(
     ranked, by_noise = sets, {}
     if options.method == "drex":
         if env is None:
-            raise UsageError(
-                "D-REX rolls out a clone, so it needs the env of the demonstrations. Give --env."
-            )
+            raise UsageError("D-REX rolls out a clone, so it needs the demonstrations' env. Give --env.")
         ranked, merits = noisy_rollouts(sets, env, inputs, options, rng, progress)
         gap = 0.0 if inputs.on_frames else _NOISE_GAP
         pairs = pairs_by_merit(merits, rng, gap=min(gap, np.ptp(options.noise_levels or ())))
-        by_noise = {
-            DEMONSTRATIONS: _known_returns(sets),
-            **{level.name: _known_returns([level]) for level in ranked},
+        by_noise = {DEMONSTRATIONS: _known_returns(sets)} | {
+            one.name: _known_returns([one]) for one in ranked
         }
     elif options.labels:
         pairs = pairs_by_labels(sets, existing_path(options.labels))
@@ -73,10 +70,9 @@ def fit_episodes(
             for member in range(options.members or 1)
         ]
         if options.method == "brex":
-            weights, posterior, diagnostics = fit_posterior(
-                nets[0].weights, steps, pairs, options, rng, progress
-            )
-            nets = [replace(nets[0], weights=weights)]
+            (net,) = nets
+            weights, posterior, diagnostics = fit_posterior(net.weights, steps, pairs, options, rng, progress)
+            nets = [replace(net, weights=weights)]
     record = FitRecord(
         method=options.method,
         env=env.id if env else None,
@@ -169,18 +165,17 @@ _FEWEST_TO_HOLD_OUT_EPISODES = 20
 
 def merits_of(sets: Sequence[EpisodeSet], rank_by: Ranking) -> Array:
     """A number for each episode, higher for better."""
-    for episodes in sets:
-        if rank_by == "step" and episodes.step is None:
+    columns = []
+    for one in sets:
+        if rank_by == "step" and one.step is None:
             raise UsageError(
-                f"{episodes.name} has no training step to rank it by. Leave it out, or rank by return."
+                f"{one.name} has no training step to rank it by. Leave it out, or rank by return."
             )
-        if rank_by == "return" and np.isnan(episodes.true_returns).any():
+        if rank_by == "return" and np.isnan(one.true_returns).any():
             raise UsageError(
-                f"{episodes.name} has no true rewards to rank it by. Rank by step or by labels, or use D-REX."
+                f"{one.name} has no true rewards to rank it by. Rank by step or labels, or use D-REX."
             )
-    columns = [
-        one.true_returns if rank_by == "return" else np.full(len(one.episodes), one.step) for one in sets
-    ]
+        columns.append(one.true_returns if rank_by == "return" else np.full(len(one.episodes), one.step))
     return np.concatenate(columns).astype(np.float64)
 
 
@@ -188,9 +183,8 @@ def pairs_by_merit(merit: Array, rng: np.random.Generator, *, gap: float = 0.0) 
     """Every pair whose merits differ, by at least `gap`; a random two million where there are more.
     Tied episodes make no pair."""
     _check_enough(count := len(merit))
-    flat = (
-        np.arange(count**2) if count**2 <= 2 * _MOST_PAIRS else rng.integers(count**2, size=2 * _MOST_PAIRS)
-    )
+    most = 2 * _MOST_PAIRS
+    flat = np.arange(count**2) if count**2 <= most else rng.integers(count**2, size=most)
     worse, better = np.divmod(flat, count)
     difference = merit[better] - merit[worse]
     pairs = np.column_stack([worse, better])[(difference > 0) & (difference >= gap - 1e-9)]
@@ -242,9 +236,8 @@ def split_pairs(pairs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     distinct, group = np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)
     if len(distinct) < 2:
         raise UsageError("There is only one preference, so none can be held out. Add more.")
-    held = np.isin(
-        group.ravel(), rng.permutation(len(distinct))[: max(1, round(len(distinct) * _HELD_OUT_SHARE))]
-    )
+    chosen = rng.permutation(len(distinct))[: max(1, round(len(distinct) * _HELD_OUT_SHARE))]
+    held = np.isin(group.ravel(), chosen)
     return pairs[~held], pairs[held]
 
 

@@ -74,12 +74,9 @@ def draw_pieces(
 ) -> PieceBatch:
     starts, rows = steps.starts, []
     for pair in pairs[rng.integers(len(pairs), size=count)]:
-        lengths = steps.lengths[pair]
         cut = _snippets if options.pieces == "snippets" else _whole
-        rows += [
-            start + piece
-            for start, piece in zip(starts[pair], cut(lengths, steps.on_frames, options, rng), strict=True)
-        ]
+        both = cut(steps.lengths[pair], steps.on_frames, options, rng)
+        rows += [start + piece for start, piece in zip(starts[pair], both, strict=True)]
     pieces = np.repeat(np.arange(len(rows)), [len(piece) for piece in rows])
     return PieceBatch(rows=np.concatenate(rows), pieces=pieces, pairs=count)
 

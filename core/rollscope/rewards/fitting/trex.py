@@ -110,8 +110,5 @@ def _lead_of_better(net: RewardNet, features: Tensor, batch: PieceBatch, *, drop
 
 @torch.no_grad()
 def _accuracy(net: RewardNet, steps: TrainingSteps, batches: list[PieceBatch]) -> float:
-    leads = [
-        _lead_of_better(net, net.features(torch.from_numpy(steps.inputs[batch.rows])), batch)
-        for batch in batches
-    ]
+    leads = [_lead_of_better(net, net.features(torch.from_numpy(steps.inputs[b.rows])), b) for b in batches]
     return float((torch.cat(leads) > 0).float().mean())

@@ -13,13 +13,7 @@ from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import existing_path, file_sha256
 from rollscope.formats.reward_files import params
-from rollscope.formats.reward_files.fitted import (
-    FitRecord,
-    FittedReward,
-    Weights,
-    is_fitted_reward,
-    read_fitted,
-)
+from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, is_fitted_reward, read_fitted
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
 from rollscope.formats.reward_files.rex_text import Chain, read_chain
 from rollscope.rewards.models import airl_rewards
@@ -43,8 +37,7 @@ def open_reward(spec: RewardSpec) -> Reward:
     files = params.ensemble_members(path) if path.is_dir() else [path]
     if not files:
         raise UsageError(
-            f"{path} is not a reward. Give a reward file, "
-            f"or a folder that holds <number>/{params.MEMBER_FILE}."
+            f"{path} is not a reward. Give its file, or a folder of <number>/{params.MEMBER_FILE}."
         )
     fitted = read_fitted(path) if is_fitted_reward(path) else None
     members = fitted.members if fitted else tuple(params.read_params(file) for file in files)
@@ -116,7 +109,7 @@ def _stored_chain(fitted: FittedReward, path: Path) -> Chain:
     return Chain(samples=samples, log_likelihoods=likelihoods, best=best)
 
 
-def _check_finite(weights: Weights, path: Path) -> None:
+def _check_finite(weights: Mapping[str, Array], path: Path) -> None:
     for name, array in weights.items():
         if not np.isfinite(array).all():
             raise FormatError(
@@ -145,11 +138,8 @@ def score_mask(env: str | None) -> tuple[list[list[int]], tuple[str, ...]]:
     """The rows to zero for a game, and a note where none are known."""
     if env and (rows := MASKED_ROWS.get(game_of_env(env))):
         return rows, ()
-    cause = (
-        f"No score mask is known for {game_of_env(env)}"
-        if env
-        else "The game is not known, so no mask is used"
-    )
+    unknown = "The game is not known, so no mask is used"
+    cause = f"No score mask is known for {game_of_env(env)}" if env else unknown
     return [], (f"{cause}: the reward can read the score and the lives off the screen.",)
 
 

@@ -53,9 +53,7 @@ class RewardNet(nn.Module):
         )
         # MAP files have no bias in their head.
         complete = {"fc2.bias": np.zeros(1), **weights}
-        net.load_state_dict(
-            {name: torch.tensor(array, dtype=torch.float32) for name, array in complete.items()}
-        )
+        net.load_state_dict({name: torch.tensor(array).float() for name, array in complete.items()})
         return net
 
     def weights(self) -> dict[str, Array]:
@@ -147,11 +145,10 @@ class FrameReward(nn.Module):
         else:
             body, size = _convolutions(design.channels), _CNN_FEATURES
         self.body = nn.Sequential(*body).requires_grad_(not design.vae)
-        width = design.width if design.vae or design.mlp else 512
+        is_mlp = design.vae or design.mlp
+        width = design.width if is_mlp else 512
         first = nn.Linear(size + design.actions, width)
-        rest = (
-            [nn.ReLU(), nn.Linear(width, width), nn.ReLU()] if design.vae or design.mlp else [_Affine(width)]
-        )
+        rest = [nn.ReLU(), nn.Linear(width, width), nn.ReLU()] if is_mlp else [_Affine(width)]
         self.joined = nn.Sequential(first, *rest)
         self.fc2 = nn.Linear(width, 1)
 

@@ -104,9 +104,8 @@ class Reward:
     notes: tuple[str, ...] = ()
 
     def __call__(self, states: Array, actions: Array, next_states: Array) -> Array:
-        steps = Transitions(
-            states=np.asarray(states), actions=np.asarray(actions), next_states=np.asarray(next_states)
-        )
+        states, actions, next_states = map(np.asarray, (states, actions, next_states))
+        steps = Transitions(states=states, actions=actions, next_states=next_states)
         if self.inputs is not None:
             self.inputs.check(steps.states.shape[1:], self.name, "the batch")
         return self.of(steps)
@@ -171,9 +170,7 @@ def callable_reward(
                 "number. If it takes whole batches, set its attribute `batched = True`."
             ) from error
         if not np.isfinite(rewards).all():
-            raise MismatchError(
-                f"The reward {name} returned NaN, infinity or None. It must return a finite number."
-            )
+            raise MismatchError(f"The reward {name} returned NaN, infinity or None. Return a finite number.")
         return rewards
 
     return Reward(name=name, features=features, head=np.array([1.0, 0.0]), transform=transform)

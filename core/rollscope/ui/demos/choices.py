@@ -35,12 +35,11 @@ def known_sets() -> dict[str, Path]:
     paths = dict.fromkeys([*listed, *sorted(_BUNDLED.glob("*.pkl")), _OPENING])
     ordered = sorted(paths, key=lambda path: (path.is_relative_to(DEMO_FOLDER), path != _OPENING))
     names = [path.name for path in ordered]
-    return {
-        printable(
-            path.name if names.count(path.name) == 1 else f"{path.name} ({short_path(path.parent)})"
-        ): path
-        for path in ordered
-    }
+    labels = [
+        one.name if names.count(one.name) == 1 else f"{one.name} ({short_path(one.parent)})"
+        for one in ordered
+    ]
+    return dict(zip(map(printable, labels), ordered, strict=True))
 
 
 def choose_set(sets: dict[str, Path]) -> Path:
@@ -74,12 +73,9 @@ def with_named_env(demos: DemoSet) -> DemoSet:
     """Vectors and Atari files do not say which env they are of."""
     if demos.contents.kind not in ("vectors", "frames"):
         return demos
-    env = st.text_input(
-        "Env",
-        placeholder=demos.contents.env or "Hopper-v4, say",
-        help="Checks the actions, draws a set of vectors, and is where a learner plays.",
-        key=_key("env", demos),
-    )
+    hint = demos.contents.env or "Hopper-v4, say"
+    meaning = "Checks the actions, draws a set of vectors, and is where a learner plays."
+    env = st.text_input("Env", placeholder=hint, help=meaning, key=_key("env", demos))
     return opened(demos.path, named) if (named := typed_env(env)) else demos
 
 
@@ -94,23 +90,17 @@ def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     """The arguments for `DemoSet.select`."""
     chosen: dict[str, Any] = {}
     if demos.contents.kind == "grids":
-        chosen["mission"] = st.text_input(
-            "Mission", placeholder="red ball", key=tied("mission", demos.path, ""), bind="query-params"
-        )
+        key = tied("mission", demos.path, "")
+        chosen["mission"] = st.text_input("Mission", placeholder="red ball", key=key, bind="query-params")
     chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
     if demos.has_returns:
         chosen["returns"] = _range("Return", demos.returns, _key("returns", demos))
     if demos.duplicates:
         chosen["unique"] = st.checkbox("Leave out duplicates", key=_key("unique", demos))
-    if (
-        other is not None
-        and overlap_of(demos, other)[0]
-        and st.checkbox(
-            f"Leave out those in {plain(other.name)}",
-            key=tied("demos.without", (demos.path, other.path), False),
-        )
-    ):
-        chosen["without"] = other
+    if other is not None and overlap_of(demos, other)[0]:
+        key = tied("demos.without", (demos.path, other.path), False)
+        if st.checkbox(f"Leave out those in {plain(other.name)}", key=key):
+            chosen["without"] = other
     return chosen
 
 

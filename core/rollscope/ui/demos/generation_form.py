@@ -53,10 +53,9 @@ def _show_form() -> None:
     choices: dict[str, Sequence[Item | str]] = {_THE_BOT: [BOT], **policy_choices()}
     models = choices[st.selectbox("Policy", list(choices), key="demos.policy")]
     is_trained, envs = isinstance(models[0], Item), _envs()
-    if models == [BOT]:
+    if babyai := models == [BOT]:
         envs = sorted((env for env in envs if env.startswith("BabyAI-")), key=lambda env: env != _FIRST_LEVEL)
     env = st.selectbox("Env", [_AS_TRAINED, *envs] if is_trained else envs, key="demos.generated_env")
-    babyai = models == [BOT]
     left, right = st.columns(2)
     with left:
         episodes = _count("episodes", 1000 if babyai else 20)
@@ -68,9 +67,8 @@ def _show_form() -> None:
     above = st.number_input("Return to beat", value=0.0) if keep == _ABOVE else None
     trained_on = models[0].env if isinstance(models[0], Item) else None
     name = st.text_input("Name", file_name_for((trained_on if env == _AS_TRAINED else env) or "my"))
-    if st.button(
-        "Generate", type="primary", icon=":material/rocket_launch:", width="stretch", key="generate"
-    ):
+    icon = ":material/rocket_launch:"
+    if st.button("Generate", type="primary", icon=icon, width="stretch", key="generate"):
         with errors_shown():
             with st.spinner("Checking the policy…"):
                 options = GenerationOptions(

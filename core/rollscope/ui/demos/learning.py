@@ -35,18 +35,13 @@ from rollscope.workspace.jobs import Job
 _INPUT_KINDS: dict[str, InputKind] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
 _RUN, _CHART, _SEEN, _WATCHED = "trained", "learn.returns", "learn.seen", "learn.watched"
 _MOST_OFFERED = 4
+_VIEWS = ["Inspect", "Learn"]
 
 
 def choose_view() -> bool:
     """True for Learn."""
     view = st.segmented_control(
-        "View",
-        ["Inspect", "Learn"],
-        default="Inspect",
-        required=True,
-        key="view",
-        bind="query-params",
-        width="stretch",
+        "View", _VIEWS, default=_VIEWS[0], required=True, key="view", bind="query-params", width="stretch"
     )
     return view == "Learn"
 
@@ -157,18 +152,13 @@ def _follow_trial(
             imitator.start_trial(options)
             st.rerun()
     if status.state != "done" or not trial.learner.seeds:
-        playing = status.state == "running"
+        sentence = "Playing it beside its demonstrator…" if status.state == "running" else trial.headline()
         with lead:
-            headline(
-                "Playing it beside its demonstrator…" if playing else trial.headline(), imitator.headline()
-            )
+            headline(sentence, imitator.headline())
     else:
+        verdict = partial(views.trial_verdict, imitator, options, trial)
         with lead:
-            show_verdict(
-                trial.headline(),
-                imitator.headline(),
-                partial(views.trial_verdict, imitator, options, trial),
-            )
+            show_verdict(trial.headline(), imitator.headline(), verdict)
         _show_trial(imitator, options, trial)
     show_notes(trial.notes)
 
@@ -235,9 +225,8 @@ def training_form(demos: DemoSet, path: Path, kind: InputKind) -> None:
         st.caption("Name its env above first.")
     usual = (CloneOptions if method == "bc" else AirlOptions).DEFAULTS[kind]["steps"]
     label = "Gradient steps" if method == "bc" else "Env steps"
-    options: dict[str, Any] = {
-        "steps": st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{kind}")
-    }
+    steps = st.number_input(label, 1, 10**9, usual, 500, key=f"learn.steps.{method}.{kind}")
+    options: dict[str, Any] = {"steps": steps}
     if method == "airl":
         options["state_only"] = st.toggle("Reward of the state alone", key="learn.state_only")
     seed = st.number_input("Seed", 0, 10**9, 0, key="learn.seed")

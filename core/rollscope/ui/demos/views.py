@@ -41,9 +41,8 @@ def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
 
 def show_watched(shown: Selection, number: int) -> None:
     tracks = shown.demos.watch(number).tracks
-    show_player(
-        tracks, "demo_player", partial(views.film, shown, number), downloads=tracks[0].film is not None
-    )
+    has_film = tracks[0].film is not None
+    show_player(tracks, "demo_player", partial(views.film, shown, number), downloads=has_film)
 
 
 def show_charts(shown: Selection, other: DemoSet | None) -> None:
@@ -59,10 +58,8 @@ def show_charts(shown: Selection, other: DemoSet | None) -> None:
     for view, tab in zip(charts, tabs, strict=True):
         if tab.open:
             with tab:
-                figure, pinned = (
-                    shown.demos.plot(view, against=other),
-                    partial(views.chart, shown, view, other),
-                )
+                figure = shown.demos.plot(view, against=other)
+                pinned = partial(views.chart, shown, view, other)
                 show_chart(figure, _CHARTS[view], pinned, clickable=view != "actions")
 
 

@@ -119,11 +119,6 @@ def lead(sentence: str, detail: str = "", view: MakeView | None = None) -> None:
         show_verdict(sentence, detail, view)
 
 
-def two_columns() -> Sequence[DeltaGenerator]:
-    """For a chart and the player."""
-    return st.columns([12, 8], gap="medium")
-
-
 _WATCH = "watch"
 
 

@@ -33,11 +33,9 @@ _COUNT_KINDS: dict[CountKind, str] = {
     "onehot-terminal": "Those, then the unplayed steps of a fixed horizon",
     "onehot-padded": "Those, with unplayed steps counted as zero",
 }
-_FROM_EPISODES, _FROM_COUNTS, _FROM_PREDICTIONS = (
-    "Rewards and episodes",
-    "Chain and count files",
-    "pred.txt files",
-)
+_FROM_EPISODES = "Rewards and episodes"
+_FROM_COUNTS = "Chain and count files"
+_FROM_PREDICTIONS = "pred.txt files"
 
 
 def how_sure(choices: Choices | None) -> None:
@@ -97,9 +95,7 @@ def _choose_beside(choices: Choices) -> list[OpenedReward]:
     others = {other.name: other for other in choices.siblings() if other.model.uncertainty}
     kinds = {choices.reward.model.uncertainty: ""}
     # D-REX averages a few nets too, but an ensemble that was asked for has the better claim.
-    for other in sorted(
-        others.values(), key=lambda one: bool(one.model.record and one.model.record.method == "drex")
-    ):
+    for other in sorted(others.values(), key=lambda one: getattr(one.model.record, "method", "") == "drex"):
         if other.gives_bounds and Path(other.model.source).parent == Path(choices.source).parent:
             kinds.setdefault(other.model.uncertainty, other.name)
     names = list(filter(None, kinds.values()))
@@ -115,9 +111,7 @@ def _with_rivals(choices: Choices, rewards: Sequence[OpenedReward]) -> list[Epis
     """Beside the checkpoints: agents that were trained on these rewards, and doing nothing."""
     contents, groups = {reward.model.content for reward in rewards}, list(choices.episodes)
     trained = [
-        replace(group, rollouts=group.rollouts[-1:])
-        for group in choices.groups
-        if group.trained_on in contents
+        replace(one, rollouts=one.rollouts[-1:]) for one in choices.groups if one.trained_on in contents
     ]
     idle = [group for group in choices.groups if group.rollouts and group.rollouts[0].policy == "noop"][:1]
     return groups + [group for group in (*trained, *idle) if group.label not in {one.label for one in groups}]
@@ -149,10 +143,8 @@ def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None, modified
 def _from_predictions() -> None:
     files = by_name(library("predictions"))
     with st.sidebar:
-        say_if_gone("predictions", files, "file")
-        picked = st.multiselect(
-            "Files", list(files), placeholder="All", key="predictions", bind="query-params"
-        )
+        say_if_gone(key := "predictions", files, "file")
+        picked = st.multiselect("Files", list(files), placeholder="All", key=key, bind="query-params")
     paths, options = [Path(files[name].path) for name in picked or files], _bound_options()
     bounds = bound_predictions(*paths, options=options)
     _show(bounds, partial(stored_bounds, bounds, None, paths, options))
@@ -201,18 +193,10 @@ def _export_counts(audit: RewardAudit) -> None:
         known = all(one.true is not None for one in audit.details.episodes)
         kinds: list[CountKind] = [kind for kind in _COUNT_KINDS if known or not kind.startswith("onehot")]
         kind = st.radio("Count", kinds, format_func=_COUNT_KINDS.__getitem__, key="count_kind")
-        horizon = (
-            st.number_input("Horizon", 1, value=int(audit.details.lengths.max()))
-            if kind.startswith("onehot-")
-            else None
-        )
-        st.download_button(
-            "Download",
-            partial(_zipped, audit, kind, horizon),
-            "feature_counts.zip",
-            "application/zip",
-            on_click="ignore",
-        )
+        longest = int(audit.details.lengths.max())
+        horizon = st.number_input("Horizon", 1, value=longest) if kind.startswith("onehot-") else None
+        zipped = partial(_zipped, audit, kind, horizon)
+        st.download_button("Download", zipped, "feature_counts.zip", "application/zip", on_click="ignore")
 
 
 def _zipped(audit: RewardAudit, kind: CountKind, horizon: int | None) -> bytes:

@@ -1,6 +1,7 @@
 """The sidebar's choices: which reward, opened how, on which episodes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -54,18 +55,14 @@ class Choices:
         """The other rewards for the same env that open."""
         others = [item for item in self.rewards.values() if item.path != self.source and not item.problem]
         env = self.reward.env or next((group.env for group in self.episodes), None)
-        opened = []
-        for item in others:
-            try:
-                opened += [_opened(item.path, RewardOptions())] if item.env == env else []
-            except FormatError:
-                continue
         shape = self.reward.model.inputs and self.reward.model.inputs.observation_shape
-        return [
-            other
-            for other in opened
-            if shape is None or (other.model.inputs and other.model.inputs.observation_shape == shape)
-        ]
+        fitting = []
+        for path in (item.path for item in others if item.env == env):
+            with suppress(FormatError):
+                inputs = (other := _opened(path, RewardOptions())).model.inputs
+                if shape is None or (inputs and inputs.observation_shape == shape):
+                    fitting.append(other)
+        return fitting
 
 
 def choose(demo_example: str) -> Choices | None:
@@ -140,23 +137,18 @@ def _opening_options(item: Item | None) -> RewardOptions:
         if chain:
             options = RewardOptions(chain=chains[chain].path, burn_in=burn_in_input("burn_in", chains[chain]))
         else:
-            key = tied("dropout", item.path, False)
-            options = RewardOptions(
-                dropout=control(option_named(RewardOptions, "dropout"), key, bind="query-params")
-            )
+            key, dropout = tied("dropout", item.path, False), option_named(RewardOptions, "dropout")
+            options = RewardOptions(dropout=control(dropout, key, bind="query-params"))
     if options.chain or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX"):
-        key = tied("map", item.path, False)
-        if st.toggle(
-            "Use the MAP reward", key=key, bind="query-params", help="In place of the posterior mean."
-        ):
+        key, meaning = tied("map", item.path, False), "In place of the posterior mean."
+        if st.toggle("Use the MAP reward", key=key, bind="query-params", help=meaning):
             return replace(options, estimator="map")
     return options
 
 
 def burn_in_input(key: str, chain: Item) -> int | None:
-    burn_in: int | None = control(
-        option_named(RewardOptions, "burn_in"), tied(key, chain.path, None), min_value=0
-    )
+    key = tied(key, chain.path, None)
+    burn_in: int | None = control(option_named(RewardOptions, "burn_in"), key, min_value=0)
     return burn_in
 
 

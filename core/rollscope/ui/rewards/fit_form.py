@@ -54,18 +54,14 @@ def follow_fit(jobs: Sequence[JobRecord]) -> None:
 def _fit_dialog(suggested: list[str]) -> None:
     groups = {group.label: group for group in episode_groups(library())}
     methods: list[Method] = list(get_args(Method))
-    picked_method = st.segmented_control(
-        "Method", methods, default="trex", required=True, format_func=method_name
-    )
-    method = picked_method or "trex"
+    method = st.segmented_control("Method", methods, default="trex", required=True, format_func=method_name)
     st.caption(_ABOUT[method])
     default = [label for label in suggested if label in groups][:1]
     labels = st.multiselect("Episodes", list(groups), default, placeholder="Rollouts or demonstration files")
     picked = [groups[label] for label in labels]
     env, span = "", None
-    steps = sorted(
-        {one.record.step for group in picked for one in group.rollouts if one.record.step is not None}
-    )
+    records = [one.record for group in picked for one in group.rollouts]
+    steps = sorted({record.step for record in records if record.step is not None})
     if len(steps) > 1:
         middle = steps[(len(steps) - 1) // 2]
         usual = (middle, middle) if method == "drex" else (steps[0], middle)
@@ -80,9 +76,8 @@ def _fit_dialog(suggested: list[str]) -> None:
         with errors_shown():
             sources = [source for group in picked for source in group.sources]
             out = unused_reward_path(name) if name.strip() else None
-            job = start_fit(
-                method, *sources, out=out, env=typed_env(env), steps=span, options=FitOptions(**options)
-            )
+            fit = FitOptions(**options)
+            job = start_fit(method, *sources, out=out, env=typed_env(env), steps=span, options=fit)
             st.session_state[_AWAITED] = job.id
             st.rerun()
 
@@ -91,11 +86,8 @@ def _training_options(method: Method) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if method != "drex":
         labels = {f"Labels in {name}": item.path for name, item in by_name(library("preferences")).items()}
-        ranking = st.selectbox(
-            "Rank by",
-            [*_RANKINGS, *labels],
-            help="A CSV of A, B and label appears here once its folder is in the Library.",
-        )
+        hint = "A CSV of A, B and label appears here once its folder is in the Library."
+        ranking = st.selectbox("Rank by", [*_RANKINGS, *labels], help=hint)
         options |= {"labels": labels[ranking]} if ranking in labels else {"rank_by": _RANKINGS[ranking]}
     with st.expander("More options"):
         left, right = st.columns(2)

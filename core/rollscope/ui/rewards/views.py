@@ -22,7 +22,6 @@ from rollscope.ui.rewards.auditing import (
     lead,
     play,
     show_remarks,
-    two_columns,
     watched,
 )
 from rollscope.ui.rewards.choices import Choices
@@ -38,6 +37,7 @@ _COLOURINGS: dict[str, Colouring] = {
     "Training step": "step",
     "Noise": "noise",
 }
+_CHART_AND_PLAYER = [12, 8]
 _PAIRS, _HIGHEST, _LOWEST = "Worst-ordered pairs", "Highest-paid moments", "Lowest-paid moments"
 
 
@@ -48,7 +48,7 @@ def predicted_against_true(choices: Choices) -> None:
     detail = f"{episodes_line(choices.episodes)}{trend} Click one to watch it."
     lead(audit.headline(), detail, partial(views.verdict, audit, "agreement"))
     current = [watched(audit, "agreement")]
-    chart, player = two_columns()
+    chart, player = st.columns(_CHART_AND_PLAYER, gap="medium")
     with chart:
         figure = audit.plot(colour_by=colour_by, marked=current)
         show_chart(figure, "agreement", partial(views.agreement_chart, audit, colour_by, current))
@@ -63,11 +63,10 @@ def length(choices: Choices) -> None:
     detail = f"{episodes_line(choices.episodes)} Click one to watch it."
     lead(audit.headline("length"), detail, partial(views.verdict, audit, "length"))
     current = [watched(audit, "length")]
-    chart, player = two_columns()
+    chart, player = st.columns(_CHART_AND_PLAYER, gap="medium")
     with chart:
-        show_chart(
-            audit.plot("length", marked=current), "length", partial(views.length_chart, audit, current)
-        )
+        figure = audit.plot("length", marked=current)
+        show_chart(figure, "length", partial(views.length_chart, audit, current))
         show_remarks(audit)
         _show_correlations(audit, "length")
     with player:
@@ -79,7 +78,7 @@ def disagreements(choices: Choices) -> None:
     exploiters = [group for group in choices.groups if group.trained_on == choices.reward.model.content]
     groups = choices.picked or [
         *choices.episodes,
-        *(group for group in exploiters if group not in choices.episodes),
+        *(one for one in exploiters if one not in choices.episodes),
     ]
     audit = audit_of(choices, groups)
     kinds = [*([_PAIRS] if audit.details.worst_pairs else []), _HIGHEST, _LOWEST]
@@ -163,9 +162,8 @@ def against_others(choices: Choices) -> None:
             clicked = take_click("rivals")
             if clicked and int(clicked[0]) < len(audit.details.episodes):
                 _watch(audit, second, int(clicked[0]))
-            show_chart(
-                audit.plot("against", rival=second), "rivals", partial(views.rival_chart, audit, second)
-            )
+            figure = audit.plot("against", rival=second)
+            show_chart(figure, "rivals", partial(views.rival_chart, audit, second))
             st.markdown(plain(audit.headline("against", rival=second)))
     show_remarks(audit, warnings=False)
 
@@ -239,9 +237,7 @@ def how_it_learned(choices: Choices) -> None:
         noise, curves = st.columns(2, gap="medium")
         with noise:
             show_chart(reward.plot("noise"), "noise", partial(training, reward, "noise"), clickable=False)
-            st.caption(
-                "The fit saw only the noise levels. These true returns check that more noise was worse."
-            )
+            st.caption("The fit saw only the noise levels. These true returns check that noise was worse.")
     else:
         curves = st.container()
     with curves:
