@@ -14,10 +14,10 @@ from rollscope.episode import Episode
 from rollscope.errors import MismatchError
 from rollscope.files import existing_path
 from rollscope.formats.hierarchy_runs import read_level
-from rollscope.hierarchy.diagnosis import Tracking, find_culprit, measure_tracking, subgoal_field
-from rollscope.hierarchy.handover import choose_handover
+from rollscope.hierarchy.families import choose_handover
 from rollscope.hierarchy.options import PairOptions
 from rollscope.hierarchy.planning import plan_pair
+from rollscope.hierarchy.scores import Tracking, find_culprit, measure_tracking, subgoal_field
 from rollscope.specs import RolloutSpec
 from tests.hierarchy import rail  # noqa: F401
 from tests.hierarchy.runs import MAZE_HIGH, POINT_LOW, WAYPOINT_HIGH

@@ -165,5 +165,5 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
 
 
 def test_without_extras_a_page_opens_on_what_it_can_draw(monkeypatch):
-    monkeypatch.setattr("rollscope.hierarchy.records.find_spec", lambda package: None)
+    monkeypatch.setattr("rollscope.hierarchy.scores.find_spec", lambda package: None)
     assert "the car succeeds" in on_demo("hierarchy").lead

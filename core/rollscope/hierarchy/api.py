@@ -12,7 +12,6 @@ from rollscope.envs.hierarchy.maze import U_MAZE
 from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.files import PathLike, existing_path, short_path
-from rollscope.hierarchy.diagnosis import measure_tracking, subgoal_field
 from rollscope.hierarchy.families import (
     Lineup,
     find_families,
@@ -24,8 +23,8 @@ from rollscope.hierarchy.families import (
 )
 from rollscope.hierarchy.options import PairOptions, SweepOptions, TransferOptions
 from rollscope.hierarchy.planning import known_task, plan_sweep
-from rollscope.hierarchy.records import FORMAT_VERSION, Scores, SweepRequest
 from rollscope.hierarchy.results import Cell, Sweep
+from rollscope.hierarchy.scores import FORMAT_VERSION, Scores, SweepRequest, measure_tracking, subgoal_field
 from rollscope.options import with_options
 from rollscope.progress import Progress
 from rollscope.records import from_json
@@ -90,8 +89,11 @@ def start_sweep(low: Paths, high: Paths, *, options: SweepOptions, compute: Comp
         raise UsageError("No high level was given. Give a run folder, or a folder of them.")
     options = replace(options, task=options.task and known_task(options.task))
     lineups = sweep_lineups(lows, highs, options.pairing)
-    low_names, high_names = {one.low for one in lineups}, {one.high for one in lineups}
-    title = f"{_side_title(low_names, 'low')} × {_side_title(high_names, 'high')}"
+    sides = {"low": {one.low for one in lineups}, "high": {one.high for one in lineups}}
+    title = " × ".join(
+        next(iter(names)) if len(names) == 1 else f"{len(names)} {role} levels"
+        for role, names in sides.items()
+    )
     levels: dict[str, Any] = {"low": _short_paths(low), "high": _short_paths(high)}
     if options.pairing != "seed":
         levels["pairing"] = options.pairing
@@ -217,10 +219,6 @@ def _scores_so_far(workspace: Workspace, rollout_id: str) -> Scores:
         successes=[bool(summary.success) for summary in summaries],
         error=record.error,
     )
-
-
-def _side_title(names: set[str], role: str) -> str:
-    return next(iter(names)) if len(names) == 1 else f"{len(names)} {role} levels"
 
 
 def _as_list(paths: Paths) -> list[PathLike]:

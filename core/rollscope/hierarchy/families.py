@@ -1,10 +1,14 @@
-"""Finds levels under a user's paths, groups the seeds of each experiment, and pairs their runs up."""
+"""Finds levels under a user's paths, groups their seeds, pairs the runs, and settles each pair's `k`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from rollscope.envs.hierarchy.low_view import DELTA_MAX, EPSILON_LOW
+from rollscope.envs.hierarchy.partner_views import Handover
+from rollscope.envs.hierarchy.parts import body_class
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import PathLike, existing_path, short_path
 from rollscope.formats.hierarchy_runs import is_level_folder, read_level
@@ -97,10 +101,7 @@ def group_runs(runs: Iterable[Run]) -> list[Family]:
         ordered = tuple(sorted(members.values(), key=lambda run: (run.seed is None, run.seed, run.name)))
         family = Family(name=stem, runs=ordered)
         families.append(replace(family, name=family.example.family) if family.example else family)
-    return _with_distinct_names(families)
 
-
-def _with_distinct_names(families: list[Family]) -> list[Family]:
     counts = Counter(family.name for family in families)
     return [
         replace(family, name=f"{family.name} ({short_path(family.runs[0].path.parent)})")
@@ -161,13 +162,9 @@ def _with_partners(family: Family) -> Lineup:
     is_low = family.example is not None and family.example.role == "low"
     partners = [_partner(run, "high" if is_low else "low") for run in family.runs]
     name = next((run.level.family for run in partners if run.level), "missing")
-    if is_low:
-        return Lineup(
-            low=family.name, high=name, task=family.task, pairs=list(zip(family.runs, partners, strict=True))
-        )
-    return Lineup(
-        low=name, high=family.name, task=family.task, pairs=list(zip(partners, family.runs, strict=True))
-    )
+    own, other = (family.name, family.runs), (name, partners)
+    (low, lows), (high, highs) = (own, other) if is_low else (other, own)
+    return Lineup(low=low, high=high, task=family.task, pairs=list(zip(lows, highs, strict=True)))
 
 
 def _partner(run: Run, role: str) -> Run:
@@ -193,10 +190,8 @@ def transfer_lineups(families: Sequence[Family], body: str, task: str) -> list[L
         return [family for family in families if fits(family.example)]
 
     # Where the repairs say which high level they began from, zero-shot means that one.
-    repairs = [
-        run.level for family in having("high", "kl") + having("low", "low-finetune") for run in family.runs
-    ]
-    origins = {level.partners.get("high") for level in repairs if level}
+    repairs = having("high", "kl") + having("low", "low-finetune")
+    origins = {run.level.partners.get("high") for family in repairs for run in family.runs if run.level}
     foreign = having("high", "high", own_body=False)
     sources = [family for family in foreign if any(run.path in origins for run in family.runs)] or foreign
 
@@ -232,3 +227,30 @@ def _on_shared_seeds(low: Family, high: Family) -> Lineup:
     seeds = {run.seed for run in low.runs}
     shared = tuple(run for run in high.runs if run.seed in seeds)
     return _crossed(low, replace(high, runs=shared) if len(shared) == len(low.runs) else high, "seed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    name: str
+    value: Any
+    source: str
+
+
+def choose_handover(
+    body: str, low: Level | None, high: Level | None, *, k: int | None = None, delta_max: float | None = None
+) -> tuple[Handover, list[Setting]]:
+    """`k` is the caller's, else the low level's, else the high's. The range is the high's, else the low's."""
+
+    def first(name: str, chosen: Any, levels: Sequence[Level | None], default: Mapping[str, Any]) -> Setting:
+        stated = {f"the {level.role} level": getattr(level, name) for level in levels if level}
+        candidates = {"your choice": chosen, **stated, **default}
+        source = next(source for source, value in candidates.items() if value is not None)
+        return Setting(name=name, value=candidates[source], source=source)
+
+    settings = [
+        first("k", k, (low, high), {"the body's default": body_class(body).k}),
+        first("delta_max", delta_max, (high, low), {"the default": DELTA_MAX}),
+        first("epsilon_low", None, (high, low), {"the default": EPSILON_LOW}),
+    ]
+    values = {setting.name: setting.value for setting in settings}
+    return Handover(**values, absolute_skill=high is not None and high.absolute_skill), settings

@@ -15,7 +15,7 @@ from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.files import PathLike, absolute_path
 from rollscope.hierarchy.options import MOST_FILMS, Camera
-from rollscope.hierarchy.records import PlannedPair, Scores
+from rollscope.hierarchy.scores import PlannedPair, Scores
 from rollscope.rollout_options import EpisodeOptions
 from rollscope.rollouts.api import RolloutKind, find_rollout, rollouts_of
 from rollscope.rollouts.results import Rollout
@@ -106,15 +106,13 @@ def _write(shots: Sequence[tuple[EnvSpec, Episode, str]], target: Path) -> None:
 
     stride = _GIF_STRIDE if target.suffix.lower() == ".gif" else 1
     with ExitStack() as stack:
-        envs = [
-            stack.enter_context(closing(make_base_env(spec, render=True))).unwrapped for spec, _, _ in shots
-        ]
+        made = (make_base_env(spec, render=True) for spec, _, _ in shots)
+        envs = [stack.enter_context(closing(env)).unwrapped for env in made]
         fps = envs[0].metadata["render_fps"] / stride
 
         def frames(env: object, episode: Episode) -> Iterator[Array]:
             assert isinstance(env, FullEnv)
-            speed = env.metadata["render_fps"] / fps
-            for step in np.arange(0, episode.length, speed):
+            for step in np.arange(0, episode.length, env.metadata["render_fps"] / fps):
                 yield env.draw_episode(episode, int(step))
             yield from [env.draw_episode(episode, episode.length)] * round(_LAST_FRAME_SECONDS * fps)
 

@@ -3,16 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from rollscope.hierarchy.options import (
-    DsacConfig,
-    FlatConfig,
-    HighConfig,
-    KlConfig,
-    LevelConfig,
-    LowConfig,
-    LowFinetuneConfig,
-    TaskConfig,
-)
+from rollscope.hierarchy import options
 from rollscope.learning.protocol import Method, Trainer
 
 
@@ -22,24 +13,26 @@ def _trainer() -> Trainer:
     return trainer
 
 
-def _envs(config: type[LevelConfig]) -> list[str]:
+def _envs(config: type[options.LevelConfig]) -> list[str]:
     from rollscope.envs.hierarchy.parts import BODIES, TASKS
 
     # A transfer goes from the point to another body.
-    is_transfer = config in (DsacConfig, KlConfig, LowFinetuneConfig)
+    is_transfer = config in (options.DsacConfig, options.KlConfig, options.LowFinetuneConfig)
     bodies = sorted(BODIES, key=lambda body: is_transfer and body == "point")
-    return (
-        [f"{body}-{task}" for body in bodies for task in TASKS] if issubclass(config, TaskConfig) else bodies
-    )
+    tasks = [f"{body}-{task}" for body in bodies for task in TASKS]
+    return tasks if issubclass(config, options.TaskConfig) else bodies
 
 
-_DESCRIPTIONS: Mapping[type[LevelConfig], tuple[str, str]] = {
-    LowConfig: ("Low level", "a low level that follows subgoals"),
-    HighConfig: ("High level", "a high level, on a frozen low level"),
-    FlatConfig: ("Flat baseline", "one policy for body and task together, as a baseline"),
-    DsacConfig: ("Discriminator imitation", "a low level that learns to move as a simpler body's does"),
-    KlConfig: ("KL fine-tuning", "fine-tune a high level on a new body, held near where it started"),
-    LowFinetuneConfig: ("Low-level fine-tuning", "fine-tune a low level under a frozen high level"),
+_DESCRIPTIONS: Mapping[type[options.LevelConfig], tuple[str, str]] = {
+    options.LowConfig: ("Low level", "a low level that follows subgoals"),
+    options.HighConfig: ("High level", "a high level, on a frozen low level"),
+    options.FlatConfig: ("Flat baseline", "one policy for body and task together, as a baseline"),
+    options.DsacConfig: (
+        "Discriminator imitation",
+        "a low level that learns to move as a simpler body's does",
+    ),
+    options.KlConfig: ("KL fine-tuning", "fine-tune a high level on a new body, held near where it started"),
+    options.LowFinetuneConfig: ("Low-level fine-tuning", "fine-tune a low level under a frozen high level"),
 }
 
 

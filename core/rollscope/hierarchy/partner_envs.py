@@ -19,8 +19,7 @@ from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, short_path
 from rollscope.formats.hierarchy_runs.actors import frozen_actor, high_view, low_view
 from rollscope.formats.hierarchy_runs.level import Level, Role
-from rollscope.hierarchy.families import find_families
-from rollscope.hierarchy.handover import choose_handover
+from rollscope.hierarchy.families import choose_handover, find_families
 
 
 def partner_level(
@@ -80,9 +79,8 @@ class HighEnv(SingleEnv[HighBatch]):
 
     def make_batch(self, count: int) -> HighBatch:
         full = make_full_batch(count, self._low.body, self._task, self._low.body_options, self._task_options)
-        return HighBatch(
-            full, frozen_actor(self._low, low_view(full.body)), self.handover, self._skill_penalty
-        )
+        actor = frozen_actor(self._low, low_view(full.body))
+        return HighBatch(full, actor, self.handover, self._skill_penalty)
 
 
 class LowFinetuneEnv(SingleEnv[LowFinetuneBatch]):
@@ -140,10 +138,8 @@ class DiscriminatorEnv(SingleEnv[DiscriminatorBatch]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = super().step(action)
-        info |= {
-            "learner_motion": self.batch.learner_motions[0],
-            "expert_motion": self.batch.expert_motions[0],
-        }
+        info["learner_motion"] = self.batch.learner_motions[0]
+        info["expert_motion"] = self.batch.expert_motions[0]
         return observation, reward, terminated, truncated, info
 
 

@@ -11,17 +11,16 @@ from rollscope.errors import MismatchError, RollscopeError, UsageError, missing_
 from rollscope.files import short_path
 from rollscope.formats.hierarchy_runs.actors import composed_spec, full_view, high_view, low_view, plan_actor
 from rollscope.formats.hierarchy_runs.level import Level
-from rollscope.hierarchy.families import Lineup, Run
-from rollscope.hierarchy.handover import Setting, choose_handover
+from rollscope.hierarchy.families import Lineup, Run, Setting, choose_handover
 from rollscope.hierarchy.options import PairOptions
-from rollscope.hierarchy.records import PlannedCell, PlannedPair
+from rollscope.hierarchy.scores import PlannedCell, PlannedPair
 from rollscope.rollout_options import RolloutOptions
 from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.workspace.planning import plan_weightless
 from rollscope.workspace.rollout_records import RolloutRecord
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Runnable:
     policy: PolicySpec
     env: EnvSpec
@@ -48,10 +47,8 @@ def plan_pair(low: Level, high: Level, choices: PairOptions) -> PairPlan:
         )
     handover, settings = choose_handover(body, low, high, k=choices.k)
     full = make_full_batch(1, body, task, low.body_options, options)
-    levels = {
-        "low": plan_actor(low, low_view(full.body)),
-        "high": plan_actor(high, high_view(full, handover)),
-    }
+    levels = {"low": plan_actor(low, low_view(full.body))}
+    levels["high"] = plan_actor(high, high_view(full, handover))
     if low.delta_max is not None and handover.delta_max > low.delta_max and not handover.absolute_skill:
         notes.append(
             f"{high.name} sets subgoals up to {handover.delta_max:g} away, "
@@ -60,12 +57,12 @@ def plan_pair(low: Level, high: Level, choices: PairOptions) -> PairPlan:
     env = _full_env(low, task, options)
     # The ideal low level is the same for every body, so one body's id serves them all.
     ideal_env = EnvSpec(id=parts.env_id("Full", "point", task), kwargs={**options, "ideal": True})
-    ideal = Runnable(policy=composed_spec({"high": levels["high"]}, handover), env=ideal_env)
+    ideal = Runnable(composed_spec({"high": levels["high"]}, handover), ideal_env)
     task_source = "your" if choices.task else "the high level's"
     env_setting = Setting(name="env", value=env.id, source=f"the low level's body, {task_source} task")
     return PairPlan(
         body=body,
-        real=Runnable(policy=composed_spec(levels, handover), env=env),
+        real=Runnable(composed_spec(levels, handover), env),
         ideal=ideal if sizes[0] == 2 else None,
         settings=(*settings, env_setting),
         notes=(*notes, *low.moved_partners(), *high.moved_partners()),
@@ -76,7 +73,7 @@ def plan_flat(flat: Level, choices: PairOptions) -> PairPlan:
     body = _body_of(flat)
     task, options, notes = _task_of(flat, choices)
     policy = plan_actor(flat, full_view(make_full_batch(1, body, task, flat.body_options, options)))
-    real = Runnable(policy=policy, env=_full_env(flat, task, options))
+    real = Runnable(policy, _full_env(flat, task, options))
     return PairPlan(body=body, real=real, ideal=None, settings=(), notes=tuple(notes))
 
 
@@ -119,17 +116,10 @@ def plan_sweep(
 ) -> tuple[list[PlannedCell], list[RolloutRecord]]:
     """The cells name their rollouts by id. A pair that cannot run has an `error` instead."""
     planner = _Planner(options)
-    cells = [
-        PlannedCell(
-            low=lineup.low,
-            high=lineup.high,
-            task=options.task or lineup.task,
-            label=lineup.label,
-            error=lineup.error,
-            pairs=[planner.pair(low, high) for low, high in lineup.pairs],
-        )
-        for lineup in lineups
-    ]
+    cells = []
+    for one in lineups:
+        pairs = [planner.pair(low, high) for low, high in one.pairs]
+        cells.append(PlannedCell(one.low, one.high, options.task or one.task, one.label, one.error, pairs))
     return cells, list(planner.records.values())
 
 
@@ -158,15 +148,8 @@ class _Planner:
                 ideal = self._add(f"ideal + {high.name}", source, plan.ideal, (), {})
         except RollscopeError as error:
             return replace(pair, error=str(error))
-        return replace(
-            pair,
-            body=plan.body,
-            high_body=high.level.body,
-            rollout=rollout,
-            ideal=ideal,
-            settings=plan.settings,
-            notes=plan.notes,
-        )
+        pair = replace(pair, body=plan.body, high_body=high.level.body)
+        return replace(pair, rollout=rollout, ideal=ideal, settings=plan.settings, notes=plan.notes)
 
     def _add(
         self, name: str, source: str, what: Runnable, notes: tuple[str, ...], versions: dict[str, str]

@@ -11,10 +11,17 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike
 from rollscope.formats.tables import to_csv
 from rollscope.hierarchy.charts import CellScore, method_bars, subgoal_arrows, sweep_heat_map
-from rollscope.hierarchy.diagnosis import GOOD_ENOUGH, Culprit, find_culprit, verdict
 from rollscope.hierarchy.films import pair_track, save_film
 from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric
-from rollscope.hierarchy.records import PlannedCell, PlannedPair, Scores
+from rollscope.hierarchy.scores import (
+    GOOD_ENOUGH,
+    Culprit,
+    PlannedCell,
+    PlannedPair,
+    Scores,
+    find_culprit,
+    verdict,
+)
 from rollscope.stats.paired import gap_between, runs_are_ahead
 from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
@@ -134,7 +141,7 @@ class Pair(Displayed, PlannedPair):
         return [dict(zip(("measure", "value", "context"), row, strict=True)) for row in rows]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Cell:
     """Means are over its pairs, which count alike."""
 
@@ -149,14 +156,7 @@ class Cell:
     @classmethod
     def from_plan(cls, plan: PlannedCell, by_rollout: Mapping[str, Scores]) -> Self:
         pairs = [Pair.from_plan(pair, by_rollout) for pair in plan.pairs]
-        return cls(
-            low=plan.low,
-            high=plan.high,
-            task=plan.task,
-            label=plan.label,
-            pairs=pairs,
-            _lineup_error=plan.error,
-        )
+        return cls(plan.low, plan.high, plan.task, plan.label, pairs, plan.error)
 
     @property
     def seeds(self) -> int:
@@ -299,9 +299,8 @@ class Sweep(Displayed):
         scored = {place: cell for place, cell in enumerate(self.cells) if cell.scored}
         shown = {place: cell for place, cell in scored.items() if cell.scored[0].can_film} or scored
         rates = {place: cell.success_rate or 0 for place, cell in shown.items()}
-        crossing = (
-            place for place, cell in shown.items() if cell.label is None and cell.scored[0].crosses_bodies
-        )
+        firsts = {place: cell.scored[0] for place, cell in shown.items() if cell.label is None}
+        crossing = (place for place, pair in firsts.items() if pair.crosses_bodies)
         best = max(rates, key=rates.__getitem__, default=0)
         return next((place for place in crossing if rates[place] >= GOOD_ENOUGH), best)
 

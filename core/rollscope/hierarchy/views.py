@@ -75,14 +75,9 @@ def _source(sweep: Sweep) -> ViewSource:
     levels = [arguments.pop(name) for name in ("low", "high", "folders") if name in arguments]
     function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
     opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
-    provenance = _protocol(sweep, [pair for cell in sweep.cells for pair in cell.pairs])
-    spread = "brackets give the lowest and the highest pair of runs"
-    return ViewSource(
-        result=sweep,
-        name="sweep",
-        setup=[f"sweep = {opening}"],
-        provenance=replace(provenance, interval=spread),
-    )
+    protocol = _protocol(sweep, [pair for cell in sweep.cells for pair in cell.pairs])
+    provenance = replace(protocol, interval="brackets give the lowest and the highest pair of runs")
+    return ViewSource(result=sweep, name="sweep", setup=[f"sweep = {opening}"], provenance=provenance)
 
 
 def _pair_source(sweep: Sweep, cell: int, pair: Pair) -> ViewSource:

@@ -193,9 +193,8 @@ def clone_behaviour(
     net = CloneNet(observations, outputs, width, centre=True).to(device)
     optimiser = torch.optim.Adam(net.parameters(), learning_rate or (1e-4 if on_frames else 1e-3))
     if split is None:
-        validation, training = np.split(
-            rng.permutation(len(actions)), [round(len(actions) * _VALIDATION_SHARE)]
-        )
+        held_out = round(len(actions) * _VALIDATION_SHARE)
+        validation, training = np.split(rng.permutation(len(actions)), [held_out])
     else:
         training, validation = split
     validation = validation[:_MOST_VALIDATION_STEPS]

@@ -23,7 +23,7 @@ Curves = dict[str, list[tuple[int, float]]]
 """For each metric, its (step, value) points."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RunRecord:
     method: str
     seed: int

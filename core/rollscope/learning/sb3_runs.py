@@ -1,4 +1,4 @@
-"""Runs a Stable-Baselines3 model resumably, stops it if it diverges, and saves it in RL Zoo's layout."""
+"""Runs a Stable-Baselines3 model: on batched envs, resumably, watched for divergence, in RL Zoo's layout."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,13 +6,16 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 import yaml
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from rollscope.envs.batch import EnvBatch
 from rollscope.episode import Array
 from rollscope.files import atomic_write
 from rollscope.formats.checkpoints.sb3_zip import NORMALISED_KEY
@@ -58,9 +61,7 @@ class SaveCheckpoints(BaseCallback):
 
     def __init__(self, folder: RunFolder, interval: int, total_steps: int, first_step: int = 0) -> None:
         super().__init__()
-        self._folder = folder
-        self._interval = interval
-        self._total_steps = total_steps
+        self._folder, self._interval, self._total_steps = folder, interval, total_steps
         self._saved = first_step // interval
 
     def _on_step(self) -> bool:
@@ -81,9 +82,7 @@ def _save(model: BaseAlgorithm, checkpoint: Path, statistics: Path) -> None:
 
 def save_model(model: BaseAlgorithm, checkpoint: Path) -> None:
     # Optimiser moments are two thirds of a zip. Without them it still loads in Stable-Baselines3.
-    optimisers: list[Any] = [
-        module.optimizer for module in model.policy.modules() if hasattr(module, "optimizer")
-    ]
+    optimisers: list[Any] = [getattr(module, "optimizer", None) for module in model.policy.modules()]
     moments = {optimiser: optimiser.state for optimiser in optimisers if optimiser is not None}
     # The last observations are left out, and with them the only trace of VecNormalize in a zip.
     normaliser = model.get_vec_normalize_env()
@@ -109,9 +108,9 @@ def restore_model(model: BaseAlgorithm, saved: SavedRun, logs: Sequence[Path]) -
         saved.keep(buffer=_Buffer(buffer))
     if (normaliser := model.get_vec_normalize_env()) is not None:
         seen = normaliser.obs_rms if normaliser.norm_obs else {}
+        by_key = seen if isinstance(seen, dict) else {"": seen}
         moments = {"returns": normaliser.ret_rms} | {
-            f"observations.{key}": one
-            for key, one in (seen if isinstance(seen, dict) else {"": seen}).items()
+            f"observations.{key}": one for key, one in by_key.items()
         }
         saved.keep(**{name: running_moments(one) for name, one in moments.items()})
     if saved.step:
@@ -221,3 +220,61 @@ class _LogSizes:
     def load_state_dict(self, state: Mapping[str, int], /) -> None:
         for log in self._logs:
             os.truncate(log, min(state[log.name], log.stat().st_size))
+
+
+class BatchVecEnv(VecEnv):
+    """Every `reset` replays the same start states, so evaluations during one run are comparable."""
+
+    render_mode = None
+
+    def __init__(self, batch: EnvBatch, time_limit: int, seed: int) -> None:
+        self.batch = batch
+        self._time_limit = time_limit
+        self._seed = seed
+        self._ages = np.zeros(batch.count, dtype=int)
+        self._every_row = np.ones(batch.count, dtype=bool)
+        super().__init__(batch.count, batch.observation_space, batch.action_space)
+
+    def reset(self) -> Array:
+        self._ages[:] = 0
+        for row in range(self.num_envs):
+            self.batch.reset(row, np.random.default_rng([self._seed, row]))
+        return self.batch.observe()
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        rewards, terminated, success = self.batch.step(self._actions, self._every_row)
+        self._ages += 1
+        done = terminated | (self._ages >= self._time_limit)
+        observations = self.batch.observe()
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for row in np.flatnonzero(done).tolist():
+            infos[row] = {
+                "terminal_observation": observations[row],
+                "TimeLimit.truncated": not terminated[row],
+                "is_success": bool(success[row]),
+            }
+            self._ages[row] = 0
+            self.batch.restart(row)
+        return self.batch.observe() if done.any() else observations, rewards.astype(np.float32), done, infos
+
+    def close(self) -> None:
+        """A batch holds only memory."""
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise AttributeError("The rows of a batch have no attributes of their own.")
+
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
+        raise AttributeError("The rows of a batch have no methods of their own.")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]

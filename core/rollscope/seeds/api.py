@@ -235,9 +235,8 @@ def _gather(
 ) -> RunSet:
     kept = json.loads(corrections)
     whole = join_resumed([run for each in found for run in each.runs])
-    runs, questions = name_runs(
-        [_corrected(run, kept.get(short_path(run.id)) if kept else None) for run in whole], naming
-    )
+    corrected = [_corrected(run, kept.get(short_path(run.id)) if kept else None) for run in whole]
+    runs, questions = name_runs(corrected, naming)
     distinct = merge_copies(one_spelling(runs))
     notes = [note for each in found for note in each.notes]
     if resumed := sum(bool(run.also_at) and run.id == run.path for run in runs):
@@ -249,14 +248,7 @@ def _gather(
             f"{counted(copies, 'log')} repeated a run that was logged elsewhere too; each run counts once."
         )
     problems = (*questions, *(problem for each in found for problem in each.problems))
-    return RunSet(
-        runs=tuple(distinct),
-        paths=paths,
-        notes=tuple(notes),
-        problems=problems,
-        questions=tuple(questions),
-        naming=naming,
-    )
+    return RunSet(tuple(distinct), paths, tuple(notes), problems, tuple(questions), naming)
 
 
 def _corrected(run: RunLog, names: dict[str, Any] | None) -> RunLog:

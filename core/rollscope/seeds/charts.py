@@ -131,9 +131,8 @@ def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
     dots = [analysis.normalised(cell.task, cell.scores) for cell in cells.values()]
     figure.update_yaxes(range=_room_around(np.concatenate([[0], *dots])))
     figure.update_xaxes(tickvals=list(groups.values()), ticktext=[_label(group) for group in groups])
-    return style(figure, y=_score_title(analysis), height=480).update_layout(
-        barmode="overlay", showlegend=True
-    )
+    style(figure, y=_score_title(analysis), height=480)
+    return figure.update_layout(barmode="overlay", showlegend=True)
 
 
 def _add_dots(
@@ -171,16 +170,13 @@ def task_curves(analysis: Analysis, task: str, *, smoothing: float, each_seed: b
         _add_band(figure, curve.name, curve.band, colour, f"{_label(curve.name)} (n={len(curve.runs)})")
         _mark_counts(figure, curve, colour)
         for run, values in zip(curve.runs[:_MOST_SEED_LINES] if each_seed else (), curve.seeds, strict=False):
+            dash = "dot" if run.left_out else "solid"
             figure.add_scatter(
                 x=curve.band.x,
                 y=values,
                 customdata=[[analysis.places[run]]] * len(values),
                 mode="lines+markers",  # Plotly reports clicks on markers only.
-                line={
-                    "color": translucent(colour, 0.6),
-                    "width": 1,
-                    "dash": "dot" if run.left_out else "solid",
-                },
+                line={"color": translucent(colour, 0.6), "width": 1, "dash": dash},
                 marker={"size": 3, "color": colour},
                 hovertemplate=_seed_label(run) + ": %{y:.4~g}<extra></extra>",
                 legendgroup=chart_text(curve.name),
@@ -301,23 +297,19 @@ def improvement_plot(analysis: Analysis) -> go.Figure:
 def win_matrix(analysis: Analysis) -> go.Figure:
     """On how many shared tasks the row beats the column, after the correction for multiple tests."""
     names, tasks = analysis.panel.names, len(analysis.panel.tasks)
-    wins = Counter(
-        (duel.ahead, duel.behind)
-        for duel in analysis.duels
-        if duel.decided and duel.task in analysis.panel.tasks
-    )
+    decided = [duel for duel in analysis.duels if duel.decided and duel.task in analysis.panel.tasks]
+    wins = Counter((duel.ahead, duel.behind) for duel in decided)
     counts = [[None if row == column else wins[row, column] for column in names] for row in names]
-    figure = go.Figure(
-        go.Heatmap(
-            z=counts,
-            zmin=0,
-            zmax=max(tasks, 1),
-            colorscale=[[0, translucent(NEUTRAL, 0.15)], [1, translucent(PALETTE[2], 0.75)]],
-            showscale=False,
-            hoverinfo="skip",
-            xgap=4,
-            ygap=4,
-        )
+    shades = [[0, translucent(NEUTRAL, 0.15)], [1, translucent(PALETTE[2], 0.75)]]
+    figure = go.Figure().add_heatmap(
+        z=counts,
+        zmin=0,
+        zmax=max(tasks, 1),
+        colorscale=shades,
+        showscale=False,
+        hoverinfo="skip",
+        xgap=4,
+        ygap=4,
     )
     # A heatmap's own labels take their colour from the cell as if it were opaque, and vanish in the dark.
     pairs = [(row, column) for row in range(len(names)) for column in range(len(names)) if row != column]
@@ -330,11 +322,9 @@ def win_matrix(analysis: Analysis) -> go.Figure:
         hoverinfo="skip",
         showlegend=False,
     )
-    figure.update_xaxes(range=[-0.5, len(names) - 0.5])
-    _name_rows(figure, [f"{_label(name)} beats" for name in names])
-    figure.update_xaxes(
-        tickvals=list(range(len(names))), ticktext=[_label(name) for name in names], side="top"
-    )
+    labels, columns = [_label(name) for name in names], list(range(len(names)))
+    _name_rows(figure, [f"{label} beats" for label in labels])
+    figure.update_xaxes(range=[-0.5, len(names) - 0.5], tickvals=columns, ticktext=labels, side="top")
     return style(figure, height=max(260, 120 + 36 * len(names)))
 
 

@@ -113,11 +113,8 @@ def _candidates(checkpoints: Sequence[Item], plan: EvaluationOptions) -> list[It
 
 
 def _key(candidates: Sequence[Item], plan: EvaluationOptions) -> str:
-    files = [
-        (item.path, status.st_size, status.st_mtime_ns)
-        for item in candidates
-        for status in [Path(item.path).stat()]
-    ]
+    found = [(item.path, Path(item.path).stat()) for item in candidates]
+    files = [(path, status.st_size, status.st_mtime_ns) for path, status in found]
     return "seeds.evaluation.v1." + digest([files, plan.episodes, plan.seed])
 
 
@@ -158,15 +155,9 @@ def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int
     if path is None or not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where permission is denied.
         return RunLog(id=run_id, path=folder, format="rollouts", algorithm=algorithm, task=task, seed=seed)
     found = describe_folder(path)
-    return replace(
-        found,
-        id=run_id,
-        format="rollouts",
-        algorithm=(None if "algorithm" in found.guessed else found.algorithm) or algorithm,
-        task=task,
-        seed=seed,
-        guessed=frozenset(),
-    )
+    algorithm = (None if "algorithm" in found.guessed else found.algorithm) or algorithm
+    found = replace(found, algorithm=algorithm, task=task, seed=seed, guessed=frozenset())
+    return replace(found, id=run_id, format="rollouts")
 
 
 def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
@@ -175,9 +166,8 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
     for rollout in rollouts:
         record = rollout.record
         if record.spec is not None and rollout.summaries:
-            changes = (
-                json.dumps(dict(record.spec.env.kwargs), sort_keys=True) if record.spec.env.kwargs else ""
-            )
+            kwargs = dict(record.spec.env.kwargs)
+            changes = json.dumps(kwargs, sort_keys=True) if kwargs else ""
             task = f"{rollout.env} {changes}".strip()
             names = (record.algorithm or record.policy, task, record.training_seed)
             by_run[record.run or record.policy, names, rollout.actions, record.spec.max_steps].append(rollout)
@@ -191,17 +181,8 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
         means = [np.mean(by_step[step].returns) for step in steps]
         parsed.add(EVAL_RETURN, steps, means, "rollouts", ENV_STEPS if steps[-1] else "")
         run = unlogged_run(folder, *names)
-        runs.append(
-            replace(
-                run,
-                id=f"{run.id}/{actions}/{cap}",
-                config={**run.config, "actions": actions, "step cap": cap},
-                series=parsed.series,
-                skipped=parsed.skipped,
-                notes=(
-                    *parsed.notes,
-                    *dict.fromkeys(note for each in by_step.values() for note in each.notes),
-                ),
-            )
-        )
+        config = {**run.config, "actions": actions, "step cap": cap}
+        notes = (*parsed.notes, *dict.fromkeys(note for each in by_step.values() for note in each.notes))
+        run = replace(run, id=f"{run.id}/{actions}/{cap}", config=config, notes=notes)
+        runs.append(replace(run, series=parsed.series, skipped=parsed.skipped))
     return runs

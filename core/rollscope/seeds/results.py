@@ -39,7 +39,7 @@ Frame = Literal[
 _EXPORT_SUFFIXES = (".csv", ".md", ".tex", ".pkl")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class RunSet:
     """The same object comes back for as long as no file and no correction has changed."""
 
@@ -123,11 +123,8 @@ class Comparison(Displayed):
     @cached_property
     def notes(self) -> list[str]:
         """Everything that was left out, skipped, guessed or assumed."""
-        return list(
-            dict.fromkeys(
-                [*self.problems, *self._selection_note(), *self.run_set.notes, *self.analysis.notes]
-            )
-        )
+        notes = [*self.problems, *self._selection_note(), *self.run_set.notes, *self.analysis.notes]
+        return list(dict.fromkeys(notes))
 
     @cached_property
     def runs(self) -> list[tables.Row]:
@@ -137,7 +134,10 @@ class Comparison(Displayed):
     @cached_property
     def cells(self) -> list[tables.Row]:
         """Each algorithm on each task, in the task's own units."""
-        return tables.cell_rows(self.analysis)
+        cells = self.analysis.cells.values()
+        return [
+            {"name": cell.name, "task": cell.task, **tables.estimate_fields(cell.estimate)} for cell in cells
+        ]
 
     @cached_property
     def groups(self) -> list[tables.Row]:
@@ -174,12 +174,9 @@ class Comparison(Displayed):
         """
         import pandas as pd
 
-        analysis = self.analysis
+        analysis, own = self.analysis, ("runs", "cells", "groups", "duels", "improvements", "selection")
         views: dict[str, Callable[[], list[tables.Row]]] = {
-            **{
-                name: partial(getattr, self, name)
-                for name in ("runs", "cells", "groups", "duels", "improvements", "selection")
-            },
+            **{name: partial(getattr, self, name) for name in own},
             "tests": partial(tables.duel_rows, analysis),
             "hyperparameters": partial(tables.hyperparameter_rows, analysis),
             "settings": lambda: tables.setting_rows(self._log(run)),
@@ -231,9 +228,8 @@ class Comparison(Displayed):
     def save(self, path: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write a `.csv` of runs, a `.md` or `.tex` table, or alfred's `.pkl` with its info file."""
         logs = (run.log.path for run in self.analysis.runs)
-        outputs = export_outputs(
-            path, overwrite, filter(None, [*self.run_set.paths, *logs, self.reference_file])
-        )
+        inputs = filter(None, [*self.run_set.paths, *logs, self.reference_file])
+        outputs = export_outputs(path, overwrite, inputs)
         files = self.export_files(outputs[0].path)
         return [output.write(files[output.path]) for output in outputs]
 

@@ -57,13 +57,6 @@ def estimate_fields(found: Estimate) -> Row:
     return {"estimate": found.value, "low": found.low, "high": found.high, "n": found.n}
 
 
-def cell_rows(analysis: Analysis) -> list[Row]:
-    return [
-        {"name": cell.name, "task": cell.task, **estimate_fields(cell.estimate)}
-        for cell in analysis.cells.values()
-    ]
-
-
 def group_rows(analysis: Analysis) -> list[Row]:
     """Aggregates over one set of tasks. Where there is no such set, each algorithm on each of its tasks."""
     aggregates = analysis.aggregate(analysis.options.statistic)
@@ -84,23 +77,14 @@ def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[lis
     tasks = [task for task in analysis.tasks if any((name, task) in analysis.cells for name in names)]
     if shared_only:
         names, tasks = list(analysis.panel.names), list(analysis.panel.tasks)
-    rows = [
-        [
-            task,
-            *(
-                _estimate_text(cell.estimate) if (cell := analysis.cells.get((name, task))) else ""
-                for name in names
-            ),
-        ]
-        for task in tasks
-    ]
+    texts = {key: _estimate_text(cell.estimate) for key, cell in analysis.cells.items()}
+    rows = [[task, *(texts.get((name, task), "") for name in names)] for task in tasks]
     aggregates, options = analysis.aggregate(analysis.options.statistic), analysis.options
     if len(analysis.aggregated_tasks) > 1 and not analysis.is_self_scaled:
         scale = "" if options.normalise == "none" else f", {options.normalise} scale"
         label = f"Over {len(analysis.aggregated_tasks)} shared{scale}"
-        rows.append(
-            [label, *(_estimate_text(aggregates[name]) if name in aggregates else "" for name in names)]
-        )
+        overall = {name: _estimate_text(found) for name, found in aggregates.items()}
+        rows.append([label, *(overall.get(name, "") for name in names)])
     return [options.keys[1], *map(spoken, names)], rows
 
 
@@ -126,9 +110,8 @@ def duel_rows(analysis: Analysis) -> list[Row]:
             return f"open: more runs of {spoken(duel.ahead)} diverged"
         if duel.decided or duel.task is None:
             return "settled" if duel.decided else "open"
-        return (
-            "open: too close" if duel.more_seeds is None else f"open: about {duel.more_seeds} more seeds each"
-        )
+        more = duel.more_seeds
+        return "open: too close" if more is None else f"open: about {more} more seeds each"
 
     return [
         {
@@ -151,16 +134,13 @@ def hyperparameter_rows(analysis: Analysis) -> list[Row]:
     configs: dict[str, list[Mapping[str, Any]]] = {}
     for run in runs:
         configs.setdefault(f"{spoken(run.name)} · {run.task}", []).append(run.log.config)
-    return [
-        {
-            "Setting": key,
-            **{
-                name: " | ".join(dict.fromkeys(str(each.get(key, "")) for each in own))
-                for name, own in configs.items()
-            },
+    rows = []
+    for key in varying_keys([run.log for run in runs]):
+        values = {
+            name: dict.fromkeys(str(each.get(key, "")) for each in own) for name, own in configs.items()
         }
-        for key in varying_keys([run.log for run in runs])
-    ]
+        rows.append({"Setting": key, **{name: " | ".join(own) for name, own in values.items()}})
+    return rows
 
 
 def setting_rows(log: RunLog) -> list[Row]:
@@ -189,18 +169,12 @@ def export_files(
     analysis: Analysis, path: Path, notes: list[str], *, metric: str, plan: EvaluationOptions
 ) -> dict[Path, bytes]:
     """The content for each file."""
-    match path.suffix.lower():
-        case ".pkl":
-            return {
-                path: _seed_scores(analysis),
-                info_path(path): _info(analysis.options, notes, metric, plan),
-            }
-        case ".csv":
-            text = _runs_csv(analysis, notes)
-        case suffix:
-            write = to_markdown if suffix == ".md" else to_latex
-            text = write(*summary_table(analysis), notes=notes)
-    return {path: utf8(text)}
+    if (suffix := path.suffix.lower()) == ".pkl":
+        return {path: _seed_scores(analysis), info_path(path): _info(analysis.options, notes, metric, plan)}
+    if suffix == ".csv":
+        return {path: utf8(_runs_csv(analysis, notes))}
+    write = to_markdown if suffix == ".md" else to_latex
+    return {path: utf8(write(*summary_table(analysis), notes=notes))}
 
 
 def _runs_csv(analysis: Analysis, notes: list[str]) -> str:

@@ -78,10 +78,8 @@ def chart(
     if tasks and not frame.empty:
         frame = frame[frame["task"].isin(tasks)]
     has_dots = view in ("bars", "scores") or (view == "curves" and seeds)
-    source = _view_source(comparison, tasks or comparison.analysis.panel.tasks).about(
-        _TITLES[view].format(*tasks), comparison.headline()
-    )
-    return source.chart(
+    source = _view_source(comparison, tasks or comparison.analysis.panel.tasks)
+    return source.about(_TITLES[view].format(*tasks), comparison.headline()).chart(
         view,
         task=(task if isinstance(task, str) else tasks) or None,
         smoothing=smoothing or None,
@@ -140,22 +138,17 @@ def _view_source(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSourc
         options["reference"] = _REFERENCE_FILE
     options["column"] = ["=".join(pair) for pair in options.pop("columns", {}).items()]
     words = [*map(short_path, found.paths), *(one.id for one in found.rollouts), *flags(**options)]
-    rollouts = [
-        *found.rollouts,
-        *(comparison.evaluations[log.id].reported for log in logs if log.id in comparison.evaluations),
-    ]
-    played = rollout_protocol(rollouts, each="checkpoint")
-    sizes = sorted(
-        {len(cell.runs) for cell in analysis.cells.values() if not tasks or cell.task in tasks}
-    ) or [0]
+    fresh = [comparison.evaluations[log.id].reported for log in logs if log.id in comparison.evaluations]
+    played = rollout_protocol([*found.rollouts, *fresh], each="checkpoint")
+    cells = [cell for cell in analysis.cells.values() if not tasks or cell.task in tasks]
+    sizes = sorted({len(cell.runs) for cell in cells}) or [0]
     each = counted(sizes[-1], "training seed") + " for each"
+    trained = f"{sizes[0]} to {each}" if len(sizes) > 1 else each
     provenance = replace(
         played,
         files=distinct_files([*played.files, *_log_files(found.paths, {log.path for log in logs})]),
         env=played.env or listed(dict.fromkeys(log.task for log in logs if log.task), 8),
-        seeds=either(
-            [f"{sizes[0]} to {each}" if len(sizes) > 1 else each, played.seeds and f"episodes {played.seeds}"]
-        ),
+        seeds=either([trained, played.seeds and f"episodes {played.seeds}"]),
         interval=f"{comparison.error_bars}, over training seeds",
         more={**more, **played.more},
         notes=[*filter(None, [comparison.advice]), *comparison.notes],

@@ -26,10 +26,8 @@ class Correlation:
     n: int
 
     def __str__(self) -> str:
-        interval = (
-            "" if self.low is None else f" ({correlation_text(self.low)} to {correlation_text(self.high)})"
-        )
-        return correlation_text(self.value) + interval
+        value, low, high = map(correlation_text, (self.value, self.low, self.high))
+        return value if self.low is None else f"{value} ({low} to {high})"
 
     @property
     def brief(self) -> str:
@@ -126,9 +124,8 @@ def _effective_size(clusters: Array, *sides: Array) -> float:
 
 
 def _complete(clusters: Array | None, *columns: Array) -> tuple[Array, ...]:
-    table = np.array(
-        [np.zeros(len(columns[0])) if clusters is None else clusters, *columns], dtype=np.float64
-    )
+    members = np.zeros(len(columns[0])) if clusters is None else clusters
+    table = np.array([members, *columns], dtype=np.float64)
     return tuple(table[:, np.isfinite(table).all(axis=0)])
 
 

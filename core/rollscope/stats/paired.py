@@ -84,9 +84,8 @@ def gap_between(first: BySeed, second: BySeed, *, confidence: float = 0.95, comp
     """On the seeds that both have played. If those are fewer than two, on all that each has."""
     ours, theirs, shared = _comparable(first, second)
     compare = paired_difference if shared else unpaired_difference
-    return Gap(
-        difference=compare(ours, theirs, confidence=confidence, comparisons=comparisons), shared=shared
-    )
+    difference = compare(ours, theirs, confidence=confidence, comparisons=comparisons)
+    return Gap(difference=difference, shared=shared)
 
 
 def find_lead(scores: Mapping[Name, BySeed], confidence: float = 0.95) -> Lead[Name]:

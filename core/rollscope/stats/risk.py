@@ -9,7 +9,7 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Risk:
     mean: float
     var: float
@@ -29,9 +29,5 @@ def tail_size(n: int, alpha: float) -> int:
 def risk(samples: Array, alpha: float) -> Risk:
     ordered = np.sort(np.asarray(samples, dtype=np.float64))
     tail = tail_size(len(ordered), alpha)
-    return Risk(
-        mean=float(ordered.mean()),
-        var=float(ordered[tail]),
-        cvar=float(ordered[: max(tail, 1)].mean()),
-        n=len(ordered),
-    )
+    var, cvar = float(ordered[tail]), float(ordered[: max(tail, 1)].mean())
+    return Risk(float(ordered.mean()), var, cvar, len(ordered))

@@ -56,8 +56,9 @@ def team_returns(groups: Sequence[GroupReturns], marked: tuple[str, int] | None 
             hoverinfo="text",
             showlegend=False,
         )
-    _add_key(figure, "Episode", {"size": 8, "opacity": 0.6})
-    _add_key(figure, "Mean, 95% interval", {"symbol": "diamond", "size": 13})
+    keys = {"Episode": {"size": 8, "opacity": 0.6}, "Mean, 95% interval": {"symbol": "diamond", "size": 13}}
+    for name, marker in keys.items():
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker=marker, marker_color=NEUTRAL, name=name)
     if bar := [group.mean.value for group in groups if group.is_baseline]:
         line = {"color": translucent(NEUTRAL, 0.9), "dash": "dash", "width": 1.5}
         figure.add_vline(x=max(bar), line=line, layer="below", showlegend=True, name="Better baseline")
@@ -101,10 +102,6 @@ def _add_dots(
             figure.add_scatter(
                 x=[value], y=[height], mode="markers", marker=ring, hoverinfo="skip", showlegend=False
             )
-
-
-def _add_key(figure: go.Figure, name: str, marker: dict[str, object]) -> None:
-    figure.add_scatter(x=[None], y=[None], mode="markers", marker={**marker, "color": NEUTRAL}, name=name)
 
 
 def crossplay_matrix(
@@ -158,9 +155,8 @@ def _cell_text(mean: Estimate | None, is_own: bool, roomy: bool) -> str:
     text = f"<b>{number_text(mean.value)}</b>" if is_own else number_text(mean.value)
     if not roomy or mean.high is None:
         return text
-    return (
-        f'{text}<br><span style="font-size:12px">{number_text(mean.low)} to {number_text(mean.high)}</span>'
-    )
+    interval = f"{number_text(mean.low)} to {number_text(mean.high)}"
+    return f'{text}<br><span style="font-size:12px">{interval}</span>'
 
 
 def _hover(host: str, guest: str, mean: Estimate | None) -> str:

@@ -69,16 +69,9 @@ def plan_teams(paths: Sequence[PathLike], task: str | None, options: RolloutOpti
     for label in sorted(set(tasks), key=lambda label: (-tasks.count(label), _task_order(label))):
         places = [place for place, own in enumerate(tasks) if own == label]
         for place, (group, name) in zip(places, team_names([items[place] for place in places]), strict=True):
-            record = records[place]
-            lineup = Lineup(
-                name=name,
-                group=group,
-                task=label,
-                path=short_path(items[place].path),
-                rollouts={record.id: name},
-                notes=record.notes,
-            )
-            planned.append(Planned(lineup, record))
+            record, path = records[place], short_path(items[place].path)
+            lineup = Lineup(name=name, group=group, task=label, path=path, rollouts={record.id: name})
+            planned.append(Planned(replace(lineup, notes=record.notes), record))
     return planned
 
 
@@ -104,9 +97,8 @@ def check_mixable(teams: Sequence[Planned], errors: Sequence[str]) -> None:
         )
     if not 2 <= len(teams) <= _MOST_MIXED:
         advice = "Train another seed, or name more runs." if len(teams) < 2 else "Name fewer runs."
-        raise UsageError(
-            " ".join([f"Cross-play mixes 2 to {_MOST_MIXED} teams, not {len(teams)}.", advice, *errors])
-        )
+        cause = f"Cross-play mixes 2 to {_MOST_MIXED} teams, not {len(teams)}."
+        raise UsageError(" ".join([cause, advice, *errors]))
     if teams[0].record.spec and len(teams[0].record.spec.policy.files) < 2:
         raise UsageError(f"{teams[0].lineup.name} is a single agent. Mix teams of two or more.")
 
@@ -209,8 +201,5 @@ def guest_seats(agents: int, seeds: range) -> dict[int, range]:
     """
     seats = [1] if agents == 2 else list(range(agents))
     cuts = [len(seeds) * place // len(seats) for place in range(len(seats) + 1)]
-    return {
-        seat: seeds[start:stop]
-        for seat, (start, stop) in zip(seats, pairwise(cuts), strict=True)
-        if stop > start
-    }
+    spans = zip(seats, pairwise(cuts), strict=True)
+    return {seat: seeds[start:stop] for seat, (start, stop) in spans if stop > start}

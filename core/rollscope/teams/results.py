@@ -15,7 +15,6 @@ from rollscope.rollouts.results import Pick, Rollout
 from rollscope.stats.intervals import Estimate, interval_text, mean_interval
 from rollscope.stats.paired import find_lead, runs_are_ahead, share_kept
 from rollscope.teams.charts import GroupReturns, crossplay_matrix, team_returns
-from rollscope.teams.crossplay import Verdict, verdict_of
 from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.tracks import MOST_TRACKS, Track
@@ -29,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
+Verdict = Literal["coordination", "convention", "unclear", "unlearned"]
+_MOST_KEPT_BY_CONVENTION = 0.9
 BASELINE_NAMES = {"random": "Random", "noop": "No-op"}
 _OPENINGS: dict[Verdict, str] = {
     "coordination": "These teams really coordinate",
@@ -188,9 +189,8 @@ class TeamScores(_Scored):
         import pandas as pd
 
         rows = {"algorithms": self._algorithm_rows, "episodes": self._episode_rows}
-        return pd.DataFrame(
-            [row for own in ([task] if task else self.tasks) for row in chosen_view(view, rows, own)]
-        )
+        tasks = [task] if task else self.tasks
+        return pd.DataFrame([row for own in tasks for row in chosen_view(view, rows, own)])
 
     def plot(self, task: str | None = None, *, marked: tuple[str, int] | None = None) -> "Figure":
         """Every episode's return, with each algorithm's interval. `marked` rings a (team, seed)."""
@@ -250,9 +250,7 @@ class TeamScores(_Scored):
             {
                 "task": task,
                 "algorithm": group.name,
-                "mean": group.mean.value,
-                "mean_low": group.mean.low,
-                "mean_high": group.mean.high,
+                **_mean_columns(group.mean),
                 "interval_over": counted(group.mean.n, group.unit),
                 "success_rate": _success_rate(group.lineups),
                 "beats_baselines": None if group.is_baseline else _beats(group, baselines),
@@ -295,7 +293,11 @@ class CrossPlay(_Scored):
     def verdict(self) -> Verdict:
         """`coordination` if at least 90% is surely kept, `convention` if surely less, else `unclear`;
         `unlearned` where `kept` is None."""
-        return verdict_of(self.kept)
+        if (kept := self.kept) is None or kept.low is None or kept.high is None:
+            return "unlearned"
+        if kept.low >= _MOST_KEPT_BY_CONVENTION:
+            return "coordination"
+        return "convention" if kept.high < _MOST_KEPT_BY_CONVENTION else "unclear"
 
     def headline(self) -> str:
         if len(self._seeds) < 2:

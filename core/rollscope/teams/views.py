@@ -142,13 +142,8 @@ def _source(
 
 def _arguments(lineups: Sequence[Lineup], request: TeamRequest) -> dict[str, Any]:
     spec = _last_spec(lineups)
-    imports = user_modules(spec) if spec else []
-    return {
-        "task": request.task,
-        "episodes": request.episodes,
-        "seed": request.seed,
-        "imports": imports or None,
-    }
+    chosen = {"task": request.task, "episodes": request.episodes, "seed": request.seed}
+    return {**chosen, "imports": (spec and user_modules(spec)) or None}
 
 
 def _last_spec(lineups: Sequence[Lineup]) -> RolloutSpec | None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollscope.errors import FormatError, RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, PathLike, absolute_path, existing_path, short_path
@@ -37,9 +37,6 @@ from rollscope.workspace.job_store import JobRecord, JobState
 from rollscope.workspace.jobs import Job, JobKind, no_results
 from rollscope.workspace.runner import JobContext
 
-if TYPE_CHECKING:
-    pass
-
 EXAMPLE = DEMO_FOLDER / "training"
 RUN_JOB = JobKind("training", no_results)
 """One run of a launch."""
@@ -56,7 +53,7 @@ _STATES: tuple[JobState, ...] = ("running", "done", "failed", "cancelled", "inte
 _launching = threading.Lock()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class _RunRequest:
     """What is stored with a run's job."""
 
@@ -133,9 +130,8 @@ def start_training(
     """
     import_modules(imports)
     out = None if options.out is None else str(absolute_path(options.out))
-    request = TrainingRequest.checked(
-        method, plain_settings(method, settings), seeds=seeds, grid=grid, out=out
-    )
+    settings = plain_settings(method, settings)
+    request = TrainingRequest.checked(method, settings, seeds=seeds, grid=grid, out=out)
     return launch(request, workers=options.workers)
 
 
@@ -187,10 +183,8 @@ def _plan(request: TrainingRequest) -> list[PlannedRun]:
     wanted = []
     for variant, config in request.variants():
         demos = gather_demos(config)
-        wanted += [
-            (config, Run(method=request.method_name, seed=seed, variant=variant, demos=demos))
-            for seed in request.seeds
-        ]
+        for seed in request.seeds:
+            wanted.append((config, Run(method=request.method_name, seed=seed, variant=variant, demos=demos)))
     plans = open_workspace().runner.quick.submit(plan_runs, wanted, request.settings).result()
     return [replace(plan, run=run) for plan, (_, run) in zip(plans, wanted, strict=True)]
 
@@ -207,9 +201,8 @@ def _start(
     workspace, turns = open_workspace(), threading.Semaphore(workers or MOST_WORKERS)
     training_id = digest([asdict(request), str(out)])[:8]
     with _launching:
-        busy = {
-            _RunRequest.of(job).path for job in RUN_JOB.recent(_REMEMBERED_JOBS) if job.state == "running"
-        }
+        running = (job for job in RUN_JOB.recent(_REMEMBERED_JOBS) if job.state == "running")
+        busy = {_RunRequest.of(job).path for job in running}
         found = [check_folder(out / one.folder, one.record) for one in planned]
         if taken := next((out / one.folder for one in planned if str(out / one.folder) in busy), None):
             raise UsageError(
@@ -219,18 +212,11 @@ def _start(
             out.mkdir(parents=True, exist_ok=True)
             workspace.catalog.add_folder(own_training_folder())
         for one, record in zip(planned, found, strict=True):
-            stored = _RunRequest(
-                training=training_id,
-                request=request,
-                out=str(out),
-                path=str(out / one.folder),
-                seed=one.run.seed,
-                variant=one.run.variant.number,
-                values=one.run.variant.values,
-            )
+            path, seed, variant = str(out / one.folder), one.run.seed, one.run.variant
+            stored = _RunRequest(training_id, request, str(out), path, seed, variant.number, variant.values)
             is_finished = record is not None and record.state == "finished"
             body = _already_finished if is_finished else partial(_train_in_turn, one, out, turns)
-            RUN_JOB.start(f"{request.title}, seed {one.run.seed}", asdict(stored), body)
+            RUN_JOB.start(f"{request.title}, seed {seed}", asdict(stored), body)
     return TRAINING_JOB.job(training_id)
 
 

@@ -11,7 +11,7 @@ from itertools import product
 from math import prod
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from rollscope.errors import UsageError
 from rollscope.hierarchy.methods import LEVEL_METHODS
@@ -21,9 +21,6 @@ from rollscope.options import REQUIRED, Option, Options, declared, option
 from rollscope.teams.methods import METHODS as TEAM_METHODS
 from rollscope.training.agent_options import ALGORITHMS, AgentConfig
 from rollscope.user_code import imported_modules
-
-if TYPE_CHECKING:
-    pass
 
 MOST_RUNS = 200
 MOST_WORKERS = 1024
@@ -227,9 +224,8 @@ def _axis(method: Method, path: str, tried: Iterable[Any]) -> tuple[str, list[An
     name, dot, entry = path.partition(".")
     one = setting_named(method, name.replace("-", "_"))
     if not (one.kind is dict and entry.isidentifier() if dot else can_vary(one)):
-        fix = (
-            f"Name one of its entries, as in {one.name}.NAME" if one.kind is dict else "Launch once for each"
-        )
+        of_entry = f"Name one of its entries, as in {one.name}.NAME"
+        fix = of_entry if one.kind is dict else "Launch once for each"
         raise UsageError(f"A grid cannot vary {path}. {fix}.")
     given = list(tried) if isinstance(tried, Iterable) and not isinstance(tried, str) else [tried]
     values = [one.checked({entry: value})[entry] if entry else one.checked(value) for value in given]

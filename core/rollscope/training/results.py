@@ -22,7 +22,7 @@ from rollscope.wording import counted, duration_text, number_text
 
 if TYPE_CHECKING:
     import pandas as pd
-    from plotly.graph_objects import Figure
+
 
 RunState = Literal["queued", "starting", "training", "finished", "crashed", "cancelled", "interrupted"]
 _TITLES = {"clone_loss": "Training loss", "clone_validation_loss": "Held-out loss"}
@@ -133,18 +133,19 @@ class Training(Displayed):
             for run, curves in zip(self, self._curves, strict=True)
         )
 
-    def plot(self, metric: str | None = None) -> "Figure":
+    def plot(self, metric: str | None = None) -> go.Figure:
         """Each run's curve, in one colour for each point of the grid."""
         metric = metric or next(iter(self.metrics), self.request.method.score)
         if self.metrics and metric not in self.metrics:
             raise UsageError(f"These runs have no metric '{metric}'. Choose from {', '.join(self.metrics)}.")
-        lines = [
-            SeedCurve(group=values_text(run.values), seed=run.seed, points=curves.get(metric, ()))
-            for run, curves in zip(self, self._curves, strict=True)
-        ]
+        points = [curves.get(metric, []) for curves in self._curves]
         longest = max((run.total for run in self if run.state != "finished"), default=0)
         unit = "Gradient steps" if self.request.method_name == "bc" else "Env steps"
-        return seed_curves(lines, x=unit, y=metric_title(metric), until=longest)
+        figure = style(
+            _seed_lines(self._runs, points), x=unit, y=chart_text(metric_title(metric)), height=400
+        )
+        figure.update_xaxes(range=[0, longest] if longest else None, rangemode="tozero")
+        return figure.update_layout(showlegend=True)
 
     def last_values(self, metric: str | None) -> list[float | None]:
         return [curves[metric][-1][1] if metric and metric in curves else None for curves in self._curves]
@@ -180,9 +181,8 @@ class Training(Displayed):
         if not finals:
             return "has finished"
         sign, way = (-1, "lowest") if metric.endswith("loss") else (1, "highest")
-        lead = find_lead(
-            {key: {seed: sign * one for seed, one in own.items()} for key, own in finals.items()}
-        )
+        signed = {key: {seed: sign * one for seed, one in own.items()} for key, own in finals.items()}
+        lead = find_lead(signed)
         estimate = mean_interval(list(finals[lead.top].values()), within=self._possible(metric))
         name = metric_title(metric).lower()
         article = "an" if name[0] in "aeiou" else "a"
@@ -218,30 +218,23 @@ def metric_title(name: str) -> str:
     return _TITLES.get(name, name.replace("_", " ").capitalize())
 
 
-@dataclass(frozen=True, kw_only=True)
-class SeedCurve:
-    group: str
-    """Its point of the grid, or empty where there is no grid."""
-    seed: int
-    points: Sequence[Sequence[float]]
-
-
-def seed_curves(
-    curves: Sequence[SeedCurve], *, x: str, y: str, until: float = 0, height: int = 400
-) -> go.Figure:
-    """Colour tells the groups apart, or the seeds of a lone group. `until` is where the runs will end."""
-    names = [curve.group[:1].upper() + curve.group[1:] or f"Seed {curve.seed}" for curve in curves]
+def _seed_lines(runs: Sequence[TrainingRun], curves: Sequence[Sequence[tuple[int, float]]]) -> go.Figure:
+    """Colour tells the points of the grid apart, or the seeds where there is no grid."""
+    groups = [values_text(run.values) for run in runs]
+    names = [
+        group[:1].upper() + group[1:] or f"Seed {run.seed}" for run, group in zip(runs, groups, strict=True)
+    ]
     places = {name: place for place, name in enumerate(dict.fromkeys(names))}
     figure, listed = go.Figure(), set()
-    for curve, name in zip(curves, names, strict=True):
-        if not curve.points:
+    for run, points, group, name in zip(runs, curves, groups, names, strict=True):
+        if not points:
             continue
         lap, place = divmod(places[name], len(PALETTE))
-        about = chart_text(f"{curve.group}, seed {curve.seed}" if curve.group else name)
+        about = chart_text(f"{group}, seed {run.seed}" if group else name)
         figure.add_scatter(
-            x=[point[0] for point in curve.points],
-            y=[point[1] for point in curve.points],
-            mode="lines" if len(curve.points) > 1 else "markers",
+            x=[step for step, _ in points],
+            y=[value for _, value in points],
+            mode="lines" if len(points) > 1 else "markers",
             line={"color": PALETTE[place], "width": 2.5, "dash": _DASHES[lap % len(_DASHES)]},
             name=chart_text(name),
             legendgroup=name,
@@ -250,6 +243,4 @@ def seed_curves(
             hovertemplate=f"{about}<br>%{{y:.4~g}} at step %{{x:,}}<extra></extra>",
         )
         listed.add(name)
-    style(figure, x=x, y=chart_text(y), height=height)
-    figure.update_xaxes(range=[0, until] if until else None, rangemode="tozero")
-    return figure.update_layout(showlegend=True)
+    return figure

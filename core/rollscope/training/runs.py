@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from rollscope.errors import CancelledError, UsageError, describe_error
 from rollscope.learning.protocol import Run, TrainingConfig
@@ -48,14 +48,7 @@ def plan_runs(wanted: Sequence[tuple[TrainingConfig, Run]], given: Mapping[str, 
         plan = find_method(run.method).trainer().plan(config, run)
         settings = _result_settings(config)
         settings |= {name: f"content {digest[:16]}" for name, digest in plan.inputs.items()}
-        record = RunRecord(
-            method=run.method,
-            seed=run.seed,
-            settings=settings,
-            given=given,
-            variant=run.variant.number,
-            values=run.variant.values,
-        )
+        record = RunRecord(run.method, run.seed, settings, given, run.variant.number, run.variant.values)
         planned.append(PlannedRun(config=config, run=run, folder=plan.folder, record=record))
     if len({one.folder for one in planned}) < len(planned):
         raise UsageError("Two points of the grid would share a folder. Launch them separately.")
@@ -98,39 +91,32 @@ def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) ->
         )
         stack.enter_context(redirect_stdout(log))
         stack.enter_context(redirect_stderr(log))
-        logged = _LoggedProgress(log, curves, progress)
-        logged.say(f"{'Resuming' if found else 'Starting'} {record.method}, seed {record.seed}")
+
+        def say(line: str) -> None:
+            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
+
+        def logged(done: int, total: int, **metrics: float) -> None:
+            if metrics:
+                curves.write(curve_line(done, metrics))
+                values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+                say(f"step {done:,} of {total:,}: {values}")
+            progress(done, total)
+
+        say(f"{'Resuming' if found else 'Starting'} {record.method}, seed {record.seed}")
         try:
             find_method(record.method).trainer().train(planned.config, planned.run, folder, logged)
         except CancelledError:
             raise
         except Exception as error:
             traceback.print_exc(file=log)
-            logged.say(f"Crashed. {describe_error(error)}")
+            say(f"Crashed. {describe_error(error)}")
             replace(record, state="crashed", error=describe_error(error)).write(folder)
             if any(folder.glob("*monitor.csv")):
                 (folder / _CRASH_FLAG).touch()
             raise
         replace(record, state="finished").write(folder)
-        logged.say("Finished")
+        say("Finished")
         (folder / STATE_FILE).unlink(missing_ok=True)
-
-
-class _LoggedProgress:
-    """A `Progress` that also writes the run's log and curves."""
-
-    def __init__(self, log: TextIO, curves: TextIO, progress: Progress) -> None:
-        self._log, self._curves, self._progress = log, curves, progress
-
-    def __call__(self, done: int, total: int, **metrics: float) -> None:
-        if metrics:
-            self._curves.write(curve_line(done, metrics))
-            values = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-            self.say(f"step {done:,} of {total:,}: {values}")
-        self._progress(done, total)
-
-    def say(self, line: str) -> None:
-        self._log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}\n")
 
 
 @contextmanager

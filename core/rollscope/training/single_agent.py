@@ -42,12 +42,7 @@ _EVALUATION_SEED = 1_000_000
 # For an env with no time limit, where an evaluation might never end.
 _LONGEST_EPISODE = 108_000
 _REPORTS = 50
-_EVALUATION_LOG = (
-    "evaluations_timesteps",
-    "evaluations_results",
-    "evaluations_length",
-    "evaluations_successes",
-)
+_EVALUATION_LOG = [f"evaluations_{name}" for name in ("timesteps", "results", "length", "successes")]
 LOG_NAME = "learned_reward.csv"
 _HEADER = "# Rollscope learned-reward log, format 1\nstep,true_return,predicted_return,length\n"
 
@@ -72,9 +67,8 @@ def train(config: AgentConfig, run: Run, out: Path, progress: Progress = no_prog
     folder, saved, count = RunFolder(out, config.env), SavedRun(out), _env_count(config, run)
     logs = [out / f"{row}.monitor.csv" for row in range(count)]
     with ExitStack() as stack:
-        evaluation_env = stack.enter_context(
-            closing(_make_envs(spec, config.evaluation_episodes, seed=_EVALUATION_SEED))
-        )
+        evaluation_env = _make_envs(spec, config.evaluation_episodes, seed=_EVALUATION_SEED)
+        stack.enter_context(closing(evaluation_env))
         monitors = {"monitor_dir": str(out), "monitor_kwargs": {"override_existing": not saved.step}}
         env = stack.enter_context(closing(_make_envs(spec, count, **monitors)))
         if reward is not None:
@@ -142,16 +136,14 @@ def _env_count(config: AgentConfig, run: Run) -> int:
 def _make_envs(spec: EnvSpec, count: int, **options: Any) -> VecEnv:
     def make() -> gym.Env[Any, Any]:
         env = make_training_env(spec)
-        return (
-            env if env.spec and env.spec.max_episode_steps else gym.wrappers.TimeLimit(env, _LONGEST_EPISODE)
-        )
+        has_limit = env.spec and env.spec.max_episode_steps
+        return env if has_limit else gym.wrappers.TimeLimit(env, _LONGEST_EPISODE)
 
     if not is_atari(spec.id):
         return make_vec_env(make, count, **options)
     skipping = dict(sb3_atari_wrappers(spec)[0].kwargs)
-    return VecFrameStack(
-        make_vec_env(make, count, wrapper_class=AtariWrapper, wrapper_kwargs=skipping, **options), 4
-    )
+    frames = make_vec_env(make, count, wrapper_class=AtariWrapper, wrapper_kwargs=skipping, **options)
+    return VecFrameStack(frames, 4)
 
 
 def _policy_name(config: AgentConfig, run: Run, space: gym.Space[Any]) -> str:
@@ -176,10 +168,8 @@ def _hyperparameters(config: AgentConfig, run: Run, spec: EnvSpec, env: VecEnv) 
         "normalize": config.normalize,
     }
     if is_atari(spec.id):
-        wrapper, skipping = (
-            "stable_baselines3.common.atari_wrappers.AtariWrapper",
-            sb3_atari_wrappers(spec)[0].kwargs,
-        )
+        wrapper = "stable_baselines3.common.atari_wrappers.AtariWrapper"
+        skipping = sb3_atari_wrappers(spec)[0].kwargs
         content |= {"env_wrapper": [{wrapper: dict(skipping)} if skipping else wrapper], "frame_stack": 4}
     return {**content, **config.model_arguments}
 

@@ -94,16 +94,14 @@ def evaluation_form(teams: Teams) -> None:
     labels = st.multiselect("Teams", list(choices), key="teams", placeholder="All in the Library", wrap=False)
     options = episode_inputs("team_")
     if st.button("Evaluate", type="primary", icon=":material/groups:", width="stretch", key="evaluate"):
-        _launch(
-            start_team_evaluation, [team for label in labels or choices for team in choices[label]], options
-        )
+        chosen = [team for label in labels or choices for team in choices[label]]
+        _launch(start_team_evaluation, chosen, options)
 
 
 def crossplay_form(teams: Teams) -> None:
     st.subheader("Mix", anchor=False)
-    task = st.selectbox(
-        "Task", [task for task, found in teams.items() if len(found) > 1] or list(teams), key="mixed"
-    )
+    mixable = [task for task, found in teams.items() if len(found) > 1]
+    task = st.selectbox("Task", mixable or list(teams), key="mixed")
     found = teams[task]
     choices = _by_group(found, "") | {team.name: [team] for team in found}
     hint = "All of them" if len(found) <= _TEAMS_MIXED_AT_FIRST else f"The first {_TEAMS_MIXED_AT_FIRST}"
@@ -129,9 +127,8 @@ def offer_new_teams(teams: Teams, jobs: Sequence[JobRecord]) -> None:
     """Teams that have been trained, or added to the Library, since these jobs."""
     known = {path for job in jobs for path in team_paths(job)}
     new = [team for found in teams.values() for team in found if team.path not in known]
-    if new and st.button(
-        f"Evaluate {counted(len(new), 'new team')}", icon=":material/groups:", key="new_teams"
-    ):
+    label = f"Evaluate {counted(len(new), 'new team')}"
+    if new and st.button(label, icon=":material/groups:", key="new_teams"):
         _launch(start_team_evaluation, new, {})
 
 
@@ -183,9 +180,8 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
     chart, film = st.columns([11, 9], gap="medium")
     with chart:
         playing = (team.name, seed)
-        show_chart(
-            scores.plot(task, marked=playing), _RETURNS, partial(views.scores_chart, scores, task, playing)
-        )
+        figure = scores.plot(task, marked=playing)
+        show_chart(figure, _RETURNS, partial(views.scores_chart, scores, task, playing))
         table = scores.to_frame(task=task)[list(views.SCORE_COLUMNS)]
         show_table(table, "team_table", partial(views.scores_table, scores, task))
         st.caption(views.scores_caption(scores, task))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rollscope.errors import FormatError
 from rollscope.formats.hierarchy_runs import read_level
-from rollscope.formats.hierarchy_runs.level_json import write_level_json
+from rollscope.formats.hierarchy_runs.level import write_level_json
 from rollscope.formats.scan import scan_paths
 from rollscope.hierarchy.families import find_families
 

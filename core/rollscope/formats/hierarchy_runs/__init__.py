@@ -5,8 +5,7 @@ from pathlib import Path
 
 from rollscope.errors import FormatError
 from rollscope.formats.hierarchy_runs.bot_transfer import NotBotTransferError, params_name, read_bot_transfer
-from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL, Level
-from rollscope.formats.hierarchy_runs.level_json import LEVEL_FILE, read_level_json
+from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL, LEVEL_FILE, Level, read_level_json
 from rollscope.formats.items import Folder, Item, Recogniser
 
 

@@ -62,9 +62,8 @@ def plan_actor(level: Level, view: Spaces) -> PolicySpec:
     agent = describe_level(level)
     if agent.obstacle is not None:
         raise agent.obstacle
-    if any(
-        "Recurrent" in fact.value or "Lstm" in fact.value for fact in agent.facts if fact.section == "Network"
-    ):
+    network = [fact.value for fact in agent.facts if fact.section == "Network"]
+    if any("Recurrent" in text or "Lstm" in text for text in network):
         raise MismatchError(f"{level.name} is recurrent, and a level runs without memory. Give another.")
     if not agent.fits(view.observation_space, view.action_space):
         takes, gives = agent.describe_spaces()
@@ -144,9 +143,8 @@ class ComposedPolicy:
         arrived = lengths(subgoals - positions) < self._handover.epsilon_low
         decide = step.starts | arrived | (ages >= self._handover.k)
         if any(step.rngs[row] is not None for row in np.flatnonzero(decide).tolist()):
-            subgoals = np.where(
-                decide[:, None], self._handover.subgoals(positions, self._high(task)), subgoals
-            )
+            chosen = self._handover.subgoals(positions, self._high(task))
+            subgoals = np.where(decide[:, None], chosen, subgoals)
         return PolicyOutput(
             actions=self._low(low_observations(states, cos, sin, subgoals - positions)),
             signals={"subgoal": subgoals, "decision": decide},

@@ -30,12 +30,9 @@ def level_facts(model: Path) -> list[Fact]:
     }
     source = "level.json" if level.format == "rollscope" else "its params"
     spaces = zip(("Observations", "Actions"), agent.describe_spaces(), strict=True)
+    known = {name: str(value) for name, value in stated.items() if value is not None}
     return [
-        *(
-            Fact(section="Env", name=name, value=str(value), source=source)
-            for name, value in stated.items()
-            if value is not None
-        ),
+        *(Fact(section="Env", name=name, value=value, source=source) for name, value in known.items()),
         *(Fact(section="Spaces", name=name, value=value, source=model.name) for name, value in spaces),
         *agent.facts,
     ]

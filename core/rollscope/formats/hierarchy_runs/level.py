@@ -1,14 +1,16 @@
-"""One trained level of a hierarchy, whichever tool wrote its folder."""
+"""One trained level of a hierarchy, whichever tool wrote its folder, and the `level.json` of our own."""
 
 import json
 import math
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from rollscope.errors import FormatError
+from rollscope.files import atomic_write
 from rollscope.formats.limits import read_limited
 
 Role = Literal["low", "high", "flat"]
@@ -19,6 +21,8 @@ FINAL_MODEL = "final_model.zip"
 _DESCRIPTION_LIMIT = 1 << 20
 # `ant_s3`, `ant-seed3`, `seed_3` or just `3`. bot_transfer adds a counter after the seed.
 _SEED_SUFFIX = re.compile(r"(?:(?:^|[_-])s(?:eed)?[_-]?|^)(\d{1,10})(?:_\d+)?$")
+LEVEL_FILE = "level.json"
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,3 +130,46 @@ class Fields:
     def invalid(self, key: str, wanted: str) -> FormatError:
         found = repr(self.content.get(key))[:60]
         return FormatError(f"In {self.source}, '{key}' is {found} but must be {wanted}. Correct it.")
+
+
+def write_level_json(folder: Path, description: Mapping[str, Any], partners: Mapping[str, Path]) -> None:
+    """Partners are stored relative to the folder, so that a tree of runs can move as a whole."""
+    relative = {role: Path(os.path.relpath(path, folder)).as_posix() for role, path in partners.items()}
+    content = {"format_version": FORMAT_VERSION, **description, "partners": relative}
+    with atomic_write(folder / LEVEL_FILE) as temporary:
+        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def read_level_json(folder: Path, model: Path | None = None) -> Level:
+    fields = Fields.from_json(folder / LEVEL_FILE)
+    if (version := fields.get("format_version", int) or FORMAT_VERSION) > FORMAT_VERSION:
+        raise FormatError(f"{fields.source} has format version {version}. Upgrade Rollscope to read it.")
+    role, body, task = (fields.get(key, str) for key in ("role", "body", "task"))
+    if role not in get_args(Role):
+        raise fields.invalid("role", "low, high or flat")
+    if not body:
+        raise fields.invalid("body", "the name of a body")
+    if role != "low" and not task:
+        raise fields.invalid("task", "the name of a task")
+    partners = fields.section("partners")
+    return Level(
+        folder=folder,
+        model=chosen_model(folder, model),
+        format="rollscope",
+        role=cast(Role, role),
+        body=body,
+        task=task,
+        task_options=fields.section("task_options").content,
+        method=fields.get("method", str),
+        algorithm=fields.get("algorithm", str),
+        env=fields.get("env", str),
+        seed=fields.get("seed", int),
+        steps=fields.get("steps", int),
+        k=fields.get("k", int),
+        delta_max=fields.positive("delta_max"),
+        epsilon_low=fields.positive("epsilon_low"),
+        absolute_skill=bool(fields.get("absolute_skill", bool)),
+        partners={
+            key: Path(os.path.normpath(folder / (partners.get(key, str) or ""))) for key in partners.content
+        },
+    )

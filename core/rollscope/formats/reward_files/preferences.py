@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rollscope.errors import FormatError
 from rollscope.formats.tables import column_key, read_header, read_table
-from rollscope.formats.tables.numbers import parse_number
+from rollscope.formats.tables.layout import parse_number
 
 COLUMNS = ("A", "B", "label")
 _WORDS = {"a": 0.0, "b": 1.0, "false": 0.0, "true": 1.0, "tie": 0.5, "equal": 0.5}

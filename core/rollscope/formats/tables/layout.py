@@ -1,25 +1,34 @@
-"""Works out a text table's separator and header row from its first lines."""
+"""Works out how a text table is written: its separator, its header row, and the form of its numbers."""
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import TextIO, cast
+from typing import Literal, TextIO, cast
 
 from rollscope.errors import FormatError, not_utf8
-from rollscope.formats.tables.numbers import parse_number
 
 _HEAD_CHARACTERS = 256 * 1024
 _HEAD_ROWS = 60
 _SEPARATORS = ("\t", ";", ",", "|")
+DecimalMark = Literal[".", ","]
+_SHEET_ERRORS = ("#n/a", "#num!", "#div/0!", "#value!")
+MISSING = frozenset({"", "-", "–", "—", "?", "na", "n/a", "n.a.", "nan", "none", "null", *_SHEET_ERRORS})
+_GROUPING_SPACE = re.compile(r"(?<=\d)[ '’_](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?", re.ASCII),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?", re.ASCII),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,11 +90,8 @@ def find_layout(path: Path, *, expect: Collection[str] = (), unheaded: Sequence[
     _, separator, names, first_line = best
     if unheaded and parse_number(names[0], ".") is not None and names[0].strip():
         names, first_line = [*unheaded, *[""] * len(names)][: len(names)], first_line - 1
-    return Layout(
-        separator=separator,
-        header=tuple(unicodedata.normalize("NFC", name).strip("\ufeff").strip() for name in names),
-        first_line=first_line,
-    )
+    header = tuple(unicodedata.normalize("NFC", name).strip("\ufeff").strip() for name in names)
+    return Layout(separator=separator, header=header, first_line=first_line)
 
 
 def _leading_rows(lines: list[str], separator: str, skip: int) -> list[tuple[int, list[str]]]:
@@ -125,3 +131,39 @@ def _header_row(rows: list[list[str]], known: list[int], width: int) -> int:
     usual = sorted(filled)[len(filled) // 2]
     needed = min(width, max(2, usual - 1), max(filled))
     return next(index for index, count in enumerate(filled) if count >= needed)
+
+
+def parse_number(cell: str, decimal: DecimalMark) -> float | None:
+    """The cell's value, NaN for a missing one, and None if it is not a number.
+
+    >>> parse_number("−1.234,5", ","), parse_number("12%", "."), parse_number("1,5", ".")
+    (-1234.5, 0.12, None)
+    """
+    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    if text in MISSING:
+        return math.nan
+    text = _GROUPING_SPACE.sub("", text.removeprefix("'").replace("−", "-").replace("–", "-"))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    grouping = "," if decimal == "." else "."
+    if _GROUPED[decimal].fullmatch(text):
+        text = text.replace(grouping, "")
+    if grouping in text:
+        return None
+    text = text.replace(",", ".")
+    return float(text) / divisor if _PLAIN.fullmatch(text) else None
+
+
+def decimal_evidence(cells: Iterable[str]) -> set[DecimalMark]:
+    """The marks that some cell cannot do without. `1,234` fits both, and so shows neither."""
+    marks: set[DecimalMark] = set()
+    for cell in cells:
+        if "," in cell or "." in cell:
+            point, comma = parse_number(cell, "."), parse_number(cell, ",")
+            if (point is None) != (comma is None):
+                marks.add("," if point is None else ".")
+    return marks

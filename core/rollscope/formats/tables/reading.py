@@ -15,8 +15,16 @@ from numpy.typing import NDArray
 
 from rollscope.errors import FormatError
 from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
-from rollscope.formats.tables.layout import Layout, column_key, find_layout, is_comment, open_text
-from rollscope.formats.tables.numbers import DecimalMark, decimal_evidence, parse_number
+from rollscope.formats.tables.layout import (
+    DecimalMark,
+    Layout,
+    column_key,
+    decimal_evidence,
+    find_layout,
+    is_comment,
+    open_text,
+    parse_number,
+)
 
 # Above this size a regular file is parsed by Arrow, which is about ten times faster than `csv`.
 _LARGE_BYTES = 1 << 20
@@ -251,9 +259,8 @@ def _rows(path: Path, layout: Layout, short: list[int], long: list[int]) -> Iter
                 if not "".join(cells).strip() or is_comment(cells):
                     continue
                 # Files that were joined end to end repeat their header, not always in the same order.
-                if cells[0].strip("\ufeff ") in names and len(names & {*map(clean_text, cells)}) * 2 > len(
-                    names
-                ):
+                may_be_header = cells[0].strip("\ufeff ") in names
+                if may_be_header and len(names & {*map(clean_text, cells)}) * 2 > len(names):
                     order = [*map(clean_text, cells)]
                     continue
                 if order != header and len(cells) == len(order):

@@ -21,7 +21,6 @@ from rollscope.policies.team_actors import Weights
 FORMAT = 1
 OWN_ENTRY = "rollscope"
 """Rollscope's files also say which env, seed and episode they come from, so they open anywhere."""
-_LAYERS = ("fc1", "ln1", "fc2", "ln2", "fc3")
 # The research code keeps these beside the world's own options, in one file or the other.
 _ENV_OPTIONS = ("use_max_speed", "episode_length", "representation")
 
@@ -87,18 +86,16 @@ def _actor(agent: Mapping[str, Any], described: Mapping[str, Any], team_size: in
     # Where agents differ, each head is as long as the longest action.
     if heads not in (1, team_size) or outputs % heads or not 0 < size <= outputs // heads:
         raise ValueError(f"an actor has {outputs} outputs for {heads} × {size} actions")
-    return SavedActor(
-        weights=weights, encoder=_floats(agent.get("f_e", {})) or None, action_size=size, heads=heads
-    )
+    encoder = _floats(agent.get("f_e", {})) or None
+    return SavedActor(weights=weights, encoder=encoder, action_size=size, heads=heads)
 
 
 def _network(saved: Mapping[str, Any]) -> Weights:
     weights = _floats(saved)
     width, inputs = weights["fc1.weight"].shape
     outputs = len(weights["fc3.weight"])
-    shapes = dict(
-        zip(_LAYERS, ((width, inputs), (width,), (width, width), (width,), (outputs, width)), strict=True)
-    )
+    shapes = {"fc1": (width, inputs), "ln1": (width,), "fc2": (width, width), "ln2": (width,)}
+    shapes["fc3"] = (outputs, width)
     if "emb.bias" in weights:
         shapes["emb"] = (max(len(weights["emb.weight"]), 1), inputs)
     for layer, shape in shapes.items():

@@ -22,14 +22,12 @@ Gaussian = tuple[Tensor, Tensor]
 
 def kl_term(form: KlForm, learner: Gaussian, source: Gaussian) -> Tensor:
     """Summed over action dimensions and averaged over the batch. `regular` is KL(learner ‖ source)."""
-    (mean, log_std), (other_mean, other_log_std) = (
-        (source, learner) if form == "backwards" else (learner, source)
-    )
+    first, second = (source, learner) if form == "backwards" else (learner, source)
+    (mean, log_std), (other_mean, other_log_std) = first, second
     terms = (mean - other_mean).square()
     if form != "mean":
-        terms = (
-            other_log_std - log_std + ((2 * log_std).exp() + terms) / (2 * (2 * other_log_std).exp()) - 0.5
-        )
+        ratio = ((2 * log_std).exp() + terms) / (2 * (2 * other_log_std).exp())
+        terms = other_log_std - log_std + ratio - 0.5
     return terms.sum(dim=1).mean()
 
 

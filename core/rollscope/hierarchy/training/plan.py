@@ -19,7 +19,7 @@ from rollscope.formats.checkpoints.sb3_zip import WEIGHTS_ENTRY
 from rollscope.formats.hierarchy_runs.level import Level, Role
 from rollscope.formats.limits import MAX_UNPACKED_BYTES, open_zip, read_entry
 from rollscope.formats.torch_files import tensors_from_bytes
-from rollscope.hierarchy.handover import choose_handover
+from rollscope.hierarchy.families import choose_handover
 from rollscope.hierarchy.options import DsacConfig, LevelConfig, TaskConfig, read_task_options
 from rollscope.hierarchy.partner_envs import partner_level, partner_low
 
@@ -131,6 +131,7 @@ def plan_level(config: LevelConfig, seed: int = 0) -> LevelPlan:
     identifier = env_id(view, body, task or "")
     # A low level is fine-tuned on subgoals that last as long as they do in use.
     usual_limit = handover.k if view == "LowFinetune" else gym.spec(identifier).max_episode_steps
+    tolerance = kwargs.get("epsilon_low", handover.epsilon_low)
     plan = LevelPlan(
         config=config,
         seed=seed,
@@ -143,11 +144,7 @@ def plan_level(config: LevelConfig, seed: int = 0) -> LevelPlan:
         algorithm=str(start_from.algorithm).lower() if start_from else getattr(config, "algorithm", "sac"),
         partners=partners,
         start_from=start_from,
-        handover={
-            "k": handover.k,
-            "delta_max": handover.delta_max,
-            "epsilon_low": kwargs.get("epsilon_low", handover.epsilon_low),
-        },
+        handover={"k": handover.k, "delta_max": handover.delta_max, "epsilon_low": tolerance},
     )
     plan.make_env()
     return plan
@@ -207,9 +204,8 @@ def _check_can_continue(level: Level, config: LevelConfig) -> None:
 
 def hyperparameters(plan: LevelPlan) -> dict[str, Any]:
     defaults: dict[str, Any] = {"net_arch": [64, 64], **(_PPO if plan.algorithm == "ppo" else _SAC)}
-    defaults |= {
-        key: value for key, value in _BY_METHOD.get(plan.config.METHOD, {}).items() if key in defaults
-    }
+    own = _BY_METHOD.get(plan.config.METHOD, {})
+    defaults |= {key: value for key, value in own.items() if key in defaults}
     if plan.start_from is not None:
         defaults["net_arch"] = _hidden_sizes(_weights(plan.start_from))
     return defaults | plan.config.model_arguments
@@ -218,9 +214,7 @@ def hyperparameters(plan: LevelPlan) -> dict[str, Any]:
 def build_model(plan: LevelPlan, env: VecEnv, settings: Mapping[str, Any], device: str) -> PPO | SAC:
     """The learning rate falls linearly to zero, so the last model is a settled one."""
     arguments = {key: value for key, value in settings.items() if key != "n_envs"}
-    policy_kwargs: dict[str, Any] = {
-        key: arguments.pop(key) for key in ("net_arch", "log_std_init") if key in arguments
-    }
+    policy_kwargs = {key: arguments.pop(key) for key in ("net_arch", "log_std_init") if key in arguments}
     if plan.algorithm == "ppo":
         # Rewards only, so a level needs no statistics to run.
         env = VecNormalize(env, norm_obs=False, gamma=arguments["gamma"], clip_reward=100)
@@ -257,9 +251,8 @@ def _fuse_optimisers(model: PPO | SAC) -> None:
 def _weights(level: Level) -> dict[str, torch.Tensor]:
     with open_zip(level.model) as archive:
         content = read_entry(archive, WEIGHTS_ENTRY, MAX_UNPACKED_BYTES, source=level.model)
-    return {
-        name: torch.tensor(array) for name, array in tensors_from_bytes(content, source=level.model).items()
-    }
+    arrays = tensors_from_bytes(content, source=level.model)
+    return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
 def _hidden_sizes(weights: Mapping[str, torch.Tensor]) -> list[int]:

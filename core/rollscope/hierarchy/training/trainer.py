@@ -16,8 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 from rollscope.errors import UsageError
 from rollscope.files import atomic_write, file_sha256
-from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL
-from rollscope.formats.hierarchy_runs.level_json import write_level_json
+from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL, write_level_json
 from rollscope.hierarchy.options import DsacConfig, KlConfig, LevelConfig, TaskConfig
 from rollscope.hierarchy.training.dsac import MotionBuffer, TrainDiscriminator
 from rollscope.hierarchy.training.kl_finetune import RememberingBuffer, hold_actor_near_start
@@ -28,10 +27,9 @@ from rollscope.hierarchy.training.plan import (
     plan_level,
     without_aids,
 )
-from rollscope.learning.batch_vec_env import BatchVecEnv
 from rollscope.learning.protocol import Run, RunPlan
 from rollscope.learning.saved_state import Fields, SavedRun
-from rollscope.learning.sb3_runs import RunFolder, learn, restore_model, save_model
+from rollscope.learning.sb3_runs import BatchVecEnv, RunFolder, learn, restore_model, save_model
 from rollscope.progress import Progress, no_progress
 from rollscope.specs import digest
 

@@ -51,7 +51,7 @@ class SeedScores:
     """In the task's own units."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Analysis:
     asked: CompareOptions
     options: CompareOptions
@@ -100,9 +100,8 @@ class Analysis:
     @property
     def is_self_scaled(self) -> bool:
         """One algorithm, scaled by default against nothing but itself, lands mid-scale on every task."""
-        return (
-            len(self.panel.names) == 1 and self.asked.normalise == "auto" and self.options.normalise != "none"
-        )
+        by_default = self.asked.normalise == "auto" and self.options.normalise != "none"
+        return by_default and len(self.panel.names) == 1
 
     @property
     def normalised_ranges(self) -> list[Range]:
@@ -124,11 +123,9 @@ class Analysis:
         }
 
     def aggregate(self, statistic: Statistic) -> dict[str, Estimate]:
-        method, confidence = self.options.interval, self.options.confidence
+        method, confidence, within = self.options.interval, self.options.confidence, self.normalised_ranges
         return {
-            name: estimate(
-                strata, statistic, method=method, confidence=confidence, within=self.normalised_ranges
-            )
+            name: estimate(strata, statistic, method=method, confidence=confidence, within=within)
             for name, strata in self.strata().items()
         }
 
@@ -185,29 +182,14 @@ def analyse(logs: Sequence[RunLog], asked: CompareOptions) -> Analysis:
         *about_runs(runs),
     )
     return Analysis(
-        asked=asked,
-        options=options,
-        runs=tuple(runs),
-        cells=cells,
-        panel=panel,
-        scales=scales,
-        ranges=ranges,
-        budgets=budgets,
-        duels=tuple(duels),
-        verdict=verdict,
-        notes=notes,
+        asked, options, tuple(runs), cells, panel, scales, ranges, budgets, tuple(duels), verdict, notes
     )
 
 
 def _cell(runs: Sequence[ScoredRun], options: CompareOptions, within: Range) -> SeedScores:
     scores = np.array([run.score for run in runs], dtype=float)
-    found = estimate(
-        [scores],
-        options.statistic_within_task,
-        method=options.interval,
-        confidence=options.confidence,
-        within=[within],
-    )
+    statistic, method = options.statistic_within_task, options.interval
+    found = estimate([scores], statistic, method=method, confidence=options.confidence, within=[within])
     return SeedScores(name=runs[0].name, task=runs[0].task, runs=tuple(runs), scores=scores, estimate=found)
 
 
@@ -222,9 +204,8 @@ def about_runs(runs: Sequence[ScoredRun]) -> Iterator[str]:
     left_out = defaultdict(list)
     for run in runs:
         if run.left_out:
-            left_out[run.left_out.partition(":")[0]].append(
-                f"Left out {short_path(run.log.id)} ({run.left_out})."
-            )
+            cause = run.left_out.partition(":")[0]
+            left_out[cause].append(f"Left out {short_path(run.log.id)} ({run.left_out}).")
     for alike in left_out.values():
         yield from capped(alike, "So were {} more like it; the table of runs names each.")
     if asked := sum(run.score is not None and run.status in CUT_SHORT for run in runs):
@@ -284,9 +265,8 @@ def about_scores(
         if len(own) > 1 and own.min() == own.max()
     ]:
         yield f"Every seed scored the same for {listed(flat)}. A further seed may not."
-    outside = [spoken(name) for name in names if name not in panel.names] + [
-        each for each in tasks if each not in panel.tasks
-    ]
+    outside = [spoken(name) for name in names if name not in panel.names]
+    outside += [task for task in tasks if task not in panel.tasks]
     if panel.names and outside:
         yield (
             f"Not everything ran on every task. The verdict and the aggregates cover "

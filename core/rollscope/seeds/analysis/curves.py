@@ -39,17 +39,11 @@ def learning_curves(analysis: Analysis, task: str, smoothing: float = 0.0) -> li
     members = defaultdict(list)
     for run, curve in _histories([run for run in analysis.runs if run.task == task]):
         members[run.name].append((run, curve))
-    options, found = analysis.options, []
+    options, within, found = analysis.options, analysis.ranges[task], []
+    statistic = options.statistic_within_task
     for name, own in members.items():
         curves = tuple(curve for _, curve in own)
-        seeds, band = _aligned(
-            curves,
-            smoothing,
-            options.statistic_within_task,
-            options.interval,
-            options.confidence,
-            analysis.ranges[task],
-        )
+        seeds, band = _aligned(curves, smoothing, statistic, options.interval, options.confidence, within)
         runs = tuple(run for run, _ in own)
         found.append(LearningCurve(name=name, unit=own[0][1].unit, band=band, runs=runs, seeds=seeds))
     return found
@@ -88,21 +82,19 @@ def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:
     if min(ends.values()) >= SHORT * max(ends.values()):
         ends = dict.fromkeys(tasks, min(ends.values()))
         x, unit = shares * min(ends.values()), drawn[0][1].unit
-    bands = {}
+    bands, within = {}, analysis.normalised_ranges
     for name in complete:
-        strata = [
-            analysis.normalised(
-                task, np.array([on_grid(curve, shares * ends[task]) for curve in curves[name, task]])
-            )
-            for task in tasks
-        ]
+        strata = []
+        for task in tasks:
+            seeds = np.array([on_grid(curve, shares * ends[task]) for curve in curves[name, task]])
+            strata.append(analysis.normalised(task, seeds))
         bands[name] = curve_band(
             x,
             strata,
             options.statistic,
             method=options.interval,
             confidence=options.confidence,
-            within=analysis.normalised_ranges,
+            within=within,
         )
     return bands, unit
 

@@ -43,9 +43,8 @@ def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
         return Panel(tuple(entered), tuple(tasks))
     task_sets = {frozenset(own) for own in entered.values()}
     candidates = {first & second for first, second in combinations(task_sets, 2)} | task_sets
-    candidates |= {frozenset([task]) for task in tasks} | {
-        frozenset.intersection(*task_sets or [frozenset()])
-    }
+    candidates |= {frozenset([task]) for task in tasks}
+    candidates.add(frozenset.intersection(*task_sets or [frozenset()]))
     panels = [
         Panel(
             tuple(name for name, own in entered.items() if shared <= own),

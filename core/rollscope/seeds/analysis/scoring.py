@@ -36,7 +36,7 @@ _AS_LONG = 0.9
 _SLACK = 1.02
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class ScoredRun:
     log: RunLog = field(repr=False)
     name: str
@@ -133,9 +133,8 @@ def _score_cell(
     runs: Sequence[RunLog], place: Place, metric: str | None, options: CompareOptions
 ) -> list[ScoredRun]:
     curves = {run.id: run.series.get(metric or "") for run in runs}
-    usual = _usual_length(
-        [curve for curve in curves.values() if curve is not None and curve.diverged_at is None]
-    )
+    sound = [curve for curve in curves.values() if curve is not None and curve.diverged_at is None]
+    usual = _usual_length(sound)
     fresh = options.is_fresh
     scored = []
     for run in runs:
@@ -158,23 +157,11 @@ def _score_cell(
         elif fresh:
             score, left_out = _fresh_score(run, options.aggregate)
         elif curve is None:
-            left_out = (
-                f"no value of {metric}" if metric else "nothing logged is plainly the return; choose a metric"
-            )
+            unclear = "nothing logged is plainly the return; choose a metric"
+            left_out = f"no value of {metric}" if metric else unclear
         else:
             score = AGGREGATES[options.aggregate](curve.steps, curve.values)
-        scored.append(
-            ScoredRun(
-                log=run,
-                name=place.name,
-                task=place.task,
-                metric=metric,
-                status=status,
-                score=score,
-                left_out=left_out,
-                curve=curve,
-            )
-        )
+        scored.append(ScoredRun(run, place.name, place.task, metric, status, score, left_out, curve))
     return scored if options.pool else _without_repeated_seeds(scored)
 
 

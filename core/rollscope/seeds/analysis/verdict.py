@@ -29,7 +29,7 @@ Scores = Mapping[tuple[str, str], Floats]
 """One score for each seed, by name and task."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Duel:
     ahead: str
     behind: str
@@ -80,34 +80,15 @@ def compare_pairs(
     for (task, (ahead, behind), first, second), p in zip(single, adjusted, strict=False):
         seeds = min(first.seeds, second.seeds)
         needed = None if p <= risk else seeds_to_settle(first, second, level)
-        duels.append(
-            Duel(
-                ahead=ahead,
-                behind=behind,
-                task=task,
-                margin=first.sampling.value - second.sampling.value,
-                seeds=seeds,
-                p_value=p,
-                decided=p <= risk,
-                more_seeds=None if needed is None else needed - seeds,
-            )
-        )
+        margin = first.sampling.value - second.sampling.value
+        more_seeds = None if needed is None else needed - seeds
+        duels.append(Duel(ahead, behind, task, margin, seeds, p, decided=p <= risk, more_seeds=more_seeds))
     for pair, p in zip(overall, adjusted[len(single) :], strict=True):
         chance = probability_of_improvement(strata[pair[0]], strata[pair[1]]).value
         ahead, behind = pair if chance >= 0.5 else pair[::-1]
         seeds = min(len(task) for name in pair for task in strata[name])
         margin = max(chance, 1 - chance)
-        duels.append(
-            Duel(
-                ahead=ahead,
-                behind=behind,
-                task=None,
-                margin=margin,
-                seeds=seeds,
-                p_value=p,
-                decided=p <= risk,
-            )
-        )
+        duels.append(Duel(ahead, behind, None, margin, seeds, p, decided=p <= risk))
 
     def share_lost(name: str, duel: Duel) -> float:
         keys = [(name, task) for task in (panel.tasks if duel.task is None else [duel.task])]
@@ -157,7 +138,11 @@ def _on_scores(
         return Verdict(f"Only {spoken(panel.names[0])} has scores, so there is nothing to compare it with.")
     if not panel.names:
         return Verdict(f"No two {options.keys[0]}s share a {_noun(options)}, so none can be ranked.")
-    own = [duel for duel in duels if duel.task in (*panel.tasks, None) and _is_within(duel, panel)]
+    own = [
+        duel
+        for duel in duels
+        if duel.task in (*panel.tasks, None) and {duel.ahead, duel.behind} <= {*panel.names}
+    ]
     if not own:
         few = "One seed each cannot" if max(map(len, scores.values())) == 1 else "There are too few seeds to"
         return Verdict(
@@ -182,10 +167,6 @@ def _budget_clause(panel: Panel, budgets: Mapping[str, Budgets]) -> str:
 
 def _noun(options: CompareOptions) -> str:
     return "task" if options.keys[1] == "task" else "group"
-
-
-def _is_within(duel: Duel, panel: Panel) -> bool:
-    return duel.ahead in panel.names and duel.behind in panel.names
 
 
 class _Wording:
@@ -252,9 +233,8 @@ class _Wording:
     def _overall_win(self) -> list[str]:
         beaten = [spoken(duel.behind) for duel in self._overall if duel.ahead == self._leader]
         tasks = counted(len(self._panel.tasks), self._noun)
-        return (
-            [f"{spoken(self._leader)} beats {listed(beaten)} over {tasks} taken together"] if beaten else []
-        )
+        clause = f"{spoken(self._leader)} beats {listed(beaten)} over {tasks} taken together"
+        return [clause] if beaten else []
 
     def _undecided(self) -> list[str]:
         # Where another name sweeps a task, the leader's place among the rest is beside the point.
@@ -272,10 +252,9 @@ class _Wording:
                 where = ""
             elif len(tasks) == len(self._panel.tasks):
                 where = f"{self._noun} by {self._noun}, "
-            tell = "cannot tell them apart" if len(self._rivals) == 1 else f"cannot always tell {whom}"
-            clauses.append(
-                f"{where}{_seeds(open_duels)} {tell if len(tasks) > 1 else tell.replace('always ', '')}"
-            )
+            always = "always " if len(tasks) > 1 else ""
+            tell = "tell them apart" if len(self._rivals) == 1 else f"{always}tell {whom}"
+            clauses.append(f"{where}{_seeds(open_duels)} cannot {tell}")
         if untested := [task for task in self._panel.tasks if task not in tested]:
             clauses.append(f"on {listed(untested)}, one seed cannot say")
         return clauses
@@ -291,9 +270,8 @@ class _Wording:
                 return "The open scores are equal, so more seeds are unlikely to part them."
             return f"The open gaps are too small to settle with {MOST_SEEDS} seeds each."
         nearest = min(within_reach, key=lambda duel: duel.more_seeds or 0)
-        pair = (
-            "" if len(self._rivals) == 1 else f"{spoken(nearest.ahead)} against {spoken(nearest.behind)} on "
-        )
+        who = f"{spoken(nearest.ahead)} against {spoken(nearest.behind)}"
+        pair = "" if len(self._rivals) == 1 else f"{who} on "
         more = counted(nearest.more_seeds or 0, "more seed")
         return f"About {more} each would settle {pair}{nearest.task}, if the gap and the spread hold."
 

@@ -97,12 +97,8 @@ def coached_value_loss(team: Team, seen: Tensor) -> Tensor:
 
 
 def encode(team: Team, observations: Sequence[Tensor]) -> Tensor:
-    return _padded(
-        [
-            encoder(each) if (encoder := team.encoder(i)) else each.flatten(1).float()
-            for i, each in enumerate(observations)
-        ]
-    )
+    pairs = [(team.encoder(i), each) for i, each in enumerate(observations)]
+    return _padded([encoder(each) if encoder else each.flatten(1).float() for encoder, each in pairs])
 
 
 def _outputs(team: Team, weights: Tensor, seen: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -85,21 +85,15 @@ class Stack:
     def layers(self, rows: Tensor) -> Layers:
         """Views of [G, P] as weights [G, out, in], and as biases and gains [G, 1, out]."""
         parts = rows.split_with_sizes(self._sizes, dim=1)
-        return {
-            name: part.view(-1, *shape)
-            for part, (name, shape) in zip(parts, self._shapes.items(), strict=True)
-        }
+        shapes = self._shapes.items()
+        return {name: part.view(-1, *shape) for part, (name, shape) in zip(parts, shapes, strict=True)}
 
     def state_dicts(self, rows: Tensor) -> list[Layers]:
         """Each network's own, on the CPU, as a torch module with these layers would give it."""
         layers, found = self.layers(rows.detach().cpu()), []
         for index, member in enumerate(self._members):
             own = {name: layers[name][index] for name in self._stored}
-            own |= {
-                name: values[0]
-                for name, values in own.items()
-                if name.startswith("ln") or name.endswith("bias")
-            }
+            own |= {name: own[name][0] for name in own if name.startswith("ln") or name.endswith("bias")}
             own |= {name: own[name][:, member.inputs] for name in ("fc1.weight", "emb.weight") if name in own}
             own |= {name: own[name][: member.outputs] for name in ("fc3.weight", "fc3.bias")}
             found.append({name: values.clone() for name, values in own.items()})
@@ -118,19 +112,14 @@ class Stack:
         settings = {name: self.optimizer.defaults[name] for name in _ADAM_SETTINGS}
         groups = [{**settings, "params": list(range(len(self._stored)))}]
         if not (state := self.optimizer.state.get(self.weights)):
-            return [{"state": {}, "param_groups": groups} for _ in self._members]
-        return [
-            {
-                "state": {
-                    index: {"step": int(state["step"]), "exp_avg": means[name], "exp_avg_sq": squares[name]}
-                    for index, name in enumerate(self._stored)
-                },
-                "param_groups": groups,
-            }
-            for means, squares in zip(
-                self.state_dicts(state["exp_avg"]), self.state_dicts(state["exp_avg_sq"]), strict=True
-            )
-        ]
+            found, step = [], int(state["step"])
+        moments = zip(self.state_dicts(state["exp_avg"]), self.state_dicts(state["exp_avg_sq"]), strict=True)
+        for means, squares in moments:
+            own = [
+                {"step": step, "exp_avg": means[name], "exp_avg_sq": squares[name]} for name in self._stored
+            ]
+            found.append({"state": dict(enumerate(own)), "param_groups": groups})
+        return found
 
     def state_dict(self) -> dict[str, Any]:
         return {"weights": self.weights, "targets": self.targets, "optimizer": self.optimizer.state_dict()}
@@ -187,13 +176,9 @@ class Team:
         learners = range(1 if algorithm.shared else self.size)
 
         seen = joint.observation_spaces
-        self.encoders = nn.ModuleDict(
-            {str(i): ImageEncoder(seen[i].shape) for i in learners if _is_image(seen[i])}
-        )
-        self.encoders.to(device)
-        self.encoder_optimizer = (
-            torch.optim.Adam(self.encoders.parameters(), config.lr) if self.encoders else None
-        )
+        encoders = {str(i): ImageEncoder(seen[i].shape) for i in learners if _is_image(seen[i])}
+        self.encoders = nn.ModuleDict(encoders).to(device)
+        self.encoder_optimizer = torch.optim.Adam(self.encoders.parameters(), config.lr) if encoders else None
         self.feature_sizes = [
             encoder.size if (encoder := self.encoder(i)) else math.prod(seen[i].shape) for i in everyone
         ]
@@ -220,9 +205,8 @@ class Team:
             Member(_columns(self.feature_sizes, own) + _columns(self.action_sizes, own, read * features), 1)
             for own in reads[: len(learners)]
         ]
-        self.critic = Stack(
-            critics, read * (features + actions), width, config.lr * config.lr_critic_coef, device, agents=ids
-        )
+        rate = config.lr * config.lr_critic_coef
+        self.critic = Stack(critics, read * (features + actions), width, rate, device, agents=ids)
         self.coach = None
         if masks:
             coach = Member(_columns(self.feature_sizes, list(everyone)), masks)
@@ -281,11 +265,8 @@ def _is_image(space: spaces.Box) -> bool:
 
 def _columns(sizes: list[int], agents: list[int], start: int = 0) -> list[int]:
     """Where these agents' values lie, when each is padded to the largest size and they are joined."""
-    return [
-        start + place * max(sizes) + entry
-        for place, agent in enumerate(agents)
-        for entry in range(sizes[agent])
-    ]
+    firsts = {agent: start + place * max(sizes) for place, agent in enumerate(agents)}
+    return [first + entry for agent, first in firsts.items() for entry in range(sizes[agent])]
 
 
 def _arrays(tensors: dict[str, Tensor]) -> Weights:

@@ -46,14 +46,12 @@ class RunFolder:
         hidden = ("env", "env_kwargs", *TASK_OPTIONS)
         settings = {name: value for name, value in asdict(self._config).items() if name not in hidden}
         world = {name: value for name, value in options.items() if name not in _ENV_LEVEL}
+        of_env = {name: value for name, value in options.items() if name in _ENV_LEVEL}
         for name, content in {
             layout.CONFIG: {**options, **settings, **names, "agent_alg": algorithm, "env_name": task},
             "config_unique.json": {**self._run.variant.values, **names},
             layout.WORLD_PARAMS: world,
-            layout.ENV_PARAMS: {
-                "env_name": task,
-                **{key: options[key] for key in options if key not in world},
-            },
+            layout.ENV_PARAMS: {"env_name": task, **of_env},
         }.items():
             with atomic_write(self.path / name) as temporary:
                 temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
@@ -107,13 +105,10 @@ def model_content(team: Team, config: TeamConfig) -> dict[str, Any]:
 
 def _init_dict(team: Team, config: TeamConfig, agents: list[dict[str, Any]]) -> dict[str, Any]:
     names = ["gamma", "tau", "lr", "lr_critic_coef", "grad_clip_value", "hidden_dim"]
+    critics = [agent["critic"]["fc1.weight"].shape[1] for agent in agents]
     sizes = [
-        {
-            "num_in_pol": inputs,
-            "num_out_pol": outputs,
-            "num_in_critic": agent["critic"]["fc1.weight"].shape[1],
-        }
-        for inputs, outputs, agent in zip(team.feature_sizes, team.action_sizes, agents, strict=True)
+        {"num_in_pol": inputs, "num_out_pol": outputs, "num_in_critic": read}
+        for inputs, outputs, read in zip(team.feature_sizes, team.action_sizes, critics, strict=True)
     ]
     extra: dict[str, Any] = {}
     if isinstance(config, TeamRegConfig):

@@ -76,9 +76,8 @@ class _Training:
         joint = JointSpaces(worlds.observation_spaces, worlds.action_spaces)
         _seed_torch(np.random.default_rng([run.seed, _WEIGHTS_STREAM]))
         self.team = Team(ALGORITHMS[run.method], config, joint)
-        self.buffer = ReplayBuffer(
-            joint, _buffer_capacity(config), files.path / ".replay", config.n_step, config.gamma
-        )
+        folder = files.path / ".replay"
+        self.buffer = ReplayBuffer(joint, _buffer_capacity(config), folder, config.n_step, config.gamma)
         self.recorder, self.episodes = Recorder(), 0
 
     def run(self, progress: Progress) -> None:
@@ -181,9 +180,8 @@ class _Training:
         metrics = {"mean_return": history[EVALUATIONS["best"]][-1].mean()}
         if "eval_success" in history:
             metrics["success_rate"] = history["eval_success"][-1]
-        metrics |= {
-            name: history[name][-100:].mean() for name in ("critic_loss", "actor_loss") if name in history
-        }
+        losses = [name for name in ("critic_loss", "actor_loss") if name in history]
+        metrics |= {name: history[name][-100:].mean() for name in losses}
         steps = min(self.buffer.steps, self.config.steps)
         progress(steps, self.config.steps, **{name: float(value) for name, value in metrics.items()})
 

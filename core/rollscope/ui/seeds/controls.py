@@ -114,9 +114,8 @@ def choose_options(run_set: RunSet) -> tuple[CompareOptions, EvaluationOptions]:
         key = tied("metric", runs, _USUAL_METRIC)
         say_if_gone(key, metrics, "metric")
         metric = st.selectbox("Metric", metrics, key=key, bind="query-params")
-        chosen["lower_is_better"] = _control(
-            "lower_is_better", tied("lower_is_better", (runs, metric), False)
-        )
+        key = tied("lower_is_better", (runs, metric), False)
+        chosen["lower_is_better"] = _control("lower_is_better", key)
         chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
         if metric == _FRESH_METRIC:
             plan = _choose_plan()
@@ -242,8 +241,6 @@ def show_naming(run_set: RunSet, *, asking: bool) -> None:
         if st.form_submit_button("Apply", type="primary" if asking else "secondary"):
             with errors_shown():
                 told = {role: name for role, name in columns.items() if name}
-                keep_naming(
-                    run_set.paths,
-                    NamingOptions(names_are=names_are, layout=layout.strip() or None, columns=told),
-                )
+                naming = NamingOptions(names_are=names_are, layout=layout.strip() or None, columns=told)
+                keep_naming(run_set.paths, naming)
                 st.rerun()

@@ -62,9 +62,8 @@ def show_views(comparison: Comparison) -> None:
         st.markdown(
             "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
         )
-        show_grid(
-            comparison.to_frame("selection"), "selection", partial(seed_views.table, comparison, "selection")
-        )
+        table = partial(seed_views.table, comparison, "selection")
+        show_grid(comparison.to_frame("selection"), "selection", table)
 
 
 def _chart(
@@ -257,21 +256,16 @@ def _show_run(comparison: Comparison, place: int) -> None:
         st.caption(plain(f"{short_path(run.log.path)}\nRead from: {run.log.format.replace('+', ', ')}"))
         show_notes(run.notes)
         if run.log.config:
-            settings = comparison.to_frame("settings", run=place)
-            show_grid(
-                settings, "settings", partial(seed_views.settings_table, comparison, place), tallest=320
-            )
+            view = partial(seed_views.settings_table, comparison, place)
+            show_grid(comparison.to_frame("settings", run=place), "settings", view, tallest=320)
     with film, errors_shown():
         if (played := comparison.rollout_of(place)) is None:
             _roll_out(comparison, place)
         elif played.error:
             show_error(played.error)
         else:
-            show_player(
-                comparison.watch(place).tracks,
-                "seeds.player",
-                partial(seed_views.run_film, comparison, place),
-            )
+            view = partial(seed_views.run_film, comparison, place)
+            show_player(comparison.watch(place).tracks, "seeds.player", view)
             show_notes([f"The median of {len(played.returns)} fresh episodes.", *played.notes])
 
 

@@ -103,14 +103,8 @@ def training_form(example: TrainingRequest) -> str | None:
         ]
         st.caption(plain(" × ".join([*axes, counted(len(request.seeds), "seed")])))
     label = f"Train {counted(request.count, 'run')}" if request else "Train"
-    pressed = st.button(
-        label,
-        type="primary",
-        icon=":material/fitness_center:",
-        width="stretch",
-        key="train",
-        disabled=not request,
-    )
+    icon = ":material/fitness_center:"
+    pressed = st.button(label, type="primary", icon=icon, width="stretch", key="train", disabled=not request)
     if request is None:
         return None
     if pressed:
@@ -189,9 +183,8 @@ def _suggested(path: str, fields: Fields, settings: Sequence[Option]) -> list[An
 
 def command_lines(words: Sequence[str]) -> str:
     """A line for each flag, which fits the sidebar and can still be pasted."""
-    return "".join(
-        (" \\\n  " if word.startswith("--") else " ") + shlex.quote(word) for word in words
-    ).lstrip()
+    parts = ((" \\\n  " if word.startswith("--") else " ") + shlex.quote(word) for word in words)
+    return "".join(parts).lstrip()
 
 
 def read_seeds(text: str) -> list[int]:

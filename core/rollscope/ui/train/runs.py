@@ -74,18 +74,11 @@ def _show_run(training: Training, run: TrainingRun, value: float | None, key: st
             st.markdown(f":small[{label}{ending}]", width="stretch")
         else:
             st.progress(min(1.0, run.done / run.total) if run.total else 0.0, label)
-        if (
-            can_launch()
-            and run.is_active
-            and _icon_button("stop_circle", "Cancel this run", f"train.stop.{key}")
-        ):
+        can_stop, can_resume = can_launch() and run.is_active, can_launch() and run.can_resume
+        if can_stop and _icon_button("stop_circle", "Cancel this run", f"train.stop.{key}"):
             RUN_JOB.cancel(run.job_id)
             st.rerun()
-        if (
-            can_launch()
-            and run.can_resume
-            and _icon_button("play_arrow", "Resume this run", f"train.go.{key}")
-        ):
+        if can_resume and _icon_button("play_arrow", "Resume this run", f"train.go.{key}"):
             _resume(training, [run.path])
         if with_logs and _icon_button("article", "Show its log", f"train.log.{key}"):
             st.session_state[OPEN_LOG] = run.path

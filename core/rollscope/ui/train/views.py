@@ -95,11 +95,8 @@ def _detail(training: Training) -> str:
         invitation = " Press Train to run it yourself, or choose any other method." if can_launch() else ""
         return f"An example, of which the demo keeps the curves.{invitation}"
     if training.is_active:
-        return (
-            "Checkpoints join the Library as they are saved."
-            if _listed_folder(training)
-            else f"In {training.path}"
-        )
+        joining = "Checkpoints join the Library as they are saved."
+        return joining if _listed_folder(training) else f"In {training.path}"
     if any(run.state in ("cancelled", "interrupted") for run in training):
         return "Its checkpoints are kept, and Resume carries on from the last save."
     if not any(run.state == "finished" for run in training):
@@ -133,10 +130,8 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
             st.code("\n".join(lines) or "Nothing has been printed yet.", None, wrap_lines=True)
     elif metric is None:
         with st.container(height=400, vertical_alignment="center", horizontal_alignment="center"):
-            waiting = (
-                "The curves begin with the first report." if training.is_active else "Nothing was logged."
-            )
-            st.caption(waiting, width="content")
+            waiting = "The curves begin with the first report."
+            st.caption(waiting if training.is_active else "Nothing was logged.", width="content")
     elif training.is_active:
         show_chart(training.plot(metric), "live.training", None, clickable=False)
     else:
@@ -165,9 +160,8 @@ def _page_buttons(training: Training) -> None:
         icon, meaning = _PAGES[page]
         if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:", help=meaning):
             with errors_toasted():
-                st.switch_page(
-                    APP_FOLDER / "pages" / f"{page}.py", query_params=_prepare_page(page, training)
-                )
+                query = _prepare_page(page, training)
+                st.switch_page(APP_FOLDER / "pages" / f"{page}.py", query_params=query)
 
 
 def _prepare_page(page: str, training: Training) -> dict[str, str]:

@@ -1,18 +1,23 @@
-"""Which level holds a pair back: how well subgoals were followed, and which ones the high level sets."""
+"""What a sweep stores: its plan, its scores, and the measures that tell which level holds a pair back."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Literal
+from importlib.util import find_spec
+from statistics import fmean
+from typing import Any, Literal
 
 import numpy as np
 
 from rollscope.envs.factory import make_base_env
 from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.full_view import Poses
+from rollscope.envs.hierarchy.parts import BODIES
 from rollscope.envs.hierarchy.protocol import lengths
 from rollscope.episode import Episode
 from rollscope.formats.hierarchy_runs.actors import load_high
+from rollscope.hierarchy.families import Setting
 from rollscope.specs import RolloutSpec
 
 Culprit = Literal["neither", "low", "high", "both"]
@@ -20,6 +25,7 @@ GOOD_ENOUGH = 0.9
 _CLEAR_GAP = 0.1
 _POINTS_A_SIDE = 13
 _WALL_MARGIN = 0.5
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,16 +78,15 @@ def find_culprit(success: float, ideal_success: float) -> Culprit:
 
 
 def verdict(culprit: Culprit | None, success: float, ideal_success: float, tracking: Tracking) -> str:
-    rates = (
-        f"the pair succeeds in {success:.0%} of episodes, and in {ideal_success:.0%} with an ideal low level"
-    )
-    sentence = {
-        "neither": f"Neither level is holding it back: {rates}.",
-        "low": f"The low level is holding it back: {rates}.",
-        "high": f"The high level is holding it back: {rates}.",
-        "both": f"Both levels are holding it back: {rates}.",
-        None: f"Too few episodes to tell whether the low level is holding it back: {rates}.",
+    opening = {
+        "neither": "Neither level is",
+        "low": "The low level is",
+        "high": "The high level is",
+        "both": "Both levels are",
+        None: "Too few episodes to tell whether the low level is",
     }[culprit]
+    rates = f"in {success:.0%} of episodes, and in {ideal_success:.0%} with an ideal low level"
+    sentence = f"{opening} holding it back: the pair succeeds {rates}."
     if tracking.falls:
         sentence += f" The body fell in {tracking.falls} of {tracking.episodes} episodes."
     return sentence
@@ -110,12 +115,10 @@ def subgoal_field(spec: RolloutSpec, seed: int) -> SubgoalField:
         task, (high, handover) = env.batch.task, load_high(spec.policy, env)
     left, bottom, right, top = task.bounds
     middles = (np.arange(_POINTS_A_SIDE) + 0.5) / _POINTS_A_SIDE
-    points = np.array(
-        [(left + x * (right - left), bottom + y * (top - bottom)) for x in middles for y in middles]
-    )
-    near = (points[:, None] > task.walls[:, :2] - _WALL_MARGIN) & (
-        points[:, None] < task.walls[:, 2:] + _WALL_MARGIN
-    )
+    xs, ys = left + middles * (right - left), bottom + middles * (top - bottom)
+    points = np.array([(x, y) for x in xs for y in ys])
+    lower, upper = task.walls[:, :2] - _WALL_MARGIN, task.walls[:, 2:] + _WALL_MARGIN
+    near = (points[:, None] > lower) & (points[:, None] < upper)
     points = points[~np.any(near.all(axis=2), axis=1)]
     observations = task.observe(points, np.repeat(task.targets, len(points), axis=0)).astype(np.float32)
     offsets = handover.subgoals(points, high(observations)) - points
@@ -128,3 +131,96 @@ def subgoal_field(spec: RolloutSpec, seed: int) -> SubgoalField:
         target_radius=task.target_radius,
         square_target=task.square_target,
     )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PlannedPair:
+    """One low-level run under one high-level run. A flat policy is a `high` with no `low`."""
+
+    low: str | None
+    high: str
+    low_seed: int | None
+    high_seed: int | None
+    body: str | None = None
+    high_body: str | None = None
+    """The body that the high level was trained on."""
+    rollout: str | None = None
+    """The id of its rollout, for `find_rollout`."""
+    ideal: str | None = None
+    """The id of the same high level's rollout over an ideal low level."""
+    settings: Sequence[Setting] = ()
+    notes: Sequence[str] = ()
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.high if self.low is None else f"{self.low} + {self.high}"
+
+    @property
+    def crosses_bodies(self) -> bool:
+        return self.body != self.high_body
+
+    @property
+    def can_film(self) -> bool:
+        """Whether its body's simulator is installed. The demo brings the Ant's scores, but not MuJoCo."""
+        if self.body not in BODIES:
+            return False
+        package = BODIES[self.body].simulator
+        return package is None or bool(find_spec(package))
+
+    @property
+    def has_3d_view(self) -> bool:
+        return self.body in BODIES and BODIES[self.body].simulator == "mujoco"
+
+    def film_name(self, seed: int, others: int = 0) -> str:
+        """For a film of this pair and that many others, without a suffix."""
+        names = [re.sub(r"[^\w.@]+", "-", name)[:80].strip("-.") for name in (self.low, self.high) if name]
+        more = f"-and-{others}-more" if others else ""
+        return f"{'__'.join(names)}{more}__seed{seed}"
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    low: str
+    high: str
+    task: str | None
+    label: str | None
+    error: str | None
+    pairs: Sequence[PlannedPair]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRequest:
+    format: int = FORMAT_VERSION
+    arguments: Mapping[str, Any]
+    """What was asked for, as keyword arguments of `compose` or `compare_transfer`."""
+    cells: Sequence[PlannedCell]
+    episodes: int
+    seed: int
+    rollouts: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """One rollout's finished episodes, in seed order. Showing a sweep needs these, and reads no episode."""
+
+    seeds: Sequence[int] = ()
+    returns: Sequence[float] = ()
+    successes: Sequence[bool] = ()
+    error: str | None = None
+    tracking: Tracking | None = None
+    """Of a real low level."""
+    field: SubgoalField | None = None
+    """Of a high level over the ideal low level."""
+
+    @property
+    def success_rate(self) -> float | None:
+        return fmean(self.successes) if self.successes else None
+
+    @property
+    def success_by_seed(self) -> dict[int, float]:
+        return dict(zip(self.seeds, map(float, self.successes), strict=False))
+
+    @property
+    def mean_return(self) -> float | None:
+        return fmean(self.returns) if self.returns else None
