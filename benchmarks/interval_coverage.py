@@ -10,10 +10,9 @@ from scipy import stats
 from rollscope.formats.logs.series import Floats
 from rollscope.stats.aggregates import estimate
 from rollscope.stats.correlation import spearman
-from rollscope.stats.intervals import Estimate, student_interval
+from rollscope.stats.intervals import RATE, UNBOUNDED, Estimate, Range, return_range, student_interval
 from rollscope.stats.methods import IntervalMethod, Statistic
 from rollscope.stats.paired import find_lead
-from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 
 Shape = tuple[int, ...]
 _CART_POLE = return_range("CartPole-v1")

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rollscope.formats.hierarchy_runs.facts import level_facts
+from rollscope.formats.hierarchy_runs.actors import level_facts
 from tests.hierarchy.runs import bot_transfer_run
 
 

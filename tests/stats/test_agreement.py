@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rollscope.stats.intervals import UNBOUNDED, return_range
 from rollscope.stats.paired import judge_agreement
-from rollscope.stats.ranges import UNBOUNDED, return_range
 
 TOO_FEW = "too few episodes to tell"
 

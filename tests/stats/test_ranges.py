@@ -8,8 +8,7 @@ from scipy import stats
 from benchmarks.interval_coverage import correlation_coverage, simulate
 from rollscope.stats.aggregates import estimate
 from rollscope.stats.correlation import spearman
-from rollscope.stats.intervals import mean_interval, student_interval
-from rollscope.stats.ranges import RATE, UNBOUNDED, return_range
+from rollscope.stats.intervals import RATE, UNBOUNDED, mean_interval, return_range, student_interval
 
 CART_POLE = return_range("CartPole-v1")
 

@@ -89,11 +89,8 @@ def start_sweep(low: Paths, high: Paths, *, options: SweepOptions, compute: Comp
         raise UsageError("No high level was given. Give a run folder, or a folder of them.")
     options = replace(options, task=options.task and known_task(options.task))
     lineups = sweep_lineups(lows, highs, options.pairing)
-    sides = {"low": {one.low for one in lineups}, "high": {one.high for one in lineups}}
-    title = " × ".join(
-        next(iter(names)) if len(names) == 1 else f"{len(names)} {role} levels"
-        for role, names in sides.items()
-    )
+    low_names, high_names = {one.low for one in lineups}, {one.high for one in lineups}
+    title = f"{_side_title(low_names, 'low')} × {_side_title(high_names, 'high')}"
     levels: dict[str, Any] = {"low": _short_paths(low), "high": _short_paths(high)}
     if options.pairing != "seed":
         levels["pairing"] = options.pairing
@@ -219,6 +216,10 @@ def _scores_so_far(workspace: Workspace, rollout_id: str) -> Scores:
         successes=[bool(summary.success) for summary in summaries],
         error=record.error,
     )
+
+
+def _side_title(names: set[str], role: str) -> str:
+    return next(iter(names)) if len(names) == 1 else f"{len(names)} {role} levels"
 
 
 def _as_list(paths: Paths) -> list[PathLike]:

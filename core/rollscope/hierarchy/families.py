@@ -119,7 +119,7 @@ def require_role(level: Level, role: Role) -> Level:
     return level
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Lineup:
     low: str
     high: str
@@ -162,9 +162,9 @@ def _with_partners(family: Family) -> Lineup:
     is_low = family.example is not None and family.example.role == "low"
     partners = [_partner(run, "high" if is_low else "low") for run in family.runs]
     name = next((run.level.family for run in partners if run.level), "missing")
-    own, other = (family.name, family.runs), (name, partners)
-    (low, lows), (high, highs) = (own, other) if is_low else (other, own)
-    return Lineup(low=low, high=high, task=family.task, pairs=list(zip(lows, highs, strict=True)))
+    if is_low:
+        return Lineup(family.name, name, family.task, list(zip(family.runs, partners, strict=True)))
+    return Lineup(name, family.name, family.task, list(zip(partners, family.runs, strict=True)))
 
 
 def _partner(run: Run, role: str) -> Run:

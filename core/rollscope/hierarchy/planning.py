@@ -115,52 +115,47 @@ def plan_sweep(
     lineups: Sequence[Lineup], options: PairOptions
 ) -> tuple[list[PlannedCell], list[RolloutRecord]]:
     """The cells name their rollouts by id. A pair that cannot run has an `error` instead."""
-    planner = _Planner(options)
+    records: dict[str, RolloutRecord] = {}
     cells = []
     for one in lineups:
-        pairs = [planner.pair(low, high) for low, high in one.pairs]
+        pairs = [_planned_pair(low, high, options, records) for low, high in one.pairs]
         cells.append(PlannedCell(one.low, one.high, options.task or one.task, one.label, one.error, pairs))
-    return cells, list(planner.records.values())
+    return cells, list(records.values())
 
 
-class _Planner:
-    def __init__(self, options: PairOptions) -> None:
-        self._options = options
-        self.records: dict[str, RolloutRecord] = {}
+def _planned_pair(
+    low: Run | None, high: Run, options: PairOptions, records: dict[str, RolloutRecord]
+) -> PlannedPair:
+    """The rollouts that it needs are added to `records`."""
 
-    def pair(self, low: Run | None, high: Run) -> PlannedPair:
-        low_name, low_seed = (low.name, low.seed) if low else (None, None)
-        pair = PlannedPair(low=low_name, high=high.name, low_seed=low_seed, high_seed=high.seed)
-        if high.level is None:
-            return replace(pair, error=high.problem)
-        if low and low.level is None:
-            return replace(pair, error=low.problem)
-        try:
-            if low and low.level:
-                plan = plan_pair(low.level, high.level, self._options)
-            else:
-                plan = plan_flat(high.level, self._options)
-            source = " + ".join(short_path(run.path) for run in (low, high) if run)
-            rollout = self._add(pair.name, source, plan.real, plan.notes, _simulator_version(plan.body))
-            ideal = None
-            if self._options.diagnose and plan.ideal is not None:
-                source = f"ideal + {short_path(high.path)}"
-                ideal = self._add(f"ideal + {high.name}", source, plan.ideal, (), {})
-        except RollscopeError as error:
-            return replace(pair, error=str(error))
-        pair = replace(pair, body=plan.body, high_body=high.level.body)
-        return replace(pair, rollout=rollout, ideal=ideal, settings=plan.settings, notes=plan.notes)
-
-    def _add(
-        self, name: str, source: str, what: Runnable, notes: tuple[str, ...], versions: dict[str, str]
-    ) -> str:
-        episodes = RolloutOptions(episodes=self._options.episodes, seed=self._options.seed)
+    def add(name: str, source: str, what: Runnable, notes: tuple[str, ...], versions: dict[str, str]) -> str:
+        episodes = RolloutOptions(episodes=options.episodes, seed=options.seed)
         record = plan_weightless(name, what.policy, what.env, notes, episodes)
         assert record.spec is not None
         spec = replace(record.spec, code={**record.spec.code, **versions})
         record = replace(record, policy=source, spec=spec)
-        self.records[record.id] = record
+        records[record.id] = record
         return record.id
+
+    low_name, low_seed = (low.name, low.seed) if low else (None, None)
+    pair = PlannedPair(low=low_name, high=high.name, low_seed=low_seed, high_seed=high.seed)
+    if high.level is None:
+        return replace(pair, error=high.problem)
+    if low and low.level is None:
+        return replace(pair, error=low.problem)
+    try:
+        plan = (
+            plan_pair(low.level, high.level, options) if low and low.level else plan_flat(high.level, options)
+        )
+        source = " + ".join(short_path(run.path) for run in (low, high) if run)
+        rollout = add(pair.name, source, plan.real, plan.notes, _simulator_version(plan.body))
+        ideal = None
+        if options.diagnose and plan.ideal is not None:
+            ideal = add(f"ideal + {high.name}", f"ideal + {short_path(high.path)}", plan.ideal, (), {})
+    except RollscopeError as error:
+        return replace(pair, error=str(error))
+    pair = replace(pair, body=plan.body, high_body=high.level.body)
+    return replace(pair, rollout=rollout, ideal=ideal, settings=plan.settings, notes=plan.notes)
 
 
 def _simulator_version(body: str) -> dict[str, str]:

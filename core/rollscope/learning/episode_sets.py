@@ -61,7 +61,7 @@ class EpisodeSet:
         return FRAME_SHAPE if stored is None else stored.shape[1:]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Transitions:
     """B steps. Frames are uint8 [B, 84, 84, 4], neither scaled nor masked."""
 
@@ -73,9 +73,7 @@ class Transitions:
         return len(self.actions)
 
     def take(self, rows: Array | slice) -> "Transitions":
-        return Transitions(
-            states=self.states[rows], actions=self.actions[rows], next_states=self.next_states[rows]
-        )
+        return Transitions(self.states[rows], self.actions[rows], self.next_states[rows])
 
     @classmethod
     def join(cls, parts: Sequence["Transitions"]) -> "Transitions":

@@ -90,7 +90,7 @@ def examine() -> Iterator[Finding]:
 
 def _facts(item: Item) -> list[Fact]:
     from rollscope.formats.checkpoints.planning import agent_facts
-    from rollscope.formats.hierarchy_runs.facts import level_facts
+    from rollscope.formats.hierarchy_runs.actors import level_facts
 
     return agent_facts(item, Overrides()) if item.kind == "checkpoint" else level_facts(Path(item.path))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from rollscope.specs import RolloutSpec
-from rollscope.stats.ranges import UNBOUNDED, Range, return_range
+from rollscope.stats.intervals import UNBOUNDED, Range, return_range
 
 # The time limit shows in the step cap, and how an env is drawn changes no return.
 _IGNORED_ARGUMENTS = ("max_episode_steps", "render_mode")

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.formats.logs.series import Floats, Series
-from rollscope.stats.intervals import Estimate, mean_interval, t_quantile
+from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, mean_interval, t_quantile
 from rollscope.stats.methods import IntervalMethod, Statistic
-from rollscope.stats.ranges import UNBOUNDED, Range
 
 Strata = Sequence[Floats]
 Sizes = tuple[int, ...]

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rollscope.episode import Array
-from rollscope.stats.intervals import Estimate, student_interval, t_quantile
-from rollscope.stats.ranges import UNBOUNDED, Range
+from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, student_interval, t_quantile
 
 Change = Literal["worse", "better", "not worse"]
 BySeed = Mapping[int, float]

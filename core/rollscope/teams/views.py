@@ -142,8 +142,9 @@ def _source(
 
 def _arguments(lineups: Sequence[Lineup], request: TeamRequest) -> dict[str, Any]:
     spec = _last_spec(lineups)
+    imports = user_modules(spec) if spec else []
     chosen = {"task": request.task, "episodes": request.episodes, "seed": request.seed}
-    return {**chosen, "imports": (spec and user_modules(spec)) or None}
+    return {**chosen, "imports": imports or None}
 
 
 def _last_spec(lineups: Sequence[Lineup]) -> RolloutSpec | None:

@@ -215,13 +215,9 @@ def _start(
             path, seed, variant = str(out / one.folder), one.run.seed, one.run.variant
             stored = _RunRequest(training_id, request, str(out), path, seed, variant.number, variant.values)
             is_finished = record is not None and record.state == "finished"
-            body = _already_finished if is_finished else partial(_train_in_turn, one, out, turns)
+            body = (lambda job: None) if is_finished else partial(_train_in_turn, one, out, turns)
             RUN_JOB.start(f"{request.title}, seed {seed}", asdict(stored), body)
     return TRAINING_JOB.job(training_id)
-
-
-def _already_finished(job: JobContext) -> None:
-    """The body of a job with nothing left to train."""
 
 
 def _train_in_turn(planned: PlannedRun, out: Path, turns: threading.Semaphore, job: JobContext) -> None:

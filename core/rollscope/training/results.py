@@ -12,9 +12,8 @@ import plotly.graph_objects as go
 
 from rollscope.errors import UsageError
 from rollscope.learning.run_record import Curves, read_curves, read_log
-from rollscope.stats.intervals import interval_text, mean_interval
+from rollscope.stats.intervals import RATE, UNBOUNDED, Range, interval_text, mean_interval, return_range
 from rollscope.stats.paired import find_lead
-from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
 from rollscope.training.options import TrainingRequest
 from rollscope.views.display import Displayed
 from rollscope.views.theme import PALETTE, chart_text, style

@@ -36,6 +36,7 @@ from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.views.view import View
 from rollscope.wording import number_text
 
+_choices = st.cache_data(show_spinner=False, max_entries=8, ttl=20)(level_choices)
 _OWN_TASK = "Each high level's own"
 CHART = "sweep_chart"
 _SELECTION = ("job", "cell", "pair", "episode")

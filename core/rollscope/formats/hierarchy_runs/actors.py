@@ -1,4 +1,4 @@
-"""Checks a level's network against its view, and loads it: as a frozen actor, or composed with another."""
+"""A level's network: described, checked against its view, and loaded alone or composed with another."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -18,8 +18,11 @@ from rollscope.envs.hierarchy.protocol import Body, lengths
 from rollscope.envs.spaces import describe_space
 from rollscope.episode import Array
 from rollscope.errors import FormatError, MismatchError
+from rollscope.files import short_path
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.hierarchy_runs import read_level
 from rollscope.formats.hierarchy_runs.level import Level
+from rollscope.formats.plan import Fact
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
 from rollscope.rollout_options import Overrides
 from rollscope.specs import FileRef, PolicySpec
@@ -181,3 +184,33 @@ def _level_spec(spec: PolicySpec, level: str) -> PolicySpec:
     prefix = f"{level}/"
     files = {role.removeprefix(prefix): ref for role, ref in spec.files.items() if role.startswith(prefix)}
     return PolicySpec(files=files, **spec.options[level])
+
+
+def level_facts(model: Path) -> list[Fact]:
+    """Needs neither the level's body nor its task."""
+    level = read_level(model)
+    agent = describe_level(level)
+    partners = {
+        f"Its {role} level": short_path(path) + ("" if path.is_dir() else " (no longer there)")
+        for role, path in level.partners.items()
+    }
+    stated = {
+        "Role": level.role,
+        "Method": level.method,
+        "Trained on": level.env,
+        "Body": level.body,
+        **level.body_options,
+        "Task": level.task,
+        **level.task_options,
+        "k": level.k,
+        "Subgoal range": level.delta_max,
+        **partners,
+    }
+    source = "level.json" if level.format == "rollscope" else "its params"
+    spaces = zip(("Observations", "Actions"), agent.describe_spaces(), strict=True)
+    known = {name: str(value) for name, value in stated.items() if value is not None}
+    return [
+        *(Fact(section="Env", name=name, value=value, source=source) for name, value in known.items()),
+        *(Fact(section="Spaces", name=name, value=value, source=model.name) for name, value in spaces),
+        *agent.facts,
+    ]

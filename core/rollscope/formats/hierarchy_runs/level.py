@@ -152,6 +152,7 @@ def read_level_json(folder: Path, model: Path | None = None) -> Level:
     if role != "low" and not task:
         raise fields.invalid("task", "the name of a task")
     partners = fields.section("partners")
+    paths = {key: folder / (partners.get(key, str) or "") for key in partners.content}
     return Level(
         folder=folder,
         model=chosen_model(folder, model),
@@ -169,7 +170,5 @@ def read_level_json(folder: Path, model: Path | None = None) -> Level:
         delta_max=fields.positive("delta_max"),
         epsilon_low=fields.positive("epsilon_low"),
         absolute_skill=bool(fields.get("absolute_skill", bool)),
-        partners={
-            key: Path(os.path.normpath(folder / (partners.get(key, str) or ""))) for key in partners.content
-        },
+        partners={key: Path(os.path.normpath(path)) for key, path in paths.items()},
     )

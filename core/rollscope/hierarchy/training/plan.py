@@ -214,7 +214,9 @@ def hyperparameters(plan: LevelPlan) -> dict[str, Any]:
 def build_model(plan: LevelPlan, env: VecEnv, settings: Mapping[str, Any], device: str) -> PPO | SAC:
     """The learning rate falls linearly to zero, so the last model is a settled one."""
     arguments = {key: value for key, value in settings.items() if key != "n_envs"}
-    policy_kwargs = {key: arguments.pop(key) for key in ("net_arch", "log_std_init") if key in arguments}
+    policy_kwargs: dict[str, Any] = {
+        key: arguments.pop(key) for key in ("net_arch", "log_std_init") if key in arguments
+    }
     if plan.algorithm == "ppo":
         # Rewards only, so a level needs no statistics to run.
         env = VecNormalize(env, norm_obs=False, gamma=arguments["gamma"], clip_reward=100)

@@ -17,9 +17,8 @@ from rollscope.rewards.options import Truth
 from rollscope.specs import Json
 from rollscope.stats import correlation
 from rollscope.stats.correlation import MIN_POINTS, Correlation, is_constant, spearman
-from rollscope.stats.intervals import Estimate, mean_interval
+from rollscope.stats.intervals import UNBOUNDED, Estimate, mean_interval, return_range
 from rollscope.stats.paired import judge_change, paired_difference, unpaired_difference
-from rollscope.stats.ranges import UNBOUNDED, return_range
 
 _ROWS_AT_ONCE = 512
 

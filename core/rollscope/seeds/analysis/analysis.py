@@ -29,9 +29,8 @@ from rollscope.seeds.analysis.verdict import Duel, Scores, Verdict, compare_pair
 from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions
 from rollscope.stats.aggregates import estimate
 from rollscope.stats.duels import probability_of_improvement
-from rollscope.stats.intervals import Estimate
+from rollscope.stats.intervals import Estimate, Range
 from rollscope.stats.methods import Statistic
-from rollscope.stats.ranges import Range
 from rollscope.wording import counted, listed
 
 _MOST_OF_A_KIND = 2
@@ -152,10 +151,8 @@ class Analysis:
 
 def analyse(logs: Sequence[RunLog], asked: CompareOptions) -> Analysis:
     places, placement_notes = place_runs(logs, asked)
-    runs = sorted(
-        score_runs(logs, places, asked),
-        key=lambda run: (natural_order(run.name), natural_order(run.task), run.log.seed or 0),
-    )
+    runs = score_runs(logs, places, asked)
+    runs.sort(key=lambda run: (natural_order(run.name), natural_order(run.task), run.log.seed or 0))
     runs, budgets = at_shared_steps(runs, asked)
     by_task = defaultdict(list)
     for run in runs:

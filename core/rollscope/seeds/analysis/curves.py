@@ -10,8 +10,8 @@ from rollscope.formats.logs.series import Floats, Series
 from rollscope.seeds.analysis.analysis import Analysis
 from rollscope.seeds.analysis.scoring import SHORT, ScoredRun
 from rollscope.stats.aggregates import Band, curve_band, on_grid, performance_profile, shared_grid
+from rollscope.stats.intervals import Range
 from rollscope.stats.methods import IntervalMethod, Statistic
-from rollscope.stats.ranges import Range
 
 _EFFICIENCY_POINTS = 20
 _THRESHOLDS = 81
@@ -83,19 +83,13 @@ def sample_efficiency(analysis: Analysis) -> tuple[dict[str, Band], str]:
         ends = dict.fromkeys(tasks, min(ends.values()))
         x, unit = shares * min(ends.values()), drawn[0][1].unit
     bands, within = {}, analysis.normalised_ranges
+    statistic, method, confidence = options.statistic, options.interval, options.confidence
     for name in complete:
         strata = []
         for task in tasks:
             seeds = np.array([on_grid(curve, shares * ends[task]) for curve in curves[name, task]])
             strata.append(analysis.normalised(task, seeds))
-        bands[name] = curve_band(
-            x,
-            strata,
-            options.statistic,
-            method=options.interval,
-            confidence=options.confidence,
-            within=within,
-        )
+        bands[name] = curve_band(x, strata, statistic, method=method, confidence=confidence, within=within)
     return bands, unit
 
 

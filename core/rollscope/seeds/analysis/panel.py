@@ -12,7 +12,7 @@ from rollscope.errors import UsageError
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN
 from rollscope.seeds.analysis.scoring import ScoredRun
 from rollscope.seeds.options import CompareOptions, Normalisation
-from rollscope.stats.ranges import RATE, UNBOUNDED, Range, return_range
+from rollscope.stats.intervals import RATE, UNBOUNDED, Range, return_range
 
 _RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
 _MEAN_RETURN = re.compile(r"((avg|mean|average|eval|test|train|episode)[_/ ])+returns?", re.IGNORECASE)

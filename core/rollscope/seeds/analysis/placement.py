@@ -104,13 +104,9 @@ def _telling_keys(
     values = {key: [settings[run.id][key] for run in runs] for key in keys}
     if len({run.seed for run in runs}) == len(runs) > 2:
         # Text that is different in every seed is a run's name under a key that is new to us.
-        keys = [
-            key
-            for key in keys
-            if key == "algorithm"
-            or len(set(values[key])) < len(runs)
-            or not all(isinstance(value, str) for value in values[key])
-        ]
+        texts = [key for key in keys if all(isinstance(value, str) for value in values[key])]
+        names = {key for key in texts if len(set(values[key])) == len(runs)} - {"algorithm"}
+        keys = [key for key in keys if key not in names]
 
     def set_ups(chosen: list[str]) -> int:
         return len(set(zip(*(values[key] for key in chosen), strict=True)))

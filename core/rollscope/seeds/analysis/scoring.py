@@ -91,11 +91,9 @@ def score_runs(
             f"Nothing logged is plainly the return. Choose a metric from: {', '.join(offered[:12])}."
             + (" If those are algorithms, tasks or seeds, say which with --names-are." if in_table else "")
         )
-    scored = {
-        each.log.id: each
-        for place, members in cells.items()
-        for each in _score_cell(members, place, metrics[members[0].task], options)
-    }
+    scored: dict[str, ScoredRun] = {}
+    for place, members in cells.items():
+        scored |= {one.log.id: one for one in _score_cell(members, place, metrics[members[0].task], options)}
     return [scored[run.id] for run in runs]
 
 

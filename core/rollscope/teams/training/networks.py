@@ -112,7 +112,8 @@ class Stack:
         settings = {name: self.optimizer.defaults[name] for name in _ADAM_SETTINGS}
         groups = [{**settings, "params": list(range(len(self._stored)))}]
         if not (state := self.optimizer.state.get(self.weights)):
-            found, step = [], int(state["step"])
+            return [{"state": {}, "param_groups": groups} for _ in self._members]
+        found, step = [], int(state["step"])
         moments = zip(self.state_dicts(state["exp_avg"]), self.state_dicts(state["exp_avg_sq"]), strict=True)
         for means, squares in moments:
             own = [

@@ -39,6 +39,7 @@ _LIBRARY_KINDS = {
     "high": ("high",),
     "demonstrations": ("demonstrations", "checkpoint"),
 }
+_envs = st.cache_data(show_spinner=False)(training_envs)
 _BY_LABEL = {f"{method.title} · {FAMILY_TITLES[method.family].lower()}": method for method in METHODS}
 
 
@@ -200,11 +201,6 @@ def read_seeds(text: str) -> list[int]:
             raise UsageError(f"The seeds are '{text}'. Give up to {MOST_RUNS} whole numbers: 0 1 2, or 0-4.")
         seeds += span
     return seeds
-
-
-@st.cache_data(show_spinner=False)
-def _envs(method: str) -> list[str]:
-    return list(training_envs(method))
 
 
 def _in_library(what: str) -> dict[str, str]:
