@@ -8,9 +8,9 @@ from rollscope import specs
 from rollscope.options import REQUIRED, Option, Options, declared, read_number
 from rollscope.rollout_options import ComputeOptions
 
-# argparse has no public name for what `add_subparsers` gives.
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-Flags: TypeAlias = argparse._ActionsContainer
+# argparse has no public name for what `add_subparsers` gives, nor for a parser or one of its groups.
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"  # noqa: SLF001
+Flags: TypeAlias = argparse._ActionsContainer  # noqa: SLF001
 Kind = TypeVar("Kind", bound=Options)
 Handler = Callable[[argparse.Namespace], int]
 """Returns the exit code: 0, or 1 if any item failed. A `RollscopeError` that escapes gives 2."""
