@@ -144,12 +144,9 @@ def _crossed(low: Family, high: Family, pairing: Pairing) -> Lineup:
         return replace(lineup, pairs=[(one, other) for one in low.runs for other in high.runs])
     low_seeds, high_seeds = ([run.seed for run in family.runs] for family in (low, high))
     if low_seeds != high_seeds or None in low_seeds or len(set(low_seeds)) < len(low_seeds):
-        return replace(
-            lineup,
-            error=f"The seeds do not match up one to one: {low.name} has {_listed(low_seeds)} and "
-            f"{high.name} has {_listed(high_seeds)}. Pair all against all (--pair all), "
-            "or give runs whose seeds match.",
-        )
+        seeds = f"{low.name} has {_listed(low_seeds)} and {high.name} has {_listed(high_seeds)}"
+        fix = "Pair all against all (--pair all), or give runs whose seeds match."
+        return replace(lineup, error=f"The seeds do not match up one to one: {seeds}. {fix}")
     return replace(lineup, pairs=list(zip(low.runs, high.runs, strict=True)))
 
 

@@ -168,7 +168,6 @@ def selection_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) ->
 def export_files(
     analysis: Analysis, path: Path, notes: list[str], *, metric: str, plan: EvaluationOptions
 ) -> dict[Path, bytes]:
-    """The content for each file."""
     if (suffix := path.suffix.lower()) == ".pkl":
         return {path: _seed_scores(analysis), info_path(path): _info(analysis.options, notes, metric, plan)}
     if suffix == ".csv":

@@ -25,7 +25,14 @@ from rollscope.seeds.analysis.panel import (
 )
 from rollscope.seeds.analysis.placement import place_runs
 from rollscope.seeds.analysis.scoring import Budgets, ScoredRun, at_shared_steps, score_runs
-from rollscope.seeds.analysis.verdict import Duel, Scores, Verdict, compare_pairs, give_verdict
+from rollscope.seeds.analysis.verdict import (
+    Duel,
+    Scores,
+    Verdict,
+    compare_pairs,
+    give_verdict,
+    with_divergences,
+)
 from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions
 from rollscope.stats.aggregates import estimate
 from rollscope.stats.duels import probability_of_improvement
@@ -171,7 +178,7 @@ def analyse(logs: Sequence[RunLog], asked: CompareOptions) -> Analysis:
     scales = find_scales(scored, options)
     diverged = Counter((run.name, run.task) for run in runs if run.status == "diverged")
     duels = compare_pairs(scores, panel, options, diverged)
-    verdict = give_verdict(scores, panel, duels, options, budgets, diverged)
+    verdict = with_divergences(give_verdict(scores, panel, duels, options, budgets), diverged)
     notes = (
         *capped(placement_notes, "The settings differ within {} more sets of runs."),
         *about_budgets(budgets),

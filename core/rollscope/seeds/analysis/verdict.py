@@ -109,15 +109,7 @@ class Verdict:
     """How many more seeds would settle what is open."""
 
 
-def give_verdict(
-    scores: Scores,
-    panel: Panel,
-    duels: Sequence[Duel],
-    options: CompareOptions,
-    budgets: Mapping[str, Budgets],
-    diverged: Counter[tuple[str, str]],
-) -> Verdict:
-    found = _on_scores(scores, panel, duels, options, budgets)
+def with_divergences(found: Verdict, diverged: Counter[tuple[str, str]]) -> Verdict:
     lost = Counter(name for name, _ in diverged.elements())
     if not lost:
         return found
@@ -125,7 +117,7 @@ def give_verdict(
     return Verdict(f"{found.sentence} {whose} diverged.", found.advice)
 
 
-def _on_scores(
+def give_verdict(
     scores: Scores,
     panel: Panel,
     duels: Sequence[Duel],
