@@ -69,9 +69,10 @@ class Trial(Displayed):
     @property
     def success_rates(self) -> dict[str, float]:
         """By role, on BabyAI and MiniGrid, which pay for nothing but success. Empty elsewhere."""
+        if not self.record.missions:
+            return {}
         played = {role: one.returns for role, one in self.rollouts.items() if one.summaries}
-        rates = {role: sum(value > 0 for value in returns) / len(returns) for role, returns in played.items()}
-        return rates if self.record.missions else {}
+        return {role: sum(value > 0 for value in returns) / len(returns) for role, returns in played.items()}
 
     @property
     def notes(self) -> list[str]:
