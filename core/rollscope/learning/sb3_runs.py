@@ -182,7 +182,7 @@ class _Weights:
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         """Those outside any module: SAC's temperature, and the weights that ARS searches around."""
-        _, names = self._model._get_torch_save_params()
+        _, names = self._model._get_torch_save_params()  # noqa: SLF001
         if hasattr(self._model, "weights"):
             names = [*names, "weights"]
         return {name: attrgetter(name)(self._model) for name in names}

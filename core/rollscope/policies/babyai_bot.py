@@ -54,7 +54,7 @@ class BotPolicy:
                     bots[row] = self._make_bot(running.env)
                     bots[row].stack = _Subgoals(bots[row].stack)
                 bots[row].stack.added = 0
-                bots[row]._process_obs = partial(_mark_seen, bots[row].vis_mask, running)
+                bots[row]._process_obs = partial(_mark_seen, bots[row].vis_mask, running)  # noqa: SLF001
                 # It is told what was really done, so that it recovers from a random action.
                 actions[row] = bots[row].replan(running.last_action)
             except Exception as error:

@@ -87,7 +87,7 @@ def train(config: AgentConfig, run: Run, out: Path, progress: Progress = no_prog
         folder.write_configs(_arguments(config, run, reward), _hyperparameters(config, run, spec, env))
         interval = max(1, config.steps // config.checkpoints)
         evaluation = (MaskableEvalCallback if run.method == "ppo_mask" else EvalCallback)(
-            model._wrap_env(evaluation_env),
+            model._wrap_env(evaluation_env),  # noqa: SLF001
             n_eval_episodes=config.evaluation_episodes,
             eval_freq=max(1, interval // count),
             log_path=str(out),

@@ -51,7 +51,7 @@ class FootballEnv(SeededParallelEnv):
         dumps = self._dump_folder is not None and every > 0 and self._episodes % every == 0
         self._episodes += 1
         # The game has no public way to change these between episodes.
-        self._game.unwrapped._config.update(
+        self._game.unwrapped._config.update(  # noqa: SLF001
             {
                 "game_engine_random_seed": game_seed,
                 # Left alone, the game keeps the side that moves first from an earlier episode.
