@@ -1,7 +1,5 @@
 """Which algorithm wins, from the logs in the Library."""
 
-from functools import partial
-
 import streamlit as st
 
 from rollscope.errors import RollscopeError
@@ -42,7 +40,7 @@ else:
             if fresh and not comparison.evaluations:
                 headline("These runs have not been scored on fresh episodes yet.", advice(comparison.method))
             else:
-                show_verdict(comparison.headline(), comparison.advice, partial(verdict, comparison))
+                show_verdict(verdict(comparison), comparison.advice)
             if comparison.problems:
                 others = len(comparison.problems) - 1
                 more = f" (The notes list {others} more.)" if others else ""

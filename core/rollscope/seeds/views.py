@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
+from plotly.graph_objects import Figure
+
 from rollscope.files import short_path
 from rollscope.formats.logs.discovery import find_sources
 from rollscope.formats.tables import to_csv
@@ -17,11 +20,11 @@ from rollscope.rollouts.protocols import (
     requests_for,
     rollout_protocol,
 )
+from rollscope.rollouts.results import Rollout
 from rollscope.seeds.evaluation import checkpoints_of
-from rollscope.seeds.options import CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.views.source import Code, ViewSource, call, clip, flags
-from rollscope.views.view import Clip, HashedFile, View
+from rollscope.views.view import Clip, HashedFile, Provenance, View
 from rollscope.wording import counted, listed
 
 TableView = Literal["runs", "cells", "tests", "hyperparameters", "selection"]
@@ -72,25 +75,29 @@ def chart(
     task: str | Sequence[str] = (),
     smoothing: float = 0.0,
     seeds: bool = False,
+    kept: Figure | None = None,
 ) -> View:
     tasks = [task] if isinstance(task, str) else list(task)
-    frame = comparison.to_frame("improvements" if view == "improvement" else "cells")
-    if tasks and not frame.empty:
-        frame = frame[frame["task"].isin(tasks)]
+
+    def data() -> pd.DataFrame:
+        frame = comparison.to_frame("improvements" if view == "improvement" else "cells")
+        return frame[frame["task"].isin(tasks)] if tasks and not frame.empty else frame
+
     has_dots = view in ("bars", "scores") or (view == "curves" and seeds)
     source = _view_source(comparison, tasks or comparison.analysis.panel.tasks)
-    return source.about(_TITLES[view].format(*tasks), comparison.headline()).chart(
+    return source.about(_TITLES[view].format(*tasks), comparison.headline).chart(
         view,
         task=(task if isinstance(task, str) else tasks) or None,
         smoothing=smoothing or None,
         seeds=seeds or None,
-        data=frame,
-        clips=_median_runs(comparison, tasks) if has_dots else (),
+        data=data,
+        clips=partial(_median_runs, comparison, tasks) if has_dots else (),
+        kept=kept,
     )
 
 
 def table(comparison: Comparison, view: TableView) -> View:
-    source = _view_source(comparison).about(_TITLES[view], comparison.headline())
+    source = _view_source(comparison).about(_TITLES[view], comparison.headline)
     return source.table(view, columns=_RUN_COLUMNS if view == "runs" else ())
 
 
@@ -99,13 +106,14 @@ def settings_table(comparison: Comparison, place: int) -> View:
     return _view_source(comparison).about(title).table("settings", run=place)
 
 
-def run_film(comparison: Comparison, place: int) -> View:
-    source, played = _view_source(comparison), comparison.rollout_of(place)
-    if played is not None:
-        protocol = rollout_protocol([played])
-        own = replace(protocol, notes=played.notes, command=source.provenance.command)
-        source = replace(source, provenance=own)
-    sentence = f"The median of {counted(len(played.seeds), 'fresh episode')}." if played else ""
+def run_film(comparison: Comparison, place: int, played: Rollout) -> View:
+    def provenance() -> Provenance:
+        return replace(rollout_protocol([played]), notes=played.notes, command=_command(comparison))
+
+    source = ViewSource(
+        result=comparison, name="comparison", setup=partial(_setup, comparison), provenance=provenance
+    )
+    sentence = f"The median of {counted(len(played.seeds), 'fresh episode')}."
     return source.about(comparison.analysis.runs[place].title, sentence).film(place)
 
 
@@ -122,29 +130,45 @@ def _median_runs(comparison: Comparison, tasks: Sequence[str]) -> list[Clip]:
 
 def _view_source(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
     """Its protocol tells of the runs on these tasks, or on all."""
-    analysis, found = comparison.analysis, comparison.run_set
-    logs = [run.log for run in analysis.runs if not tasks or run.task in tasks]
-    options = _chosen_options(analysis.asked, comparison.plan) | found.naming.changed()
+    setup, provenance = partial(_setup, comparison), partial(_provenance, comparison, tasks)
+    return ViewSource(result=comparison, name="comparison", setup=setup, provenance=provenance)
+
+
+def _setup(comparison: Comparison) -> list[str]:
+    found = comparison.run_set
     # A DataFrame is there under the name that its owner gave it.
     sources = [*found.paths, *([Code("rollouts")] if found.rollouts else []), *[Code("frame")] * found.frames]
-    setup = [
+    return [
         *assignments("rollouts", requests_for(found.rollouts)),
-        f"comparison = {call('rollscope.compare', *sources, **options)}",
+        f"comparison = {call('rollscope.compare', *sources, **_chosen_options(comparison))}",
     ]
-    more = {"Method": comparison.method}
+
+
+def _command(comparison: Comparison) -> list[str]:
+    found, options = comparison.run_set, _chosen_options(comparison)
+    if found.frames:
+        return []
     if options.get("reference"):
-        rows = [(task, *pair) for task, pair in analysis.options.reference_scores.items()]
-        more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], rows).strip()
         options["reference"] = _REFERENCE_FILE
     options["column"] = ["=".join(pair) for pair in options.pop("columns", {}).items()]
     words = [*map(short_path, found.paths), *(one.id for one in found.rollouts), *flags(**options)]
+    return ["rollscope", "compare", *words]
+
+
+def _provenance(comparison: Comparison, tasks: Sequence[str]) -> Provenance:
+    analysis, found = comparison.analysis, comparison.run_set
+    logs = [run.log for run in analysis.runs if not tasks or run.task in tasks]
+    more = {"Method": comparison.method}
+    if _chosen_options(comparison).get("reference"):
+        rows = [(task, *pair) for task, pair in analysis.options.reference_scores.items()]
+        more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], rows).strip()
     fresh = [comparison.evaluations[log.id].reported for log in logs if log.id in comparison.evaluations]
     played = rollout_protocol([*found.rollouts, *fresh], each="checkpoint")
     cells = [cell for cell in analysis.cells.values() if not tasks or cell.task in tasks]
     sizes = sorted({len(cell.runs) for cell in cells}) or [0]
     each = counted(sizes[-1], "training seed") + " for each"
     trained = f"{sizes[0]} to {each}" if len(sizes) > 1 else each
-    provenance = replace(
+    return replace(
         played,
         files=distinct_files([*played.files, *_log_files(found.paths, {log.path for log in logs})]),
         env=played.env or listed(dict.fromkeys(log.task for log in logs if log.task), 8),
@@ -152,19 +176,21 @@ def _view_source(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSourc
         interval=f"{comparison.error_bars}, over training seeds",
         more={**more, **played.more},
         notes=[*filter(None, [comparison.advice]), *comparison.notes],
-        command=() if found.frames else ["rollscope", "compare", *words],
+        command=_command(comparison),
     )
-    return ViewSource(result=comparison, name="comparison", setup=setup, provenance=provenance)
 
 
-def _chosen_options(options: CompareOptions, plan: EvaluationOptions) -> dict[str, Any]:
+def _chosen_options(comparison: Comparison) -> dict[str, Any]:
     """The keyword arguments of `compare` that are not its defaults."""
+    options = comparison.analysis.asked
     chosen = options.changed()
     if options.normalise == "auto" and not (options.baseline or options.reference):
         del chosen["normalise"]
     if options.is_fresh and options.aggregate == "avg":
         del chosen["aggregate"]
-    return chosen | plan.changed() if options.is_fresh else chosen
+    if options.is_fresh:
+        chosen |= comparison.plan.changed()
+    return chosen | comparison.run_set.naming.changed()
 
 
 def _log_files(paths: Sequence[Path], shown: Collection[str]) -> list[HashedFile]:

@@ -113,7 +113,7 @@ def show_chart(
         view: what to pin, if a figure is given. Only a running job's live curves have none.
         tallest: a figure that is taller than this scrolls.
     """
-    figure, view = _content_and_view(shown, view, lambda one: one.marked_figure or one.figure)
+    figure, view = _content_and_view(shown, view, lambda one: one.page_figure or one.figure)
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
@@ -145,6 +145,11 @@ def _keep_click(key: str) -> None:
         if (data := point.get("customdata")) is not None:
             values = list(data.values()) if isinstance(data, dict) else data
             st.session_state[f"{key}.clicked"] = values if isinstance(values, list) else [values]
+
+
+def frame_of(view: View) -> "pd.DataFrame":
+    assert view.frame is not None, f"{view.title} is not a table."
+    return view.frame
 
 
 def show_table(shown: "View | pd.DataFrame", key: str, view: MakeView | None = None) -> None:

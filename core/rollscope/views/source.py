@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from rollscope.views.view import Clip, Later, Lazy, Provenance, View, resolved
 
 if TYPE_CHECKING:
     import pandas as pd
+    from plotly.graph_objects import Figure
 
 _LINE = 76
 
@@ -37,9 +38,13 @@ class ViewSource:
     headline: Lazy[str] = Lazy("")
 
     def about(self, title: str, headline: Later[str] = "") -> "ViewSource":
-        titled = copy(self)  # `replace` would read every lazy field.
-        vars(titled).update(title=title, headline=headline)
-        return titled
+        return self._with(title=title, headline=headline)
+
+    def amended(self, **rows: Later[Any]) -> "ViewSource":
+        """With these fields of its provenance changed."""
+        return self._with(
+            provenance=lambda: replace(self.provenance, **{name: resolved(row) for name, row in rows.items()})
+        )
 
     def verdict(self, *arguments: Any, **options: Any) -> View:
         """The arguments are those of `headline`."""
@@ -53,6 +58,7 @@ class ViewSource:
         data: Later["pd.DataFrame | None"] = None,
         clips: Later[Sequence[Clip]] = (),
         marks: Mapping[str, Any] | None = None,
+        kept: "Figure | None" = None,
         **options: Any,
     ) -> View:
         """The other arguments are those of `plot`.
@@ -60,11 +66,13 @@ class ViewSource:
         Args:
             data: what the chart is drawn from.
             marks: more arguments of `plot`, with which a page rings what is playing.
+            kept: the figure from a page's cache, so that a redraw does not plot it again.
         """
         plot = self._bound("plot", arguments, options)
+        page_figure = self._bound("plot", arguments, {**options, **marks})() if marks else kept
         return self._view(
-            figure=plot if marks else plot(),
-            marked_figure=self._bound("plot", arguments, {**options, **marks})() if marks else None,
+            figure=plot() if page_figure is None else plot,
+            page_figure=page_figure,
             table=lambda: None if (frame := resolved(data)) is None else as_table(frame),
             clips=clips,
             provenance=partial(self._ending_in, "plot", arguments, options),
@@ -72,16 +80,21 @@ class ViewSource:
 
     def table(self, *arguments: Any, columns: Sequence[str] = (), **options: Any) -> View:
         """Of these `columns`, or of all. The other arguments are those of `to_frame`."""
-        frame, picking = self._bound("to_frame", arguments, options)(), ""
-        if columns:
-            frame, picking = frame[list(columns)], f"[{literal(list(columns))}]"
+        whole = self._bound("to_frame", arguments, options)
+        frame = cache(lambda: whole()[list(columns)] if columns else whole())
+        picking = f"[{literal(list(columns))}]" if columns else ""
         provenance = partial(self._ending_in, "to_frame", arguments, options, picking)
-        return self._view(frame=frame, table=partial(readable, frame), provenance=provenance)
+        return self._view(frame=frame, table=lambda: readable(frame()), provenance=provenance)
 
     def film(self, *arguments: Any, **options: Any) -> View:
         """The arguments are those of `watch`."""
         clips = [clip(self.title, self._bound("watch", arguments, options))]
         return self._view(clips=clips, provenance=partial(self._ending_in, "watch", arguments, options))
+
+    def _with(self, **fields: Any) -> "ViewSource":
+        changed = copy(self)  # `replace` would read every lazy field.
+        vars(changed).update(fields)
+        return changed
 
     def _view(self, **parts: Any) -> View:
         return View(title=self.title, headline=lambda: self.headline, **parts)

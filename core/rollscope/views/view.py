@@ -106,11 +106,11 @@ class View:
     """The answer, in one sentence."""
     figure: Lazy["Figure | None"] = Lazy(None)
     """With no ring around what is playing: the report marks the episodes that it includes."""
-    marked_figure: "Figure | None" = None
-    """With those rings, for a page."""
+    page_figure: "Figure | None" = None
+    """What a page draws in its place: the same with those rings, or one that the page has kept."""
     table: Lazy[Table | None] = Lazy(None)
     """Beside a figure, it is the data behind it, and becomes its CSV file."""
-    frame: "pd.DataFrame | None" = None
+    frame: Lazy["pd.DataFrame | None"] = Lazy(None)
     """A table with its numbers unformatted, for a page to sort."""
     clips: Lazy[Sequence[Clip]] = Lazy(())
     """The first is shown first. Only the first `MOST_CLIPS` are kept."""

@@ -17,7 +17,15 @@ from rollscope.seeds.api import correct_run
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.selection import tied
-from rollscope.ui.showing import grid_height, number_format, pinnable, show_chart, show_grid, show_player
+from rollscope.ui.showing import (
+    frame_of,
+    grid_height,
+    number_format,
+    pinnable,
+    show_chart,
+    show_grid,
+    show_player,
+)
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.wording import counted, listed, number_text
 
@@ -62,8 +70,7 @@ def show_views(comparison: Comparison) -> None:
         st.markdown(
             "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
         )
-        table = partial(seed_views.table, comparison, "selection")
-        show_grid(comparison.to_frame("selection"), "selection", table)
+        show_grid(seed_views.table(comparison, "selection"), "selection")
 
 
 def _chart(
@@ -81,9 +88,9 @@ def _chart(
             kept.clear()
         figure = comparison.plot(chart, task=task, smoothing=smoothing, seeds=seeds)
         kept[wanted] = figure.update_layout(height=height or figure.layout.height)
-    make_view = partial(seed_views.chart, comparison, chart, task=task, smoothing=smoothing, seeds=seeds)
+    view = seed_views.chart(comparison, chart, task=task, smoothing=smoothing, seeds=seeds, kept=figure)
     is_clickable = chart in ("curves", "scores", "bars")
-    if clicked := show_chart(figure, f"seeds.{chart}.{task or ''}", make_view, clickable=is_clickable):
+    if clicked := show_chart(view, f"seeds.{chart}.{task or ''}", clickable=is_clickable):
         open_run(comparison, int(clicked[0]))
 
 
@@ -130,7 +137,8 @@ def _across_tasks(comparison: Comparison) -> None:
 
 
 def _head_to_head(comparison: Comparison) -> None:
-    if (rows := comparison.to_frame("tests")).empty:
+    tests = seed_views.table(comparison, "tests")
+    if (rows := frame_of(tests)).empty:
         st.info("A test needs two algorithms on one task, with two seeds or more of each.")
         return
     wins, improvement = st.columns(2, gap="medium")
@@ -138,15 +146,16 @@ def _head_to_head(comparison: Comparison) -> None:
         _chart(comparison, "wins")
     with improvement:
         _chart(comparison, "improvement")
-    show_grid(rows, "tests", partial(seed_views.table, comparison, "tests"))
+    show_grid(tests, "tests")
     st.caption(f"The p-values allow for all {len(rows):,} tests, by Holm's method.")
 
 
 def _hyperparameters(comparison: Comparison) -> None:
-    if (rows := comparison.to_frame("hyperparameters")).empty:
+    table = seed_views.table(comparison, "hyperparameters")
+    if frame_of(table).empty:
         st.info("No hyperparameter differs between these runs, as far as their configs say.")
         return
-    show_grid(rows, "hyperparameters", partial(seed_views.table, comparison, "hyperparameters"), tallest=520)
+    show_grid(table, "hyperparameters", tallest=520)
 
 
 def _notes(comparison: Comparison) -> None:
@@ -256,16 +265,14 @@ def _show_run(comparison: Comparison, place: int) -> None:
         st.caption(plain(f"{short_path(run.log.path)}\nRead from: {run.log.format.replace('+', ', ')}"))
         show_notes(run.notes)
         if run.log.config:
-            view = partial(seed_views.settings_table, comparison, place)
-            show_grid(comparison.to_frame("settings", run=place), "settings", view, tallest=320)
+            show_grid(seed_views.settings_table(comparison, place), "settings", tallest=320)
     with film, errors_shown():
         if (played := comparison.rollout_of(place)) is None:
             _roll_out(comparison, place)
         elif played.error:
             show_error(played.error)
         else:
-            view = partial(seed_views.run_film, comparison, place)
-            show_player(comparison.watch(place).tracks, "seeds.player", view)
+            show_player(seed_views.run_film(comparison, place, played), "seeds.player")
             show_notes([f"The median of {len(played.returns)} fresh episodes.", *played.notes])
 
 
