@@ -1,7 +1,5 @@
 """Look at demonstrations, filter and compare them, and generate more."""
 
-from functools import partial
-
 import streamlit as st
 
 from rollscope.demos.api import DEMOS_JOB
@@ -37,7 +35,7 @@ with errors_shown():
         st.stop()
     demos = shown.demos
     with lead:
-        show_verdict(demos.headline(), " · ".join(demos.facts()), partial(verdict, shown))
+        show_verdict(verdict(shown), " · ".join(demos.facts()))
     playing = views.watched([shown, Selection(demos=other)] if other else [shown])
     charts, player = st.columns([11, 9], gap="medium")
     with charts:

@@ -50,8 +50,10 @@ else:
     cell = sweep.cells[index]
     pair = hierarchy.chosen_pair(cell)
     with top:
-        pin = partial(verdict, sweep, index) if pair else None
-        show_verdict(sweep.headline(index), sweep.sample_text(cell) if pair else "", pin)
+        if pair is None:
+            headline(sweep.headline(index), "")
+        else:
+            show_verdict(verdict(sweep, index), sweep.sample_text(cell))
         show_why_incomplete(job)
     scores, player = st.columns([11, 9], gap="medium")
     with scores:

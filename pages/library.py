@@ -1,7 +1,5 @@
 """The user's folders, as a table of runs and checkpoints."""
 
-from functools import partial
-
 import streamlit as st
 
 from rollscope.library.api import with_scores
@@ -66,7 +64,7 @@ if shown.empty:
     st.info("Nothing matches. Clear the search or a filter, or show another kind.")
     st.stop()
 
-selected = page.selectable_table(shown, show, partial(listing, folders, show, search, envs, algorithms))
+selected = page.selectable_table(shown, show, listing(folders, show, search, envs, algorithms))
 meant = shown if selected.empty else selected
 places = everything.index[everything["run"].isin(meant["run"])] if show == "runs" else meant.index
 chosen = [items[place] for place in places]

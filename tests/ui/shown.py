@@ -29,7 +29,7 @@ class Drawn(NamedTuple):
 class Page(NamedTuple):
     app: AppTest
     views: dict
-    """By key, the function that a click would call."""
+    """By key, the view that a click would pin."""
 
     @property
     def drawn(self):

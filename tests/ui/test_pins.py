@@ -12,6 +12,8 @@ from rollscope.hierarchy.api import start_sweep
 from rollscope.library.api import add_demo
 from rollscope.rollouts import views as rollout_views
 from rollscope.ui.library import rescan
+from rollscope.views.source import Code
+from rollscope.views.view import Provenance
 from rollscope.workspace.access import READ_ONLY_VARIABLE
 from rollscope.workspace.jobs import recent_jobs
 from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
@@ -70,7 +72,11 @@ def on_demo(name, **query):
     kind = {"rollouts": "rollout", "hierarchy": query.get("view", "sweep").lower()}.get(name)
     jobs = [job.id for job in recent_jobs(limit=-1) if job.from_demo and job.kind == kind]
     start = {"job": jobs[0]} if jobs else {"runs_from": "demo"} if name == "seeds" else {}
-    return open_page(name, **start | query)
+    with (
+        patch.object(Provenance, "__init__", side_effect=AssertionError("A redraw built a provenance.")),
+        patch.object(Code, "__init__", side_effect=AssertionError("A redraw wrote a snippet.")),
+    ):
+        return open_page(name, **start | query)
 
 
 def check_pins(page):
@@ -81,8 +87,7 @@ def check_pins(page):
 def check_snippets(page):
     assert page.views and not page.app.error
     check_pins(page)
-    for key, build in page.views.items():
-        view = build()
+    for key, view in page.views.items():
         python = view.provenance.python
         assert view.title and python.count("\n") < 25, python
         attributes = [node for node in ast.walk(ast.parse(python)) if isinstance(node, ast.Attribute)]

@@ -33,14 +33,15 @@ def verdict(shown: Selection) -> View:
 def chart(shown: Selection, view: Chart, against: DemoSet | None = None) -> View:
     demos, other = shown.demos, None if against is None else _source(Selection(demos=against), "other")
     title = _TITLES[view].format(" and ".join(one.name for one in (demos, against) if one is not None))
-    source = _source(shown, beside=against).about(title, demos.headline())
+    source = _source(shown, beside=against).about(title, demos.headline)
     if view == "actions":
         return source.chart(view, against=other)
-    return source.chart(view, against=other, data=demos.to_frame(), clips=_bar_clips(demos, view, against))
+    clips = partial(_bar_clips, demos, view, against)
+    return source.chart(view, against=other, data=demos.to_frame, clips=clips)
 
 
 def table(shown: Selection) -> View:
-    return _source(shown).about(f"Demonstrations in {shown.demos.name}", shown.demos.headline()).table()
+    return _source(shown).about(f"Demonstrations in {shown.demos.name}", shown.demos.headline).table()
 
 
 def film(shown: Selection, number: int) -> View:
@@ -59,14 +60,22 @@ def _bar_clips(demos: DemoSet, view: Chart, against: DemoSet | None) -> list[Cli
 
 
 def _source(shown: Selection, name: str = "demos", beside: DemoSet | None = None) -> ViewSource:
-    demos = shown.demos
-    setup = [f"{name} = {_opening(demos)}"]
+    setup, provenance = partial(_setup, shown, name), partial(_provenance, shown.demos, beside)
+    return ViewSource(result=shown.demos, name=name, setup=setup, provenance=provenance)
+
+
+def _setup(shown: Selection, name: str) -> list[str]:
+    setup = [f"{name} = {_opening(shown.demos)}"]
     given = {key: value for key, value in shown.filters.items() if value}
     filters = {key: _opening(value) if isinstance(value, DemoSet) else value for key, value in given.items()}
     if filters:
         setup.append(f"{name} = {call(f'{name}.select', **filters)}")
+    return setup
+
+
+def _provenance(demos: DemoSet, beside: DemoSet | None) -> Provenance:
     seeds = [episode.seed for episode in demos.episodes if episode.seed is not None]
-    provenance = Provenance(
+    return Provenance(
         files=[file for one in (demos, beside) if one is not None for file in hashed(one.name, one.path)],
         env=demos.contents.env or "",
         seeds=f"from {min(seeds)} to {max(seeds)}" if seeds else "",
@@ -74,7 +83,6 @@ def _source(shown: Selection, name: str = "demos", beside: DemoSet | None = None
         more={"Contents": ", ".join(demos.facts())},
         notes=demos.notes,
     )
-    return ViewSource(result=demos, name=name, setup=setup, provenance=provenance)
 
 
 def _opening(demos: DemoSet) -> Code:

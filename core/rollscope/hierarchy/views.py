@@ -9,7 +9,7 @@ from rollscope.hierarchy.options import Camera, Metric
 from rollscope.hierarchy.results import Pair, Sweep
 from rollscope.rollouts.protocols import distinct_files, either, episode_protocol
 from rollscope.views.source import ViewSource, call, clip, flags
-from rollscope.views.view import MOST_CLIPS, HashedFile, Provenance, View
+from rollscope.views.view import MOST_CLIPS, Clip, HashedFile, Provenance, View
 from rollscope.workspace.home import open_workspace
 
 _MAZE_FILE = "maze.txt"
@@ -30,17 +30,11 @@ def verdict(sweep: Sweep, cell: int) -> View:
 
 
 def scores_chart(sweep: Sweep, metric: Metric = "success_rate", cell: int | None = None) -> View:
-    """It leads with `cell`. Every cell plays its first pair, from the same start."""
+    """It leads with `cell`, which a page frames. Every cell plays its first pair, from the same start."""
     first = sweep.featured() if cell is None else cell
-    cells = {place: sweep.cells[place] for place in (first, *range(len(sweep.cells)))}
-    clips = [
-        clip(one.label or f"{one.low} + {one.high}", partial(pair.watch, pair.scores.seeds[0]), [place])
-        for place, one in cells.items()
-        for pair in one.scored[:1]
-        if pair.can_film
-    ]
-    source = _source(sweep).about(_title(sweep), sweep.headline(first))
-    return source.chart(metric, data=sweep.to_frame(), clips=clips[:MOST_CLIPS])
+    source = _source(sweep).about(_title(sweep), partial(sweep.headline, first))
+    marks = None if cell is None else {"marked": cell}
+    return source.chart(metric, data=sweep.to_frame, clips=partial(_cell_clips, sweep, first), marks=marks)
 
 
 def pair_film(
@@ -61,7 +55,7 @@ def fault(sweep: Sweep, cell: int, pair: Pair, view: Literal["tracking", "settin
     if view == "subgoals":
         sentence = "Where the high level would send the body from each point, for the target in green."
         return source.about(_FAULT_TITLES[view].format(pair.high), sentence).chart()
-    return source.about(_FAULT_TITLES[view].format(pair.name), pair.headline()).table(view)
+    return source.about(_FAULT_TITLES[view].format(pair.name), pair.headline).table(view)
 
 
 def _title(sweep: Sweep) -> str:
@@ -70,20 +64,38 @@ def _title(sweep: Sweep) -> str:
     return "Ways to put the {body} on {task}".format_map(sweep.arguments)
 
 
+def _cell_clips(sweep: Sweep, first: int) -> list[Clip]:
+    cells = {place: sweep.cells[place] for place in (first, *range(len(sweep.cells)))}
+    return [
+        clip(one.label or f"{one.low} + {one.high}", partial(pair.watch, pair.scores.seeds[0]), [place])
+        for place, one in cells.items()
+        for pair in one.scored[:1]
+        if pair.can_film
+    ][:MOST_CLIPS]
+
+
 def _source(sweep: Sweep) -> ViewSource:
-    arguments = {**sweep.arguments, "episodes": sweep.episodes, "seed": sweep.seed}
-    levels = [arguments.pop(name) for name in ("low", "high", "folders") if name in arguments]
-    function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
-    opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
-    protocol = _protocol(sweep, [pair for cell in sweep.cells for pair in cell.pairs])
-    provenance = replace(protocol, interval="brackets give the lowest and the highest pair of runs")
-    return ViewSource(result=sweep, name="sweep", setup=[f"sweep = {opening}"], provenance=provenance)
+    protocol = partial(_protocol, sweep, [pair for cell in sweep.cells for pair in cell.pairs])
+    source = ViewSource(result=sweep, name="sweep", setup=partial(_setup, sweep), provenance=protocol)
+    return source.amended(interval="brackets give the lowest and the highest pair of runs")
 
 
 def _pair_source(sweep: Sweep, cell: int, pair: Pair) -> ViewSource:
     place = next(place for place, one in enumerate(sweep.cells[cell].pairs) if one is pair)
-    setup = [*_source(sweep).setup, f"pair = sweep.cells[{cell}].pairs[{place}]"]
-    return ViewSource(result=pair, name="pair", setup=setup, provenance=_protocol(sweep, [pair]))
+    return ViewSource(
+        result=pair,
+        name="pair",
+        setup=lambda: [*_setup(sweep), f"pair = sweep.cells[{cell}].pairs[{place}]"],
+        provenance=partial(_protocol, sweep, [pair]),
+    )
+
+
+def _setup(sweep: Sweep) -> list[str]:
+    arguments = {**sweep.arguments, "episodes": sweep.episodes, "seed": sweep.seed}
+    levels = [arguments.pop(name) for name in ("low", "high", "folders") if name in arguments]
+    function = "rollscope.compare_transfer" if "body" in arguments else "rollscope.compose"
+    opening = call(function, *(paths[0] if len(paths) == 1 else paths for paths in levels), **arguments)
+    return [f"sweep = {opening}"]
 
 
 def _protocol(sweep: Sweep, pairs: Sequence[Pair]) -> Provenance:

@@ -11,12 +11,12 @@ from rollscope.imitation.options import TrialOptions
 from rollscope.imitation.results import Imitator, Trial
 from rollscope.rollouts.protocols import OVER_EPISODES, hashed, rollout_protocol
 from rollscope.views.source import ViewSource, call, clip
-from rollscope.views.view import Provenance, View
+from rollscope.views.view import Clip, Provenance, View
 
 
 def training_chart(imitator: Imitator) -> View:
-    source = _imitator_source(imitator).about(f"How {imitator.name} trained", imitator.headline())
-    return source.chart(data=imitator.to_frame())
+    source = _imitator_source(imitator).about(f"How {imitator.name} trained", imitator.headline)
+    return source.chart(data=imitator.to_frame)
 
 
 def live_chart(curves: Curves) -> Figure:
@@ -28,42 +28,60 @@ def trial_verdict(imitator: Imitator, options: TrialOptions, trial: Trial) -> Vi
     return _trial_source(imitator, options, trial).verdict()
 
 
-def trial_chart(imitator: Imitator, options: TrialOptions, trial: Trial) -> View:
-    clips = [
-        clip(f"{one.name}, median", partial(trial.watch, *trial.beside(role), episode=seed), [one.id, seed])
-        for role, one in trial.rollouts.items()
-        if one.seeds
-        for seed in [one.seed_of("median")]
-    ]
-    return _trial_source(imitator, options, trial).chart(data=trial.to_frame(), clips=clips)
+def trial_chart(
+    imitator: Imitator, options: TrialOptions, trial: Trial, playing: Sequence[tuple[str, int]] = ()
+) -> View:
+    """`playing` is the (rollout id, seed) of episodes that a page rings."""
+    marks = {"marked": playing} if playing else None
+    source = _trial_source(imitator, options, trial)
+    return source.chart(data=trial.to_frame, clips=partial(_median_clips, trial), marks=marks)
 
 
 def trial_film(
     imitator: Imitator, options: TrialOptions, trial: Trial, roles: Sequence[str], seed: int
 ) -> View:
+    def sentence() -> str:
+        mission = trial.mission(seed)
+        return f"From seed {seed}." if mission is None else f"The mission is: {mission}."
+
     title = f"{' beside '.join(trial.rollouts[role].name for role in roles)} on {trial.learner.env}"
-    mission = trial.mission(seed)
-    sentence = f"From seed {seed}." if mission is None else f"The mission is: {mission}."
     return _trial_source(imitator, options, trial).about(title, sentence).film(*roles, episode=seed)
 
 
+def _median_clips(trial: Trial) -> list[Clip]:
+    return [
+        clip(f"{one.name}, median", partial(trial.watch, *trial.beside(role), episode=seed), [one.id, seed])
+        for role, one in trial.rollouts.items()
+        if one.seeds
+        for seed in [one.seed_of("median")]
+    ]
+
+
 def _imitator_source(imitator: Imitator) -> ViewSource:
-    record = imitator.record
-    provenance = Provenance(
-        files=hashed(imitator.name, imitator.path),
-        env=record.env.id,
-        more={"Learned from": f"{record.teacher.episodes:,} episodes of {', '.join(record.teacher.sources)}"},
+    record, teacher = imitator.record, imitator.record.teacher
+    return ViewSource(
+        result=imitator,
+        name="learner",
+        setup=lambda: [f"learner = {call('rollscope.load_imitator', imitator.path)}"],
+        provenance=lambda: Provenance(
+            files=hashed(imitator.name, imitator.path),
+            env=record.env.id,
+            more={"Learned from": f"{teacher.episodes:,} episodes of {', '.join(teacher.sources)}"},
+        ),
     )
-    setup = [f"learner = {call('rollscope.load_imitator', imitator.path)}"]
-    return ViewSource(result=imitator, name="learner", setup=setup, provenance=provenance)
 
 
 def _trial_source(imitator: Imitator, options: TrialOptions, trial: Trial) -> ViewSource:
     learner = _imitator_source(imitator)
-    played = rollout_protocol(trial.rollouts.values())
-    provenance = replace(
-        played, interval=OVER_EPISODES, more={**learner.provenance.more, **played.more}, notes=trial.notes
-    )
-    setup = [*learner.setup, f"trial = {call('learner.evaluate', **options.changed())}"]
-    source = ViewSource(result=trial, name="trial", setup=setup, provenance=provenance)
-    return source.about(f"{imitator.name} beside its demonstrator", trial.headline())
+
+    def provenance() -> Provenance:
+        played = rollout_protocol(trial.rollouts.values())
+        more = {**learner.provenance.more, **played.more}
+        return replace(played, interval=OVER_EPISODES, more=more, notes=trial.notes)
+
+    return ViewSource(
+        result=trial,
+        name="trial",
+        setup=lambda: [*learner.setup, f"trial = {call('learner.evaluate', **options.changed())}"],
+        provenance=provenance,
+    ).about(f"{imitator.name} beside its demonstrator", trial.headline)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+from plotly.graph_objects import Figure
 
 from rollscope.episode import FRAME_SHAPE
 from rollscope.files import short_path
@@ -27,7 +29,7 @@ from rollscope.rollouts.protocols import (
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import Json
 from rollscope.views.source import Code, ViewSource, call, clip, flags, literal
-from rollscope.views.view import MOST_CLIPS, Clip, HashedFile, Provenance, View
+from rollscope.views.view import MOST_CLIPS, Clip, HashedFile, Later, Provenance, View
 
 Verdict = Literal["agreement", "length", "gaming", "pairs", "highest", "lowest"]
 _TITLES = {
@@ -50,43 +52,41 @@ def verdict(audit: RewardAudit, view: Verdict, rank: int = 0) -> View:
 
 
 def agreement_chart(audit: RewardAudit, colour_by: Colouring = "group", playing: Sequence[int] = ()) -> View:
-    source = _audit_source(audit).about(_title(audit, "agreement"), audit.headline())
+    source = _audit_source(audit).about(_title(audit, "agreement"), audit.headline)
     colouring = None if colour_by == "group" else colour_by
-    return source.chart(colour_by=colouring, data=audit.to_frame(), clips=_episode_clips(audit, playing))
+    clips, marks = partial(_episode_clips, audit, playing), {"marked": playing} if playing else None
+    return source.chart(colour_by=colouring, data=audit.to_frame, clips=clips, marks=marks)
 
 
 def length_chart(audit: RewardAudit, playing: Sequence[int] = ()) -> View:
-    source = _audit_source(audit).about(_title(audit, "length"), audit.headline("length"))
-    return source.chart("length", data=audit.to_frame(), clips=_episode_clips(audit, playing))
+    source = _audit_source(audit).about(_title(audit, "length"), partial(audit.headline, "length"))
+    clips, marks = partial(_episode_clips, audit, playing), {"marked": playing} if playing else None
+    return source.chart("length", data=audit.to_frame, clips=clips, marks=marks)
 
 
 def correlation_table(audit: RewardAudit, view: Literal["correlations", "length"]) -> View:
     about: Verdict = "length" if view == "length" else "agreement"
     title = f"{_title(audit, about)}, in numbers"
-    return _audit_source(audit).about(title, audit.headline(about)).table(view)
+    return _audit_source(audit).about(title, partial(audit.headline, about)).table(view)
 
 
 def gaming_chart(audit: RewardAudit) -> View:
-    found = audit.details.gaming
-    order = dict.fromkeys([*reversed(found.parting or ()), *reversed(range(len(found.steps)))])
-    films = {place: audit.details.before_and_after(place) for place in list(order)[:MOST_CLIPS]}
-    clips = [clip(f"Step {found.steps[at]:,}", partial(audit.watch, *films[at]), [at]) for at in films]
-    source = _audit_source(audit, "gaming").about(_title(audit, "gaming"), audit.headline("gaming"))
-    return source.chart("gaming", data=audit.to_frame("gaming"), clips=clips)
+    source = _audit_source(audit, "gaming").about(_title(audit, "gaming"), partial(audit.headline, "gaming"))
+    return source.chart("gaming", data=partial(audit.to_frame, "gaming"), clips=partial(_step_clips, audit))
 
 
-def attention_chart(audit: RewardAudit, episode: int, step: int) -> View:
+def attention_chart(audit: RewardAudit, episode: int, step: int, kept: Figure | None = None) -> View:
     title = f"What {audit.details.reward.name} looks at"
     source = _audit_source(audit, "episodes").about(title, f"Step {step} of {_name(audit, episode)}.")
-    return source.chart("attention", episode=episode, step=step)
+    return source.chart("attention", episode=episode, step=step, kept=kept)
 
 
 def rival_chart(audit: RewardAudit, rival: RewardAudit) -> View:
     title = f"{audit.details.reward.name} against {rival.details.reward.name}"
     source = _audit_source(audit, rivals=[rival.details.reward])
-    titled = source.about(title, audit.headline("against", rival=rival))
+    titled = source.about(title, partial(audit.headline, "against", rival=rival))
     other = _reward_argument(rival.details.reward, rival)
-    return titled.chart("against", rival=other, clips=_episode_clips(audit, (), rival))
+    return titled.chart("against", rival=other, clips=partial(_episode_clips, audit, (), rival))
 
 
 def episode_film(
@@ -119,6 +119,20 @@ def _episode_clips(
     return [clip(_name(audit, place), partial(audit.watch, place, rival=rival), [place]) for place in places]
 
 
+def _step_clips(audit: RewardAudit) -> list[Clip]:
+    found = audit.details.gaming
+    order = dict.fromkeys([*reversed(found.parting or ()), *reversed(range(len(found.steps)))])
+    films = {place: audit.details.before_and_after(place) for place in list(order)[:MOST_CLIPS]}
+    return [clip(f"Step {found.steps[at]:,}", partial(audit.watch, *films[at]), [at]) for at in films]
+
+
+def _median_clips(audit: RewardAudit) -> list[Clip]:
+    return [
+        clip(f"{one.episodes.name}, median", partial(audit.watch, audit.details.median_of(one)), [place])
+        for place, one in enumerate(audit.details.sets[:MOST_CLIPS])
+    ]
+
+
 BoundsView = Literal["verdict", "distributions", "ranks", "table"]
 _BOUNDS_TITLES = {
     "verdict": "The safest policy",
@@ -134,11 +148,7 @@ def audited_bounds(
     """`options` are those that `audits[0].bounds` was given, beside the other audits."""
     first, rivals = audits[0], [audit.details.reward for audit in audits[1:]]
     source = _derived(first, rivals, "bounds", bounds, _bound_arguments(options))
-    clips = [
-        clip(f"{one.episodes.name}, median", partial(first.watch, first.details.median_of(one)), [place])
-        for place, one in enumerate(first.details.sets[:MOST_CLIPS])
-    ]
-    return _bounds_view(source, view, clips)
+    return _bounds_view(source, view, partial(_median_clips, first))
 
 
 def stored_bounds(
@@ -151,23 +161,27 @@ def stored_bounds(
 ) -> View:
     """From a chain and count files, or with no chain from files of predictions."""
     paths, given = [*([chain] if chain else []), *files], {"burn_in": burn_in, **_bound_arguments(options)}
-    opening = call(f"rollscope.bound_{'counts' if chain else 'predictions'}", *paths, **given)
-    provenance = Provenance(
-        files=[file for path in paths for file in hashed(path.name, path)],
-        command=["rollscope", "bound", *map(short_path, paths), *flags(**given)] if chain else (),
+    function = f"rollscope.bound_{'counts' if chain else 'predictions'}"
+    source = ViewSource(
+        result=bounds,
+        name="bounds",
+        setup=lambda: [f"bounds = {call(function, *paths, **given)}"],
+        provenance=lambda: Provenance(
+            files=[file for path in paths for file in hashed(path.name, path)],
+            command=["rollscope", "bound", *map(short_path, paths), *flags(**given)] if chain else (),
+        ),
     )
-    source = ViewSource(result=bounds, name="bounds", setup=[f"bounds = {opening}"], provenance=provenance)
     return _bounds_view(source, view, ())
 
 
 def distances(
     found: RewardDistances, audit: RewardAudit, rivals: Sequence[Reward], view: Literal["verdict", "matrix"]
 ) -> View:
-    source = _derived(audit, rivals, "distances", found, {})
-    notes = [*found.notes, *audit.notes]
-    provenance = replace(source.provenance, interval="bootstrap over transitions, 95%", notes=notes)
-    titled = replace(source, provenance=provenance).about("Distances between rewards", found.headline())
-    return titled.verdict() if view == "verdict" else titled.chart(data=found.to_frame())
+    source = _derived(audit, rivals, "distances", found, {}).amended(
+        interval="bootstrap over transitions, 95%", notes=lambda: [*found.notes, *audit.notes]
+    )
+    titled = source.about("Distances between rewards", found.headline)
+    return titled.verdict() if view == "verdict" else titled.chart(data=found.to_frame)
 
 
 def _derived(
@@ -175,10 +189,15 @@ def _derived(
 ) -> ViewSource:
     """What one of an audit's methods gives. No command makes these."""
     source, others = _audit_source(audit, "episodes", rivals), [_reward_argument(one) for one in rivals]
-    opening = call(f"audit.{method}", *(Code(other.name) for other in others), **arguments)
-    setup = [*(line for other in others for line in other.setup), *source.setup, f"{method} = {opening}"]
-    more = {label: text for label, text in source.provenance.more.items() if label != "Command"}
-    provenance = replace(source.provenance, command=(), more=more)
+
+    def setup() -> list[str]:
+        opening = call(f"audit.{method}", *(Code(other.name) for other in others), **arguments)
+        return [*(line for other in others for line in other.setup), *source.setup, f"{method} = {opening}"]
+
+    def provenance() -> Provenance:
+        more = {label: text for label, text in source.provenance.more.items() if label != "Command"}
+        return replace(source.provenance, command=(), more=more)
+
     return ViewSource(result=result, name=method, setup=setup, provenance=provenance)
 
 
@@ -187,21 +206,19 @@ def _bound_arguments(options: BoundOptions) -> Json:
     return {"alpha": options.alpha, **options.changed()}
 
 
-def _bounds_view(source: ViewSource, view: BoundsView, clips: Sequence[Clip]) -> View:
+def _bounds_view(source: ViewSource, view: BoundsView, clips: Later[Sequence[Clip]]) -> View:
     bounds: Bounds = source.result
     spread = "the reward and episode noise" if bounds.distributions[0].pooled else "the reward alone"
-    provenance = replace(
-        source.provenance,
+    titled = source.amended(
         interval=f"VaR and CVaR at α = {bounds.alpha:g}, over uncertainty about {spread}",
-        notes=list(dict.fromkeys([*bounds.shown_notes(), *source.provenance.notes])),
-    )
-    titled = replace(source, provenance=provenance).about(_BOUNDS_TITLES[view], bounds.headline())
+        notes=lambda: list(dict.fromkeys([*bounds.shown_notes(), *source.provenance.notes])),
+    ).about(_BOUNDS_TITLES[view], bounds.headline)
     match view:
         case "verdict":
             return titled.verdict()
         case "table":
             return titled.table()
-    return titled.chart(view, data=bounds.to_frame(), clips=clips if view == "distributions" else ())
+    return titled.chart(view, data=bounds.to_frame, clips=clips if view == "distributions" else ())
 
 
 _TRAINING_TITLES = {"noise": "Return against noise, for {}", "chains": "How the chains of {} mixed"}
@@ -211,19 +228,10 @@ def training(
     reward: OpenedReward, view: Literal["verdict", "training", "noise", "chains"], table: Path | None = None
 ) -> View:
     """`table` is a published table of returns by noise."""
-    argument, more = _reward_argument(reward.model), {"Reward": _reward_text(reward.model)}
-    is_opened = argument.name.startswith("rollscope.")
-    opening = argument.name if is_opened else call("rollscope.load_reward", Code(argument.name))
-    if record := reward.model.record:
-        more["Learned from"] = ", ".join(record.sources.values())
-        given = {name: value for name, value in record.options.items() if value is not None}
-        more["Options"] = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in given.items())
-    files = [*_reward_files(reward.model), *(hashed(table.name, table) if table else [])]
-    provenance = Provenance(files=files, env=reward.env or "", more=more, notes=reward.notes)
-    setup = [*argument.setup, f"reward = {opening}"]
+    setup, provenance = partial(_reward_snippet, reward.model), partial(_training_provenance, reward, table)
     title = _TRAINING_TITLES.get(view, "How {} was learned").format(reward.name)
     source = ViewSource(result=reward, name="reward", setup=setup, provenance=provenance)
-    source = source.about(title, reward.headline() if table is None else "")
+    source = source.about(title, reward.headline if table is None else "")
     match view:
         case "verdict":
             return source.verdict()
@@ -231,7 +239,24 @@ def training(
             return source.table(view)
         case "noise":
             return source.chart(view, table=table)
-    return source.chart(data=reward.to_frame())
+    return source.chart(data=reward.to_frame)
+
+
+def _reward_snippet(reward: Reward) -> list[str]:
+    argument = _reward_argument(reward)
+    is_opened = argument.name.startswith("rollscope.")
+    opening = argument.name if is_opened else call("rollscope.load_reward", Code(argument.name))
+    return [*argument.setup, f"reward = {opening}"]
+
+
+def _training_provenance(reward: OpenedReward, table: Path | None) -> Provenance:
+    more = {"Reward": _reward_text(reward.model)}
+    if record := reward.model.record:
+        more["Learned from"] = ", ".join(record.sources.values())
+        given = {name: value for name, value in record.options.items() if value is not None}
+        more["Options"] = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in given.items())
+    files = [*_reward_files(reward.model), *(hashed(table.name, table) if table else [])]
+    return Provenance(files=files, env=reward.env or "", more=more, notes=reward.notes)
 
 
 _INTERVALS = {
@@ -267,8 +292,20 @@ def _audit_source(
     shows: Literal["correlations", "gaming", "episodes"] = "correlations",
     rivals: Sequence[Reward] = (),
 ) -> ViewSource:
+    inputs = cache(partial(_Inputs.of, audit.details))
+    demonstrations = cache(partial(_Inputs.of, audit.details, only_demonstrations=True))
+    return ViewSource(
+        result=audit,
+        name="audit",
+        setup=lambda: _audit_snippet(audit.details, inputs(), demonstrations()),
+        provenance=lambda: _audit_provenance(audit, inputs(), demonstrations(), rivals),
+    ).amended(interval=_INTERVALS[shows])
+
+
+def _audit_provenance(
+    audit: RewardAudit, inputs: _Inputs, demonstrations: _Inputs, rivals: Sequence[Reward]
+) -> Provenance:
     details = audit.details
-    inputs, demonstrations = _Inputs.of(details), _Inputs.of(details, only_demonstrations=True)
     played = rollout_protocol(inputs.rollouts)
     files = [file for reward in (details.reward, *rivals) for file in _reward_files(reward)]
     files += [file for path in inputs.files for file in hashed(path.name, path)]
@@ -281,18 +318,15 @@ def _audit_source(
     command, names_ids = _audit_command(details, inputs, demonstrations)
     if names_ids:
         more["Command"] = "It names rollouts by their ids in the workspace that made them."
-    provenance = replace(
+    return replace(
         played,
         files=distinct_files([*files, *played.files]),
         env=played.env or either(one.env.id for one in details.episode_sets if one.env),
         episodes=episodes,
-        interval=_INTERVALS[shows],
         more={label: text for label, text in more.items() if text},
         notes=audit.shown_notes(),
         command=command,
     )
-    setup = _audit_snippet(details, inputs, demonstrations)
-    return ViewSource(result=audit, name="audit", setup=setup, provenance=provenance)
 
 
 def _audit_snippet(audit: Audit, inputs: _Inputs, demonstrations: _Inputs) -> list[str]:
@@ -346,17 +380,18 @@ def _reward_argument(reward: Reward, audit: RewardAudit | None = None) -> ViewSo
 
     Its `audit`, if given, is what is really passed, so that nothing is scored twice.
     """
-    setup = []
-    if reward.spec is None:
-        # A function that was handed over in Python is there under its own name.
-        name = reward.name if reward.name.isidentifier() else "my_reward"
-    elif module := _module_of(reward.spec):
-        setup, name = [f"import {module}"], reward.source.replace(":", ".")
-    else:
-        name = literal(Path(reward.source))
-    if options := _opening_options(reward):
-        name = call("rollscope.load_reward", Code(name), **options)
-    return ViewSource(result=audit or reward, name=name, setup=setup, provenance=Provenance())
+    module = _module_of(reward.spec) if reward.spec else None
+
+    def written() -> str:
+        if reward.spec is None:
+            # A function that was handed over in Python is there under its own name.
+            name = reward.name if reward.name.isidentifier() else "my_reward"
+        else:
+            name = reward.source.replace(":", ".") if module else literal(Path(reward.source))
+        options = _opening_options(reward)
+        return call("rollscope.load_reward", Code(name), **options) if options else name
+
+    return ViewSource(result=audit or reward, name=written, setup=[f"import {module}"] if module else [])
 
 
 def _opening_options(reward: Reward) -> dict[str, Any]:

@@ -16,12 +16,12 @@ from rollscope.teams.api import CROSSPLAY_JOB, evaluate_teams, team_paths
 from rollscope.teams.planning import best_of_each_run
 from rollscope.teams.results import CrossPlay, Lineup, TeamRequest, TeamScores
 from rollscope.views.source import ViewSource, call, clip, flags
-from rollscope.views.view import MOST_CLIPS, HashedFile, View
+from rollscope.views.view import MOST_CLIPS, Clip, HashedFile, Provenance, View
 from rollscope.wording import counted
 from rollscope.workspace.folders import scan
 from rollscope.workspace.jobs import recent_jobs
 
-SCORE_COLUMNS = ("algorithm", "mean", "mean_low", "mean_high", "interval_over", "success_rate")
+_SCORE_COLUMNS = ("algorithm", "mean", "mean_low", "mean_high", "interval_over", "success_rate")
 # Each mix is two films.
 _MOST_MIXES = MOST_CLIPS // 2
 _SCORES_INTERVAL = "Student's t, 95%: over training seeds, or over episodes where an algorithm has one run"
@@ -61,22 +61,18 @@ def scores_verdict(scores: TeamScores, task: str) -> View:
 
 
 def scores_chart(scores: TeamScores, task: str, playing: tuple[str, int] | None = None) -> View:
-    trained, baselines = scores.grouped(task)
-    # A team of every algorithm comes before a second seed of any.
-    ranked = sorted((*trained, *baselines), key=lambda group: -group.mean.value)
-    members = [(turn, one) for group in ranked for turn, one in enumerate(group.lineups)]
-    medians = [(one.name, one.seed_of("median")) for _, one in sorted(members, key=lambda pair: pair[0])]
-    clips = [
-        clip(f"{name}, episode {seed}", partial(scores.watch, name, task=task, episode=seed), [name, seed])
-        for name, seed in list(dict.fromkeys([*filter(None, [playing]), *medians]))[:MOST_CLIPS]
-    ]
-    source = _scores(scores, task).about(f"Teams on {task}", scores.headline(task))
-    return source.chart(task, data=scores.to_frame("episodes", task=task), clips=clips)
+    source = _scores(scores, task).about(f"Teams on {task}", partial(scores.headline, task))
+    return source.chart(
+        task,
+        data=partial(scores.to_frame, "episodes", task=task),
+        clips=partial(_team_clips, scores, task, playing),
+        marks={"marked": playing} if playing else None,
+    )
 
 
 def scores_table(scores: TeamScores, task: str) -> View:
-    source = _scores(scores, task).about(f"Scores on {task}", scores.headline(task))
-    return source.table(task=task, columns=SCORE_COLUMNS)
+    source = _scores(scores, task).about(f"Scores on {task}", partial(scores.headline, task))
+    return source.table(task=task, columns=_SCORE_COLUMNS)
 
 
 def team_film(scores: TeamScores, task: str, teams: Sequence[str] = (), seed: int | None = None) -> View:
@@ -91,17 +87,13 @@ def matrix_verdict(matrix: CrossPlay) -> View:
 
 
 def matrix_chart(matrix: CrossPlay, playing: tuple[str, str] | None = None) -> View:
-    cells = dict.fromkeys([playing or matrix.worst_mix(), *matrix.by_pair])
-    finished = [cell for cell in cells if matrix.cell(*cell).returns]
-    clips = [
-        clip(matrix.cell(*cell).name, partial(matrix.watch, *cell), cell) for cell in finished[:_MOST_MIXES]
-    ]
-    source = _matrix(matrix).about(f"Cross-play on {matrix.task}", matrix.headline())
-    return source.chart(data=matrix.to_frame(), clips=clips)
+    source = _matrix(matrix).about(f"Cross-play on {matrix.task}", matrix.headline)
+    marks = {"marked": playing} if playing else None
+    return source.chart(data=matrix.to_frame, clips=partial(_mix_clips, matrix, playing), marks=marks)
 
 
 def matrix_table(matrix: CrossPlay) -> View:
-    return _matrix(matrix).about(f"Teammates on {matrix.task}", matrix.headline()).table("summary")
+    return _matrix(matrix).about(f"Teammates on {matrix.task}", matrix.headline).table("summary")
 
 
 def mix_film(matrix: CrossPlay, host: str, guest: str, seed: int) -> View:
@@ -110,34 +102,65 @@ def mix_film(matrix: CrossPlay, host: str, guest: str, seed: int) -> View:
     return source.film(host, guest, episode=seed)
 
 
+def _team_clips(scores: TeamScores, task: str, playing: tuple[str, int] | None) -> list[Clip]:
+    trained, baselines = scores.grouped(task)
+    # A team of every algorithm comes before a second seed of any.
+    ranked = sorted((*trained, *baselines), key=lambda group: -group.mean.value)
+    members = [(turn, one) for group in ranked for turn, one in enumerate(group.lineups)]
+    medians = [(one.name, one.seed_of("median")) for _, one in sorted(members, key=lambda pair: pair[0])]
+    return [
+        clip(f"{name}, episode {seed}", partial(scores.watch, name, task=task, episode=seed), [name, seed])
+        for name, seed in list(dict.fromkeys([*filter(None, [playing]), *medians]))[:MOST_CLIPS]
+    ]
+
+
+def _mix_clips(matrix: CrossPlay, playing: tuple[str, str] | None) -> list[Clip]:
+    cells = dict.fromkeys([playing or matrix.worst_mix(), *matrix.by_pair])
+    finished = [cell for cell in cells if matrix.cell(*cell).returns][:_MOST_MIXES]
+    return [clip(matrix.cell(*cell).name, partial(matrix.watch, *cell), cell) for cell in finished]
+
+
 def _scores(scores: TeamScores, task: str) -> ViewSource:
     return _source(scores, "scores", "evaluate_teams", scores.lineups_of(task), _SCORES_INTERVAL)
 
 
 def _matrix(matrix: CrossPlay) -> ViewSource:
-    source = _source(matrix, "matrix", "crossplay", matrix.lineups, _MIX_INTERVAL)
-    given = _arguments(matrix.lineups, matrix.request)
-    words = ["rollscope", "crossplay", *matrix.request.paths, *flags(import_=given.pop("imports"), **given)]
-    return replace(source, provenance=replace(source.provenance, command=words))
+    def command() -> list[str]:
+        given = _arguments(matrix.lineups, matrix.request)
+        return [
+            "rollscope",
+            "crossplay",
+            *matrix.request.paths,
+            *flags(import_=given.pop("imports"), **given),
+        ]
+
+    return _source(matrix, "matrix", "crossplay", matrix.lineups, _MIX_INTERVAL).amended(command=command)
 
 
 def _source(
     result: TeamScores | CrossPlay, name: str, function: str, lineups: Sequence[Lineup], interval: str
 ) -> ViewSource:
+    def setup() -> list[str]:
+        made = call(f"rollscope.{function}", *result.request.paths, **_arguments(lineups, result.request))
+        return [f"{name} = {made}"]
+
+    provenance = partial(_provenance, result, lineups, interval)
+    return ViewSource(result=result, name=name, setup=setup, provenance=provenance)
+
+
+def _provenance(result: TeamScores | CrossPlay, lineups: Sequence[Lineup], interval: str) -> Provenance:
     whole = [(lineup, record) for lineup in lineups if lineup.host is None for record in lineup.records()]
     files = [
         HashedFile(name=lineup.name, sha256=file.sha256)
         for lineup, record in whole
         for file in (record.spec.policy.files.values() if record.spec else ())
     ]
-    provenance = replace(
+    return replace(
         episode_protocol(((record, sorted(lineup.returns)) for lineup, record in whole), "team"),
         files=distinct_files(files),
         interval=interval,
         notes=result.notes_on(lineups),
     )
-    made = call(f"rollscope.{function}", *result.request.paths, **_arguments(lineups, result.request))
-    return ViewSource(result=result, name=name, setup=[f"{name} = {made}"], provenance=provenance)
 
 
 def _arguments(lineups: Sequence[Lineup], request: TeamRequest) -> dict[str, Any]:

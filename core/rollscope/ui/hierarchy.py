@@ -1,6 +1,6 @@
 """The Hierarchy page: its sidebar forms, and its views. What is selected lives in the URL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -141,8 +141,7 @@ def show_scores(sweep: Sweep, index: int) -> None:
                 f"{sweep.cells[cells[0]].scored[0].film_name(sweep.seed, len(cells) - 1)}.gif",
                 key=f"film.{len(cells)}.gif",
             )
-    view = partial(scores_chart, sweep, metric, index)
-    show_chart(sweep.plot(metric, marked=index), CHART, view)
+    show_chart(scores_chart(sweep, metric, index), CHART)
 
 
 def show_seeds(cell: Cell, current: Pair | None) -> None:
@@ -203,10 +202,8 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
         st.info(f"This episode's score was kept, but not its steps. {advice()}")
         return
     with errors_shown():
-        with st.spinner("Running this episode…"):
-            tracks = pair.watch(seed, camera=camera, ideal=ideal).tracks
-        view = partial(pair_film, sweep, cell, pair, seed, camera, ideal=ideal)
-        show_player(tracks, "hierarchy_player", view, downloads=ideal)
+        film = pair_film(sweep, cell, pair, seed, camera, ideal=ideal)
+        show_player(film, "hierarchy_player", downloads=ideal, waiting="Running this episode…")
         if not ideal:
             with st.container(horizontal=True):
                 for suffix in FILM_SUFFIXES:
@@ -226,18 +223,18 @@ def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
         if pair.ideal is None:
             st.caption("Compose this pair here, or with `--diagnose`, to try it on an ideal low level.")
         if pair.scores.tracking is not None:
-            _show_tracking(pair, partial(view, "tracking"))
-        show_table(pair.to_frame("settings"), "settings", partial(view, "settings"))
+            _show_tracking(pair, view("tracking"))
+        show_table(view("settings"), "settings")
         show_notes(pair.notes)
     if pair.ideal_scores.field is not None:
         with arrows:
-            show_chart(pair.plot(), "subgoal_field", partial(view, "subgoals"), clickable=False)
+            show_chart(view("subgoals"), "subgoal_field", clickable=False)
             st.caption("Where the high level would send the body from each point, for the target in green.")
 
 
-def _show_tracking(pair: Pair, view: Callable[[], View]) -> None:
+def _show_tracking(pair: Pair, view: View) -> None:
     with pinnable("tracking", view):
-        st.markdown(f"**{plain(pair.headline())}**")
+        st.markdown(f"**{plain(view.headline)}**")
         for column, row in zip(st.columns(4), pair.tracking_rows(), strict=False):
             column.metric(row["measure"], row["value"], row["context"], delta_color="off", delta_arrow="off")
     st.caption(

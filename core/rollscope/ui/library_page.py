@@ -23,10 +23,11 @@ from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.launch_form import preselect
 from rollscope.ui.library import library, rescan
 from rollscope.ui.selection import say_if_gone
-from rollscope.ui.showing import MakeView, number_format, pinnable
+from rollscope.ui.showing import number_format, pinnable
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_shown, plain
 from rollscope.views.tables import heading
+from rollscope.views.view import View
 from rollscope.wording import counted, size_text
 from rollscope.workspace.folders import folder_names, library_folders, lies_within
 from rollscope.workspace.home import open_workspace
@@ -132,7 +133,7 @@ def table_within(items: tuple[Item, ...], folders: Sequence[Path]) -> pd.DataFra
     return kept
 
 
-def selectable_table(rows: pd.DataFrame, show: Show, view: MakeView) -> pd.DataFrame:
+def selectable_table(rows: pd.DataFrame, show: Show, view: View) -> pd.DataFrame:
     """Draws the table and returns its selected rows."""
     table, long = shown_columns(rows, show), len(rows) > _ROWS_SHOWN
     columns = {

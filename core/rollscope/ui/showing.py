@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import streamlit as st
@@ -29,9 +29,6 @@ from rollscope.wording import number_text
 if TYPE_CHECKING:
     import pandas as pd
 
-MakeView = Callable[[], View]
-"""Called only on a click. It goes with something that a page draws otherwise than its view would."""
-T = TypeVar("T")
 _CHART_CONFIG = {
     "displaylogo": False,
     "modeBarButtonsToRemove": ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"],
@@ -43,38 +40,23 @@ FILM_SUFFIXES = ("gif", "mp4")
 _MEDIA_TYPES = {".gif": "image/gif", ".mp4": "video/mp4", ".csv": "text/csv"}
 
 
-def _content_and_view(
-    shown: T | View, view: MakeView | None, content: Callable[[View], T | None]
-) -> tuple[T, MakeView | None]:
-    """For the `show_` functions, which take either a view, or what to draw and the view to pin."""
-    if not isinstance(shown, View):
-        return shown, view
-    drawn = content(shown)
-    assert drawn is not None, f"{shown.title} is another kind of view."
-    return drawn, lambda: shown
-
-
 @contextmanager
-def pinnable(key: str, view: MakeView | None) -> Iterator[None]:
-    """Put the buttons in the margin beside what the block draws. None is for work in progress."""
-    if view is None:
-        yield
-        return
+def pinnable(key: str, view: View) -> Iterator[None]:
+    """Put the buttons in the margin beside what the block draws."""
     with st.container(key=f"pinnable-{key}"):
         yield
         with st.container(key=f"tools-{key}"):
             _buttons(key, view)
 
 
-def show_verdict(shown: View | str, detail: str, view: MakeView | None = None) -> None:
+def show_verdict(view: View, detail: str) -> None:
     """The answer that a page leads with."""
-    sentence, view = _content_and_view(shown, view, lambda one: one.headline)
     with pinnable("verdict", view):
-        headline(sentence, detail)
+        headline(view.headline, detail)
 
 
 @st.fragment
-def _buttons(key: str, view: MakeView) -> None:
+def _buttons(key: str, view: View) -> None:
     if can_launch() and st.button(
         "Pin", key=f"pin.{key}", icon=":material/push_pin:", type="tertiary", help="Pin to the report"
     ):
@@ -89,31 +71,37 @@ def _buttons(key: str, view: MakeView) -> None:
     )
     if python.open:
         with python, st.container(key=f"snippet-{key}"), errors_shown():
-            st.code(view().provenance.python, "python", wrap_lines=True)
+            st.code(view.provenance.python, "python", wrap_lines=True)
             st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
 
 
-def _pin(view: MakeView) -> None:
+def _pin(view: View) -> None:
     with errors_toasted():
-        kept = pin(view())
+        kept = pin(view)
         st.toast(f"Pinned **{plain(kept.title)}**. It is on the Report page.", icon=":material/push_pin:")
 
 
 def show_chart(
-    shown: View | Figure,
-    key: str,
-    view: MakeView | None = None,
-    *,
-    clickable: bool = True,
-    tallest: int | None = None,
+    view: View, key: str, *, clickable: bool = True, tallest: int | None = None
 ) -> list[Any] | None:
-    """Draw the figure. In the run that a click causes, return the clicked point's customdata.
+    """In the run that a click causes, return the clicked point's customdata.
 
     Args:
-        view: what to pin, if a figure is given. Only a running job's live curves have none.
         tallest: a figure that is taller than this scrolls.
     """
-    figure, view = _content_and_view(shown, view, lambda one: one.page_figure or one.figure)
+    figure = view.page_figure or view.figure
+    assert figure is not None, f"{view.title} is not a chart."
+    with pinnable(key, view):
+        _draw(figure, key, clickable=clickable, tallest=tallest)
+    return take_click(key)
+
+
+def show_live_chart(figure: Figure, key: str) -> None:
+    """A running job's curves, which cannot be pinned."""
+    _draw(figure, key, clickable=False)
+
+
+def _draw(figure: Figure, key: str, *, clickable: bool, tallest: int | None = None) -> None:
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
@@ -122,7 +110,7 @@ def show_chart(
     window = (
         partial(st.container, height=tallest, border=False) if tallest and height > tallest else nullcontext
     )
-    with pinnable(key, view), window(), growing_frame(key, height):
+    with window(), growing_frame(key, height):
         st.plotly_chart(
             figure,
             key=key,
@@ -131,7 +119,6 @@ def show_chart(
             selection_mode="points",
             on_select=(lambda: _keep_click(key)) if clickable else "ignore",
         )
-    return take_click(key)
 
 
 def take_click(key: str) -> list[Any] | None:
@@ -152,10 +139,9 @@ def frame_of(view: View) -> "pd.DataFrame":
     return view.frame
 
 
-def show_table(shown: "View | pd.DataFrame", key: str, view: MakeView | None = None) -> None:
+def show_table(view: View, key: str) -> None:
     """A few rows as text, which reads better on a projector than a grid."""
-    frame, view = _content_and_view(shown, view, lambda one: one.frame)
-    table = readable(frame)
+    table = readable(frame_of(view))
     kinds = [
         ' class="number"' if any(_is_number(row[place]) for row in table.rows) else ""
         for place in range(len(table.columns))
@@ -170,16 +156,9 @@ def show_table(shown: "View | pd.DataFrame", key: str, view: MakeView | None = N
         st.html(f'<div class="rollscope-table"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>')
 
 
-def show_grid(
-    shown: "View | pd.DataFrame",
-    key: str,
-    view: MakeView | None = None,
-    *,
-    tallest: int = 420,
-    **options: Any,
-) -> None:
+def show_grid(view: View, key: str, *, tallest: int = 420, **options: Any) -> None:
     """Any number of rows, to sort and scroll. The options are those of `st.dataframe`."""
-    frame, view = _content_and_view(shown, view, lambda one: one.frame)
+    frame = frame_of(view)
     columns = {name: _grid_column(name, frame[name]) for name in frame} | options.pop("column_config", {})
     with pinnable(key, view):
         st.dataframe(
@@ -231,11 +210,14 @@ def _cell_text(cell: Any) -> str:
     return f"{int(cell):,}" if isinstance(cell, Integral) else number_text(cell)
 
 
-def show_player(
-    shown: View | Sequence[Track], key: str, view: MakeView | None = None, *, downloads: bool = True
-) -> Sequence[Track]:
-    """Up to four episodes side by side. It returns at once: the browser waits for the films."""
-    tracks, view = _content_and_view(shown, view, lambda one: one.clips[0].tracks())
+def show_player(view: View, key: str, *, downloads: bool = True, waiting: str = "") -> Sequence[Track]:
+    """Up to four episodes side by side. It does not wait for the films: the browser does.
+
+    Args:
+        waiting: what a spinner says, where an episode may have to be run first.
+    """
+    with st.spinner(waiting) if waiting else nullcontext():
+        tracks = view.clips[0].tracks()
     component = st.components.v2.component("player", js=component_script(), css=player_style())
     with pinnable(key, view):
         component(data=player_data(tracks), key=key)

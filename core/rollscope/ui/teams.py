@@ -1,7 +1,6 @@
 """The Teams page: its launches, the scores and the cross-play matrix. What is selected lives in the URL."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
@@ -14,16 +13,16 @@ from rollscope.teams.results import CrossPlay, Lineup, TeamScores
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.options import episode_inputs
 from rollscope.ui.showing import (
-    MakeView,
     download_buttons,
+    frame_of,
     show_chart,
     show_player,
     show_table,
     show_verdict,
     take_click,
 )
-from rollscope.ui.text import errors_shown, plain, show_notes
-from rollscope.views.inline import InlinePlayer
+from rollscope.ui.text import errors_shown, headline, plain, show_notes
+from rollscope.views.view import View
 from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job
@@ -72,17 +71,17 @@ def url_box(label: str, name: str, options: Sequence[str], current: str | None, 
     )
 
 
-def show_film(player: InlinePlayer, first: Lineup, view: MakeView, choose: Callable[[], None]) -> None:
+def show_film(view: View, first: Lineup, choose: Callable[[], None]) -> None:
     """The player, and under it the ways to another episode. `choose` fills the Teams popover."""
     st.html("<style>.st-key-team_player { --rollscope-stage: clamp(240px, 100vh - 480px, 536px); }</style>")
-    show_player(player.tracks, "team_player", view, downloads=False)
+    tracks = show_player(view, "team_player", downloads=False)
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         for pick in get_args(Pick):
             st.button(pick.title(), key=pick, on_click=select, kwargs={"episode": first.seed_of(pick)})
         with st.popover("Teams", key="choose"):
             choose()
         with st.popover("Save", key="save"):
-            download_buttons(player.tracks, "team_player")
+            download_buttons(tracks, "team_player")
 
 
 def evaluation_form(teams: Teams) -> None:
@@ -163,8 +162,10 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
     lineups = scores.lineups_of(task)
     names = [lineup.name for lineup in lineups if lineup.returns]
     with top:
-        verdict = partial(views.scores_verdict, scores, task)
-        show_verdict(scores.headline(task), views.task_description(scores, task), verdict if names else None)
+        if names:
+            show_verdict(views.scores_verdict(scores, task), views.task_description(scores, task))
+        else:
+            headline(scores.headline(task), views.task_description(scores, task))
         if len(scores.tasks) > 1:
             _task_pills(scores.tasks, task)
     notes = scores.notes_on(lineups)
@@ -179,11 +180,8 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
 
     chart, film = st.columns([11, 9], gap="medium")
     with chart:
-        playing = (team.name, seed)
-        figure = scores.plot(task, marked=playing)
-        show_chart(figure, _RETURNS, partial(views.scores_chart, scores, task, playing))
-        table = scores.to_frame(task=task)[list(views.SCORE_COLUMNS)]
-        show_table(table, "team_table", partial(views.scores_table, scores, task))
+        show_chart(views.scores_chart(scores, task, (team.name, seed)), _RETURNS)
+        show_table(views.scores_table(scores, task), "team_table")
         st.caption(views.scores_caption(scores, task))
         show_notes(notes)
 
@@ -193,8 +191,7 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
 
     with film, errors_shown():
         shown = [team.name, *filter(None, [beside])]
-        view = partial(views.team_film, scores, task, shown, seed)
-        show_film(scores.watch(*shown, task=task, episode=seed), team, view, choose)
+        show_film(views.team_film(scores, task, shown, seed), team, choose)
 
 
 def _task_pills(tasks: list[str], current: str) -> None:
@@ -217,14 +214,13 @@ def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) ->
     first = matrix.teams[:2] if arriving else matrix.worst_mix()
     host, guest = choice("team", matrix.teams) or first[0], choice("guest", matrix.teams) or first[1]
     with top:
-        show_verdict(matrix.headline(), _HOW_TO_READ, partial(views.matrix_verdict, matrix))
+        show_verdict(views.matrix_verdict(matrix), _HOW_TO_READ)
 
     chart, film = st.columns(2, gap="medium")
     with chart:
-        playing = (host, guest)
-        show_chart(matrix.plot(marked=playing), _MATRIX, partial(views.matrix_chart, matrix, playing))
-        if len(summary := matrix.to_frame("summary")):
-            show_table(summary, "crossplay_table", partial(views.matrix_table, matrix))
+        show_chart(views.matrix_chart(matrix, (host, guest)), _MATRIX)
+        if len(frame_of(summary := views.matrix_table(matrix))):
+            show_table(summary, "crossplay_table")
         st.caption(_TERMS)
         show_notes(matrix.notes)
 
@@ -235,5 +231,4 @@ def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) ->
     if (mix := matrix.cell(host, guest)).returns:
         with film, errors_shown():
             seed = chosen_seed(mix, arriving=arriving)
-            view = partial(views.mix_film, matrix, host, guest, seed)
-            show_film(matrix.watch(host, guest, episode=seed), mix, view, choose)
+            show_film(views.mix_film(matrix, host, guest, seed), mix, choose)

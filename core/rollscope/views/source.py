@@ -40,8 +40,8 @@ class ViewSource:
     def about(self, title: str, headline: Later[str] = "") -> "ViewSource":
         return self._with(title=title, headline=headline)
 
-    def amended(self, **rows: Later[Any]) -> "ViewSource":
-        """With these fields of its provenance changed."""
+    def amended(self, **rows: Any) -> "ViewSource":
+        """With these fields of its provenance changed. Each may be given as a function."""
         return self._with(
             provenance=lambda: replace(self.provenance, **{name: resolved(row) for name, row in rows.items()})
         )
@@ -82,8 +82,7 @@ class ViewSource:
         """Of these `columns`, or of all. The other arguments are those of `to_frame`."""
         whole = self._bound("to_frame", arguments, options)
         frame = cache(lambda: whole()[list(columns)] if columns else whole())
-        picking = f"[{literal(list(columns))}]" if columns else ""
-        provenance = partial(self._ending_in, "to_frame", arguments, options, picking)
+        provenance = partial(self._ending_in, "to_frame", arguments, options, columns)
         return self._view(frame=frame, table=lambda: readable(frame()), provenance=provenance)
 
     def film(self, *arguments: Any, **options: Any) -> View:
@@ -105,13 +104,14 @@ class ViewSource:
         return lambda: getattr(self.result, method)(*values, **given)
 
     def _ending_in(
-        self, method: str, arguments: Sequence[Any], options: dict[str, Any], suffix: str = ""
+        self, method: str, arguments: Sequence[Any], options: dict[str, Any], columns: Sequence[str] = ()
     ) -> Provenance:
         others = [value for value in (*arguments, *options.values()) if isinstance(value, ViewSource)]
         setup = dict.fromkeys(line for source in (self, *others) for line in source.setup)
         written = {name: _written(option) for name, option in options.items()}
         last = call(f"{self.name}.{method}", *map(_written, arguments), **written)
-        return replace(self.provenance, python="\n".join(["import rollscope", "", *setup, last + suffix]))
+        picking = f"[{literal(list(columns))}]" if columns else ""
+        return replace(self.provenance, python="\n".join(["import rollscope", "", *setup, last + picking]))
 
 
 def clip(

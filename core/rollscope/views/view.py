@@ -85,7 +85,7 @@ class Clip:
     label: str
     """Short, for a button: `PPO, median`."""
     tracks: Callable[[], Sequence[Track]]
-    """Called once, on a background thread, when the view is pinned or exported. So building a view
+    """Called by a page's player, or on a background thread for a pin or an export. So building a view
     starts no film. It may run episodes and may fail, but must not use Streamlit."""
     point: Sequence[Any] = ()
     """A click on any dot whose customdata starts with this plays the clip."""

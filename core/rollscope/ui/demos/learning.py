@@ -26,7 +26,7 @@ from rollscope.ui.demos.choices import opened
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
 from rollscope.ui.selection import say_if_gone, tied
-from rollscope.ui.showing import show_chart, show_player, show_verdict, take_click
+from rollscope.ui.showing import show_chart, show_live_chart, show_player, show_verdict, take_click
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.ui.train.links import train_button
 from rollscope.ui.train.runs import follow, show_runs
@@ -137,7 +137,7 @@ def _show_run(imitator: Imitator, options: TrialOptions, lead: DeltaGenerator) -
             headline("It has not been played with these settings.", advice())
     else:
         _follow_trial(imitator, options, job, lead)
-    show_chart(imitator.plot(), "learn.history", partial(views.training_chart, imitator), clickable=False)
+    show_chart(views.training_chart(imitator), "learn.history", clickable=False)
     reward = ", and its reward on the Rewards page" if imitator.record.method == "airl" else ""
     show_notes([f"This policy is on the Rollouts page too{reward}."])
 
@@ -156,9 +156,8 @@ def _follow_trial(
         with lead:
             headline(sentence, imitator.headline())
     else:
-        verdict = partial(views.trial_verdict, imitator, options, trial)
         with lead:
-            show_verdict(trial.headline(), imitator.headline(), verdict)
+            show_verdict(views.trial_verdict(imitator, options, trial), imitator.headline())
         _show_trial(imitator, options, trial)
     show_notes(trial.notes)
 
@@ -174,12 +173,12 @@ def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None
     shown = [role for role in trial.beside(roles[picked]) if seed in trial.rollouts[role].seeds]
     chart, player = st.columns([2, 3], gap="medium")
     with chart:
-        figure = trial.plot(marked=[(trial.rollouts[role].id, seed) for role in shown])
-        show_chart(figure, _CHART, partial(views.trial_chart, imitator, options, trial))
+        playing = [(trial.rollouts[role].id, seed) for role in shown]
+        show_chart(views.trial_chart(imitator, options, trial, playing), _CHART)
         st.caption("Click a dot to watch that start state.")
     with player:
-        asked, pinned = st.empty(), partial(views.trial_film, imitator, options, trial, shown, seed)
-        show_player(trial.watch(*shown, episode=seed).tracks, "learn.player", pinned)
+        asked = st.empty()
+        show_player(views.trial_film(imitator, options, trial, shown, seed), "learn.player")
         # Reading the mission takes the env, which may not be installed. The player says so already.
         with suppress(MissingExtraError):
             if mission := trial.mission(seed):
@@ -206,7 +205,7 @@ def _show_active(path: Path, trainings: Sequence[Training]) -> None:
             st.caption(plain(training.headline()))
             show_runs(training, with_logs=False)
             if curves := training[0].curves():
-                show_chart(live_chart(curves), f"live.{training.id}", None, clickable=False)
+                show_live_chart(live_chart(curves), f"live.{training.id}")
 
 
 def training_form(demos: DemoSet, path: Path, kind: InputKind) -> None:

@@ -1,7 +1,6 @@
 """The charts, the list and the player of the Demos page."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import streamlit as st
@@ -10,7 +9,7 @@ from rollscope.demos import views
 from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
 from rollscope.ui.selection import tied_parameter
-from rollscope.ui.showing import show_chart, show_grid, show_player, take_click
+from rollscope.ui.showing import download_buttons, frame_of, show_chart, show_grid, show_player, take_click
 
 _TABLE, _WATCHED = "demo_table", "demo"
 _CHARTS: dict[views.Chart, str] = {
@@ -40,9 +39,10 @@ def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
 
 
 def show_watched(shown: Selection, number: int) -> None:
-    tracks = shown.demos.watch(number).tracks
-    has_film = tracks[0].film is not None
-    show_player(tracks, "demo_player", partial(views.film, shown, number), downloads=has_film)
+    tracks = show_player(views.film(shown, number), "demo_player", downloads=False)
+    if tracks[0].film is not None:
+        with st.container(horizontal=True):
+            download_buttons(tracks, "demo_player")
 
 
 def show_charts(shown: Selection, other: DemoSet | None) -> None:
@@ -58,9 +58,7 @@ def show_charts(shown: Selection, other: DemoSet | None) -> None:
     for view, tab in zip(charts, tabs, strict=True):
         if tab.open:
             with tab:
-                figure = shown.demos.plot(view, against=other)
-                pinned = partial(views.chart, shown, view, other)
-                show_chart(figure, _CHARTS[view], pinned, clickable=view != "actions")
+                show_chart(views.chart(shown, view, other), _CHARTS[view], clickable=view != "actions")
 
 
 def show_table(shown: Selection) -> None:
@@ -68,13 +66,13 @@ def show_table(shown: Selection) -> None:
         for row, _ in st.session_state[_TABLE]["selection"]["cells"]:
             _watch(0, int(shown.demos.numbers[row]))
 
-    table = shown.demos.to_frame()
+    view = views.table(shown)
+    table = frame_of(view)
     # A source, a noise level or an outcome that all share tells no demonstration from another.
     shared = [name for name in ("name", "noise", "success") if name in table and table[name].nunique() == 1]
     show_grid(
-        table,
+        view,
         _TABLE,
-        partial(views.table, shown),
         tallest=_TABLE_HEIGHT,
         column_config=_COLUMNS | dict.fromkeys(shared),
         selection_mode="single-cell",

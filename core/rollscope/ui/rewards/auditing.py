@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -16,8 +15,9 @@ from rollscope.rewards.views import episode_film
 from rollscope.specs import digest
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.rewards.choices import Choices, modified_times
-from rollscope.ui.showing import MakeView, show_player, show_verdict, take_click
-from rollscope.ui.text import plain, show_error, show_notes
+from rollscope.ui.showing import show_player, show_verdict, take_click
+from rollscope.ui.text import headline, plain, show_error, show_notes
+from rollscope.views.view import View
 
 
 class NotScoredError(Exception):
@@ -113,10 +113,15 @@ def reserve_lead() -> None:
     _top.set(st.empty())
 
 
-def lead(sentence: str, detail: str = "", view: MakeView | None = None) -> None:
-    """A sentence with no view says why there is no answer yet."""
+def lead(sentence: str, detail: str = "") -> None:
+    """For what cannot be pinned, such as why there is no answer yet."""
     with _top.get():
-        show_verdict(sentence, detail, view)
+        headline(sentence, detail)
+
+
+def lead_with(verdict: View, detail: str) -> None:
+    with _top.get():
+        show_verdict(verdict, detail)
 
 
 _WATCH = "watch"
@@ -146,5 +151,4 @@ def play(
     says: str = "",
 ) -> None:
     """`says` is the sentence that a pin of the film leads with."""
-    tracks = audit.watch(*episodes, step=step, rival=rival).tracks
-    show_player(tracks, "reward-player", partial(episode_film, audit, episodes, step, rival, says))
+    show_player(episode_film(audit, episodes, step, rival, says), "reward-player")

@@ -18,7 +18,7 @@ from rollscope.rewards.views import BoundsView, audited_bounds, stored_bounds
 from rollscope.ui.access import advice
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
-from rollscope.ui.rewards.auditing import audit_of, lead, play, show_left_out
+from rollscope.ui.rewards.auditing import audit_of, lead, lead_with, play, show_left_out
 from rollscope.ui.rewards.choices import Choices, burn_in_input, modified_times, show_next
 from rollscope.ui.selection import say_if_gone, tied
 from rollscope.ui.showing import show_chart, show_grid, take_click
@@ -167,18 +167,18 @@ def _show(bounds: Bounds, make_view: Callable[[BoundsView], View], notes: Sequen
         else "is uncertainty about the reward alone, not episode noise"
     )
     detail = f"Each spread {spread}. Returns are in each reward's own units."
-    lead(bounds.headline(), detail, partial(make_view, "verdict"))
+    lead_with(make_view("verdict"), detail)
     names = ["Distributions", "Ranking as α changes", "Table"]
     distributions, ranking, table = st.tabs(names, key="tab", on_change="rerun", bind="query-params")
     if distributions.open:
         with distributions:
-            show_chart(bounds.plot(), "certainty", partial(make_view, "distributions"))
+            show_chart(make_view("distributions"), "certainty")
     elif ranking.open:
         with ranking:
-            show_chart(bounds.plot("ranks"), "ranks", partial(make_view, "ranks"), clickable=False)
+            show_chart(make_view("ranks"), "ranks", clickable=False)
     else:
         with table:
-            show_grid(bounds.to_frame(), "bounds", partial(make_view, "table"), tallest=500)
+            show_grid(make_view("table"), "bounds", tallest=500)
     show_notes([*bounds.notes, *notes])
     show_left_out(bounds.errors)
 

@@ -13,7 +13,7 @@ from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
 from rollscope.ui.rewards.choices import show_next
-from rollscope.ui.showing import show_chart
+from rollscope.ui.showing import show_live_chart
 from rollscope.ui.text import errors_shown, show_error
 from rollscope.workspace.job_store import JobRecord
 
@@ -35,7 +35,7 @@ def fit_button(suggested: Sequence[EpisodeGroup]) -> None:
 
 def show_live_curves(job: JobRecord) -> None:
     if (figure := live_curves(job)) is not None:
-        show_chart(figure, f"live.{job.id}", None, clickable=False)
+        show_live_chart(figure, f"live.{job.id}")
 
 
 def follow_fit(jobs: Sequence[JobRecord]) -> None:

@@ -20,6 +20,7 @@ from rollscope.ui.rewards.auditing import (
     episodes_line,
     episodes_stamp,
     lead,
+    lead_with,
     play,
     show_remarks,
     watched,
@@ -46,13 +47,12 @@ def predicted_against_true(choices: Choices) -> None:
     colour_by = _COLOURINGS[st.sidebar.selectbox("Colour by", _COLOURINGS, key="colour", bind="query-params")]
     trend = " The dashed line carries on the demonstrations' trend." if audit.details.shows_trend else ""
     detail = f"{episodes_line(choices.episodes)}{trend} Click one to watch it."
-    lead(audit.headline(), detail, partial(views.verdict, audit, "agreement"))
+    lead_with(views.verdict(audit, "agreement"), detail)
     current = [watched(audit, "agreement")]
     chart, player = st.columns(_CHART_AND_PLAYER, gap="medium")
     with chart:
-        figure = audit.plot(colour_by=colour_by, marked=current)
-        show_chart(figure, "agreement", partial(views.agreement_chart, audit, colour_by, current))
-        _show_correlations(audit, "correlations")
+        show_chart(views.agreement_chart(audit, colour_by, current), "agreement")
+        show_table(views.correlation_table(audit, "correlations"), "correlations")
         show_remarks(audit)
     with player:
         play(audit, current)
@@ -61,14 +61,13 @@ def predicted_against_true(choices: Choices) -> None:
 def length(choices: Choices) -> None:
     audit = audit_of(choices)
     detail = f"{episodes_line(choices.episodes)} Click one to watch it."
-    lead(audit.headline("length"), detail, partial(views.verdict, audit, "length"))
+    lead_with(views.verdict(audit, "length"), detail)
     current = [watched(audit, "length")]
     chart, player = st.columns(_CHART_AND_PLAYER, gap="medium")
     with chart:
-        figure = audit.plot("length", marked=current)
-        show_chart(figure, "length", partial(views.length_chart, audit, current))
+        show_chart(views.length_chart(audit, current), "length")
         show_remarks(audit)
-        _show_correlations(audit, "length")
+        show_table(views.correlation_table(audit, "length"), "correlations")
     with player:
         play(audit, current)
 
@@ -90,21 +89,17 @@ def disagreements(choices: Choices) -> None:
     show_remarks(audit, warnings=False)
 
 
-def _show_correlations(audit: RewardAudit, view: Literal["correlations", "length"]) -> None:
-    show_table(audit.to_frame(view), "correlations", partial(views.correlation_table, audit, view))
-
-
 def _show_pairs(audit: RewardAudit) -> None:
     pairs, true = audit.details.worst_pairs, audit.details.true
     ranking, player = st.columns([1, 4], gap="medium")
     with ranking:
         titles = [f"{number_text(true[pair.worse])} over {number_text(true[pair.better])}" for pair in pairs]
         rank = _pick("True returns that it puts the wrong way round", titles, "pair")
-    sentence = audit.headline("pairs", rank=rank)
+    verdict = views.verdict(audit, "pairs", rank)
     detail = "The one that it prefers is on the left. Its most and least rewarded moments are in the sidebar."
-    lead(sentence, detail, partial(views.verdict, audit, "pairs", rank))
+    lead_with(verdict, detail)
     with player:
-        play(audit, [pairs[rank].worse, pairs[rank].better], says=sentence)
+        play(audit, [pairs[rank].worse, pairs[rank].better], says=verdict.headline)
 
 
 def _show_moments(audit: RewardAudit, stamp: str, view: Literal["highest", "lowest"]) -> None:
@@ -114,17 +109,17 @@ def _show_moments(audit: RewardAudit, stamp: str, view: Literal["highest", "lowe
         titles = [f"{number_text(moment.reward)} at step {moment.step}" for moment in moments]
         rank = _pick("What it pays", titles, "moment")
     episode, first_step = moments[rank].episode, moments[rank].step
-    sentence = audit.headline(view, rank=rank)
+    verdict = views.verdict(audit, view, rank)
     detail = f"These are the {view}-paid moments, one from each episode."
-    lead(sentence, detail, partial(views.verdict, audit, view, rank))
+    lead_with(verdict, detail)
     with player:
-        play(audit, [episode], first_step, says=sentence)
+        play(audit, [episode], first_step, says=verdict.headline)
     with attention:
         st.markdown("**What the reward looks at**")
         last = audit.details.episodes[episode].length - 1
         step = st.number_input("At step", 0, last, first_step, key=f"at.{episode}.{first_step}")
         figure = _attention((audit.details.reward.key, stamp), episode, step, audit)
-        show_chart(figure, "attention", partial(views.attention_chart, audit, episode, step), clickable=False)
+        show_chart(views.attention_chart(audit, episode, step, figure), "attention", clickable=False)
 
 
 def _pick(label: str, titles: list[str], key: str) -> int:
@@ -152,19 +147,19 @@ def against_others(choices: Choices) -> None:
     keys = sorted((one.key, one.name) for one in (audit.details.reward, *models))
     found = _distances(keys, episodes_stamp([*choices.episodes, *choices.demonstrations]), audit, rivals)
     view = partial(views.distances, found, audit, models)
-    lead(found.headline(), " ".join(found.notes), partial(view, "verdict"))
+    lead_with(view("verdict"), " ".join(found.notes))
     matrix, returns = st.columns([11, 9], gap="medium")
     with matrix:
-        show_chart(found.plot(), "distances", partial(view, "matrix"), clickable=False)
+        show_chart(view("matrix"), "distances", clickable=False)
     if rival is not None:
         with returns:
             second = audit_of(choices, reward=others[rival])
             clicked = take_click("rivals")
             if clicked and int(clicked[0]) < len(audit.details.episodes):
                 _watch(audit, second, int(clicked[0]))
-            figure = audit.plot("against", rival=second)
-            show_chart(figure, "rivals", partial(views.rival_chart, audit, second))
-            st.markdown(plain(audit.headline("against", rival=second)))
+            chart = views.rival_chart(audit, second)
+            show_chart(chart, "rivals")
+            st.markdown(plain(chart.headline))
     show_remarks(audit, warnings=False)
 
 
@@ -212,12 +207,13 @@ def gamed(choices: Choices) -> None:
     checkpoint = steps.index(step) if (step := st.query_params.get("step")) in steps else None
     trained = "was" if run.trained_on == reward.content else "was not"
     detail = f"{run.label}, which {trained} trained on this reward. Click a mean to watch it."
-    lead(audit.headline("gaming"), detail, partial(views.verdict, audit, "gaming"))
+    verdict = views.verdict(audit, "gaming")
+    lead_with(verdict, detail)
     chart, player = st.columns([9, 11], gap="medium")
     with chart:
-        show_chart(audit.plot("gaming"), "gaming", partial(views.gaming_chart, audit))
+        show_chart(views.gaming_chart(audit), "gaming")
     with player:
-        play(audit, audit.details.before_and_after(checkpoint), says=audit.headline("gaming"))
+        play(audit, audit.details.before_and_after(checkpoint), says=verdict.headline)
     show_remarks(audit, warnings=False)
 
 
@@ -227,21 +223,20 @@ def how_it_learned(choices: Choices) -> None:
         tables = [Path(item.path) for item in library("noise-table") if item.env and item.env == reward.env]
         lead(reward.headline(), "This is the published return against noise for its game." if tables else "")
         for table in tables[:1]:
-            view = partial(training, reward, "noise", table)
-            show_chart(reward.plot("noise", table=table), "noise", view, clickable=False)
+            show_chart(training(reward, "noise", table), "noise", clickable=False)
             st.caption(plain(table.name))
         return
     sources = listed(record.sources.values(), most=4)
-    lead(reward.headline(), f"Learned from {sources}.", partial(training, reward, "verdict"))
+    lead_with(training(reward, "verdict"), f"Learned from {sources}.")
     if any(record.returns_by_noise.values()):
         noise, curves = st.columns(2, gap="medium")
         with noise:
-            show_chart(reward.plot("noise"), "noise", partial(training, reward, "noise"), clickable=False)
+            show_chart(training(reward, "noise"), "noise", clickable=False)
             st.caption("The fit saw only the noise levels. These true returns check that noise was worse.")
     else:
         curves = st.container()
     with curves:
-        show_chart(reward.plot(), "curves", partial(training, reward, "training"), clickable=False)
+        show_chart(training(reward, "training"), "curves", clickable=False)
     if record.diagnostics:
-        show_table(reward.to_frame("chains"), "chains", partial(training, reward, "chains"))
+        show_table(training(reward, "chains"), "chains")
     show_notes(reward.notes)

@@ -207,7 +207,7 @@ def show_runs_table(comparison: Comparison) -> None:
         for run in runs
     ]
     key = f"seeds.runs.{st.session_state.get('seeds.edits', 0)}"
-    with pinnable("runs", partial(seed_views.table, comparison, "runs")):
+    with pinnable("runs", seed_views.table(comparison, "runs")):
         st.data_editor(
             rows,
             key=key,

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -19,8 +18,8 @@ from rollscope.ui.jobs import job_picker, let_results_arrive
 from rollscope.ui.library import rescan
 from rollscope.ui.seeds.controls import preselect
 from rollscope.ui.selection import named_among
-from rollscope.ui.showing import show_chart, show_verdict
-from rollscope.ui.text import errors_toasted, plain, show_error
+from rollscope.ui.showing import show_chart, show_live_chart, show_verdict
+from rollscope.ui.text import errors_toasted, headline, plain, show_error
 from rollscope.ui.train.links import fill_form
 from rollscope.ui.train.runs import OPEN_LOG, launch_buttons, run_name, show_runs
 from rollscope.wording import counted
@@ -61,8 +60,10 @@ def training_picker(trainings: Sequence[Training]) -> None:
 
 def show_training(trainings: Sequence[Training]) -> None:
     training = chosen_training(trainings)
-    is_settled = not training.is_active and bool(training.metrics)
-    show_verdict(training.headline(), _detail(training), partial(verdict, training) if is_settled else None)
+    if training.metrics and not training.is_active:
+        show_verdict(verdict(training), _detail(training))
+    else:
+        headline(training.headline(), _detail(training))
     for error in list(dict.fromkeys(run.error for run in training if run.error))[:2]:
         names = [run_name(run) for run in training if run.error == error]
         more = f" and {counted(len(names) - 1, 'other run')}" if len(names) > 1 else ""
@@ -133,9 +134,9 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
             waiting = "The curves begin with the first report."
             st.caption(waiting if training.is_active else "Nothing was logged.", width="content")
     elif training.is_active:
-        show_chart(training.plot(metric), "live.training", None, clickable=False)
+        show_live_chart(training.plot(metric), "live.training")
     else:
-        show_chart(training.plot(metric), "training", partial(curves, training, metric), clickable=False)
+        show_chart(curves(training, metric), "training", clickable=False)
 
 
 def _close_log() -> None:
