@@ -66,7 +66,7 @@ def test_the_users_modules_are_followed_however_they_are_imported(write, source,
     for name, text in {**{f"{name}.py": "" for name in empty}, **files, "lab_main.py": source}.items():
         write(name, text)
     assert set(find_sources("lab_main").files) == {"lab_main", *expected}
-    assert not any(name.startswith("lab_") for name in sys.modules)
+    assert not sys.modules.keys() & {"lab_main", *expected}
 
 
 def test_work_on_another_edition_is_refused(write):

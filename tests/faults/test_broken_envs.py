@@ -43,6 +43,7 @@ def planned(env, episodes, seed=0, **env_kwargs):
 def little_memory(monkeypatch):
     """Three times what a new worker needs. The session's warm ones may hold torch, so they go."""
     open_workspace().runner.rollouts.close_idle()
+    open_workspace().runner.quick.close_idle()
     monkeypatch.setenv(MEMORY_VARIABLE, "0.2")
 
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from rollscope.media import browser
-from rollscope.report import api, renderer
+from rollscope.report import renderer
 from rollscope.report.api import boards, write_report
 from rollscope.views.view import Clip, View
 from tests.report.small_views import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
@@ -159,7 +159,7 @@ def test_a_disk_that_fills_leaves_the_old_file(command, tmp_path, monkeypatch):
     board_of(verdict())
     (folder := tmp_path / "out").mkdir()
     (folder / "r.zip").write_text("old")
-    monkeypatch.setattr(api, "_writer", lambda _suffix: fill)
+    monkeypatch.setattr("rollscope.report.archive.write_archive", fill)
     code, _, errors = command("report", "--out", folder / "r.zip", "--overwrite")
     assert code == 2 and "r.zip cannot be written (No space left on device)" in errors
     assert [file.read_text() for file in folder.iterdir()] == ["old"]

@@ -13,6 +13,7 @@ from streamlit.runtime import Runtime, RuntimeState
 from rollscope.errors import UsageError
 from rollscope.files import APP_FOLDER
 from rollscope.ui import server
+from rollscope.ui.routes import ROUTES
 from rollscope.workspace.access import HOSTS_VARIABLE, TOKEN_VARIABLE, AccessRules
 from rollscope.workspace.home import open_workspace
 
@@ -32,7 +33,7 @@ def dashboard():
         patch.setattr(config, "_main_script_path", config._main_script_path)
         patch.setattr(Runtime, "_instance", None)
         patch.setattr(Runtime, "state", RuntimeState.NO_SESSIONS_CONNECTED)
-        patch.setattr(server, "ROUTES", [*server.ROUTES, WebSocketRoute("/socket", accept)])
+        patch.setattr("rollscope.ui.routes.ROUTES", [*ROUTES, WebSocketRoute("/socket", accept)])
         app = runpy.run_path(str(APP_FOLDER / "app.py"))["app"]
         app._starlette_app = app._build_starlette_app()
         media = app._runtime.media_file_mgr.add(b"a,b\n", "text/csv", "place")
