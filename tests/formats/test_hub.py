@@ -92,11 +92,17 @@ def test_an_agent_is_downloaded_without_code_or_video_and_opens_offline(hub, mon
         fetch_hub_source("hf:lab/other")
 
 
-def test_the_files_of_every_format_are_downloaded_from_any_folder(hub):
+def test_the_files_of_every_format_are_downloaded_from_any_folder_and_buffers_are_not(hub, monkeypatch):
     names = {"clone.policy", "expert/model", "tf/00001.index", "tf/00001.data-00000-of-00001", "a/b/actor.pt"}
+    names |= {"pytorch_model.bin", "a[1].onnx", "a[1].onnx.data", "a.pt2", "a.keras", "a.h5", "q.npy"}
+    names |= {"checkpoints/00100", "params/agent.yaml", "params.json", "sac_buffer_1e6.zip"}
     hub.files = dict.fromkeys([*names, "supermodel"], b"weights")
+    hub.files |= dict.fromkeys(["rl_model_replay_buffer_500_steps.pkl", "buffer/0.pt"], bytes(200))
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
     folder = fetch_hub_source(f"hf:{REPO}")
     assert {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()} == names
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetch_hub_source(f"hf:{REPO}") == folder
 
 
 def test_refusals(hub, monkeypatch):

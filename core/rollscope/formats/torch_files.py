@@ -5,6 +5,7 @@ Tensors in nested dicts, lists and tuples are named by their route, as in `actor
 """
 
 import io
+import itertools
 import math
 import os
 import zipfile
@@ -87,6 +88,33 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
             return [converted(value) for value in part] if isinstance(part, list | tuple) else part
 
         return converted(content)
+
+
+def read_script_objects(archive: zipfile.ZipFile, name: str, source: Path) -> Any:
+    """The pickle `name`.pkl of a TorchScript archive, with arrays for tensors and `Inert`s for modules."""
+    data = limits.read_entry(archive, f"{name}.pkl", limits.MAX_METADATA_BYTES, source=source)
+    limits.check_size(sum(one.file_size for one in archive.infolist()), limits.MAX_UNPACKED_BYTES, source)
+    met: list[_Tensor] = []
+    parts = itertools.count()
+
+    def converted(part: Any) -> Any:
+        if next(parts) > _MOST_VALUES:
+            raise ValueError("it unpacks to many times its own size")
+        if isinstance(part, _Tensor):
+            met.append(part)
+            _check_unpacked_size(met, source)
+            entry = f"{name}/{part.storage.key}"
+            numbers = limits.read_entry(archive, entry, limits.MAX_UNPACKED_BYTES, source=source)
+            return _view(part, _numbers(numbers, part.storage.code))
+        if isinstance(part, Inert) and part.name.startswith("torch.jit._pickle:") and part.arguments:
+            return converted(part.arguments[0])  # A list, tagged with its type.
+        if isinstance(part, Inert):
+            module = Inert(part.name, ())
+            module.state = {key: converted(value) for key, value in part.attributes.items()}
+            return module
+        return [converted(value) for value in part] if isinstance(part, list | tuple) else part
+
+    return converted(_TorchUnpickler(io.BytesIO(data), len(data), source).load())
 
 
 def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:

@@ -25,6 +25,8 @@ _EXTRAS = {
     "babyai": ("BabyAI demonstrations", ("minigrid", "blosc")),
     "lmdb": ("LMDB stores", ("lmdb",)),
     "minari": ("Minari datasets", ("minari", "h5py")),
+    "onnx": ("ONNX files", ("onnxruntime",)),
+    "keras": ("Keras files", ("h5py",)),
     "hub": ("hf: checkpoints", ("huggingface_hub",)),
     "cluster": ("--cluster", ("distributed",)),
     "report": ("PowerPoint, PDF and zip reports", ("pptx", "kaleido")),

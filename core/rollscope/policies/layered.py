@@ -16,7 +16,7 @@ from rollscope.policies.devices import CUDA_ROWS
 from rollscope.policies.distributions import Choice
 from rollscope.policies.layers import Layer, Network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
-from rollscope.policies.reading import ActionRange, Reading, Scaler
+from rollscope.policies.reading import ActionRange, Reading, Scaler, to_env_units
 
 _TENSORFLOW_NORM_EPSILON, _TORCH_NORM_EPSILON = 1e-12, 1e-5
 _HEADS: Mapping[str | None, str] = {"logits": "categorical", "values": "action_values"}
@@ -137,7 +137,7 @@ class LayeredPolicy:
             return actions, signals if head == "categorical" else {}
         reading = self._reading if self._reading.action_scale is not None else _own_reading(network)
         actions, signals = self._squashed(outputs, latent, step, squash=reading.squash == "tanh")
-        return _scaled(actions, reading, space, self._action_range), signals
+        return to_env_units(actions, reading, space, self._action_range), signals
 
     def _squashed(self, outputs: Array, latent: Tensor, step: PolicyInput, *, squash: bool) -> Choice:
         """Noise with a spread for each state goes in before tanh, as in SAC; other noise after, as in PPO."""
@@ -157,16 +157,3 @@ def _own_reading(network: Network) -> Reading:
     """For formats whose head is their own rule."""
     is_squashed = not network.log_deviation and (network.deviation_layer or network.head == "tanh")
     return _SQUASHED if is_squashed else _AS_THEY_STAND
-
-
-def _scaled(actions: Array, reading: Reading, box: spaces.Box, saved: ActionRange | None) -> Array:
-    """From squashed outputs [B, actions] to the env's units, before the env's own clipping."""
-    scale = reading.action_scale
-    if scale == "saved" and saved is not None:
-        shifted: Array = actions * np.asarray(saved.scale) + np.asarray(saved.bias)
-        return shifted
-    if scale == "twice":
-        actions = actions * box.high.reshape(-1)
-    if scale in ("bounds", "twice"):
-        return distributions.from_unit_box(actions.clip(-1, 1), box)
-    return actions * scale if isinstance(scale, int | float) else actions

@@ -7,10 +7,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
 from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.options import declared
+from rollscope.policies import distributions
 from rollscope.rollout_options import AUTOMATIC, Overrides, ReadingOptions
 
 _PARTS = declared(ReadingOptions)
@@ -152,6 +154,19 @@ class ActionRange:
 
     scale: Sequence[float]
     bias: Sequence[float]
+
+
+def to_env_units(actions: Array, reading: Reading, box: spaces.Box, saved: ActionRange | None) -> Array:
+    """From squashed outputs [B, actions] to the env's units, before the env's own clipping."""
+    scale = reading.action_scale
+    if scale == "saved" and saved is not None:
+        shifted: Array = actions * np.asarray(saved.scale) + np.asarray(saved.bias)
+        return shifted
+    if scale == "twice":
+        actions = actions * box.high.reshape(-1)
+    if scale in ("bounds", "twice"):
+        return distributions.from_unit_box(actions.clip(-1, 1), box)
+    return actions * scale if isinstance(scale, int | float) else actions
 
 
 def word_or_number(text: str) -> str | float:

@@ -25,9 +25,10 @@ def plan_checkpoint(
 ) -> RolloutRecord:
     """`root` is the workspace, which keeps what is settled about bare weights."""
     from rollscope.engine.distant_statistics import plan_with_checked_statistics
+    from rollscope.formats.checkpoints.table import find_format
 
     plan = plan_with_checked_statistics(item, overrides, _greedy_spec)
-    if plan.policy.kind == "state-dict":
+    if plan.policy.kind == "state-dict" or getattr(find_format(plan.policy.kind), "open_weights", None):
         from rollscope.engine.readings.settling import ReadingSettler
 
         settler = ReadingSettler(plan, overrides, root or workspace_root(), _greedy_spec)

@@ -18,6 +18,7 @@ from rollscope.formats.checkpoints.bare.weight_marks import are_related
 from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import plan_agent
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
+from rollscope.formats.checkpoints.table import find_format
 from rollscope.formats.items import Item
 from rollscope.formats.logs.scores import logged_level
 from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
@@ -44,7 +45,8 @@ class ReadingSettler:
         self._plan, self._overrides, self._spec_of = plan, overrides, spec_of
         self._store = ReadingStore(root)
         self._path = Path(plan.item.path)
-        self._weights = open_bare_weights(self._path, overrides)
+        self._open = getattr(find_format(plan.policy.kind), "open_weights", None) or open_bare_weights
+        self._weights = self._open(self._path, overrides)
         self._actions = view_of(plan.env).actions
         self._run = digest(
             [str(self._path.parent), _series(self._path), sorted(self._weights.shapes.items())]
@@ -92,11 +94,10 @@ class ReadingSettler:
             and (overrides.reading or (not remembered and self._was_asked()))
         ):
             self._store.pick(self._run, fingerprint, reading.name)
-        plan = replace(
-            self._plan,
-            policy=with_reading(self._plan.policy, reading),
-            notes=(*self._plan.notes, f"Its bare weights were read as {reading.describe()}, {why}."),
-        )
+        is_export = self._plan.policy.kind != "state-dict"
+        note = f"Its {'outputs' if is_export else 'bare weights'} were read as {reading.describe()}, {why}."
+        notes = self._plan.notes if is_export and not reading.parts() else (*self._plan.notes, note)
+        plan = replace(self._plan, policy=with_reading(self._plan.policy, reading), notes=notes)
         return plan, replace(overrides, reading=remembered) if remembered else overrides
 
     def _check(self, chosen: Reading) -> None:
@@ -167,7 +168,7 @@ class ReadingSettler:
         checkpoint = FileRef.of(Path(item.path))
         if (stored := self._store.trial(key)) and stored.checkpoint == checkpoint:
             return stored.outcome
-        weights, plan = open_bare_weights(Path(item.path), self._overrides), plan_agent(item, self._overrides)
+        weights, plan = self._open(Path(item.path), self._overrides), plan_agent(item, self._overrides)
         logged = logged_level(Path(item.run or self._path.parent), item.step, best=_role(item) == "best")
         trial = Trial(weights, self._spec_of(plan), weights.open_parts(self._actions, said))
         outcome = trial.run(logged, may_be_normalised=self._may_be_normalised(is_picked))
@@ -188,7 +189,7 @@ class ReadingSettler:
         try:
             if other == self._path or read_layers(other)[1] != self._weights.shapes:
                 return other == self._path
-            weights = open_bare_weights(other, self._overrides)
+            weights = self._open(other, self._overrides)
             return are_related(weights.marks.fingerprint, self._weights.marks.fingerprint)
         except (RollscopeError, ValueError):
             return False
@@ -211,9 +212,7 @@ class ReadingSettler:
         means, trial = shared_means(outcome.scores), f"a trial of {checkpoint.name}"
         scores = f"it scored {_number(means.pop(str(outcome.reading)))}"
         scores += f", and the best other reading {_number(max(means.values()))}" if means else ""
-        weights = (
-            self._weights if checkpoint == self._path else open_bare_weights(checkpoint, self._overrides)
-        )
+        weights = self._weights if checkpoint == self._path else self._open(checkpoint, self._overrides)
         grounds = "it was asked for" if said.activation else weights.grounds
         match outcome.settled:
             case "only":

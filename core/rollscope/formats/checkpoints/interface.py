@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import gymnasium as gym
 
     from rollscope.envs.spaces import Space
+    from rollscope.formats.checkpoints.bare.weights import BareWeights
     from rollscope.formats.checkpoints.saved_agent import SavedAgent
     from rollscope.formats.plan import AgentPlan, Fact
     from rollscope.policies.protocol import Policy
@@ -86,6 +87,8 @@ class CheckpointFormat:
     """Whether the policy has `move_convolutions`."""
     is_bare: bool = False
     """Its files do not describe their network, so the user may give a class or a reading."""
+    open_weights: Callable[[Path, Overrides], BareWeights] | None = None
+    """For a format whose policies need a reading, which `engine/readings` then settles."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from rollscope.formats.items import Folder, Item
 from rollscope.formats.walk import Names, list_names
 
 _NEVER_CHECKPOINTS = re.compile(
-    r".*(\.(csv|tsv|json|jsonl|ya?ml|toml|txt|md|log|out|py|ipynb|sh|np[yz]|parquet|png|jpe?g|gif|mp4|svg|pdf|"
+    r".*(\.(csv|tsv|json|jsonl|ya?ml|toml|txt|md|log|out|py|ipynb|sh|npz|parquet|png|jpe?g|gif|mp4|svg|pdf|"
     r"html|xlsx|whl|meta|data-\d+-of-\d+)|tfevents.*|(normali[sz]e|replay_buffer|env_stat).*\.pkl)",
     re.IGNORECASE,
 )

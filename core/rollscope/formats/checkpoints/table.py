@@ -29,7 +29,7 @@ class Row:
     opening: bytes = b""
     """A regular expression to search the first bytes for, in any file that is not named `.zip`."""
     companions: tuple[str, ...] = ()
-    """Patterns of other files that it needs from the Hub."""
+    """Patterns of other files to fetch from the Hub: those that it needs, or knows by their contents."""
 
     @cached_property
     def format(self) -> CheckpointFormat | SelfPlannedFormat:
@@ -59,15 +59,21 @@ TABLE: Sequence[Row] = (
         ("baselines",),
         files=("*.index",),
         opening=rb"joblib\.numpy_pickle",
-        companions=("*.data-*-of-*",),
+        companions=("*.data-*-of-*", "[0-9]" * 5),
     ),
+    Row("exports.onnx_files", ("onnx",), files=("*.onnx",), companions=("*.onnx[._]data",)),
+    Row("exports.keras_files", ("keras",), files=("*.keras", "*.h5", "*.hdf5", "*.h5f")),
+    Row("exports.torch_export", ("torch-export",), files=("*.pt2",)),
+    Row("exports.torchscript", ("torchscript",), entries=("*/constants.pkl",), companions=("*.jit",)),
     Row(
         "state_dicts",
         ("state-dict", "own-network"),
         files=("*.pt", "*.pth", "*.pth.tar", "*.safetensors", "*.cleanrl_model"),
         entries=("*/data.pkl",),
+        companions=("pytorch_model.bin",),
         opening=rb"^..\x8a\x0a\x6c\xfc\x9c\x46",  # torch.save before it wrote zips
     ),
+    Row("q_tables", ("q-table",), opening=rb"^(\x93NUMPY|\x80[\2-\5])", companions=("*.npy", "*.pickle")),
 )
 _FILES = tuple(pattern for row in TABLE for pattern in row.files)
 

@@ -6,7 +6,7 @@ bytes lie in the `.data-*` shards.
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats import limits
 from rollscope.formats.pickled_arrays import array_from_bytes
+from rollscope.formats.protobuf import ByteReader, Fields, read_fields
 
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_BYTES = 48
@@ -41,10 +42,10 @@ def read_index(path: Path) -> Index | None:
         return None
     try:
         entries = dict(_table_entries(data))
-        count = _fields(entries.pop(b""))[1][0]
+        count = read_fields(entries.pop(b""))[1][0]
         if not 0 < count < 10_000:
             raise ValueError("it declares an impossible number of shards")
-        described = {name.decode(): _variable(_fields(value)) for name, value in entries.items()}
+        described = {name.decode(): _variable(read_fields(value)) for name, value in entries.items()}
     except (ValueError, IndexError, KeyError, TypeError) as error:
         raise FormatError(f"{path} is a damaged TensorFlow index ({error}). Copy it again.") from error
     shards = [path.with_suffix(f".data-{shard:05d}-of-{count:05d}") for shard in range(count)]
@@ -67,24 +68,24 @@ def read_variables(index: Index, shards: Sequence[Path], names: Sequence[str]) -
 
 
 def _table_entries(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    footer = _Reader(data[-_FOOTER_BYTES:])
+    footer = ByteReader(data[-_FOOTER_BYTES:])
     _meta_offset, _meta_size = footer.varint(), footer.varint()
     unread = len(data)
     for _, handle in _block_entries(data, footer):
-        for name, value in _block_entries(data, _Reader(handle)):
+        for name, value in _block_entries(data, ByteReader(handle)):
             unread -= len(value) + 3
             if unread < 0:
                 raise ValueError("its blocks overlap")
             yield name, value
 
 
-def _block_entries(data: bytes, handle: "_Reader") -> Iterator[tuple[bytes, bytes]]:
+def _block_entries(data: bytes, handle: "ByteReader") -> Iterator[tuple[bytes, bytes]]:
     """Each key shares a prefix with the one before. The block ends with restart offsets and their count."""
     offset, size = handle.varint(), handle.varint()
     if data[offset + size] != 0:
         raise ValueError("it is compressed")
     restarts = int.from_bytes(data[offset + size - 4 : offset + size], "little")
-    block, key = _Reader(memoryview(data)[offset : max(offset, offset + size - 4 * (restarts + 1))]), b""
+    block, key = ByteReader(memoryview(data)[offset : max(offset, offset + size - 4 * (restarts + 1))]), b""
     while block.more():
         shared, fresh, length = block.varint(), block.varint(), block.varint()
         if shared + fresh > _LONGEST_NAME:
@@ -93,46 +94,8 @@ def _block_entries(data: bytes, handle: "_Reader") -> Iterator[tuple[bytes, byte
         yield key, block.take(length)
 
 
-def _variable(fields: dict[int, list[Any]]) -> Variable | None:
+def _variable(fields: Fields) -> Variable | None:
     dtype, shard, offset, size = (int(fields.get(number, [0])[0]) for number in (1, 3, 4, 5))
-    sides = _fields(fields.get(2, [b""])[0]).get(2, [])
-    shape = tuple(int(_fields(side).get(1, [0])[0]) for side in sides)
+    sides = read_fields(fields.get(2, [b""])[0]).get(2, [])
+    shape = tuple(int(read_fields(side).get(1, [0])[0]) for side in sides)
     return Variable(_DTYPES[dtype], shape, shard, offset, size) if dtype in _DTYPES else None
-
-
-def _fields(message: bytes) -> dict[int, list[Any]]:
-    """A protobuf's values by field number. Fields that are zero are absent."""
-    reader, fields = _Reader(message), dict[int, list[Any]]()
-    while reader.more():
-        number, kind = divmod(reader.varint(), 8)
-        value = (
-            reader.varint()
-            if kind == 0
-            else reader.take(reader.varint() if kind == 2 else {1: 8, 5: 4}[kind])
-        )
-        fields.setdefault(number, []).append(value)
-    return fields
-
-
-class _Reader:
-    def __init__(self, data: bytes | memoryview) -> None:
-        self._data = data
-        self._position = 0
-
-    def more(self) -> bool:
-        return self._position < len(self._data)
-
-    def take(self, count: int) -> bytes:
-        self._position += count
-        if self._position > len(self._data):
-            raise ValueError("it is cut short")
-        return bytes(self._data[self._position - count : self._position])
-
-    def varint(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.take(1)[0]
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value
-        raise ValueError("a number is too long")
