@@ -22,6 +22,7 @@ import safetensors
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats import limits
+from rollscope.formats.keras_weights import dense_state_dict
 from rollscope.formats.pickled_arrays import checked_shape
 from rollscope.formats.restricted_pickle import Inert, RestrictedUnpickler
 
@@ -90,33 +91,6 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
         return converted(content)
 
 
-def read_script_objects(archive: zipfile.ZipFile, name: str, source: Path) -> Any:
-    """The pickle `name`.pkl of a TorchScript archive, with arrays for tensors and `Inert`s for modules."""
-    data = limits.read_entry(archive, f"{name}.pkl", limits.MAX_METADATA_BYTES, source=source)
-    limits.check_size(sum(one.file_size for one in archive.infolist()), limits.MAX_UNPACKED_BYTES, source)
-    met: list[_Tensor] = []
-    parts = itertools.count()
-
-    def converted(part: Any) -> Any:
-        if next(parts) > _MOST_VALUES:
-            raise ValueError("it unpacks to many times its own size")
-        if isinstance(part, _Tensor):
-            met.append(part)
-            _check_unpacked_size(met, source)
-            entry = f"{name}/{part.storage.key}"
-            numbers = limits.read_entry(archive, entry, limits.MAX_UNPACKED_BYTES, source=source)
-            return _view(part, _numbers(numbers, part.storage.code))
-        if isinstance(part, Inert) and part.name.startswith("torch.jit._pickle:") and part.arguments:
-            return converted(part.arguments[0])  # A list, tagged with its type.
-        if isinstance(part, Inert):
-            module = Inert(part.name, ())
-            module.state = {key: converted(value) for key, value in part.attributes.items()}
-            return module
-        return [converted(value) for value in part] if isinstance(part, list | tuple) else part
-
-    return converted(_TorchUnpickler(io.BytesIO(data), len(data), source).load())
-
-
 def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
     file = io.BytesIO(data)
     with _damage_explained(source):
@@ -147,6 +121,33 @@ def tensor_means(source: str | Path) -> dict[tuple[str, str], Callable[..., Any]
         ("torch._utils", "_rebuild_tensor_v2"): mean,
         ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
     }
+
+
+def read_script_objects(archive: zipfile.ZipFile, name: str, source: Path) -> Any:
+    """The pickle `name`.pkl of a TorchScript archive, with arrays for tensors and `Inert`s for modules."""
+    data = limits.read_entry(archive, f"{name}.pkl", limits.MAX_METADATA_BYTES, source=source)
+    limits.check_size(sum(one.file_size for one in archive.infolist()), limits.MAX_UNPACKED_BYTES, source)
+    met: list[_Tensor] = []
+    parts = itertools.count()
+
+    def converted(part: Any) -> Any:
+        if next(parts) > _MOST_VALUES:
+            raise ValueError("it unpacks to many times its own size")
+        if isinstance(part, _Tensor):
+            met.append(part)
+            _check_unpacked_size(met, source)
+            entry = f"{name}/{part.storage.key}"
+            numbers = limits.read_entry(archive, entry, limits.MAX_UNPACKED_BYTES, source=source)
+            return _view(part, _numbers(numbers, part.storage.code))
+        if isinstance(part, Inert) and part.name.startswith("torch.jit._pickle:") and part.arguments:
+            return converted(part.arguments[0])  # A list, tagged with its type.
+        if isinstance(part, Inert):
+            module = Inert(part.name, ())
+            module.state = {key: converted(value) for key, value in part.attributes.items()}
+            return module
+        return [converted(value) for value in part] if isinstance(part, list | tuple) else part
+
+    return converted(_TorchUnpickler(io.BytesIO(data), len(data), source).load())
 
 
 def _check_unpacked_size(tensors: Iterable[_Tensor], source: str | Path) -> None:
@@ -216,6 +217,13 @@ def _read_content(file: BinaryIO, source: str | Path) -> tuple[Any, Callable[[],
     file.seek(0)
     if head.startswith(b"PK"):
         return _read_zip_content(limits.whole_archive(file), source)
+    if head.startswith(b"\x89HDF"):
+        arrays = dense_state_dict(file, source)
+        tensors = {
+            name: _Tensor(_Storage(name, "<f4"), 0, one.shape, (*one.shape[1:], 1))
+            for name, one in arrays.items()
+        }
+        return tensors, lambda: arrays
     if not head.startswith(b"\x80") or _PRE_ZIP_MAGIC not in head:
         raise ValueError("it starts like neither torch.save's nor safetensors' files")
     for _magic_version_and_platform in range(3):

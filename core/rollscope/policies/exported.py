@@ -13,7 +13,7 @@ from rollscope.episode import Array
 from rollscope.errors import UsageError
 from rollscope.policies import distributions
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
-from rollscope.policies.reading import Reading, Scaler, to_env_units
+from rollscope.policies.reading import Reading, Scaler, scaled_actions
 
 Arrays = Mapping[str, Array]
 Ending = Literal["index", "softmax", "tanh", "scaled", "linear"]
@@ -127,11 +127,15 @@ class ExportedPolicy:
         ending, space, reading = self._wiring.ending, self._actions, self._reading
         if not step.greedy and (ending == "index" or isinstance(space, spaces.Box)):
             raise UsageError("This export gives one action and no distribution. Run it with greedy actions.")
+        if isinstance(space, spaces.MultiBinary):
+            raise UsageError(
+                "Exports with MultiBinary actions are not read. Roll out the trainer's checkpoint."
+            )
         if ending == "index":
             return outputs.astype(np.int64), {}
         if isinstance(space, spaces.Box):
             squashed = np.tanh(outputs) if reading.squash == "tanh" and ending != "tanh" else outputs
-            return to_env_units(squashed, reading, space, None), {}
+            return scaled_actions(squashed, reading, space, None), {}
         if reading.outputs == "values":
             return distributions.epsilon_greedy(outputs, 0.0, step)
         logits = np.log(outputs.clip(min=1e-30)) if ending == "softmax" else outputs

@@ -16,7 +16,7 @@ from rollscope.policies.devices import CUDA_ROWS
 from rollscope.policies.distributions import Choice
 from rollscope.policies.layers import Layer, Network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
-from rollscope.policies.reading import ActionRange, Reading, Scaler, to_env_units
+from rollscope.policies.reading import ActionRange, Reading, Scaler, scaled_actions
 
 _TENSORFLOW_NORM_EPSILON, _TORCH_NORM_EPSILON = 1e-12, 1e-5
 _HEADS: Mapping[str | None, str] = {"logits": "categorical", "values": "action_values"}
@@ -137,7 +137,7 @@ class LayeredPolicy:
             return actions, signals if head == "categorical" else {}
         reading = self._reading if self._reading.action_scale is not None else _own_reading(network)
         actions, signals = self._squashed(outputs, latent, step, squash=reading.squash == "tanh")
-        return to_env_units(actions, reading, space, self._action_range), signals
+        return scaled_actions(actions, reading, space, self._action_range), signals
 
     def _squashed(self, outputs: Array, latent: Tensor, step: PolicyInput, *, squash: bool) -> Choice:
         """Noise with a spread for each state goes in before tanh, as in SAC; other noise after, as in PPO."""

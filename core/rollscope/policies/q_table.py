@@ -29,7 +29,9 @@ class TablePolicy:
         self._actions = actions
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
-        # Tuples come as an array of objects.
-        states = np.array(np.asarray(step.observations).tolist(), np.int64).reshape(len(step.starts), -1)
+        seen = np.asarray(step.observations)
+        if seen.dtype == object:  # Tuples, and a number on each row of padding.
+            seen = np.array([np.broadcast_to(one or 0, self._values.ndim - 1) for one in seen])
+        states = seen.astype(np.int64).reshape(len(seen), -1)
         indices, signals = distributions.epsilon_greedy(self._values[tuple(states.T)], 0.0, step)
         return PolicyOutput(actions=distributions.inside(indices, self._actions), signals=signals)

@@ -156,7 +156,7 @@ class ActionRange:
     bias: Sequence[float]
 
 
-def to_env_units(actions: Array, reading: Reading, box: spaces.Box, saved: ActionRange | None) -> Array:
+def scaled_actions(actions: Array, reading: Reading, box: spaces.Box, saved: ActionRange | None) -> Array:
     """From squashed outputs [B, actions] to the env's units, before the env's own clipping."""
     scale = reading.action_scale
     if scale == "saved" and saved is not None:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from rollscope.engine.policy_loaders import load_policy
 from rollscope.engine.readings.trial import with_reading
 from rollscope.envs.factory import view_of
 from rollscope.errors import FormatError, MismatchError, UsageError
@@ -40,7 +41,7 @@ def settled(path, root, **overrides):
     return plan_checkpoint(item_at(path), Overrides(**overrides), RolloutOptions(), root)
 
 
-@pytest.mark.parametrize("name", OUTPUTS)
+@pytest.mark.parametrize("name", [name for name in OUTPUTS if not name.startswith("chain")])
 def test_actions_equal_the_librarys_own_and_each_row_keeps_its_own_memory(name):
     policy, seen = likeliest_policy(name), np.float32(OUTPUTS[name]["observations"])
     state, first, late = None, [], []
@@ -76,7 +77,18 @@ def test_what_an_export_cannot_do_is_refused():
         plan(FOLDER / "ppo.onnx", env="Pendulum-v1", activation="relu")
     with pytest.raises(UsageError, match="greedy"):
         act(likeliest_policy("ppo_discrete.onnx"), np.zeros((1, 4)), greedy=False)
-    assert "save_weights" in item_at(FOLDER / "dqn.weights.h5").problem
+
+
+def test_ppo_that_plays_badly_without_statistics_is_asked_about(tmp_path):
+    with pytest.raises(QuestionError, match="--statistics"):
+        settled(FOLDER / "ppo.onnx", tmp_path, env="Pendulum-v1")
+
+
+@pytest.mark.parametrize("name", ["chain.weights.h5", "chain.h5"])
+def test_keras_weights_alone_are_bare_weights(name, tmp_path):
+    record = settled(FOLDER / name, tmp_path, env="CartPole-v1", activation="tanh", statistics="none")
+    actions = act(load_policy(record.spec), np.float32(OUTPUTS[name]["observations"])).actions
+    assert actions.tolist() == OUTPUTS[name]["actions"] and len(set(actions)) == 2
 
 
 def test_onnx_reads_no_file_outside_its_folder_and_no_custom_operator(tmp_path):

@@ -94,11 +94,17 @@ class ReadingSettler:
             and (overrides.reading or (not remembered and self._was_asked()))
         ):
             self._store.pick(self._run, fingerprint, reading.name)
-        is_export = self._plan.policy.kind != "state-dict"
-        note = f"Its {'outputs' if is_export else 'bare weights'} were read as {reading.describe()}, {why}."
-        notes = self._plan.notes if is_export and not reading.parts() else (*self._plan.notes, note)
-        plan = replace(self._plan, policy=with_reading(self._plan.policy, reading), notes=notes)
-        return plan, replace(overrides, reading=remembered) if remembered else overrides
+        overrides = replace(overrides, reading=remembered) if remembered else overrides
+        if self._plan.policy.kind != "state-dict":
+            notes = [f"Its outputs were read as {reading.describe()}, {why}."] if reading.parts() else []
+            policy = with_reading(self._plan.policy, reading)
+            return replace(self._plan, policy=policy, notes=(*self._plan.notes, *notes)), overrides
+        plan = replace(
+            self._plan,
+            policy=with_reading(self._plan.policy, reading),
+            notes=(*self._plan.notes, f"Its bare weights were read as {reading.describe()}, {why}."),
+        )
+        return plan, overrides
 
     def _check(self, chosen: Reading) -> None:
         box, name = self._actions, self._path.name

@@ -30,10 +30,9 @@ from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvSpec, PolicySpec
 
 _MOST_BYTES, _MOST_BYTES_UNNAMED, _MOST_VALUES, _MOST_ACTIONS = 2**28, 2**20, 2**25, 64
-_NAMED = re.compile(r"(?i)q[_ -]?(table|matrix)|^q(_?values?)?[_\d-]*$|(best|final|optimal)_q$")
-_HINTED = re.compile(
-    r"(?i)frozen|lake|taxi|cliff|blackjack|q[_-]?(learn|val)|sarsa|model|agent|table|(^|[\W_])q\b"
-)
+_NAMED = re.compile(r"(?i)q[_ -]?(table|matrix)|^q(_?values?[_\d-]*)?$|(best|final|optimal)_q$")
+_TOY_TEXT = re.compile("(?i)frozen_?lake|taxi|cliff|blackjack")
+_HINTED = re.compile(r"(?i)q[_-]?(learn|val)|sarsa|model|agent|table|(^|[\W_])q\b")
 _OTHER_DATA = re.compile(
     r"(?i)reward|return|score|curve|loss|length|result|history|error|count|visit|demo|expert|traj|obs|buffer|"
     r"states|actions|eval|stats"
@@ -70,8 +69,8 @@ def recognise_table(file: FoundFile) -> Listing | None:
     """Curves and demonstrations are arrays too, so a name or a key has to say so, or hint at it."""
     stem = file.path.stem
     is_named = _NAMED.search(stem) or re.search(rb"q_?table", file.opening)
-    is_hinted = _HINTED.search(f"{file.path.parent.name}/{stem}") and file.stamp.size < _MOST_BYTES_UNNAMED
-    if _OTHER_DATA.search(stem) or not (is_named or is_hinted):
+    is_hinted = _HINTED.search(stem) or _TOY_TEXT.search("/".join(file.path.parts[-3:]))
+    if _OTHER_DATA.search(stem) or not (is_named or (is_hinted and file.stamp.size < _MOST_BYTES_UNNAMED)):
         return None
     try:
         table = read_table(file.path)

@@ -8,10 +8,12 @@ import re
 import zipfile
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 import onnx
 import torch
+from keras.src.legacy.saving import legacy_h5_format
 from rsl_rl.models import MLPModel, RNNModel
 from stable_baselines3 import DQN, PPO, SAC
 from tensordict import TensorDict
@@ -140,6 +142,7 @@ def rsl_rl():
 def by_hand():
     actor, both = Actor(), shaken(CriticFirst())
     actor(torch.randn(50, 3))
+    both.actor.bias.data -= both(torch.tensor(SEEN[4]))[1].log().mean(0)  # So that it takes both actions.
     export("td3", shaken(actor), 3, actor(torch.tensor(SEEN[3])), "old.onnx", "script.pt", "trace.pt", "pt2")
     export("a2c", both, 4, both(torch.tensor(SEEN[4]))[1].argmax(1), "old.onnx", "script.pt", "pt2")
 
@@ -164,9 +167,19 @@ def with_keras():
         note(f"dqn.{suffix}", 4, dqn(SEEN[4][:, None]).argmax(1))
         ddpg.save(f"ddpg.{suffix}")
         note(f"ddpg.{suffix}", 3, ddpg(SEEN[3]))
-    dqn.save_weights("dqn.weights.h5")
+    chain = keras.Sequential(
+        [keras.Input((4,)), layers.Dense(8, "tanh"), layers.Dense(8, "tanh"), layers.Dense(2)]
+    )
+    chain.save_weights("chain.weights.h5")
+    with h5py.File("chain.h5", "w") as file:  # As `save_weights` did before Keras 3.
+        legacy_h5_format.save_weights_to_hdf5_group(file, chain)
+    for name in ("chain.weights.h5", "chain.h5"):
+        note(name, 4, chain(SEEN[4]).argmax(1))
 
 
 for write in (stable_baselines3, rsl_rl, by_hand, with_keras):
     write()
+for file in Path().glob("*.data"):
+    if not file.stat().st_size:
+        file.unlink()
 Path("outputs.json").write_text(json.dumps(outputs))

@@ -34,6 +34,7 @@ from rollscope.specs import FileRef, PolicySpec
 Files = Mapping[str, Path]
 """By role. The graph is in `weights`."""
 _READ_IN_A_SCAN = 32 * 2**20
+_CENTRING = ("sub", "add", "batch_norm", "batchnormalization")
 _LIKELY_HEADS: Mapping[str, Heads] = {
     "tanh": {"tanh bounds": Odds.EXPECTED, "tanh unscaled": Odds.COMMON, "tanh twice": Odds.RARE},
     "scaled": {"linear unscaled": Odds.EXPECTED, "linear bounds": Odds.RARE},
@@ -76,6 +77,12 @@ class ExportedWeights(BareWeights):
         )
 
     @property
+    def usually_normalised(self) -> bool:
+        """PPO for continuous actions often trains under `VecNormalize`, which its export leaves out."""
+        is_continuous = self.analysis.is_sb3_policy and self.analysis.wiring.ending != "index"
+        return is_continuous and self.settings.normalised is None
+
+    @property
     def grounds(self) -> str:
         name = self.analysis.trainer
         return f"{name} exports it so" if name else f"its graph gives {_ENDINGS[self.analysis.wiring.ending]}"
@@ -87,7 +94,6 @@ class GraphReader:
     read: Callable[[Files], Graph]
     """It may raise anything for a file that is damaged."""
     fix: str = "Export it to ONNX."
-    claims: Callable[[FoundFile], bool] = lambda _: True
     companions: Callable[[Path], Files] = lambda _: {}
 
     def format(self) -> CheckpointFormat:
@@ -102,8 +108,6 @@ class GraphReader:
     def _recognise(self, file: FoundFile) -> Listing | None:
         try:
             with self._explained(file.path):
-                if not self.claims(file):
-                    return None
                 if file.stamp.size > _READ_IN_A_SCAN:
                     return Listing(format=self.name)
                 graph = self.read(self._files(file.path))
@@ -129,7 +133,7 @@ class GraphReader:
         ):
             raise UsageError(f"{path} describes its own layers. Say only how its outputs become actions.")
         # An export of a policy scales its own observations, if it has the arithmetic for that.
-        scales = analysis.first_operation in ("sub", "add", "div", "mul", "batch_norm", "batchnormalization")
+        scales = analysis.first_operation in (("div", "mul") if graph.sees_images else _CENTRING)
         takes_bytes = graph.sees_images and (scales or graph.inputs[graph.observation].dtype == np.uint8)
         is_settled = ending in ("index", "softmax")
         return ExportedWeights(

@@ -2,20 +2,23 @@
 
 import io
 import json
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollscope.episode import Array
-from rollscope.errors import missing_extra
 from rollscope.formats import limits
 from rollscope.formats.checkpoints.exports.agents import Files, GraphReader
-from rollscope.formats.checkpoints.interface import FoundFile
+from rollscope.formats.checkpoints.interface import FoundFile, Listing
+from rollscope.formats.checkpoints.state_dicts import recognise_state_dict
+from rollscope.formats.items import Item
+from rollscope.formats.keras_weights import layer_weights, open_hdf5
 from rollscope.policies.exported import Graph
 from rollscope.policies.operations import Recorder, UnknownOperationError, Value
 
@@ -25,24 +28,26 @@ _GROUPS = {
     "batch_normalization": "BatchNormalization",
     "layer_normalization": "LayerNormalization",
 }
-_VARIABLE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)[/\\]([a-z_]+?)(?:_(\d+))?/vars/(\d+)")
 _ACTIVATIONS = ("relu", "tanh", "elu", "selu", "gelu", "sigmoid", "silu", "softplus", "mish")
 _MERGES = {"Add": "add", "Subtract": "sub", "Multiply": "mul", "math.multiply": "mul"}
 _ONLY_IN_TRAINING = ("Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout")
 
 
-def is_keras(file: FoundFile) -> bool:
-    """Data sets are HDF5 files too."""
-    if file.is_zip:
-        return "model.weights.h5" in file.entries
-    with _h5py(file.path).File(file.path, "r", locking=False) as content:
-        return bool({"model_config", "layer_names"} & {*content.attrs}) or {"layers", "vars"} <= {*content}
+def recognise_keras(file: FoundFile) -> Listing | Item | None:
+    """Data sets are HDF5 files too, and `save_weights` writes bare weights."""
+    if file.opening.startswith(b"\x89HDF") and find_spec("h5py"):
+        # A damaged file goes on, to be listed with its problem.
+        with file.path.open("rb") as data, suppress(OSError), open_hdf5(data, file.path) as content:
+            if "model_config" not in content.attrs:
+                is_weights = "layer_names" in content.attrs or {"layers", "vars"} <= {*content}
+                return recognise_state_dict(file) if is_weights else None
+    return _WHOLE_MODELS.recognise(file)
 
 
 def read_keras(files: Files) -> Graph:
-    model, layers, weights = _read_model(files["weights"])
+    model, weights = _read_model(files["weights"])
     recorder, values, last = Recorder(), dict[str, Value](), list[Any]()
-    for layer in layers:
+    for layer in model["layers"]:
         config = layer["config"]
         name, shape = config["name"], config.get("batch_shape") or config.get("batch_input_shape")
         is_input = layer["class_name"] == "InputLayer"
@@ -60,51 +65,28 @@ def read_keras(files: Files) -> Graph:
     return recorder.graph(list(_inputs(model["output_layers"], values)) if "output_layers" in model else last)
 
 
-def _read_model(path: Path) -> tuple[Config, Sequence[Config], Mapping[str, Sequence[Array]]]:
-    """Its config, its layers, and the weights of each layer by name."""
+def _read_model(path: Path) -> tuple[Config, Mapping[str, Sequence[Array]]]:
+    """Its config, and the weights of each layer by name."""
     data, text = limits.read_limited(path, limits.MAX_FILE_BYTES), None
     if data.startswith(b"PK"):
         with limits.open_zip(path) as archive:
             text = limits.read_entry(archive, "config.json", limits.MAX_CONFIG_BYTES, source=path)
             data = limits.read_entry(archive, "model.weights.h5", limits.MAX_UNPACKED_BYTES, source=path)
-    with _h5py(path).File(io.BytesIO(data), "r") as content:
-        if text is None and "model_config" not in content.attrs:
-            raise UnknownOperationError("it holds weights alone, as save_weights writes them, and no layers")
+    with open_hdf5(io.BytesIO(data), path) as content:
         saved = json.loads(text or content.attrs["model_config"])
         if saved["class_name"] not in ("Sequential", "Functional", "Model"):
             raise UnknownOperationError(
                 f"its class, {saved['class_name'][:60]}, is code that it does not hold"
             )
-        model = saved["config"] if isinstance(saved["config"], dict) else {"layers": saved["config"]}
-        arrays, weights = _arrays(content, len(data)), defaultdict[str, list[Array]](list)
-        if text is None:
-            for name in (layer["config"]["name"] for layer in model["layers"]):
-                listed = arrays.get(f"model_weights/{name}", ())
-                parts = [one.decode() if isinstance(one, bytes) else one for one in listed]
-                weights[name] = [arrays[f"model_weights/{name}/{part}"] for part in parts]
-            return model, model["layers"], weights
-    # Here the layers of each class are numbered in their order, whatever their names.
-    found = [(m[1], int(m[2] or 0), int(m[3]), m[0]) for m in map(_VARIABLE.fullmatch, arrays) if m]
+        weights = layer_weights(content)
+    model = saved["config"] if isinstance(saved["config"], dict) else {"layers": saved["config"]}
+    if text is None:
+        return model, weights
+    named: dict[str, list[Array]] = {}
     for group, kind in _GROUPS.items():
         names = [layer["config"]["name"] for layer in model["layers"] if layer["class_name"] == kind]
-        numbers = sorted({number for own, number, *_ in found if own == group})
-        for name, number in zip(names, numbers, strict=True):
-            weights[name] = [arrays[one[3]] for one in sorted(found) if one[:2] == (group, number)]
-    return model, model["layers"], weights
-
-
-def _arrays(content: Any, size: int) -> dict[str, Any]:
-    """Each data set, and each group's list of weights. Links, and data in other files, are not followed."""
-    found = {}
-
-    def read(name: str, part: Any) -> None:
-        if not hasattr(part, "shape"):
-            found[name] = part.attrs.get("weight_names", ())
-        elif not (part.external or part.is_virtual or part.compression) and part.nbytes <= size:
-            found[name] = np.asarray(part[()])
-
-    content.visititems(read)
-    return found
+        named.update(zip(names, (weights[key] for key in weights if key.split()[0] == group), strict=True))
+    return model, named
 
 
 def _inputs(part: Any, values: Mapping[str, Value]) -> Iterator[Any]:
@@ -179,17 +161,9 @@ def _activated(recorder: Recorder, name: Any, x: Value) -> Any:
     return x if name == "linear" else recorder.call(name, x)
 
 
-def _h5py(path: Path) -> Any:
-    try:
-        import h5py
-    except ImportError as error:
-        raise missing_extra(f"Opening {path}", "keras") from error
-    return h5py
-
-
-FORMAT = GraphReader(
+_WHOLE_MODELS = GraphReader(
     name="keras",
     read=read_keras,
-    claims=is_keras,
     fix="Save a model of standard dense layers with model.save, or export it to ONNX.",
 ).format()
+FORMAT = replace(_WHOLE_MODELS, recognise=recognise_keras)

@@ -13,7 +13,7 @@ _LAYERS = {"gemm", "matmul", "linear", "addmm"}
 _RANDOM = re.compile("random|multinomial|bernoulli")
 _ACTION = re.compile(r"(?i)(deterministic_\w*)?actions?|mus?|means?|logits|q_?values")
 _VALUE = re.compile(r"(?i)value|critic|(^|\W)vf?\b")
-_OTHER = re.compile(r"(?i)std|sig|log_?(p|var)|entropy")
+_OTHER = re.compile(r"(?i)std|sig(?!moid)|log_?(p|var)|entropy")
 _DIRECTION = re.compile(r"(?i)(in|out)(put)?|new|next|prev|[\W_]")
 
 
@@ -31,7 +31,7 @@ class Analysis:
         memory = self._memory()
         outputs = [name for name in graph.outputs if name not in memory.values() and name in self._varying]
         shapes = [self._examples[name].shape for name in outputs]
-        self._is_sb3_policy = shapes[1:] == [(1, 1), (1,)] and not any(map(_ACTION.fullmatch, outputs[1:]))
+        self.is_sb3_policy = shapes[1:] == [(1, 1), (1,)] and not any(map(_ACTION.fullmatch, outputs[1:]))
         """It gives actions, values and log-probabilities."""
         action = self._action(outputs)
         if any(_RANDOM.search(node.operation) for node in self._behind(action)):
@@ -41,7 +41,7 @@ class Analysis:
             )
         values = [one for one in outputs if one != action and _VALUE.search(self.label(one))]
         values = [one for one in values if self._examples[one].size == 1]
-        value = outputs[1] if self._is_sb3_policy else next(iter(values), None)
+        value = outputs[1] if self.is_sb3_policy else next(iter(values), None)
         self.wiring = Wiring(action=action, ending=self._ending(action), value=value, memory=memory)
         scores = [node.inputs[0] for node in self._choices(action)]
         self.size = sum(one.size for one in graph.compile(scores or [action])(graph.inputs))
@@ -53,10 +53,14 @@ class Analysis:
         graph, action = self._graph, self.wiring.action
         weights = " ".join(name for node in self._behind(action) for name in node.inputs)
         is_sac = self.wiring.ending == "tanh" and "latent_pi" in weights
-        if is_sac or (self._is_sb3_policy and re.search(r"action_net|\bCONSTANTS", weights)):
+        if is_sac or (self.is_sb3_policy and re.search(r"action_net|\bCONSTANTS", weights)):
             return "Stable-Baselines3"
         is_named = graph.observation == "obs" and re.match(r"actions (mlp|actor)\.\d", self.label(action))
-        return "rsl_rl" if is_named or re.search("rsl_rl|_TorchPolicyExporter", graph.origin) else None
+        return (
+            "rsl_rl"
+            if is_named or re.search("rsl_rl|legged_gym|_TorchPolicyExporter", graph.origin)
+            else None
+        )
 
     @property
     def first_operation(self) -> str:
@@ -88,7 +92,7 @@ class Analysis:
         return memory
 
     def _action(self, outputs: list[str]) -> str:
-        if self._is_sb3_policy or len(outputs) == 1:
+        if self.is_sb3_policy or len(outputs) == 1:
             return outputs[0]
         plain = [one for one in outputs if not _OTHER.search(self.label(one).partition(" ")[0])]
         for fitting in (

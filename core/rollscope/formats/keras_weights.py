@@ -1,0 +1,77 @@
+"""The weights in Keras's HDF5 files. Links, and data that lies in other files, are never followed."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rollscope.episode import Array
+from rollscope.errors import FormatError, missing_extra
+
+_VARIABLE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)[/\\]([a-z_]+?)(?:_(\d+))?/vars/(\d+)")
+
+
+def open_hdf5(file: BinaryIO, source: str | Path) -> Any:
+    try:
+        import h5py
+    except ImportError as error:
+        raise missing_extra(f"Opening {source}", "keras") from error
+    return h5py.File(file, "r")
+
+
+def layer_weights(content: Any) -> dict[str, list[Array]]:
+    """Of each layer that has any, in the model's order. Keras 3 names a layer by its class and a number."""
+    found: dict[str, Any] = {}
+    unread = content.id.get_filesize()
+
+    def read(name: str, part: Any) -> None:
+        nonlocal unread
+        if not hasattr(part, "shape"):
+            found[name] = part.attrs.get("weight_names", ())
+        elif part.external or part.is_virtual or part.compression or part.nbytes > unread:
+            raise ValueError(f"{name[:60]} is not stored plainly")
+        else:
+            found[name], unread = np.asarray(part[()]), unread - part.nbytes
+
+    root = content["model_weights"] if "model_config" in content.attrs else content
+    root.visititems(read)
+    if "layer_names" in root.attrs:
+        names = (name for name in _texts(root.attrs["layer_names"]) if len(found[name]))
+        return {name: [found[f"{name}/{part}"] for part in _texts(found[name])] for name in names}
+    return _numbered(found)
+
+
+def dense_state_dict(file: BinaryIO, source: str | Path) -> dict[str, Array]:
+    """What `save_weights` wrote for a chain of dense layers, in torch's layout."""
+    with open_hdf5(file, source) as content:
+        layers = layer_weights(content)
+    for name, weights in layers.items():
+        if [one.ndim for one in weights] not in ([2], [2, 1]):
+            raise FormatError(
+                f"{source} holds Keras weights alone, and its layer '{name[:60]}' is not a dense one. Save "
+                "the whole model with model.save, or export it to ONNX."
+            )
+    return {
+        f"dense_{place}.{part}": np.ascontiguousarray(numbers.T, np.float32)
+        for place, weights in enumerate(layers.values())
+        for part, numbers in zip(("weight", "bias"), weights, strict=False)
+    }
+
+
+def _numbered(found: Mapping[str, Any]) -> dict[str, list[Array]]:
+    places = []
+    for name in found:
+        if match := _VARIABLE.fullmatch(name):
+            places.append((match[1], int(match[2] or 0), int(match[3]), name))
+        elif re.search(r"/vars/\d+$", name) and not re.match("optimizer|metrics|compiled_metrics", name):
+            raise ValueError(f"{name[:60]} belongs to a nested model or a subclass")
+    layers: dict[str, list[Array]] = {}
+    for kind, number, _, name in sorted(places):
+        layers.setdefault(f"{kind} {number}", []).append(found[name])
+    return layers
+
+
+def _texts(names: Any) -> list[str]:
+    return [name.decode() if isinstance(name, bytes) else name for name in names]
