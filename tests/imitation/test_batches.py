@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -53,13 +54,18 @@ def test_training_order_is_env_major_and_reversible(batch):
     assert np.array_equal(from_training_order(flat, envs), batch.observations)
 
 
-def episodes_of(batch):
-    """Env by env. An env's first may have begun before the batch, and its last may go on after it."""
-    ends = batch.terminated | batch.truncated
-    ends[-1] = True
-    stops = np.flatnonzero(to_training_order(ends))[:-1] + 1
-    parts = {name: np.split(to_training_order(values), stops) for name, values in vars(batch).items()}
-    return [RolloutBatch(**{name: parts[name][place] for name in parts}) for place in range(len(stops) + 1)]
+@given(batches())
+def test_episodes_end_where_they_should_and_join_up_again(batch):
+    times, envs = batch.actions.shape
+    episodes = batch.episodes()
+    for episode in episodes:
+        ended = episode.terminated | episode.truncated
+        assert len(set(episode.observations[:, 0])) == 1 and not ended[:-1].any()
+        assert ended[-1] or episode.observations[-1, 1] == times - 1
+    again = RolloutBatch.from_episodes(episodes, envs)
+    for field in fields(batch):
+        original, rebuilt = getattr(batch, field.name), getattr(again, field.name)
+        assert rebuilt.dtype == original.dtype and np.array_equal(rebuilt, original)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,7 @@ def test_with_lambda_one_an_advantage_is_the_return_minus_the_value(batch, gamma
     env, time = np.moveaxis(batch.observations, 2, 0)
     found = advantages_of(batch, rewards, value(env, time), value(env, time + 1), gamma, 1.0)
     expected = []
-    for episode in episodes_of(batch):
+    for episode in batch.episodes():
         own, paid = episode.observations, episode.negative_log_probabilities
         last = 0 if episode.terminated[-1] else value(own[-1, 0], own[-1, 1] + 1)
         for step in range(len(paid)):
@@ -172,6 +178,6 @@ def test_the_sampler_keeps_last_observations_and_tells_the_endings_apart():
     assert fallen.terminated.sum() >= 6 and not fallen.truncated.any()
     assert (np.abs(fallen.next_observations[fallen.terminated][:, 2]) > 0.2).all()
     assert (np.abs(fallen.observations[1:][fallen.terminated[:-1]]) <= 0.05).all()
-    assert [len(episode.actions) for episode in episodes_of(cut)] == [4] * 6 and not cut.terminated.any()
-    for episode in episodes_of(fallen):
+    assert [len(episode.actions) for episode in cut.episodes()] == [4] * 6 and not cut.terminated.any()
+    for episode in fallen.episodes():
         assert np.array_equal(episode.observations[1:], episode.next_observations[:-1])

@@ -1,8 +1,8 @@
 """The policy that AIRL trains: its [time, env] batches, their advantages, and PPO's update."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,7 @@ def from_training_order(values: Array, envs: int) -> Array:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RolloutBatch:
-    """Every field is [time, env, ...]."""
+    """Every field is [time, env, ...]; in training order, and in one episode, it is [steps, ...]."""
 
     observations: Array
     actions: Array
@@ -43,6 +43,38 @@ class RolloutBatch:
     """Of each action, under the policy that took it."""
     terminated: Array
     truncated: Array
+
+    @classmethod
+    def stacked(cls, steps: Sequence[Self]) -> Self:
+        """From one entry for each time, whose fields are [env, ...]."""
+        return cls._joined(steps, np.stack)
+
+    @classmethod
+    def from_episodes(cls, episodes: Sequence[Self], envs: int) -> Self:
+        return cls._joined(episodes, lambda parts: from_training_order(np.concatenate(parts), envs))
+
+    def in_training_order(self) -> Self:
+        return self._each(to_training_order)
+
+    def episodes(self) -> list[Self]:
+        """Env by env. An env's first may have begun before the batch, and its last may go on after it."""
+        ends = self.terminated | self.truncated
+        ends[-1] = True
+        stops = np.flatnonzero(to_training_order(ends)) + 1
+        flat = self.in_training_order()
+        return [flat.take(slice(start, stop)) for start, stop in zip([0, *stops], stops, strict=False)]
+
+    def take(self, rows: Array | slice) -> Self:
+        return self._each(lambda values: values[rows])
+
+    def _each(self, change: Callable[[Array], Array]) -> Self:
+        return type(self)(**{field.name: change(getattr(self, field.name)) for field in fields(self)})
+
+    @classmethod
+    def _joined(cls, parts: Sequence[Self], join: Callable[[list[Array]], Array]) -> Self:
+        return cls(
+            **{field.name: join([getattr(part, field.name) for part in parts]) for field in fields(cls)}
+        )
 
 
 def generalised_advantages(
@@ -94,8 +126,7 @@ class Sampler:
 
     def collect(self, sample: Callable[[Array], tuple[Array, Array]], steps: int) -> RolloutBatch:
         """`sample` gives actions and their negative log-probabilities. Episodes carry on across calls."""
-        each = [vars(self._step(*sample(self._observations))) for _ in range(steps)]
-        return RolloutBatch(**{name: np.stack([step[name] for step in each]) for name in each[0]})
+        return RolloutBatch.stacked([self._step(*sample(self._observations)) for _ in range(steps)])
 
     def close(self) -> None:
         for env in self._envs:
