@@ -151,3 +151,9 @@ def test_a_callable_sees_each_transition_with_the_real_final_observation():
     assert score_episode(callable_reward(whole_batch), episode([1, 2]), None).rewards.tolist() == [1, 2]
     with pytest.raises(MismatchError, match="NaN"):
         score_episode(callable_reward(lambda *_: None), episode([1]), None)
+
+
+def test_a_function_may_return_a_tensor_with_a_gradient():
+    gain = torch.tensor([2.0], requires_grad=True)
+    reward = callable_reward(lambda state, action, after: gain * float(state[0]))
+    assert score_episode(reward, episode([1, 2]), None).rewards.tolist() == [2, 4]

@@ -21,7 +21,9 @@ from rollscope.rollout_options import ComputeOptions, RolloutOptions
 from rollscope.specs import Json
 from rollscope.wording import number_text
 
-_REWARD_HELP = "a fitted reward, a .params net, an ensemble folder, or MODULE:FUNCTION with --import"
+_REWARD_HELP = (
+    "a fitted reward, a .params or imitation net, an ensemble folder, or MODULE:FUNCTION with --import"
+)
 _LISTED_EPISODES = 10
 _BOUND_COLUMNS = {
     "mean": "mean",

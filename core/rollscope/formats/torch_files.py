@@ -150,6 +150,23 @@ def read_script_objects(archive: zipfile.ZipFile, name: str, source: Path) -> An
     return converted(_TorchUnpickler(io.BytesIO(data), len(data), source).load())
 
 
+def read_pickled_object(path: Path) -> tuple[Any, Callable[[Any], Array | None]]:
+    """What `torch.save` was given, as it was pickled, and what gives the array of any tensor inside it."""
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
+        content, read_storages = _read_content(file, path)
+        storages = read_storages()
+    met: list[_Tensor] = []
+
+    def array_of(part: Any) -> Array | None:
+        if not isinstance(part, _Tensor):
+            return None
+        met.append(part)
+        _check_unpacked_size(met, path)
+        return _view(part, storages[part.storage.key])
+
+    return content, array_of
+
+
 def _check_unpacked_size(tensors: Iterable[_Tensor], source: str | Path) -> None:
     declared = sum(math.prod(t.shape) * max(4, _item_size(t.storage.code)) for t in tensors)
     limits.check_size(declared, limits.MAX_UNPACKED_BYTES, f"The content of {source}")

@@ -68,15 +68,19 @@ class Transitions:
     states: Array
     actions: Array
     next_states: Array
+    dones: Array | None = None
+    """Whether the env ended the episode at each step, by its time limit too. None stands for nowhere."""
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def take(self, rows: Array | slice) -> "Transitions":
-        return Transitions(self.states[rows], self.actions[rows], self.next_states[rows])
+        dones = None if self.dones is None else self.dones[rows]
+        return Transitions(self.states[rows], self.actions[rows], self.next_states[rows], dones)
 
     @classmethod
     def join(cls, parts: Sequence["Transitions"]) -> "Transitions":
+        """As samples apart from their episodes, so without `dones`."""
         return cls(
             states=np.concatenate([part.states for part in parts]),
             actions=np.concatenate([part.actions for part in parts]),
@@ -111,7 +115,8 @@ def stream_transitions(episode: Episode, env: EnvSpec | None) -> Iterator[Transi
         seen = np.asarray(stored[start : start + len(actions) + 1])
         if len(seen) == len(actions):
             seen = np.concatenate([seen, seen[-1:]])
-        yield Transitions(states=seen[:-1], actions=actions, next_states=seen[1:])
+        is_last = np.arange(start, start + len(actions)) == episode.length - 1
+        yield Transitions(seen[:-1], actions, seen[1:], dones=is_last & (not episode.capped))
 
 
 def channels_last(frames: Array) -> Array:

@@ -39,6 +39,11 @@ class RewardOptions(Options):
     )
     estimator: Estimator = option("mean", "the single reward that stands for a posterior")
     env: str | None = option(None, "the Atari game whose score is masked, where the file's name does not say")
+    built_with: str | None = option(
+        None,
+        "what the state dict of an imitation net does not record, as in relu,state,action=2",
+        metavar="WORDS",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

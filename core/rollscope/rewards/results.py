@@ -43,8 +43,11 @@ class OpenedReward(Displayed):
 
     model: Reward
 
-    def __call__(self, states: Array, actions: Array, next_states: Array) -> Array:
-        return self.model(states, actions, next_states)
+    def __call__(
+        self, states: Array, actions: Array, next_states: Array, dones: Array | None = None
+    ) -> Array:
+        """`dones` marks the steps that end an episode, which the imitation library's nets may read."""
+        return self.model(states, actions, next_states, dones)
 
     @property
     def name(self) -> str:

@@ -38,9 +38,11 @@ class RewardShaper:
             shape = _as_read(np.zeros((1, *(observation_space.shape or ())), np.uint8)).shape[1:]
             reward.inputs.check(shape, reward.name, "the env")
 
-    def __call__(self, states: Array, actions: Array, next_states: Array) -> tuple[Array, Array]:
+    def __call__(
+        self, states: Array, actions: Array, next_states: Array, dones: Array | None = None
+    ) -> tuple[Array, Array]:
         """The shaped and the predicted reward of each of B transitions."""
-        steps = Transitions(states=_as_read(states), actions=actions, next_states=_as_read(next_states))
+        steps = Transitions(_as_read(states), actions, _as_read(next_states), dones)
         predicted = self._reward.under_heads(self._reward.features(steps), self._heads)
         shaped, shaping = predicted, self._shaping
         if shaping.normalise != "none":
@@ -79,7 +81,9 @@ class LearnedReward(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, true, terminated, truncated, info = self.env.step(action)
         state, self._state = self._state, np.array([observation])
-        shaped, predicted = self._shaper(state, np.array([action]), self._state)
+        shaped, predicted = self._shaper(
+            state, np.array([action]), self._state, np.array([terminated or truncated])
+        )
         info = {**info, "true_reward": float(true), "predicted_reward": float(predicted[0])}
         return observation, float(shaped[0]), terminated, truncated, info
 
@@ -113,7 +117,9 @@ class VectorLearnedReward(VectorWrapper):
         shaped, predicted, real = np.zeros(self.num_envs), np.zeros(self.num_envs), ~self._resetting
         if real.any():
             taken = np.asarray(actions)[real]
-            shaped[real], predicted[real] = self._shaper(self._states[real], taken, reached[real])
+            shaped[real], predicted[real] = self._shaper(
+                self._states[real], taken, reached[real], ended[real]
+            )
         self._states = np.array(observations)
         self._resetting = ended & (self._mode is AutoresetMode.NEXT_STEP)
         added = {"true_reward": true, "predicted_reward": predicted}

@@ -224,7 +224,7 @@ class VecLearnedReward(VecEnvWrapper):
         reached = np.array(observations)
         for row in np.flatnonzero(dones).tolist():
             reached[row] = infos[row]["terminal_observation"]
-        shaped, predicted = self.shaper(self._states, self._actions, reached)
+        shaped, predicted = self.shaper(self._states, self._actions, reached, dones)
         self._states = np.array(observations)
         self._returns += predicted
         self._lengths += 1

@@ -12,7 +12,7 @@ from typing import Any
 
 from rollscope.episode import FRAME_SHAPE
 from rollscope.errors import FormatError, UsageError
-from rollscope.formats.demonstrations import babyai_pickles, drex_pickles
+from rollscope.formats.demonstrations import babyai_pickles, drex_pickles, imitation_trajectories
 from rollscope.formats.demonstrations.companion import SUFFIX, companion_of, with_companion
 from rollscope.formats.demonstrations.evaluation_logs import read_evaluation_log
 from rollscope.formats.demonstrations.frame_stacks import holds_frame_stacks, read_frame_stacks
@@ -37,7 +37,8 @@ def open_demonstrations(path: Path) -> Demonstrations:
     if (read := _reader(path)) is None:
         raise UsageError(
             f"{path} is not a set of demonstrations. Give a .pkl, .npy or .log file, an LMDB or Minari "
-            "folder, or one game's folder under the Atari Grand Challenge's trajectories/."
+            "folder, trajectories that imitation saved, "
+            "or one game's folder under the Atari Grand Challenge's trajectories/."
         )
     found = with_companion(read(path), path)
     # An id with a colon names a module to import, which a file may not ask for.
@@ -47,6 +48,8 @@ def open_demonstrations(path: Path) -> Demonstrations:
 
 
 def _reader(path: Path) -> _Reader | None:
+    if imitation_trajectories.is_imitation(path):
+        return imitation_trajectories.read_imitation
     if path.is_file():
         by_suffix = {".pkl": _read_pickle, ".npy": read_frame_stacks, ".log": read_evaluation_log}
         return by_suffix.get(path.suffix.lower())
@@ -103,7 +106,11 @@ def recognise_demonstrations(folder: Folder) -> Iterator[Item]:
         yield Item(path=str(folder.path), kind=KIND, format=form)
         return
     for name, stamp in folder.files.items():
-        if name.endswith((".pkl", ".npy", ".log")) and (form := _file_format(folder, name, stamp.size)):
+        if name.endswith(imitation_trajectories.SUFFIXES) and imitation_trajectories.is_imitation(
+            folder.path / name
+        ):
+            yield Item(path=str(folder.path / name), kind=KIND, format=imitation_trajectories.FORMAT)
+        elif name.endswith((".pkl", ".npy", ".log")) and (form := _file_format(folder, name, stamp.size)):
             env = env_suggested_by(folder.path / name, "grids") if form == "babyai" else None
             yield Item(path=str(folder.path / name), kind=KIND, format=form, env=env)
 
@@ -111,6 +118,8 @@ def recognise_demonstrations(folder: Folder) -> Iterator[Item]:
 def _folder_format(folder: Folder) -> str | None:
     if DATA_FILE in folder.files:
         return "lmdb"
+    if imitation_trajectories.INFO_FILE in folder.files and imitation_trajectories.is_imitation(folder.path):
+        return imitation_trajectories.FORMAT
     if "data" in folder.subfolders and is_minari(folder.path):
         return "minari"
     if "0.npy" in folder.files and companion_of(folder.path).exists():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rollscope.errors import FormatError
 from rollscope.formats.items import Folder, Item
-from rollscope.formats.reward_files import fitted, params
+from rollscope.formats.reward_files import fitted, imitation_nets, params
 from rollscope.formats.reward_files.games import env_in_name
 from rollscope.formats.reward_files.preferences import is_preference_table
 from rollscope.formats.reward_files.rex_text import NOISE_TABLE_SUFFIX, PREDICTED, numbered_lines, parse_row
@@ -36,6 +36,8 @@ def _recognise_file(folder: Folder, name: str) -> Item | None:
         return _fitted(folder.path / name)
     if suffix == params.SUFFIX:
         return _published(folder.path / name)
+    if suffix in (".pt", ".pth") and (form := imitation_nets.net_format(folder.path / name)):
+        return Item(path=str(folder.path / name), kind="reward", format=form, algorithm="imitation")
     found = None
     if name.endswith(PREDICTED):
         found = "predictions"

@@ -34,8 +34,9 @@ def load_reward(
     """Open a learned reward. The result can be called on batches of (states, actions, next states).
 
     Args:
-        source: a reward fitted here, a published `.params` net, an ensemble folder, a function of
-            (s, a, s'), or `module:function` in a module that was given with `--import`.
+        source: a reward fitted here, a published `.params` net, an ensemble folder, a net of the imitation
+            library, a function of (s, a, s'),
+            or `module:function` in a module that was given with `--import`.
         chain: an MCMC chain over the net's features, which makes the reward a posterior.
     """
     options = options if chain is None else replace(options, chain=path_text(chain))

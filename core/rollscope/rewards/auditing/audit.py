@@ -299,7 +299,8 @@ class Audit:
         ]
         if self.is_backwards:
             reward = self.reward
-            is_published = reward.record is None and reward.inputs is not None and reward.transform == "raw"
+            on_frames = reward.inputs is not None and reward.inputs.on_frames
+            is_published = reward.record is None and on_frames and reward.transform == "raw"
             backwards = "The reward orders these episodes backwards: it prefers the worse ones."
             hint = " Published T-REX and D-REX nets are meant to go through a sigmoid."
             found.append(backwards + hint if is_published else backwards)

@@ -112,7 +112,7 @@ def _canonical(reward: Reward, coverage: Transitions, actions: Array, states: Ar
     # A net that reads one state alone needs no draws: its expectations are constants, or itself.
     if reward.inputs is not None and reward.inputs.on_frames:
         canonical = direct
-    elif reward.inputs is not None and not reward.inputs.action_size:
+    elif reward.inputs is not None and not (reward.inputs.action_size or reward.inputs.reads_next_state):
         canonical = gamma * evaluate(replace(coverage, states=coverage.next_states))
     else:
         canonical = direct + gamma * mean_from(coverage.next_states) - mean_from(coverage.states)

@@ -133,7 +133,8 @@ def needs_worker(reward: Reward) -> bool:
 def masked_for(reward: Reward, sets: Sequence[EpisodeSet]) -> Reward:
     """A published net whose name gives no game takes the score mask of the game that it is scoring."""
     env = next((one.env.id for one in sets if one.env), None)
-    if reward.env or reward.record or reward.spec is None or reward.inputs is None or env is None:
+    on_frames = reward.inputs is not None and reward.inputs.on_frames
+    if reward.env or reward.record or reward.spec is None or not on_frames or env is None:
         return reward
     return open_reward(replace(reward.spec, env=env))
 

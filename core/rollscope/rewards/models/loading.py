@@ -12,11 +12,12 @@ from rollscope import user_code
 from rollscope.episode import FRAME_SHAPE, Array
 from rollscope.errors import FormatError, MismatchError, UsageError
 from rollscope.files import existing_path, file_sha256
-from rollscope.formats.reward_files import params
+from rollscope.formats.reward_files import imitation_nets, params
 from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, is_fitted_reward, read_fitted
 from rollscope.formats.reward_files.games import MASKED_ROWS, env_in_name, game_of_env
 from rollscope.formats.reward_files.rex_text import Chain, read_chain
 from rollscope.rewards.models import airl_rewards
+from rollscope.rewards.models.imitation_rewards import open_imitation_reward
 from rollscope.rewards.models.reward import NetworkInputs, Reward, Trunks, callable_reward, head_of
 from rollscope.rewards.options import RewardSpec
 from rollscope.specs import digest
@@ -33,6 +34,11 @@ def open_reward(spec: RewardSpec) -> Reward:
         return replace(reward, spec=spec, content=digest([spec.source, user_code.imported_modules()]))
 
     path = existing_path(spec.source)
+    form = imitation_nets.net_format(path) if path.is_file() else None
+    if spec.built_with and form != imitation_nets.WEIGHTS:
+        raise UsageError(f"{path} is not the state dict of an imitation net. Leave out --built-with.")
+    if form:
+        return open_imitation_reward(path, form, spec)
     chain_path = existing_path(spec.chain) if spec.chain else None
     files = params.ensemble_members(path) if path.is_dir() else [path]
     if not files:

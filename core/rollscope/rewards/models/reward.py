@@ -30,6 +30,8 @@ class NetworkInputs:
     action_size: int = 0
     one_hot_actions: bool = False
     masked_rows: Sequence[Sequence[int]] = ()
+    reads_next_state: bool = False
+    """A net on vectors may read the observation after the step too."""
 
     @property
     def on_frames(self) -> bool:
@@ -42,7 +44,7 @@ class NetworkInputs:
         states = np.asarray(steps.states, dtype=np.float32)
         if not self.action_size:
             return states
-        return np.concatenate([states, self._encoded(steps.actions)], axis=1)
+        return np.concatenate([states, self.encoded(steps.actions)], axis=1)
 
     def masked(self, frames: Array) -> Array:
         frames = np.array(frames, order="C")
@@ -57,7 +59,7 @@ class NetworkInputs:
                 f"{describe_shape(observation_shape)}. Use episodes of the env that the reward was made for."
             )
 
-    def _encoded(self, actions: Array) -> Array:
+    def encoded(self, actions: Array) -> Array:
         columns = actions.reshape(len(actions), -1)
         if self.one_hot_actions:
             if columns.dtype.kind in "iu" and columns.shape[1] == 1 and columns.max() < self.action_size:
@@ -103,9 +105,11 @@ class Reward:
     record: FitRecord | None = None
     notes: tuple[str, ...] = ()
 
-    def __call__(self, states: Array, actions: Array, next_states: Array) -> Array:
+    def __call__(
+        self, states: Array, actions: Array, next_states: Array, dones: Array | None = None
+    ) -> Array:
         states, actions, next_states = map(np.asarray, (states, actions, next_states))
-        steps = Transitions(states=states, actions=actions, next_states=next_states)
+        steps = Transitions(states, actions, next_states, None if dones is None else np.asarray(dones))
         if self.inputs is not None:
             self.inputs.check(steps.states.shape[1:], self.name, "the batch")
         return self.of(steps)
@@ -133,6 +137,8 @@ class Reward:
     def key(self) -> str:
         """Names its scores in the cache."""
         options = self.spec and asdict(replace(self.spec, source="", chain=None, env=None))
+        if options and not options["built_with"]:
+            del options["built_with"]  # Scores that were stored without this option keep their names.
         device = ["cuda"] if self.inputs and self.inputs.on_frames and chosen_device() == "cuda" else []
         return digest([self.content, options, self.inputs and self.inputs.masked_rows, *device])
 
@@ -161,7 +167,7 @@ def callable_reward(
         columns = [_read_only(column) for column in (steps.states, steps.actions, steps.next_states)]
         try:
             batched = getattr(function, "batched", False)
-            values = function(*columns) if batched else list(map(function, *columns))
+            values = _plain(function(*columns)) if batched else list(map(_plain, map(function, *columns)))
             rewards = np.asarray(values, dtype=np.float64).reshape(len(steps), 1)
         except Exception as error:
             raise MismatchError(
@@ -174,6 +180,11 @@ def callable_reward(
         return rewards
 
     return Reward(name=name, features=features, head=np.array([1.0, 0.0]), transform=transform)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy cannot read a torch tensor that has a gradient or lies on a GPU."""
+    return value.tolist() if hasattr(value, "detach") else value
 
 
 def _read_only(array: Array) -> Array:

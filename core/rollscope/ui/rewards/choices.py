@@ -8,7 +8,7 @@ from typing import get_args
 
 import streamlit as st
 
-from rollscope.errors import FormatError
+from rollscope.errors import FormatError, UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item
 from rollscope.rewards.api.models import load_reward
@@ -58,7 +58,7 @@ class Choices:
         shape = self.reward.model.inputs and self.reward.model.inputs.observation_shape
         fitting = []
         for path in (item.path for item in others if item.env == env):
-            with suppress(FormatError):
+            with suppress(FormatError, UsageError):
                 inputs = (other := _opened(path, RewardOptions())).model.inputs
                 if shape is None or (inputs and inputs.observation_shape == shape):
                     fitting.append(other)
@@ -127,6 +127,9 @@ def _opening_options(item: Item | None) -> RewardOptions:
     options = RewardOptions()
     if item is None:
         return options
+    if item.format == "imitation-weights":
+        key, words = tied("built_with", item.path, ""), option_named(RewardOptions, "built_with")
+        return RewardOptions(built_with=control(words, key, bind="query-params"))
     if item.format == "rex-params":
         chain = None
         if chains := by_name(library("chain")):
