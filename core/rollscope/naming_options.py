@@ -62,7 +62,9 @@ class NamingOptions(Options):
 
     @cached_property
     def _pieces(self) -> list[str]:
-        bare = re.sub(r"\.(csv|tsv|jsonl?|parquet|npy)$", "", (self.layout or "").strip("/ "), flags=re.I)
+        bare = re.sub(
+            r"\.(csv|tsv|jsonl?|parquet|npy|xlsx)$", "", (self.layout or "").strip("/ "), flags=re.I
+        )
         return re.split(r"(\{\w*\}|\*)", bare)
 
     @property

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rollscope.stats.intervals import UNBOUNDED, return_range
-from rollscope.stats.paired import judge_agreement
+from rollscope.stats.paired import judge_against_mean, judge_agreement
 
 TOO_FEW = "too few episodes to tell"
 
@@ -34,3 +34,10 @@ def test_a_loss_of_a_third_seldom_matches_at_any_noise():
     for noise in (5, 20, 50, 200):
         verdicts = [judge_agreement(rng.normal(67, noise, 20), rng.normal(100, noise, 5)) for _ in range(200)]
         assert verdicts.count("matches") <= 6
+
+
+@pytest.mark.parametrize(
+    ("logged", "verdict"), [(105, "matches"), (150, "too few episodes to tell"), (500, "differs")]
+)
+def test_a_logged_mean_may_be_of_one_episode_so_only_a_wide_gap_differs(logged, verdict):
+    assert judge_against_mean([70, 130] * 10, logged) == verdict

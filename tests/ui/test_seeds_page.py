@@ -106,6 +106,21 @@ def test_an_empty_library_and_a_bad_file_say_what_to_do(tmp_path, home):
     assert "cannot be read" in page.warning[0].value
 
 
+def test_the_guessed_layout_is_shown_and_one_edit_corrects_every_run(tmp_path, home):
+    for name, seed in (("ppo", 1), ("ppo", 2), ("sac", 1), ("sac", 2)):
+        monitor(tmp_path / "runs" / "Ant-v4" / f"{name}_{seed}_64", [0, seed], env=None)
+    page = open_page(tmp_path / "runs")
+    field = next(each for each in page.text_input if each.label.startswith("Layout"))
+    assert field.value == "{task}/{algorithm}_{seed}"
+    assert any("violet-background[64]" in each.value for each in page.sidebar.markdown)
+    field.set_value("{task}/{algorithm}_{seed}_*")
+    next(button for button in page.button if button.label == "Apply").click()
+    assert any("violet-background[2]" in each.value for each in run(page).sidebar.markdown)
+    assert set(scores_of(compare(tmp_path / "runs"))) == {
+        (a, "Ant-v4", s) for a in ("ppo", "sac") for s in (1, 2)
+    }
+
+
 def test_an_answer_about_names_is_kept_for_the_folder_and_for_python(tmp_path, home):
     for name, mean in (("north", 0), ("south", 100)):
         for seed in range(3):

@@ -25,6 +25,16 @@ class Fact:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LoggedMeans:
+    """How a checkpoint's score was taken from a log that holds only means."""
+
+    unit: str
+    chosen: Literal["nearest", "best", "last"]
+    curve: tuple[tuple[int | float, ...], ...] = ()
+    """Steps and means from all along the log, where nothing places the checkpoint in it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Alternative:
     """Another plausible way to run the checkpoint, to try when its score differs from its log."""
 

@@ -9,7 +9,7 @@ from rollscope.formats.names import step_name
 from rollscope.rollouts.conditions import possible_returns
 from rollscope.specs import RolloutSpec
 from rollscope.stats.intervals import Estimate, mean_interval
-from rollscope.stats.paired import TOLERANCE, Agreement, judge_agreement
+from rollscope.stats.paired import TOLERANCE, Agreement, judge_against_mean, judge_agreement
 from rollscope.wording import counted, number_text
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.payloads import EpisodeSummary
@@ -56,6 +56,8 @@ class Proof:
 def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     log, possible = record.proof.logged if record.proof else None, possible_returns(record.spec)
     logged = None if log is None else mean_interval(log.returns, within=possible)
+    if log and log.means:
+        logged = Estimate(value=log.returns[0], low=None, high=None, n=1)
     if not summaries:
         return Proof(verdict=None, evidence="No episode has finished.", logged=logged)
     if log is None or logged is None:
@@ -63,12 +65,11 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
 
     returns = [summary.true_return for summary in summaries]
     fresh = mean_interval(returns)
-    episodes = counted(logged.n, f"{log.kind} episode")
-    when = "" if log.step is None else f" at step {step_name(log.step)}"
-    scores = (
-        f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log.source} ({episodes}{when})."
-    )
-    verdict = judge_agreement(returns, log.returns, possible)
+    scores = f"{number_text(fresh.value)} here, {number_text(logged.value)} in {log.source} ({_origin(log)})."
+    if log.means:
+        verdict = judge_against_mean(returns, logged.value, possible)
+    else:
+        verdict = judge_agreement(returns, log.returns, possible)
     limit = _other_time_limit(record, summaries)
     # What a cap or a time limit cuts off is no sampling error, so chance cannot excuse it.
     is_cut = limit is not None or any(summary.capped for summary in summaries)
@@ -78,6 +79,8 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
         return Proof(verdict=verdict, evidence=scores, logged=logged)
     if verdict != "differs":
         advice = "Run more episodes." if fresh.n <= logged.n else "The log's episodes are the fewer."
+        if log.means:
+            advice = "The log holds means and no episodes, so only a wide gap can be told from chance."
         return Proof(verdict=verdict, evidence=f"{scores} {advice}", logged=logged)
     if limit is None:
         causes = tuple(_causes(record, summaries)) or (_remaining_cause(record),)
@@ -86,6 +89,31 @@ def prove(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Proof:
     return Proof(
         verdict=verdict, evidence=scores, logged=logged, causes=causes, retries=tuple(_retries(record, limit))
     )
+
+
+def _origin(log: LoggedEpisodes) -> str:
+    if log.means is None:
+        return counted(len(log.returns), f"{log.kind} episode") + _when(log, log.step)
+    which = "a" if log.means.chosen == "nearest" else f"the {log.means.chosen}"
+    return f"{which} mean of {log.kind} episodes{_when(log, log.step)}"
+
+
+def _when(log: LoggedEpisodes, step: float | None) -> str:
+    unit = "steps" if log.means is None else log.means.unit
+    if step is None or not unit:
+        return ""
+    return f" at step {step_name(int(step))}" if unit.endswith("steps") else f" after {step:,.0f} {unit}"
+
+
+def _other_moment(log: LoggedEpisodes, curve: Sequence[Sequence[float]], returns: Sequence[float]) -> str:
+    """Where nothing says when the checkpoint was saved, its score may be that of another part of the log."""
+    fresh = sum(returns) / len(returns)
+    step, mean = nearest = min(curve, key=lambda point: abs(point[1] - fresh))
+    cause = "Nothing says when in training it was saved."
+    if judge_against_mean(returns, mean) == "differs":
+        return cause
+    ending = ", its start: it was saved untrained, or is run wrongly." if nearest == curve[0] else "."
+    return f"{cause} The log has {number_text(mean)}{_when(log, step)}{ending}"
 
 
 def _parts(record: RolloutRecord) -> tuple[RolloutSpec, ProofInputs, LoggedEpisodes]:
@@ -143,7 +171,11 @@ def _causes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) -> Itera
         yield "The log holds training episodes, whose actions were exploratory; these were greedy."
     elif log.kind == "evaluation" and spec.mode == "sample" and not _EVALUATED_BY_SAMPLING.match(spec.env.id):
         yield "Evaluations are usually logged with greedy actions; these were sampled."
-    if None not in (log.step, record.step) and log.step != record.step:
+    if log.means and log.kind == "training":
+        yield "A mean of training episodes lags behind the policy, and may be of scaled or clipped rewards."
+    if log.means and log.means.curve:
+        yield _other_moment(log, log.means.curve, [summary.true_return for summary in summaries])
+    elif None not in (log.step, record.step) and log.step != record.step:
         yield f"The score was logged at step {log.step:,}; this checkpoint is from step {record.step:,}."
 
 

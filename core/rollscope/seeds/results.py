@@ -23,6 +23,7 @@ from rollscope.seeds.analysis.placement import varying_keys
 from rollscope.seeds.analysis.scoring import ScoredRun, offered_metrics
 from rollscope.seeds.evaluation import CHOOSING_EPISODES, PREVIEW, Evaluation, checkpoints_of, find_evaluation
 from rollscope.seeds.options import AGGREGATE_NAMES, EVALUATION_RUNS, STATISTIC_NAMES, EvaluationOptions
+from rollscope.seeds.splits import Split, example_splits
 from rollscope.views.display import Displayed, checked_place, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.wording import counted, listed
@@ -64,6 +65,10 @@ class RunSet:
     @cached_property
     def config_keys(self) -> list[str]:
         return varying_keys(self.runs)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return example_splits(self.runs, self.naming)
 
     @cached_property
     def algorithms(self) -> dict[str, str]:

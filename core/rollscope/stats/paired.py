@@ -185,6 +185,22 @@ def judge_agreement(fresh: ArrayLike, logged: ArrayLike, within: Range = UNBOUND
     return "matches" if gap + max(gap, reach) <= margin else "too few episodes to tell"
 
 
+def judge_against_mean(fresh: ArrayLike, logged: float, within: Range = UNBOUNDED) -> Agreement:
+    """For a log that keeps neither its episodes nor their number, so that only a wide gap can be shown.
+
+    They differ if the gap is beyond `match_margin`, and beyond chance had the log's mean been of a single
+    episode. They match as in `judge_agreement`, with the logged mean taken as it stands.
+    """
+    returns = np.asarray(fresh, dtype=float)
+    if returns.size < 2:
+        return "too few episodes to tell"
+    gap, margin = abs(float(returns.mean()) - logged), match_margin(logged, within.holding([logged]))
+    if gap > margin and judge_agreement(returns, [logged]) == "differs":
+        return "differs"
+    reach = t_quantile(_MATCHES_CONFIDENCE, returns.size - 1) * returns.std(ddof=1) / math.sqrt(returns.size)
+    return "matches" if gap + max(gap, reach) <= margin else "too few episodes to tell"
+
+
 def match_margin(logged_mean: float, within: Range) -> float:
     """A mean near zero is no yardstick, so the env's range of returns serves too, where it is known."""
     of_range = _MARGIN_OF_RANGE * within.width if math.isfinite(within.width) else 0.0

@@ -124,10 +124,11 @@ def _critic(plan: AgentPlan) -> Critic | None:
 
 
 def _logged(item: Item) -> LoggedEpisodes | None:
-    from rollscope.formats.logs.scores import logged_score
+    from rollscope.formats.logs.scores import checkpoint_score
 
-    score = logged_score(Path(item.run), item.step) if item.run else None
-    if score is None or not len(score.returns):
+    best = item.details.get("role") == "best"
+    score = checkpoint_score(Path(item.run), item.step, best=best) if item.run else None
+    if score is None:
         return None
     lengths = [] if score.lengths is None else [length for length in score.lengths.tolist() if length > 0]
     return LoggedEpisodes(
@@ -136,4 +137,5 @@ def _logged(item: Item) -> LoggedEpisodes | None:
         step=score.step,
         source=score.source,
         kind=score.kind,
+        means=score.means,
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from rollscope.errors import UsageError
-from rollscope.formats.plan import Alternative, StatisticsState
+from rollscope.formats.plan import Alternative, LoggedMeans, StatisticsState
 from rollscope.records import from_json
 from rollscope.rollout_options import Overrides
 from rollscope.specs import EnvTraits, Json, RolloutSpec, digest
@@ -26,6 +26,8 @@ class LoggedEpisodes:
     source: str
     kind: str
     """`training` or `evaluation`."""
+    means: LoggedMeans | None = None
+    """Set where the log has no episodes. `returns` is then its one mean."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rollscope import RollscopeError, compare
+from rollscope import RollscopeError, compare, roll_out
 
 LAST_POINTS = {
     "td3-curves": {"Hopper-v1": 3390.8, "HalfCheetah-v1": 9566.6},
@@ -47,3 +47,9 @@ def test_every_subfolder_and_file_reads_as_it_does_in_the_whole(corpus, folder, 
         else:
             with pytest.raises(RollscopeError):
                 read(path)
+
+
+def test_an_agent_that_was_saved_untrained_differs_from_its_events(corpus):
+    proof = roll_out(corpus / "wild/tianshou/log/CartPole-v1/ppo/policy.pth", workers=1)[0].proof
+    assert (proof.verdict, proof.logged.value, proof.logged.low) == ("differs", 500, None)
+    assert "10.1" in proof.causes[-1]

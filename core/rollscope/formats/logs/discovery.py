@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from rollscope.errors import FormatError
 from rollscope.formats.items import Folder
 from rollscope.formats.logs.log_formats import (
+    SEED_SCORES,
     SummaryFormat,
     TableFormat,
     file_format,
@@ -113,12 +114,13 @@ def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]
     owned = {folder for folders in members.values() for folder in folders}
     sources = [Source(listing.folder, "denied", ()) for listing in in_order if listing.denied]
     for run, folders in members.items():
-        # RL Zoo keeps a run's configs one folder down.
+        # RL Zoo keeps a run's configs one folder down, and MLflow its metrics at any depth.
         places = dict.fromkeys(
             [
                 run,
                 *folders,
                 *(folder for folder in subfolders[run] if folder not in owned and folder in files),
+                *_below(f"{run}{os.sep}metrics", subfolders),
             ]
         )
         sources.append(
@@ -133,11 +135,18 @@ def _sources_in(root: str, listings: tuple[_Listing, ...]) -> tuple[Source, ...]
         for stamp in stamps:
             kind, path = file_format(parent, stamp[0]), folder + os.sep + stamp[0]
             # alfred's summaries repeat the runs beside them, perhaps under an older metric.
-            if isinstance(kind, SummaryFormat) and parent.parent not in storages:
+            if isinstance(kind, SummaryFormat) and (kind is not SEED_SCORES or parent.parent not in storages):
                 sources.append(Source(path, "file", stamps))
             elif isinstance(kind, TableFormat) and _holds_results(kind, path, stamp, folder in within_runs):
                 sources.append(Source(path, "file", (stamp,)))
     return tuple(sources)
+
+
+def _below(folder: str, subfolders: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for inner in subfolders.get(folder, ()):
+        if inner in subfolders:
+            yield inner
+            yield from _below(inner, subfolders)
 
 
 def _within(run: str, folder: str, files: Sequence[Stamp]) -> Sequence[Stamp]:

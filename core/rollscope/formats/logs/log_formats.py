@@ -8,18 +8,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rollscope.errors import FormatError
-from rollscope.formats.logs.frames.roles import holds_scores
-from rollscope.formats.logs.names import is_other_quantity
-from rollscope.formats.logs.path_names import Guess, guess_names
+from rollscope.formats.logs.frames.roles import find_roles, holds_scores
+from rollscope.formats.logs.names import RETURNS, SCORES, first_of, is_evaluation, is_other_quantity
+from rollscope.formats.logs.path_names import Guess, guess_names, names_a_seed
 from rollscope.formats.logs.readers import table_files
 from rollscope.formats.logs.readers.evaluations import read_evaluations
+from rollscope.formats.logs.readers.mlflow import is_mlflow_run, read_mlflow_database, read_mlflow_run
 from rollscope.formats.logs.readers.monitor import read_monitors
-from rollscope.formats.logs.readers.progress import is_progress, read_progress
+from rollscope.formats.logs.readers.progress import (
+    is_d3rlpy_metric,
+    is_progress,
+    is_ray_result,
+    read_d3rlpy,
+    read_progress,
+    read_ray_results,
+)
 from rollscope.formats.logs.readers.recorder import read_recorder
 from rollscope.formats.logs.readers.seed_scores import read_seed_scores
 from rollscope.formats.logs.readers.tensorboard import read_events
+from rollscope.formats.logs.readers.wandb import read_wandb
+from rollscope.formats.logs.readers.workbook import load_workbook, workbook_columns
 from rollscope.formats.logs.run import RunLog
-from rollscope.formats.logs.series import ParsedLog
+from rollscope.formats.logs.run_config import has_config
+from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, ParsedLog
+from rollscope.naming_options import NamingOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +74,7 @@ class TableFormat(LogFormat):
         except FormatError as error:
             # Text in another encoding is to be reported, not missed.
             return isinstance(error.__cause__, UnicodeDecodeError) and self is TEXT
-        except (OSError, ValueError, EOFError, RecursionError):
+        except (OSError, ValueError, TypeError, EOFError, RecursionError):
             return False
 
     def frame(self, path: Path, parsed: ParsedLog) -> "pd.DataFrame":
@@ -70,7 +82,7 @@ class TableFormat(LogFormat):
 
         try:
             return self.load(path, parsed)
-        except (OSError, ValueError, EOFError, RecursionError, pa.ArrowException) as error:
+        except (OSError, ValueError, TypeError, EOFError, RecursionError, pa.ArrowException) as error:
             raise FormatError(f"{path} cannot be read ({error}). Export it again.") from error
         finally:
             pa.default_memory_pool().release_unused()
@@ -83,6 +95,51 @@ class SummaryFormat(LogFormat):
     read: Callable[[Path], list[RunLog]]
 
 
+def is_own_table(path: Path) -> bool:
+    """Whether a table is one curve of returns and names no run, as a training script's own log is."""
+    try:
+        roles = find_roles(_table_format(path).columns(path))
+    except (FormatError, ValueError):
+        return False
+    return bool(roles.step and not roles.labels and first_of(roles.others, (*RETURNS, *SCORES[:-2])))
+
+
+def _is_runs_table(path: Path) -> bool:
+    return (names_a_seed(path.parent.name) or has_config(path.parent)) and is_own_table(path)
+
+
+def _read_own_tables(paths: Sequence[Path]) -> ParsedLog:
+    from rollscope.formats.logs.frames.runs import runs_from_frame
+
+    parsed = ParsedLog()
+    for path in paths:
+        own = ParsedLog()
+        runs = runs_from_frame(_table_format(path).frame(path, own), str(path), own, NamingOptions())
+        if len(runs) != 1:
+            raise FormatError(f"{path} lies in one run's folder, yet holds {len(runs)} runs. Move it out.")
+        # Training and evaluation use the same names.
+        common = (EVAL_RETURN, TRAIN_RETURN, SCORE)
+        series = {
+            key if key in common else f"{path.stem}/{key}": each for key, each in runs[0].series.items()
+        }
+        if SCORE in series and is_evaluation(path.stem):
+            series.setdefault(EVAL_RETURN, series.pop(SCORE))
+        parsed.merge(own)
+        parsed.merge(ParsedLog(series=series, skipped=runs[0].skipped, notes=list(runs[0].notes)))
+    return parsed
+
+
+def _table_format(path: Path) -> TableFormat:
+    return next(each for each in _matching(path.name) if isinstance(each, TableFormat))
+
+
+OWN_TABLES = RunFormat(
+    "curves",
+    r"(?!training\.jsonl)"  # Rollscope's own curves, which the Train page reads.
+    r"((eval|evaluation|test|train|training)([_-](log|metrics|results))?|logs?|metrics|scores|history)\.(csv|jsonl)",
+    _read_own_tables,
+    _is_runs_table,
+)
 MONITOR = RunFormat("monitor", r".*monitor\.csv", read_monitors)
 TEXT = TableFormat("table", r".*\.[ct]sv", table_files.text_columns, table_files.load_text)
 SEED_SCORES = SummaryFormat("seed_scores", r".*seed_scores\.pkl", read_seed_scores)
@@ -92,14 +149,23 @@ LOG_FORMATS = (
     MONITOR,
     RunFormat("alfred", r"train_recorder\.pkl", read_recorder),
     RunFormat("alfred", "|".join(map(re.escape, FLAGS)), lambda _: ParsedLog()),
+    RunFormat("ray", r"result\.json", read_ray_results, is_ray_result),
     RunFormat("progress", r"progress\.(csv|txt)", read_progress, is_progress),
     RunFormat("tensorboard", r".*tfevents.*", read_events),
+    RunFormat(
+        "d3rlpy", r"(environment|evaluation|rollout_return|time_step)\.csv", read_d3rlpy, is_d3rlpy_metric
+    ),
+    RunFormat("wandb", r"run-.*\.wandb", read_wandb),
+    RunFormat("mlflow", r"meta\.yaml", read_mlflow_run, is_mlflow_run),
+    OWN_TABLES,
     SEED_SCORES,
+    SummaryFormat("mlflow", r"(mlflow|mlruns)\.(db|sqlite3?)", read_mlflow_database),
     TEXT,
     TableFormat("table", r".*\.(jsonl|ndjson)", table_files.json_lines_columns, table_files.load_json_lines),
     TableFormat("table", r".*\.json", table_files.json_columns, table_files.load_json),
     TableFormat("table", r".*\.npy", table_files.array_columns, table_files.load_array),
     TableFormat("table", r".*\.parquet", table_files.parquet_columns, table_files.load_parquet),
+    TableFormat("table", r".*\.xls[xm]", workbook_columns, load_workbook),
 )
 _PATTERNS = [(re.compile(each.files, re.I | re.S), each) for each in LOG_FORMATS]
 

@@ -14,11 +14,11 @@ def _names(text: str) -> tuple[str, ...]:
 
 ALGORITHM = _names(
     "algorithm algo alg_name agent_alg alg algorithm_name algo_name algo.name algorithm.name agent.name "
-    "method agent exp_name model"
+    "method agent algorithm.choice algo.choice agent.choice exp_name model config.type"
 )
 TASK = _names(
     "task task_name env env_id env_name environment gym_id game env.id env.env_id env.name task.name "
-    "dataset problem"
+    "env.env_name env.task env.task_name task.choice dataset problem"
 )
 TASK_PARTS = _names(
     "domain_name domain scenario scenario_name map_name env_args.map_name env_args.key map level"
@@ -29,11 +29,13 @@ RUN = _names("run run_id run_name name trial")
 BUDGET = _names("n_timesteps total_timesteps num_timesteps total_steps")
 STEPS = _names(
     "time/total_timesteps global_step total_timesteps misc/total_timesteps total/steps env_steps env_step "
-    "timesteps timestep timestepssofar timesteps_total totalenvinteracts total_transitions total_steps "
+    "timesteps timestep timestepssofar num_env_steps_sampled_lifetime timesteps_total totalenvinteracts "
+    "totalenvsteps total_env_steps exploration/num_steps_total expl/num_steps_total "
+    "number_of_env_steps_total total_transitions total_steps "
     "steps step frames frame time_steps time_step xs"
 )
 EPISODES = _names("episode episodes episode_id episode_index")
-ITERATIONS = _names("iteration iterations iter itr epoch epochs update")
+ITERATIONS = _names("iteration iterations iter itr epoch epochs update training_iteration")
 SCORES = _names(
     "score final_score normalized_score normalised_score mean_score return final_return mean_return "
     "average_return episode_return reward mean_reward performance result value ys"
@@ -52,12 +54,19 @@ _ALIASES = {
     EVAL_RETURN: _names(
         "eval_return eval/mean_reward eval_total_reward_exploit eval_total_reward eval/return "
         "eval/episodic_return eval/episode_reward eval/reward eval_reward test/reward averagetestepret "
-        "evaluation/average_returns"
+        "evaluation/average_returns eval/average_returns evaluation/returns_mean eval/returns_mean "
+        "test_returns_mean evaluation/averagereturn evaluation/return_average "
+        "evaluation/env_runners/episode_return_mean evaluation/episode_reward_mean "
+        "ray/tune/evaluation/env_runners/episode_return_mean ray/tune/evaluation/episode_reward_mean"
     ),
     TRAIN_RETURN: _names(
         "train_return rollout/ep_rew_mean charts/episodic_return eprewmean ep_rewmean ep_reward_mean "
         "mean_100_episode_reward rollout/return episode_reward_mean episode_reward total_reward "
-        "train/episode_reward averageepret averagereturn episodic_return episode_return return reward"
+        "train/episode_reward averageepret averagereturn episodic_return episode_return "
+        "exploration/average_returns expl/average_returns env_runners/episode_return_mean "
+        "env_runners/episode_reward_mean ray/tune/env_runners/episode_return_mean "
+        "ray/tune/episode_reward_mean "
+        "reward_/_total_reward_(mean) train/mean_reward rewards/step episode/score return_mean return reward"
     ),
 }
 RETURNS = (*_ALIASES[EVAL_RETURN], *_ALIASES[TRAIN_RETURN])

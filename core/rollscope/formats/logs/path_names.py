@@ -42,7 +42,8 @@ _RUN_NUMBER = re.compile(r"(?:^|[_\- ]|(?<![a-z])(?:run|trial|rep)[_\- ]?)(\d{1,
 _QUANTITY = _any("lr size hidden batch bs layers units width depth steps envs epochs k n")
 _SETTING = re.compile(rf"(?:\de|{_START}{_QUANTITY}){_GAP}\d+$", re.I)
 _STAMP = re.compile(
-    r"\d{4}[-_.]?\d\d[-_.]?\d\d([-_T ]\d\d([-_:.]?\d\d){1,2})?(_\d{4}--s-\d+)?(?!\d)"
+    r"\d{4}(_\d\d){5}(_[0-9a-f]{5})?_0\d{3}$"  # rllab's, with the job's number.
+    r"|\d{4}[-_.]?\d\d[-_.]?\d\d([-_T ]\d\d([-_:.]?\d\d){1,2})?(_\d{4}--s-\d+)?(?!\d)"
     r"|([A-Z][a-z]{2}\d\d_|^)\d\d-\d\d-\d\d(?!\d)|\d{9,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 )
 _CHAPTER = re.compile(r"^\d+\.\d*[ _]?(?=[A-Z])")
@@ -52,6 +53,12 @@ _FILLER = _any(
 )
 _SAYS_NOTHING = re.compile(rf"(?:(?:{_FILLER}s?)?\d*(?:{_GAP}|$))*", re.I)
 _TRAILING_FILLER = re.compile(rf"(?:{_GAP}(?!run\b){_FILLER}s?)+$", re.I)
+_MADE_UP = re.compile(r"[a-z]+-[a-z]+-\d+")
+MLFLOW_RUN = re.compile(r"[0-9a-f]{32}")
+WANDB_RUN = re.compile(r"(offline-|dry)?run-\d{8}_\d{6}-.+")
+RAY_TRIAL = re.compile(
+    r"(?P<name>.+?)(?P<id>_[0-9a-f]{5}_\d{5}|_[0-9a-f]{8})?(_\d+(_[^=]*=.*)?)?_\d{4}-\d\d-\d\d_\d\d-\d\d-.*"
+)
 NEAREST = 4
 """How many of a path's last names are looked at, at the least."""
 
@@ -73,6 +80,19 @@ def names_a_seed(name: str) -> bool:
 
 def names_an_algorithm(name: str) -> bool:
     return bool(_ALGORITHM.search(name))
+
+
+def is_made_up(name: str) -> bool:
+    """As W&B and MLflow name a run that was given no name."""
+    return bool(_MADE_UP.fullmatch(name)) and not names_an_algorithm(name)
+
+
+def tracked_names(above: tuple[str, ...], titles: tuple[str, ...]) -> tuple[str, ...]:
+    """The names of a run whose own folder has only an id: its tracker's titles stand in for that."""
+    *groups, own = titles or ("",)
+    folders = (name for name in above if name not in ("wandb", "mlruns"))
+    named = (name for name in groups if name not in ("", "Default"))
+    return (*folders, *named, own if own and not is_made_up(own) else "run")
 
 
 def without_stamp(name: str) -> str:

@@ -75,7 +75,9 @@ def _fingerprints(run: RunLog) -> Iterator[tuple[Hashable, ...]]:
 
 def _is_copy(run: RunLog, other: RunLog, evidence: Hashable) -> bool:
     if run.path == other.path or any(
-        other.config.get(key, value) != value for key, value in run.config.items() if key != "folder"
+        str(other.config.get(key, value)) != str(value)
+        for key, value in run.config.items()
+        if key != "folder"
     ):
         return False
     apart = not set(run.format.split("+")) & set(other.format.split("+"))

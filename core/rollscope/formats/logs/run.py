@@ -8,6 +8,12 @@ from rollscope.formats.logs.series import Series, Setting
 
 Status = Literal["finished", "unfinished", "crashed", "diverged", "unknown"]
 CUT_SHORT = ("crashed", "unfinished")
+STATES: Mapping[str, Status] = {
+    **dict.fromkeys(("finished", "completed", "done"), "finished"),
+    **dict.fromkeys(("crashed", "crash", "failed", "killed"), "crashed"),
+    "diverged": "diverged",
+    **dict.fromkeys(("running", "opened", "unhatched", "pending", "scheduled", "unfinished"), "unfinished"),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

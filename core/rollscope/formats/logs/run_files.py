@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from rollscope.formats.logs.log_formats import RunFormat, logs_among
-from rollscope.formats.logs.path_names import names_a_seed
+from rollscope.formats.logs.path_names import MLFLOW_RUN, WANDB_RUN, names_a_seed
 from rollscope.formats.walk import list_folder
 
 # Folders that hold one kind of a run's output, and are not runs themselves.
@@ -15,11 +15,16 @@ _PART = re.compile(
     r"recorders|summaries|events|(tb|tensorboard|monitor|train|training|eval|evaluation|test|csv|log)s?([_-]?(logs?|dir))?",
     re.IGNORECASE,
 )
+_UPLOADS = {"files": WANDB_RUN, "artifacts": MLFLOW_RUN}
+"""Where a tracker keeps copies of its run's other logs."""
 _NUMBERED_EVENTS = re.compile(r"[A-Za-z][A-Za-z0-9]*_\d+")
 
 
 def owning_run(folder: Path, logs: Mapping[str, RunFormat]) -> Path:
     """The run that the logs in `folder` belong to: itself, or the one above `tb/`, `eval/` and the like."""
+    for at, name in enumerate(parts := folder.parts):
+        if name in _UPLOADS and at and _UPLOADS[name].fullmatch(parts[at - 1]):
+            return Path(*parts[:at])
     run = folder
     if {each.name for each in logs.values()} == {"tensorboard"} and _is_inside_a_run(folder):
         run = folder.parent
@@ -35,7 +40,7 @@ def log_files(run: Path, inside: str = "") -> list[str]:
     logs = logs_among(folder.path, folder.files)
     found = [inside + name for name in logs] if not inside or owning_run(folder.path, logs) == run else []
     for name in folder.subfolders if inside.count("/") < 3 else ():
-        if _PART.fullmatch(name) or _NUMBERED_EVENTS.fullmatch(name):
+        if name in _UPLOADS or _PART.fullmatch(name) or _NUMBERED_EVENTS.fullmatch(name):
             found += log_files(run, f"{inside}{name}/")
     return found
 

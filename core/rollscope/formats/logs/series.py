@@ -9,6 +9,7 @@ Floats = NDArray[np.float64]
 Setting = str | int | float | bool | None
 
 ENV_STEPS = "env steps"
+GRADIENT_STEPS = "gradient steps"
 EVAL_RETURN = "eval_return"
 TRAIN_RETURN = "train_return"
 SCORE = "score"
@@ -41,6 +42,10 @@ class ParsedLog:
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """One message for each file that could not be read at all."""
+    titles: tuple[str, ...] = ()
+    """A tracker's names for the experiment and the run, whose folder is named by an id."""
+    state: str = ""
+    """A tracker's word for how the run ended."""
 
     def skip(self, count: int, source: str, what: str) -> None:
         if count:
@@ -93,6 +98,12 @@ class ParsedLog:
         self.skipped += other.skipped
         self.notes += other.notes
         self.problems += other.problems
+        self.titles, self.state = self.titles or other.titles, self.state or other.state
+
+
+def step_unit(steps: Floats) -> str:
+    """What a tracker's steps count. Those that go up by one number its entries."""
+    return "entries" if len(steps) > 1 and np.median(np.diff(steps)) <= 1 else ENV_STEPS
 
 
 def counts_per_row(steps: Floats, counter: Floats, unit: str) -> bool:

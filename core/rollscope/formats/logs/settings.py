@@ -15,6 +15,7 @@ _BOOKKEEPING = re.compile(
     r"|(log(?!_std)|logger|save|eval|wandb|tensorboard|checkpoint|render|video|git|slurm|job|study|hf)([_.].*)?"
     r"|_.*|id|created|updated|sweep|track|progress|capture_video|upload_model|num_threads|n_jobs|n_eval_envs"
     r"|storage(_name)?|experiment(_name|_num|_id)?|exp_id|conf_file|yaml_file|trained_agent"
+    r"|(args|variant)_data|unique_id|(.*\.)?(run|trial)_(name|id)"
 )
 _IDENTITY = frozenset((*names.TASK, *names.TASK_PARTS, *names.RUN))
 _LONGEST_VALUE = 200
@@ -50,12 +51,11 @@ def as_setting(value: object) -> Setting:
     return int(number) if number.is_integer() and abs(number) < 1e18 else number
 
 
-def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys are joined with dots."""
+def flatten(content: Mapping[Any, Any], prefix: str = "", joint: str = ".") -> dict[str, Any]:
     flat = {}
     for key, value in content.items():
         if isinstance(value, dict):
-            flat.update(flatten(value, f"{prefix}{key}."))
+            flat.update(flatten(value, f"{prefix}{key}{joint}", joint))
         else:
             flat[f"{prefix}{key}"] = value
     return flat

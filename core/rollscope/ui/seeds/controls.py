@@ -28,10 +28,11 @@ from rollscope.specs import digest
 from rollscope.ui.access import can_launch
 from rollscope.ui.options import control, option_named
 from rollscope.ui.selection import say_if_gone, show_folded, tied
-from rollscope.ui.text import errors_shown
+from rollscope.ui.text import errors_shown, plain
 from rollscope.workspace.folders import library_folders
 
 _RUNS_FROM, _WANTED = "runs_from", "seeds.wanted"
+_ROLE_COLOURS = {"algorithm": "blue", "task": "orange", "seed": "violet"}
 _ROLLOUTS = "Rollouts made here"
 _USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes"
 _STATISTICS = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
@@ -205,6 +206,20 @@ def in_page_words(question: object) -> str:
     return text.replace("--names-are", f"“{_NAMES_ARE}”").replace("--layout", f"“{_LAYOUT}”:")
 
 
+def _show_splits(run_set: RunSet) -> None:
+    def marked(text: str, role: str | None) -> str:
+        return (
+            f":{_ROLE_COLOURS[role]}-background[{plain(printable(text))}]" if role else plain(printable(text))
+        )
+
+    if run_set.splits:
+        st.caption("Paths were read as " + ", ".join(marked(role, role) for role in _ROLE_COLOURS) + ":")
+    for split in run_set.splits:
+        others = ", ".join(f"{role} {marked(name, role)}" for role, name in split.others.items())
+        path = "".join(marked(text, role) for text, role in split.pieces)
+        st.markdown(f"{path}  \n:small[with {others}]" if others else path)
+
+
 def show_naming(run_set: RunSet, *, asking: bool) -> None:
     """Open beneath the question while there is one, and otherwise folded away in the sidebar."""
     if not (run_set.paths and can_launch()):
@@ -214,6 +229,8 @@ def show_naming(run_set: RunSet, *, asking: bool) -> None:
     title = _TITLE if kept == NamingOptions() else f"{_TITLE} (set)"
     box = st.expander(_TITLE, expanded=True) if asking else st.sidebar.expander(title)
     with box, st.form(own, border=False):
+        _show_splits(run_set)
+        guessed = None if kept.layout else next((each.layout for each in run_set.splits if each.layout), None)
         meanings: tuple[Any, ...] = (None, *get_args(Meaning))
         names_are = st.radio(
             _NAMES_ARE,
@@ -225,9 +242,9 @@ def show_naming(run_set: RunSet, *, asking: bool) -> None:
         )
         layout = st.text_input(
             _LAYOUT,
-            kept.layout or "",
+            kept.layout or guessed or "",
             placeholder="{task}/{algorithm}_seed{seed}_*",
-            help="The end of the path. A star stands for any text within a name.",
+            help="Edit it to correct every run at once, or empty it to undo. A star stands for any text.",
         )
         places = st.columns(len(COLUMN_ROLES)) if asking else [st.container()] * len(COLUMN_ROLES)
         columns = {
@@ -241,6 +258,8 @@ def show_naming(run_set: RunSet, *, asking: bool) -> None:
         if st.form_submit_button("Apply", type="primary" if asking else "secondary"):
             with errors_shown():
                 told = {role: name for role, name in columns.items() if name}
+                # The guess is only shown: as a layout it would also overrule the configs.
+                layout = "" if layout == guessed else layout
                 naming = NamingOptions(names_are=names_are, layout=layout.strip() or None, columns=told)
                 keep_naming(run_set.paths, naming)
                 st.rerun()

@@ -16,6 +16,9 @@ EXPECTED = (
     *names.RUN,
     *names.RETURNS,
 )
+MOST_UNNUMBERED_SEEDS = 30
+POSITION = "list_index"
+"""Numbers the members of a JSON list, where nothing says what they are."""
 SEED_COLUMN = re.compile(r"(?:(?:seed|run|s)_?)?(\d{1,10})")
 CHART_COLUMN = re.compile(r"(?P<run>.+) - (?P<metric>.+)")
 """How Weights & Biases heads a chart's export: one column for each run."""

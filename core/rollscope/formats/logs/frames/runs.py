@@ -18,10 +18,17 @@ from rollscope.formats.logs.frames.columns import (
     row_groups,
     setting_columns,
 )
-from rollscope.formats.logs.frames.roles import Roles, find_roles, split_download, without_prefix
+from rollscope.formats.logs.frames.roles import (
+    MOST_UNNUMBERED_SEEDS,
+    POSITION,
+    Roles,
+    find_roles,
+    split_download,
+    without_prefix,
+)
 from rollscope.formats.logs.frames.wide import make_tidy
-from rollscope.formats.logs.path_names import NEAREST, guess_names, names_an_algorithm
-from rollscope.formats.logs.run import RunLog, Status
+from rollscope.formats.logs.path_names import NEAREST, guess_names, is_made_up
+from rollscope.formats.logs.run import STATES, RunLog
 from rollscope.formats.logs.series import (
     ENV_STEPS,
     EVAL_RETURN,
@@ -35,17 +42,9 @@ from rollscope.formats.logs.series import (
 from rollscope.formats.tables import column_key
 from rollscope.naming_options import ROW, NamingOptions
 
-_MOST_UNNUMBERED_SEEDS = 30
 _EARLY = 0.1
-_MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # As Weights & Biases names a run.
 _TEAM_MEMBER = re.compile(r"(agent[ _]?)?\d+", re.IGNORECASE)
 _TOTALS = ("total", "grand total", "sum", "mean", "average", "std")
-_STATES: dict[str, Status] = {
-    **dict.fromkeys(("finished", "completed", "done"), "finished"),
-    **dict.fromkeys(("crashed", "crash", "failed", "killed"), "crashed"),
-    "diverged": "diverged",
-    **dict.fromkeys(("running", "opened", "unhatched", "pending", "unfinished"), "unfinished"),
-}
 
 
 def runs_from_frame(
@@ -59,7 +58,12 @@ def runs_from_frame(
         raise FormatError(f"{source} has two columns of the same name. Rename or remove one.")
     if frame.empty:
         raise FormatError(f"{source} has no rows of values. Export it again.")
-    frame = _with_roles(_without_totals(frame, source, parsed), source, naming)
+    frame = _with_roles(without_totals(frame, source, parsed), source, naming)
+    if POSITION in frame.columns:
+        raise FormatError(
+            f"{source} has lists of numbers, which may be the scores of seeds or the points of curves. "
+            f"Say which with --column seed={POSITION} or --column step={POSITION}."
+        )
     frame, roles = make_tidy(_without_training(frame, source, parsed), source, naming.names_are)
     if frame.empty:
         raise FormatError(f"{source} has no score for any run. Fill in its cells.")
@@ -90,7 +94,7 @@ def runs_from_frame(
 
     keys = [*(labels[name] for name in identity), *settings.values()]
     if steps is None and roles.seed is None and roles.run is None:
-        if max(map(len, row_groups(keys, len(frame)))) > _MOST_UNNUMBERED_SEEDS:
+        if max(map(len, row_groups(keys, len(frame)))) > MOST_UNNUMBERED_SEEDS:
             raise FormatError(
                 f"{source} has no seed or step column, and its {len(frame):,} rows may be runs or the points "
                 f"of a curve. Say which with --column seed={ROW} or --column step={ROW}."
@@ -151,7 +155,8 @@ def _with_roles(frame: pd.DataFrame, source: str, naming: NamingOptions) -> pd.D
     told: dict[str, Any] = {}
     for role, wanted in naming.columns.items():
         if (column := names.first_of(frame.columns, [column_key(wanted)])) is not None:
-            told[role], frame = frame[column], frame.drop(columns=column)
+            told["entry" if (role, column) == ("step", POSITION) else role] = frame[column]
+            frame = frame.drop(columns=column)
         elif wanted == ROW:
             told["entry" if role == "step" else role] = np.arange(1, len(frame) + 1)
         else:
@@ -212,7 +217,7 @@ def _without_training(frame: pd.DataFrame, source: str, parsed: ParsedLog) -> pd
     return frame
 
 
-def _without_totals(frame: pd.DataFrame, source: str, parsed: ParsedLog) -> pd.DataFrame:
+def without_totals(frame: pd.DataFrame, source: str, parsed: ParsedLog) -> pd.DataFrame:
     """A spreadsheet's closing rows, which sum up the others."""
     first = [str(cell).strip(" :").lower() for cell in frame.iloc[-len(_TOTALS) :, 0]]
     count = len(list(takewhile(lambda cell: cell in _TOTALS and first.count(cell) == 1, reversed(first))))
@@ -308,7 +313,7 @@ def _run(
         experiment=None if places.get("experiment") is None else str(places["experiment"]),
         config=config,
         also_at=(str(said["path"]),) if "path" in said else (),
-        status=_STATES.get(str(state).lower(), "unknown"),
+        status=STATES.get(str(state).lower(), "unknown"),
         status_reason="" if state is None else f"the table says '{state}'",
         series=series,
         skipped=parsed.skipped,
@@ -319,9 +324,7 @@ def _run(
 def _with_names(run: RunLog, path: tuple[str, ...], roles: Roles, said: dict[str, Setting]) -> RunLog:
     """What the columns leave open may be in the run's name, or in the file's."""
     name = str(said.get(roles.run or "") or "")
-    is_blank = name.isdigit() or (
-        bool(roles.seed) and _MADE_UP_NAME.fullmatch(name) and not names_an_algorithm(name)
-    )
+    is_blank = name.isdigit() or (bool(roles.seed) and is_made_up(name))
     parts = (*path, name) if name and not is_blank else path
     # A number in the file's name is a seed only where the file holds one curve of each algorithm.
     guess = guess_names(parts[-1:] if name else parts[-NEAREST:])

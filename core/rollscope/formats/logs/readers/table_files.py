@@ -12,9 +12,10 @@ import numpy as np
 
 from rollscope.errors import FormatError
 from rollscope.formats.logs import names
-from rollscope.formats.logs.frames.roles import EXPECTED, find_roles, split_download
+from rollscope.formats.logs.frames.roles import EXPECTED, POSITION, find_roles, split_download
 from rollscope.formats.logs.names import is_other_quantity, is_score
 from rollscope.formats.logs.path_names import guess_names
+from rollscope.formats.logs.run_config import CONFIG_FILES
 from rollscope.formats.logs.series import SCORE, ParsedLog
 from rollscope.formats.logs.settings import flatten
 from rollscope.formats.tables import Table, open_text, read_header, read_table
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _CHUNK_ROWS = 50_000
-_HEAD_CHARACTERS = 1 << 20
+_HEAD_CHARACTERS, _MOST_NESTED_CHARACTERS = 1 << 20, 1 << 25
+_NESTING_KEY = re.compile(r'"([^"]{1,80})"\s*:\s*[\[{]')
 # NaN is a value that was logged, unlike a key that is absent.
 _JSON = json.JSONDecoder(parse_constant=lambda _: math.inf)
 _LOW = ("low", "random", "min", "random_score")
@@ -86,7 +88,7 @@ def _numbers(table: Table, name: str, parsed: ParsedLog) -> Any:
 def load_json_lines(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
     import pandas as pd
 
-    rows, frames, damaged = _json_rows(path), [], 0
+    rows, frames, damaged = json_rows(path), [], 0
     while batch := list(islice(rows, _CHUNK_ROWS)):
         good = [row for row in batch if row is not None]
         damaged += len(batch) - len(good)
@@ -108,36 +110,54 @@ def load_json_lines(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
     return pd.DataFrame(columns, copy=False)
 
 
-def _json_rows(path: Path) -> Iterator[dict[str, Any] | None]:
-    """None for each damaged line."""
+def json_rows(path: Path, *, nested: bool = False) -> Iterator[dict[str, Any] | None]:
+    """None for each damaged line. `nested` leaves rows as they were written."""
     with open_text(path) as file:
         for line in filter(str.strip, file):
             try:
-                row = _JSON.decode(line)
-                yield flatten(row) if isinstance(row, dict) else None
+                row = json.loads(line) if nested else _JSON.decode(line)
+                yield (row if nested else flatten(row)) if isinstance(row, dict) else None
             except (ValueError, RecursionError):
                 yield None
 
 
 def json_lines_columns(path: Path) -> list[str]:
-    return list({key: None for row in islice(_json_rows(path), 20) for key in row or ()})
+    return list({key: None for row in islice(json_rows(path), 20) for key in row or ()})
 
 
 def json_columns(path: Path) -> list[str]:
     with open_text(path) as file:
-        if not (opening := re.match(r"\s*\[\s*(?=\{)", head := file.read(64))):
+        head = file.read(_HEAD_CHARACTERS)
+        if opening := re.match(r"\s*\[\s*(?=\{)", head):
+            return list(flatten(_JSON.raw_decode(head, opening.end())[0]))
+        # Most JSON is settings, and is passed over without being parsed.
+        keys = [path.stem, *_NESTING_KEY.findall(head, endpos=4096)]
+        if path.name.lower() in CONFIG_FILES or not any(map(_speaks_of_runs, keys)):
             return []
-        return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
+        content = _JSON.decode(head + file.read(_MOST_NESTED_CHARACTERS))
+    from rollscope.formats.logs.readers.nested_json import is_plainly_scores, nested_frame
+
+    if not is_plainly_scores(content):
+        return []
+    columns = nested_frame(content, path.stem, ParsedLog()).columns
+    return ["entry" if name == POSITION else name for name in columns]
 
 
-def load_json(path: Path, _parsed: ParsedLog) -> "pd.DataFrame":
-    """A list of rows. A row may hold a whole curve, as a list of steps and lists of values."""
+def _speaks_of_runs(key: str) -> bool:
+    guess = guess_names((key,))
+    return bool(guess.algorithm or guess.task or is_score(key))
+
+
+def load_json(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
+    """A list of rows, or nested scores. A row may hold a whole curve, as lists of steps and of values."""
     import pandas as pd
 
     with open_text(path) as file:
         rows = _JSON.decode(file.read())
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise ValueError("it is not a list of objects, one for each run or row")
+        from rollscope.formats.logs.readers.nested_json import nested_frame
+
+        return nested_frame(rows, path.stem, parsed)
     frame = pd.DataFrame(map(flatten, rows))
     step = find_roles(list(frame.columns)).step
     lists = [

@@ -11,12 +11,12 @@ import numpy as np
 
 from rollscope.formats.limits import MAX_FILE_BYTES, read_limited
 from rollscope.formats.logs.readers.event_records import find_records, intact
+from rollscope.formats.logs.readers.messages import message_class
 from rollscope.formats.logs.series import ParsedLog
 
 _CLEANRL_CONFIG = b"hyperparameters/text_summary"
 _CLEANRL_EVALUATION = "eval/episodic_return"
 _PACKED = {(1, 4): "<f", (2, 8): "<d", (3, 4): "<i", (9, 8): "<q"}  # By TensorFlow's dtype and byte count.
-# The few fields that are read, as (name, number, type or message, repeated). Protobuf skips the others.
 _SCHEMA = {
     "Dimension": [("size", 1, "INT64", False)],
     "Shape": [("dimensions", 2, "Dimension", True)],
@@ -94,19 +94,4 @@ def _tensor_scalar(value: Any, parsed: ParsedLog) -> float | None:
 
 @cache
 def _event_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    kinds = descriptor_pb2.FieldDescriptorProto
-    schema = descriptor_pb2.FileDescriptorProto(name="event.proto")
-    for message_name, fields in _SCHEMA.items():
-        message = schema.message_type.add(name=message_name)
-        for name, number, kind, repeated in fields:
-            label = kinds.LABEL_REPEATED if repeated else kinds.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=number, label=label)
-            if kind in _SCHEMA:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Event"))
+    return message_class(_SCHEMA, "Event")
