@@ -112,10 +112,10 @@ def test_the_guessed_layout_is_shown_and_one_edit_corrects_every_run(tmp_path, h
     page = open_page(tmp_path / "runs")
     field = next(each for each in page.text_input if each.label.startswith("Layout"))
     assert field.value == "{task}/{algorithm}_{seed}"
-    assert any("violet-background[64]" in each.value for each in page.sidebar.markdown)
+    assert any("seed: 64" in each.value for each in page.sidebar.markdown)
     field.set_value("{task}/{algorithm}_{seed}_*")
     next(button for button in page.button if button.label == "Apply").click()
-    assert any("violet-background[2]" in each.value for each in run(page).sidebar.markdown)
+    assert any("seed: 2" in each.value for each in run(page).sidebar.markdown)
     assert set(scores_of(compare(tmp_path / "runs"))) == {
         (a, "Ant-v4", s) for a in ("ppo", "sac") for s in (1, 2)
     }

@@ -33,7 +33,8 @@ def example_splits(runs: Sequence[RunLog], naming: NamingOptions) -> list[Split]
 def _split(run: RunLog, naming: NamingOptions) -> Split:
     text = "/".join(run.names[-NEAREST:])
     values = {role: str(value) for role in _ROLES if (value := getattr(run, role)) is not None}
-    from_path = run.guessed.union(naming.split(run.names) or ()) - run.corrected
+    # A number in the path may equal the config's seed by chance, while a name does not.
+    from_path = run.guessed.union(("algorithm", "task"), naming.split(run.names) or ()) - run.corrected
     spans, free = {}, text
     for role in (role for role in values if role in from_path):
         words = "[_ -]".join(map(re.escape, re.split("[_ -]", values[role])))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
+from pathlib import PurePath
 from typing import Any
 
 from rollscope.formats.logs.names import same_name
@@ -150,9 +151,9 @@ def _on_one_task(
         elif (
             not (algorithm or label or naming.names_are or run.config)
             and run.seed is None
-            and run.id == run.path
+            and (run.id == run.path or run.format == "mlflow")
         ):
-            label = run.names[-1]  # Nothing says that folders named by their time alone are seeds.
+            label = PurePath(run.id).name  # Nothing says that runs named by a time or an id are seeds.
         if label and _stated(run, "algorithm"):
             named.append(_named(replace(run, config={**run.config, "folder": label}), None, None))
         else:

@@ -32,7 +32,6 @@ from rollscope.ui.text import errors_shown, plain
 from rollscope.workspace.folders import library_folders
 
 _RUNS_FROM, _WANTED = "runs_from", "seeds.wanted"
-_ROLE_COLOURS = {"algorithm": "blue", "task": "orange", "seed": "violet"}
 _ROLLOUTS = "Rollouts made here"
 _USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes"
 _STATISTICS = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
@@ -207,17 +206,12 @@ def in_page_words(question: object) -> str:
 
 
 def _show_splits(run_set: RunSet) -> None:
-    def marked(text: str, role: str | None) -> str:
-        return (
-            f":{_ROLE_COLOURS[role]}-background[{plain(printable(text))}]" if role else plain(printable(text))
-        )
-
-    if run_set.splits:
-        st.caption("Paths were read as " + ", ".join(marked(role, role) for role in _ROLE_COLOURS) + ":")
     for split in run_set.splits:
-        others = ", ".join(f"{role} {marked(name, role)}" for role, name in split.others.items())
-        path = "".join(marked(text, role) for text, role in split.pieces)
-        st.markdown(f"{path}  \n:small[with {others}]" if others else path)
+        pieces = [(plain(printable(text)), role) for text, role in split.pieces]
+        path = "".join(f"**{text}**" if role else text for text, role in pieces)
+        names = [f"{role}: {text}" for text, role in pieces if role]
+        names += [f"{role}: {plain(printable(name))} (from elsewhere)" for role, name in split.others.items()]
+        st.markdown("  \n".join([path, *(f":small[{name}]" for name in names)]))
 
 
 def show_naming(run_set: RunSet, *, asking: bool) -> None:

@@ -95,7 +95,7 @@ def read_ray_results(paths: Sequence[Path]) -> ParsedLog:
 
 
 def is_d3rlpy_metric(path: Path) -> bool:
-    return bool(re.fullmatch(r"\d+[,;\t]\d+[,;\t][^;\t]+", _first_line(path)))
+    return bool(re.fullmatch(r'("?\d+"?[,;\t] *){2}[^;\t]+', _first_line(path)))
 
 
 def read_d3rlpy(paths: Sequence[Path]) -> ParsedLog:
@@ -103,7 +103,7 @@ def read_d3rlpy(paths: Sequence[Path]) -> ParsedLog:
     parsed, folder = ParsedLog(), paths[0].parent
     files = list_names(folder).files
     is_online = not {"rollout_return.csv", "time_environment_step.csv"}.isdisjoint(files)
-    for path in (folder / name for name in files if name.endswith(".csv")):
+    for path in (folder / name for name in files if name.lower().endswith(".csv")):
         if is_d3rlpy_metric(path):
             columns, damaged = read_numbers(path, (), unheaded=_D3RLPY_COLUMNS)
             parsed.skip(damaged, path.name, "cut or garbled row(s)")

@@ -127,11 +127,11 @@ def json_lines_columns(path: Path) -> list[str]:
 
 def json_columns(path: Path) -> list[str]:
     with open_text(path) as file:
-        head = file.read(_HEAD_CHARACTERS)
+        head = file.read(4096)
         if opening := re.match(r"\s*\[\s*(?=\{)", head):
-            return list(flatten(_JSON.raw_decode(head, opening.end())[0]))
+            return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
         # Most JSON is settings, and is passed over without being parsed.
-        keys = [path.stem, *_NESTING_KEY.findall(head, endpos=4096)]
+        keys = [path.stem, *_NESTING_KEY.findall(head)]
         if path.name.lower() in CONFIG_FILES or not any(map(_speaks_of_runs, keys)):
             return []
         content = _JSON.decode(head + file.read(_MOST_NESTED_CHARACTERS))

@@ -55,7 +55,12 @@ def _chosen(sheets: dict[str, Path]) -> tuple[Sequence[str], list[str]]:
     if not headers:
         raise ValueError("all its sheets are empty")
     best = max(
-        headers.values(), key=lambda own: (holds_scores(own, is_named=True), len(find_roles(own).labels))
+        headers.values(),
+        key=lambda own: (
+            holds_scores(own, is_named=True),
+            bool((it := find_roles(own)).seed),
+            len(it.labels),
+        ),
     )
     return best, [title for title, own in headers.items() if {*own, ""} == {*best, ""}]
 
