@@ -62,14 +62,14 @@ class ReadingOptions(Options):
     """The parts of a `Reading`: what bare weights leave unsaid."""
 
     activation: Activation | None = option(None, "between the layers of bare weights", usual=_EVIDENCE)
-    squash: Literal["tanh", "linear"] | None = option(
+    squash: Literal["tanh", "linear", "beta_mean", "beta_mode"] | None = option(
         None, "of continuous outputs", usual=_EVIDENCE, label="Output squashing"
     )
     action_scale: Literal["bounds", "unscaled", "twice", "saved"] | float | None = option(
         None, "bounds, unscaled, twice, saved, or a factor on those outputs", usual=_EVIDENCE, metavar="SCALE"
     )
-    outputs: Literal["logits", "values"] | None = option(
-        None, "what discrete outputs are, to sample them", usual=_EVIDENCE, label="Discrete outputs"
+    outputs: Literal["logits", "values", "atoms", "atoms_first", "quantiles", "quantiles_first"] | None = (
+        option(None, "what discrete outputs are", usual=_EVIDENCE, label="Discrete outputs")
     )
     norm_order: Literal["before", "after"] | None = option(
         None, "whether a norm layer comes before the activation", usual=_EVIDENCE, label="Layer or batch norm"
@@ -97,7 +97,9 @@ class Overrides(ReadingOptions):
         metavar="FILE",
         basic=True,
     )
-    network: str | None = option(None, "your own class for bare weights", metavar="MODULE:CLASS", basic=True)
+    network: str | None = option(
+        None, "your own class for bare weights, with any (arguments)", metavar="MODULE:CLASS", basic=True
+    )
     reading: str | None = option(
         None,
         "how bare weights are run, such as relu,tanh,bounds; kept for their run until 'auto' is given",

@@ -24,9 +24,10 @@ TOLD = {
     "tianshou_ddpg": "relu,tanh,bounds",
     "tianshou_sac": "relu,tanh,bounds,before",
     "tianshou_dqn": "relu",
+    "tianshou_dueling": "relu",
 }
 TOLD |= {"tianshou_ppo": "relu,linear,bounds"}
-NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq", "d3rlpy_twin_dqn", "d3rlpy_qr", "tianshou_dueling")
+NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq")
 
 
 def planned(path, root, **overrides):
@@ -68,13 +69,20 @@ def test_a_policy_of_several_networks_is_refused(folder, tmp_path):
         ("tianshou/log/Pendulum-v1/sac", -170, 1),
         ("ppo-pytorch/PPO_preTrained/CartPole-v1", 500, 0),
         pytest.param("ppo-pytorch/PPO_preTrained/LunarLander-v2", 236, 30, marks=pytest.mark.slow),
-        pytest.param("td3-pytorch/preTrained/*/*_actor.pth", 266, 25, marks=pytest.mark.slow),
+        pytest.param("td3-pytorch", 266, 25, marks=pytest.mark.slow),
     ],
 )
 def test_published_weights_score_as_a_plain_forward_pass(pattern, mean, slack, corpus):
     [rollout] = rollscope.roll_out(*(corpus / "wild").glob(pattern))
     assert rollout.mean.value == pytest.approx(mean, abs=slack)
     assert sum("bare weights were read as" in note for note in rollout.notes) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["BipedalWalker-v2", "BipedalWalker-v3"])
+def test_a_continuous_actor_with_no_spread_needs_only_its_env(env, corpus):
+    [rollout] = rollscope.roll_out(corpus / "wild/ppo-pytorch/PPO_preTrained/BipedalWalker-v2", env=env)
+    assert rollout.mean.value == pytest.approx(230, abs=35)
 
 
 def test_an_open_reading_is_asked_and_the_pick_is_remembered_until_auto(corpus, tmp_path, command):
@@ -100,7 +108,7 @@ def test_a_run_is_asked_about_once_and_its_reading_is_told_once(corpus, tmp_path
     for step in (100, 200):
         shutil.copyfile(corpus / "wild/tianshou/log/Pendulum-v1/td3/policy.pth", run / f"policy_{step}.pth")
     assert command("rollout", run)[1].count("--reading relu,tanh,twice") == 1
-    assert command("rollout", run, "--reading", "relu,tanh,twice")[1].count("relu layers") == 1
+    assert command("rollout", run, "--reading", "relu,tanh,twice")[1].count("read as relu layers") == 1
 
 
 def test_a_tensor_on_the_way_to_the_actions_is_never_ignored(tmp_path):

@@ -64,13 +64,11 @@ def test_nested_tensors_are_named_by_their_route(content, names):
 
 
 @pytest.mark.parametrize("form", ["zip", "pre-zip"])
-def test_a_whole_module_is_refused_with_two_lines_that_work(form, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (path := tmp_path / "model.pt").write_bytes(saved(torch.nn.Linear(2, 3), form))
-    with pytest.raises(FormatError, match=r"whole pickled network \(Linear\)") as refusal:
-        read_tensors(path)
-    exec("\n".join(line.strip() for line in str(refusal.value).splitlines()[1:]), {"torch": torch})
-    assert tensor_shapes(tmp_path / "weights.pt") == {"weight": (3, 2), "bias": (3,)}
+def test_a_whole_module_is_read_as_its_state_dict(form):
+    module = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.BatchNorm1d(3))
+    read = tensors_from_bytes(saved({"model": module}, form), source="f")
+    assert list(read) == list(module.state_dict())
+    np.testing.assert_array_equal(read["0.weight"], module[0].weight.detach())
 
 
 @pytest.mark.parametrize("form", ["zip", "pre-zip"])

@@ -1,7 +1,8 @@
 """Tensors from `torch.save` and safetensors files, as NumPy arrays, without importing torch.
 
 Tensors in nested dicts, lists and tuples are named by their route, as in `actor/fc1.weight` or
-`0/fc1.weight`. A route that all of them share, such as `state_dict/`, is left out.
+`0/fc1.weight`, and a whole pickled module is read as its state dict. A route that all of them share,
+such as `state_dict/`, is left out.
 """
 
 import io
@@ -29,6 +30,7 @@ from rollscope.formats.restricted_pickle import Inert, RestrictedUnpickler
 _PRE_ZIP_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
 _BFLOAT = "bfloat16"
 _MOST_VALUES = 1_000_000
+_MOST_MODULES = 2_000
 # (torch's storage class, safetensors' name, NumPy's code)
 _TYPES = (
     ("Float", "F32", "<f4"), ("Double", "F64", "<f8"), ("Half", "F16", "<f2"), ("BFloat16", "BF16", _BFLOAT),
@@ -75,6 +77,7 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
     """
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
         content, read_storages = _read_content(file, path)
+        content = _with_state_dicts(content)
         limits.check_nesting(content, _MOST_VALUES)
         _check_unpacked_size([leaf for _, leaf in _leaves(content, ()) if isinstance(leaf, _Tensor)], path)
         storages = read_storages() if with_numbers else None
@@ -89,6 +92,36 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
             return [converted(value) for value in part] if isinstance(part, list | tuple) else part
 
         return converted(content)
+
+
+def read_modules(
+    path: Path, *, with_numbers: bool = True
+) -> tuple[dict[str, Inert], Callable[[Any], Array | None]]:
+    """The whole pickled modules in a file, by route, and what gives the array of any tensor inside them."""
+    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
+        content, read_storages = ({}, dict) if is_safetensors(file) else _read_content(file, path)
+        modules = {"/".join(route): leaf for route, leaf in _leaves(content, ()) if _is_module(leaf)}
+        if modules:
+            _check_unpacked_size(_named_tensors(content, path).values(), path)
+        storages = read_storages() if modules and with_numbers else {}
+    return (
+        modules,
+        lambda part: _view(part, storages[part.storage.key]) if isinstance(part, _Tensor) else None,
+    )
+
+
+def module_parts(module: Inert) -> dict[str, Inert]:
+    """A pickled module and those inside it, in order, each by the prefix of its tensors' names."""
+    parts: dict[str, Inert] = {}
+    waiting = [("", module)]
+    while waiting:
+        prefix, part = waiting.pop()
+        if prefix in parts or len(parts) > _MOST_MODULES or len(prefix) > _MOST_MODULES:
+            raise ValueError("its modules are too many, or contain themselves")
+        parts[prefix] = part
+        inner = dict(part.attributes["_modules"])
+        waiting += [(f"{prefix}{name}.", one) for name, one in reversed(inner.items()) if _is_module(one)]
+    return parts
 
 
 def tensors_from_bytes(data: bytes, *, source: str | Path) -> dict[str, Array]:
@@ -297,18 +330,39 @@ def _unpickle_index(data: bytes, source: str | Path) -> tuple[Any, list[_Storage
 
 
 def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:
-    leaves = list(_leaves(content, ()))
+    leaves = _leaves(_with_state_dicts(content), ())
     routes = {route: leaf for route, leaf in leaves if isinstance(leaf, _Tensor)}
-    modules = [leaf for _, leaf in leaves if isinstance(leaf, Inert) and "_modules" in leaf.attributes]
-    if modules:
-        what = f"a whole pickled network ({modules[0].short_name})"
-        raise _whole_module(source, what, 'torch.load(PATH, weights_only=False, map_location="cpu")')
     if not routes:
         raise FormatError(f"{source} holds no tensors. Save a network's state_dict() with torch.save.")
     shared = min(map(len, routes)) - 1
     while len({route[:shared] for route in routes}) > 1:
         shared -= 1
     return {"/".join(route[shared:]): tensor for route, tensor in routes.items()}
+
+
+def _is_module(part: Any) -> bool:
+    return isinstance(part, Inert) and "_modules" in part.attributes
+
+
+def _with_state_dicts(content: Any) -> Any:
+    """Plain attributes that may scale inputs or actions are kept too, so that none is overlooked."""
+    if isinstance(content, dict):
+        return {key: _with_state_dicts(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(_with_state_dicts, content))
+    if not _is_module(content):
+        return content
+    return {
+        f"{prefix}{name}": value
+        for prefix, part in module_parts(content).items()
+        for members in (
+            part.attributes.get("_parameters", {}),
+            part.attributes.get("_buffers", {}),
+            part.attributes,
+        )
+        for name, value in dict(members).items()
+        if isinstance(value, _Tensor | np.ndarray | Inert)
+    }
 
 
 def _leaves(content: Any, route: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

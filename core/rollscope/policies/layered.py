@@ -14,12 +14,12 @@ from rollscope.episode import Array
 from rollscope.policies import distributions
 from rollscope.policies.devices import CUDA_ROWS
 from rollscope.policies.distributions import Choice
-from rollscope.policies.layers import Layer, Network
+from rollscope.policies.layers import Critics, Layer, Network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
-from rollscope.policies.reading import ActionRange, Reading, Scaler, scaled_actions
+from rollscope.policies.reading import DISTRIBUTIONS, ActionRange, Reading, Scaler, scaled_actions
 
 _TENSORFLOW_NORM_EPSILON, _TORCH_NORM_EPSILON = 1e-12, 1e-5
-_HEADS: Mapping[str | None, str] = {"logits": "categorical", "values": "action_values"}
+_HEADS = {"logits": "categorical"} | dict.fromkeys(("values", *DISTRIBUTIONS), "action_values")
 _SQUASHED, _AS_THEY_STAND = Reading(squash="tanh", action_scale="bounds"), Reading()
 
 
@@ -36,15 +36,23 @@ class LayeredPolicy:
         reading: Reading | None = None,
         scaler: Scaler | None = None,
         action_range: ActionRange | None = None,
+        critics: Critics | None = None,
     ) -> None:
         self._network = network
+        self._critics = critics
         self._reading = reading or Reading()
         self._scaler = scaler if self._reading.scaler == "scaled" else None
         self._action_range = action_range
         self._norm_epsilon = _TENSORFLOW_NORM_EPSILON if reading is None else _TORCH_NORM_EPSILON
+        apart = [
+            name
+            for one in (critics.networks if critics else ())
+            for layer in one
+            for name in layer.weight_names
+        ]
         self._weights = {
             name: torch.from_numpy(weights[name].astype(np.float32, order="C"))
-            for name in network.weight_names
+            for name in (*network.weight_names, *apart)
         }
         self._observations = observations
         self._actions = actions
@@ -53,23 +61,33 @@ class LayeredPolicy:
         self.batch_size = 16 if self._channels is None else 4
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
-        network = self._network
+        network, space = self._network, self._actions
         with torch.inference_mode():
-            features = self._run(network.trunk, self._prepare(np.asarray(step.observations)))
+            inputs = self._prepare(np.asarray(step.observations))
+            features = self._run(network.trunk, inputs)
             latent = self._run(network.actor[:-1], features)
-            value = self._run(network.critic, features)[:, 0].numpy() if network.critic else None
-            actions, signals = self._choose(
-                self._run(network.actor[-1:], latent).numpy(), latent, value, step
-            )
-        if value is not None:
-            signals.setdefault("value", value)
-        return PolicyOutput(actions=distributions.inside(actions, self._actions), signals=signals)
+            outputs = self._run(network.actor[-1:], latent).numpy()
+            if network.twins:
+                outputs = np.mean(
+                    [outputs, *(self._run(one, features).numpy() for one in network.twins)], axis=0
+                )
+            value = self._run(network.critic, features).numpy() if network.critic else None
+            if isinstance(space, spaces.Box):
+                actions, signals, taken = self._continuous(outputs, latent, space, step)
+            else:
+                actions, signals = self._discrete(outputs, value, step)
+                taken = actions
+            if self._critics:
+                signals["value"] = self._lowest_value(self._critics, inputs, taken)
+        if value is not None and network.head != "action_values":
+            signals.setdefault("value", value[:, 0])
+        return PolicyOutput(actions=distributions.inside(actions, space), signals=signals)
 
     def move_convolutions(self, target: Any) -> None:
         """Run the layers that lead from an image to the actions on another device."""
         if self._channels is not None:
             for layer in self._network.to_actions:
-                for name in filter(None, (layer.weight, layer.bias, *layer.norm)):
+                for name in layer.weight_names:
                     self._weights[name] = self._weights[name].to(target)
             self.batch_size = CUDA_ROWS
 
@@ -103,7 +121,9 @@ class LayeredPolicy:
                 values = functional.linear(values, weight, bias)
             if layer.norm and self._reading.norm_order != "after":
                 values = self._normalise(layer, values)
-            if layer.activation:
+            if layer.slope:
+                values = functional.prelu(values, self._weights[layer.slope].to(values))
+            elif layer.activation:
                 values = getattr(functional, self._reading.activation or layer.activation)(values)
             if layer.norm and self._reading.norm_order == "after":
                 values = self._normalise(layer, values)
@@ -115,33 +135,71 @@ class LayeredPolicy:
             return functional.batch_norm(values, moments[0], moments[1], gain, offset, eps=self._norm_epsilon)
         return functional.layer_norm(values, gain.shape, gain, offset, self._norm_epsilon)
 
-    def _choose(self, outputs: Array, latent: Tensor, value: Array | None, step: PolicyInput) -> Choice:
-        network, space = self._network, self._actions
-        head = _HEADS.get(self._reading.outputs, network.head)
-        if head == "action_values":
-            if network.atoms:
-                atoms = self._weights[network.atoms].flatten()
-                outputs = (
-                    torch.from_numpy(outputs).view(len(outputs), -1, len(atoms)).softmax(dim=2) @ atoms
-                ).numpy()
-            if value is not None and network.head == "action_values":
-                outputs = value[:, None] + outputs - outputs.mean(axis=1, keepdims=True)
-            return distributions.epsilon_greedy(outputs, 0.0, step)
+    def _lowest_value(self, critics: Critics, inputs: Tensor, actions: Array) -> Array:
+        estimates, taken = [], torch.from_numpy(actions.astype(np.float32)).reshape(len(inputs), -1)
+        for layers in critics.networks:
+            values = inputs
+            for layer in layers:
+                weight = self._weights[layer.weight]
+                values = torch.cat([values, taken], dim=1) if weight.shape[1] > values.shape[1] else values
+                values = functional.linear(values, weight, self._weights[str(layer.bias)])
+                values = getattr(functional, layer.activation)(values) if layer.activation else values
+            estimates.append(values[:, 0])
+        return torch.stack(estimates).amin(dim=0).numpy()
+
+    def _discrete(self, outputs: Array, value: Array | None, step: PolicyInput) -> Choice:
+        space, head = self._actions, _HEADS.get(self._reading.outputs or "", self._network.head)
         if isinstance(space, spaces.MultiDiscrete):
             return distributions.multi_categorical(outputs, space.nvec, step)
         if isinstance(space, spaces.MultiBinary):
             return distributions.bernoulli(outputs, step)
-        if not isinstance(space, spaces.Box):
-            actions, signals = distributions.categorical(outputs, step)
-            # Plain scores may be Q-values, and a softmax of those is no policy's probabilities.
-            return actions, signals if head == "categorical" else {}
+        if head == "action_values":
+            return self._by_action_values(outputs, value, step)
+        actions, signals = distributions.categorical(outputs, step)
+        # Plain scores may be Q-values, and a softmax of those is no policy's probabilities.
+        return actions, signals if head == "categorical" else {}
+
+    def _by_action_values(self, outputs: Array, value: Array | None, step: PolicyInput) -> Choice:
+        network, count = self._network, spaces.flatdim(self._actions)
+        kind = self._reading.outputs or ("atoms" if network.atoms else "values")
+        if kind.endswith("_first"):
+            table = outputs.reshape(len(outputs), -1, count).swapaxes(1, 2)
+        else:
+            table = outputs.reshape(len(outputs), count, -1)
+        if value is not None and network.head == "action_values":
+            table = value[:, None] + table - table.mean(axis=1, keepdims=True)
+        if not kind.startswith("atoms"):
+            return distributions.epsilon_greedy(table.mean(axis=2), 0.0, step)
+        # Evenly spaced atoms rank the actions alike over any range. Only the value needs the real one.
+        atoms = (
+            self._weights[network.atoms].flatten() if network.atoms else torch.linspace(-1, 1, table.shape[2])
+        )
+        means = (torch.from_numpy(table).softmax(dim=2) @ atoms).numpy()
+        actions, signals = distributions.epsilon_greedy(means, 0.0, step)
+        return actions, signals if network.atoms else {}
+
+    def _continuous(
+        self, outputs: Array, latent: Tensor, space: spaces.Box, step: PolicyInput
+    ) -> tuple[Array, dict[str, Array], Array]:
+        """The actions, their signals, and the actions as a critic takes them."""
+        network = self._network
         reading = self._reading if self._reading.action_scale is not None else _own_reading(network)
         actions, signals = self._squashed(outputs, latent, step, squash=reading.squash == "tanh")
-        return scaled_actions(actions, reading, space, self._action_range), signals
+        scaled = scaled_actions(actions, reading, space, self._action_range)
+        if self._critics and self._critics.sees_outputs:
+            taken = actions * space.high.reshape(-1) if reading.action_scale == "twice" else actions
+        else:
+            taken = distributions.inside(scaled, space)
+        return scaled, signals, taken
 
     def _squashed(self, outputs: Array, latent: Tensor, step: PolicyInput, *, squash: bool) -> Choice:
         """Noise with a spread for each state goes in before tanh, as in SAC; other noise after, as in PPO."""
         network = self._network
+        if network.beta_layer:
+            least = float(self._reading.squash != "beta_mode")  # A mode is the mean with 1 taken from both.
+            pair = outputs, self._run([network.beta_layer], latent).numpy()
+            alpha, beta = (np.logaddexp(one, 0) + least for one in pair)
+            return 2 * alpha / (alpha + beta) - 1, {}
         if network.deviation_layer:
             raw = self._run([network.deviation_layer], latent)
             log_deviation = -5 + 3.5 * (raw.tanh() + 1) if network.smooth_deviation else raw.clamp(-20, 2)

@@ -1,5 +1,6 @@
 """A feed-forward network as data: what formats without a class of their own are read into."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from rollscope.rollout_options import Activation
 
 Shapes = Mapping[str, tuple[int, ...]]
 """Of weights in torch's layout: dense [out, in], kernels [out, in, height, width]."""
-Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "action_values", "plain"]
+Head = Literal["categorical", "gaussian", "squashed_gaussian", "tanh", "beta", "action_values", "plain"]
 """`plain` outputs are the scores of discrete actions, or continuous actions as they stand."""
 
 ACTIVATIONS: tuple[str, ...] = get_args(Activation)
@@ -24,6 +25,12 @@ class Layer:
     norm: Sequence[str] = ()
     """The gain and offset of a layer normalisation; with a mean and a variance too, of a batch one."""
     activation: str | None = None
+    slope: str | None = None
+    """The weight of a PReLU, which is then its activation."""
+
+    @property
+    def weight_names(self) -> list[str]:
+        return list(filter(None, (self.weight, self.bias, *self.norm, self.slope)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +48,14 @@ class Network:
     """Reads what the actor's last layer reads, for a `squashed_gaussian` head."""
     smooth_deviation: bool = False
     """CleanRL's SAC maps its output into [-5, 2] with tanh; the others clip it to [-20, 2]."""
+    beta_layer: Layer | None = None
+    """For a `beta` head. It reads what the actor's last layer reads, which gives alpha."""
     atoms: str | None = None
     """The support of a C51 network."""
+    per_action: int = 1
+    """How many quantiles or atoms each action has, where something other than `atoms` shows that."""
+    twins: tuple[tuple[Layer, ...], ...] = ()
+    """More Q networks like `actor`. Their action values are averaged with its own."""
     channels_last: bool = False
     """TensorFlow flattens the last feature map by height, width, channel; torch by channel first."""
     blank_rows: Sequence[Sequence[int]] = ()
@@ -55,15 +68,28 @@ class Network:
 
     @property
     def weight_names(self) -> list[str]:
-        layers = [*self.to_actions, *self.critic, *filter(None, [self.deviation_layer])]
-        names = [name for layer in layers for name in (layer.weight, layer.bias, *layer.norm)]
+        heads = filter(None, [self.deviation_layer, self.beta_layer])
+        layers = itertools.chain(self.to_actions, self.critic, heads, *self.twins)
+        names = [name for layer in layers for name in layer.weight_names]
         return list(filter(None, [*names, self.log_deviation, self.atoms, self.background]))
 
     def sees_images(self, shapes: Shapes) -> bool:
         return len(shapes[self.to_actions[0].weight]) == 4
 
     def output_size(self, shapes: Shapes) -> int:
-        return shapes[self.actor[-1].weight][0] // (math.prod(shapes[self.atoms]) if self.atoms else 1)
+        each = math.prod(shapes[self.atoms]) if self.atoms else self.per_action
+        return shapes[self.actor[-1].weight][0] // each
+
+
+@dataclass(frozen=True, kw_only=True)
+class Critics:
+    """Dense networks that share no layer with the policy. The lowest estimate counts."""
+
+    networks: tuple[tuple[Layer, ...], ...]
+    sees_actions: bool
+    """Q(s, a). The action follows the inputs of whichever layer has room for it."""
+    sees_outputs: bool
+    """The action as the actor gave it, before it was mapped to the env's bounds."""
 
 
 def input_shape(layers: Sequence[Layer], shapes: Shapes) -> tuple[int, ...]:
@@ -103,5 +129,6 @@ def describe_layers(layers: Sequence[Layer], shapes: Shapes) -> str:
             if len(shape) == 4
             else str(shape[0])
         )
-        parts.append(" ".join(filter(None, [size, "norm" if layer.norm else None, layer.activation])))
+        activation = "prelu" if layer.slope else layer.activation
+        parts.append(" ".join(filter(None, [size, "norm" if layer.norm else None, activation])))
     return " → ".join(parts)

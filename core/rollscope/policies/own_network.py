@@ -1,9 +1,7 @@
 """Runs bare weights in a `torch.nn.Module` of the user's own, named with `--import`."""
 
-import inspect
 import re
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,25 @@ from rollscope.envs.wrappers import stacking_axis
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError, describe_error
 from rollscope.policies import distributions
+from rollscope.policies.reading import scaled_actions
+from rollscope.policies.own_constructor import constructor_arguments, parse_network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
+from rollscope.policies.reading import Reading
+
+
+def build_network(reference: str, weights: Mapping[str, Array], observations: Space, actions: Space) -> Any:
+    kind = user_code.resolve(parse_network(reference)[0])
+    arguments = constructor_arguments(kind, reference, observations, actions)
+    try:
+        module = kind(*arguments.args, **arguments.kwargs)
+        module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    except Exception as error:
+        given = ", ".join(f"{name}={value!r:.40}" for name, value in arguments.arguments.items())
+        raise UsageError(
+            f"{reference} could not be built with {given or 'no arguments'} and given these weights "
+            f"({describe_error(error)[:600]}). Give its arguments as --network 'MODULE:Class(name=value)'."
+        ) from error
+    return module
 
 
 class OwnNetworkPolicy:
@@ -24,24 +40,20 @@ class OwnNetworkPolicy:
     the scores of discrete actions, or continuous actions; of a tuple, the first part is used."""
 
     def __init__(
-        self, reference: str, weights: Mapping[str, Array], observations: Space, actions: Space
+        self, module: Any, reference: str, observations: Space, actions: Space, scale: str | float | None
     ) -> None:
-        kind = user_code.resolve(reference)
+        self._module = module.eval()
         self._reference = reference
         self._observations = observations
         self._actions = actions
+        self._reading = Reading(action_scale=scale)
         self.batch_size = 4 if _is_image(observations) else 16
-        try:
-            self._module = kind(*_constructor_arguments(kind, observations, actions))
-            self._module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        except Exception as error:
+        self._has_spread = any(re.search("(?i)std|sig|beta", name) for name in module.state_dict())
+        if scale is None and self._stops_at_one():
             raise UsageError(
-                f"{reference} could not be built and given these weights "
-                f"({describe_error(error)[:600]}). It must be a torch module that takes no arguments, "
-                "an env, or the observations and the actions."
-            ) from error
-        self._module.eval()
-        self._has_spread = any(re.search("(?i)std|sig", name) for name in weights)
+                f"The outputs of {reference} end at -1 and 1, and the env takes {describe_space(actions)}. "
+                "Give --action-scale bounds if your code stretches them, or --action-scale unscaled."
+            )
 
     def act(self, step: PolicyInput, /) -> PolicyOutput:
         outputs = self._outputs(step.observations, seed=0)
@@ -52,6 +64,8 @@ class OwnNetworkPolicy:
                 "repeatable. Give a subclass whose `forward` returns the greedy action, or the logits."
             )
         if isinstance(self._actions, spaces.Discrete) and outputs.shape[1:] == (self._actions.n,):
+            if (outputs >= 0).all() and np.allclose(outputs.sum(axis=1), 1, atol=1e-5):
+                outputs = np.log(outputs.clip(1e-30))  # They are probabilities already.
             outputs = distributions.categorical(outputs, step)[0]
         elif outputs.size != len(step.rngs) * np.prod(self._actions.shape or ()):
             raise MismatchError(
@@ -59,12 +73,32 @@ class OwnNetworkPolicy:
                 f"but the env takes {describe_space(self._actions)}. Return one action, or one score "
                 "per action, for each."
             )
+        if isinstance(self._actions, spaces.Box):
+            outputs = scaled_actions(outputs.reshape(len(step.rngs), -1), self._reading, self._actions, None)
         return PolicyOutput(actions=distributions.inside(outputs, self._actions))
+
+    def _stops_at_one(self) -> bool:
+        """Whether it ends in tanh though the env has other bounds, so that its caller may scale it."""
+        box, seen = self._actions, self._observations
+        if not (isinstance(box, spaces.Box) and isinstance(seen, spaces.Box) and box.is_bounded()):
+            return False
+        if (box.low == -1).all() and (box.high == 1).all():
+            return False
+        extremes = np.random.default_rng(0).normal(0, 1e4, (self.batch_size, *seen.shape))
+        outputs = self._outputs(extremes, seed=0)
+        return bool(outputs.dtype.kind == "f" and 0.999 < np.abs(outputs).max() <= 1)
 
     def _outputs(self, observations: Any, seed: int) -> Array:
         with torch.inference_mode(), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            result = self._module(_as_tensors(observations, self._observations))
+            try:
+                result = self._module(_as_tensors(observations, self._observations))
+            except Exception as error:
+                raise UsageError(
+                    f"{self._reference} failed on a batch of {describe_space(self._observations)} "
+                    f"({describe_error(error)[:300]}). Check the env, or give --network a subclass whose "
+                    "`forward` takes that."
+                ) from error
         first, *others = result if isinstance(result, tuple) else (result,)
         is_pair = len(others) == 1 and getattr(others[0], "shape", ())[-1:] == np.shape(first)[-1:]
         if is_pair and self._has_spread and isinstance(self._actions, spaces.Box):
@@ -72,22 +106,7 @@ class OwnNetworkPolicy:
                 f"{self._reference} seems to return a mean and a spread, which does not say whether the mean "
                 "is squashed or scaled. Give a subclass whose `forward` returns the action alone."
             )
-        return np.asarray(first)
-
-
-def _constructor_arguments(kind: Any, observations: Space, actions: Space) -> tuple[Any, ...]:
-    required = [
-        name
-        for name, parameter in inspect.signature(kind).parameters.items()
-        if parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-    ]
-    if len(required) == 1:  # CleanRL passes its vector env.
-        names = {"observation_space": observations, "action_space": actions}
-        return (SimpleNamespace(**names, **{f"single_{name}": space for name, space in names.items()}),)
-    if len(required) == 2:
-        sizes = spaces.flatdim(observations), spaces.flatdim(actions)
-        return (observations, actions) if "space" in required[0] else sizes
-    return ()
+        return np.asarray(first.logits if isinstance(first, torch.distributions.Categorical) else first)
 
 
 def _is_image(space: Space) -> bool:

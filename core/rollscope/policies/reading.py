@@ -18,7 +18,15 @@ from rollscope.rollout_options import AUTOMATIC, Overrides, ReadingOptions
 _PARTS = declared(ReadingOptions)
 CHOICES = {one.name: one.choices for one in _PARTS} | {"scaler": ("scaled", "raw")}
 _NUMBERS = [one.name for one in _PARTS if one.takes_numbers]
+DISTRIBUTIONS = {
+    "atoms": "outputs as C51 atoms, [actions, atoms]",
+    "atoms_first": "outputs as C51 atoms, [atoms, actions]",
+    "quantiles": "outputs as quantiles, [actions, quantiles]",
+    "quantiles_first": "outputs as quantiles, [quantiles, actions]",
+}
+"""The `outputs` that are several numbers for each action."""
 _WORDS = {
+    **DISTRIBUTIONS,
     "logits": "outputs as logits",
     "values": "outputs as action values",
     "before": "norm before the activation",
@@ -45,7 +53,7 @@ class Reading:
     """From there to the env, which clips: [-1, 1] stretched to its `bounds`; that after multiplying by the
     bound once already (`twice`); `unscaled`; the range `saved` with the weights; or a factor."""
     outputs: str | None = None
-    """What the scores of discrete actions are. Greedy actions do not depend on it."""
+    """What the scores of discrete actions are. Logits and values give the same greedy actions."""
     norm_order: str | None = None
     """Whether a layer or batch normalisation comes before the activation or after it."""
     pixels: str | None = None
@@ -116,11 +124,13 @@ class Reading:
         ]
         if self.scaler == "scaled":
             words.append(f"the saved scaler{f' clipped at {self.obs_clip:g}' if self.obs_clip else ''}")
-        return ", ".join(filter(None, words)) or "no activation"
+        return ", ".join(filter(None, words)) or "they stand"
 
     def _formula(self) -> str | None:
         if self.action_scale is None:
             return None
+        if self.squash in ("beta_mean", "beta_mode"):
+            return f"the {self.squash[5:]} of Beta(softplus(y) + 1), scale {self.action_scale}"
         inner = "tanh(y)" if self.squash == "tanh" else "y"
         if not isinstance(self.action_scale, str):
             return f"{self.action_scale:g} × {inner}"

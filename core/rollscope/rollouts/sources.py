@@ -138,6 +138,8 @@ def _is_file(source: PolicySource) -> bool:
 def _checkpoints_in(path: Path) -> list[Item]:
     found = scan(path)
     usable = [item for item in found if item.kind in ("checkpoint", "unreadable")]
+    # A critic or a target copy is taken only where there is nothing else, as when it was named itself.
+    usable = usable or [item for item in found if item.kind in ("critic", "target")]
     if not usable:
         explained = [item.problem for item in found if item.kind == "run" and item.problem]
         raise UsageError(explained[0]) if explained else nothing_found(path, "checkpoints")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from gymnasium import spaces
@@ -13,6 +13,7 @@ from rollscope.envs.factory import view_of
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import short_path
 from rollscope.formats.checkpoints.bare.conventions import Odds
+from rollscope.formats.checkpoints.bare.critics import find_critics
 from rollscope.formats.checkpoints.bare.guess_network import spread_is_known
 from rollscope.formats.checkpoints.bare.weight_marks import are_related
 from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
@@ -23,7 +24,7 @@ from rollscope.formats.items import Item
 from rollscope.formats.logs.scores import logged_level
 from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
 from rollscope.formats.scan import scan_paths
-from rollscope.policies.reading import Reading
+from rollscope.policies.reading import DISTRIBUTIONS, Reading
 from rollscope.rollout_options import AUTOMATIC, Overrides
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 
@@ -104,10 +105,44 @@ class ReadingSettler:
             policy=with_reading(self._plan.policy, reading),
             notes=(*self._plan.notes, f"Its bare weights were read as {reading.describe()}, {why}."),
         )
-        return plan, overrides
+        return self._with_value_curve(plan, reading), overrides
+
+    def _with_value_curve(self, plan: AgentPlan, reading: Reading) -> AgentPlan:
+        """Only now, so that no trial pays for a critic."""
+        if str(reading.outputs).startswith("atoms") and not self._weights.network.atoms:
+            note = "Its atoms were not saved. Only a value curve would need their range."
+            return replace(plan, notes=(*plan.notes, note))
+        found = find_critics(self._weights, reading, self._actions)
+        if found is None or "statistics" in plan.policy.files:
+            return plan
+        paths, critics = found
+        policy = replace(
+            plan.policy,
+            files={**plan.policy.files, **{f"critic{at}": FileRef.of(path) for at, path in enumerate(paths)}},
+            options={**plan.policy.options, "critics": asdict(critics)},
+        )
+        note = (
+            f"The value curve is {'Q(s, a)' if critics.sees_actions else 'V(s)'} of the "
+            f"{'lowest ' if len(critics.networks) > 1 else ''}critic saved with it, read with "
+            f"{critics.networks[0][0].activation or 'no hidden'} layers."
+        )
+        return replace(plan, policy=policy, notes=(*plan.notes, note))
 
     def _check(self, chosen: Reading) -> None:
         box, name = self._actions, self._path.name
+        outputs, count = self._weights.outputs, spaces.flatdim(box)
+        is_one_each = (
+            chosen.outputs not in DISTRIBUTIONS if chosen.outputs else not isinstance(box, spaces.Discrete)
+        )
+        if (outputs == count) != is_one_each and (chosen.outputs or is_one_each):
+            raise UsageError(
+                f"{name} gives {outputs} outputs for the {count} actions of {self._plan.env.id}, so they "
+                f"cannot be read as {chosen.outputs or 'one for each'}. Check the env and --outputs."
+            )
+        if chosen.squash and chosen.squash.startswith("beta") != bool(self._weights.network.beta_layer):
+            raise UsageError(
+                f"--squash {chosen.squash} does not fit {name}: check whether it has a Beta head."
+            )
         if chosen.action_scale == "saved" and self._weights.action_range is None:
             raise UsageError(f"No action scale was saved with {name}. Give bounds, unscaled or a number.")
         if (

@@ -95,7 +95,8 @@ class Trial:
 
         entries, untrained = self._ranked(), self._weights.marks.untrained
         decision = judge.decide(entries, untrained=untrained, well_founded=self._is_well_founded())
-        if self._rounds is _ROUNDS_ON_IMAGES and not any(judge.beats(one, entries[0]) for one in entries):
+        is_expected = self._rounds is _ROUNDS_ON_IMAGES and entries[0].odds == Odds.EXPECTED
+        if is_expected and not any(judge.beats(one, entries[0]) for one in entries):
             decision = entries[0], "expected"  # So short a game cannot show that a network has learned.
         elif len(candidates) == 1:
             decision = entries[0], "only"
@@ -134,7 +135,8 @@ class Trial:
 
     def _is_well_founded(self) -> bool:
         weights = self._weights
-        return bool(weights.trainer) or (len(self._parts) == 1 and weights.is_surely_rectified)
+        is_known = bool(weights.trainer) or weights.is_ppo_pytorch(view_of(self._spec.env).actions)
+        return is_known or (len(self._parts) == 1 and weights.marks.is_surely_rectified)
 
     def _is_underpowered(self, reading: Reading) -> bool:
         actions = view_of(self._spec.env).actions

@@ -19,6 +19,7 @@ _HEADS = {
     "gaussian": "a Gaussian with a learned spread, clipped to the action space",
     "squashed_gaussian": "a Gaussian passed through tanh and scaled to the action space",
     "tanh": "tanh, scaled to the action space",
+    "beta": "a Beta distribution, scaled to the action space",
     "action_values": "one value for each discrete action",
     "plain": "the scores of discrete actions, or continuous actions clipped to the action space",
 }
@@ -31,9 +32,11 @@ def check_connected(network: Network, shapes: Shapes) -> None:
         raise ValueError("its actor and its critic take different inputs")
     if network.log_deviation and math.prod(shapes[network.log_deviation]) not in (1, outputs):
         raise ValueError(f"{network.log_deviation} does not have one number for each action")
-    if network.deviation_layer and shapes[network.deviation_layer.weight] != shapes[network.actor[-1].weight]:
-        raise ValueError(f"{network.deviation_layer.weight} does not have one output for each action")
-    if network.atoms and (0 in shapes[network.atoms] or outputs % math.prod(shapes[network.atoms])):
+    for layer in filter(None, (network.deviation_layer, network.beta_layer)):
+        if shapes[layer.weight] != shapes[network.actor[-1].weight]:
+            raise ValueError(f"{layer.weight} does not have one output for each action")
+    each = math.prod(shapes[network.atoms]) if network.atoms else network.per_action
+    if not each or outputs % each or network.per_action not in (1, each):
         raise ValueError("its outputs are not a whole number of distributions")
     if math.prod(inputs) > 2**24 or outputs > 2**24:
         raise ValueError("it declares more inputs or outputs than any env has")
@@ -55,7 +58,10 @@ def bare_agent(
     continuous: tuple[Space, ...] = (spaces.Box(-np.inf, np.inf, (size,)),)
     actions = discrete if network.head in _DISCRETE_HEADS else continuous
     # Names that suggest discrete actions are also given to continuous actors with no spread.
-    if network.head == "plain" or (guessed and network.head in _DISCRETE_HEADS and not network.atoms):
+    is_surely_discrete = (
+        network.atoms or network.per_action > 1 or (network.critic and network.head == "action_values")
+    )
+    if network.head == "plain" or (guessed and network.head in _DISCRETE_HEADS and not is_surely_discrete):
         actions = discrete + continuous
     source = f"the names and shapes in {files['weights'].name}"
     parts = {"Shared layers": network.trunk, "Actor": network.actor, "Critic": network.critic}

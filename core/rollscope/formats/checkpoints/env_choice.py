@@ -61,7 +61,9 @@ class EnvChooser:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
             env_id, guessed = self._guess(overrides), True
-            source = "its path and the spaces that it was saved with"
+            source = "its path and " + (
+                "its layers' sizes" if self._agent.sizes_only else "the spaces that it was saved with"
+            )
 
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
@@ -130,10 +132,11 @@ class EnvChooser:
         offered = (likely or fitting)[:_MOST_LISTED]
         observations, actions = self._agent.describe_spaces()
         options = f"These fit: {', '.join(offered)}." if offered else "No installed env is known to fit."
+        sizes = f" It observes {observations} and acts in {actions}. {options}"
         raise QuestionError(
-            f"{self._item.path} does not say which env it was trained on. It observes {observations} and "
-            f"acts in {actions}. {options}\nChoose the env with --env, and name its module with --import "
-            "if it is your own.",
+            f"{self._item.path} does not say which env it was trained on."
+            f"{'' if self._agent.observation_space is None else sizes}\n"
+            "Choose the env with --env, and name its module with --import if it is your own.",
             [_on(name, overrides) for name in offered],
         )
 
@@ -199,7 +202,7 @@ class EnvChooser:
                     notes.append(f"No config says how observations were prepared, so {note}.")
                     break
         if not agent.fits(view.observations, view.actions):
-            raise self._mismatch(spec, self._advice(view.observations))
+            raise self._mismatch(spec, self._advice(env_id, view.observations))
         if agent.needs_action_masks and not view.has_action_masks:
             spec = self._with_masks(spec)
         return spec, notes
@@ -240,10 +243,16 @@ class EnvChooser:
             f"{spec.id} offers none: give it an action_masks() method, and name its module with --import."
         )
 
-    def _advice(self, given: Space) -> str:
+    def _advice(self, env_id: str, given: Space) -> str:
         advice, wanted = "Choose the env that it was trained on.", self._agent.observation_space
         if self._item.format == "state-dict":
-            advice += " If this is it, give the network's class with --import MODULE --network MODULE:Class."
+            fix = "give the network's class with --import MODULE --network MODULE:Class."
+            if self._agent.takes(given):
+                advice = f"Its inputs fit, so the env may be right and its last layer unknown: {fix}"
+            elif self._item.env and self._is_own(env_id):
+                advice = f"Its files name this env, so what is unknown is how its inputs are made: {fix}"
+            else:
+                advice += f" If this is it, {fix}"
         if wanted is not None and len(wanted.shape or ()) == len(given.shape or ()) == 1:
             count, remainder = divmod(spaces.flatdim(wanted), spaces.flatdim(given))
             if count > 1 and not remainder:

@@ -20,12 +20,18 @@ def family(env_id: str) -> str:
 
 def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> list[EnvSpec]:
     """Those of the fitting envs that the evidence leaves; just one where the choice changes no score."""
-    in_path = re.sub(r"[^a-z0-9]", "", "".join(path.parts[-4:]).lower())
-    named = [spec for spec in fitting if family(spec.id).lower() in in_path]
+    in_path = "/".join(path.parts[-4:])
+    named = [spec for spec in fitting if _mentions(in_path, family(spec.id))]
     # `LunarLanderContinuous` in a path holds `LunarLander` too.
     names = {family(spec.id) for spec in named}
     named = [s for s in named if not any(family(s.id) in other for other in names - {family(s.id)})]
     likely = named or [spec for spec in fitting if _has_its_very_spaces(agent, spec)]
+    # An id that is not installed shows an env of the user's own, whatever else fits.
+    if not likely and agent.sizes_only and not re.search(r"[A-Z]\w*[a-z]\w*-v\d", in_path):
+        # Rollscope's own envs are for policies that it trained, which name them.
+        others = [spec for spec in fitting if not spec.id.startswith("rollscope/")]
+        only = len({family(spec.id) for spec in others}) == 1
+        likely = [spec for spec in others if only and isinstance(view_of(spec).observations, spaces.Box)]
     if len({family(spec.id) for spec in likely}) != 1:
         return likely
     likely = _by_episode_lengths(agent, _existing_at_the_time(agent, likely))
@@ -35,8 +41,14 @@ def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> li
     return likely
 
 
+def _mentions(text: str, name: str) -> bool:
+    """As whole words, so that `quantile` does not name Ant, while `half_cheetah` and `ppoHopper` count."""
+    letters = "[-_ ]?".join(map(re.escape, name))
+    return bool(re.search(rf"((?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:{letters})(?!(?!v\d)[a-z])", text))
+
+
 def _has_its_very_spaces(agent: SavedAgent, spec: EnvSpec) -> bool:
-    """Sizes alone are too weak a clue, and so is a count of states: an env of the user's could share them."""
+    """A count of states is too weak a clue: an env of the user's could share it."""
     own, view = agent.observation_space, view_of(spec)
     if agent.sizes_only or own is None or isinstance(own, spaces.Discrete):
         return False

@@ -13,6 +13,10 @@ _BUILT_IN = re.compile(
     r"CliffWalking)(NoVel)?-v[01]|Taxi-v[34]"
 )
 _VERSIONED = re.compile(r"[A-Za-z][\w-]{0,100}?-v\d{1,3}(?!\d)")
+_NO_ID = re.compile(r"(MiniGrid|BabyAI)-[a-z]|^[a-z]\w*(NoFrameskip|Deterministic)|-v([6-9]|\d\d+)$")
+"""What has the form of a simulator's ids, and is none of them."""
+_VARIANT = re.compile(r"(?<![A-Za-z])(Isaac|Safe|Safety|Custom|Modified|Sparse|Delayed)-[A-Z]")
+"""As in `Isaac-Ant-v0`, which is no run on `Ant-v0`."""
 _FOLDERS_ABOVE = 3
 
 
@@ -21,6 +25,8 @@ def env_in_path(path: Path) -> str | None:
     for part in path.parts[: -_FOLDERS_ABOVE - 2 : -1]:
         if "-v" not in part or not (match := _VERSIONED.search(part)):
             continue
+        if variant := _VARIANT.search(match[0]):
+            return None if env_problem(whole := match[0][variant.start() :]) else whole
         if found := _known_ending(match[0], _imports()) or _atari_v5(match[0], part):
             return found
     return None
@@ -80,6 +86,7 @@ def _known_ending(text: str, imported: tuple[str, ...]) -> str | None:
     starts = [0, *(separator.end() for separator in re.finditer(r"[-_](?!v\d+$)", text))]
     # A slash cannot be part of a file name, so `ALE/Pong-v5` is saved as `ALE-Pong-v5`.
     endings = [re.sub(r"^ALE[-_]", "ALE/", text[start:]) for start in reversed(starts)]
+    endings = [name for name in endings if not (package_for(name) and _NO_ID.search(name))]
     familiar = (name for name in endings if _BUILT_IN.fullmatch(name) or package_for(name))
     return next(familiar, None) or next((name for name in endings if not _env_problem(name, imported)), None)
 

@@ -70,6 +70,8 @@ class Listing(NamedTuple):
     takes: str | None = None
     """A sentence on its inputs and outputs, for formats too bare for an env to be guessed from them."""
     problem: str | None = None
+    kind: str = "checkpoint"
+    """Or `critic` or `target`, for a network that was saved beside the policy."""
 
 
 @dataclass(frozen=True, kw_only=True)

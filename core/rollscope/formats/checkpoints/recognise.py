@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from rollscope.errors import FormatError
@@ -11,6 +12,7 @@ from rollscope.formats.checkpoints.env_names import env_in_path, env_problem
 from rollscope.formats.checkpoints.interface import FoundFile, Listing
 from rollscope.formats.checkpoints.runs import CHECKPOINT_FOLDER, Run, find_run
 from rollscope.formats.checkpoints.table import TABLE, is_named_like_checkpoint
+from rollscope.formats.checkpoints.unsupported import unsupported_problem
 from rollscope.formats.items import Folder, Item
 from rollscope.formats.walk import Names, list_names
 
@@ -56,7 +58,11 @@ def _list_file(file: FoundFile) -> Listing | Item | None:
         found = next(filter(None, answers), None)
     except FormatError as error:
         # A file that is not even named like a checkpoint is not worth a complaint.
-        return Listing(format="unknown", problem=str(error)) if is_named_like_checkpoint(file.name) else None
+        found = Listing(format="unknown", problem=str(error)) if is_named_like_checkpoint(file.name) else None
+    if found is None or (isinstance(found, Listing) and found.problem):
+        with suppress(FormatError):
+            problem = unsupported_problem(file)
+            found = Listing(format="unknown", problem=problem) if problem else found
     if isinstance(found, Listing):
         try:
             limits.check_size(file.stamp.size, limits.MAX_FILE_BYTES, file.path)
@@ -69,12 +75,14 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
     env = run.env or env_in_path(path) or listing.env
     problem = listing.problem or run.problem or (env_problem(env) if env else None)
     if problem is None and env is None and listing.takes:
-        problem = f"{path.name} does not name its env, so give one with --env. {listing.takes}"
+        problem = (
+            f"{path.name} does not name its env. Unless just one fits, give it with --env. {listing.takes}"
+        )
     role = _role(path.name)
     numbered = _STEP.search(path.name) if role == "step" else None
     return Item(
         path=str(path),
-        kind="checkpoint",
+        kind=listing.kind,
         format=listing.format,
         run=str(run.root),
         env=env,
@@ -82,7 +90,7 @@ def _checkpoint(path: Path, listing: Listing, run: Run) -> Item:
         # RL Zoo's own record outlives a checkpoint that was loaded and saved again.
         seed=listing.seed if run.seed is None else run.seed,
         step=int(numbered[1]) if listing.step is None and numbered else listing.step,
-        problem=problem,
+        problem=problem if listing.kind == "checkpoint" else None,
         details={"role": role},
     )
 

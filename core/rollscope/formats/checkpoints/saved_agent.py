@@ -60,9 +60,11 @@ class SavedAgent:
             return space_fits(self.observation_space, observations) and space_fits(
                 self.action_spaces[0], actions
             )
-        return _takes(self.observation_space.shape or (), observations) and any(
-            _gives(own, actions) for own in self.action_spaces
-        )
+        return self.takes(observations) and any(_gives(own, actions) for own in self.action_spaces)
+
+    def takes(self, observations: Space) -> bool:
+        """By sizes alone."""
+        return self.observation_space is None or _takes(self.observation_space.shape or (), observations)
 
     def describe_spaces(self) -> tuple[str, str]:
         if self.observation_space is None:

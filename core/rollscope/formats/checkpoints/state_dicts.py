@@ -1,22 +1,38 @@
-"""Bare torch weights: any trainer's state dict, safetensors, D-REX's clone, and the user's own class."""
+"""Bare torch weights: state dicts, safetensors, whole modules, D-REX's clone, and the user's own class."""
 
 import math
 import re
 from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
 
 from rollscope import user_code
 from rollscope.envs.spaces import Space
 from rollscope.errors import FormatError, UsageError
-from rollscope.formats.checkpoints.bare.policy_tensors import select_group
+from rollscope.formats.checkpoints.bare.file_roles import is_target_copy
+from rollscope.formats.checkpoints.bare.policy_tensors import (
+    is_weight,
+    policy_tensors,
+    select_group,
+    without_noise,
+)
 from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
 from rollscope.formats.checkpoints.bare.scalers import find_scaler
 from rollscope.formats.checkpoints.bare.weights import (
     BareWeights,
+    CriticError,
     is_drex_clone,
     read_bare_weights,
     read_layers,
+)
+from rollscope.formats.checkpoints.bare.whole_modules import (
+    build_module,
+    missing_classes,
+    own_classes,
+    policy_module,
 )
 from rollscope.formats.checkpoints.bare_networks import bare_agent, describe_sizes
 from rollscope.formats.checkpoints.env_names import game_in_path
@@ -26,7 +42,8 @@ from rollscope.formats.items import FileStamp
 from rollscope.formats.plan import Fact
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
-from rollscope.policies.layers import Network
+from rollscope.policies.layers import Critics, Network
+from rollscope.policies.own_constructor import parse_network
 from rollscope.policies.protocol import Policy
 from rollscope.policies.reading import ActionRange, Reading, Scaler
 from rollscope.records import from_json
@@ -36,6 +53,9 @@ from rollscope.specs import PolicySpec
 _CLEANRL_RUN = re.compile(
     r"__(?P<script>[a-z]\w*?)__(?P<seed>\d{1,18})__\d+$|-v\d+-(?P<hub_script>\w+)-seed(?P<hub_seed>\d{1,18})$"
 )
+_NAMED_AS_POLICY = re.compile(
+    r"(?i)(?!.*(optim|buffer|data|norm|scaler|rms|stat)).*(actor|policy|agent|model).*"
+)
 _CLEANRL_ALGORITHMS = ("ppo", "dqn", "c51", "ddpg", "td3", "sac", "rpo")
 
 
@@ -44,17 +64,21 @@ def recognise_state_dict(file: FoundFile) -> Listing | None:
         return None
     if not file.is_zip and b"joblib.numpy_pickle" in file.opening[:512]:
         return None
-    return _list_weights(file.path, file.stamp)
+    listing = _list_weights(file.path, file.stamp, tuple(user_code.imported_modules()))
+    if listing and listing.kind == "checkpoint" and is_target_copy(file.name, file.folder.files):
+        return listing._replace(kind="target", problem=None, takes=None)
+    return listing
 
 
 @lru_cache(maxsize=4096)  # A folder is listed anew for each of its files that is named, or tried.
-def _list_weights(path: Path, _stamp: FileStamp) -> Listing | None:
+def _list_weights(path: Path, _stamp: FileStamp, _imported: tuple[str, ...]) -> Listing | None:
     """None for tensors that are no network, such as an optimiser's state or a data set."""
     try:
-        names = list(select_group(tensor_shapes(path))[1])
+        tensors = tensor_shapes(path)
     except FormatError as error:
         return Listing(format="state-dict", problem=str(error))
-    if not any(name.endswith("weight") for name in names):
+    has_matrices = any(len(shape) > 1 for shape in tensors.values())
+    if not any(map(is_weight, tensors)) and not (has_matrices and _NAMED_AS_POLICY.fullmatch(path.stem)):
         return None
     run = _CLEANRL_RUN.search(path.parent.name)
     script = f"{run['script'] or run['hub_script']}" if run else path.stem
@@ -67,8 +91,14 @@ def _list_weights(path: Path, _stamp: FileStamp) -> Listing | None:
     )
     try:
         network, shapes = read_layers(path)
+    except CriticError:
+        return listing._replace(kind="critic")
     except ValueError as error:
-        return listing._replace(problem=str(_unreadable(path, error)))
+        return (
+            listing
+            if _runs_whole(path, Overrides())
+            else listing._replace(problem=str(_unreadable(path, error)))
+        )
     return listing._replace(
         algorithm="BC" if is_drex_clone(network) else listing.algorithm,
         env=game_in_path(path) if network.sees_images(shapes) else None,
@@ -78,13 +108,15 @@ def _list_weights(path: Path, _stamp: FileStamp) -> Listing | None:
 
 def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
     """Its options have no `reading` yet, and cannot be loaded without one: see `engine/readings`."""
-    if overrides.network is not None:
-        return _own_network(path, overrides.network, overrides)
+    if overrides.network is not None or _runs_whole(path, overrides):
+        return _own_network(path, overrides)
     weights = open_bare_weights(path, overrides)
     if is_drex_clone(weights.network):
         return _drex_clone(weights, overrides)
     agent = bare_agent("state-dict", {"weights": path}, weights.network, weights.shapes, guessed=True)
     scaler, settings = weights.scaler, weights.settings
+    tensors = tensor_shapes(path)
+    is_noisy = without_noise(tensors).keys() != tensors.keys()
     facts = {
         "Activation": (settings.reading.activation, settings.source),
         "Observation scaler": (scaler and "mean and spread", scaler.source if scaler else ""),
@@ -92,6 +124,11 @@ def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
     }
     return replace(
         agent,
+        action_spaces=(
+            *agent.action_spaces,
+            *map(spaces.Discrete, weights.action_counts(Reading.asked(overrides))),
+        ),
+        notes=("Its noisy layers ran on their mean weights.",) if is_noisy else (),
         options={
             **agent.options,
             "scaler": scaler and asdict(scaler.scaler),
@@ -114,12 +151,22 @@ def describe_state_dict(path: Path, overrides: Overrides) -> SavedAgent:
 
 def load_state_dict(spec: PolicySpec, observations: Space, actions: Space) -> Policy:
     from rollscope.policies.layered import LayeredPolicy
-    from rollscope.policies.own_network import OwnNetworkPolicy
+    from rollscope.policies.own_network import OwnNetworkPolicy, build_network
 
     path, options = spec.files["weights"].verified_path(), spec.options
-    weights = select_group(read_tensors(path))[1]
     if spec.kind == "own-network":
-        return OwnNetworkPolicy(options["class"], weights, observations, actions)
+        name = options["class"]
+        if options.get("whole"):
+            module = build_module(path)
+        else:
+            module = build_network(name, select_group(read_tensors(path))[1], observations, actions)
+        return OwnNetworkPolicy(module, name, observations, actions, options.get("action_scale"))
+    weights = policy_tensors(read_tensors(path))
+    for role, file in spec.files.items():
+        if (place := role.removeprefix("critic")) != role:
+            weights |= {
+                f"{place}/{name}": array for name, array in read_tensors(file.verified_path()).items()
+            }
     if "reading" not in options:
         raise FormatError(f"This job only guessed how the weights in {path} are read. Launch it again.")
     return LayeredPolicy(
@@ -130,6 +177,7 @@ def load_state_dict(spec: PolicySpec, observations: Space, actions: Space) -> Po
         reading=Reading(**options["reading"]),
         scaler=Scaler(**options["scaler"]) if options.get("scaler") else None,
         action_range=ActionRange(**options["action_range"]) if options.get("action_range") else None,
+        critics=from_json(Critics, options["critics"]) if "critics" in options else None,
     )
 
 
@@ -142,10 +190,12 @@ def open_bare_weights(path: Path, overrides: Overrides) -> BareWeights:
 
 def _unreadable(path: Path, error: ValueError) -> UsageError:
     fix = "Give its class with --import MODULE --network MODULE:Class."
-    if "scaler" in str(error):
-        fix += " To leave the scaler out, give --statistics none."
-    elif "critic" in str(error):
+    if isinstance(error, CriticError):
         fix = "Roll out the actor that was saved with it."
+    elif (module := policy_module(path)) and (missing := missing_classes(module)):
+        fix = f"It is a whole pickled module: --import the module that defines {', '.join(missing[:3])}."
+    elif "scaler" in str(error):
+        fix += " To leave the scaler out, give --statistics none."
     return UsageError(f"The policy in {path} cannot be worked out from its weights: {error}. {fix}")
 
 
@@ -162,21 +212,47 @@ def _drex_clone(weights: BareWeights, overrides: Overrides) -> SavedAgent:
     )
 
 
-def _own_network(path: Path, reference: str, overrides: Overrides) -> SavedAgent:
-    if not re.fullmatch(r"[\w.]+:[\w.]+", reference):
-        raise UsageError(f"'{reference}' does not name a class. Write it as module:Class.")
-    if Reading.asked(overrides) != Reading():
-        raise UsageError(f"{reference} decides its own activation and outputs. Give a class or a reading.")
-    user_code.resolve(reference)
+def _runs_whole(path: Path, overrides: Overrides) -> bool:
+    """Whether it is a pickled module that is to be rebuilt, rather than read as bare weights."""
+    module = policy_module(path)
+    if (
+        module is None
+        or missing_classes(module)
+        or Reading.asked(overrides).parts().keys() - {"action_scale"}
+    ):
+        return False
+    if own_classes(module):
+        return True
+    # Torch's layers alone do not say how inputs and actions were scaled, which a reading's trial finds out.
+    try:
+        read_bare_weights(path, own_scaler=False)
+    except ValueError as error:
+        is_dense = all(len(shape) < 3 for shape in tensor_shapes(path).values())
+        return is_dense and module.short_name == "Sequential" and not isinstance(error, CriticError)
+    return False
+
+
+def _own_network(path: Path, overrides: Overrides) -> SavedAgent:
+    options: dict[str, Any] = {"class": overrides.network}
+    if overrides.network is not None:
+        user_code.resolve(parse_network(overrides.network)[0])
+    elif module := policy_module(path):
+        options = {"class": module.short_name, "whole": True}
+    options |= (parts := Reading.asked(overrides).parts())
+    if parts.keys() - {"action_scale"} or parts.get("action_scale") == "saved":
+        raise UsageError(
+            f"{options['class']} decides its own activation and outputs. Give a class or a reading."
+        )
     if overrides.statistics is None:
         _refuse_scaler_outside(path)
+    source = "your choice" if overrides.network else path.name
     return SavedAgent(
         kind="own-network",
         files={"weights": path},
-        options={"class": reference},
+        options=options,
         observation_space=None,
         action_spaces=(),
-        facts=(Fact(section="Network", name="Class", value=reference, source="your choice"),),
+        facts=(Fact(section="Network", name="Class", value=options["class"], source=source),),
     )
 
 

@@ -70,6 +70,8 @@ class Trainer:
     """For a trainer with no default: the one that most of its examples use."""
     heads: Callable[[Network], Heads | None] = lambda _: None
     divides_pixels: bool = False
+    critic_sees_outputs: bool = False
+    """Its Q(s, a) takes the actor's output, before that is mapped to the env's bounds."""
     may_normalise: Callable[[Network], bool] = lambda _: True
     """Whether it may have normalised observations, and saved no statistics."""
     read_network: Callable[[Shapes, Shapes], Network | None] = lambda *_: None

@@ -12,6 +12,9 @@ from rollscope.policies.layers import Network
 _FLIPS = 1000
 _FINGERPRINT = 512
 _WIDEST = 512
+# Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
+_SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 1.5
+_STRUCTURED = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,17 @@ class WeightMarks:
     untrained: bool
     """Every bias is exactly zero, as no gradient step would leave it."""
     fingerprint: tuple[float, ...]
+
+    @property
+    def activation(self) -> str | None:
+        """`relu` stands for any rectifier."""
+        if self.one_sidedness >= _ONE_SIDED:
+            return "relu"
+        return "tanh" if self.one_sidedness < _EVEN and self.structure >= _STRUCTURED else None
+
+    @property
+    def is_surely_rectified(self) -> bool:
+        return self.one_sidedness >= _SURELY_ONE_SIDED
 
 
 def weight_marks(network: Network, weights: Mapping[str, Array]) -> WeightMarks:

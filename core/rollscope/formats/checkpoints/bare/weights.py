@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,19 +12,24 @@ from gymnasium import spaces
 
 from rollscope.envs.spaces import Space
 from rollscope.formats.checkpoints.bare.conventions import Heads, Odds, SavedScaler, Trainer, TrainerSettings
-from rollscope.formats.checkpoints.bare.guess_network import guess_network, numbered_distance
-from rollscope.formats.checkpoints.bare.policy_tensors import check_acts_alone, select_group, without_copies
+from rollscope.formats.checkpoints.bare.file_roles import is_named_critic
+from rollscope.formats.checkpoints.bare.guess_network import (
+    QUANTILE_LEVELS,
+    guess_network,
+    is_critic_alone,
+    numbered_distance,
+)
+from rollscope.formats.checkpoints.bare.policy_tensors import check_acts_alone, policy_tensors, without_noise
 from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
 from rollscope.formats.checkpoints.bare.scalers import find_action_range, find_scaler
 from rollscope.formats.checkpoints.bare.settings import trainer_settings
 from rollscope.formats.checkpoints.bare.trainers import TRAINERS
 from rollscope.formats.checkpoints.bare.weight_marks import WeightMarks, weight_marks
+from rollscope.formats.checkpoints.bare.whole_modules import module_reading, policy_module
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
 from rollscope.policies.layers import Network, Shapes, input_shape
-from rollscope.policies.reading import ActionRange, Reading
+from rollscope.policies.reading import DISTRIBUTIONS, ActionRange, Reading
 
-_TD3_REFERENCE = ["l1.weight", "l2.weight", "l3.weight"]
-"""The much-copied actor of TD3's authors, which multiplies by the action bound."""
 _TD3_HEADS = {
     "tanh bounds": Odds.EXPECTED,
     "linear unscaled": Odds.COMMON,
@@ -43,13 +48,21 @@ _OTHER_HEADS = {
     **dict.fromkeys(("linear bounds", "tanh twice"), Odds.RARE),
 }
 _OTHER_RECTIFIERS = ("elu", "leaky_relu", "silu", "gelu")
-# Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
-_SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 1.5
-_STRUCTURED = 4.0
+_PPO_PYTORCH_HEADS = {
+    "tanh unscaled": Odds.EXPECTED,
+    "tanh bounds": Odds.COMMON,
+    **dict.fromkeys(("linear unscaled", "linear bounds", "tanh twice"), Odds.RARE),
+}
+_BETA_HEADS = {"beta_mean bounds": Odds.EXPECTED, "beta_mode bounds": Odds.RARE}
+_USUAL_ATOMS, _FEWEST_ATOMS, _MOST_ACTIONS = 51, 8, 32
 
 
 Options = Mapping[Reading, Odds]
 """The values that one or two parts of a reading may take, the likeliest first."""
+
+
+class CriticError(ValueError):
+    """The file holds a critic, and no policy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +76,7 @@ class BareWeights:
 
     @cached_property
     def marks(self) -> WeightMarks:
-        return weight_marks(self.network, select_group(read_tensors(self.path))[1])
+        return weight_marks(self.network, policy_tensors(read_tensors(self.path)))
 
     @cached_property
     def trainer(self) -> Trainer | None:
@@ -71,13 +84,21 @@ class BareWeights:
         return next((trainer for trainer in TRAINERS if trainer.named(self.network)), None)
 
     @property
+    def outputs(self) -> int:
+        return self.shapes[self.network.actor[-1].weight][0]
+
+    def action_counts(self, chosen: Reading) -> list[int]:
+        """How many actions it may have, if each has some number of quantiles or atoms."""
+        network, said = self.network, self.settings.reading.updated(chosen).outputs
+        if network.head not in ("plain", "action_values") or network.output_size(self.shapes) != self.outputs:
+            return []
+        most = min(self.outputs // (2 if said in DISTRIBUTIONS else _FEWEST_ATOMS), _MOST_ACTIONS)
+        return [count for count in range(2, most + 1) if not self.outputs % count]
+
+    @property
     def usually_normalised(self) -> bool:
         """CleanRL's PPO for continuous actions normalises in a wrapper whose statistics it does not save."""
         return "actor_logstd" in self.shapes and self.settings.normalised is None
-
-    @property
-    def is_surely_rectified(self) -> bool:
-        return self.marks.one_sidedness >= _SURELY_ONE_SIDED
 
     @property
     def grounds(self) -> str:
@@ -85,20 +106,31 @@ class BareWeights:
         clauses = []
         if self.settings.reading.parts():
             clauses.append(f"{self.settings.source} says so")
-        elif self._activation_by_marks():
+        elif self.marks.activation:
             clauses.append("the signs of its weights show the activation")
         if self.trainer and not self.settings.reading.parts():
             clauses.append(f"its layers are named as {self.trainer.name} names them")
         return " and ".join(clauses)
 
+    def is_ppo_pytorch(self, actions: Space | None) -> bool:
+        """The much-copied PPO-PyTorch keeps its spread out of the file. With discrete actions, nothing
+        tells its layers from anyone else's."""
+        weights = [f"{role}.{place}.weight" for role in ("actor", "critic") for place in (0, 2, 4)]
+        is_alike = [
+            name for name in self.shapes if not name.endswith("bias")
+        ] == weights and self.network.critic
+        return bool(is_alike) and self.shapes[weights[0]][0] == 64 and isinstance(actions, spaces.Box)
+
     def open_parts(self, actions: Space | None, chosen: Reading) -> list[Options]:
         """A reading takes one option from each. What the user or a config has said leaves only one."""
         network, said = self.network, self.settings.reading.updated(chosen)
         parts: list[Options] = []
-        if len(network.to_actions) > 1:
-            parts.append(self._activations())
+        if any(layer.activation and not layer.slope for layer in network.to_actions):
+            parts.append(self._activations(actions))
         if isinstance(actions, spaces.Box):
             parts.append(self._heads(actions))
+        elif isinstance(actions, spaces.Discrete) and actions.n != self.outputs:
+            parts.append(self._distributions(int(actions.n)))
         elif said.outputs:
             parts.append({Reading(outputs=said.outputs): Odds.EXPECTED})
         if distances := {numbered_distance(layer) for layer in network.to_actions if layer.norm}:
@@ -115,19 +147,28 @@ class BareWeights:
     def _divides_pixels(self) -> bool:
         return bool(self.trainer and self.trainer.divides_pixels) or is_drex_clone(self.network)
 
-    def _activation_by_marks(self) -> str | None:
-        if self.marks.one_sidedness >= _ONE_SIDED:
-            return "relu"
-        return "tanh" if self.marks.one_sidedness < _EVEN and self.marks.structure >= _STRUCTURED else None
+    def _distributions(self, count: int) -> Options:
+        """For a network with several outputs for each of `count` actions."""
+        network = self.network
+        has_levels = any(map(QUANTILE_LEVELS.search, self.shapes))
+        kinds = ["atoms"] if network.atoms else ["quantiles"] if has_levels else ["atoms", "quantiles"]
+        odds = dict.fromkeys(kinds, Odds.COMMON)
+        # A trial on images is too short to correct a guess.
+        if network.atoms or (self.outputs == count * _USUAL_ATOMS and not network.sees_images(self.shapes)):
+            odds[kinds[0]] = Odds.EXPECTED
+        if len(kinds) > 1 or not self.trainer:
+            odds |= {f"{kind}_first": Odds.RARE if kind == "atoms" else Odds.COMMON for kind in kinds}
+        return {Reading(outputs=name): odds[name] for name in sorted(odds, key=odds.__getitem__)}
 
-    def _activations(self) -> Options:
+    def _activations(self, actions: Space | None) -> Options:
         if self.network.sees_images(self.shapes):
             return {Reading(activation="relu"): Odds.EXPECTED}
-        by_marks = self._activation_by_marks()
+        by_marks = self.marks.activation
         by_name = self.trainer.activation(self.network, self.shapes) if self.trainer else None
+        by_name = "tanh" if self.is_ppo_pytorch(actions) else by_name
         odds = {"relu": Odds.COMMON, "tanh": Odds.COMMON}
         if by_marks == "relu":
-            is_sure = self.is_surely_rectified or by_name == "relu"
+            is_sure = self.marks.is_surely_rectified or by_name == "relu"
             odds = {"relu": Odds.EXPECTED, "tanh": Odds.REMOTE if is_sure else Odds.COMMON}
         elif by_marks == "tanh":
             odds = {"tanh": Odds.EXPECTED, "relu": Odds.COMMON if by_name == "relu" else Odds.RARE}
@@ -146,19 +187,23 @@ class BareWeights:
     def _heads(self, box: spaces.Box) -> Options:
         is_unit = (box.low == -1).all() and (box.high == 1).all()
         options: dict[Reading, Odds] = {}
-        for head, odds in self._likely_heads().items():
+        for head, odds in self._likely_heads(box).items():
             squash, scale = head.split()
             if scale != "saved" and (is_unit or not np.isfinite([box.low, box.high]).all()):
                 scale = "unscaled"
             options.setdefault(Reading(squash=squash, action_scale=scale), odds)
         return options
 
-    def _likely_heads(self) -> Heads:
+    def _likely_heads(self, box: spaces.Box) -> Heads:
+        if self.network.beta_layer:
+            return _BETA_HEADS
         if self.action_range is not None:
             return {"tanh saved": Odds.EXPECTED, "linear saved": Odds.RARE}
         if self.trainer and (heads := self.trainer.heads(self.network)):
             return heads
-        if [layer.weight for layer in self.network.to_actions] == _TD3_REFERENCE:
+        if self.is_ppo_pytorch(box):
+            return _PPO_PYTORCH_HEADS
+        if is_td3_reference(self.network):
             return _TD3_HEADS
         return _GAUSSIAN_HEADS if self.network.log_deviation else _OTHER_HEADS
 
@@ -173,16 +218,15 @@ class BareWeights:
 def read_layers(path: Path) -> tuple[Network, Shapes]:
     """From the file's index alone. Raises `ValueError`, with the reason, if they cannot be worked out."""
     everything = tensor_shapes(path)
+    shapes = policy_tensors(everything)
+    last = [shape for name, shape in shapes.items() if name.endswith("weight")][-1:]
+    is_named = is_named_critic(path, one_output=bool(last) and last[0][:1] == (1,))
+    has_actor = any(re.search(r"(?i)(^|[./])(actor|policy|pi)(?!_?critic)", name) for name in everything)
+    if (is_named and not has_actor) or is_critic_alone(shapes):
+        raise CriticError("it is a critic, which takes no actions")
     check_acts_alone(everything)
-    shapes = without_copies(select_group(everything)[1])
     known = (trainer.read_network(shapes, everything) for trainer in TRAINERS)
     network = next(filter(None, known), None) or guess_network(shapes)
-    words = set(re.findall(r"[a-z]+", path.stem.lower()))
-    is_named_critic = words & {"critic", "crtic"} or (
-        words & {"value", "vf"} and network.output_size(shapes) == 1
-    )
-    if is_named_critic and not words & {"actor", "policy"} and not network.critic:
-        raise ValueError("by its name it is a critic, which takes no actions")
     return network, shapes
 
 
@@ -193,9 +237,11 @@ def read_bare_weights(path: Path, *, own_scaler: bool = True) -> BareWeights:
         ValueError: with the reason, if something on the way from observation to action cannot be applied.
     """
     network, shapes = read_layers(path)
-    values = weight_file_values(path)
+    values = without_noise(weight_file_values(path))
     inputs = math.prod(input_shape(network.to_actions, shapes))
     settings = trainer_settings(path, values, network.to_actions[0].weight)
+    if (module := policy_module(path)) and (shown := module_reading(module, network)).parts():
+        settings = replace(settings, source=path.name, reading=settings.reading.updated(shown))
     scaler = (settings.scaler or find_scaler(path, values, inputs)) if own_scaler else None
     if scaler is not None and (len(scaler.scaler.centre) != inputs or network.sees_images(shapes)):
         raise ValueError(f"the observation scaler in {scaler.source} does not fit its {inputs} inputs")
@@ -207,6 +253,11 @@ def read_bare_weights(path: Path, *, own_scaler: bool = True) -> BareWeights:
         scaler=scaler,
         action_range=settings.action_range or find_action_range(values, network.output_size(shapes)),
     )
+
+
+def is_td3_reference(network: Network) -> bool:
+    """The much-copied actor of TD3's authors, which multiplies by the action bound."""
+    return [layer.weight for layer in network.to_actions] == ["l1.weight", "l2.weight", "l3.weight"]
 
 
 def is_drex_clone(network: Network) -> bool:

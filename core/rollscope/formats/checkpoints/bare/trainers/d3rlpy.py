@@ -1,6 +1,7 @@
 """d3rlpy 1 and 2. Its `params.json` gives the whole reading, with both scalers."""
 
 import re
+from dataclasses import replace
 
 from rollscope.episode import Array
 from rollscope.formats.checkpoints.bare.config_keys import activation_name
@@ -10,13 +11,28 @@ from rollscope.formats.checkpoints.bare.conventions import (
     Trainer,
     TrainerSettings,
 )
+from rollscope.formats.checkpoints.bare.guess_network import guess_network
 from rollscope.formats.checkpoints.bare.saved_values import Values
+from rollscope.policies.layers import Network, Shapes
 from rollscope.policies.reading import ActionRange, Reading, Scaler
 
 _PLAIN = (
     "ddpg", "td3", "td3_plus_bc", "sac", "cql", "cal_ql", "iql", "awac", "crr", "rebrac", "prdc", "bc",
     "dqn", "double_dqn", "nfq", "discrete_cql", "discrete_sac", "discrete_bc",
 )  # fmt: skip
+
+
+def _read_network(own: Shapes, _everything: Shapes) -> Network | None:
+    """A DQN acts on the mean of its Q networks, which are numbered."""
+    members: dict[str, dict[str, tuple[int, ...]]] = {}
+    for name, shape in own.items():
+        if not (found := re.match(r"(_q_funcs\.)?\d+\.(?=_encoder\.|_fc\.)", name)):
+            return None
+        members.setdefault(found[0], {})[name] = shape
+    if len({tuple(one.values()) for one in members.values()}) != 1:
+        return None
+    first, *others = map(guess_network, members.values())
+    return replace(first, head="action_values", twins=tuple(one.actor for one in others))
 
 
 def _read_config(values: Values, source: str, first_layer: str) -> TrainerSettings | None:
@@ -39,6 +55,7 @@ def _settings(values: Values, source: str) -> TrainerSettings:
         settings.get(f"{encoder}/{part}last_activation") for part in ("", "exclude_")
     ):
         raise ValueError(f"{source} describes an encoder that is no plain chain of layers")
+    is_quantile = settings.get("q_func_factory/type") == "qr" and encoder == "encoder_factory"
     scaler, action_range = None, None
     try:
         if (kind := settings["observation_scaler/type"]) == "standard":
@@ -68,6 +85,7 @@ def _settings(values: Values, source: str) -> TrainerSettings:
             activation=activation,
             squash="tanh",
             action_scale="saved" if action_range else "unscaled",
+            outputs="quantiles" if is_quantile else None,
             norm_order="after",
         ),
         normalised=scaler is not None,
@@ -98,5 +116,6 @@ TRAINER = Trainer(
     first_layer=r"_encoder\._(layers|fcs)\.",
     activation=lambda *_: "relu",
     heads=lambda _: {"tanh bounds": Odds.EXPECTED, "tanh unscaled": Odds.COMMON},
+    read_network=_read_network,
     read_config=_read_config,
 )

@@ -20,6 +20,7 @@ TRAINER = Trainer(
     first_layer=r"(^|\.)(preprocess|actor|model)\.model\.model\.\d",
     activation=lambda *_: "relu",
     heads=_heads,
+    critic_sees_outputs=True,
     # Its examples normalise only for on-policy methods with continuous actions.
     may_normalise=lambda network: bool(network.log_deviation),
 )

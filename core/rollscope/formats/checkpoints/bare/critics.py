@@ -1,0 +1,104 @@
+"""Finds the critic that was saved apart from a policy's own layers: in its file, or in one beside it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gymnasium import spaces
+
+from rollscope.envs.spaces import Space
+from rollscope.episode import Array
+from rollscope.errors import FormatError
+from rollscope.formats.checkpoints.bare.file_roles import critic_files
+from rollscope.formats.checkpoints.bare.policy_tensors import COPY
+from rollscope.formats.checkpoints.bare.weight_marks import weight_marks
+from rollscope.formats.checkpoints.bare.weights import BareWeights, is_td3_reference
+from rollscope.formats.torch_files import read_tensors
+from rollscope.formats.walk import list_names
+from rollscope.policies.layers import Critics, Layer, Network
+from rollscope.policies.reading import Reading
+
+_NAMED = re.compile(r"(?i)(^|[._/])(?<!actor_)(critic|qf?\d|qf|value|vf)")
+_ON_ANOTHER_SCALE = re.compile(r"(?i)(value|ret(urn)?s?)_?(preprocessor|norm|rms|mean_std)|pop_?art")
+_MOST_WEIGHTS = 1_000_000
+
+
+def find_critics(weights: BareWeights, reading: Reading, actions: Space) -> tuple[list[Path], Critics] | None:
+    """None unless the files settle how it is run: no value curve is better than a wrong one."""
+    network, path = weights.network, weights.path
+    names = list_names(path.parent).files
+    own = read_tensors(path)
+    is_scaled = (
+        weights.scaler or weights.settings.action_range or any(map(_ON_ANOTHER_SCALE.search, [*own, *names]))
+    )
+    if network.critic or network.head == "action_values" or network.sees_images(weights.shapes) or is_scaled:
+        return None
+    inside = {
+        name: array
+        for name, array in own.items()
+        if _NAMED.search(name) and not COPY.search(name) and "optim" not in name
+    }
+    paths = [path] if inside else [path.with_name(name) for name in critic_files(path.name, names)]
+    try:
+        files = [inside] if inside else [read_tensors(one) for one in paths]
+    except FormatError:
+        return None
+    tensors = {f"{place}/{name}": array for place, file in enumerate(files) for name, array in file.items()}
+    inputs = weights.shapes[network.to_actions[0].weight][1]
+    chains = list(_chains(tensors))
+    joined = {_joined(chain, tensors, inputs) for chain in chains}
+    sees_outputs = bool(weights.trainer and weights.trainer.critic_sees_outputs)
+    allowed = {0}
+    if isinstance(actions, spaces.Box) and (sees_outputs or _sees_env_units(weights, reading, actions)):
+        allowed.add(spaces.flatdim(actions))
+    used = {name for chain in chains for layer in chain for name in (layer.weight, layer.bias)}
+    too_large = sum(array.size for array in tensors.values()) > _MOST_WEIGHTS
+    if len(joined) != 1 or not joined <= allowed or used != tensors.keys() or too_large:
+        return None
+    default = inside and weights.trainer and weights.trainer.activation(network, weights.shapes)
+    activation = _activation(chains, tensors, reading.activation, is_default=default == reading.activation)
+    if activation is None:
+        return None
+    networks = tuple(
+        (*(replace(one, activation=activation) for one in chain[:-1]), chain[-1]) for chain in chains
+    )
+    return paths, Critics(networks=networks, sees_actions=joined != {0}, sees_outputs=sees_outputs)
+
+
+def _sees_env_units(weights: BareWeights, reading: Reading, box: spaces.Box) -> bool:
+    """Whether the critic surely saw actions as the env did. Other code may scale them afterwards."""
+    is_unit = bool((box.low == -1).all() and (box.high == 1).all())
+    is_scaled_within = reading.action_scale in ("unscaled", "saved") or is_td3_reference(weights.network)
+    return (is_unit or is_scaled_within) and not weights.network.beta_layer
+
+
+def _chains(tensors: Mapping[str, Array]) -> Iterator[tuple[Layer, ...]]:
+    """Dense layers in the file's order. One with a single output ends a critic, and a twin may follow."""
+    chain: list[Layer] = []
+    for name, array in tensors.items():
+        if name.endswith("weight") and array.ndim == 2 and array.size:
+            chain.append(Layer(weight=name, bias=f"{name[:-6]}bias"))
+            if len(array) == 1:
+                yield tuple(chain)
+                chain = []
+
+
+def _joined(chain: tuple[Layer, ...], tensors: Mapping[str, Array], inputs: int) -> int | None:
+    """How many numbers join the observation, or a hidden layer: 0 for V(s). None if it does not connect."""
+    shapes = [tensors[layer.weight].shape for layer in chain]
+    given = [inputs, *(outputs for outputs, _ in shapes)]
+    extra = [taken - size for (_, taken), size in zip(shapes, given, strict=False) if taken != size]
+    biases = [getattr(tensors.get(str(layer.bias)), "shape", None) for layer in chain]
+    return sum(extra) if len(extra) < 2 and biases == [shape[:1] for shape in shapes] else None
+
+
+def _activation(
+    chains: list[tuple[Layer, ...]], tensors: Mapping[str, Array], actors: str | None, *, is_default: bool
+) -> str | None:
+    """A hand-written critic often has another than its actor, so its own weights have to show it."""
+    marks = [weight_marks(Network(actor=chain, head="plain"), tensors) for chain in chains]
+    shown = {one.activation for one in marks} - {None}
+    if shown == {"relu"}:
+        return "relu" if actors in (None, "tanh", "sigmoid") else actors
+    return actors if shown == {actors} or (is_default and not shown) else None
