@@ -29,7 +29,7 @@ from rollscope.rollout_options import AUTOMATIC, Overrides
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
-_TRIAL_VERSION = 1
+_TRIAL_VERSION = 2
 _WHEN_SAVED = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )

@@ -139,7 +139,9 @@ def _connected(layers: Sequence[Layer], shapes: Shapes, *, has_critic: bool) -> 
         replace(layer, stride=stride) for layer, stride in zip(convolutions, NATURE_STRIDES, strict=False)
     ]
     dense = [layer for layer in layers if layer not in convolutions]
-    later = (_ALPHA, *([_ADVANTAGE] if has_critic else []), _ACTOR, _OUTPUT)
+    # In `a_net`, before a `mu`, the letter stands for an actor.
+    is_duelling = has_critic and bool(dense) and not _OUTPUT.search(dense[-1].weight)
+    later = (_ALPHA, *([_ADVANTAGE] if is_duelling else []), _ACTOR, _OUTPUT)
     dense.sort(key=lambda layer: [bool(kind.search(layer.weight)) for kind in later])
     input_shape((*front, *dense), shapes)
     # Two heads of one size, side by side, must not pass for a chain.
