@@ -14,10 +14,9 @@ from rollscope.envs.wrappers import stacking_axis
 from rollscope.episode import Array
 from rollscope.errors import MismatchError, UsageError, describe_error
 from rollscope.policies import distributions
-from rollscope.policies.reading import scaled_actions
 from rollscope.policies.own_constructor import constructor_arguments, parse_network
 from rollscope.policies.protocol import PolicyInput, PolicyOutput
-from rollscope.policies.reading import Reading
+from rollscope.policies.reading import Reading, scaled_actions
 
 
 def build_network(reference: str, weights: Mapping[str, Array], observations: Space, actions: Space) -> Any:
