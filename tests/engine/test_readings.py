@@ -19,7 +19,7 @@ from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act
 
 TRAINERS = Path(__file__).parents[1] / "formats" / "checkpoints" / "trainers"
-# Tianshou records no reading, and these tiny networks are too little trained for a trial to tell.
+# Tianshou and TorchRL record no reading, and these networks are too little trained for a trial to tell.
 TOLD = {
     "tianshou_ddpg": "relu,tanh,bounds",
     "tianshou_sac": "relu,tanh,bounds,before",
@@ -27,6 +27,7 @@ TOLD = {
     "tianshou_dueling": "relu",
 }
 TOLD |= {"tianshou_ppo": "relu,linear,bounds"}
+TOLD |= {"torchrl_sac": "relu,tanh,bounds", "torchrl_ppo": "tanh,tanh,bounds", "torchrl_dqn": "tanh"}
 NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq")
 
 

@@ -96,6 +96,8 @@ def space_fits(wanted: Space, given: Space) -> bool:
         )
     if isinstance(wanted, spaces.Discrete):
         return isinstance(given, spaces.Discrete) and bool(wanted.n == given.n)
+    if isinstance(wanted, spaces.Text):  # MiniGrid's missions have a space of their own.
+        return given.dtype == wanted.dtype
     if isinstance(wanted, spaces.MultiDiscrete):
         return isinstance(given, spaces.MultiDiscrete) and np.array_equal(wanted.nvec, given.nvec)
     return wanted == given

@@ -73,7 +73,7 @@ class LayeredPolicy:
                 )
             value = self._run(network.critic, features).numpy() if network.critic else None
             if isinstance(space, spaces.Box):
-                actions, signals, taken = self._continuous(outputs, latent, space, step)
+                actions, signals, taken = self._continuous(outputs[:, : space.low.size], latent, space, step)
             else:
                 actions, signals = self._discrete(outputs, value, step)
                 taken = actions

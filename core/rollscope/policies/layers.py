@@ -46,6 +46,8 @@ class Network:
     """One learned vector, for a `gaussian` head."""
     deviation_layer: Layer | None = None
     """Reads what the actor's last layer reads, for a `squashed_gaussian` head."""
+    may_end_in_spreads: bool = False
+    """With half as many continuous actions as outputs, the first half are their means."""
     smooth_deviation: bool = False
     """CleanRL's SAC maps its output into [-5, 2] with tanh; the others clip it to [-20, 2]."""
     beta_layer: Layer | None = None

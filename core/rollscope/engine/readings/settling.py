@@ -131,6 +131,8 @@ class ReadingSettler:
     def _check(self, chosen: Reading) -> None:
         box, name = self._actions, self._path.name
         outputs, count = self._weights.outputs, spaces.flatdim(box)
+        if isinstance(box, spaces.Box) and self._weights.network.may_end_in_spreads:
+            outputs = count
         is_one_each = (
             chosen.outputs not in DISTRIBUTIONS if chosen.outputs else not isinstance(box, spaces.Discrete)
         )

@@ -63,6 +63,8 @@ def bare_agent(
     )
     if network.head == "plain" or (guessed and network.head in _DISCRETE_HEADS and not is_surely_discrete):
         actions = discrete + continuous
+    if network.may_end_in_spreads:
+        actions += (spaces.Box(-np.inf, np.inf, (size // 2,)),)
     source = f"the names and shapes in {files['weights'].name}"
     parts = {"Shared layers": network.trunk, "Actor": network.actor, "Critic": network.critic}
     if guessed:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from rollscope.envs.spaces import Space
     from rollscope.formats.checkpoints.bare.weights import BareWeights
+    from rollscope.formats.checkpoints.runs import Run
     from rollscope.formats.checkpoints.saved_agent import SavedAgent
     from rollscope.formats.plan import AgentPlan, Fact
     from rollscope.policies.protocol import Policy
@@ -67,6 +68,8 @@ class Listing(NamedTuple):
     step: int | None = None
     env: str | None = None
     """Only where the format has a convention of its own for naming it."""
+    run: Run | None = None
+    """Where its trainer's own config says what the run is, in place of `find_run`."""
     takes: str | None = None
     """A sentence on its inputs and outputs, for formats too bare for an env to be guessed from them."""
     problem: str | None = None

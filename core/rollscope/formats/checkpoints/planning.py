@@ -129,7 +129,8 @@ def _describe(form: CheckpointFormat, item: Item, overrides: Overrides) -> tuple
         raise UsageError(
             f"{path} describes its own network. Give a network or a reading only for bare weights."
         )
-    return form.describe(path, overrides), find_run(path.parent)
+    agent = form.describe(path, overrides)
+    return agent, agent.run or find_run(path.parent)
 
 
 def _choose(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> tuple[EnvChoice, Normalisation]:
@@ -154,6 +155,8 @@ def _choose(item: Item, run: Run, agent: SavedAgent, overrides: Overrides) -> tu
 
 def _default_mode(env_id: str, run: Run, agent: SavedAgent) -> ActionMode:
     """RL Zoo evaluates with sampled actions on Atari and on MiniGrid."""
+    if agent.samples:
+        return "sample"
     if is_atari(env_id):
         return "greedy" if agent.greedy_on_atari else "sample"
     is_minigrid = "minigrid" in str(find_registration(env_id).entry_point)

@@ -21,7 +21,7 @@ _NEVER_CHECKPOINTS = re.compile(
     r"html|xlsx|whl|meta|data-\d+-of-\d+)|tfevents.*|(normali[sz]e|replay_buffer|env_stat).*\.pkl)",
     re.IGNORECASE,
 )
-_STEP = re.compile(r"(?:^|[_-])(?:steps?[_-]?)?(\d{1,18})(?:_steps)?(?:\.[a-z_.]+)?$")
+_STEP = re.compile(r"(?:^|[_-])(?:steps?[_-]?)?(\d{1,18})(?:_steps)?(?:\.[a-z_.]+\d?)?$")
 _ZOO_ALGORITHMS = {"qrdqn": "QR-DQN", "ppo_lstm": "RecurrentPPO", "crossq": "CrossQ"}
 
 
@@ -35,7 +35,7 @@ def recognise_checkpoints(folder: Folder) -> Iterator[Item]:
         return
     run = find_run(folder.path, Names(list(folder.files), folder.subfolders))
     for path, listing in listed:
-        yield listing if isinstance(listing, Item) else _checkpoint(path, listing, run)
+        yield listing if isinstance(listing, Item) else _checkpoint(path, listing, listing.run or run)
     if not listed and run.root == folder.path and run.arguments and not _has_checkpoints_below(folder):
         yield _run_without_checkpoint(run)
 

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from rollscope.envs.spaces import Space, describe_space, space_fits
 from rollscope.errors import RollscopeError
+from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Alternative, Fact
 from rollscope.policies.layers import NATURE_STRIDES
@@ -32,6 +33,8 @@ class SavedAgent:
     """The spaces come from the shapes of weights, so they have no bounds and any flat input will do."""
     recorded_env: EnvSpec | None = None
     """Its env with every wrapper, where the file records that, so that nothing has to be guessed."""
+    run: Run | None = None
+    """As in its `Listing`."""
     normalised: bool | None = None
     """Whether it was trained on normalised observations, where the file gives that away."""
     holds_statistics: bool = False
@@ -47,6 +50,8 @@ class SavedAgent:
     needs_action_masks: bool = False
     atari_pipeline: Literal["sb3", "baselines"] = "sb3"
     greedy_on_atari: bool = False
+    samples: bool = False
+    """Its trainer evaluates with sampled actions."""
     facts: tuple[Fact, ...] = ()
     notes: tuple[str, ...] = ()
     alternatives: tuple[Alternative, ...] = ()

@@ -110,7 +110,7 @@ def _read_parameters(archive: zipfile.ZipFile, path: Path) -> dict[str, Array]:
         unpacked = sum(entry.file_size for entry in inner.infolist())
         limits.check_size(unpacked, limits.MAX_UNPACKED_BYTES, f"The content of {path}")
         variables = {
-            name.removesuffix(".npy").removesuffix(":0"): _npy(
+            name.removesuffix(".npy").removesuffix(":0"): read_npy(
                 limits.read_entry(inner, name, unpacked, source=path)
             )
             for name in inner.namelist()
@@ -122,7 +122,7 @@ def _read_parameters(archive: zipfile.ZipFile, path: Path) -> dict[str, Array]:
     return tf_layers.torch_layout(variables)
 
 
-def _npy(data: bytes) -> Array:
+def read_npy(data: bytes) -> Array:
     """Unlike `np.load`, this compares the declared shape with the bytes before it allocates."""
     file = io.BytesIO(data)
     is_first_version = np.lib.format.read_magic(file) == (1, 0)

@@ -56,20 +56,14 @@ def recognise_sb3(file: FoundFile) -> Listing | None:
     path = file.path
     if not (data := sb3_zip.peek_at_data(path, file.stamp.size)):
         if sb3_zip.WEIGHTS_ENTRY not in file.entries:
-            if _VERSION_ENTRY in file.entries:
-                raise FormatError(f"{path} holds no weights ({sb3_zip.WEIGHTS_ENTRY}). Save the agent again.")
             return None
         with file.open_zip() as archive:
             data = sb3_zip.read_data(archive, path)
-    problem = None
-    if sb3_zip.module_of(data.get("policy_class")).startswith("sbx."):
-        problem = f"{path} holds a JAX agent from SBX, which cannot be run. Wrap it in a Python function."
     return Listing(
         format="sb3",
         algorithm=sb3_zip.algorithm_name(data),
         seed=limits.whole_number(data.get("seed")),
         step=limits.whole_number(data.get("num_timesteps")),
-        problem=problem,
     )
 
 

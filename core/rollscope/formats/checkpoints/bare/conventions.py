@@ -64,7 +64,7 @@ class Trainer:
 
     name: str
     first_layer: str | None = None
-    """A regular expression that the name of the policy's first weight matches."""
+    """A regular expression for the names of the policy's first weight and, after a space, of its spread."""
     activation: Callable[[Network, Shapes], str | None] = lambda *_: None
     common_activation: str | None = None
     """For a trainer with no default: the one that most of its examples use."""
@@ -82,7 +82,8 @@ class Trainer:
     """From the prefix of the names of a saved mean and variance, and all the values of their file."""
 
     def named(self, network: Network) -> bool:
-        return bool(self.first_layer and re.search(self.first_layer, network.to_actions[0].weight))
+        names = f"{network.to_actions[0].weight} {network.log_deviation}"
+        return bool(self.first_layer and re.search(self.first_layer, names))
 
 
 def tanh_for_ppo(network: Network, shapes: Shapes) -> str:

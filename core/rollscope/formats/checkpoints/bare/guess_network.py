@@ -75,7 +75,7 @@ def is_critic_alone(shapes: Shapes) -> bool:
 
 def spread_is_known(network: Network) -> bool:
     """Whether its name says that the spread is a logarithm. d3rlpy squeezes a lone `_logstd` first."""
-    if network.beta_layer:
+    if network.beta_layer or network.may_end_in_spreads:
         return False
     name = network.log_deviation or (network.deviation_layer and network.deviation_layer.weight)
     return not name or (name != "_logstd" and bool(_LOG_DEVIATION.search(name)))

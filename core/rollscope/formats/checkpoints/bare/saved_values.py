@@ -22,7 +22,7 @@ _MOST_BYTES = 64 * 2**20
 def weight_file_values(path: Path) -> Values:
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file:
         is_flat = is_safetensors(file)
-    return read_tensors(path) if is_flat else dict(_leaves(read_structure(path), ""))
+    return read_tensors(path) if is_flat else flattened(read_structure(path))
 
 
 def side_file_values(path: Path) -> Values:
@@ -34,6 +34,10 @@ def side_file_values(path: Path) -> Values:
         limits.check_nesting(content, 1_000_000)
     except (ValueError, OSError, EOFError, RecursionError, MemoryError, zipfile.BadZipFile) as error:
         raise FormatError(f"{path} cannot be read ({str(error)[:120]}). Correct it, or remove it.") from error
+    return flattened(content)
+
+
+def flattened(content: Any) -> Values:
     return dict(_leaves(content, ""))
 
 

@@ -24,7 +24,8 @@ _OTHER_ACTION_PART = re.compile(
     r"act(ion)?s?[._/]?(mean|min|max|low|high|norm|rms|scaler|offset|range)", re.I
 )
 _ELSEWHERE = re.compile(
-    r"reward|(^|[._/])(rew|ret|returns?|adv|amp|old)([._/]|$)|value|critic|targ|optim|exp_avg|square_avg|buffer",
+    r"reward|(^|[._/])(rew|ret|returns?|adv|amp|old)([._/]|$)|"
+    r"value|critic|privileged|independent_scale|targ|optim|exp_avg|square_avg|buffer",
     re.IGNORECASE,
 )
 _SIDE_FILE = re.compile(

@@ -1,7 +1,6 @@
 """The trainers whose conventions are known. A new one is a module here with a `TRAINER`, and a line below.
 
-Where a policy is more than `policies.layers.Network` can describe, as one with recurrent state is, or its
-config names its env, make it a checkpoint format instead, in a row above `state_dicts`.
+Where a config says exactly how a policy runs, recurrent state included, make it a module of `frameworks`.
 """
 
 from importlib import import_module
@@ -17,5 +16,6 @@ _MODULES = (
     "stable_baselines3",
     "rsl_rl",
     "rl_games",
+    "torchrl",
 )
 TRAINERS: tuple[Trainer, ...] = tuple(import_module(f"{__name__}.{name}").TRAINER for name in _MODULES)

@@ -17,7 +17,7 @@ from rollscope.policies.layers import Network, Shapes
 from rollscope.policies.reading import ActionRange, Reading, Scaler
 
 _PLAIN = (
-    "ddpg", "td3", "td3_plus_bc", "sac", "cql", "cal_ql", "iql", "awac", "crr", "rebrac", "prdc", "bc",
+    "ddpg", "td3", "td3_plus_bc", "sac", "cql", "cal_ql", "iql", "awac", "rebrac", "prdc", "bc",
     "dqn", "double_dqn", "nfq", "discrete_cql", "discrete_sac", "discrete_bc",
 )  # fmt: skip
 
@@ -37,13 +37,13 @@ def _read_network(own: Shapes, _everything: Shapes) -> Network | None:
 
 def _read_config(values: Values, source: str, first_layer: str) -> TrainerSettings | None:
     if "config/type" in values and "_encoder._layers." in first_layer:
-        return _settings(values, source)
+        return config_settings(values, source)
     if "algorithm" in values and "_encoder._fcs." in first_layer:
-        return _settings(_from_first_version(values), source)
+        return config_settings(_from_first_version(values), source)
     return None
 
 
-def _settings(values: Values, source: str) -> TrainerSettings:
+def config_settings(values: Values, source: str) -> TrainerSettings:
     if values["config/type"] not in _PLAIN:
         raise ValueError(f"d3rlpy's {values['config/type']} does not act through one network")
     settings = {

@@ -1,0 +1,1 @@
+"""Trainers whose config says exactly how their weights are run. `chains.py` is what they share."""

@@ -1,0 +1,2 @@
+scene:
+  num_envs: 4
