@@ -116,6 +116,8 @@ class Chain:
     """From an observation to the features."""
     heads: Sequence[Discrete | Continuous]
     """One of each kind, where only the env tells which the last layer is."""
+    divides_bytes: bool = False
+    """Observations of type uint8, such as Atari's RAM, are divided by 255."""
 
     def features(self, values: Array, starts: Array, past: Sequence[Array] = ()) -> tuple[Array, list[Array]]:
         """With the next state of each `Memory`."""
@@ -160,6 +162,8 @@ class ChainPolicy:
         elif isinstance(space, spaces.Discrete) and space.n == self._chain.inputs:
             seen = seen[:, None] == space.start + np.arange(space.n)
         inputs = seen.reshape(rows, -1).astype(np.float32)
+        if self._chain.divides_bytes and seen.dtype == np.uint8:
+            inputs /= 255
         features, state = self._chain.features(inputs, step.starts, step.state or ())
         actions, signals = self._head.choose(features, self._actions, step)
         return PolicyOutput(

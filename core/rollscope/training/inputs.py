@@ -61,6 +61,10 @@ def _reward_settings(reward: Reward) -> dict[str, Any]:
         )
     settings = asdict(reward.spec)
     del settings["env"]
+    if settings.pop("built_with"):
+        raise UsageError(
+            f"Training cannot open the state dict {reward.name}. Give the whole saved reward net."
+        )
     return {"reward": settings.pop("source"), **settings}
 
 

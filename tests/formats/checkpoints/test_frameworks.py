@@ -145,3 +145,9 @@ def test_a_file_that_would_run_code_is_refused(name, tmp_path):
     (tmp_path / name).write_bytes(pickle.dumps({"torch": Payload(tmp_path / "ran")}))
     assert name in item_at(tmp_path).problem
     assert not (tmp_path / "ran").exists()
+
+
+def test_rl_games_divides_bytes_by_255(copied):
+    policy, seen = policy_of(plan(copied("rl_games"), env="Pendulum-v1")), np.uint8([[10, 200, 90]])
+    assert act(policy, seen).actions == act(policy, np.float32(seen) / 255).actions
+    assert act(policy, seen).actions != act(policy, np.float32(seen)).actions

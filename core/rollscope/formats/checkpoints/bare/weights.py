@@ -277,5 +277,7 @@ def _narrowed(options: Options, said: Reading) -> Options:
     fixed = Reading(**{part: value for part, value in said.parts().items() if part in own})
     narrowed: dict[Reading, Odds] = {}
     for option, odds in options.items():
-        narrowed.setdefault(option.updated(fixed), odds)
+        # The raw option has no clip or epsilon, so it cannot stand in for a scaled one.
+        if (option.scaler, fixed.scaler) != ("raw", "scaled"):
+            narrowed.setdefault(option.updated(fixed), odds)
     return narrowed if len(narrowed) > 1 else dict.fromkeys(narrowed, Odds.EXPECTED)

@@ -113,7 +113,7 @@ def _read_chain(content: dict[str, Any], settings: Settings) -> Chain:
         if settings["model"] == "discrete_a2c"
         else _gaussian(weights, settings)
     )
-    return Chain(weights.inputs(), steps, [head])
+    return Chain(weights.inputs(), steps, [head], divides_bytes=True)
 
 
 def _gaussian(weights: Weights, settings: Settings) -> Continuous:
