@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollscope.engine.policy_loaders import load_policy
-from rollscope.engine.readings.trial import FIRST_SEED
-from rollscope.engine.running import run_episodes
 from rollscope.errors import RollscopeError
 from rollscope.formats.checkpoints.normalisation import DistantStatisticsError
 from rollscope.formats.checkpoints.planning import plan_agent
@@ -32,6 +30,10 @@ def plan_with_checked_statistics(
     log = logged_score(Path(item.run), item.step) if item.run and item.step else None
     if log is None or log.kind != "evaluation" or abs((log.step or 0) / (item.step or 1) - 1) > _SAME_STEP:
         raise question
+    # Imported here because every plan passes through this module, and few get this far.
+    from rollscope.engine.readings.trial import FIRST_SEED
+    from rollscope.engine.running import run_episodes
+
     answer = question.answers[0].overrides
     try:
         plan = plan_agent(item, Overrides(statistics=answer.statistics))

@@ -23,6 +23,7 @@ from rollscope.specs import Json
 from rollscope.stats.paired import judge_change, paired_difference
 from rollscope.user_code import import_modules
 from rollscope.workspace.access import require_writable
+from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.home import open_workspace
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
@@ -91,6 +92,8 @@ def start_rollout(
     """
     import_modules(compute.imports)
     planner = RolloutPlanner(overrides, options)
+    if cluster_for(compute.cluster) is None:
+        open_workspace().runner.warm_one()
     records = planner.plan(policies)
     if all(record.spec is None and not record.is_question for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))

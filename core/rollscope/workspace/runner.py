@@ -125,6 +125,11 @@ class Runner:
                 for _ in range(pool.size):
                     pool.submit(_import, *modules)
 
+    def warm_one(self) -> None:
+        """Start an episode worker, so that a first launch has it by the time that planning is over."""
+        if not (self._warmed.is_set() or self._own):
+            self.rollouts.submit(_import, *_EPISODE_MODULES)
+
     def stop(self) -> None:
         """End this process's jobs and workers at once. The jobs can be resumed."""
         for job_id in list(self._own):
