@@ -77,6 +77,21 @@ class PolicySpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Branch:
+    """The first steps of a stored episode, which are played again before the policy takes over.
+
+    The env's last wrapper is then `fixed_start`, so an episode's seed decides only the policy's draws.
+    The arrays are `.npy` files in base64.
+    """
+
+    step: int
+    actions: str
+    rewards: str
+    observation: str | None
+    """The bare env's at `step`, where the episode kept it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class RolloutSpec:
     """Everything that decides an episode, apart from its seed."""
 
@@ -88,6 +103,7 @@ class RolloutSpec:
     max_steps: int
     code: Mapping[str, str] = field(default_factory=dict)
     """Versions of the engine and the simulator, and hashes of the user's modules."""
+    branch: Branch | None = None
 
     @property
     def key(self) -> str:
@@ -103,6 +119,8 @@ class RolloutSpec:
         content = asdict(self)
         for ref in content["policy"]["files"].values():
             ref["path"] = ""
+        if self.branch is None:
+            del content["branch"]
         return content
 
 

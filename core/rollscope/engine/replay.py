@@ -35,7 +35,7 @@ def replay(tapped: TappedEnv, episode: Episode) -> Iterator[Any]:
     yield observation
     for step, action in enumerate(episode.actions):
         observation, reward, terminated, truncated, _ = tapped.step(action)
-        if episode.rewards is not None and not _close(reward, episode.rewards[step]):
+        if episode.rewards is not None and not is_close(reward, episode.rewards[step]):
             raise _diverged(episode, step, f"it paid {reward:.6g}, not {episode.rewards[step]:.6g}")
         if (terminated or truncated) and step < episode.length - 1:
             raise _diverged(episode, step, "it ended early")
@@ -49,11 +49,11 @@ def _check_observation(tapped: TappedEnv, episode: Episode, step: int) -> None:
         raise _diverged(episode, step, "its observation is not the one that the policy saw")
     if stored is None or step >= len(stored) or not tapped.has_vector_observations:
         return
-    if not _close(tapped.vector_observation(), stored[step]):
+    if not is_close(tapped.vector_observation(), stored[step]):
         raise _diverged(episode, step, "its observation is not the stored one")
 
 
-def _close(replayed: Any, stored: Any) -> bool:
+def is_close(replayed: Any, stored: Any) -> bool:
     return np.shape(replayed) == np.shape(stored) and np.allclose(
         replayed, stored, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True
     )

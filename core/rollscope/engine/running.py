@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from rollscope.engine.heartbeat import beat
+from rollscope.engine.prefix import Prefix
 from rollscope.engine.rows import (
     ArrayRows,
     AtariRows,
@@ -189,6 +190,7 @@ class Lockstep:
         self._policy_rngs: list[np.random.Generator | None] = [None] * size
         self._noise_rngs: dict[int, np.random.Generator] = {}
         self._policy_state: Any = None
+        self._prefix = spec.branch and Prefix(spec.branch)
         self._states = _StepArrays(size)
         self._transitions = _StepArrays(size)
         self._signals = _StepArrays(size)
@@ -229,6 +231,8 @@ class Lockstep:
             return
         if self._spec.epsilon:
             self._add_noise(actions, masks)
+        if self._prefix:
+            self._prefix.impose(actions, self._steps)
         self._refuse_non_finite(actions, "the policy gave the action")
         rewards, terminated, truncated, env_signals = self._envs.step(actions, self._is_stepping.copy())
         self._refuse_non_finite(rewards, "the env paid")
@@ -327,6 +331,8 @@ class Lockstep:
         """`final_signals` are the batch's signals at the row's last observation, if that is to be valued."""
         length = int(self._steps[row])
         states, transitions = self._states.cut(row, length + 1), self._transitions.cut(row, length)
+        if self._prefix:
+            self._prefix.check(transitions["rewards"], states.get("observations"))
         signals, value = self._signals.cut(row, length), None
         if (inputs := signals.pop(CRITIC_INPUTS, None)) is not None:
             if final_signals:

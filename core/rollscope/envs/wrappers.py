@@ -227,6 +227,17 @@ class StopOnSuccess(gym.Wrapper[Any, Any, Any, Any]):
         return observation, reward, terminated, truncated or self._streak >= self._needed, info
 
 
+class FixedStart(gym.Wrapper[Any, Any, Any, Any]):
+    """Every episode starts from one seed, whichever it is given."""
+
+    def __init__(self, env: Env, seed: int) -> None:
+        super().__init__(env)
+        self._seed = seed
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Start:
+        return self.env.reset(seed=self._seed, options=options)
+
+
 class ActionIndices(gym.Wrapper[Any, Any, Any, Any]):
     """Stable-Baselines3 ignores a space's `start`: the env is given the chosen index, counted from zero."""
 
@@ -369,6 +380,7 @@ _ALLOWED: dict[str, Callable[..., Env]] = {
     "channels_first": channels_first,
     "clip_action": gym.wrappers.ClipAction,
     "filter_keys": gym.wrappers.FilterObservation,
+    "fixed_start": FixedStart,
     "flatten": gym.wrappers.FlattenObservation,
     "frame_skip": FrameSkip,
     "frame_stack": FrameStack,

@@ -141,9 +141,13 @@ def find_rollout(rollout_id: str) -> Rollout:
 
 
 def recent_rollouts(limit: int = 400) -> list[Rollout]:
-    """Newest first, leaving out those with no episode."""
+    """Newest first, leaving out branches and those with no episode."""
     rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit))
-    return [found for found in rollouts if found.summaries]
+    return [
+        found
+        for found in rollouts
+        if found.summaries and not (found.record.spec and found.record.spec.branch)
+    ]
 
 
 def _with_episodes(record: RolloutRecord) -> Rollout:

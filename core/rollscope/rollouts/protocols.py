@@ -200,7 +200,11 @@ def _beside_checkpoints(
 
 def _options(rollout: Rollout, as_it_is: bool) -> Arguments | None:
     record, spec = rollout.record, rollout.record.spec
-    if spec is None or (as_it_is and (spec.is_outdated or len(rollout.summaries) < record.episodes)):
+    if (
+        spec is None
+        or spec.branch
+        or (as_it_is and (spec.is_outdated or len(rollout.summaries) < record.episodes))
+    ):
         return None
     if spec.policy.kind in BASELINES:
         own: Arguments = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
