@@ -12,6 +12,7 @@ from rollscope.files import file_sha256
 
 Json = Mapping[str, Any]
 ActionMode = Literal["greedy", "sample"]
+VariationKind = Literal["action", "sensor", "push", "argument", "attribute", "constant", "model"]
 # Raise this when a change to the engine, a loader or one of our envs alters any episode.
 ENGINE_VERSION = "2"
 # With spaces, so that no module can have these names. They are read out in a result's protocol.
@@ -59,12 +60,34 @@ class WrapperSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Variation:
+    """One departure from the env as it is usually made."""
+
+    name: str
+    value: Any = field(hash=False)
+    kind: VariationKind
+    derived: bool = False
+    """It follows from another, as a pole's moment does from its length."""
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value:g}" if isinstance(self.value, float) else f"{self.name}={self.value}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class EnvSpec:
     id: str
     """A current Gymnasium id; retired ones are mapped before a spec is made."""
     kwargs: Json = field(default_factory=dict)
     wrappers: tuple[WrapperSpec, ...] = ()
     """What turns the env into the policy's view of it, innermost first."""
+    variations: tuple[Variation, ...] = ()
+    """Of a stress test. With any, a score is not the policy's own."""
+
+    def varied(self, *kinds: VariationKind) -> dict[str, Any]:
+        return {one.name: one.value for one in self.variations if one.kind in kinds}
+
+    def varies_only(self, *kinds: VariationKind) -> bool:
+        return all(one.kind in kinds for one in self.variations)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +144,8 @@ class RolloutSpec:
             ref["path"] = ""
         if self.branch is None:
             del content["branch"]
+        if not self.env.variations:  # So that a plain rollout keeps the key that it had before them.
+            del content["env"]["variations"]
         return content
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from rollscope.engine.heartbeat import beat
 from rollscope.engine.prefix import Prefix
+from rollscope.engine.motors import CHOSEN_ACTION, FaultyMotors
 from rollscope.engine.rows import (
     ArrayRows,
     AtariRows,
@@ -159,7 +160,7 @@ def _make_rows(spec: RolloutSpec, size: int, keep: str | None = None, reuse: boo
         bare, time_limit = env.unwrapped, env.spec.max_episode_steps if env.spec else None
         if "simulator" in spec.code:
             return ArrayRows(make_fast_batch(bare, size), spec.env.id, time_limit)
-        if isinstance(bare, Batchable) and not spec.env.wrappers:
+        if isinstance(bare, Batchable) and not spec.env.wrappers and spec.env.varies_only("action"):
             return ArrayRows(bare.make_batch(size), type(bare).__name__, time_limit)
         supply = RenewedEnvs if reuse and not spec.env.wrappers else NewEnvs
         return GymRows(supply(spec.env), size, env, keep)
@@ -189,6 +190,8 @@ class Lockstep:
         self._starts = np.zeros(size, dtype=bool)
         self._policy_rngs: list[np.random.Generator | None] = [None] * size
         self._noise_rngs: dict[int, np.random.Generator] = {}
+        self._motor_faults = spec.env.varied("action")
+        self._motors: dict[int, FaultyMotors] = {}
         self._policy_state: Any = None
         self._prefix = spec.branch and Prefix(spec.branch)
         self._states = _StepArrays(size)
@@ -215,6 +218,8 @@ class Lockstep:
             self._policy_rngs[row] = np.random.default_rng([seed, _POLICY_STREAM])
             if self._spec.epsilon:
                 self._noise_rngs[row] = np.random.default_rng([seed, _NOISE_STREAM])
+            if self._motor_faults:
+                self._motors[row] = FaultyMotors(self._motor_faults, self._envs.action_space, seed)
             self._steps[row] = 0
             self._starts[row] = self._is_stepping[row] = self._is_live[row] = started = True
         if started:
@@ -231,9 +236,13 @@ class Lockstep:
             return
         if self._spec.epsilon:
             self._add_noise(actions, masks)
+        self._refuse_non_finite(actions, "the policy gave the action")
+        if self._motors:
+            signals[CHOSEN_ACTION] = chosen = actions.copy()
+            for row in self._stepping():
+                actions[row] = self._motors[row].received(chosen[row], None if masks is None else masks[row])
         if self._prefix:
             self._prefix.impose(actions, self._steps)
-        self._refuse_non_finite(actions, "the policy gave the action")
         rewards, terminated, truncated, env_signals = self._envs.step(actions, self._is_stepping.copy())
         self._refuse_non_finite(rewards, "the env paid")
 

@@ -25,6 +25,8 @@ from rollscope.envs.atari import is_atari
 from rollscope.envs.batch import Start
 from rollscope.envs.catalog import OldGymRegistration, find_registration, known_env_ids
 from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for, select_gl_backend
+from rollscope.envs.disturbances import disturbed
+from rollscope.envs.physics import set_physics, with_constants
 from rollscope.envs.spaces import Space, rebuild_space
 from rollscope.envs.teams.catalog import episode_length
 from rollscope.envs.wrappers import Env, find_wrapper
@@ -63,8 +65,8 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
 
     Create, render and close it on one thread: MuJoCo draws black frames on any other.
     """
-    registration = find_registration(spec.id)
-    kwargs = {**spec.kwargs, "render_mode": "rgb_array"} if render else dict(spec.kwargs)
+    registration = with_constants(find_registration(spec.id), spec)
+    kwargs = {**spec.kwargs, **spec.varied("argument"), **({"render_mode": "rgb_array"} if render else {})}
     if (length := episode_length(spec)) is not None:
         registration = replace(registration, max_episode_steps=length)
     if WRAPPERS_ARGUMENT in kwargs:
@@ -75,12 +77,15 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
             if package_for(spec.id) is MUJOCO:
                 _import_mujoco()
             env = gym.make(_adapted(registration), disable_env_checker=True, **kwargs)
+        set_physics(env, spec)
     except RollscopeError:
         raise
     except (ImportError, gym.error.DependencyNotInstalled) as error:
         raise MissingExtraError(f"{spec.id} needs a package that is not installed: {error}") from error
     except Exception as error:
         advice = "Check its keyword arguments." if spec.kwargs else "Check that it works in Gymnasium."
+        if spec.variations:
+            advice = f"It was given {', '.join(map(str, spec.variations))}: try other values."
         raise UsageError(f"{spec.id} could not be made ({describe_error(error)[:400]}). {advice}") from error
     if render and hasattr(env.unwrapped, "mujoco_renderer"):
         try:
@@ -95,6 +100,7 @@ def make_base_env(spec: EnvSpec, *, render: bool = False) -> Env:
 
 
 def wrap_env(env: Env, spec: EnvSpec) -> Env:
+    env = disturbed(env, spec)
     for wrapper in spec.wrappers:
         make_wrapper = find_wrapper(wrapper.name)
         try:

@@ -14,7 +14,7 @@ from rollscope.envs.batch import Outcome, Simulations
 from rollscope.envs.catalog import find_registration
 from rollscope.envs.factory import make_base_env
 from rollscope.episode import Array
-from rollscope.specs import EnvSpec, Json, WrapperSpec
+from rollscope.specs import EnvSpec, Json, Variation, WrapperSpec
 
 STACK = 4
 _FRAME_STACKS = (
@@ -319,12 +319,16 @@ _BATCHES: dict[str, Callable[[Any, int], Simulations]] = {
 def fast_simulator(spec: EnvSpec) -> Simulator | None:
     """None for an env that has none, or that its arguments or wrappers have changed."""
     if pipeline_arguments(spec) is not None:
-        return "ale-direct"
+        return "ale-direct" if spec.varies_only("action") else None
     registration = find_registration(spec.id)
     module = str(registration.entry_point).partition(":")[0]
     if module not in _BATCHES or spec.wrappers or registration.additional_wrappers:
         return None
-    if {*registration.kwargs, *spec.kwargs} - {"max_episode_steps"} or not _agrees_here(spec.id):
+    if {*registration.kwargs, *spec.kwargs} - {"max_episode_steps"}:
+        return None
+    # A batch reads its constants from a real env, but does not have every one that the env has.
+    physics = tuple(one for one in spec.variations if one.kind != "action")
+    if not spec.varies_only("action", "attribute", "model") or not _agrees_here(spec.id, physics):
         return None
     return "arrays" if module.startswith(_CLASSIC) else "mujoco-batch"
 
@@ -335,9 +339,10 @@ def make_fast_batch(bare: Any, count: int) -> Simulations:
 
 
 @cache
-def _agrees_here(env_id: str) -> bool:
+def _agrees_here(env_id: str, variations: tuple[Variation, ...] = ()) -> bool:
     """The tests compare whole episodes, but only for the pinned versions. This checks the installed ones."""
-    spec, rng, only_row = EnvSpec(id=env_id), np.random.default_rng(0), np.ones(1, dtype=bool)
+    spec = EnvSpec(id=env_id, variations=variations)
+    rng, only_row = np.random.default_rng(0), np.ones(1, dtype=bool)
     with closing(make_base_env(spec)) as env, closing(make_base_env(spec)) as twin:
         if hasattr(env.unwrapped, "mujoco_renderer") and not importlib.util.find_spec("mujoco.batch"):
             return False

@@ -42,7 +42,7 @@ def fair_rollouts(paths: Iterable[str]) -> dict[str, Rollout]:
 def is_fair(rollout: Rollout) -> bool:
     """It ran to its end on today's engine, and the policy played whole episodes of its own env unhindered."""
     record, spec = rollout.record, rollout.record.spec
-    if spec is None or record.error or spec.epsilon or spec.is_outdated:
+    if spec is None or record.error or spec.epsilon or spec.env.variations or spec.is_outdated:
         return False
     asked, own_env = record.overrides, record.proof.trained_on if record.proof else None
     return (

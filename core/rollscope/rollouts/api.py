@@ -141,8 +141,8 @@ def find_rollout(rollout_id: str) -> Rollout:
 
 
 def recent_rollouts(limit: int = 400) -> list[Rollout]:
-    """Newest first, leaving out branches and those with no episode."""
-    rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit))
+    """Newest first, leaving out branches, the varied ones of stress tests, and those with no episode."""
+    rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit, varied=False))
     return [
         found
         for found in rollouts

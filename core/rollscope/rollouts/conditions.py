@@ -28,7 +28,7 @@ class Conditions:
             for name, value in spec.env.kwargs.items()
             if name not in _IGNORED_ARGUMENTS
         )
-        return cls(spec.env.id, frozenset(arguments), spec.max_steps)
+        return cls(spec.env.id, frozenset([*arguments, *map(str, spec.env.variations)]), spec.max_steps)
 
     def name_among(self, others: Sequence["Conditions"]) -> str:
         """The env's id, with whatever tells these conditions from others in the same env."""
@@ -55,7 +55,11 @@ class Conditions:
 
 
 def possible_returns(spec: RolloutSpec | None) -> Range:
-    return UNBOUNDED if spec is None else return_range(spec.env.id, spec.env.kwargs, spec.max_steps)
+    if spec is None:
+        return UNBOUNDED
+    # Pendulum's worst step follows from its `max_speed` and `max_torque`.
+    limits = [name for name in spec.env.varied("attribute") if name.startswith("max_")]
+    return return_range(spec.env.id, [*spec.env.kwargs, *spec.env.varied("argument"), *limits], spec.max_steps)
 
 
 def _is_whole(value: object) -> bool:

@@ -46,6 +46,7 @@ def episode_protocol(
     counts = either(f"{len(seeds):,}" for seeds in finished)
     more = {
         "Env arguments": either(json.dumps(spec.env.kwargs) for spec in specs if spec.env.kwargs),
+        "Varied": either(", ".join(map(str, spec.env.variations)) for spec in specs),
         "Wrappers": either(", ".join(wrapper.name for wrapper in spec.env.wrappers) for spec in specs),
         "Step limit": either(f"{spec.max_steps:,}" for spec in specs),
         "Computed with": either(
@@ -203,6 +204,7 @@ def _options(rollout: Rollout, as_it_is: bool) -> Arguments | None:
     if (
         spec is None
         or spec.branch
+        or spec.env.variations
         or (as_it_is and (spec.is_outdated or len(rollout.summaries) < record.episodes))
     ):
         return None

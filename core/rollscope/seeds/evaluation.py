@@ -166,7 +166,7 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
     for rollout in rollouts:
         record = rollout.record
         if record.spec is not None and rollout.summaries:
-            kwargs = dict(record.spec.env.kwargs)
+            kwargs = {**record.spec.env.kwargs, **{one.name: one.value for one in record.spec.env.variations}}
             changes = json.dumps(kwargs, sort_keys=True) if kwargs else ""
             task = f"{rollout.env} {changes}".strip()
             names = (record.algorithm or record.policy, task, record.training_seed)

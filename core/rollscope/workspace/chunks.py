@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +78,8 @@ def loaded_policy(spec: RolloutSpec, env: "Env | None" = None) -> Policy:
     """`load_policy`, with the last few policies kept in this process."""
     from rollscope.engine.policy_loaders import load_policy
 
-    key = spec.key
+    # One load serves every cell of a stress test, unless an argument may have changed the env's spaces.
+    key = (spec if spec.env.varied("argument") else replace(spec, env=replace(spec.env, variations=()))).key
     if (policy := _loaded.pop(key, None)) is None:
         policy = load_policy(spec, env)
         # A file that was overwritten while it was read must not pass for the one that was planned.

@@ -156,8 +156,10 @@ class RolloutRecords:
             )
         return _record(*rows[0])
 
-    def newest(self, limit: int) -> list[RolloutRecord]:
-        statement = "SELECT record, error FROM rollouts ORDER BY created DESC, rowid LIMIT ?"
+    def newest(self, limit: int, *, varied: bool = True) -> list[RolloutRecord]:
+        # As text, since SQLite's JSON functions refuse the `Infinity` that an env's arguments may hold.
+        which = "" if varied else """WHERE NOT instr(record, '"variations": [{"name"')"""
+        statement = f"SELECT record, error FROM rollouts {which} ORDER BY created DESC, rowid LIMIT ?"
         return [_record(*row) for row in self._database.query(statement, limit)]
 
 

@@ -99,7 +99,9 @@ def gather_episodes(
         except RollscopeError as error:
             errors.append(str(error))
     for found in {one.id: one for one in rollouts if _in_range(one.record.step, steps)}.values():
-        if found.summaries:
+        if found.record.spec and found.record.spec.env.variations:
+            errors.append(f"{found.name} is from a stress test, in a changed env. Give a plain rollout.")
+        elif found.summaries:
             sets.append(rollout_set(found))
         if found.error or not found.summaries:
             errors.append(f"{found.name}: {found.error or 'No episode has finished. Roll it out again.'}")
