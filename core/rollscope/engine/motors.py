@@ -35,7 +35,9 @@ class FaultyMotors:
         if not self._is_noisy:
             return action
         if is_continuous(space):
-            return np.asarray(action + self._rng.normal(0, self._noise, space.shape)).clip(space.low, space.high)
+            return np.asarray(action + self._rng.normal(0, self._noise, space.shape)).clip(
+                space.low, space.high
+            )
         # Both are always drawn, so that a higher chance replaces the same steps and more.
         draw, other = self._rng.random(), random_action(space, self._rng, legal)
         return other if draw < self._noise else action

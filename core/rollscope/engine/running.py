@@ -13,8 +13,8 @@ from typing import Any, cast
 import numpy as np
 
 from rollscope.engine.heartbeat import beat
-from rollscope.engine.prefix import Prefix
 from rollscope.engine.motors import CHOSEN_ACTION, FaultyMotors
+from rollscope.engine.prefix import Prefix
 from rollscope.engine.rows import (
     ArrayRows,
     AtariRows,

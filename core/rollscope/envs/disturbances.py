@@ -58,7 +58,10 @@ class FaultySensors(gym.Wrapper[Any, Any, Any, Any]):
     def _sensed(self, observation: Any, space: gym.Space[Any], passed: list[int]) -> Any:
         """`passed` holds the count of the sensors in earlier parts."""
         if isinstance(space, spaces.Dict):
-            return {**observation, **{key: self._sensed(observation[key], space[key], passed) for key in space}}
+            return {
+                **observation,
+                **{key: self._sensed(observation[key], space[key], passed) for key in space},
+            }
         if isinstance(space, spaces.Tuple):
             return tuple(self._sensed(*part, passed) for part in zip(observation, space, strict=True))
         if not isinstance(space, spaces.Box):
@@ -116,7 +119,10 @@ def pushed_part(simulator: Any) -> Pushed | None:
         return _PUSHED.get(gymnasium_module(simulator))
     if not simulator.model.njnt:
         return None
-    words = {_FREE_JOINT: "the body's speed over the ground, in m/s", _SLIDE_JOINT: "the first slider's speed, in m/s"}
+    words = {
+        _FREE_JOINT: "the body's speed over the ground, in m/s",
+        _SLIDE_JOINT: "the first slider's speed, in m/s",
+    }
     return Pushed(words.get(simulator.model.jnt_type[0], "the first joint's spin, in rad/s"), 2.0)
 
 

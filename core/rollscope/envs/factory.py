@@ -24,8 +24,8 @@ from rollscope import user_code
 from rollscope.envs.atari import is_atari
 from rollscope.envs.batch import Start
 from rollscope.envs.catalog import OldGymRegistration, find_registration, known_env_ids
-from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for, select_gl_backend
 from rollscope.envs.disturbances import disturbed
+from rollscope.envs.packages import ATARI, BOX2D, MUJOCO, installed_version, package_for, select_gl_backend
 from rollscope.envs.physics import set_physics, with_constants
 from rollscope.envs.spaces import Space, rebuild_space
 from rollscope.envs.teams.catalog import episode_length

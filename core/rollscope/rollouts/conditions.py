@@ -59,7 +59,9 @@ def possible_returns(spec: RolloutSpec | None) -> Range:
         return UNBOUNDED
     # Pendulum's worst step follows from its `max_speed` and `max_torque`.
     limits = [name for name in spec.env.varied("attribute") if name.startswith("max_")]
-    return return_range(spec.env.id, [*spec.env.kwargs, *spec.env.varied("argument"), *limits], spec.max_steps)
+    return return_range(
+        spec.env.id, [*spec.env.kwargs, *spec.env.varied("argument"), *limits], spec.max_steps
+    )
 
 
 def _is_whole(value: object) -> bool:
