@@ -34,6 +34,9 @@ class Episode:
     """The env's `is_success` flag at the last step, where it sets one."""
     signals: Mapping[str, Array] = field(default_factory=dict)
     """[T, ...] each, from the policy (`value`, `entropy`, `subgoal`) or the env (`agent_rewards`)."""
+    info: Mapping[str, Array] | None = None
+    """[T] each: the flags and numbers in the env's `info`, by dotted name. One that some steps left out is
+    a masked array. None where they were not recorded: in someone's file, or in format 1."""
     final_value: float | None = None
     """The policy's value of the last observation of a truncated episode, to bootstrap from."""
     poses: Array | None = None
@@ -47,7 +50,8 @@ class Episode:
         steps = self.length
         allowed = {"rewards": {steps}, "observations": {steps, steps + 1}, "poses": {steps + 1}}
         arrays = {"rewards": self.rewards, "observations": self.observations, "poses": self.poses}
-        for name, array in {**arrays, **self.signals}.items():
+        info = {f"info.{name}": array for name, array in (self.info or {}).items()}
+        for name, array in (arrays | dict(self.signals) | info).items():
             if array is not None and len(array) not in allowed.get(name, {steps}):
                 raise ValueError(f"An episode of {steps} actions cannot have {len(array)} {name}.")
 

@@ -104,7 +104,7 @@ def test_damaged_files_are_named_and_the_rest_is_rebuilt(copy, caplog):
 def test_a_newer_workspace_is_refused_and_left_as_it_is(where, copy, command, monkeypatch):
     if where == "index":
         with closing(sqlite3.connect(copy / "index.sqlite")) as connection:
-            connection.execute("PRAGMA user_version = 2")
+            connection.execute("PRAGMA user_version = 99")
     else:
         (copy / "index.sqlite").unlink()
         record = min(copy.glob("records/jobs/*.json"))

@@ -1,14 +1,16 @@
 """Plays a stored episode again, checking at each step that it is the same one, and films it."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rollscope.engine.tapped_env import DrawsEpisodes, TappedEnv, poser_of
+from rollscope.env_info import InfoLog
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.files import atomic_write
@@ -24,6 +26,23 @@ def replay_observations(spec: EnvSpec, episode: Episode) -> Iterator[Any]:
     tapped = TappedEnv(spec)
     with closing(tapped.env):
         yield from replay(tapped, episode)
+
+
+def replay_info(spec: EnvSpec, episodes: Sequence[Episode], *, one_env: bool) -> list[dict[str, Array]]:
+    """What each would have as its `info`. With `one_env` they follow one another, as in a plain loop."""
+    found = []
+    for group in [episodes] if one_env else [[episode] for episode in episodes]:
+        tapped = TappedEnv(spec)
+        with closing(tapped.env):
+            for episode in group:
+                log = InfoLog()
+                for _ in islice(replay(tapped, episode), 1, None):
+                    log.add(tapped.numbers)
+                flag = tapped.numbers.get("is_success", tapped.numbers.get("success"))
+                if episode.success is not None and bool(flag) != episode.success:
+                    raise _diverged(episode, episode.length, "it did not end with the stored success")
+                found.append(log.arrays())
+    return found
 
 
 def replay(tapped: TappedEnv, episode: Episode) -> Iterator[Any]:

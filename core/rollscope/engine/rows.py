@@ -16,9 +16,10 @@ from rollscope.engine.heartbeat import beat
 from rollscope.engine.probe import state_after_reset
 from rollscope.engine.shared_state import SharedState
 from rollscope.engine.tapped_env import TappedEnv, poser_of
+from rollscope.env_info import InfoLog
 from rollscope.envs.atari import NEW_LIFE
 from rollscope.envs.batch import SIGNALS, Simulations
-from rollscope.envs.fast import STACK, DirectFrames
+from rollscope.envs.fast import ALE_INFO, STACK, DirectFrames
 from rollscope.envs.wrappers import Env
 from rollscope.episode import Array
 from rollscope.errors import EpisodeError, MismatchError, describe_error
@@ -37,11 +38,14 @@ class Transition(NamedTuple):
     terminated: Array
     truncated: Array
     signals: Mapping[str, Array]
+    info: Mapping[str, Array] = {}
+    """From an env that reports the same names at every step. Any other gives them in its `Ending`."""
 
 
 class Ending(NamedTuple):
     success: bool | None
     film: bytes | None = None
+    info: Mapping[str, Array] = {}
 
 
 class RowError(EpisodeError):
@@ -121,7 +125,10 @@ class ArrayRows(EnvRows):
         self._elapsed += active
         self._success, self._observations = np.where(active, success, self._success), None
         signals: dict[str, Array] = getattr(self._batch, "get_signals", dict)()
-        return Transition(rewards, terminated, self._elapsed >= self._time_limit, signals)
+        info: dict[str, Array] = getattr(self._batch, "get_info", dict)()
+        if getattr(self._batch, "has_success", True):
+            info = info | {"is_success": self._success.astype(bool)}
+        return Transition(rewards, terminated, self._elapsed >= self._time_limit, signals, info)
 
     def end(self, row: int) -> Ending:
         return Ending(bool(self._success[row]) if getattr(self._batch, "has_success", True) else None)
@@ -149,6 +156,7 @@ class AtariRows(EnvRows):
         self._stacks = np.zeros((size, *screen, STACK), np.uint8)
         # A pixel's four frames are the bytes of one number, so a shift drops the oldest.
         self._pixels = self._stacks.view("<u4")
+        self._counts = np.zeros((size, len(ALE_INFO)))
 
     def reset(self, row: int, seed: int) -> None:
         beat(seed)
@@ -166,7 +174,8 @@ class AtariRows(EnvRows):
             beat(seed)
             frame, rewards[row], terminated[row], truncated[row], info = game.step(int(actions[row]))
             self._push(row, frame, afresh=NEW_LIFE in info)
-        return Transition(rewards, terminated, truncated, {})
+            self._counts[row] = game.counts()
+        return Transition(rewards, terminated, truncated, {}, dict(zip(ALE_INFO, self._counts.T, strict=True)))
 
     def end(self, row: int) -> Ending:
         self._spare.append(self._games.pop(row)[1])
@@ -281,14 +290,14 @@ class GymRows(EnvRows):
         self._seeds: dict[int, int] = {}
         self._posers: dict[int, Any] = {}
         self._films: dict[int, Mp4Writer] = {}
-        self._infos: dict[int, dict[str, Any]] = {}
+        self._logs: dict[int, InfoLog] = {}
         self._observations: Any = None
         self._state: dict[str, Array] = {}
         self._parts: dict[str, Array] = {}
         self._signals: dict[str, Array] = {}
 
     def reset(self, row: int, seed: int) -> None:
-        self._seeds[row] = seed
+        self._seeds[row], self._logs[row] = seed, InfoLog()
         with self._errors_of_row(row):
             tapped = self._envs[row] = self._supply.take()
             self._posers[row] = poser_of(tapped.env)
@@ -320,10 +329,11 @@ class GymRows(EnvRows):
         for row in active.nonzero()[0].tolist():
             beat(self._seeds[row])
             try:
-                outcome = self._envs[row].step(actions[row])
-                observation, rewards[row], terminated[row], truncated[row], self._infos[row] = outcome
+                tapped = self._envs[row]
+                observation, rewards[row], terminated[row], truncated[row], info = tapped.step(actions[row])
+                self._logs[row].add(tapped.numbers)
                 self._record(row, observation)
-                for name, value in self._infos[row].get(SIGNALS, {}).items():
+                for name, value in info.get(SIGNALS, {}).items():
                     if name not in self._signals:
                         self._signals[name] = np.zeros_like(value, shape=(self._size, *np.shape(value)))
                     self._signals[name][row] = value
@@ -336,10 +346,11 @@ class GymRows(EnvRows):
         if (writer := self._films.pop(row, None)) is not None:
             writer.close()
             film = writer.path.read_bytes()
+        last = self._envs[row].numbers
         with self._errors_of_row(row):
             self._supply.give_back(self._envs.pop(row))
-        flag = self._infos[row].get("is_success", self._infos[row].get("success"))
-        return Ending(None if flag is None else bool(flag), film)
+        flag = last.get("is_success", last.get("success"))
+        return Ending(None if flag is None else bool(flag), film, self._logs.pop(row).arrays())
 
     def close(self) -> None:
         for writer in self._films.values():

@@ -197,6 +197,7 @@ class Lockstep:
         self._states = _StepArrays(size)
         self._transitions = _StepArrays(size)
         self._signals = _StepArrays(size)
+        self._info = _StepArrays(size)
 
     def run(self) -> Iterator[tuple[int, Episode]]:
         """Each episode as it ends, with its row."""
@@ -243,11 +244,12 @@ class Lockstep:
                 actions[row] = self._motors[row].received(chosen[row], None if masks is None else masks[row])
         if self._prefix:
             self._prefix.impose(actions, self._steps)
-        rewards, terminated, truncated, env_signals = self._envs.step(actions, self._is_stepping.copy())
+        rewards, terminated, truncated, env_signals, info = self._envs.step(actions, self._is_stepping.copy())
         self._refuse_non_finite(rewards, "the env paid")
 
         self._transitions.write(self._steps, {"actions": actions, "rewards": rewards})
         self._signals.write(self._steps, {**signals, **env_signals})
+        self._info.write(self._steps, info)
         self._steps += self._is_stepping
         self._record_state()
 
@@ -360,6 +362,7 @@ class Lockstep:
             rewards=transitions["rewards"],
             **kept,
             signals=signals | {name: part[:-1] for name, part in states.items()},
+            info=self._info.cut(row, length) | dict(ending.info),
             terminated=terminated,
             truncated=not terminated,
             capped=capped,

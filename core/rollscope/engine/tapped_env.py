@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rollscope.env_info import Numbers, numbers_in, over_repeats
 from rollscope.envs.factory import make_base_env, wrap_env
 from rollscope.episode import Array, Episode
 from rollscope.specs import EnvSpec
@@ -18,10 +19,11 @@ class _Tap(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
         self.unread_reward = 0.0
+        self.unread_numbers: list[Numbers] = []
         self.observation: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self.unread_reward = 0.0
+        self.unread_reward, self.unread_numbers = 0.0, []
         self.observation, info = self.env.reset(seed=seed, options=options)
         return self.observation, info
 
@@ -29,6 +31,7 @@ class _Tap(gym.Wrapper[Any, Any, Any, Any]):
         result = self.env.step(action)
         self.observation = result[0]
         self.unread_reward += float(result[1])
+        self.unread_numbers.append(numbers_in(result[4]))
         return result
 
 
@@ -43,6 +46,8 @@ class TappedEnv:
         self.has_vector_observations = _is_small_vector(self._bare_space)
         self.bare = self.env.unwrapped
         self.last_action: Any = None
+        self.numbers: Numbers = {}
+        """Of the last step's `info`."""
         self._as_made = dict(vars(self.bare))
 
     def renew(self) -> None:
@@ -59,6 +64,8 @@ class TappedEnv:
         self.last_action = int(action) if self._discrete else action.copy()
         observation, _, terminated, truncated, info = self.env.step(self.last_action)
         reward, self._tap.unread_reward = self._tap.unread_reward, 0.0
+        inner, self._tap.unread_numbers = self._tap.unread_numbers, []
+        self.numbers = inner[0] if self.env is self._tap else over_repeats(numbers_in(info), inner)
         return observation, reward, terminated, truncated, info
 
     @property

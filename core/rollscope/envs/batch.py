@@ -29,8 +29,8 @@ class Simulations(Protocol):
     """B independent copies of an env, without a time limit. The spaces are those of one copy.
 
     A batch may also have `get_poses()`, [B, p]; `get_signals()`, a mapping of [B, ...] arrays about the
-    step just taken, which are stored in `Episode.signals`; and `has_success = False`, where
-    `Outcome.success` means nothing.
+    step just taken, which are stored in `Episode.signals`; `get_info()`, the same for [B] floats and
+    `Episode.info`; and `has_success = False`, where `Outcome.success` means nothing.
     """
 
     count: int

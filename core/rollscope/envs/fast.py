@@ -17,6 +17,7 @@ from rollscope.episode import Array
 from rollscope.specs import EnvSpec, Json, Variation, WrapperSpec
 
 STACK = 4
+ALE_INFO = ("lives", "episode_frame_number", "frame_number")
 _FRAME_STACKS = (
     WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK}),
     WrapperSpec(name="frame_stack", kwargs={"n_stack": STACK, "padding": "first"}),
@@ -25,6 +26,17 @@ _HARMLESS_ARGUMENTS = {"repeat_action_probability", "frameskip", "full_action_sp
 Simulator = Literal["arrays", "mujoco-batch", "ale-direct"]
 _CLASSIC, _MUJOCO = "gymnasium.envs.classic_control", "gymnasium.envs.mujoco"
 _PROBE_STEPS = 40
+_ALONG_X, _IN_PLANE = "x_position x_velocity", "x_position y_position distance_from_origin x_velocity y_velocity"
+_UPRIGHT = "x_position z_distance_from_origin x_velocity reward_forward reward_ctrl reward_survive"
+_REPORTED = {
+    "half_cheetah_v4": f"{_ALONG_X} reward_run reward_ctrl",
+    "half_cheetah_v5": f"{_ALONG_X} reward_forward reward_ctrl",
+    "swimmer_v4": f"reward_fwd reward_ctrl {_IN_PLANE} forward_reward",
+    "swimmer_v5": f"{_IN_PLANE} reward_forward reward_ctrl",
+    **dict.fromkeys(("hopper_v4", "walker2d_v4"), _ALONG_X),
+    **dict.fromkeys(("hopper_v5", "walker2d_v5"), _UPRIGHT),
+}
+"""The names in each env's `info`, in its order."""
 
 
 class _ClassicBatch:
@@ -178,6 +190,8 @@ class RunnerBatch:
         self._positions, self._speeds, self._controls = bind("qpos"), bind("qvel"), bind("ctrl")
         self._unseen_positions = env.model.nq + env.model.nv - env.observation_space.shape[0]
         self._never = np.zeros(count, dtype=bool)
+        self._reported = _REPORTED[type(env).__module__.rpartition(".")[2]].split()
+        self._info: dict[str, Array] = {}
 
     def reset(self, row: int, rng: np.random.Generator) -> None:
         env, mujoco = self._env, self._mujoco
@@ -193,13 +207,29 @@ class RunnerBatch:
     def get_poses(self) -> Array:
         return self._positions
 
+    def get_info(self) -> dict[str, Array]:
+        return {name: self._info[name] for name in self._reported}
+
     def step(self, actions: Array, active: Array) -> Outcome:
-        env, before = self._env, self._positions[:, 0].copy()
+        env, before = self._env, self._positions[:, :2].copy()
         self._controls[:] = actions
         self._simulations.step(None if active.all() else np.flatnonzero(active), env.frame_skip)
-        progress = env._forward_reward_weight * ((self._positions[:, 0] - before) / env.dt)
+        x, y = after = self._positions[:, :2].T.copy()
+        x_speed, y_speed = (after - before.T) / env.dt
+        progress = env._forward_reward_weight * x_speed
         bonus, terminated = self._survival()
         costs = env._ctrl_cost_weight * np.square(actions).sum(axis=1)
+        self._info = {
+            "x_position": x,
+            "y_position": y,
+            "distance_from_origin": np.hypot(x, y),
+            "z_distance_from_origin": y - env.init_qpos[1],
+            "x_velocity": x_speed,
+            "y_velocity": y_speed,
+            **dict.fromkeys(("reward_forward", "reward_run", "reward_fwd", "forward_reward"), progress),
+            "reward_ctrl": -costs.astype(float),
+            "reward_survive": bonus + np.zeros(self.count),
+        }
         return Outcome(progress + bonus - costs, terminated, self._never)
 
     def _seen_speeds(self) -> Array:
@@ -266,6 +296,11 @@ class DirectFrames(AtariFrames):
         frame, _, terminated, truncated, info = super().step(action)
         reward, self._cartridge.unread_reward = self._cartridge.unread_reward, 0.0
         return frame, reward, terminated, truncated, info
+
+    def counts(self) -> tuple[int, int, int]:
+        """The values of `ALE_INFO`."""
+        ale = self._game.ale
+        return ale.lives(), ale.getEpisodeFrameNumber(), ale.getFrameNumber()
 
     def _hold(self, action: Any, frames: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         game, ale, screens = self._game, self._game.ale, []
@@ -353,10 +388,13 @@ def _agrees_here(env_id: str, variations: tuple[Variation, ...] = ()) -> bool:
             batch.reset(0, rng)
             for _ in range(_PROBE_STEPS):
                 action = env.action_space.sample()
-                observation, reward, terminated, _, _ = env.step(action)
+                observation, reward, terminated, _, info = env.step(action)
                 outcome = batch.step(np.asarray(action)[None], only_row)
                 same = np.array_equal(batch.observe()[0], observation) and outcome.terminated[0] == terminated
-                if not (same and np.isclose(outcome.rewards[0], float(reward))):
+                ours = {name: values[0] for name, values in getattr(batch, "get_info", dict)().items()}
+                same = same and list(ours) == list(info)
+                paid = [outcome.rewards[0], *ours.values()], [float(reward), *info.values()]
+                if not (same and np.allclose(*paid)):
                     return False
                 if terminated:
                     break

@@ -11,6 +11,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.episode import Array
+from rollscope.rollouts.metrics import Metric
 from rollscope.stats.intervals import Estimate, interval_text
 from rollscope.views.theme import (
     HIGHLIGHT,
@@ -46,11 +47,11 @@ class PolicyReturns:
     logged: float | None
 
 
-def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) -> go.Figure:
+def returns_by_policy(policies: Sequence[PolicyReturns], metric: Metric, marked: Marked = ()) -> go.Figure:
     figure = go.Figure()
     rows = {policy.id: row for row, policy in enumerate(policies)}
     colours = colours_for(policy.series for policy in policies)
-    _add_dots(figure, policies, colours, marked, lambda policy, offsets: rows[policy.id] + 0.5 * offsets, "y")
+    _add_dots(figure, policies, metric, colours, marked, lambda policy, offsets: rows[policy.id] + 0.5 * offsets, "y")
     figure.add_scatter(
         x=[policy.mean.value for policy in policies],
         y=[row + 0.36 for row in rows.values()],
@@ -76,8 +77,8 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
         showgrid=False,
     )
     height = max(min(440, 190 + 70 * len(policies)), 100 + 20 * len(policies))
-    style(figure, x="Return", height=height)
-    figure.update_xaxes(showgrid=True)
+    style(figure, x=_axis_title(metric), height=height)
+    figure.update_xaxes(showgrid=True, tickformat=".0%" if metric.is_rate else None)
     figure.update_legends(xref="container", yref="container", yanchor="top")
     if height > TALL:
         # The reader scrolls down a long list, so the scale goes where they start.
@@ -86,7 +87,7 @@ def returns_by_policy(policies: Sequence[PolicyReturns], marked: Marked = ()) ->
     return figure
 
 
-def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ()) -> go.Figure:
+def returns_against_step(policies: Sequence[PolicyReturns], metric: Metric, marked: Marked = ()) -> go.Figure:
     """A line for each run, through its checkpoints' means. Policies with no step are level lines."""
     figure = go.Figure()
     colours = colours_for(policy.series for policy in policies)
@@ -104,7 +105,7 @@ def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ())
         offset = (lanes[policy.series] + 0.5 + 0.8 * offsets) / len(lanes) - 0.5
         return np.asarray((policy.step or 0) + 0.5 * spacing * offset)
 
-    _add_dots(figure, trained, colours, marked, place, "x")
+    _add_dots(figure, trained, metric, colours, marked, place, "x")
     for policy in policies:
         if policy.step is None:
             figure.add_hline(
@@ -113,7 +114,12 @@ def returns_against_step(policies: Sequence[PolicyReturns], marked: Marked = ())
                 annotation={"text": chart_text(_shortened(policy.name)), "font": {"size": 14}},
                 annotation_position="top right",
             )
-    return style(figure, x="Training step", y="Return (mean, 95% interval)")
+    style(figure, x="Training step", y=f"{_axis_title(metric)} (mean, 95% interval)")
+    return figure.update_yaxes(tickformat=".0%") if metric.is_rate else figure
+
+
+def _axis_title(metric: Metric) -> str:
+    return chart_text(_shortened(metric.label)) + (", lower is better" if metric.lower_is_better else "")
 
 
 def _add_run(figure: go.Figure, points: Sequence[PolicyReturns], colour: str) -> None:
@@ -131,6 +137,7 @@ def _add_run(figure: go.Figure, points: Sequence[PolicyReturns], colour: str) ->
 def _add_dots(
     figure: go.Figure,
     policies: Sequence[PolicyReturns],
+    metric: Metric,
     colours: dict[str, str],
     marked: Marked,
     place: Callable[[PolicyReturns, Array], Array],
@@ -144,7 +151,7 @@ def _add_dots(
         columns: dict[str, list[Any]] = {name: [] for name in ("x", "y", "customdata", "text", "symbol")}
         for policy in (policy for policy in policies if policy.series == series):
             places = place(policy, jitter(policy.seeds)).tolist()
-            mean = f"mean {number_text(policy.mean.value)} {interval_text(policy.mean, 'episode')}"
+            mean = f"mean {metric.text(policy.mean.value)} {interval_text(policy.mean, 'episode', metric.text)}"
             for index in _thinned(policy.returns, most):
                 seed, value = policy.seeds[index], policy.returns[index]
                 columns[along].append(places[index])

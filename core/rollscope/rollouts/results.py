@@ -1,7 +1,7 @@
 """What `roll_out`, `watch_folder` and `check` give back."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -12,9 +12,10 @@ from rollscope.episode import Episode
 from rollscope.errors import UsageError
 from rollscope.rollouts.calibration import Calibration, calibration
 from rollscope.rollouts.charts import PolicyReturns, returns_against_step, returns_by_policy
-from rollscope.rollouts.conditions import Conditions, possible_returns
+from rollscope.rollouts.conditions import Conditions
+from rollscope.rollouts.metrics import RETURN, Measures, Metric, MetricLike, define
 from rollscope.rollouts.proof import Proof, log_remarks, merged_notes, prove, rollout_notes
-from rollscope.stats.intervals import Estimate, difference_text, interval_text, mean_interval
+from rollscope.stats.intervals import Estimate, difference_text, interval_text
 from rollscope.stats.paired import Change, Gap, Lead, find_lead
 from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
@@ -42,6 +43,8 @@ class Rollout(Displayed):
 
     record: RolloutRecord
     summaries: tuple[EpisodeSummary, ...]
+    metric: Metric = field(default=RETURN, kw_only=True)
+    """What ranks and plots it: see `Rollouts.scored_by`."""
 
     @property
     def id(self) -> str:
@@ -84,9 +87,50 @@ class Rollout(Displayed):
     @cached_property
     def mean(self) -> Estimate | None:
         """The mean return, with its 95% interval over episodes. None with no episode."""
-        if not self.summaries:
-            return None
-        return mean_interval(self.returns, within=possible_returns(self.record.spec))
+        return self.estimate(RETURN)
+
+    @cached_property
+    def score(self) -> Estimate | None:
+        """As `mean`, of the metric that it is scored by."""
+        return self.estimate()
+
+    @cached_property
+    def measures(self) -> Measures:
+        return Measures(self.record, self.summaries)
+
+    @property
+    def metrics(self) -> dict[str, list[float | None]]:
+        """Return, length, each number in the env's `info`, and what it is scored by: a value for each
+        episode, or None where it has none. Episodes stored without their `info` are replayed first."""
+        return {metric.name: self.measures.values(metric) for metric in self.all_metrics()}
+
+    def all_metrics(self) -> list[Metric]:
+        others = (self._defined(name) for name in self.measures.names())
+        return list({metric.name: metric for metric in (*others, self.metric)}.values())
+
+    def by_seed(self, metric: MetricLike | None = None) -> dict[int, float]:
+        """Of this metric, or of the one that it is scored by. An episode that has no value is left out."""
+        values = self.measures.values(self._defined(metric))
+        return {seed: value for seed, value in zip(self.seeds, values, strict=True) if value is not None}
+
+    def estimate(self, metric: MetricLike | None = None) -> Estimate | None:
+        """The mean of `by_seed` with its 95% interval, which for a rate is binomial. None with no value."""
+        defined = self._defined(metric)
+        return self.measures.estimate(defined, list(self.by_seed(defined).values()))
+
+    def scored_by(self, metric: MetricLike, lower_is_better: bool | None = None) -> "Rollout":
+        """As for `Rollouts`."""
+        return Rollouts((self,)).scored_by(metric, lower_is_better)[0]
+
+    def with_metric(self, metric: Metric) -> "Rollout":
+        scored = replace(self, metric=metric)
+        vars(scored)["measures"] = self.measures  # With all that it has worked out.
+        return scored
+
+    def _defined(self, metric: MetricLike | None) -> Metric:
+        if metric is None or metric is self.metric or metric in (self.metric.name, self.metric.function):
+            return self.metric
+        return define(metric, [self.measures])[0]
 
     @cached_property
     def proof(self) -> Proof:
@@ -96,10 +140,11 @@ class Rollout(Displayed):
     @property
     def notes(self) -> list[str]:
         """Every assumption and caveat that belongs beside these numbers."""
-        return rollout_notes(self.record, self.summaries)
+        remarks = () if self.metric.is_return else self.measures.remarks(self.metric)
+        return [*rollout_notes(self.record, self.summaries), *remarks]
 
     def episodes(self) -> list[Episode]:
-        """Every step's action, reward, vector observation and policy signals."""
+        """Every step's action, reward, vector observation, `info` and policy signals."""
         return open_workspace().episodes.episodes(self.record.key, self.record.seeds)
 
     def episode(self, seed: int) -> Episode:
@@ -114,9 +159,10 @@ class Rollout(Displayed):
             raise UsageError(f"There is no episode {pick!r}. Give a seed, or best, median or worst.")
         if not self.summaries:
             raise UsageError(f"{self.name} has no finished episode. {self.error or 'Wait for its job.'}")
-        ranked = np.argsort(self.returns, kind="stable")
+        scores = self.by_seed() or self.by_seed(RETURN)
+        ranked = sorted(scores, key=lambda seed: self.metric.sign * scores[seed])
         place = {"worst": 0, "median": (len(ranked) - 1) // 2, "best": -1}[pick]
-        return self.summaries[int(ranked[place])].seed
+        return ranked[place]
 
     def headline(self, view: Literal["returns", "critic"] = "returns") -> str:
         views = {"returns": Rollouts((self,)).headline, "critic": lambda: self.critic.headline()}
@@ -140,6 +186,8 @@ class Rollout(Displayed):
         outcome = {True: "success", False: "no success", None: ""}[episode.success]
         ending = "capped" if episode.capped else outcome
         facts = [f"seed {seed}", f"return {number_text(episode.true_return)}", ending]
+        if not (self.metric.is_return or (outcome and self.metric.name == "success")):
+            facts.insert(2, f"{self.metric.name} {number_text(self.by_seed().get(seed))}")
         return Track(
             title=self.name,
             subtitle=" · ".join(filter(None, facts)),
@@ -148,10 +196,6 @@ class Rollout(Displayed):
             curves=episode_curves(episode, record.critic),
             first_step=step,
         )
-
-    @property
-    def by_seed(self) -> dict[int, float]:
-        return {summary.seed: summary.true_return for summary in self.summaries}
 
     @property
     def conditions(self) -> Conditions | None:
@@ -196,7 +240,27 @@ class Rollouts(Displayed):
     def __add__(self, other: "Rollout | Rollouts") -> "Rollouts":
         if not isinstance(other, Rollout | Rollouts):
             return NotImplemented
-        return Rollouts((*self, *([other] if isinstance(other, Rollout) else other)))
+        both = Rollouts((*self, *([other] if isinstance(other, Rollout) else other)))
+        if all(one.metric == RETURN for one in both):
+            return both
+        # One chart must not mix two metrics.
+        first = next(one.metric for one in both if one.metric != RETURN)
+        return both.scored_by(first.function or first.name, first.lower_is_better)
+
+    @property
+    def metric(self) -> Metric:
+        return self[0].metric if self._rollouts else RETURN
+
+    def scored_by(self, metric: MetricLike, lower_is_better: bool | None = None) -> "Rollouts":
+        """The same episodes, with this metric in place of return in `best`, `headline`, `plot` and `watch`.
+
+        Args:
+            metric: a name from `Rollout.metrics`, perhaps with a reduction, as in `distance:min`; or a
+                function of an `Episode`, or its `module:name`.
+            lower_is_better: by default, so for a cost, an error, a distance or a crash.
+        """
+        defined = define(metric, [one.measures for one in self], lower_is_better)
+        return Rollouts(tuple(one.with_metric(own) for one, own in zip(self, defined, strict=True)))
 
     @property
     def notes(self) -> list[str]:
@@ -209,18 +273,18 @@ class Rollouts(Displayed):
         return log_remarks({one.name: one.proof for one in self})
 
     def by_env(self) -> dict[str, "Rollouts"]:
-        """Those with episodes, in groups whose returns can be compared.
+        """Those with a score, in groups whose scores can be compared.
 
         A key is the env's id. Where one env was played with different arguments or step caps, it adds those.
         """
         groups: dict[Conditions, list[Rollout]] = {}
         for rollout in self:
-            if rollout.summaries and (conditions := rollout.conditions):
+            if rollout.score and (conditions := rollout.conditions):
                 groups.setdefault(conditions, []).append(rollout)
         return {key.name_among(list(groups)): Rollouts(tuple(own)) for key, own in groups.items()}
 
     def best(self) -> Rollout:
-        """The highest mean on the seeds that they share. `headline()` says whether that is more than luck.
+        """The best mean on the seeds that they share. `headline()` says whether that is more than luck.
 
         Raises:
             UsageError: unless all played one env, with the same arguments and step cap.
@@ -233,6 +297,8 @@ class Rollouts(Displayed):
     def headline(self) -> str:
         """One sentence for each env. A policy leads only if it is ahead of every other beyond noise."""
         sentences = [group.standing(env) for env, group in self.by_env().items()]
+        if not sentences and any(one.summaries for one in self):
+            return f"No episode has a value of {self.metric.name}."
         return " ".join(sentences) or "No episode has finished."
 
     def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
@@ -243,13 +309,13 @@ class Rollouts(Displayed):
     def plot(
         self, view: Literal["policy", "step"] = "policy", *, marked: Sequence[tuple[str, int]] = ()
     ) -> "Figure":
-        """Every episode's return, by policy or against training step.
+        """Every episode's score, by policy or against training step.
 
         Args:
             marked: the (rollout id, seed) of episodes to draw a ring around.
         """
         rows = [_chart_row(rollout) for rollout in self.comparable("A chart")]
-        return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked)
+        return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, self.metric, marked)
 
     def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
         """Up to four policies, by place or name, side by side from one start state. By default, the best.
@@ -279,24 +345,28 @@ class Rollouts(Displayed):
 
     def lead(self) -> Lead[int]:
         """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
-        return find_lead({place: self[place].by_seed for place in reversed(range(len(self)))})
+        sign, places = self.metric.sign, reversed(range(len(self)))
+        return find_lead({at: {seed: sign * one for seed, one in self[at].by_seed().items()} for at in places})
 
     def standing(self, env: str) -> str:
         """The headline of rollouts that all played this env."""
-        lead = self.lead()
+        lead, metric = self.lead(), self.metric
         best = self[lead.top]
-        assert best.mean is not None
-        score = number_text(best.mean.value)
+        assert best.score is not None
+        score = metric.text(best.score.value)
         if not lead.gaps:
-            return f"{best.name} scores {score} {interval_text(best.mean, 'episode')} on {env}."
+            what = f"scores {score}" if metric.is_return else f"has {metric.label} {score}"
+            return f"{best.name} {what} {interval_text(best.score, 'episode', metric.text)} on {env}."
+        if metric != RETURN:
+            env += f" in {metric.label}{', where lower is better,' if metric.lower_is_better else ''}"
         place = lead.close[0] if lead.close else next(iter(lead.gaps))
         rival, gap = self[place], lead.gaps[place]
         sample = _episodes_compared(gap, best, rival)
         if not lead.close:
-            margin = difference_text(gap.difference, sample)
+            margin = difference_text(gap.difference, sample, text=metric.text)
             return f"{best.name} leads on {env} with {score}, ahead of {rival.name} by {margin}."
         others = rival.name if len(lead.close) == 1 else f"{len(lead.close)} of the other {len(lead.gaps)}"
-        return f"No clear leader on {env}: {sample} cannot tell {best.name} ({score}) from {others}."
+        return f"No clear leader on {env.rstrip(',')}: {sample} cannot tell {best.name} ({score}) from {others}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -415,7 +485,21 @@ def _episode_frame(rollouts: Rollouts) -> "pd.DataFrame":
         for policy in [(one.id, one.name, one.env, one.record.algorithm, one.record.step)]
         for summary in one.summaries
     ]
-    return pd.DataFrame(rows, columns=columns)
+    frame = pd.DataFrame(rows, columns=columns)
+    # A table must not start a replay by itself.
+    known = [
+        {rollouts.metric.name: one.measures.values(one.metric)} if one.measures.needs_replay else one.metrics
+        for one in rollouts
+    ]
+    extra = {
+        name if name not in columns[:6] else f"info.{name}": pd.Series(
+            [value for one, own in zip(rollouts, known, strict=True) for value in own.get(name, [None] * len(one.seeds))],
+            dtype=float,
+        )
+        for name in dict.fromkeys(name for own in known for name in own)
+        if name not in columns[6:] or (name == "success" and frame["success"].isna().any())
+    }
+    return pd.DataFrame({**dict(frame.items()), **extra})
 
 
 def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":
@@ -424,12 +508,15 @@ def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":
     return pd.DataFrame(
         {
             "policy": one.name,
-            "mean": one.mean and one.mean.value,
-            "mean_low": one.mean and one.mean.low,
-            "mean_high": one.mean and one.mean.high,
-            "logged": one.proof.logged and one.proof.logged.value,
-            "against_log": one.proof.verdict,
-            "episodes": len(one.summaries),
+            "mean": one.score and one.score.value,
+            "mean_low": one.score and one.score.low,
+            "mean_high": one.score and one.score.high,
+            **(
+                {"logged": one.proof.logged and one.proof.logged.value, "against_log": one.proof.verdict}
+                if one.metric.is_return
+                else {"metric": one.metric.name, "mean_return": one.mean and one.mean.value}
+            ),
+            "episodes": one.score.n if one.score else 0,
             "mean_length": float(np.mean(one.lengths)) if one.summaries else None,
             "env": one.env,
             "actions": one.actions,
@@ -442,17 +529,17 @@ def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":
 
 
 def _chart_row(rollout: Rollout) -> PolicyReturns:
-    record = rollout.record
-    assert rollout.mean is not None
+    record, scores = rollout.record, rollout.by_seed()
+    assert rollout.score is not None
     return PolicyReturns(
         id=rollout.id,
         name=rollout.name,
         series=record.algorithm or rollout.name.partition(" · ")[0],
         run=record.run,
         step=record.step,
-        seeds=rollout.seeds,
-        returns=rollout.returns,
-        capped=[summary.capped for summary in rollout.summaries],
-        mean=rollout.mean,
-        logged=rollout.proof.logged.value if rollout.proof.logged else None,
+        seeds=list(scores),
+        returns=list(scores.values()),
+        capped=[summary.capped for summary in rollout.summaries if summary.seed in scores],
+        mean=rollout.score,
+        logged=rollout.proof.logged.value if rollout.metric.is_return and rollout.proof.logged else None,
     )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from rollscope.errors import UsageError
 from rollscope.wording import counted, number_text
 
+Text = Callable[[float | None], str]
 _NEAR = 0.05
 _WORST_PENDULUM_STEP = math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2
 _TIME_LIMITS = {
@@ -166,6 +167,21 @@ def mean_interval(values: ArrayLike, confidence: float = 0.95, *, within: Range 
     return Estimate(student.value, max(low, within.low), min(high, within.high), student.n)
 
 
+def binomial_interval(hits: int, count: int, confidence: float = 0.95) -> Estimate:
+    """A rate, with Clopper and Pearson's interval, which holds at least as often as it says.
+
+    >>> found = binomial_interval(14, 20)
+    >>> found.value, round(found.low, 3), round(found.high, 3)
+    (0.7, 0.457, 0.881)
+    """
+    from scipy.special import betaincinv
+
+    tail = (1 - confidence) / 2
+    low = float(betaincinv(hits, count - hits + 1, tail)) if hits else 0.0
+    high = float(betaincinv(hits + 1, count - hits, 1 - tail)) if hits < count else 1.0
+    return Estimate(hits / count, low, high, count)
+
+
 def _reweighted_mean(scores: NDArray[np.float64], quantile: float) -> float:
     """A quantile of the mean under the Bayesian bootstrap, from the beta distribution with its moments.
 
@@ -182,7 +198,7 @@ def _reweighted_mean(scores: NDArray[np.float64], quantile: float) -> float:
     return low + span * float(betaincinv(mean * weight, (1 - mean) * weight, quantile))
 
 
-def interval_text(estimate: Estimate, unit: str) -> str:
+def interval_text(estimate: Estimate, unit: str, text: Text = number_text) -> str:
     """
     >>> interval_text(Estimate(5, 4, 6, 20), "episode"), interval_text(Estimate(5, None, None, 1), "seed")
     ('(95% interval 4 to 6, 20 episodes)', '(1 seed)')
@@ -192,15 +208,15 @@ def interval_text(estimate: Estimate, unit: str) -> str:
         return f"({sample})" if estimate.n == 1 or not math.isfinite(estimate.value) else f"(in all {sample})"
     if estimate.low == estimate.high:
         return f"(in all {sample})"
-    return f"(95% interval {number_text(estimate.low)} to {number_text(estimate.high)}, {sample})"
+    return f"(95% interval {text(estimate.low)} to {text(estimate.high)}, {sample})"
 
 
-def difference_text(difference: Estimate, sample: str, confidence: float = 0.95) -> str:
+def difference_text(difference: Estimate, sample: str, confidence: float = 0.95, text: Text = number_text) -> str:
     """
     >>> difference_text(Estimate(5, 4, 6, 20), "20 episodes")
     '5 (95% interval 4 to 6, 20 episodes)'
     """
-    value, low, high = map(number_text, (difference.value, difference.low, difference.high))
+    value, low, high = map(text, (difference.value, difference.low, difference.high))
     if difference.low is None:
         return f"{value} ({sample})"
     if difference.low == difference.high:

@@ -13,7 +13,7 @@ from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.payloads import EpisodeSummary, encode_episodes
 from rollscope.workspace.rollout_records import RolloutRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX = "bundle.json"
 _DEMO_AS_JSON = json.dumps(str(DEMO_FOLDER))[1:-1]
 _DEMO_MARK = "{demo}"
@@ -68,8 +68,13 @@ def adopt_bundle(workspace: Workspace, folder: Path) -> None:
     records = [RolloutRecord.from_json(entry) for entry in content["rollouts"]]
     for record in records:
         summaries = [EpisodeSummary(**entry) for entry in content["episodes"].get(record.id, ())]
-        if len(workspace.episodes.summaries(record.key, record.seeds)) < len(summaries):
+        stored = workspace.episodes.summaries(record.key, record.seeds)
+        if len(stored) < len(summaries) or _with_info(stored) < _with_info(summaries):
             workspace.episodes.add(record.key, (folder / f"{record.id}.npz").read_bytes(), summaries)
     workspace.rollouts.save(records, created=0)
     for entry in content["jobs"]:
         workspace.jobs.save(JobRecord(**entry))
+
+
+def _with_info(summaries: Sequence[EpisodeSummary]) -> int:
+    return sum(summary.info is not None for summary in summaries)

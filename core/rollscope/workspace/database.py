@@ -19,7 +19,7 @@ from rollscope.files import atomic_write
 from rollscope.wording import listed
 from rollscope.workspace.payloads import ADD_EPISODE, DamagedPayloadError, index_rows, payload_files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Table = Literal["settings", "folders", "rollouts", "jobs"]
 KEY_COLUMNS: dict[Table, str] = {"settings": "name", "folders": "path", "rollouts": "id", "jobs": "id"}
 Key = str | bytes
@@ -30,7 +30,7 @@ CREATE TABLE scans (folder BLOB PRIMARY KEY, signature TEXT NOT NULL, items TEXT
 CREATE TABLE episodes (
     key TEXT NOT NULL, seed INTEGER NOT NULL, true_return REAL NOT NULL, length INTEGER NOT NULL,
     capped INTEGER NOT NULL, success INTEGER, filmed_live INTEGER NOT NULL, fingerprint TEXT NOT NULL,
-    payload TEXT NOT NULL, PRIMARY KEY (key, seed)
+    payload TEXT NOT NULL, info TEXT, PRIMARY KEY (key, seed)
 ) WITHOUT ROWID;
 CREATE TABLE rollouts (id TEXT PRIMARY KEY, created REAL NOT NULL, record TEXT NOT NULL, error TEXT);
 CREATE TABLE jobs (
@@ -234,6 +234,8 @@ class Database:
                 raise newer_workspace(self.root, version)
             if version < 1:
                 raise _NoIndexError("the index is empty")
+            if version < FORMAT_VERSION:
+                _upgrade(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
         except BaseException:
             connection.close()
@@ -256,6 +258,16 @@ class Database:
             return self._path.stat().st_ino
         except FileNotFoundError:
             return None
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """From format 1. Its files stay as they are."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Another process may have done it while this one waited for the lock.
+        if connection.execute("PRAGMA user_version").fetchone()[0] == 1:
+            connection.execute("ALTER TABLE episodes ADD COLUMN info TEXT")
+            connection.execute("PRAGMA user_version = 2")
 
 
 def _marks(values: Sequence[Any]) -> str:

@@ -82,7 +82,7 @@ class EpisodeStore:
         """Those of the seeds that are stored, in order."""
         span = (key, seeds.start, seeds.stop)
         # Pages ask at every click, and adding up rows is far quicker than reading them.
-        [stamp] = map(tuple, self._select("count(*), total(true_return)", key, seeds))
+        [stamp] = map(tuple, self._select("count(*), total(true_return), count(info)", key, seeds))
         known_stamp, summaries = self._remembered.get(span, (None, []))
         if known_stamp != stamp:
             rows = self._select("*", key, seeds, "ORDER BY seed")
@@ -132,7 +132,7 @@ class EpisodeStore:
 
 
 def _summary(row: sqlite3.Row) -> EpisodeSummary:
-    _key, seed, true_return, length, capped, success, filmed_live, fingerprint, _payload = row
+    _key, seed, true_return, length, capped, success, filmed_live, fingerprint, _payload, info = row
     return EpisodeSummary(
         seed=seed,
         true_return=true_return,
@@ -141,4 +141,5 @@ def _summary(row: sqlite3.Row) -> EpisodeSummary:
         success=None if success is None else bool(success),
         filmed_live=bool(filmed_live),
         fingerprint=fingerprint,
+        info=info,
     )

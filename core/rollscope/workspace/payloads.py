@@ -17,12 +17,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from rollscope.env_info import totals_text
 from rollscope.episode import Array, Episode
 from rollscope.errors import WorkspaceError
-from rollscope.specs import RolloutSpec
+from rollscope.specs import Json, RolloutSpec
 
-FORMAT_VERSION = 1
-ADD_EPISODE = "INSERT OR IGNORE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+FORMAT_VERSION = 2
+ADD_EPISODE = """
+INSERT INTO episodes (key, seed, true_return, length, capped, success, filmed_live, fingerprint, info, payload)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET info = excluded.info, payload = excluded.payload
+WHERE info IS NULL AND excluded.info IS NOT NULL AND fingerprint = excluded.fingerprint
+"""
+"""An episode that is there stays, unless this is the same one with the `info` that it lacks."""
 _SCALARS = ("seed", "terminated", "truncated", "capped", "success", "final_value")
 _ARRAYS = ("actions", "rewards", "observations", "poses", "checksums")
 _SIGNAL = "signal."
@@ -36,6 +43,7 @@ def encode_episodes(spec: RolloutSpec, episodes: Sequence[Episode], *, compress:
         "episodes": [
             {name: getattr(episode, name) for name in _SCALARS}
             | {"rows": {name: len(array) for name, array in arrays.items()}}
+            | {"info": episode.info and {name: one.dtype.name for name, one in episode.info.items()}}
             for episode, arrays in zip(episodes, parts, strict=True)
         ],
     }
@@ -71,7 +79,7 @@ def read_episodes(path: Path) -> list[Episode]:
         parts |= {name: entry[name] for name in _SCALARS}
         signals = {name.removeprefix(_SIGNAL): arrays[name] for name in arrays if name.startswith(_SIGNAL)}
         film = arrays["film"].tobytes() if "film" in arrays else None
-        episodes.append(Episode(**parts, signals=signals, film=film))
+        episodes.append(Episode(**parts, signals=signals, info=_info_of(entry, arrays), film=film))
     return episodes
 
 
@@ -84,7 +92,23 @@ def _arrays_of(episode: Episode) -> dict[str, Array]:
     arrays |= {_SIGNAL + name: array for name, array in episode.signals.items()}
     if episode.film is not None:
         arrays["film"] = np.frombuffer(episode.film, dtype=np.uint8)
+    if columns := list((episode.info or {}).values()):
+        arrays["info"] = np.concatenate([np.asarray(column, dtype=float) for column in columns])
+        if any(type(column) is not np.ndarray for column in columns):
+            arrays["info_mask"] = np.concatenate([np.ma.getmaskarray(column) for column in columns])
     return arrays
+
+
+def _info_of(entry: Json, arrays: dict[str, Array]) -> dict[str, Array] | None:
+    if (kinds := entry.get("info")) is None:
+        return None
+    info, steps = {}, len(arrays["actions"])
+    for place, (name, kind) in enumerate(kinds.items()):
+        span = slice(place * steps, (place + 1) * steps)
+        info[name] = arrays["info"][span].astype(bool if kind == "bool" else float, copy=False)
+        if "info_mask" in arrays and arrays["info_mask"][span].any():
+            info[name] = np.ma.MaskedArray(info[name], arrays["info_mask"][span])
+    return info
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -97,6 +121,8 @@ class EpisodeSummary:
     filmed_live: bool
     fingerprint: str
     """Equal for episodes with the same actions, rewards and observations."""
+    info: str | None = None
+    """See `totals_text`. None for an episode of format 1."""
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
@@ -112,6 +138,7 @@ class EpisodeSummary:
             success=episode.success,
             filmed_live=episode.film is not None,
             fingerprint=content.hexdigest(),
+            info=totals_text(episode),
         )
 
 

@@ -1,26 +1,32 @@
 """The curves that an episode brings by itself."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from rollscope.envs.teams.canvas import agent_colour
 from rollscope.envs.teams.protocol import AGENT_REWARDS
 from rollscope.episode import Array, Episode
+from rollscope.info_kinds import LEFT_OVER, reward_terms
 from rollscope.stats.calibration import Critic, discounted_returns
 from rollscope.views.player.tracks import Curve
-from rollscope.views.theme import NEUTRAL, PREDICTED_COLOUR, TRUE_COLOUR
+from rollscope.views.theme import NEUTRAL, PALETTE, PREDICTED_COLOUR, TRUE_COLOUR
 
 _MOST_LINES = 8
+_MOST_INFO_PANELS = 8
 _MOST_AGENTS = 8
 _MOST_PREDICTION_PANELS = 8
 
 
 def episode_curves(episode: Episode, critic: Critic | None = None) -> list[Curve]:
-    """The true reward first, where there is one; then value, actions and whatever else the policy gave."""
+    """The true reward first, where there is one; then its terms, value, actions, and the other numbers."""
     if AGENT_REWARDS in episode.signals:
         return team_curves(episode)
     curves, signals = [], dict(episode.signals)
     if episode.rewards is not None:
         curves.append(Curve(panel="Reward", values=episode.rewards, colour=TRUE_COLOUR))
+    terms = reward_terms(episode)
+    curves += _stack(terms, episode.info or {})
     if (value := signals.pop("value", None)) is not None:
         curves.append(Curve(panel="Value", label="predicted", values=value.ravel(), colour=PREDICTED_COLOUR))
         if critic is not None and episode.rewards is not None:
@@ -29,6 +35,33 @@ def episode_curves(episode: Episode, critic: Critic | None = None) -> list[Curve
     curves += _lines("Action", episode.actions)
     for name, values in signals.items():
         curves += _lines(name.replace("_", " ").capitalize(), values)
+    others = {name: values for name, values in (episode.info or {}).items() if name not in terms}
+    varying = [name for name, values in others.items() if np.ma.is_masked(values) or np.ptp(values + 0.0)]
+    for name in varying[:_MOST_INFO_PANELS]:
+        values = np.ma.filled(others[name].astype(float), np.nan)
+        is_stepped = others[name].dtype == bool or np.ma.is_masked(others[name])
+        curves.append(Curve(panel=f"info: {name}", values=values, stepped=bool(is_stepped)))
+    return curves
+
+
+def _stack(terms: dict[str, Array], info: Mapping[str, Array]) -> list[Curve]:
+    """The steadiest lies next to zero, where a bonus for merely being there is plain to see."""
+    ranked = sorted((name for name in terms if name != LEFT_OVER), key=lambda name: -np.abs(terms[name]).sum())
+    shown = [name for name in terms if name in ranked[: len(PALETTE)]]
+    colours = dict(zip(shown, PALETTE, strict=False))
+    curves = [
+        Curve(
+            panel="Reward terms",
+            label=f"{'' if np.array_equal(terms[name], np.ma.filled(info[name], 0)) else '-'}{name}:",
+            values=terms[name],
+            colour=colours[name],
+            stacked=True,
+        )
+        for name in sorted(shown, key=lambda name: float(np.std(terms[name])))
+    ]
+    if rest := [values for name, values in terms.items() if name not in shown]:
+        left = np.sum(rest, axis=0)
+        curves.append(Curve(panel="Reward terms", label=f"{LEFT_OVER}:", values=left, colour=NEUTRAL, stacked=True))
     return curves
 
 

@@ -31,8 +31,18 @@ class Curve:
     dashed: bool = False
     lane: bool = False
     """The values are small categories, 0, 1, 2 and so on. Each such curve is a strip, coloured by value."""
+    stacked: bool = False
+    """It is a band on those before it in its panel: upwards where it is positive, else downwards."""
     spikes: bool = False
     """Offer to jump to this curve's next spike, and to pause on spikes."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A step to point out: a line through the curves, a pin on the scrub bar, and a button that goes there."""
+
+    step: int
+    label: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,6 +55,7 @@ class Track:
     film: PendingFilm | None
     curves: Sequence[Curve] = ()
     first_step: int = 0
+    marks: Sequence[Mark] = ()
 
 
 def player_data(tracks: Sequence[Track]) -> dict[str, Any]:
@@ -69,6 +80,7 @@ def track_data(track: Track) -> dict[str, Any]:
         "subtitle": track.subtitle,
         "steps": track.steps,
         "firstStep": int(track.first_step),
+        "marks": [{"step": int(mark.step), "label": mark.label} for mark in track.marks],
         "film": track.film and {"address": f"{FILM_ROUTE}/{track.film.name}"},
         "panels": [{"name": name, "curves": curves} for name, curves in panels.items()],
     }

@@ -30,13 +30,28 @@ function points(values, stepped, steps, [low, high]) {
     value === null ? [] : stepped ? [at(step, value), at(step + 1, value)] : [at(step, value)]);
 }
 
+// Gives each stacked curve its band: gains pile up from zero, and losses hang from it.
+function stackUp(curves) {
+  const [gains, losses] = [[], []];
+  for (const curve of curves.filter((curve) => curve.stacked)) {
+    curve.band = [[], []];
+    curve.values.forEach((value, step) => {
+      const pile = value < 0 ? losses : gains;
+      curve.band[0].push((pile[step] ??= 0));
+      curve.band[1].push((pile[step] += value));
+    });
+  }
+}
+
 function drawLines(curves, range, steps, svg, plot) {
   const crowded = curves.filter((curve) => !curve.dashed).length > 2;
-  for (const { values, band, colour, stepped, dashed } of curves) {
+  plot.classList.toggle("stack", curves.some((curve) => curve.stacked));
+  for (const { values, band, colour, stepped, dashed, stacked } of curves) {
     if (band) {
-      const outline = [...points(band[0], false, steps, range), ...points(band[1], false, steps, range).reverse()];
-      shape("polygon", { points: outline.join(" "), fill: colour }, svg);
+      const [lower, upper] = band.map((edge) => points(edge, stacked, steps, range));
+      shape("polygon", { points: [...lower, ...upper.reverse()].join(" "), fill: colour }, svg);
     }
+    if (stacked) continue;
     shape("polyline", {
       points: points(values, stepped, steps, range).join(" "),
       stroke: colour,
@@ -76,7 +91,7 @@ function laneColour(value) {
 
 // One episode's curves of one kind, with their values at the cursor.
 class Panel {
-  constructor({ name, curves }, range, steps, parent, onScrub) {
+  constructor({ name, curves }, marks, range, steps, parent, onScrub) {
     Object.assign(this, { name, curves, steps });
     this.node = element("div", "panel", parent);
     const header = element("header", "", this.node);
@@ -92,6 +107,7 @@ class Panel {
     const svg = shape("svg", { viewBox: `0 0 ${PLOT_WIDTH} ${PLOT_HEIGHT}`, preserveAspectRatio: "none" }, plot);
     if (curves.every((curve) => curve.lane)) drawLanes(curves, steps, svg, plot);
     else drawLines(curves, range, steps, svg, plot);
+    for (const { step } of marks) element("div", "marked", plot).style.left = `${(100 * step) / steps}%`;
     this.cursor = element("div", "cursor", plot);
     const scrub = (event) => {
       const box = plot.getBoundingClientRect();

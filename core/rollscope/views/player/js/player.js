@@ -28,6 +28,7 @@ class Player {
     this.screens = tracks.map((track) => new Screen(track, screens, () => this.showArrived()));
     element("p", "keys", screens, KEYS).ariaHidden = true;
     this.buildControls();
+    this.buildMarks(tracks);
     this.buildPanels(tracks, panelsAtFirst);
     this.buildSpikeTools();
     this.seek(tracks[0].firstStep);
@@ -63,6 +64,18 @@ class Player {
     iconButton(bar, "full", "Full screen", "F", () => this.toggleFullScreen());
   }
 
+  buildMarks(tracks) {
+    const named = tracks.flatMap((track) => (track.marks ?? []).map((mark) => [`${mark.label}, step ${mark.step}`, mark.step]));
+    if (!named.length) return;
+    const bar = element("div", "toggles", this.node);
+    for (const [text, step] of new Map(named)) {
+      const pin = element("span", "pin", this.slider.parentNode);
+      pin.style.setProperty("--at", step / this.steps);
+      pin.title = text;
+      pin.onclick = element("button", "chip mark", bar, text).onclick = () => this.pauseAt(step);
+    }
+  }
+
   toggleFullScreen() {
     if (this.node.matches(":fullscreen")) document.exitFullscreen();
     else this.node.requestFullscreen().catch(() => {});
@@ -86,6 +99,7 @@ class Player {
 
   buildPanels(tracks, panelsAtFirst) {
     const all = tracks.flatMap((track) => track.panels);
+    for (const panel of all) stackUp(panel.curves);
     const names = [...new Set(all.map((panel) => panel.name))];
     const stack = element("div", "panels", this.node);
     const toggles = element("div", "toggles", this.node);
@@ -101,7 +115,7 @@ class Player {
       return tracks.flatMap((track) => {
         const panel = track.panels.find((candidate) => candidate.name === name);
         if (!panel) return element("div", "", row), [];
-        return new Panel(panel, range, this.steps, row, (step) => this.pauseAt(step));
+        return new Panel(panel, track.marks ?? [], range, this.steps, row, (step) => this.pauseAt(step));
       });
     });
   }
