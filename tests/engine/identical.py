@@ -10,6 +10,9 @@ def assert_identical(ours, reference, *, reward_tolerance=0):
         for name in ("actions", "observations", "poses"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name), name, strict=True)
         np.testing.assert_allclose(one.rewards, other.rewards, rtol=reward_tolerance, strict=True)
+        assert list(one.info) == list(other.info)
+        for name, values in one.info.items():
+            np.testing.assert_allclose(values, other.info[name], reward_tolerance, err_msg=name, strict=True)
         assert one.signals.keys() == other.signals.keys()
         for name, values in one.signals.items():
             np.testing.assert_array_equal(values, other.signals[name], name, strict=True)

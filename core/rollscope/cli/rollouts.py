@@ -1,9 +1,11 @@
 """`rollscope rollout`, `watch` and `check`: score policies, now, as they are saved, or against another."""
 
 import argparse
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from rollscope.cli.options import Commands, add_command, add_options, read_options
@@ -12,11 +14,11 @@ from rollscope.errors import RollscopeError, UsageError
 from rollscope.options import Options, declared
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
-from rollscope.rollouts.options import CheckOptions, WatchOptions
+from rollscope.rollouts.options import CheckOptions, MetricOptions, WatchOptions
 from rollscope.wording import number_text
 
 if TYPE_CHECKING:
-    from rollscope.rollouts.results import Check, Rollout, Rollouts
+    from rollscope.rollouts.results import Check, Metric, Rollout, Rollouts
 
 WORSE = 3
 
@@ -27,6 +29,7 @@ def add_rollout(commands: Commands) -> None:
     parser.add_argument(
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
+    add_options(parser, MetricOptions)
     _add_rollout_options(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
@@ -34,20 +37,21 @@ def add_rollout(commands: Commands) -> None:
 
 
 def _rollout(arguments: argparse.Namespace) -> int:
-    from rollscope.rollouts.api import NothingToRunError, start_rollout
+    from rollscope.rollouts.api import NothingToRunError, check_metric, start_rollout
     from rollscope.views.inline import check_film_name
 
     if arguments.video is not None:
         check_film_name(arguments.video, arguments.overwrite)
+    check_metric(scoring := read_options(arguments, MetricOptions), read_options(arguments, ComputeOptions))
     try:
         job = start_rollout(*arguments.policies, **_rollout_options(arguments))
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:
-            emit(arguments, {"rollouts": list(map(_rollout_json, error.refused)), "error": str(error)}, "")
+            emit(arguments, {"rollouts": _rollouts_json(error.refused), "error": str(error)}, "")
         return 2
     with terminal_bar("episodes") as progress:
-        results = job.wait(progress)
+        results = job.wait(progress).scored_by(scoring.metric, scoring.lower_is_better)
 
     video, video_error = None, None
     if arguments.video is not None:
@@ -57,7 +61,7 @@ def _rollout(arguments: argparse.Namespace) -> int:
             video_error = str(error)
             warn(f"rollscope: no video, but the scores stand. {error}")
     document = {
-        "rollouts": list(map(_rollout_json, results)),
+        "rollouts": _rollouts_json(results) if arguments.json else [],
         "episodes_run": job.record().result["ran"],
         "video": video,
         "video_error": video_error,
@@ -80,8 +84,13 @@ def _film(results: "Rollouts", path: Path, overwrite: bool) -> Path:
     return save_tracks([rollout.track(seed) for rollout in shown], path, overwrite=overwrite)
 
 
-def _rollout_json(rollout: "Rollout") -> dict[str, Any]:
+def _rollouts_json(results: "Rollouts") -> list[dict[str, Any]]:
+    return list(map(_rollout_json, results, results.all_metrics()))
+
+
+def _rollout_json(rollout: "Rollout", metrics: Sequence["Metric"]) -> dict[str, Any]:
     mean, proof, spec = rollout.mean, rollout.proof, rollout.record.spec
+    score, problem = rollout.score, rollout.measures.problem
     return {
         "id": rollout.id,
         "policy": rollout.policy,
@@ -95,10 +104,15 @@ def _rollout_json(rollout: "Rollout") -> dict[str, Any]:
         "mean": mean and mean.value,
         "low": mean and mean.low,
         "high": mean and mean.high,
+        "metrics": {metric.name: rollout.measures.values(metric) for metric in metrics},
+        "reductions": {metric.name: metric.reduction for metric in metrics if metric.reduction},
+        "metric": rollout.metric.name,
+        "lower_is_better": rollout.metric.lower_is_better,
+        "score": score and asdict(score),
         "logged": proof.logged and proof.logged.value,
         "verdict": proof.verdict,
         "causes": proof.causes,
-        "notes": rollout.notes,
+        "notes": list(dict.fromkeys([*rollout.notes, *filter(None, [problem])])),
         "reading": spec and spec.policy.options.get("reading"),
         "error": rollout.error,
         "answers": list(map(asdict, (rollout.record.answers or ()))),
@@ -106,15 +120,17 @@ def _rollout_json(rollout: "Rollout") -> dict[str, Any]:
 
 
 def _rollouts_text(results: "Rollouts") -> str:
-
-    rows, remarks = [], dict[str, list[str]]()
+    rows, remarks, metric = [], dict[str, list[str]](), results.metric
     for rollout in results:
-        mean, proof = rollout.mean, rollout.proof
+        mean, proof = rollout.score, rollout.proof
         if mean is not None:
-            interval = "" if mean.low is None else f"{number_text(mean.low)} to {number_text(mean.high)}"
+            interval = "" if mean.low is None else f"{metric.text(mean.low)} to {metric.text(mean.high)}"
             logged = proof.logged and f"{number_text(proof.logged.value)}, "
             policy = (rollout.id, rollout.name, rollout.env, rollout.actions, mean.n)
-            rows.append((*policy, number_text(mean.value), interval, f"{logged or ''}{proof.verdict}"))
+            last = (
+                f"{logged or ''}{proof.verdict}" if metric.is_return else number_text(fmean(rollout.returns))
+            )
+            rows.append((*policy, metric.text(mean.value), interval, last))
         refusal = rollout.error and f"No score: {rollout.error}"
         differs = [f"Differs from its log: {proof.evidence}", *proof.causes] if proof.causes else []
         for remark in [*rollout.notes, *filter(None, ["\n".join(differs), refusal])]:
@@ -123,7 +139,10 @@ def _rollouts_text(results: "Rollouts") -> str:
     for remark, names in remarks.items():
         sections.setdefault(", ".join(names), []).extend(remark.splitlines())
     below = ["\n  ".join([names, *lines]) for names, lines in sections.items()]
-    columns = ["id", "policy", "env", "actions", "episodes", "mean", "95% interval", "log"]
+    score, last = ("mean", "log") if metric.is_return else (metric.label, "return")
+    columns = ["id", "policy", "env", "actions", "episodes", score, "95% interval", last]
+    if not metric.is_return:
+        below.insert(0, metric.meaning)
     return "\n\n".join([*([table_text(columns, rows)] if rows else []), *below])
 
 
@@ -151,7 +170,7 @@ def _watch(arguments: argparse.Namespace) -> int:
                     warn(line)
     watch.cancel()
     results = watch.results()
-    document = {"rollouts": list(map(_rollout_json, results))}
+    document = {"rollouts": _rollouts_json(results) if arguments.json else []}
     emit(arguments, document, _rollouts_text(results) or "No checkpoint appeared.")
     return int(any(rollout.error for rollout in results))
 

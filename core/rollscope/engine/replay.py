@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.engine.heartbeat import beat
 from rollscope.engine.tapped_env import DrawsEpisodes, TappedEnv, poser_of
 from rollscope.env_info import InfoLog
 from rollscope.episode import Array, Episode
@@ -37,6 +38,7 @@ def replay_info(spec: EnvSpec, episodes: Sequence[Episode], *, one_env: bool) ->
             for episode in group:
                 log = InfoLog()
                 for _ in islice(replay(tapped, episode), 1, None):
+                    beat()
                     log.add(tapped.numbers)
                 flag = tapped.numbers.get("is_success", tapped.numbers.get("success"))
                 if episode.success is not None and bool(flag) != episode.success:

@@ -175,7 +175,9 @@ class AtariRows(EnvRows):
             frame, rewards[row], terminated[row], truncated[row], info = game.step(int(actions[row]))
             self._push(row, frame, afresh=NEW_LIFE in info)
             self._counts[row] = game.counts()
-        return Transition(rewards, terminated, truncated, {}, dict(zip(ALE_INFO, self._counts.T, strict=True)))
+        return Transition(
+            rewards, terminated, truncated, {}, dict(zip(ALE_INFO, self._counts.T, strict=True))
+        )
 
     def end(self, row: int) -> Ending:
         self._spare.append(self._games.pop(row)[1])

@@ -26,7 +26,10 @@ _HARMLESS_ARGUMENTS = {"repeat_action_probability", "frameskip", "full_action_sp
 Simulator = Literal["arrays", "mujoco-batch", "ale-direct"]
 _CLASSIC, _MUJOCO = "gymnasium.envs.classic_control", "gymnasium.envs.mujoco"
 _PROBE_STEPS = 40
-_ALONG_X, _IN_PLANE = "x_position x_velocity", "x_position y_position distance_from_origin x_velocity y_velocity"
+_ALONG_X, _IN_PLANE = (
+    "x_position x_velocity",
+    "x_position y_position distance_from_origin x_velocity y_velocity",
+)
 _UPRIGHT = "x_position z_distance_from_origin x_velocity reward_forward reward_ctrl reward_survive"
 _REPORTED = {
     "half_cheetah_v4": f"{_ALONG_X} reward_run reward_ctrl",

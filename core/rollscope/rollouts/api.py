@@ -16,7 +16,8 @@ from rollscope.progress import Progress
 from rollscope.records import from_json
 from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
 from rollscope.rollouts.folder_watch import Watcher
-from rollscope.rollouts.options import BASELINES, CheckOptions, WatchOptions
+from rollscope.rollouts.metrics import function_named
+from rollscope.rollouts.options import BASELINES, CheckOptions, MetricOptions, WatchOptions
 from rollscope.rollouts.results import Candidate, Check, Rollout, Rollouts, WatchState
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import Json
@@ -104,12 +105,21 @@ def start_rollout(
 def roll_out(
     *policies: PolicySource,
     options: RolloutOptions,
+    scoring: MetricOptions,
     overrides: Overrides,
     compute: ComputeOptions,
     progress: Progress | None = None,
 ) -> Rollouts:
     """As `start_rollout`, and wait for the results."""
-    return start_rollout(*policies, options=options, overrides=overrides, compute=compute).wait(progress)
+    check_metric(scoring, compute)
+    results = start_rollout(*policies, options=options, overrides=overrides, compute=compute).wait(progress)
+    return results.scored_by(scoring.metric, scoring.lower_is_better)
+
+
+def check_metric(scoring: MetricOptions, compute: ComputeOptions) -> None:
+    """Refuse a function that cannot be found before any episode is run. A name in `info` has to wait."""
+    import_modules(compute.imports)
+    function_named(scoring.metric)
 
 
 def can_resume(job: JobRecord) -> bool:

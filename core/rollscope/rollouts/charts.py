@@ -11,7 +11,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from rollscope.episode import Array
-from rollscope.rollouts.metrics import Metric
+from rollscope.rollouts.metrics import RETURN, Metric
 from rollscope.stats.intervals import Estimate, interval_text
 from rollscope.views.theme import (
     HIGHLIGHT,
@@ -47,11 +47,21 @@ class PolicyReturns:
     logged: float | None
 
 
-def returns_by_policy(policies: Sequence[PolicyReturns], metric: Metric, marked: Marked = ()) -> go.Figure:
+def returns_by_policy(
+    policies: Sequence[PolicyReturns], marked: Marked = (), metric: Metric = RETURN
+) -> go.Figure:
     figure = go.Figure()
     rows = {policy.id: row for row, policy in enumerate(policies)}
     colours = colours_for(policy.series for policy in policies)
-    _add_dots(figure, policies, metric, colours, marked, lambda policy, offsets: rows[policy.id] + 0.5 * offsets, "y")
+    _add_dots(
+        figure,
+        policies,
+        metric,
+        colours,
+        marked,
+        lambda policy, offsets: rows[policy.id] + 0.5 * offsets,
+        "y",
+    )
     figure.add_scatter(
         x=[policy.mean.value for policy in policies],
         y=[row + 0.36 for row in rows.values()],
@@ -87,7 +97,9 @@ def returns_by_policy(policies: Sequence[PolicyReturns], metric: Metric, marked:
     return figure
 
 
-def returns_against_step(policies: Sequence[PolicyReturns], metric: Metric, marked: Marked = ()) -> go.Figure:
+def returns_against_step(
+    policies: Sequence[PolicyReturns], marked: Marked = (), metric: Metric = RETURN
+) -> go.Figure:
     """A line for each run, through its checkpoints' means. Policies with no step are level lines."""
     figure = go.Figure()
     colours = colours_for(policy.series for policy in policies)
@@ -119,7 +131,8 @@ def returns_against_step(policies: Sequence[PolicyReturns], metric: Metric, mark
 
 
 def _axis_title(metric: Metric) -> str:
-    return chart_text(_shortened(metric.label)) + (", lower is better" if metric.lower_is_better else "")
+    label = metric.label.capitalize() if metric.name in ("return", "length") else metric.label
+    return chart_text(_shortened(label)) + (", lower is better" if metric.lower_is_better else "")
 
 
 def _add_run(figure: go.Figure, points: Sequence[PolicyReturns], colour: str) -> None:
@@ -151,7 +164,9 @@ def _add_dots(
         columns: dict[str, list[Any]] = {name: [] for name in ("x", "y", "customdata", "text", "symbol")}
         for policy in (policy for policy in policies if policy.series == series):
             places = place(policy, jitter(policy.seeds)).tolist()
-            mean = f"mean {metric.text(policy.mean.value)} {interval_text(policy.mean, 'episode', metric.text)}"
+            mean = (
+                f"mean {metric.text(policy.mean.value)} {interval_text(policy.mean, 'episode', metric.text)}"
+            )
             for index in _thinned(policy.returns, most):
                 seed, value = policy.seeds[index], policy.returns[index]
                 columns[along].append(places[index])

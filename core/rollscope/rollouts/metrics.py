@@ -1,4 +1,4 @@
-"""A metric is one number for each episode: its return or length, a name in `info` boiled down, or a function's."""
+"""One number for each episode: its return or length, a name in `info` boiled down, or a function's."""
 
 import math
 import re
@@ -64,9 +64,7 @@ class Metric:
 
     @property
     def label(self) -> str:
-        """For an axis or a title."""
-        if self.name in _OURS and self.function is None:
-            return self.name.capitalize()
+        """For an axis, a title or a sentence."""
         if self.is_rate and self.reduction in (None, "last"):
             return f"{self.name} rate"
         return self.name if self.reduction is None or ":" in self.name else f"{self.name} ({self.reduction})"
@@ -84,8 +82,13 @@ class Metric:
         return f"{self.name} is {what}; {'lower' if self.lower_is_better else 'higher'} counts as better."
 
     def text(self, value: float | None) -> str:
-        """A mean, or a difference of two."""
         return f"{number_text(100 * value)}%" if self.is_rate and value is not None else number_text(value)
+
+    def gap_text(self, value: float | None) -> str:
+        """Of a difference between two means."""
+        if not self.is_rate or value is None:
+            return number_text(value)
+        return f"{number_text(100 * min(max(value, -1), 1))} points"
 
 
 RETURN = Metric(name="return")
@@ -165,7 +168,9 @@ class Measures:
             rest = "it has no score" if missing == count else "its mean leaves them out"
             yield f"{missing} of {count} episodes have no finite {metric.name}, so {rest}."
         if metric.is_rate and metric.reduction == "last":
-            lost = sum(one.last == 0 != one.max for totals in self.totals if (one := totals.get(metric.key or "")))
+            lost = sum(
+                one.last == 0 != one.max for totals in self.totals if (one := totals.get(metric.key or ""))
+            )
             if lost:
                 advice = f"{metric.name.removesuffix(':last')}:any counts those too"
                 yield f"In {lost} of {count} episodes, {metric.key} was true and then false again: {advice}."
@@ -209,7 +214,8 @@ def _apply(
                 value = function(episode)
             except Exception as error:
                 raise UsageError(
-                    f"The metric {name} failed on the episode with seed {episode.seed}: {describe_error(error)}. "
+                    f"The metric {name} failed on the episode with seed {episode.seed}: "
+                    f"{describe_error(error)}. "
                     + (hint or "It is given one rollscope.Episode, and returns a number, a bool or None.")
                 ) from error
             results[episode.seed] = _one_number(value, name)
@@ -236,7 +242,9 @@ def function_named(given: MetricLike) -> EpisodeFunction | None:
     if callable(given):
         return given
     if not isinstance(given, str):
-        raise UsageError(f"metric is {given!r:.60}. Give a name, such as success, or a function of an episode.")
+        raise UsageError(
+            f"metric is {given!r:.60}. Give a name, such as success, or a function of an episode."
+        )
     module, _, last = given.rpartition(":")
     if not _REFERENCE.fullmatch(given) or (last in get_args(Reduction) and not is_trusted(module)):
         return None
@@ -249,7 +257,9 @@ def function_named(given: MetricLike) -> EpisodeFunction | None:
     return function
 
 
-def define(given: MetricLike, measured: Sequence[Measures], lower_is_better: bool | None = None) -> list[Metric]:
+def define(
+    given: MetricLike, measured: Sequence[Measures], lower_is_better: bool | None = None
+) -> list[Metric]:
     """The metric for each of these rollouts, worked out in the same way for all.
 
     Raises:
@@ -262,7 +272,9 @@ def define(given: MetricLike, measured: Sequence[Measures], lower_is_better: boo
     elif isinstance(given, str) and (found := _from_info(given, measured)):
         metric = found
     elif function := function_named(given):
-        name = given if isinstance(given, str) else getattr(function, "__name__", "<").replace("<lambda>", "<")
+        name = (
+            given if isinstance(given, str) else getattr(function, "__name__", "<").replace("<lambda>", "<")
+        )
         metric = Metric(name="your metric" if name == "<" else name, function=function)
         results = [value for one in measured for value in one.results_of(metric) if value is not None]
         is_rate = bool(results) and (all(type(one) is bool for one in results) or set(results) == {0, 1})
@@ -278,10 +290,14 @@ def define(given: MetricLike, measured: Sequence[Measures], lower_is_better: boo
     if metric.key is None:
         return [metric] * len(measured)
     # Silence means "it never happened" only from an env that is known to report it.
-    reporting = [one.record.spec.env for one in measured if one.record.spec and metric.key in one.keys.values()]
+    reporting = [
+        one.record.spec.env for one in measured if one.record.spec and metric.key in one.keys.values()
+    ]
     is_known = [one.record.spec and one.record.spec.env in reporting for one in measured]
     return [
-        metric if (known or isinstance(given, Metric)) and not one.problem else replace(metric, if_absent=None)
+        metric
+        if (known or isinstance(given, Metric)) and not one.problem
+        else replace(metric, if_absent=None)
         for one, known in zip(measured, is_known, strict=True)
     ]
 

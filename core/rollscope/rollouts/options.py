@@ -1,4 +1,4 @@
-"""The options of a metric, `check` and `watch_folder`. Those of every rollout are in `rollscope.rollout_options`."""
+"""The options of a metric, `check` and `watch_folder`. Those of every rollout are in `rollout_options`."""
 
 import math
 from collections.abc import Callable
@@ -18,8 +18,8 @@ class MetricOptions(Options):
 
     metric: str | Callable[..., Any] = option(
         "return",
-        "what to score: return, length, success, a name in the env's info with an optional :sum, :mean, :last, "
-        ":min, :max, :any or :all, or your MODULE:FUNCTION of an episode",
+        "what to score: return, length, success, a name in the env's info with an optional :sum, :mean, "
+        ":last, :min, :max, :any or :all, or your MODULE:FUNCTION of an episode",
         metavar="M",
     )
     lower_is_better: bool | None = option(

@@ -13,7 +13,8 @@ from rollscope.errors import UsageError
 from rollscope.rollouts.calibration import Calibration, calibration
 from rollscope.rollouts.charts import PolicyReturns, returns_against_step, returns_by_policy
 from rollscope.rollouts.conditions import Conditions
-from rollscope.rollouts.metrics import RETURN, Measures, Metric, MetricLike, define
+from rollscope.rollouts.metrics import RETURN, Measures, MetricLike, define
+from rollscope.rollouts.metrics import Metric as Metric
 from rollscope.rollouts.proof import Proof, log_remarks, merged_notes, prove, rollout_notes
 from rollscope.stats.intervals import Estimate, difference_text, interval_text
 from rollscope.stats.paired import Change, Gap, Lead, find_lead
@@ -102,11 +103,7 @@ class Rollout(Displayed):
     def metrics(self) -> dict[str, list[float | None]]:
         """Return, length, each number in the env's `info`, and what it is scored by: a value for each
         episode, or None where it has none. Episodes stored without their `info` are replayed first."""
-        return {metric.name: self.measures.values(metric) for metric in self.all_metrics()}
-
-    def all_metrics(self) -> list[Metric]:
-        others = (self._defined(name) for name in self.measures.names())
-        return list({metric.name: metric for metric in (*others, self.metric)}.values())
+        return {metric.name: self.measures.values(metric) for metric in Rollouts((self,)).all_metrics()[0]}
 
     def by_seed(self, metric: MetricLike | None = None) -> dict[int, float]:
         """Of this metric, or of the one that it is scored by. An episode that has no value is left out."""
@@ -251,6 +248,20 @@ class Rollouts(Displayed):
     def metric(self) -> Metric:
         return self[0].metric if self._rollouts else RETURN
 
+    def metric_names(self, *, replay: bool = True) -> list[str]:
+        """Without `replay`, those of episodes that were stored without their `info` are left out."""
+        return list(dict.fromkeys(name for one in self for name in one.measures.names(replay=replay)))
+
+    def all_metrics(self, *, replay: bool = True) -> list[list[Metric]]:
+        """For each rollout, those that it has. A name is worked out in the same way for all."""
+        known = [one for one in self if replay or not one.measures.needs_replay]
+        found: dict[int, dict[str, Metric]] = {id(one): {} for one in self}
+        for name in Rollouts(tuple(known)).metric_names():
+            for one, metric in zip(known, define(name, [one.measures for one in known]), strict=True):
+                if name in one.measures.names() or metric.if_absent is not None:
+                    found[id(one)][name] = metric
+        return [list((found[id(one)] | {one.metric.name: one.metric}).values()) for one in self]
+
     def scored_by(self, metric: MetricLike, lower_is_better: bool | None = None) -> "Rollouts":
         """The same episodes, with this metric in place of return in `best`, `headline`, `plot` and `watch`.
 
@@ -315,7 +326,9 @@ class Rollouts(Displayed):
             marked: the (rollout id, seed) of episodes to draw a ring around.
         """
         rows = [_chart_row(rollout) for rollout in self.comparable("A chart")]
-        return chosen_view(view, {"policy": returns_by_policy, "step": returns_against_step}, rows, self.metric, marked)
+        return chosen_view(
+            view, {"policy": returns_by_policy, "step": returns_against_step}, rows, marked, self.metric
+        )
 
     def watch(self, *policies: int | str, episode: int | Pick = "median", step: int = 0) -> InlinePlayer:
         """Up to four policies, by place or name, side by side from one start state. By default, the best.
@@ -346,7 +359,9 @@ class Rollouts(Displayed):
     def lead(self) -> Lead[int]:
         """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
         sign, places = self.metric.sign, reversed(range(len(self)))
-        return find_lead({at: {seed: sign * one for seed, one in self[at].by_seed().items()} for at in places})
+        return find_lead(
+            {at: {seed: sign * one for seed, one in self[at].by_seed().items()} for at in places}
+        )
 
     def standing(self, env: str) -> str:
         """The headline of rollouts that all played this env."""
@@ -363,10 +378,12 @@ class Rollouts(Displayed):
         rival, gap = self[place], lead.gaps[place]
         sample = _episodes_compared(gap, best, rival)
         if not lead.close:
-            margin = difference_text(gap.difference, sample, text=metric.text)
+            margin = difference_text(gap.difference, sample, text=metric.gap_text)
             return f"{best.name} leads on {env} with {score}, ahead of {rival.name} by {margin}."
         others = rival.name if len(lead.close) == 1 else f"{len(lead.close)} of the other {len(lead.gaps)}"
-        return f"No clear leader on {env.rstrip(',')}: {sample} cannot tell {best.name} ({score}) from {others}."
+        return (
+            f"No clear leader on {env.rstrip(',')}: {sample} cannot tell {best.name} ({score}) from {others}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -486,20 +503,16 @@ def _episode_frame(rollouts: Rollouts) -> "pd.DataFrame":
         for summary in one.summaries
     ]
     frame = pd.DataFrame(rows, columns=columns)
+    extra: dict[str, list[float | None]] = {}
+    start = 0
     # A table must not start a replay by itself.
-    known = [
-        {rollouts.metric.name: one.measures.values(one.metric)} if one.measures.needs_replay else one.metrics
-        for one in rollouts
-    ]
-    extra = {
-        name if name not in columns[:6] else f"info.{name}": pd.Series(
-            [value for one, own in zip(rollouts, known, strict=True) for value in own.get(name, [None] * len(one.seeds))],
-            dtype=float,
-        )
-        for name in dict.fromkeys(name for own in known for name in own)
-        if name not in columns[6:] or (name == "success" and frame["success"].isna().any())
-    }
-    return pd.DataFrame({**dict(frame.items()), **extra})
+    for one, metrics in zip(rollouts, rollouts.all_metrics(replay=False), strict=True):
+        span = slice(start, start := start + len(one.summaries))
+        for metric in metrics:
+            if metric.name not in ("return", "length", "success") or metric.key == "success":
+                name = f"info.{metric.name}" if metric.name in columns else metric.name
+                extra.setdefault(name, [None] * len(frame))[span] = one.measures.values(metric)
+    return frame.join(pd.DataFrame(extra, dtype=float))
 
 
 def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":

@@ -211,7 +211,9 @@ def interval_text(estimate: Estimate, unit: str, text: Text = number_text) -> st
     return f"(95% interval {text(estimate.low)} to {text(estimate.high)}, {sample})"
 
 
-def difference_text(difference: Estimate, sample: str, confidence: float = 0.95, text: Text = number_text) -> str:
+def difference_text(
+    difference: Estimate, sample: str, confidence: float = 0.95, text: Text = number_text
+) -> str:
     """
     >>> difference_text(Estimate(5, 4, 6, 20), "20 episodes")
     '5 (95% interval 4 to 6, 20 episodes)'

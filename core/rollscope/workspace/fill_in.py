@@ -32,7 +32,9 @@ def fill_in_info(workspace: Workspace, record: RolloutRecord) -> str | None:
     parts = [lacking] if is_loop else [lacking[at : at + _AT_ONCE] for at in range(0, len(lacking), _AT_ONCE)]
     try:
         for seeds in parts:
-            episodes = store.episodes(record.key, range(record.first_seed if is_loop else seeds[0], seeds[-1] + 1))
+            episodes = store.episodes(
+                record.key, range(record.first_seed if is_loop else seeds[0], seeds[-1] + 1)
+            )
             result = workspace.runner.rollouts.submit(_replay_in_worker, spec, episodes, is_loop).result()
             store.add(record.key, result.payload, result.summaries)
     except CancelledError:

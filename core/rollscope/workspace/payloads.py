@@ -24,7 +24,8 @@ from rollscope.specs import Json, RolloutSpec
 
 FORMAT_VERSION = 2
 ADD_EPISODE = """
-INSERT INTO episodes (key, seed, true_return, length, capped, success, filmed_live, fingerprint, info, payload)
+INSERT INTO episodes
+(key, seed, true_return, length, capped, success, filmed_live, fingerprint, info, payload)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET info = excluded.info, payload = excluded.payload
 WHERE info IS NULL AND excluded.info IS NOT NULL AND fingerprint = excluded.fingerprint

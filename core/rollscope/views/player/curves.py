@@ -46,7 +46,9 @@ def episode_curves(episode: Episode, critic: Critic | None = None) -> list[Curve
 
 def _stack(terms: dict[str, Array], info: Mapping[str, Array]) -> list[Curve]:
     """The steadiest lies next to zero, where a bonus for merely being there is plain to see."""
-    ranked = sorted((name for name in terms if name != LEFT_OVER), key=lambda name: -np.abs(terms[name]).sum())
+    ranked = sorted(
+        (name for name in terms if name != LEFT_OVER), key=lambda name: -np.abs(terms[name]).sum()
+    )
     shown = [name for name in terms if name in ranked[: len(PALETTE)]]
     colours = dict(zip(shown, PALETTE, strict=False))
     curves = [
@@ -61,7 +63,9 @@ def _stack(terms: dict[str, Array], info: Mapping[str, Array]) -> list[Curve]:
     ]
     if rest := [values for name, values in terms.items() if name not in shown]:
         left = np.sum(rest, axis=0)
-        curves.append(Curve(panel="Reward terms", label=f"{LEFT_OVER}:", values=left, colour=NEUTRAL, stacked=True))
+        curves.append(
+            Curve(panel="Reward terms", label=f"{LEFT_OVER}:", values=left, colour=NEUTRAL, stacked=True)
+        )
     return curves
 
 

@@ -39,7 +39,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Mark:
-    """A step to point out: a line through the curves, a pin on the scrub bar, and a button that goes there."""
+    """A step to point out: a line through the curves, a pin on the scrub bar, and a button."""
 
     step: int
     label: str
