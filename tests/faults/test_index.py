@@ -108,11 +108,11 @@ def test_a_newer_workspace_is_refused_and_left_as_it_is(where, copy, command, mo
     else:
         (copy / "index.sqlite").unlink()
         record = min(copy.glob("records/jobs/*.json"))
-        record.write_text(json.dumps({"format": 2, "unknown": "layout"}))
+        record.write_text(json.dumps({"format": 99, "unknown": "layout"}))
     before = {path: path.read_bytes() for path in copy.rglob("*") if path.is_file()}
     monkeypatch.setenv("ROLLSCOPE_HOME", str(copy))
     code, _, said = command("rollout", "random", "--env", "CartPole-v1")
-    assert code == 2 and "newer Rollscope (format 2" in said and "Upgrade" in said
+    assert code == 2 and "newer Rollscope (format 99" in said and "Upgrade" in said
     assert {path: path.read_bytes() for path in before} == before
     with pytest.raises(WorkspaceError):
         open_workspace()
