@@ -6,6 +6,7 @@ import streamlit as st
 
 from rollscope.ui import server
 from rollscope.ui.routes import ROUTES
+from rollscope.ui.selection import follow_link
 from rollscope.ui.style import apply_style
 
 FOLDER = Path(__file__).parent
@@ -36,7 +37,9 @@ def main() -> None:
         visibility="hidden",
     )
     server.wait_until_prepared()
-    st.navigation([home, *pages.values()], position="top").run()
+    page = st.navigation([home, *pages.values()], position="top")
+    follow_link()
+    page.run()
 
 
 app = st.App(

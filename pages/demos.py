@@ -9,14 +9,15 @@ from rollscope.ui.demos import choices, views
 from rollscope.ui.demos.generation_form import finished_here, generation_form, show_rate
 from rollscope.ui.demos.learning import choose_view, show_learning
 from rollscope.ui.jobs import job_panel
+from rollscope.ui.selection import choose
 from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import errors_shown, show_notes
 
 lead = st.container()
-if (generated := finished_here(job_panel(DEMOS_JOB, extra=show_rate))) is not None:
-    choices.show_next(generated)
-
+generated = finished_here(job_panel(DEMOS_JOB, extra=show_rate))
 known = choices.known_sets()
+if generated is not None:
+    choose(set=next((label for label, path in known.items() if path == generated), None))
 with st.sidebar:
     path = choices.choose_set(known)
     learning = choose_view()

@@ -1,40 +1,30 @@
 """Compose low levels with high levels, watch them, and see which level holds a pair back."""
 
-from functools import partial
-
 import streamlit as st
 
 from rollscope.hierarchy.api import SWEEP_JOB, TRANSFER_JOB
 from rollscope.hierarchy.views import verdict
 from rollscope.ui import hierarchy
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
-from rollscope.ui.selection import switch
-from rollscope.ui.showing import show_verdict, take_click
+from rollscope.ui.jobs import chosen_job, job_panel, show_why_incomplete
+from rollscope.ui.pickers import switch
+from rollscope.ui.selection import choose
+from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import headline
 from rollscope.ui.train.links import train_button
 
 with st.sidebar:
-    view = switch(
-        "View",
-        ["Sweep", "Transfer"],
-        "view",
-        width="stretch",
-        on_change=lambda: hierarchy.select("job", None),
-    )
+    view = switch("View", ["Sweep", "Transfer"], "view", width="stretch")
 
 top = st.container()
 kind = SWEEP_JOB if view == "Sweep" else TRANSFER_JOB
 jobs = job_panel(kind, live=True)
-if click := take_click(hierarchy.CHART):
-    hierarchy.select("cell", click[0])
+job = chosen_job(jobs, of="view") if jobs else None
 
 with st.sidebar:
-    if job := chosen_job(jobs) if jobs else None:
-        job_picker(jobs, job, partial(hierarchy.select, "job"))
     form = hierarchy.compose_form if view == "Sweep" else hierarchy.transfer_form
     if can_launch() and (launched := form()):
-        hierarchy.select("job", launched)
+        choose(job=launched)
         st.rerun()
     train_button("Train a level", "train", "low", env="car")
 

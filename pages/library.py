@@ -8,7 +8,11 @@ from rollscope.library.views import listing
 from rollscope.ui import library_page as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library
-from rollscope.ui.selection import switch, tied
+from rollscope.ui.pickers import (
+    multi_select,
+    switch,
+    text_box,
+)
 from rollscope.ui.text import headline
 
 with st.sidebar:
@@ -37,23 +41,23 @@ with lead:
 
 with filters:
     usual = "Checkpoints" if checkpoint_count else "Other files"
-    view = switch("Show", page.VIEWS, tied("show", folders, usual), default=usual)
-    search = st.text_input(
+    view = switch("Show", page.VIEWS, "show", usual, of="in")
+    search = text_box(
         "Search",
+        "search",
         placeholder="Search",
         icon=":material/search:",
-        key=tied("search", folders, ""),
+        of="in",
         label_visibility="collapsed",
-        bind="query-params",
     )
     envs, algorithms = (
-        st.multiselect(
+        multi_select(
             column.title(),
             sorted(everything[column].dropna().unique()),
+            f"{column}s",
+            of="in",
             placeholder=f"Any {column}",
-            key=tied(f"{column}s", folders, []),
             label_visibility="collapsed",
-            bind="query-params",
         )
         for column in ("env", "algorithm")
     )

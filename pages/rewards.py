@@ -8,12 +8,12 @@ import streamlit as st
 from rollscope.rewards.api.models import REWARD_JOBS
 from rollscope.ui.access import advice
 from rollscope.ui.jobs import job_panel
+from rollscope.ui.pickers import switch
 from rollscope.ui.rewards import views
 from rollscope.ui.rewards.auditing import NotScoredError, lead, reserve_lead
 from rollscope.ui.rewards.certainty_view import how_sure
-from rollscope.ui.rewards.choices import Choices, choose
+from rollscope.ui.rewards.choices import Choices, choose_reward
 from rollscope.ui.rewards.fit_form import fit_button, follow_fit, show_live_curves
-from rollscope.ui.selection import switch
 from rollscope.ui.text import errors_shown
 
 # Each view, and the demo's reward that shows it best.
@@ -35,7 +35,7 @@ choices = None
 fitting = st.sidebar.container()
 with errors_shown(), suppress(NotScoredError):
     with st.sidebar:
-        choices = choose(demo_example)
+        choices = choose_reward(demo_example)
     if choices is not None:
         show(choices)
     elif show is how_sure:

@@ -5,15 +5,15 @@ import streamlit as st
 from rollscope.teams.api import CROSSPLAY_JOB, TEAMS_JOB, teams_by_task
 from rollscope.ui import teams as page
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.jobs import chosen_job, job_panel, job_picker, show_why_incomplete
+from rollscope.ui.jobs import chosen_job, job_panel, show_why_incomplete
 from rollscope.ui.library import library
-from rollscope.ui.selection import switch
+from rollscope.ui.pickers import (
+    switch,
+)
 from rollscope.ui.text import headline
 
 with st.sidebar:
-    view = switch(
-        "View", ["Scores", "Cross-play"], "view", width="stretch", on_change=lambda: page.select(job=None)
-    )
+    view = switch("View", ["Scores", "Cross-play"], "view", width="stretch")
 
 mixing = view == "Cross-play"
 top = st.container()
@@ -29,9 +29,7 @@ if not jobs:
             advice(f"Train {wanted} on the Train page, or add a folder of runs in the Library."),
         )
 else:
-    job = chosen_job(jobs)
-    with st.sidebar:
-        job_picker(jobs, job, lambda chosen: page.select(job=chosen))
+    job = chosen_job(jobs, of="view")
     if mixing:
         page.show_crossplay(CROSSPLAY_JOB.read(job), top, arriving=job.state == "running")
     else:

@@ -60,6 +60,11 @@ def open_page(name, **query):
     return Page(app, views)
 
 
+def picker(widgets, name):
+    """Its key gains a count whenever the choice is changed from elsewhere."""
+    return next(one for one in widgets if one.key and one.key.partition(" ")[0] == name)
+
+
 def _drawn_in(block, key):
     for child in block.children.values():
         if hasattr(child, "children"):

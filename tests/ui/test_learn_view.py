@@ -10,7 +10,7 @@ from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.training.api import RUN_JOB, TRAINING_JOB, own_training_folder
 from rollscope.ui.library import rescan
 from rollscope.workspace.jobs import recent_jobs
-from tests.ui.shown import open_page
+from tests.ui.shown import open_page, picker
 
 GO_TO, PUT_NEXT = "BabyAI-GoToLocal-v0_agent.pkl", "BabyAI-PutNextLocal-v0_agent.pkl"
 
@@ -47,11 +47,11 @@ def test_a_filter_lasts_across_views_and_not_across_sets():
     page = opened(set=PUT_NEXT, mission="red", demo="0")
     whole = lead(page.text_input("mission").set_value("").run())
     assert lead(page.text_input("mission").set_value("red").run()) != whole
-    page.session_state["view"] = "Learn"
+    page.query_params["view"] = "Learn"
     assert "trained on these " in lead(page.run())
-    page.session_state["view"] = "Inspect"
+    page.query_params["view"] = "Inspect"
     page.selectbox("set").select(GO_TO).run()
-    assert page.text_input("mission").value == "" and "demo" not in page.query_params
+    assert picker(page.text_input, "mission").value == "" and "demo" not in page.query_params
 
 
 @pytest.fixture

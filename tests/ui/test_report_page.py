@@ -60,7 +60,7 @@ def test_two_tabs_see_each_others_edits_and_undo_none():
 def test_opening_a_board_sends_pins_to_it_and_deleting_one_needs_a_tick():
     older, newer = board_of(verdict(), title="Older"), board_of(verdict(), title="Newer")
     page = open_page()
-    run(field(page.selectbox, "board.").set_value(older.id))
+    run(page.selectbox("board").set_value(older.id))
     assert current_board().id == older.id and page.button("delete-board").disabled
     run(field(page.checkbox, "sure.").check())
     run(page.button("delete-board").click())

@@ -42,7 +42,7 @@ def test_every_view_draws_under_the_verdict(runs):
     page = open_page(runs)
     charts = {}
     for view in VIEWS:
-        page.session_state["view"] = view
+        page.query_params["view"] = view
         charts[view] = len(run(page).get("plotly_chart"))
         assert "SAC beats PPO on Hopper-v4." in lead(page)
     assert list(charts.values()) == [2, 1, 3, 2, 0, 0]

@@ -10,7 +10,7 @@ from rollscope.library.api import add_demo, add_folder, remove_folder
 from rollscope.ui import report
 from tests.logged_runs import monitor
 from tests.report.small_views import board_of, verdict
-from tests.ui.shown import open_page
+from tests.ui.shown import open_page, picker
 
 
 def lead(page):
@@ -36,7 +36,7 @@ def test_lower_is_better_holds_for_the_runs_that_it_was_ticked_for(folders):
     page.toggle("pool").set_value(True).run()
     assert "PPO beats SAC" in lead(page) and any("In use: Pool" in one.value for one in page.sidebar.caption)
     page.multiselect("runs_from").set_value([str(folders / "returns")]).run()
-    assert "SAC beats PPO" in lead(page) and not page.toggle("pool").value
+    assert "SAC beats PPO" in lead(page) and not picker(page.toggle, "pool").value
 
 
 def test_the_runs_table_keeps_every_whole_digit(folders):
@@ -49,7 +49,7 @@ def test_the_librarys_search_stays_with_its_folder(folders):
     page = open_page("library", search="sac").app
     assert len(page.dataframe[0].value) == 3
     page.selectbox("in").select("returns").run()
-    assert page.text_input("search").value == "" and len(page.dataframe[0].value) == 6
+    assert picker(page.text_input, "search").value == "" and len(page.dataframe[0].value) == 6
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
-"""The Hierarchy page: its sidebar forms, and its views. What is selected lives in the URL."""
+"""The Hierarchy page: its sidebar forms, and its views."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ from rollscope.rollouts.api import find_rollout
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.library import library
 from rollscope.ui.options import control, episode_inputs, option_named
-from rollscope.ui.selection import show_folded, switch, tied
+from rollscope.ui.pickers import radio, select_box, show_folded, switch, tied
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
     FILM_SUFFIXES,
     download_button,
@@ -38,11 +38,9 @@ from rollscope.wording import number_text
 
 _choices = st.cache_data(show_spinner=False, max_entries=8, ttl=20)(level_choices)
 _OWN_TASK = "Each high level's own"
-CHART = "sweep_chart"
-_SELECTION = ("job", "cell", "pair", "episode")
+_CHART = "sweep_chart"
 _METRICS: dict[str, Metric] = {"Success rate": "success_rate", "Mean return": "mean_return"}
 _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
-_choices = st.cache_data(show_spinner=False, max_entries=8, ttl=20)(level_choices)
 
 
 def compose_form() -> str | None:
@@ -106,27 +104,15 @@ def _pick_levels(role: str) -> list[Path]:
     return [path for label in labels for path in choices.get(label, ())]
 
 
-def select(name: str, value: object) -> None:
-    """Choosing a job forgets the cell, choosing a cell forgets the pair, and so on."""
-    for finer in _SELECTION[_SELECTION.index(name) :]:
-        st.query_params.pop(finer, None)
-    if value is not None:
-        st.query_params[name] = str(value)
-
-
-def _selected(name: str, allowed: Sequence[int], default: int) -> int:
-    return next((value for value in allowed if str(value) == st.query_params.get(name)), default)
-
-
 def chosen_cell(sweep: Sweep, arriving: bool) -> int:
     """While results arrive the best cell keeps changing, so the first one is shown until they stop."""
     first = next((place for place, cell in enumerate(sweep.cells) if cell.scored), 0)
-    return _selected("cell", range(len(sweep.cells)), first if arriving else sweep.featured())
+    return among("cell", range(len(sweep.cells)), first if arriving else sweep.featured(), of="job")
 
 
 def chosen_pair(cell: Cell) -> Pair | None:
     usable = [index for index, pair in enumerate(cell.pairs) if pair in cell.scored]
-    return cell.pairs[_selected("pair", usable, usable[0])] if usable else None
+    return cell.pairs[among("pair", usable, usable[0], of="cell")] if usable else None
 
 
 def show_scores(sweep: Sweep, index: int) -> None:
@@ -141,7 +127,7 @@ def show_scores(sweep: Sweep, index: int) -> None:
                 f"{sweep.cells[cells[0]].scored[0].film_name(sweep.seed, len(cells) - 1)}.gif",
                 key=f"film.{len(cells)}.gif",
             )
-    show_chart(scores_chart(sweep, metric, index), CHART)
+    show_chart(scores_chart(sweep, metric, index), _CHART, on_click=lambda cell, *_: choose(cell=cell))
 
 
 def show_seeds(cell: Cell, current: Pair | None) -> None:
@@ -155,42 +141,36 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
         for index, pair in enumerate(cell.pairs)
         if pair in cell.scored
     }
-    st.session_state["shown_pair"] = list(cell.pairs).index(current)
-    st.radio(
-        "Click the chart to see another cell. This one's seeds:",
-        list(labels),
-        format_func=labels.__getitem__,
-        key="shown_pair",
-        on_change=lambda: select("pair", st.session_state["shown_pair"]),
-    )
+    label = "Click the chart to see another cell. This one's seeds:"
+    radio(label, labels, "pair", of="cell", format_func=labels.__getitem__)
 
 
 def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
     scores, first_seed = pair.scores, sweep.seed
     labels = {
-        seed: f"Episode {seed}: {'success' if success else 'failure'}, return {number_text(total)}"
+        seed: f"Seed {seed}: {'success' if success else 'failure'}, return {number_text(total)}"
         for seed, total, success in zip(scores.seeds, scores.returns, scores.successes, strict=True)
     }
-    seed = st.session_state["shown_episode"] = _selected(
-        "episode", scores.seeds, first_seed if first_seed in labels else scores.seeds[0]
-    )
     shots = ["top", *(["3d"] if pair.has_3d_view else []), *(["ideal"] if pair.ideal_scores.seeds else [])]
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.selectbox(
+        usual = first_seed if first_seed in labels else scores.seeds[0]
+        seed = select_box(
             "Episode",
-            list(labels),
+            labels,
+            "episode",
+            usual,
+            of="pair",
             format_func=labels.__getitem__,
-            key="shown_episode",
             label_visibility="collapsed",
-            on_change=lambda: select("episode", st.session_state["shown_episode"]),
         )
-        shot = st.selectbox(
+        shot = select_box(
             "Camera",
             shots,
+            "shot",
+            of="job",
             format_func=_SHOTS.__getitem__,
-            key="shot",
             label_visibility="collapsed",
-            width=160,
+            width=150,
         )
     # These films are square and have few curves under them, so they can be taller than the usual ones.
     st.html(

@@ -1,4 +1,4 @@
-"""Background jobs on a page: progress, cancel, and whose results are shown, which is kept in the URL."""
+"""Background jobs on a page: progress, cancel, and whose results are shown."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +10,10 @@ import streamlit as st
 from rollscope.errors import UsageError
 from rollscope.rollouts.results import WatchState
 from rollscope.ui.access import can_launch
-from rollscope.ui.selection import named_among
+from rollscope.ui.pickers import (
+    select_box,
+)
+from rollscope.ui.selection import Of, named
 from rollscope.ui.text import plain, show_error
 from rollscope.wording import counted, duration_text
 from rollscope.workspace.home import open_workspace
@@ -97,34 +100,20 @@ def _show_progress(job: JobRecord) -> None:
             st.button(label, key=f"cancel.{job.id}", on_click=open_workspace().jobs.cancel, args=(job.id,))
 
 
-def chosen_job(jobs: Sequence[JobRecord]) -> JobRecord:
-    """The job of this kind that the URL names, however old, or else the first."""
-    found = {}
-    with suppress(UsageError):
-        if (job := open_workspace().jobs.get(st.query_params.get("job", ""))).kind == jobs[0].kind:
-            found[job.id] = job
-    named = named_among("job", found, "job")
-    return jobs[0] if named is None else found[named]
+def chosen_job(jobs: Sequence[JobRecord], of: Of = ()) -> JobRecord:
+    """The job of this kind that the address names, however old, or else the first. It draws the picker."""
+    listed = {job.id: job for job in jobs}
+    for name in set(named("job", of)[:1]) - set(listed):
+        with suppress(UsageError):
+            if (job := open_workspace().jobs.get(name)).kind == jobs[0].kind:
+                listed[name] = job
+    return listed[job_picker(list(listed.values()), "job", of)]
 
 
-def job_picker(jobs: Sequence[JobRecord], current: JobRecord, show: Callable[[str], None]) -> None:
-    """`show` is given the id of the job that the user picks."""
-    labels = {job.id: _job_label(job) for job in (*jobs, current)}
-    # A new key for each job: a poll may still carry the old widget's value, which would count as a change.
-    key = f"shown_job.{current.id}"
-
-    def picked() -> None:
-        if st.session_state[key] != current.id:
-            show(st.session_state[key])
-
-    st.container(key="shown_job").selectbox(
-        "Results on screen",
-        list(labels),
-        index=list(labels).index(current.id),
-        format_func=labels.__getitem__,
-        key=key,
-        on_change=picked,
-    )
+def job_picker(jobs: Sequence[JobRecord], name: str, of: Of = ()) -> str:
+    labels = {job.id: _job_label(job) for job in jobs}
+    with st.sidebar:
+        return select_box("Results on screen", labels, name, of=of, what=name, format_func=labels.__getitem__)
 
 
 def show_why_incomplete(job: JobRecord) -> None:

@@ -1,6 +1,6 @@
 """The form that launches a rollout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
@@ -17,7 +17,8 @@ from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.library import policy_and_folder_choices
 from rollscope.ui.options import control, episode_inputs, option_named
-from rollscope.ui.selection import show_folded, tied
+from rollscope.ui.pickers import show_folded, tied
+from rollscope.ui.selection import choose
 from rollscope.ui.text import errors_shown, plain
 from rollscope.workspace.cluster.choice import choice
 from rollscope.workspace.home import open_workspace
@@ -68,8 +69,8 @@ def preselect(items: Sequence[Item]) -> None:
 
 
 @st.fragment
-def launch_form(show_job: Callable[[str], None]) -> None:
-    """Filling it in redraws nothing else. `show_job` is given the id of a job that it launches."""
+def launch_form() -> None:
+    """Filling it in redraws nothing else."""
     choices, folders = policy_and_folder_choices()
     st.subheader("New rollout", anchor=False)
     labels = st.multiselect(
@@ -88,9 +89,17 @@ def launch_form(show_job: Callable[[str], None]) -> None:
     env = _env_picker(next((source for source in sources if isinstance(source, Item)), None), bool(labels))
     sample = episode_inputs()
     actions = st.selectbox(
-        "Actions", list(_ACTIONS), key="actions", help="The default is greedy, and sampled on Atari."
+        "Actions",
+        list(_ACTIONS),
+        key="actions",
+        persist_state="session",
+        help="The default is greedy, and sampled on Atari.",
     )
-    epsilon = st.slider("ε", 0.0, 1.0, 0.1, 0.01, key="epsilon") if actions == "ε-greedy" else 0.0
+    epsilon = (
+        st.slider("ε", 0.0, 1.0, 0.1, 0.01, key="epsilon", persist_state="session")
+        if actions == "ε-greedy"
+        else 0.0
+    )
     with st.expander("More options"):
         max_steps = control(option_named(RolloutOptions, "max_steps"), "max_steps")
         env_kwargs, mistake = None, None
@@ -99,7 +108,10 @@ def launch_form(show_job: Callable[[str], None]) -> None:
         except UsageError as error:
             mistake = error  # It is shown at launch, since this section may be closed.
         is_raw = st.checkbox(
-            "Raw observations", key=tied("raw", labels, False), help="Leave any normalisation statistics out."
+            "Raw observations",
+            key=tied("raw", labels, False),
+            persist_state="session",
+            help="Leave any normalisation statistics out.",
         )
         cluster_switch()
     folded = {"a step cap": max_steps, "env arguments": env_kwargs or mistake, "raw observations": is_raw}
@@ -127,7 +139,7 @@ def launch_form(show_job: Callable[[str], None]) -> None:
             else:
                 job = start_rollout(*sources, options=options, overrides=overrides)
             let_results_arrive(job.id)
-            show_job(job.id)
+            choose(job=job.id)
             st.rerun()
 
 
@@ -135,7 +147,7 @@ def _env_picker(item: Item | None, wanted: bool) -> str | None:
     # Listing envs imports every simulator, so it waits until there is a policy to list them for.
     fitting, others = _envs_for(item.path if item else None, item) if wanted else ([], [])
     labels = {_AS_TRAINED: None} | {f"{env} · fits": env for env in fitting} | {env: env for env in others}
-    chosen = st.selectbox("Env", list(labels), key="env", accept_new_options=True)
+    chosen = st.selectbox("Env", list(labels), key="env", persist_state="session", accept_new_options=True)
     return labels.get(chosen, chosen and chosen.removesuffix(" · fits"))
 
 

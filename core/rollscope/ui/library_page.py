@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import streamlit as st
 
-from rollscope.files import APP_FOLDER, DEMO_FOLDER, short_path, workspace_root
+from rollscope.files import DEMO_FOLDER, short_path, workspace_root
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, printable
 from rollscope.library import api
@@ -22,7 +22,10 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.launch_form import preselect
 from rollscope.ui.library import library, rescan
-from rollscope.ui.selection import say_if_gone
+from rollscope.ui.pickers import (
+    select_box,
+)
+from rollscope.ui.selection import among, choose, go_to
 from rollscope.ui.showing import number_format, pinnable
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_shown, plain
@@ -34,11 +37,9 @@ from rollscope.workspace.home import open_workspace
 from rollscope.workspace.jobs import recent_jobs
 
 _POLL_SECONDS = 3
-_SHOWN = "in"
 _EVERY_FOLDER = "All folders"
 _ROWS_SHOWN = 12
 VIEWS: dict[str, Show] = {"Runs": "runs", "Checkpoints": "checkpoints", "Other files": "other"}
-_ROLLOUTS_PAGE = APP_FOLDER / "pages" / "rollouts.py"
 
 
 def folder_controls() -> None:
@@ -68,14 +69,10 @@ def folder_controls() -> None:
 def shown_folders() -> Sequence[Path]:
     """The one that the user picks, at first the newest, or all of them."""
     folders = library_folders()
-    if len(folders) < 2:
-        return folders
     choices = {name: [folder] for name, folder in folder_names(folders).items()} | {_EVERY_FOLDER: folders}
-    say_if_gone(_SHOWN, choices, "folder")
-    name = st.selectbox(
-        "Folder", list(choices), key=_SHOWN, label_visibility="collapsed", bind="query-params"
-    )
-    return choices[name]
+    if len(folders) < 2:
+        return choices[among("in", choices, next(iter(choices)), what="folder")]
+    return choices[select_box("Folder", choices, "in", what="folder", label_visibility="collapsed")]
 
 
 def follow_new_files(drawn: tuple[Item, ...]) -> None:
@@ -106,15 +103,14 @@ def _folder_form() -> None:
             add_folder(typed, may_be_empty=watched)
             rescan()
             folders = library_folders()
-            st.session_state[_SHOWN] = next(iter(folder_names(folders)))
             if watched:
                 start_watching(folders[0])
+            choose(**{"in": next(iter(folder_names(folders)))})
 
 
 def _remove(folder: Path) -> None:
     remove_folder(folder)
-    if st.session_state.get(_SHOWN) not in (names := list(folder_names(library_folders()))):
-        st.session_state[_SHOWN] = next(iter(names), None)
+    choose(**{"in": None})
 
 
 def _tail(folder: Path) -> str:
@@ -205,20 +201,20 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
         beside.caption(f"{EpisodeOptions().episodes} episodes each, from the same start states.")
     if adjusted:
         preselect(checkpoints)
-        st.switch_page(_ROLLOUTS_PAGE)
+        go_to("rollouts")
     with errors_shown():
         if launched:
             with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…"):
                 job = start_rollout(*checkpoints)
                 let_results_arrive(job.id)
-            st.switch_page(_ROLLOUTS_PAGE, query_params={"job": job.id})
+            go_to("rollouts", job=job.id)
         if watched and own_folder is not None:
             start_watching(own_folder)
 
 
 def start_watching(folder: Path) -> None:
     watch = running_watch(folder) or watch_folder(folder)
-    st.switch_page(_ROLLOUTS_PAGE, query_params={"job": watch.id})
+    go_to("rollouts", job=watch.id)
 
 
 def workspace_summary() -> None:

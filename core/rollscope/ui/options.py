@@ -26,14 +26,14 @@ def control(
     Args:
         start: in place of its default.
         names: the values to choose among, each with its label, in place of its own choices or of typing.
-        widget: more arguments for Streamlit, such as `disabled` or `bind`.
+        widget: more arguments for Streamlit, such as `disabled`.
 
     Raises:
         UsageError: if a mapping is not typed as JSON.
     """
     if start is REQUIRED:
         start = None if one.default is REQUIRED else one.default
-    widget = {"key": key, "help": plain(sentence(one.summary)), **widget}
+    widget = {"key": key, "persist_state": "session", "help": plain(sentence(one.summary)), **widget}
     if one.kind is bool and not one.optional:
         return st.toggle(one.title, start, **widget)
     widget.setdefault("placeholder", "JSON" if one.kind is dict else _capital(one.default_text))

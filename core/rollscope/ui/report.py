@@ -1,4 +1,4 @@
-"""The Report page: boards, their pins, Present and Export. The open board and pin are kept in the URL."""
+"""The Report page: boards, their pins, Present and Export."""
 
 import tempfile
 from collections.abc import Callable
@@ -30,8 +30,11 @@ from rollscope.report.api import (
 from rollscope.report.results import Board, Pin, contents_text, file_stem
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
+from rollscope.ui.pickers import (
+    showing,
+)
 from rollscope.ui.routes import BOARD_ROUTE
-from rollscope.ui.selection import named_among, switch
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import download_button
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_toasted, headline, plain, show_error, show_notes
@@ -84,19 +87,13 @@ def chosen_board() -> Board | None:
     for problem in problems:
         show_error(problem)
     by_id = {board.id: board for board in known}
-    board = by_id.get(named_among("board", by_id, "board") or "") or current_board()
+    usual = current_board()
+    board = by_id.get(among("board", by_id, usual.id if usual else "", what="board"), usual)
     if board is None:
         return None
     titles = {one.id: one.title for one in (*known, board)}
-    key = f"board.{digest([board.id, titles])[:8]}"
-    st.container(key="boards").selectbox(
-        "Board",
-        list(titles),
-        list(titles).index(board.id),
-        format_func=titles.__getitem__,
-        key=key,
-        on_change=lambda: attempt(_open, st.session_state[key]),
-    )
+    link = showing("board", board.id, partial(attempt, _open))
+    st.selectbox("Board", list(titles), list(titles).index(board.id), titles.__getitem__, **link)
     if can_launch():
         # Keyed by the board, so that they close when another one opens.
         with st.container(horizontal=True, gap="xsmall", wrap=False):
@@ -149,8 +146,7 @@ def _board_editor(board: Board) -> None:
 
 
 def _open(board_id: str) -> None:
-    st.query_params.pop("pin", None)
-    st.query_params["board"] = board_id
+    choose(board=board_id)
     if can_launch():
         make_current(board_id)
 
@@ -161,12 +157,12 @@ def _create() -> None:
 
 def _delete(board_id: str) -> None:
     editable_boards().delete(board_id)
-    st.query_params.clear()
+    choose(board=None)
 
 
 def chosen_pin(board: Board) -> Pin:
-    named = named_among("pin", [pin.id for pin in board.pins], "pin")
-    return next((pin for pin in board.pins if pin.id == named), board.pins[0])
+    by_id = {pin.id: pin for pin in board.pins}
+    return by_id[among("pin", by_id, board.pins[0].id, of="board", what="pin")]
 
 
 def pin_list(board: Board, chosen: Pin) -> None:
@@ -180,8 +176,7 @@ def pin_list(board: Board, chosen: Pin) -> None:
                 width="stretch",
                 wrap=True,
                 key=f"choose.{pin.id}",
-                on_click=_choose,
-                args=(pin.id,),
+                on_click=partial(choose, pin=pin.id),
             )
 
 
@@ -263,22 +258,15 @@ def show_left_out(board: Board) -> None:
             show_notes(board_remarks(board, keep_paths=can_launch()))
 
 
-def _choose(pin_id: str) -> None:
-    st.query_params["pin"] = pin_id
-
-
 def _move(board_id: str, pin_id: str, by: int) -> None:
-    _choose(pin_id)
+    choose(pin=pin_id)
     editable_boards().move_pin(board_id, pin_id, by)
 
 
 def _remove_pin(board: Board, pin: Pin) -> None:
     editable_boards().remove_pin(board.id, pin.id)
     others = [other for other in board.pins if other is not pin]
-    if others:
-        _choose(others[min(board.pins.index(pin), len(others) - 1)].id)
-    else:
-        st.query_params.pop("pin", None)
+    choose(pin=others[min(board.pins.index(pin), len(others) - 1)].id if others else None)
 
 
 def show_lead(board: Board) -> None:
@@ -305,7 +293,16 @@ def _close() -> None:
 def _export_dialog(board: Board) -> None:
     # The other formats start a browser on the server, which a viewer may not do.
     suffixes = list(FORMATS) if can_launch() else [".html"]
-    suffix = switch("Format", suffixes, "format", format_func=FORMATS.get, width="stretch", bind=None)
+    suffix = st.segmented_control(
+        "Format",
+        suffixes,
+        default=suffixes[0],
+        required=True,
+        format_func=FORMATS.__getitem__,
+        key="format",
+        label_visibility="collapsed",
+        width="stretch",
+    )
     st.caption(_ABOUT[suffix])
     keep_paths = can_launch() and st.checkbox("Keep this machine's paths in commands and notes", key="paths")
     # One place for the progress and the button, or the last format's button would stay on offer meanwhile.

@@ -29,7 +29,7 @@ def _prepare() -> None:
             add_demo()
         elif DEMO_FOLDER in folders:
             adopt_demo(open_workspace())
-    for module in ("rollscope.ui.rollouts", "rollscope.ui.launch_form", "scipy.special"):
+    for module in ("rollscope.ui.rollouts.switch", "rollscope.ui.launch_form", "scipy.special"):
         importlib.import_module(module)
 
 

@@ -82,17 +82,23 @@ def _pin(view: View) -> None:
 
 
 def show_chart(
-    view: View, key: str, *, clickable: bool = True, tallest: int | None = None
+    view: View,
+    key: str,
+    *,
+    clickable: bool = True,
+    tallest: int | None = None,
+    on_click: Callable[..., None] | None = None,
 ) -> list[Any] | None:
     """In the run that a click causes, return the clicked point's customdata.
 
     Args:
         tallest: a figure that is taller than this scrolls.
+        on_click: is given that customdata as its arguments instead, before the page is drawn again.
     """
     figure = view.page_figure or view.figure
     assert figure is not None, f"{view.title} is not a chart."
     with pinnable(key, view):
-        _draw(figure, key, clickable=clickable, tallest=tallest)
+        _draw(figure, key, clickable=clickable, tallest=tallest, on_click=on_click)
     return take_click(key)
 
 
@@ -101,7 +107,14 @@ def show_live_chart(figure: Figure, key: str) -> None:
     _draw(figure, key, clickable=False)
 
 
-def _draw(figure: Figure, key: str, *, clickable: bool, tallest: int | None = None) -> None:
+def _draw(
+    figure: Figure,
+    key: str,
+    *,
+    clickable: bool,
+    tallest: int | None = None,
+    on_click: Callable[..., None] | None = None,
+) -> None:
     # Plotly fades every other point after a click. The page marks what is playing instead.
     for trace in figure.select_traces(lambda trace: trace.type in ("scatter", "scattergl", "bar")):
         opacity = trace.marker.opacity if isinstance(trace.marker.opacity, float) else 1
@@ -117,7 +130,7 @@ def _draw(figure: Figure, key: str, *, clickable: bool, tallest: int | None = No
             height="stretch",
             config=_CHART_CONFIG,
             selection_mode="points",
-            on_select=(lambda: _keep_click(key)) if clickable else "ignore",
+            on_select=partial(_clicked, key, on_click) if clickable else "ignore",
         )
 
 
@@ -127,11 +140,14 @@ def take_click(key: str) -> list[Any] | None:
     return clicked
 
 
-def _keep_click(key: str) -> None:
-    for point in st.session_state[key]["selection"]["points"]:
-        if (data := point.get("customdata")) is not None:
-            values = list(data.values()) if isinstance(data, dict) else data
-            st.session_state[f"{key}.clicked"] = values if isinstance(values, list) else [values]
+def _clicked(key: str, on_click: Callable[..., None] | None) -> None:
+    points = [point.get("customdata") for point in st.session_state[key]["selection"]["points"]]
+    for data in [data for data in points if data is not None][-1:]:
+        values = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else [data]
+        if on_click is None:
+            st.session_state[f"{key}.clicked"] = values
+        else:
+            on_click(*values)
 
 
 def frame_of(view: View) -> "pd.DataFrame":

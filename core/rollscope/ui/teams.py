@@ -1,4 +1,4 @@
-"""The Teams page: its launches, the scores and the cross-play matrix. What is selected lives in the URL."""
+"""The Teams page: its launches, the scores and the cross-play matrix."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
@@ -12,6 +12,11 @@ from rollscope.teams.api import FoundTeam, start_crossplay, start_team_evaluatio
 from rollscope.teams.results import CrossPlay, Lineup, TeamScores
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.options import episode_inputs
+from rollscope.ui.pickers import (
+    pills,
+    select_box,
+)
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
     download_buttons,
     frame_of,
@@ -19,16 +24,13 @@ from rollscope.ui.showing import (
     show_player,
     show_table,
     show_verdict,
-    take_click,
 )
-from rollscope.ui.text import errors_shown, headline, plain, show_notes
+from rollscope.ui.text import errors_shown, headline, show_notes
 from rollscope.views.view import View
 from rollscope.wording import counted
 from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job
 
-# Choosing one of these forgets those after it.
-_LEVELS = (("job",), ("task",), ("team", "guest"), ("episode",))
 Teams = dict[str, list[FoundTeam]]
 _TEAMS_MIXED_AT_FIRST = 4
 _RETURNS = "team_returns"
@@ -39,47 +41,21 @@ _TERMS = (
 )
 
 
-def select(**chosen: object) -> None:
-    first = next((place for place, names in enumerate(_LEVELS) if chosen.keys() & set(names)), len(_LEVELS))
-    for name in (*(name for names in _LEVELS[first + 1 :] for name in names), *chosen):
-        st.query_params.pop(name, None)
-    st.query_params.update({name: str(value) for name, value in chosen.items() if value is not None})
-
-
-def choice(name: str, options: Sequence[str]) -> str | None:
-    """What the URL names, if that is one of the options."""
-    return named if (named := st.query_params.get(name)) in options else None
-
-
 def chosen_seed(lineup: Lineup, *, arriving: bool) -> int:
     """By default the median episode's; but that changes while results arrive, and the film should not."""
-    if (named := choice("episode", [str(seed) for seed in lineup.returns])) is not None:
-        return int(named)
-    return min(lineup.returns) if arriving else lineup.seed_of("median")
+    usual = min(lineup.returns) if arriving else lineup.seed_of("median")
+    return among("episode", lineup.returns, usual, of=("team", "guest"))
 
 
-def url_box(label: str, name: str, options: Sequence[str], current: str | None, **style: Any) -> None:
-    """A select box that follows clicks made elsewhere, because its key changes with what is shown."""
-    key = f"teams.{name}.{current}"
-    st.container(key=f"choose_{name}").selectbox(
-        label,
-        options,
-        None if current is None else list(options).index(current),
-        key=key,
-        on_change=lambda: select(**{name: st.session_state[key]}),
-        **style,
-    )
-
-
-def show_film(view: View, first: Lineup, choose: Callable[[], None]) -> None:
-    """The player, and under it the ways to another episode. `choose` fills the Teams popover."""
+def show_film(view: View, first: Lineup, fill: Callable[[], None]) -> None:
+    """The player, and under it the ways to another episode. `fill` draws the Teams popover."""
     st.html("<style>.st-key-team_player { --rollscope-stage: clamp(240px, 100vh - 480px, 536px); }</style>")
     tracks = show_player(view, "team_player", downloads=False)
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
         for pick in get_args(Pick):
-            st.button(pick.title(), key=pick, on_click=select, kwargs={"episode": first.seed_of(pick)})
+            st.button(pick.title(), key=pick, on_click=choose, kwargs={"episode": first.seed_of(pick)})
         with st.popover("Teams", key="choose"):
-            choose()
+            fill()
         with st.popover("Save", key="save"):
             download_buttons(tracks, "team_player")
 
@@ -151,14 +127,12 @@ def _launch(start: Callable[..., Job[Any]], found: Sequence[FoundTeam], options:
         with st.spinner("Checking the teams…"):
             job = start(*(team.source for team in found), **options)
             let_results_arrive(job.id)
-        select(job=job.id)
+        choose(job=job.id)
         st.rerun()
 
 
 def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> None:
-    if click := take_click(_RETURNS):
-        select(team=click[0], episode=click[1])
-    task = choice("task", scores.tasks) or scores.tasks[0]
+    task = among("task", scores.tasks, scores.tasks[0], of="job")
     lineups = scores.lineups_of(task)
     names = [lineup.name for lineup in lineups if lineup.returns]
     with top:
@@ -167,68 +141,58 @@ def show_scores(scores: TeamScores, top: DeltaGenerator, *, arriving: bool) -> N
         else:
             headline(scores.headline(task), views.task_description(scores, task))
         if len(scores.tasks) > 1:
-            _task_pills(scores.tasks, task)
+            pills("Task", scores.tasks, "task", of="job")
     notes = scores.notes_on(lineups)
     if not names:
         show_notes(notes)
         return
     best = scores.best_team(task).name
-    team = scores.team(choice("team", names) or (best if best in names and not arriving else names[0]), task)
+    usual = best if best in names and not arriving else names[0]
+    team = scores.team(among("team", names, usual, of="task"), task)
     seed = chosen_seed(team, arriving=arriving)
     others = [one.name for one in lineups if seed in one.returns and one is not team]
-    beside = choice("beside", others)
+    beside = among("beside", others, None, of="task")
 
     chart, film = st.columns([11, 9], gap="medium")
     with chart:
-        show_chart(views.scores_chart(scores, task, (team.name, seed)), _RETURNS)
+        returns = views.scores_chart(scores, task, (team.name, seed))
+        show_chart(returns, _RETURNS, on_click=lambda team, seed, *_: choose(team=team, episode=seed))
         show_table(views.scores_table(scores, task), "team_table")
         st.caption(views.scores_caption(scores, task))
         show_notes(notes)
 
-    def choose() -> None:
-        url_box("Team", "team", names, team.name)
-        url_box("Beside it, from the same start", "beside", others, beside, placeholder="No other team")
+    def fill() -> None:
+        select_box("Team", names, "team", usual, of="task")
+        select_box(
+            "Beside it, from the same start", others, "beside", None, of="task", placeholder="No other team"
+        )
 
     with film, errors_shown():
         shown = [team.name, *filter(None, [beside])]
-        show_film(views.team_film(scores, task, shown, seed), team, choose)
-
-
-def _task_pills(tasks: list[str], current: str) -> None:
-    key = f"teams.task.{current}"
-    st.container(key="choose_task").pills(
-        "Task",
-        tasks,
-        default=current,
-        required=True,
-        format_func=plain,
-        key=key,
-        label_visibility="collapsed",
-        on_change=lambda: select(task=st.session_state[key]),
-    )
+        show_film(views.team_film(scores, task, shown, seed), team, fill)
 
 
 def show_crossplay(matrix: CrossPlay, top: DeltaGenerator, *, arriving: bool) -> None:
-    if click := take_click(_MATRIX):
-        select(team=click[0], guest=click[1])
     first = matrix.teams[:2] if arriving else matrix.worst_mix()
-    host, guest = choice("team", matrix.teams) or first[0], choice("guest", matrix.teams) or first[1]
+    host = among("team", matrix.teams, first[0], of="job")
+    guest = among("guest", matrix.teams, first[1], of="job")
     with top:
         show_verdict(views.matrix_verdict(matrix), _HOW_TO_READ)
 
     chart, film = st.columns(2, gap="medium")
     with chart:
-        show_chart(views.matrix_chart(matrix, (host, guest)), _MATRIX)
+        cells = views.matrix_chart(matrix, (host, guest))
+        show_chart(cells, _MATRIX, on_click=lambda team, guest, *_: choose(team=team, guest=guest))
         if len(frame_of(summary := views.matrix_table(matrix))):
             show_table(summary, "crossplay_table")
         st.caption(_TERMS)
         show_notes(matrix.notes)
 
-    def choose() -> None:
-        url_box("Host team", "team", matrix.teams, host)
-        url_box("Guest: one agent from", "guest", matrix.teams, guest)
+    def fill() -> None:
+        select_box("Host team", matrix.teams, "team", first[0], of="job")
+        select_box("Guest: one agent from", matrix.teams, "guest", first[1], of="job")
 
     if (mix := matrix.cell(host, guest)).returns:
         with film, errors_shown():
             seed = chosen_seed(mix, arriving=arriving)
-            show_film(views.mix_film(matrix, host, guest, seed), mix, choose)
+            show_film(views.mix_film(matrix, host, guest, seed), mix, fill)

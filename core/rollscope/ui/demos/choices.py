@@ -19,10 +19,17 @@ from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.library import library
-from rollscope.ui.selection import say_if_gone, tied
+from rollscope.ui.pickers import (
+    select_box,
+    showing,
+    text_box,
+    toggle,
+)
+from rollscope.ui.selection import choose, named
 from rollscope.ui.text import errors_shown, plain, show_notes
 
 SET = "set"
+FILTERS = ("mission", "lengths", "returns", "unique", "without")
 _NOTHING = "Nothing"
 _BUNDLED = DEMO_FOLDER / "demos"
 # It needs no extra, and the demo's AIRL policy learned from it, so both views open on a result.
@@ -43,23 +50,12 @@ def known_sets() -> dict[str, Path]:
 
 
 def choose_set(sets: dict[str, Path]) -> Path:
-    if (wanted := st.session_state.pop("demos.wanted", None)) is not None:
-        st.session_state[SET] = next((label for label, path in sets.items() if path == wanted), None)
-    say_if_gone(SET, sets, "set")
-    label = st.selectbox("Demonstrations", list(sets), key=SET, bind="query-params")
-    return sets.get(label) or next(iter(sets.values()))
-
-
-def show_next(path: Path) -> None:
-    st.session_state["demos.wanted"] = path
-    st.rerun()
+    return sets[select_box("Demonstrations", sets, SET, what="set")]
 
 
 def choose_other(sets: dict[str, Path], path: Path) -> Path | None:
     others = {label: other for label, other in sets.items() if other != path}
-    say_if_gone(key := tied("compared", path, _NOTHING), [_NOTHING, *others], "set")
-    label = st.selectbox("Compare with", [_NOTHING, *others], key=key, bind="query-params")
-    return others.get(label)
+    return others.get(select_box("Compare with", [_NOTHING, *others], "compared", of=SET, what="set"))
 
 
 def opened(path: Path, env: str | None = None) -> DemoSet:
@@ -75,8 +71,8 @@ def with_named_env(demos: DemoSet) -> DemoSet:
         return demos
     hint = demos.contents.env or "Hopper-v4, say"
     meaning = "Checks the actions, draws a set of vectors, and is where a learner plays."
-    env = st.text_input("Env", placeholder=hint, help=meaning, key=_key("env", demos))
-    return opened(demos.path, named) if (named := typed_env(env)) else demos
+    env = text_box("Env", "of_env", of=SET, placeholder=hint, help=meaning)
+    return opened(demos.path, given) if (given := typed_env(env)) else demos
 
 
 def partner(demos: DemoSet) -> DemoSet | None:
@@ -90,17 +86,18 @@ def filters(demos: DemoSet, other: DemoSet | None) -> dict[str, Any]:
     """The arguments for `DemoSet.select`."""
     chosen: dict[str, Any] = {}
     if demos.contents.kind == "grids":
-        key = tied("mission", demos.path, "")
-        chosen["mission"] = st.text_input("Mission", placeholder="red ball", key=key, bind="query-params")
-    chosen["lengths"] = _range("Length", demos.lengths, _key("lengths", demos))
+        chosen["mission"] = text_box("Mission", "mission", of=SET, placeholder="red ball")
+    chosen["lengths"] = _range("Length", demos.lengths, "lengths")
     if demos.has_returns:
-        chosen["returns"] = _range("Return", demos.returns, _key("returns", demos))
+        chosen["returns"] = _range("Return", demos.returns, "returns")
     if demos.duplicates:
-        chosen["unique"] = st.checkbox("Leave out duplicates", key=_key("unique", demos))
-    if other is not None and overlap_of(demos, other)[0]:
-        key = tied("demos.without", (demos.path, other.path), False)
-        if st.checkbox(f"Leave out those in {plain(other.name)}", key=key):
-            chosen["without"] = other
+        chosen["unique"] = toggle("Leave out duplicates", "unique", of=SET)
+    if (
+        other is not None
+        and overlap_of(demos, other)[0]
+        and toggle(f"Leave out those in {plain(other.name)}", "without", of=(SET, "compared"))
+    ):
+        chosen["without"] = other
     return chosen
 
 
@@ -143,7 +140,7 @@ def _opened(path: Path, env: str | None, modified: int) -> DemoSet:
     return open_demos(path, env=env)
 
 
-def _range(label: str, values: Array, key: str) -> tuple[float, float] | None:
+def _range(label: str, values: Array, name: str) -> tuple[float, float] | None:
     """None while the slider is at its ends, so that episodes with no value stay in."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     if low == high or max(-low, high) > 2**50:
@@ -152,9 +149,14 @@ def _range(label: str, values: Array, key: str) -> tuple[float, float] | None:
     ends: Any = (math.floor(low), math.ceil(high))
     if not whole:
         ends = (math.floor(low * 100) / 100, math.ceil(high * 100) / 100)
-    first, last = st.slider(label, *ends, value=ends, key=key)
-    return None if (first, last) == ends else (first, last)
+    span = ends
+    with suppress(ValueError):
+        first, last = map(type(ends[0]), named(name, SET))
+        span = (first, last) if ends[0] <= first <= last <= ends[1] else ends
+    link = showing(name, span, lambda new: choose(**{name: None if new == ends else new}))
+    st.slider(label, *ends, value=span, **link)
+    return None if span == ends else span
 
 
 def _key(name: str, demos: DemoSet) -> str:
-    return f"demos.{name}.{digest([str(demos.path), len(demos) if name in ('lengths', 'returns') else 0])}"
+    return f"demos.{name}.{digest(str(demos.path))}"

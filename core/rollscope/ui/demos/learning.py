@@ -16,34 +16,36 @@ from rollscope.files import short_path
 from rollscope.imitation import views
 from rollscope.imitation.api import content_hash, imitators_among
 from rollscope.imitation.options import PAGE_EPISODES, AirlOptions, CloneOptions, InputKind, TrialOptions
-from rollscope.imitation.results import RECORDED, TRIAL_JOB, Imitator, Trial
+from rollscope.imitation.results import TRIAL_JOB, Imitator, Trial
 from rollscope.imitation.views import live_chart
 from rollscope.rollouts.results import Rollouts
 from rollscope.training.api import recent_trainings, start_training
 from rollscope.training.results import Training, TrainingRun
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.demos.choices import opened
+from rollscope.ui.demos.choices import FILTERS, SET, opened
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
-from rollscope.ui.selection import say_if_gone, tied
-from rollscope.ui.showing import show_chart, show_live_chart, show_player, show_verdict, take_click
+from rollscope.ui.pickers import (
+    number_box,
+    select_box,
+    switch,
+)
+from rollscope.ui.selection import among, choose
+from rollscope.ui.showing import show_chart, show_live_chart, show_player, show_verdict
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes
 from rollscope.ui.train.links import train_button
 from rollscope.ui.train.runs import follow, show_runs
 from rollscope.workspace.jobs import Job
 
 _INPUT_KINDS: dict[str, InputKind] = {"grids": "missions", "frames": "frames", "vectors": "vectors"}
-_RUN, _CHART, _SEEN, _WATCHED = "trained", "learn.returns", "learn.seen", "learn.watched"
+_RUN, _SEEN = "trained", "learn.seen"
 _MOST_OFFERED = 4
 _VIEWS = ["Inspect", "Learn"]
 
 
 def choose_view() -> bool:
     """True for Learn."""
-    view = st.segmented_control(
-        "View", _VIEWS, default=_VIEWS[0], required=True, key="view", bind="query-params", width="stretch"
-    )
-    return view == "Learn"
+    return switch("View", _VIEWS, "view", width="stretch") == "Learn"
 
 
 def show_learning(selected: DemoSet, whole: DemoSet) -> None:
@@ -65,7 +67,7 @@ def show_learning(selected: DemoSet, whole: DemoSet) -> None:
     content = _content(path, path.stat().st_mtime_ns) if path.exists() else None
     own = [name for name, one in runs.items() if one.record.teacher.content == content]
     with st.sidebar:
-        name = _choose_run(runs, own, path)
+        name = _choose_run(runs, own)
         options = None if name is None else _trial_controls(runs[name])
         if can_launch():
             with st.expander(f"Train on {described}", expanded=not own), errors_shown():
@@ -89,15 +91,14 @@ def _content(path: Path, modified: int) -> str:
     return content_hash(opened(path))
 
 
-def _choose_run(runs: Mapping[str, Imitator], own: Sequence[str], path: Path) -> str | None:
+def _choose_run(runs: Mapping[str, Imitator], own: Sequence[str]) -> str | None:
     """By default the newest that learned from these very demonstrations. Any other must be asked for."""
     if not runs:
         return None
-    newest = next(iter(own), None)
-    say_if_gone(key := tied(_RUN, (path, newest), None), runs, "policy")
-    names = list(dict.fromkeys([*own, *runs]))
-    hint = newest or "None on these yet"
-    return st.selectbox("Trained", names, None, placeholder=hint, key=key, bind="query-params") or newest
+    names, newest = dict.fromkeys([*own, *runs]), next(iter(own), None)
+    return select_box(
+        "Trained", names, _RUN, newest, of=(SET, *FILTERS), what="policy", placeholder="None on these yet"
+    )
 
 
 def _offer_others(runs: Mapping[str, Imitator]) -> None:
@@ -105,8 +106,7 @@ def _offer_others(runs: Mapping[str, Imitator]) -> None:
         st.caption("Or see a policy that learned from other demonstrations:")
     with st.container(horizontal=True):
         for name in list(runs)[:_MOST_OFFERED]:
-            show = partial(st.session_state.update, {_RUN: name})
-            st.button(plain(name), key=f"learn.other.{name}", on_click=show)
+            st.button(plain(name), key=f"learn.other.{name}", on_click=partial(choose, trained=name))
 
 
 def _notice_new_runs(launched: list[TrainingRun]) -> None:
@@ -120,11 +120,14 @@ def _notice_new_runs(launched: list[TrainingRun]) -> None:
 def _trial_controls(imitator: Imitator) -> TrialOptions:
     on_atari = any("atari" in wrapper.name for wrapper in imitator.record.env.wrappers)
     usual, (left, right) = float(on_atari), st.columns(2)
-    heat, noise = tied("learn.heat", imitator.path, usual), tied("learn.epsilon", imitator.path, 0.0)
     meaning = "0 is greedy, and 1 samples the policy as it was trained."
-    chosen = left.number_input("Temperature", 0.0, 100.0, usual, 0.25, key=heat, help=meaning)
+    chosen = number_box(
+        "Temperature", "temperature", 0.0, 100.0, usual, 0.25, of=_RUN, box=left.number_input, help=meaning
+    )
     meaning = "The share of its actions that are random."
-    epsilon = right.number_input("ε noise", 0.0, 1.0, 0.0, 0.05, key=noise, help=meaning)
+    epsilon = number_box(
+        "ε noise", "noise", 0.0, 1.0, 0.0, 0.05, of=_RUN, box=right.number_input, help=meaning
+    )
     temperature = None if chosen == usual else round(chosen, 2)
     return TrialOptions(episodes=PAGE_EPISODES, temperature=temperature, epsilon=round(epsilon, 2))
 
@@ -164,17 +167,18 @@ def _follow_trial(
 
 def _show_trial(imitator: Imitator, options: TrialOptions, trial: Trial) -> None:
     roles = {one.id: role for role, one in trial.rollouts.items() if one.seeds}
-    learner = trial.learner
-    if (click := take_click(_CHART)) and click[0] != RECORDED:
-        st.session_state[_WATCHED] = (click[0], int(click[1]))
-    picked, seed = st.session_state.get(_WATCHED, ("", 0))
-    if picked not in roles:
-        picked, seed = learner.id, learner.seed_of("median")
-    shown = [role for role in trial.beside(roles[picked]) if seed in trial.rollouts[role].seeds]
+    role = among("watch", roles.values(), roles[trial.learner.id], of=(_RUN, "temperature", "noise"))
+    seed = among("episode", (first := trial.rollouts[role]).seeds, first.seed_of("median"), of="watch")
+    shown = [one for one in trial.beside(role) if seed in trial.rollouts[one].seeds]
+
+    def watch(rollout_id: str, seed: int, *_: object) -> None:
+        if rollout_id in roles:
+            choose(watch=roles[rollout_id], episode=int(seed))
+
     chart, player = st.columns([2, 3], gap="medium")
     with chart:
         playing = [(trial.rollouts[role].id, seed) for role in shown]
-        show_chart(views.trial_chart(imitator, options, trial, playing), _CHART)
+        show_chart(views.trial_chart(imitator, options, trial, playing), "learn.returns", on_click=watch)
         st.caption("Click a dot to watch that start state.")
     with player:
         asked = st.empty()
@@ -232,6 +236,7 @@ def training_form(demos: DemoSet, path: Path, kind: InputKind) -> None:
     if st.button("Train", type="primary", width="stretch", disabled=not env, key="learn.train"):
         _write(demos, path)
         start_training(method, demos=path, env=env, seeds=[seed], **options)
+        choose(trained=None)
         st.rerun()
     write = partial(_write, demos, path)
     train_button("Every setting", "learn.more", method, before=write, demos=short_path(path), env=env)

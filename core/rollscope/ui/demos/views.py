@@ -8,10 +8,14 @@ import streamlit as st
 from rollscope.demos import views
 from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
-from rollscope.ui.selection import tied_parameter
-from rollscope.ui.showing import download_buttons, frame_of, show_chart, show_grid, show_player, take_click
+from rollscope.ui.demos.choices import FILTERS, SET
+from rollscope.ui.pickers import (
+    tabs,
+)
+from rollscope.ui.selection import among, choose, named
+from rollscope.ui.showing import download_buttons, frame_of, show_chart, show_grid, show_player
 
-_TABLE, _WATCHED = "demo_table", "demo"
+_TABLE = "demo_table"
 _CHARTS: dict[views.Chart, str] = {
     "length": "demo_lengths",
     "return": "demo_returns",
@@ -25,17 +29,15 @@ _COLUMNS = {
 
 
 def watched(shown: Sequence[Selection]) -> tuple[Selection, int]:
-    """The set and the number that the URL names, after any click. By default, one of typical length."""
-    sets = [one.demos for one in shown]
-    tied_parameter(_WATCHED, [one.path for one in sets])
-    for chart in _CHARTS.values():
-        if (click := take_click(chart)) and click[0] < len(sets) and click[1] < len(sets[click[0]]):
-            _watch(click[0], int(sets[click[0]].numbers[click[1]]))
-    place, _, number = st.query_params.get(_WATCHED, "").rpartition("-")
-    named = shown[-1] if place == "other" else shown[0]
-    if number.isdecimal() and len(number) < 10 and int(number) in named.demos.numbers:
-        return named, int(number)
-    return shown[0], sets[0].typical
+    """The set and the number that the address names. By default, one of typical length."""
+    of, usual = (SET, "compared", *FILTERS), shown[0].demos.typical
+    offered = {_name(0, usual): (shown[0], usual)}
+    for name in named("demo", of):
+        place, _, number = name.rpartition("-")
+        one = shown[-1] if place == "other" else shown[0]
+        if number.isdecimal() and len(number) < 10 and int(number) in one.demos.numbers:
+            offered[name] = (one, int(number))
+    return offered[among("demo", offered, _name(0, usual), of=of, what="demonstration")]
 
 
 def show_watched(shown: Selection, number: int) -> None:
@@ -54,17 +56,23 @@ def show_charts(shown: Selection, other: DemoSet | None) -> None:
     charts = [view for view in _CHARTS if offered.get(view, True)]
     if np.ptp(np.concatenate([one.lengths for one in sets])) == 0:
         charts.sort(key=lambda view: view == "length")
-    tabs = st.tabs([view.title() for view in charts], key="chart", on_change="rerun", bind="query-params")
-    for view, tab in zip(charts, tabs, strict=True):
-        if tab.open:
-            with tab:
-                show_chart(views.chart(shown, view, other), _CHARTS[view], clickable=view != "actions")
+    titled = {view.title(): view for view in charts}
+
+    def watch(place: int, row: int, *_: object) -> None:
+        if place < len(sets) and row < len(sets[place]):
+            choose(demo=_name(place, sets[place].numbers[row]))
+
+    with tabs(titled, "chart", of=SET) as title:
+        view = titled[title]
+        show_chart(
+            views.chart(shown, view, other), _CHARTS[view], clickable=view != "actions", on_click=watch
+        )
 
 
 def show_table(shown: Selection) -> None:
     def watch_selected() -> None:
         for row, _ in st.session_state[_TABLE]["selection"]["cells"]:
-            _watch(0, int(shown.demos.numbers[row]))
+            choose(demo=_name(0, shown.demos.numbers[row]))
 
     view = views.table(shown)
     table = frame_of(view)
@@ -81,5 +89,5 @@ def show_table(shown: Selection) -> None:
     st.caption("Click a row or a bar to watch it.")
 
 
-def _watch(place: int, number: int) -> None:
-    st.query_params[_WATCHED] = f"other-{number}" if place else str(number)
+def _name(place: int, number: int) -> str:
+    return f"other-{number}" if place else str(number)

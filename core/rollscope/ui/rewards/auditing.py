@@ -14,7 +14,8 @@ from rollscope.rewards.results import OpenedReward, RewardAudit
 from rollscope.rewards.views import episode_film
 from rollscope.specs import digest
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.rewards.choices import Choices, modified_times
+from rollscope.ui.rewards.choices import EPISODES, Choices, modified_times
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import show_player, show_verdict, take_click
 from rollscope.ui.text import headline, plain, show_error, show_notes
 from rollscope.views.view import View
@@ -124,13 +125,10 @@ def lead_with(verdict: View, detail: str) -> None:
         show_verdict(verdict, detail)
 
 
-_WATCH = "watch"
-
-
 def watched(audit: RewardAudit, chart: str) -> int:
     """The episode that was last clicked in the chart, or else a typical one.
 
-    It is kept in the URL, by its source, so that it survives a reload.
+    The address names it by its source.
     """
     tokens = [
         f"{digest([one.of.episodes.source, one.of.episodes.name])[:8]}.{one.index}"
@@ -138,9 +136,8 @@ def watched(audit: RewardAudit, chart: str) -> int:
     ]
     clicked = take_click(chart)
     if clicked and int(clicked[0]) < len(tokens):
-        st.query_params[_WATCH] = tokens[int(clicked[0])]
-    token = st.query_params.get(_WATCH)
-    return tokens.index(token) if token in tokens else audit.details.typical_episode()
+        choose(watch=tokens[int(clicked[0])])
+    return tokens.index(among("watch", tokens, tokens[audit.details.typical_episode()], of=EPISODES))
 
 
 def play(

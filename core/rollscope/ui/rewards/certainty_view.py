@@ -17,10 +17,16 @@ from rollscope.rewards.results import Bounds, OpenedReward, RewardAudit
 from rollscope.rewards.views import BoundsView, audited_bounds, stored_bounds
 from rollscope.ui.access import advice
 from rollscope.ui.library import library
-from rollscope.ui.options import control, option_named
+from rollscope.ui.options import option_named
+from rollscope.ui.pickers import (
+    multi_select,
+    number_box,
+    option_box,
+    select_box,
+    tabs,
+)
 from rollscope.ui.rewards.auditing import audit_of, lead, lead_with, play, show_left_out
-from rollscope.ui.rewards.choices import Choices, burn_in_input, modified_times, show_next
-from rollscope.ui.selection import say_if_gone, tied
+from rollscope.ui.rewards.choices import REWARD, Choices, burn_in_input, modified_times, show_next
 from rollscope.ui.showing import show_chart, show_grid, take_click
 from rollscope.ui.text import plain, show_notes
 from rollscope.views.view import View
@@ -50,8 +56,8 @@ def how_sure(choices: Choices | None) -> None:
         raise UsageError(f"There is no reward yet. {what_to_do}")
     origin = origins[0]
     if len(origins) > 1:
-        key = tied("from", choices and choices.source, origin)
-        origin = st.sidebar.selectbox("From", origins, key=key, bind="query-params")
+        with st.sidebar:
+            origin = select_box("From", origins, "from", of=REWARD)
     if origin == _FROM_COUNTS:
         _from_counts()
     elif origin == _FROM_PREDICTIONS or choices is None:
@@ -100,10 +106,10 @@ def _choose_beside(choices: Choices) -> list[OpenedReward]:
             kinds.setdefault(other.model.uncertainty, other.name)
     names = list(filter(None, kinds.values()))
     if others:
-        key = tied("beside", choices.source, names)
-        names = st.sidebar.multiselect(
-            "Beside it", list(others), names, placeholder="No other reward", key=key, bind="query-params"
-        )
+        with st.sidebar:
+            names = multi_select(
+                "Beside it", others, "beside", names, of=REWARD, placeholder="No other reward"
+            )
     return [others[name] for name in names]
 
 
@@ -120,12 +126,10 @@ def _with_rivals(choices: Choices, rewards: Sequence[OpenedReward]) -> list[Epis
 def _from_counts() -> None:
     chains, counts = by_name(library("chain")), by_name(library("counts"))
     with st.sidebar:
-        say_if_gone("posterior", chains, "chain")
-        chain = chains[st.selectbox("Chain", list(chains), key="posterior", bind="query-params")]
+        chain = chains[select_box("Chain", chains, "posterior", what="chain")]
         burn_in = burn_in_input("counts_burn_in", chain)
-        say_if_gone(key := tied("counts", chain.env or chain.path, []), counts, "count file")
-        picked = st.multiselect(
-            "Count files", list(counts), placeholder="All for its game", key=key, bind="query-params"
+        picked = multi_select(
+            "Count files", counts, "counts", of="posterior", what="count file", placeholder="All for its game"
         )
     files = [counts[name] for name in picked] or [item for item in counts.values() if item.env == chain.env]
     paths, options = [Path(item.path) for item in files], _bound_options()
@@ -143,8 +147,7 @@ def _bound_counts(chain: Path, counts: list[Path], burn_in: int | None, modified
 def _from_predictions() -> None:
     files = by_name(library("predictions"))
     with st.sidebar:
-        say_if_gone(key := "predictions", files, "file")
-        picked = st.multiselect("Files", list(files), placeholder="All", key=key, bind="query-params")
+        picked = multi_select("Files", files, "predictions", what="file", placeholder="All")
     paths, options = [Path(files[name].path) for name in picked or files], _bound_options()
     bounds = bound_predictions(*paths, options=options)
     _show(bounds, partial(stored_bounds, bounds, None, paths, options))
@@ -154,9 +157,9 @@ def _bound_options() -> BoundOptions:
     label = "α, the share of the bad tail"
     with st.sidebar:
         return BoundOptions(
-            alpha=st.slider(label, 0.01, 0.5, BoundOptions.alpha, 0.01, key="alpha", bind="query-params"),
-            pooled=control(option_named(BoundOptions, "pooled"), "pooled", bind="query-params"),
-            relative=control(option_named(BoundOptions, "relative"), "relative", bind="query-params"),
+            alpha=number_box(label, "alpha", 0.01, 0.5, BoundOptions.alpha, 0.01, box=st.slider),
+            pooled=option_box(option_named(BoundOptions, "pooled")),
+            relative=option_box(option_named(BoundOptions, "relative")),
         )
 
 
@@ -168,17 +171,13 @@ def _show(bounds: Bounds, make_view: Callable[[BoundsView], View], notes: Sequen
     )
     detail = f"Each spread {spread}. Returns are in each reward's own units."
     lead_with(make_view("verdict"), detail)
-    names = ["Distributions", "Ranking as α changes", "Table"]
-    distributions, ranking, table = st.tabs(names, key="tab", on_change="rerun", bind="query-params")
-    if distributions.open:
-        with distributions:
+    with tabs(["Distributions", "Ranking as α changes", "Table"], "tab") as title:
+        if title == "Distributions":
             show_chart(make_view("distributions"), "certainty")
-    elif ranking.open:
-        with ranking:
-            show_chart(make_view("ranks"), "ranks", clickable=False)
-    else:
-        with table:
+        elif title == "Table":
             show_grid(make_view("table"), "bounds", tallest=500)
+        else:
+            show_chart(make_view("ranks"), "ranks", clickable=False)
     show_notes([*bounds.notes, *notes])
     show_left_out(bounds.errors)
 

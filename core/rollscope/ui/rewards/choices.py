@@ -25,9 +25,19 @@ from rollscope.rewards.options import RewardOptions, Transform, Truth
 from rollscope.rewards.results import OpenedReward
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
-from rollscope.ui.selection import say_if_gone, tied
+from rollscope.ui.pickers import (
+    multi_select,
+    option_box,
+    select_box,
+    switch,
+    tied,
+    toggle,
+)
+from rollscope.ui.selection import choose
 
-_REWARD, _WANTED = "reward", "rewards.wanted"
+REWARD = "reward"
+EPISODES = (REWARD, "scored_on", "trained_on")
+"""The choices that say which episodes are scored."""
 _SUGGESTED = "Suggested for this view"
 
 
@@ -48,7 +58,6 @@ class Choices:
 
     @property
     def source(self) -> str:
-        """What the views' own choices are made for."""
         return self.reward.model.source
 
     def siblings(self) -> list[OpenedReward]:
@@ -65,44 +74,35 @@ class Choices:
         return fitting
 
 
-def choose(demo_example: str) -> Choices | None:
+def choose_reward(demo_example: str) -> Choices | None:
     """Draws the controls. With no reward chosen, the demo shows the one that suits the view."""
     rewards = known_rewards(library())
     first = next(iter(rewards), None)
     if first and Path(rewards[first].path).is_relative_to(DEMO_FOLDER) and demo_example in rewards:
         first = demo_example
-    if (wanted := st.session_state.pop(_WANTED, None)) is not None:
-        st.session_state[_REWARD] = next((name for name, one in rewards.items() if one.path == wanted), None)
     options = [*rewards, *reward_functions()]
-    say_if_gone(_REWARD, options, "reward")
-    name = st.selectbox(
-        "Reward", options, index=None, placeholder=first or "None yet", key=_REWARD, bind="query-params"
-    )
-    if (name := name or first) is None:
+    if (name := select_box("Reward", options, REWARD, first, what="reward", placeholder="None yet")) is None:
         return None
     item = rewards.get(name)
     source = item.path if item else name
-    transform: Transform = st.segmented_control(
+    transform: Transform = switch(
         "Transform",
         get_args(Transform),
+        "transform",
+        of=REWARD,
         format_func=str.capitalize,
-        default=RewardOptions.transform,
-        required=True,
-        key=tied("transform", source, "raw"),
-        bind="query-params",
+        label_visibility="visible",
         width="stretch",
     )
     reward = _opened(source, replace(_opening_options(item), transform=transform))
     groups = {group.label: group for group in groups_for(reward.model, episode_groups(library()))}
-    # Rewards of one env are often tried in turn on the same episodes.
-    picked = _groups_input("Episodes", groups, tied("scored_on", reward.env or source, []), _SUGGESTED)
+    picked = _groups_input("Episodes", groups, "scored_on", _SUGGESTED)
     truth: Truth = "score"
     shown: list[str] = []
     if reward.model.inputs is not None and reward.model.inputs.on_frames:
-        key = tied("clipped", reward.env or source, False)
-        truth = "clipped" if st.toggle("Sign-clip the true reward", key=key, bind="query-params") else "score"
+        truth = "clipped" if toggle("Sign-clip the true reward", "clipped", of=REWARD) else "score"
     if reward.model.record is None:
-        shown = _groups_input("It was trained on", groups, tied("trained_on", source, []), "Unknown")
+        shown = _groups_input("It was trained on", groups, "trained_on", "Unknown")
     return Choices(
         reward=reward,
         rewards=rewards,
@@ -114,13 +114,12 @@ def choose(demo_example: str) -> Choices | None:
 
 
 def show_next(path: str) -> None:
-    """Have the page open on this reward. Call it before the reward is chosen."""
-    st.session_state[_WANTED] = path
+    """Have the page turn to this reward."""
+    choose(reward=next((name for name, one in known_rewards(library()).items() if one.path == path), None))
 
 
-def _groups_input(label: str, groups: Mapping[str, EpisodeGroup], key: str, placeholder: str) -> list[str]:
-    say_if_gone(key, groups, "set of episodes")
-    return st.multiselect(label, list(groups), placeholder=placeholder, key=key, bind="query-params")
+def _groups_input(label: str, groups: Mapping[str, EpisodeGroup], name: str, placeholder: str) -> list[str]:
+    return multi_select(label, groups, name, of=REWARD, what="set of episodes", placeholder=placeholder)
 
 
 def _opening_options(item: Item | None) -> RewardOptions:
@@ -128,24 +127,22 @@ def _opening_options(item: Item | None) -> RewardOptions:
     if item is None:
         return options
     if item.format == "imitation-weights":
-        key, words = tied("built_with", item.path, ""), option_named(RewardOptions, "built_with")
-        return RewardOptions(built_with=control(words, key, bind="query-params"))
+        return RewardOptions(built_with=option_box(option_named(RewardOptions, "built_with"), of=REWARD))
     if item.format == "rex-params":
         chain = None
         if chains := by_name(library("chain")):
-            say_if_gone(key := tied("chain", item.path, None), chains, "chain")
-            chain = st.selectbox(
-                "MCMC chain", list(chains), index=None, placeholder="None", key=key, bind="query-params"
+            chain = select_box(
+                "MCMC chain", chains, "chain", None, of=REWARD, what="chain", placeholder="None"
             )
         if chain:
             options = RewardOptions(chain=chains[chain].path, burn_in=burn_in_input("burn_in", chains[chain]))
         else:
-            key, dropout = tied("dropout", item.path, False), option_named(RewardOptions, "dropout")
-            options = RewardOptions(dropout=control(dropout, key, bind="query-params"))
-    if options.chain or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX"):
-        key, meaning = tied("map", item.path, False), "In place of the posterior mean."
-        if st.toggle("Use the MAP reward", key=key, bind="query-params", help=meaning):
-            return replace(options, estimator="map")
+            options = RewardOptions(dropout=option_box(option_named(RewardOptions, "dropout"), of=REWARD))
+    has_posterior = options.chain or (item.format, item.algorithm) == ("rollscope-reward", "Bayesian REX")
+    if has_posterior and toggle(
+        "Use the MAP reward", "map", of=REWARD, help="In place of the posterior mean."
+    ):
+        return replace(options, estimator="map")
     return options
 
 

@@ -39,7 +39,7 @@ def show_live_curves(job: JobRecord) -> None:
 
 
 def follow_fit(jobs: Sequence[JobRecord]) -> None:
-    """Switch to the reward that this tab started, once it is ready. Call it before the reward is chosen."""
+    """Switch to the reward that this tab started, once it is ready."""
     job = next((job for job in jobs if job.id == st.session_state.get(_AWAITED)), None)
     if job is None or job.state == "running":
         return

@@ -15,6 +15,10 @@ from rollscope.rewards.options import Colouring
 from rollscope.rewards.results import OpenedReward, RewardAudit, RewardDistances
 from rollscope.rewards.views import training
 from rollscope.ui.library import library
+from rollscope.ui.pickers import (
+    radio,
+    select_box,
+)
 from rollscope.ui.rewards.auditing import (
     audit_of,
     episodes_line,
@@ -25,8 +29,8 @@ from rollscope.ui.rewards.auditing import (
     show_remarks,
     watched,
 )
-from rollscope.ui.rewards.choices import Choices
-from rollscope.ui.selection import say_if_gone, tied, tied_parameter
+from rollscope.ui.rewards.choices import EPISODES, REWARD, Choices
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import show_chart, show_table, take_click
 from rollscope.ui.text import plain, show_notes
 from rollscope.ui.train.links import train_button
@@ -44,7 +48,8 @@ _PAIRS, _HIGHEST, _LOWEST = "Worst-ordered pairs", "Highest-paid moments", "Lowe
 
 def predicted_against_true(choices: Choices) -> None:
     audit = audit_of(choices)
-    colour_by = _COLOURINGS[st.sidebar.selectbox("Colour by", _COLOURINGS, key="colour", bind="query-params")]
+    with st.sidebar:
+        colour_by = _COLOURINGS[select_box("Colour by", _COLOURINGS, "colour")]
     trend = " The dashed line carries on the demonstrations' trend." if audit.details.shows_trend else ""
     detail = f"{episodes_line(choices.episodes)}{trend} Click one to watch it."
     lead_with(views.verdict(audit, "agreement"), detail)
@@ -81,7 +86,8 @@ def disagreements(choices: Choices) -> None:
     ]
     audit = audit_of(choices, groups)
     kinds = [*([_PAIRS] if audit.details.worst_pairs else []), _HIGHEST, _LOWEST]
-    kind = st.sidebar.radio("Show", kinds, key="show", bind="query-params")
+    with st.sidebar:
+        kind = radio("Show", kinds, "show")
     if kind == _PAIRS:
         _show_pairs(audit)
     else:
@@ -122,9 +128,9 @@ def _show_moments(audit: RewardAudit, stamp: str, view: Literal["highest", "lowe
         show_chart(views.attention_chart(audit, episode, step, figure), "attention", clickable=False)
 
 
-def _pick(label: str, titles: list[str], key: str) -> int:
+def _pick(label: str, titles: list[str], name: str) -> int:
     numbered = [plain(f"{place + 1}) {title}") for place, title in enumerate(titles)]
-    return numbered.index(st.radio(label, numbered, key=key, bind="query-params"))
+    return radio(label, range(len(titles)), name, of=(*EPISODES, "show"), format_func=numbered.__getitem__)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Covering each part of the input in turn…")
@@ -140,8 +146,8 @@ def against_others(choices: Choices) -> None:
     others = {reward.name: reward for reward in choices.siblings()}
     rival = None
     if others:
-        say_if_gone(key := tied("against", choices.source, next(iter(others))), others, "reward")
-        rival = st.sidebar.selectbox("Against", list(others), key=key, bind="query-params")
+        with st.sidebar:
+            rival = select_box("Against", others, "against", of=REWARD, what="reward")
     rivals = sorted(others.values(), key=lambda reward: reward.name != rival)[:_MOST_RIVALS]
     models = [reward.model for reward in rivals]
     keys = sorted((one.key, one.name) for one in (audit.details.reward, *models))
@@ -196,15 +202,14 @@ def gamed(choices: Choices) -> None:
         return
     run, labels = runs[0], [group.label for group in runs]
     if len(runs) > 1:
-        say_if_gone(key := tied("run", choices.source, labels[0]), labels, "run")
-        run = runs[labels.index(st.sidebar.selectbox("Run", labels, key=key, bind="query-params"))]
-    tied_parameter("step", run.label)
+        with st.sidebar:
+            run = runs[labels.index(select_box("Run", labels, "run", of=EPISODES, what="run"))]
     audit = audit_of(choices, [run])
     found = audit.details.gaming
     if clicked := take_click("gaming"):
-        st.query_params["step"] = str(found.steps[min(int(clicked[0]), len(found.steps) - 1)])
-    steps = [str(step) for step in found.steps]
-    checkpoint = steps.index(step) if (step := st.query_params.get("step")) in steps else None
+        choose(step=found.steps[min(int(clicked[0]), len(found.steps) - 1)])
+    step = among("step", found.steps, None, of=(*EPISODES, "run"))
+    checkpoint = None if step is None else list(found.steps).index(step)
     trained = "was" if run.trained_on == reward.content else "was not"
     detail = f"{run.label}, which {trained} trained on this reward. Click a mean to watch it."
     verdict = views.verdict(audit, "gaming")

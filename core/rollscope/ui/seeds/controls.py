@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -26,12 +27,21 @@ from rollscope.seeds.options import (
 from rollscope.seeds.results import RunSet
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
-from rollscope.ui.options import control, option_named
-from rollscope.ui.selection import say_if_gone, show_folded, tied
+from rollscope.ui.options import option_named
+from rollscope.ui.pickers import (
+    multi_select,
+    number_box,
+    option_box,
+    select_box,
+    show_folded,
+    switch,
+    text_box,
+)
+from rollscope.ui.selection import named
 from rollscope.ui.text import errors_shown, plain
 from rollscope.workspace.folders import library_folders
 
-_RUNS_FROM, _WANTED = "runs_from", "seeds.wanted"
+RUNS = "runs_from"
 _ROLLOUTS = "Rollouts made here"
 _USUAL_METRIC, _FRESH_METRIC = "Logged return", "Fresh episodes"
 _STATISTICS = {"iqm": "IQM", "mean": "Mean", "median": "Median"}
@@ -49,13 +59,9 @@ _SCALES = {
     "baseline": "A baseline",
     "reference": "Reference scores",
 }
+_option = partial(option_named, CompareOptions)
 _TITLE = "Names and columns"
 _NAMES_ARE, _LAYOUT = "Unfamiliar names are", "Layout of each run's path"
-
-
-def preselect(folder: Path) -> None:
-    """Have the page open on these runs, from another page. The folder must lie within the Library's."""
-    st.session_state[_WANTED] = folder
 
 
 def choose_runs() -> RunSet | None:
@@ -65,18 +71,13 @@ def choose_runs() -> RunSet | None:
         with st.spinner("Reading the logs…"):
             first = next((name for name, folder in folders.items() if _has_logs(folder)), _ROLLOUTS)
         st.session_state["seeds.first"] = (list(folders), first)
-    if (wanted := st.session_state.pop(_WANTED, None)) is not None:
-        st.session_state[_RUNS_FROM] = [printable(short_path(wanted))]
-    folders |= _within(folders, [*st.session_state.get(_RUNS_FROM, ()), *st.query_params.get_all(_RUNS_FROM)])
-    say_if_gone(_RUNS_FROM, [*folders, _ROLLOUTS], "folder")
-    chosen = st.sidebar.multiselect(
-        "Runs from",
-        [*folders, _ROLLOUTS],
-        default=st.session_state["seeds.first"][1],
-        key=_RUNS_FROM,
-        bind="query-params",
-        help="Add a folder or a table of scores on the Library page.",
-    )
+    folders |= _within(folders, named(RUNS))
+    with st.sidebar:
+        hint, usual = (
+            "Add a folder or a table of scores on the Library page.",
+            st.session_state["seeds.first"][1],
+        )
+        chosen = multi_select("Runs from", [*folders, _ROLLOUTS], RUNS, [usual], what="folder", help=hint)
     sources: list[RunSource] = [folders[name] for name in chosen if name in folders]
     if _ROLLOUTS in chosen:
         sources += recent_rollouts()
@@ -101,27 +102,19 @@ def _has_logs(folder: Path) -> bool:
     return bool(found.runs or found.problems)
 
 
-def chosen_runs() -> list[str]:
-    """What the page's other choices are made for."""
-    return sorted(st.session_state[_RUNS_FROM])
-
-
 def choose_options(run_set: RunSet) -> tuple[CompareOptions, EvaluationOptions]:
     chosen: dict[str, Any] = {}
-    plan, runs = EvaluationOptions(), chosen_runs()
+    plan = EvaluationOptions()
     with st.sidebar:
         metrics = [_USUAL_METRIC, *([_FRESH_METRIC] if run_set.paths else []), *run_set.metrics]
-        key = tied("metric", runs, _USUAL_METRIC)
-        say_if_gone(key, metrics, "metric")
-        metric = st.selectbox("Metric", metrics, key=key, bind="query-params")
-        key = tied("lower_is_better", (runs, metric), False)
-        chosen["lower_is_better"] = _control("lower_is_better", key)
+        metric = select_box("Metric", metrics, "metric", of=RUNS, what="metric")
+        chosen["lower_is_better"] = option_box(_option("lower_is_better"), of="metric")
         chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
         if metric == _FRESH_METRIC:
             plan = _choose_plan()
         else:
             names = {key: name.capitalize() for key, name in AGGREGATE_NAMES.items()}
-            chosen["aggregate"] = _control("aggregate", "aggregate", names) or DEFAULT_AGGREGATE
+            chosen["aggregate"] = option_box(_option("aggregate"), names=names) or DEFAULT_AGGREGATE
         chosen["statistic"] = _segments("Over seeds", _STATISTICS, "statistic")
         chosen |= _choose_scale(run_set)
         chosen |= _more_options(run_set)
@@ -129,14 +122,13 @@ def choose_options(run_set: RunSet) -> tuple[CompareOptions, EvaluationOptions]:
 
 
 def _more_options(run_set: RunSet) -> dict[str, Any]:
-    runs = chosen_runs()
     with st.expander("More options"):
         keys = [*FIXED_KEYS, *(key for key in run_set.config_keys if key not in FIXED_KEYS)]
-        bar = st.selectbox("Bars", keys, key=tied("bar", runs, keys[0]), bind="query-params")
+        bar = select_box("Bars", keys, "bar", of=RUNS)
         groups = sorted((key for key in keys if key != bar), key=lambda key: key != "task")
-        group = st.selectbox("Groups", groups, key=tied("group", (runs, bar), groups[0]), bind="query-params")
-        interval = _control("interval", "interval", _INTERVALS)
-        switches = {name: _control(name, tied(name, runs, False)) for name in _SWITCHES}
+        group = select_box("Groups", groups, "group", of="bar")
+        interval = option_box(_option("interval"), names=_INTERVALS)
+        switches = {name: option_box(_option(name), of=RUNS) for name in _SWITCHES}
         if can_launch():
             meaning = "Read every log again. Changed files are noticed without this."
             st.button("Recompute", "recompute", meaning, forget_logs, icon=":material/refresh:")
@@ -144,7 +136,7 @@ def _more_options(run_set: RunSet) -> dict[str, Any]:
         f"Bars by {bar}": bar != keys[0],
         f"Groups by {group}": group != groups[0],
         _INTERVALS[interval]: interval != next(iter(_INTERVALS)),
-        **{option_named(CompareOptions, name).title: is_on for name, is_on in switches.items()},
+        **{_option(name).title: is_on for name, is_on in switches.items()},
     }
     show_folded(text for text, is_changed in changed.items() if is_changed)
     return {"bar": bar, "group": group, "interval": interval, **switches}
@@ -152,29 +144,23 @@ def _more_options(run_set: RunSet) -> dict[str, Any]:
 
 def _choose_plan() -> EvaluationOptions:
     checkpoint = _segments("Checkpoint", {"final": "Final", "best": "Best"}, "checkpoint")
-    episodes = st.number_input(
-        "Episodes", 1, MOST_EPISODES, 100, step=10, key="fresh_episodes", bind="query-params"
-    )
+    episodes = number_box("Episodes", "fresh_episodes", 1, MOST_EPISODES, 100, 10)
     return EvaluationOptions(checkpoint=checkpoint, episodes=episodes)
 
 
 def _choose_scale(run_set: RunSet) -> dict[str, Any]:
-    runs = chosen_runs()
     # A reference table is named by its path.
     scales = [key for key in _SCALES if key != "reference" or can_launch()]
-    key = tied("normalise", runs, "auto")
-    normalise = st.selectbox(
-        "Normalise across tasks", scales, 0, _SCALES.__getitem__, key, bind="query-params"
+    normalise = select_box(
+        "Normalise across tasks", scales, "normalise", of=RUNS, format_func=_SCALES.__getitem__
     )
-    if normalise == "baseline":
-        names = run_set.algorithms
-        key = tied("baseline", runs, next(iter(names), None))
-        say_if_gone(key, names, "baseline")
-        baseline = st.selectbox("Baseline", list(names), 0, names.__getitem__, key, bind="query-params")
+    if normalise == "baseline" and (names := run_set.algorithms):
+        baseline = select_box(
+            "Baseline", names, "baseline", of="normalise", what="baseline", format_func=names.__getitem__
+        )
         return {"normalise": normalise, "baseline": baseline}
     if normalise == "reference":
-        key = tied("reference", runs, "")
-        path = st.text_input("Table of task, low, high", key=key, bind="query-params", placeholder="Path")
+        path = text_box("Table of task, low, high", "reference", of="normalise", placeholder="Path")
         with errors_shown():
             if path:
                 return {"reference": with_reference_read(CompareOptions(reference=path)).reference}
@@ -183,20 +169,8 @@ def _choose_scale(run_set: RunSet) -> dict[str, Any]:
     return {"normalise": normalise}
 
 
-def _control(name: str, key: str, names: Mapping[str, str] | None = None) -> Any:
-    return control(option_named(CompareOptions, name), key, names=names, bind="query-params")
-
-
-def _segments(label: str, names: Mapping[str, str], key: str) -> Any:
-    return st.segmented_control(
-        label,
-        list(names),
-        default=next(iter(names)),
-        required=True,
-        format_func=names.__getitem__,
-        key=key,
-        bind="query-params",
-    )
+def _segments(label: str, names: Mapping[str, str], name: str) -> Any:
+    return switch(label, names, name, format_func=names.__getitem__, label_visibility="visible")
 
 
 def in_page_words(question: object) -> str:

@@ -16,7 +16,14 @@ from rollscope.seeds import views as seed_views
 from rollscope.seeds.api import correct_run
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.selection import tied
+from rollscope.ui.pickers import (
+    multi_select,
+    number_box,
+    switch,
+    toggle,
+)
+from rollscope.ui.seeds.controls import RUNS
+from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
     frame_of,
     grid_height,
@@ -39,7 +46,6 @@ _EXPORTS = {
     "alfred's seed_scores.pkl, with its info file": "benchmark_seed_scores.pkl",
 }
 _figures: WeakKeyDictionary[Comparison, dict[object, Figure]] = WeakKeyDictionary()
-_OPEN = "run"
 
 
 def show_views(comparison: Comparison) -> None:
@@ -52,15 +58,8 @@ def show_views(comparison: Comparison) -> None:
         "Hyperparameters": _hyperparameters,
     }
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        view = st.segmented_control(
-            "View",
-            list(views),
-            default="Curves" if comparison.has_history else "Bars" if comparison.cells else "Runs",
-            required=True,
-            key="view",
-            bind="query-params",
-            label_visibility="collapsed",
-        )
+        usual = "Curves" if comparison.has_history else "Bars" if comparison.cells else "Runs"
+        view = switch("View", views, "view", usual, of=RUNS)
         with st.container(horizontal=True, width="content"):
             _notes(comparison)
             _exports(comparison)
@@ -90,8 +89,9 @@ def _chart(
         kept[wanted] = figure.update_layout(height=height or figure.layout.height)
     view = seed_views.chart(comparison, chart, task=task, smoothing=smoothing, seeds=seeds, kept=figure)
     is_clickable = chart in ("curves", "scores", "bars")
-    if clicked := show_chart(view, f"seeds.{chart}.{task or ''}", clickable=is_clickable):
-        open_run(comparison, int(clicked[0]))
+    show_chart(
+        view, f"seeds.{chart}.{task or ''}", clickable=is_clickable, on_click=partial(_open_run, comparison)
+    )
 
 
 def _curves(comparison: Comparison) -> None:
@@ -99,10 +99,9 @@ def _curves(comparison: Comparison) -> None:
     first = list(analysis.panel.tasks or analysis.tasks)[:_TASKS_AT_FIRST]
     with st.sidebar:
         label = f"Curves shown, of {len(analysis.tasks):,}"
-        key = tied("tasks", analysis.tasks, first)
-        tasks = st.multiselect(label, analysis.tasks, first, key=key, bind="query-params") or first
-        smoothing = st.slider("Smoothing", 0, 50, 0, 5, "%d%%", key="smoothing", bind="query-params")
-        seeds = st.toggle("Draw each seed", key="each_seed", bind="query-params")
+        tasks = multi_select(label, analysis.tasks, "tasks", first, of="group") or first
+        smoothing = number_box("Smoothing", "smoothing", 0, 50, 0, 5, box=st.slider, format="%d%%")
+        seeds = toggle("Draw each seed", "each_seed")
     height = 480 if len(tasks) == 1 else 262
     for task in tasks:
         curves, scores = st.columns([5, 2], gap="medium")
@@ -116,8 +115,8 @@ def _bars(comparison: Comparison) -> None:
     analysis = comparison.analysis
     first = analysis.compared_tasks[: max(2, _BARS_AT_FIRST // max(1, len(analysis.panel.names)))]
     label = f"Shown, of {len(analysis.tasks):,}"
-    key = tied("bar_tasks", analysis.tasks, first)
-    tasks = st.sidebar.multiselect(label, analysis.tasks, first, key=key, bind="query-params")
+    with st.sidebar:
+        tasks = multi_select(label, analysis.tasks, "bar_tasks", first, of="group")
     _chart(comparison, "bars", task=tuple(tasks or first))
     st.caption("Each dot is a training seed. Click one to open its run.")
 
@@ -238,22 +237,21 @@ def keep_edits(key: str, run_ids: list[str]) -> None:
     st.session_state["seeds.edits"] = st.session_state.get("seeds.edits", 0) + 1
 
 
-def open_run(comparison: Comparison, place: int) -> None:
+def _open_run(comparison: Comparison, place: int, *_: object) -> None:
     if place < len(comparison.analysis.runs):
-        st.query_params[_OPEN] = comparison.analysis.runs[place].address
+        choose(run=comparison.analysis.runs[int(place)].address)
 
 
 def show_open_run(comparison: Comparison) -> None:
-    wanted = st.query_params.get(_OPEN)
-    for place, run in enumerate(comparison.analysis.runs if wanted else ()):
-        if run.address == wanted:
-            dialog = st.dialog(plain(run.title), width="large", on_dismiss=_close)
-            dialog(_show_run)(comparison, place)
-            break
+    runs = comparison.analysis.runs
+    addresses = [run.address for run in runs]
+    if wanted := among("run", addresses, "", of=RUNS, what="run"):
+        place = addresses.index(wanted)
+        st.dialog(plain(runs[place].title), width="large", on_dismiss=_close)(_show_run)(comparison, place)
 
 
 def _close() -> None:
-    st.query_params.pop(_OPEN, None)
+    choose(run=None)
     st.session_state.pop("seeds.preview", None)
 
 

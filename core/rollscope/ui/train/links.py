@@ -5,9 +5,9 @@ from typing import Any
 
 import streamlit as st
 
-from rollscope.files import APP_FOLDER
 from rollscope.training.options import TrainingRequest
 from rollscope.ui.access import can_launch
+from rollscope.ui.selection import go_to
 
 FILLED = "train.filled"
 """The request that the form starts from, and a count that gives its widgets new keys."""
@@ -25,4 +25,4 @@ def train_button(
         if before is not None:
             before()
         fill_form(TrainingRequest.checked(method, settings))
-        st.switch_page(APP_FOLDER / "pages" / "train.py")
+        go_to("train")

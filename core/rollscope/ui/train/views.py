@@ -7,7 +7,8 @@ from typing import Literal
 
 import streamlit as st
 
-from rollscope.files import APP_FOLDER
+from rollscope.files import short_path
+from rollscope.formats.names import printable
 from rollscope.library.api import add_folder
 from rollscope.rollouts.api import start_rollout
 from rollscope.training.api import EXAMPLE, TRAINING_JOB
@@ -16,8 +17,7 @@ from rollscope.training.views import curves, verdict
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import job_picker, let_results_arrive
 from rollscope.ui.library import rescan
-from rollscope.ui.seeds.controls import preselect
-from rollscope.ui.selection import named_among
+from rollscope.ui.selection import among, choose, go_to
 from rollscope.ui.showing import show_chart, show_live_chart, show_verdict
 from rollscope.ui.text import errors_toasted, headline, plain, show_error
 from rollscope.ui.train.links import fill_form
@@ -26,7 +26,6 @@ from rollscope.wording import counted
 from rollscope.workspace.folders import folder_names, library_folders
 from rollscope.workspace.job_store import JobRecord
 
-_SHOWN = "training"
 _LOG_LINES = 200
 _RUNS_UNSCROLLED = 10
 _MOST_OTHERS = 5
@@ -39,23 +38,19 @@ _PAGES = {
 
 
 def chosen_training(trainings: Sequence[Training]) -> Training:
-    """The one that the URL names, or else the newest."""
-    named = named_among(_SHOWN, [one.id for one in trainings], "training")
-    return next((one for one in trainings if one.id == named), trainings[0])
-
-
-def select(training_id: str) -> None:
-    st.query_params[_SHOWN] = training_id
+    """The one that the address names, or else the newest."""
+    by_id = {one.id: one for one in trainings}
+    return by_id[among("training", by_id, trainings[0].id, what="training")]
 
 
 def training_picker(trainings: Sequence[Training]) -> None:
-    listed = {
-        one.id: JobRecord(
+    listed = [
+        JobRecord(
             id=one.id, kind=TRAINING_JOB.name, title=one.title, request={}, state="done", created=one.started
         )
         for one in trainings
-    }
-    job_picker(list(listed.values()), listed[chosen_training(trainings).id], select)
+    ]
+    job_picker(listed, "training")
 
 
 def show_training(trainings: Sequence[Training]) -> None:
@@ -87,7 +82,7 @@ def show_training(trainings: Sequence[Training]) -> None:
     for other in [one for one in trainings if one.is_active and one is not training][:_MOST_OTHERS]:
         label = f"Meanwhile, {plain(other.headline())}"
         if st.button(label, key=f"train.show.{other.id}", icon=":material/arrow_forward:", type="tertiary"):
-            select(other.id)
+            choose(training=other.id)
             st.rerun()
 
 
@@ -136,7 +131,7 @@ def _show_curves_or_log(training: Training, metric: str | None) -> None:
     elif training.is_active:
         show_live_chart(training.plot(metric), "live.training")
     else:
-        show_chart(curves(training, metric), "training", clickable=False)
+        show_chart(curves(training, metric), "train.chart", clickable=False)
 
 
 def _close_log() -> None:
@@ -161,12 +156,11 @@ def _page_buttons(training: Training) -> None:
         icon, meaning = _PAGES[page]
         if st.button(page.title(), key=f"train.to.{page}", icon=f":material/{icon}:", help=meaning):
             with errors_toasted():
-                query = _prepare_page(page, training)
-                st.switch_page(APP_FOLDER / "pages" / f"{page}.py", query_params=query)
+                go_to(page, **_prepare_page(page, training))
 
 
 def _prepare_page(page: str, training: Training) -> dict[str, str]:
-    """Makes the runs available on that page, and returns its query."""
+    """Makes the runs available on that page, and returns the choices that show them."""
     if _listed_folder(training) is None:
         add_folder(training.path)
     rescan()
@@ -179,5 +173,5 @@ def _prepare_page(page: str, training: Training) -> dict[str, str]:
         let_results_arrive(job.id)
         return {"job": job.id}
     if page == "seeds":
-        preselect(training.path)
+        return {"runs_from": printable(short_path(training.path))}
     return {}

@@ -1,0 +1,25 @@
+"""The switch under the Rollouts headline, and the table of its views."""
+
+from collections.abc import Callable
+
+from rollscope.rollouts.results import Rollouts
+from rollscope.ui.pickers import switch
+from rollscope.ui.rollouts import scores
+from rollscope.ui.rollouts.playing import ABOUT, Watching, watching
+from rollscope.ui.selection import among
+from rollscope.ui.text import errors_shown
+
+# A view is given one env's rollouts. Its own choices are `of=RESULTS`, and `playing` plays its episodes.
+VIEWS: dict[str, Callable[[Rollouts, Watching], None]] = {
+    "Scores": scores.show,
+}
+
+
+def show_view(results: Rollouts, *, arriving: bool) -> None:
+    first = next(iter(VIEWS))
+    title = among(ABOUT, VIEWS, first)
+    current = watching(results, arriving=arriving, follows_film=title == first)
+    if len(VIEWS) > 1:
+        switch("View", VIEWS, ABOUT, along={"policy": current.policy.id})
+    with errors_shown():
+        VIEWS[title](results, current)
