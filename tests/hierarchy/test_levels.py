@@ -89,6 +89,29 @@ def test_a_stopped_transfer_carries_on_with_its_buffer_and_its_evaluations(tmp_p
         assert after["parts"][part]["state"][0]["step"] == 6
 
 
+def test_imitation_by_ppo_carries_on_with_its_motions(tmp_path):
+    def stop(done, total, **metrics):
+        if done > 32:
+            raise CancelledError
+
+    def run(progress=no_progress):
+        config = config_of("dsac", env="car", algorithm="ppo", steps=64, time_limit=3, hyperparameters=tiny)
+        levels.train(config, Run(method="dsac"), tmp_path, progress)
+
+    tiny = {"n_envs": 4, "n_steps": 4, "batch_size": 8, "n_epochs": 1}
+    with pytest.raises(CancelledError):
+        run(stop)
+    before = load_state(tmp_path)["parts"]["motions"]["learner"]
+    run()
+    parts = load_state(tmp_path)["parts"]
+    after = parts["motions"]["learner"]
+    assert [int(motions.any(axis=(1, 2)).sum()) for motions in (before, after)] == [8, 12]
+    assert (after[:8] == before[:8]).all()
+    assert parts["discriminator_optimiser"]["state"][0]["step"] == 2
+    level = read_level(tmp_path)
+    assert (level.method, str(level.algorithm).lower()) == ("dsac", "ppo")
+
+
 def test_a_folder_of_seeds_gives_each_run_its_own_partner():
     plan = plan_level(
         config_of("kl", env="car-maze", low="demo/hierarchy/low", high="demo/hierarchy/high"), seed=2

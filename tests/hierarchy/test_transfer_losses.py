@@ -10,8 +10,10 @@ from torch.distributions import Normal, kl_divergence
 
 from rollscope.envs.batch import symmetric_box
 from rollscope.hierarchy.options import KlConfig
+from rollscope.hierarchy.partner_envs import DiscriminatorEnv
 from rollscope.hierarchy.training.dsac import (
     MotionBuffer,
+    PayBonus,
     TrainDiscriminator,
     bonus_weight,
     discriminator_learning_rate,
@@ -24,6 +26,8 @@ from rollscope.hierarchy.training.kl_finetune import (
     kl_coefficient,
     kl_term,
 )
+from rollscope.learning.saved_state import SavedRun
+from rollscope.learning.sb3_runs import BatchVecEnv
 
 LEARNER = (torch.tensor([[1.0, 0.0]]), torch.tensor([[1.0, 1.0]]).log())
 SOURCE = (torch.tensor([[0.0, 0.0]]), torch.tensor([[2.0, 1.0]]).log())
@@ -46,21 +50,33 @@ def test_discriminator_schedules():
 
 
 def motion_buffer():
-    batch = SimpleNamespace(learner_motions=np.ones((1, 6)), expert_motions=-np.ones((1, 6)))
+    batch = SimpleNamespace(count=1, learner_motions=np.ones((1, 6)), expert_motions=-np.ones((1, 6)))
     buffer = MotionBuffer(8, symmetric_box(1), symmetric_box(1), "cpu", batch=batch)
-    buffer.add(*np.zeros((3, 1, 1)), np.array([3.0]), np.zeros(1), [{}])
+    for _ in range(8):
+        buffer.add(*np.zeros((3, 1, 1)), np.array([3.0]), np.zeros(1), [{}])
     return buffer
 
 
 def test_the_bonus_comes_from_the_discriminator_as_it_is_when_drawn():
     buffer = motion_buffer()
-    buffer.weight = 0.25
-    last = buffer.discriminator[-2].requires_grad_(False)
+    buffer.motions.weight = 0.25
+    last = buffer.motions.discriminator[-2].requires_grad_(False)
     last.weight.zero_()
     for logit, probability in ((0, 0.5), (-math.log(3), 0.25)):
         last.bias.fill_(logit)
         expected = 0.75 * 3 + 0.25 * -2 * math.log(probability)
         assert buffer.sample(1).rewards.item() == pytest.approx(expected, abs=1e-5)
+
+
+def test_ppo_is_paid_the_bonus_of_the_step_that_it_has_just_taken():
+    batch, twin = (DiscriminatorEnv("car").make_batch(3) for _ in range(2))
+    env, plain = PayBonus(BatchVecEnv(batch, 2, 0), batch, SavedRun(None), 0), BatchVecEnv(twin, 2, 0)
+    env.motions.weight = 0.25
+    env.reset(), plain.reset()
+    for _ in range(3):
+        paid, own = (one.step(np.ones((3, 2)))[1] for one in (env, plain))
+        verdicts = env.motions.judge(twin.learner_motions.astype("f4")).detach().numpy()[:, 0]
+        assert paid == pytest.approx(0.75 * own + 0.25 * -2 * np.log(verdicts), abs=1e-5)
 
 
 @pytest.mark.parametrize(("step", "weight", "learns"), [(100, 0, True), (300, 0.35, True), (600, 0.2, False)])
@@ -72,11 +88,11 @@ def test_the_discriminator_learns_until_its_stop_and_pays_from_step_200(step, we
     callback.num_timesteps = step
 
     def gap():
-        return (buffer.discriminator(torch.ones(6)) - buffer.discriminator(-torch.ones(6))).item()
+        return (buffer.motions.judge(np.ones(6, "f4")) - buffer.motions.judge(-np.ones(6, "f4"))).item()
 
     before = gap()
     callback.on_rollout_end()
-    assert buffer.weight == pytest.approx(weight)
+    assert buffer.motions.weight == pytest.approx(weight)
     assert gap() > before if learns else gap() == before
 
 

@@ -128,6 +128,7 @@ class DsacConfig(LevelConfig):
 
     steps: int = _steps(200_000)
     expert: str | None = _partner("low", "the low level on a simpler body to imitate", "Expert")
+    algorithm: LevelAlgorithm = option("sac", "what it learns by; the Ant needs ppo to walk within minutes")
     discrim_offline: bool = option(False, "the expert draws its own subgoals", label="Offline expert")
     discrim_decay: bool = option(False, "the bonus's weight falls from 0.5 to 0.1", label="Decay the bonus")
     discrim_stop: float = option(

@@ -12,6 +12,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+import rollscope.envs.registration  # noqa: F401  A level's env is made by its id.
 from rollscope.envs.batch import Batchable
 from rollscope.envs.hierarchy.parts import BODIES, TASKS, env_id, task_class
 from rollscope.errors import MismatchError, UsageError

@@ -14,11 +14,12 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
+from rollscope.envs.hierarchy.partner_views import DiscriminatorBatch
 from rollscope.errors import UsageError
 from rollscope.files import atomic_write, file_sha256
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL, write_level_json
 from rollscope.hierarchy.options import DsacConfig, KlConfig, LevelConfig, TaskConfig
-from rollscope.hierarchy.training.dsac import MotionBuffer, TrainDiscriminator
+from rollscope.hierarchy.training.dsac import MotionBuffer, PayBonus, TrainDiscriminator
 from rollscope.hierarchy.training.kl_finetune import RememberingBuffer, hold_actor_near_start
 from rollscope.hierarchy.training.plan import (
     LevelPlan,
@@ -70,9 +71,12 @@ def train(config: LevelConfig, run: Run, folder: Path, progress: Progress = no_p
     header: dict[str, float | str] = {"t_start": env.t_start, "env_id": level.env_id}
     env.results_writer = ResultsWriter(str(log), header, override_existing=not saved.step)
     with closing(env):
-        model = build_model(level, env, settings | buffers.get(config.METHOD, {}), config.device)
+        if isinstance(batch, DiscriminatorBatch) and level.algorithm == "ppo":
+            model = build_model(level, PayBonus(env, batch, saved, run.seed), settings, config.device)
+        else:
+            model = build_model(level, env, settings | buffers.get(config.METHOD, {}), config.device)
         callbacks: list[BaseCallback] = [_Evaluation(level, folder, progress, saved)]
-        if isinstance(config, DsacConfig) and isinstance(model, SAC):
+        if isinstance(config, DsacConfig):
             discriminator = TrainDiscriminator(
                 model, config.steps, decay=config.discrim_decay, stop=config.discrim_stop, seed=run.seed
             )
