@@ -6,6 +6,7 @@ from rollscope.cli.options import Commands, add_command, add_options, read_optio
 from rollscope.cli.output import emit, warn
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
+from rollscope.rollouts.options import MetricOptions
 from rollscope.wording import counted, size_text
 
 
@@ -19,6 +20,7 @@ def add_report(commands: Commands) -> None:
     add("--title", metavar="TEXT", help="the report's title")
     add("--keep-paths", action="store_true", help="leave this machine's paths in")
     add_options(parser, EpisodeOptions)
+    add_options(parser, MetricOptions)
     add_options(parser, ComputeOptions)
 
 
@@ -34,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
             keep_paths=arguments.keep_paths,
             overwrite=arguments.overwrite,
             options=read_options(arguments, EpisodeOptions),
+            scoring=read_options(arguments, MetricOptions),
             compute=read_options(arguments, ComputeOptions),
             progress=progress,
         )

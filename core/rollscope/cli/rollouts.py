@@ -15,7 +15,7 @@ from rollscope.options import Options, declared
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
 from rollscope.rollouts.options import CheckOptions, MetricOptions, WatchOptions
-from rollscope.wording import number_text
+from rollscope.wording import listed, number_text
 
 if TYPE_CHECKING:
     from rollscope.rollouts.results import Check, Metric, Rollout, Rollouts
@@ -143,6 +143,8 @@ def _rollouts_text(results: "Rollouts") -> str:
     columns = ["id", "policy", "env", "actions", "episodes", score, "95% interval", last]
     if not metric.is_return:
         below.insert(0, metric.meaning)
+    elif others := results.metric_names(replay=False)[2:]:
+        below.append(f"--metric can also score {listed(others, most=12)}.")
     return "\n\n".join([*([table_text(columns, rows)] if rows else []), *below])
 
 

@@ -24,7 +24,8 @@ from rollscope.report.board_store import BoardStore, clip_errors, read_clip, sto
 from rollscope.report.document import UNFINISHED, Document, read_board
 from rollscope.report.results import Board, Pin, Pinned, Report
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
-from rollscope.user_code import import_modules
+from rollscope.rollouts.api import check_metric
+from rollscope.rollouts.options import MetricOptions
 from rollscope.views.view import MOST_CLIPS, Clip, View
 from rollscope.workspace.access import require_writable
 from rollscope.workspace.folders import nothing_found, scan, source_path
@@ -53,6 +54,7 @@ def write_report(
     keep_paths: bool = False,
     overwrite: bool = False,
     options: EpisodeOptions,
+    scoring: MetricOptions,
     compute: ComputeOptions,
     progress: Progress | None = None,
 ) -> Report:
@@ -74,8 +76,12 @@ def write_report(
     check_name(absolute_path(out))
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")
-    import_modules(compute.imports)
-    found = None if folder is None else _folder_parts(folder, options, compute)
+    if folder is None and scoring.changed():
+        raise UsageError(
+            "A pin keeps the metric that it was made with. Leave the metric out, or give a folder."
+        )
+    check_metric(scoring, compute)
+    found = None if folder is None else replace(_folder_parts(folder, options, compute), scoring=scoring)
     inputs = [] if found is None else [found.folder, *(Path(item.path) for item in found.items)]
     output = Output.at(out, overwrite=overwrite, inputs=inputs)
     check_format(output.path.suffix.lower(), charts=folder is not None)

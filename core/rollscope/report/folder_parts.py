@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.errors import UsageError
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name
@@ -25,6 +26,7 @@ from rollscope.rewards.auditing.audit import same_task
 from rollscope.rewards.results import reward_of
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.rollouts import views as rollout_views
+from rollscope.rollouts.options import MetricOptions
 from rollscope.rollouts.results import Rollouts
 from rollscope.seeds import views as seed_views
 from rollscope.seeds.api import compare, load_runs, start_evaluation
@@ -52,6 +54,7 @@ class FolderParts:
     items: Sequence[Item]
     options: EpisodeOptions
     compute: ComputeOptions
+    scoring: MetricOptions = field(default_factory=MetricOptions)
     failures: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """What the folder holds but cannot support, though nothing is wrong with it."""
@@ -119,11 +122,17 @@ class FolderParts:
         """Each run's best checkpoint, chosen on one set of episodes and scored on another."""
         candidates = [_spread(own, _CANDIDATES) for own in runs]
         plan = EvaluationOptions(checkpoint="best", episodes=self.options.episodes, seed=self.options.seed)
+        plan = plan.scored_by(self.scoring.metric, self.scoring.lower_is_better)
         job = start_evaluation(candidates, plan, self.compute)
         job.wait(progress)
         found = [one for own in candidates if (one := find_evaluation(own, plan)) is not None]
         self.failures += [f"{one.reported.name}: {one.reported.error}" for one in found if one.reported.error]
-        for group in Rollouts(tuple(one.reported for one in found)).by_env().values():
+        rollouts = Rollouts(tuple(one.reported for one in found))
+        try:
+            rollouts = rollouts.scored_by(self.scoring.metric, self.scoring.lower_is_better)
+        except UsageError as error:
+            self.skipped.append(f"The checkpoints of {rollouts[0].env} are scored by return. {error}")
+        for group in rollouts.by_env().values():
             most = _FEWER_CLIPS if np.mean(group.best().lengths) > _LONG_EPISODE else _CLIPS
             yield from _with_note(rollout_views.overview(group, most), _how_chosen(found))
 

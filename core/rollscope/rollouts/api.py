@@ -16,7 +16,7 @@ from rollscope.progress import Progress
 from rollscope.records import from_json
 from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
 from rollscope.rollouts.folder_watch import Watcher
-from rollscope.rollouts.metrics import function_named
+from rollscope.rollouts.metrics import function_named, offered_functions
 from rollscope.rollouts.options import BASELINES, CheckOptions, MetricOptions, WatchOptions
 from rollscope.rollouts.results import Candidate, Check, Rollout, Rollouts, WatchState
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
@@ -120,6 +120,12 @@ def check_metric(scoring: MetricOptions, compute: ComputeOptions) -> None:
     """Refuse a function that cannot be found before any episode is run. A name in `info` has to wait."""
     import_modules(compute.imports)
     function_named(scoring.metric)
+
+
+def offered_metrics(rollouts: Rollouts) -> list[str]:
+    """What a page can score these by without a replay: their own metrics, then the user's functions."""
+    names = [name for name in rollouts.metric_names(replay=False) if name != "is_success"]
+    return [*names, *offered_functions()]
 
 
 def can_resume(job: JobRecord) -> bool:

@@ -1,7 +1,9 @@
 """One number for each episode: its return or length, a name in `info` boiled down, or a function's."""
 
+import inspect
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -16,7 +18,7 @@ from rollscope.errors import UsageError, describe_error
 from rollscope.info_kinds import is_summed, kind_of, sounds_bad
 from rollscope.rollouts.conditions import possible_returns
 from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, binomial_interval, mean_interval
-from rollscope.user_code import is_trusted, resolve
+from rollscope.user_code import imported_modules, is_trusted, resolve
 from rollscope.wording import listed, number_text
 from rollscope.workspace.fill_in import fill_in_info
 from rollscope.workspace.home import open_workspace
@@ -68,6 +70,15 @@ class Metric:
         if self.is_rate and self.reduction in (None, "last"):
             return f"{self.name} rate"
         return self.name if self.reduction is None or ":" in self.name else f"{self.name} ({self.reduction})"
+
+    @property
+    def choice(self) -> dict[str, Any]:
+        """The `MetricOptions` that give it, for a snippet or a command."""
+        is_usual = not (self.lower_is_better or any(map(sounds_bad, self.name.split(":"))))
+        return {
+            "metric": None if self.is_return else self.name,
+            "lower_is_better": None if is_usual else self.lower_is_better,
+        }
 
     @property
     def meaning(self) -> str:
@@ -257,6 +268,18 @@ def function_named(given: MetricLike) -> EpisodeFunction | None:
     return function
 
 
+def offered_functions() -> list[str]:
+    """In the user's modules, those of one parameter named `episode`. A page calls no others."""
+    return [
+        f"{module}:{name}"
+        for module in imported_modules()
+        for name, found in inspect.getmembers(sys.modules.get(module), inspect.isfunction)
+        if is_trusted(found.__module__)
+        and name[0] != "_"
+        and list(inspect.signature(found).parameters) == ["episode"]
+    ]
+
+
 def define(
     given: MetricLike, measured: Sequence[Measures], lower_is_better: bool | None = None
 ) -> list[Metric]:
@@ -278,7 +301,9 @@ def define(
         metric = Metric(name="your metric" if name == "<" else name, function=function)
         results = [value for one in measured for value in one.results_of(metric) if value is not None]
         is_rate = bool(results) and (all(type(one) is bool for one in results) or set(results) == {0, 1})
-        metric = replace(metric, is_rate=is_rate, lower_is_better=_lower_is_better(metric.name, results))
+        metric = replace(
+            metric, is_rate=is_rate, lower_is_better=_lower_is_better(name.rpartition(":")[2], results)
+        )
     elif not any(one.summaries for one in measured):
         metric = Metric(name=str(given), key=str(given), reduction="last")
     else:
@@ -338,4 +363,4 @@ def _from_info(given: str, measured: Sequence[Measures]) -> Metric | None:
 
 def _lower_is_better(name: str, values: Sequence[float]) -> bool:
     """A cost that is written as a negative number is best when highest."""
-    return sounds_bad(name.rpartition(":")[2]) and min(values, default=0) >= 0
+    return sounds_bad(name) and min(values, default=0) >= 0

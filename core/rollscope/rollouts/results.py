@@ -165,7 +165,9 @@ class Rollout(Displayed):
         views = {"returns": Rollouts((self,)).headline, "critic": lambda: self.critic.headline()}
         return chosen_view(view, views)
 
-    def to_frame(self, view: Literal["episodes", "policies", "critic"] = "episodes") -> "pd.DataFrame":
+    def to_frame(
+        self, view: Literal["episodes", "policies", "metrics", "critic"] = "episodes"
+    ) -> "pd.DataFrame":
         """As for `Rollouts`. For `critic`, a row for each step that was compared."""
         return self.critic.to_frame() if view == "critic" else Rollouts((self,)).to_frame(view)
 
@@ -312,9 +314,10 @@ class Rollouts(Displayed):
             return f"No episode has a value of {self.metric.name}."
         return " ".join(sentences) or "No episode has finished."
 
-    def to_frame(self, view: Literal["episodes", "policies"] = "episodes") -> "pd.DataFrame":
-        """A row for each episode, or for each policy with everything needed to read its score."""
-        frames = {"episodes": _episode_frame, "policies": _policy_frame}
+    def to_frame(self, view: Literal["episodes", "policies", "metrics"] = "episodes") -> "pd.DataFrame":
+        """A row for each episode, for each policy with everything needed to read its score, or for each
+        policy's mean of each metric."""
+        frames = {"episodes": _episode_frame, "policies": _policy_frame, "metrics": _metric_frame}
         return chosen_view(view, frames, self)
 
     def plot(
@@ -539,6 +542,20 @@ def _policy_frame(rollouts: Rollouts) -> "pd.DataFrame":
         }
         for one in rollouts
     )
+
+
+def _metric_frame(rollouts: Rollouts) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [
+        (metric.label, one.name, found.value, found.low, found.high, found.n, metric.meaning)
+        for one, metrics in zip(rollouts, rollouts.all_metrics(), strict=True)
+        for metric in metrics
+        if metric.name != "is_success" and (found := one.estimate(metric))
+    ]
+    order = list(dict.fromkeys(row[0] for row in rows))
+    columns = ["metric", "policy", "mean", "mean_low", "mean_high", "episodes", "meaning"]
+    return pd.DataFrame(sorted(rows, key=lambda row: order.index(row[0])), columns=columns)
 
 
 def _chart_row(rollout: Rollout) -> PolicyReturns:

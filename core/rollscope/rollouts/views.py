@@ -16,7 +16,7 @@ from rollscope.rollouts.protocols import (
     seed_range,
 )
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
-from rollscope.views.source import ViewSource, clip
+from rollscope.views.source import ViewSource, call, clip, flags
 from rollscope.views.view import MOST_CLIPS, Clip, Provenance, View
 
 Chart = Literal["policy", "step"]
@@ -30,6 +30,8 @@ _TABLE_COLUMNS = (
     "episodes",
     "mean_length",
 )
+_METRIC_COLUMNS = ("policy", "metric", "mean", "mean_low", "mean_high", "episodes", "mean_return")
+_OVER_RATES = "Clopper and Pearson's binomial interval over episodes, 95%"
 _FEWEST_FOR_A_CURVE = 3
 _PICKS: tuple[Pick, ...] = ("median", "best", "worst")
 _VERDICT_VERBS: dict[Verdict, tuple[str, str]] = {
@@ -73,7 +75,8 @@ def returns_chart(
     rollouts: Rollouts, view: Chart = "policy", playing: Sequence[tuple[str, int]] = ()
 ) -> View:
     """`playing` is the (rollout id, seed) of episodes that a page rings, and that are among its clips."""
-    title = f"Returns on {rollouts[0].env}" + (", against training step" if view == "step" else "")
+    what = "Returns" if rollouts.metric.is_return else rollouts.metric.label
+    title = f"{what} on {rollouts[0].env}" + (", against training step" if view == "step" else "")
     dotted = [one for one in rollouts if view == "policy" or one.record.step is not None]
     source = _source(rollouts).about(title, rollouts.headline)
     marks = {"marked": playing} if playing else None
@@ -84,7 +87,12 @@ def returns_chart(
 
 def policy_table(rollouts: Rollouts) -> View:
     source = _source(rollouts).about(f"Scores on {rollouts[0].env}", rollouts.headline)
-    return source.table("policies", columns=_TABLE_COLUMNS)
+    return source.table("policies", columns=_TABLE_COLUMNS if rollouts.metric.is_return else _METRIC_COLUMNS)
+
+
+def metric_table(rollouts: Rollouts) -> View:
+    source = _source(rollouts, interval=f"{OVER_EPISODES}; for rates, {_OVER_RATES}")
+    return source.about(f"Every metric on {rollouts[0].env}", rollouts.headline).table("metrics")
 
 
 def episode_film(shown: Sequence[Rollout], seed: int, step: int = 0) -> View:
@@ -121,12 +129,14 @@ def overview(rollouts: Rollouts, most_clips: int) -> list[View]:
     if len(rollouts) > 1:
         views.append(replace(episode_film(shown, seed), title=f"Side by side on {best.env}"))
         views.append(policy_table(rollouts))
+    if "success" in rollouts.metric_names(replay=False) and rollouts.metric.is_return:
+        views.append(replace(returns_chart(rollouts.scored_by("success")), clips=()))
     return views
 
 
 def return_clips(rollouts: Sequence[Rollout], playing: Sequence[tuple[str, int]] = ()) -> list[Clip]:
     """Each policy's median episode, best policy first; then their best and worst, while there is room."""
-    ranked = sorted(rollouts, key=lambda one: one.mean.value if one.mean else 0)[::-1]
+    ranked = sorted(rollouts, key=lambda one: one.metric.sign * one.score.value if one.score else 0)[::-1]
     if len(ranked) > MOST_CLIPS:
         ranked = [ranked[place * (len(ranked) - 1) // (MOST_CLIPS - 1)] for place in range(MOST_CLIPS)]
     by_id = {one.id: one for one in rollouts}
@@ -142,7 +152,7 @@ def return_clips(rollouts: Sequence[Rollout], playing: Sequence[tuple[str, int]]
 
 def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
     """The best policy of another algorithm, or else the next best."""
-    others = [one for one in group if one is not best and seed in one.seeds]
+    others = [one for one in group if one is not best and seed in one.seeds and one.score]
     unlike = [one for one in others if one.record.algorithm != best.record.algorithm]
     return [Rollouts(tuple(unlike or others)).best()] if others else []
 
@@ -152,7 +162,8 @@ def _source(
 ) -> ViewSource:
     """Working back to the requests scans folders and hashes files, so it waits until a pin needs it."""
     rollouts = Rollouts((result,)) if isinstance(result, Rollout) else result
-    requests = cache(partial(requests_for, rollouts))
+    requests, metric = cache(partial(requests_for, rollouts)), rollouts.metric
+    lower = metric.choice["lower_is_better"]
 
     def variable() -> str:
         # An id gives one rollout, not a list of one.
@@ -162,13 +173,18 @@ def _source(
         return "rollouts[0]" if isinstance(result, Rollout) and variable() == "rollouts" else variable()
 
     def provenance() -> Provenance:
+        protocol, command = rollout_protocol(rollouts), rollout_command(rollouts)
+        scoring = flags(**metric.choice, no_lower_is_better=lower is False)
         return replace(
-            rollout_protocol(rollouts),
-            interval=interval,
+            protocol,
+            interval=_OVER_RATES if metric.is_rate and interval == OVER_EPISODES else interval,
+            more={**protocol.more, **({"Metric": metric.meaning} if scoring else {})},
             notes=[*rollouts.notes, *rollouts.log_remarks, *notes],
-            command=rollout_command(rollouts),
+            command=command and [*command, *scoring],
         )
 
-    return ViewSource(
-        result=result, name=name, setup=lambda: assignments(variable(), requests()), provenance=provenance
-    )
+    def setup() -> list[str]:
+        scored = f"{variable()} = {call(f'{variable()}.scored_by', metric.name, lower_is_better=lower)}"
+        return [*assignments(variable(), requests()), *([scored] if any(metric.choice.values()) else [])]
+
+    return ViewSource(result=result, name=name, setup=setup, provenance=provenance)

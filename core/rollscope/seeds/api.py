@@ -12,15 +12,17 @@ from rollscope.errors import UsageError
 from rollscope.files import PathLike, short_path
 from rollscope.formats.items import Item
 from rollscope.formats.logs.discovery import Found, Source, SourceCache, find_sources, read_frame
+from rollscope.formats.logs.names import common_name
 from rollscope.formats.logs.naming import name_runs
 from rollscope.formats.logs.readers.table_files import read_reference_scores
 from rollscope.formats.logs.repeats import join_resumed, merge_copies, one_spelling
 from rollscope.formats.logs.run import CUT_SHORT, RunLog
-from rollscope.formats.logs.series import ParsedLog
+from rollscope.formats.logs.series import EVAL_RETURN, ParsedLog
 from rollscope.naming_options import NamingOptions
 from rollscope.options import with_options
 from rollscope.progress import Progress
 from rollscope.rollout_options import ComputeOptions
+from rollscope.rollouts.api import check_metric
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds.analysis.analysis import analyse
 from rollscope.seeds.evaluation import (
@@ -29,10 +31,10 @@ from rollscope.seeds.evaluation import (
     runs_from_rollouts,
     with_checkpoints,
     with_fresh_scores,
+    with_metric,
 )
 from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions, EvaluationOptions
 from rollscope.seeds.results import Comparison, RunSet
-from rollscope.user_code import import_modules
 from rollscope.wording import counted, listed
 from rollscope.workspace.folders import source_path
 from rollscope.workspace.home import open_workspace
@@ -68,13 +70,13 @@ def compare(
         UsageError: for a bad argument, or if no run at all is found.
     """
     if options.aggregate == EVALUATION_RUNS or plan.checkpoint == "best":
-        if options.metric not in (None, EVALUATION_RUNS):
-            raise UsageError(f"Fresh episodes give returns, not '{options.metric}'. Leave the metric out.")
-        options = replace(options, metric=EVALUATION_RUNS)
+        metric = "return" if options.metric in (None, EVALUATION_RUNS) else str(options.metric)
+        plan, options = plan.scored_by(metric, options.direction), replace(options, metric=EVALUATION_RUNS)
     reference, options = options.reference, with_reference_read(options)
     if not sources:
         raise UsageError("There is nothing to compare. Give a folder of runs, a table, or 'demo'.")
-    import_modules(compute.imports)
+    check_metric(plan.scoring, compute)
+    sources, options = _with_scored_rollouts(sources, options)
     run_set = load_runs(sources, naming)
     if options.is_fresh and (wanted := checkpoints_to_evaluate(run_set, options)):
         start_evaluation(wanted, plan, compute).wait(progress)
@@ -82,6 +84,26 @@ def compare(
     if isinstance(reference, str):
         return replace(comparison, reference_file=source_path(reference))
     return comparison
+
+
+def _with_scored_rollouts(
+    sources: Sequence[RunSource], options: CompareOptions
+) -> tuple[tuple[RunSource, ...], CompareOptions]:
+    """Rollouts are scored by the metric that was asked for, or else by the one that they have."""
+    others = [source for source in sources if not isinstance(source, Rollout | Rollouts)]
+    rollouts = sum((one for one in sources if isinstance(one, Rollout | Rollouts)), Rollouts(()))
+    if not len(rollouts) or options.is_fresh or common_name(options.metric or "") == EVAL_RETURN:
+        return tuple(sources), options
+    if options.metric is not None:
+        try:
+            rollouts = rollouts.scored_by(options.metric, options.direction)
+        except UsageError:
+            if not others:
+                raise
+    if rollouts.metric.is_return:
+        return (*others, rollouts), options
+    lower = rollouts.metric.lower_is_better if options.direction is None else options.direction
+    return (*others, rollouts), replace(options, metric=rollouts.metric.name, lower_is_better=lower)
 
 
 def with_reference_read(options: CompareOptions) -> CompareOptions:
@@ -136,7 +158,9 @@ def _compare_fresh(run_set: RunSet, options: CompareOptions, plan: EvaluationOpt
     if not checkpoints:
         raise _nothing_found(replace(run_set, problems=()), "checkpoints to roll out")
     found = {run_id: find_evaluation(own, plan) for run_id, own in checkpoints.items()}
-    evaluations = {run_id: each for run_id, each in found.items() if each is not None}
+    evaluations = with_metric({run_id: each for run_id, each in found.items() if each is not None}, plan)
+    if any(each.reported.metric.lower_is_better for each in evaluations.values()):
+        options = replace(options, lower_is_better=True)
     analysis = analyse(with_fresh_scores(runs, evaluations), options)
     return Comparison(
         analysis=analysis, run_set=run_set, start=start_evaluation, plan=plan, evaluations=evaluations

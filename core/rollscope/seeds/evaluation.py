@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from rollscope.formats.logs.run_folder import describe_folder
 from rollscope.formats.logs.series import ENV_STEPS, EVAL_RETURN, ParsedLog
 from rollscope.rollout_options import MOST_EPISODES, Overrides, RolloutOptions
 from rollscope.rollouts.api import find_rollout
-from rollscope.rollouts.results import Rollout
+from rollscope.rollouts.options import MetricOptions
+from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.seeds.options import EVALUATION_RUNS, EvaluationOptions
 from rollscope.specs import digest
@@ -93,13 +95,28 @@ def find_evaluation(checkpoints: Sequence[Item], plan: EvaluationOptions) -> Eva
     return Evaluation(reported=reported, chosen_on=next(iter(chosen_on), None), candidates=len(candidates))
 
 
+def with_metric(evaluations: Mapping[str, Evaluation], plan: EvaluationOptions) -> dict[str, Evaluation]:
+    """Each scored by the plan's metric."""
+    rollouts = [one for each in evaluations.values() for one in (each.reported, each.chosen_on) if one]
+    scored = Rollouts(tuple(rollouts)).scored_by(plan.scoring.metric, plan.scoring.lower_is_better)
+    by_id = {one.id: one for one in scored}
+    return {
+        run: replace(
+            each, reported=by_id[each.reported.id], chosen_on=each.chosen_on and by_id[each.chosen_on.id]
+        )
+        for run, each in evaluations.items()
+    }
+
+
 def with_fresh_scores(runs: Sequence[RunLog], evaluations: Mapping[str, Evaluation]) -> list[RunLog]:
     scored = []
     for run in runs:
         parsed = ParsedLog()
         if (found := evaluations.get(run.id)) is not None and not found.reported.error:
-            returns = found.reported.returns
-            parsed.add(EVALUATION_RUNS, np.arange(len(returns)), returns, "fresh episodes", "episodes")
+            returns = list(found.reported.by_seed().values())
+            parsed.add(
+                EVALUATION_RUNS, np.arange(len(returns)), returns, found.reported.metric.name, "episodes"
+            )
             parsed.notes += found.reported.notes
         scored.append(replace(run, series={**run.series, **parsed.series}, notes=(*run.notes, *parsed.notes)))
     return scored
@@ -115,7 +132,11 @@ def _candidates(checkpoints: Sequence[Item], plan: EvaluationOptions) -> list[It
 def _key(candidates: Sequence[Item], plan: EvaluationOptions) -> str:
     found = [(item.path, Path(item.path).stat()) for item in candidates]
     files = [(path, status.st_size, status.st_mtime_ns) for path, status in found]
-    return "seeds.evaluation.v1." + digest([files, plan.episodes, plan.seed])
+    # The metric decides which checkpoint is chosen, where there is a choice.
+    metric, scoring = plan.scoring.metric, []
+    if len(candidates) > 1 and plan.scoring != MetricOptions():
+        scoring = [str(metric), plan.scoring.lower_is_better]
+    return "seeds.evaluation.v1." + digest([files, plan.episodes, plan.seed, *scoring])
 
 
 def evaluate(
@@ -131,7 +152,7 @@ def evaluate(
         workspace.rollouts.save(contested)
         run_rollouts(workspace, job, contested, workers=workers, objects=None)
 
-    winners = [own[0] if len(own) == 1 else _winner(own) for own in planned]
+    winners = [own[0] if len(own) == 1 else _winner(own, plan.scoring) for own in planned]
     reported = [replace(winner, first_seed=plan.seed, episodes=plan.episodes) for winner in winners]
     workspace.rollouts.save(reported)
     for key, own, winner, record in zip(keys, planned, winners, reported, strict=True):
@@ -139,10 +160,15 @@ def evaluate(
     run_rollouts(workspace, job, reported, workers=workers, objects=None)
 
 
-def _winner(records: Sequence[RolloutRecord]) -> RolloutRecord:
+def _winner(records: Sequence[RolloutRecord], scoring: MetricOptions) -> RolloutRecord:
     """Of equals, the latest."""
-    rollouts = [find_rollout(record.id) for record in reversed(records)]
-    return max(rollouts, key=lambda each: each.mean.value if each.mean and not each.error else -np.inf).record
+    rollouts = Rollouts(tuple(find_rollout(record.id) for record in reversed(records)))
+    with suppress(UsageError):  # Whoever reads the scores is told.
+        rollouts = rollouts.scored_by(scoring.metric, scoring.lower_is_better)
+    sign = rollouts.metric.sign
+    return max(
+        rollouts, key=lambda one: sign * one.score.value if one.score and not one.error else -np.inf
+    ).record
 
 
 def unlogged_run(folder: str, algorithm: str | None, task: str | None, seed: int | None) -> RunLog:
@@ -180,6 +206,12 @@ def runs_from_rollouts(rollouts: Sequence[Rollout]) -> list[RunLog]:
         parsed = ParsedLog()
         means = [np.mean(by_step[step].returns) for step in steps]
         parsed.add(EVAL_RETURN, steps, means, "rollouts", ENV_STEPS if steps[-1] else "")
+        scores = {step: score.value for step in steps if (score := by_step[step].score)}
+        if scores and not (metric := own[0].metric).is_return:
+            parsed.add(
+                metric.name, list(scores), list(scores.values()), "rollouts", ENV_STEPS if steps[-1] else ""
+            )
+            parsed.notes.append(metric.meaning)
         run = unlogged_run(folder, *names)
         config = {**run.config, "actions": actions, "step cap": cap}
         notes = (*parsed.notes, *dict.fromkeys(note for each in by_step.values() for note in each.notes))

@@ -1,12 +1,13 @@
 """Everything about a comparison that the user can choose."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from rollscope.errors import UsageError
 from rollscope.options import Options, option
 from rollscope.rollout_options import MOST_EPISODES, EpisodeOptions
+from rollscope.rollouts.options import MetricOptions
 from rollscope.stats.methods import IntervalMethod, Statistic
 
 Aggregate = Literal["mean_on_last_20_percents", "last", "max", "min", "avg", "auc", "evaluation_runs"]
@@ -38,7 +39,10 @@ class CompareOptions(Options):
     """How runs are scored and compared."""
 
     metric: str | None = option(
-        None, "a logged name, or evaluation_runs to roll checkpoints out", usual="the return", metavar="M"
+        None,
+        "a logged name, a metric of rollouts or fresh episodes, or evaluation_runs to roll checkpoints out",
+        usual="the return",
+        metavar="M",
     )
     aggregate: Aggregate = option(
         DEFAULT_AGGREGATE, "from a run's curve to its score", label="A seed's score"
@@ -75,6 +79,9 @@ class CompareOptions(Options):
         label="Score each run at its own end",
     )
     lower_is_better: bool = option(False, "for a loss or a cost")
+    higher_is_better: bool = option(
+        False, "for a metric of episodes that sounds like a cost, and is none", switch=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,6 +110,11 @@ class CompareOptions(Options):
         return self.metric == EVALUATION_RUNS
 
     @property
+    def direction(self) -> bool | None:
+        """As `MetricOptions.lower_is_better`."""
+        return self.lower_is_better or (False if self.higher_is_better else None)
+
+    @property
     def reference_scores(self) -> Mapping[str, tuple[float, float]]:
         """Empty until `with_reference_read` has read a table."""
         return self.reference if isinstance(self.reference, Mapping) else {}
@@ -127,3 +139,19 @@ class EvaluationOptions(EpisodeOptions):
         "final",
         "which to roll out; best implies evaluation_runs, and is chosen and scored on separate episodes",
     )
+
+    @property
+    def scoring(self) -> MetricOptions:
+        return self if isinstance(self, MetricOptions) else MetricOptions()
+
+    def scored_by(
+        self, metric: str | Callable[..., Any], lower_is_better: bool | None
+    ) -> "EvaluationOptions":
+        if metric == "return" and not lower_is_better:
+            return self
+        return _ScoredEvaluation(**vars(self) | {"metric": metric, "lower_is_better": lower_is_better})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScoredEvaluation(EvaluationOptions, MetricOptions):
+    """Apart, because `compare` has those two options already."""

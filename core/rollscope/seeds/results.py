@@ -118,7 +118,9 @@ class Comparison(Displayed):
         if options.is_fresh:
             how = {"min": "lowest", "max": "highest"}.get(options.aggregate, "mean")
             episodes = counted(self.plan.episodes, "fresh episode")
-            score = f"{how} return of its {self.plan.checkpoint} checkpoint over {episodes}"
+            score = (
+                f"{how} {self.plan.scoring.metric} of its {self.plan.checkpoint} checkpoint over {episodes}"
+            )
         elif not self.has_history:
             score = f"{metric} as given"
         statistic = STATISTIC_NAMES[options.statistic]
@@ -128,7 +130,13 @@ class Comparison(Displayed):
     @cached_property
     def notes(self) -> list[str]:
         """Everything that was left out, skipped, guessed or assumed."""
-        notes = [*self.problems, *self._selection_note(), *self.run_set.notes, *self.analysis.notes]
+        notes = [
+            *self.problems,
+            *self._metric_note(),
+            *self._selection_note(),
+            *self.run_set.notes,
+            *self.analysis.notes,
+        ]
         return list(dict.fromkeys(notes))
 
     @cached_property
@@ -252,6 +260,10 @@ class Comparison(Displayed):
         if not (checkpoints := checkpoints_of(log)):
             raise UsageError(f"{short_path(log.path)} has no checkpoint to play. Pick another run.")
         return self.start([checkpoints], PREVIEW)
+
+    def _metric_note(self) -> list[str]:
+        metrics = [each.reported.metric for each in self.evaluations.values()]
+        return [metric.meaning for metric in metrics[:1] if not metric.is_return]
 
     def _selection_note(self) -> list[str]:
         rows = self.selection

@@ -45,7 +45,7 @@ def run_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) -> list[
         }
         if fresh:
             found = evaluations.get(log.id)
-            chosen = found and found.chosen_on and found.chosen_on.mean
+            chosen = found and found.chosen_on and found.chosen_on.score
             row["checkpoint"] = found and found.reported.policy
             row["rollout"] = found and found.reported.id
             row["score_when_chosen"] = chosen and chosen.value
@@ -154,14 +154,14 @@ def selection_rows(analysis: Analysis, evaluations: Mapping[str, Evaluation]) ->
             "Run": short_path(run.log.path),
             "Best of": found.candidates,
             "Step": found.reported.record.step,
-            "When chosen": found.chosen_on.mean.value,
-            "On new episodes": found.reported.mean.value,
+            "When chosen": found.chosen_on.score.value,
+            "On new episodes": found.reported.score.value,
         }
         for run in analysis.runs
         if (found := evaluations.get(run.log.id))
         and found.chosen_on
-        and found.chosen_on.mean
-        and found.reported.mean
+        and found.chosen_on.score
+        and found.reported.score
     ]
 
 

@@ -22,6 +22,7 @@ from rollscope.rollouts.protocols import (
 )
 from rollscope.rollouts.results import Rollout
 from rollscope.seeds.evaluation import checkpoints_of
+from rollscope.seeds.options import EVALUATION_RUNS
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.views.source import Code, ViewSource, call, clip, flags
 from rollscope.views.view import Clip, HashedFile, Provenance, View
@@ -189,7 +190,10 @@ def _chosen_options(comparison: Comparison) -> dict[str, Any]:
     if options.is_fresh and options.aggregate == "avg":
         del chosen["aggregate"]
     if options.is_fresh:
-        chosen |= comparison.plan.changed()
+        plan = comparison.plan
+        chosen |= {name: value for name, value in plan.changed().items() if name != "lower_is_better"}
+        if plan.scoring.metric != "return" and plan.checkpoint == "final":
+            chosen["aggregate"] = EVALUATION_RUNS
     return chosen | comparison.run_set.naming.changed()
 
 

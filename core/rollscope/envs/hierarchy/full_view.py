@@ -72,6 +72,9 @@ class FullBatch:
         rewards, _, terminated, success = self.advance(actions, active)
         return Outcome(rewards, terminated, success)
 
+    def get_info(self) -> dict[str, Array]:
+        return dict(self.task.info)
+
     def get_poses(self) -> Array:
         body = self.body
         planar = [body.positions[:, :2], self.task.targets[:, :2]]

@@ -112,6 +112,8 @@ class Task(ABC):
 
     def __init__(self, count: int) -> None:
         self.targets: Array = np.zeros((count, self.goal_size))
+        self.info: dict[str, Array] = {}
+        """[count] floats about the last step, under the same names each time, for the env's `info`."""
 
     @abstractmethod
     def reset(self, row: int, rng: np.random.Generator) -> Array:

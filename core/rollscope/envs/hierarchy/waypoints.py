@@ -41,8 +41,11 @@ class Waypoints(Task):
         self._touched += scored
         for row in np.flatnonzero(scored).tolist():
             self._move_target(row)
-        rewards = np.where(scored, 100.0, -0.1 * distances)
-        return TaskOutcome(rewards, scored, np.zeros_like(scored), self._touched >= self._targets_to_succeed)
+        bonus, drag = 100.0 * scored, np.where(scored, 0.0, -0.1 * distances)
+        self.info = {"reward_target": bonus, "reward_distance": drag, "targets": self._touched.astype(float)}
+        return TaskOutcome(
+            bonus + drag, scored, np.zeros_like(scored), self._touched >= self._targets_to_succeed
+        )
 
     def _move_target(self, row: int) -> None:
         if self._sample_goals:

@@ -11,7 +11,7 @@ import numpy as np
 from rollscope.errors import UsageError
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN
 from rollscope.seeds.analysis.scoring import ScoredRun
-from rollscope.seeds.options import CompareOptions, Normalisation
+from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions, Normalisation
 from rollscope.stats.intervals import RATE, UNBOUNDED, Range, return_range
 
 _RETURNS = (EVAL_RETURN, TRAIN_RETURN, SCORE)
@@ -65,7 +65,10 @@ def choose_panel(seeds: Mapping[tuple[str, str], int]) -> Panel:
 def possible_scores(runs: Sequence[ScoredRun], options: CompareOptions) -> Range:
     """For the runs of one task."""
     metric = runs[0].metric or ""
-    if options.is_fresh or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
+    if options.is_fresh:
+        fresh = (series for run in runs if (series := run.log.series.get(EVALUATION_RUNS)))
+        metric = next((series.source for series in fresh), "return")
+    if (options.is_fresh and metric == "return") or metric in _RETURNS or _MEAN_RETURN.fullmatch(metric):
         settings = [(key, value) for run in runs for key, value in run.log.config.items()]
         if any(value not in (None, "", "{}") and _CHANGES_THE_ENV.search(key) for key, value in settings):
             return UNBOUNDED
@@ -74,8 +77,9 @@ def possible_scores(runs: Sequence[ScoredRun], options: CompareOptions) -> Range
     else:
         possible = RATE if re.search("success|win_?rate", metric, re.IGNORECASE) else UNBOUNDED
     for run in runs:
-        if run.curve is not None:
-            possible = possible.holding(run.curve.values)
+        is_other = options.is_fresh and metric != "return"
+        if (curve := run.log.series.get(EVALUATION_RUNS) if is_other else run.curve) is not None:
+            possible = possible.holding(curve.values)
     return possible
 
 

@@ -23,6 +23,14 @@ function rangeOf(curves) {
   return low > high ? [0, 0] : [low, high];
 }
 
+// A rare bonus of 100 would flatten terms of 0.1, so in a stack it runs off the plot. Reward shows its size.
+function rangeOfStack(curves) {
+  const sizes = curves.flatMap((curve) => curve.band[1].map(Math.abs)).sort((a, b) => a - b);
+  const most = 2 * sizes[Math.floor(0.98 * (sizes.length - 1))] || Infinity;
+  const [low, high] = rangeOf(curves);
+  return [Math.max(low, -most), Math.min(high, most)];
+}
+
 function points(values, stepped, steps, [low, high]) {
   const y = (value) => (high > low ? 0.94 - (0.88 * (value - low)) / (high - low) : 0.5) * PLOT_HEIGHT;
   const at = (step, value) => `${((step / steps) * PLOT_WIDTH).toFixed(2)},${y(value).toFixed(1)}`;

@@ -107,7 +107,8 @@ class Player {
     toggles.hidden = names.length <= panelsAtFirst;
     this.panels = names.flatMap((name, index) => {
       const row = element("div", "row", stack);
-      const range = rangeOf(all.filter((panel) => panel.name === name).flatMap((panel) => panel.curves));
+      const curves = all.filter((panel) => panel.name === name).flatMap((panel) => panel.curves);
+      const range = (curves.every((curve) => curve.stacked) ? rangeOfStack : rangeOf)(curves);
       const toggle = element("button", "chip", toggles, name);
       const setShown = (shown) => ([row.hidden, toggle.ariaPressed] = [!shown, shown]);
       setShown(toggles.hidden || (preferences.shown.get(name) ?? index < panelsAtFirst));
