@@ -13,6 +13,8 @@ Meaning = Literal["algorithms", "tasks", "seeds"]
 COLUMN_ROLES = ("algorithm", "task", "seed", "step")
 ROW = "row"
 """Stands for a column that numbers the rows."""
+CURVE = "curve"
+"""Stands for a column that numbers the curves which follow one another under one name."""
 _FIELDS = {"{algorithm}": "([^/]+?)", "{task}": "([^/]+?)", "{seed}": r"(\d{1,18})", "*": "[^/]*?"}
 _MOST_FIELDS = 6  # Each more multiplies the ways in which a name can fail to match.
 
@@ -26,7 +28,7 @@ class NamingOptions(Options):
         None, "the end of each run's path, as in {task}/{algorithm}_seed{seed}_*", metavar="PATTERN"
     )
     columns: Mapping[str, Any] = option(
-        {}, "a table's algorithm, task, seed or step column; the name row numbers the rows"
+        {}, "a table's algorithm, task, seed or step column; the names row and curve number those"
     )
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class NamingOptions(Options):
     @cached_property
     def _pieces(self) -> list[str]:
         bare = re.sub(
-            r"\.(csv|tsv|jsonl?|parquet|npy|xlsx)$", "", (self.layout or "").strip("/ "), flags=re.I
+            r"\.(csv|tsv|jsonl?|parquet|npy|xlsx)(\.gz)?$", "", (self.layout or "").strip("/ "), flags=re.I
         )
         return re.split(r"(\{\w*\}|\*)", bare)
 

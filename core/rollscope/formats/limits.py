@@ -9,12 +9,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from rollscope.errors import FormatError
-
-if TYPE_CHECKING:
-    pass
 
 MAX_FILE_BYTES = 2 * 2**30
 """A checkpoint or a pickle on disk."""
@@ -22,6 +19,8 @@ MAX_UNPACKED_BYTES = 2 * 2**30
 """One entry of a zip, or all the tensors of one file."""
 MAX_METADATA_BYTES = 128 * 2**20
 """The `data` entry of a zip, which holds the last observation of every parallel env."""
+MAX_PACKED_TEXT_BYTES = 256 * 2**20
+"""A gzipped table, once unpacked."""
 MAX_CONFIG_BYTES = 2**20
 MAX_NESTING = 64
 MAX_PACKING_RATIO = 200

@@ -1,8 +1,10 @@
 """Scores under keys: in nested JSON, and in the sheets of a workbook."""
 
 import json
+from itertools import product
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from rollscope import RollscopeError, compare
@@ -85,3 +87,55 @@ def test_a_cut_workbook_is_refused_by_name(tmp_path):
     workbook(path := tmp_path / "results.xlsx", {"a": [["algorithm", "score"], ["ppo", 1]]})
     with pytest.raises(RollscopeError, match=r"results\.xlsx"):
         compare(write(path, path.read_bytes()[:-50]))
+
+
+ROWS = [
+    {"algorithm": name, "task": task, "seed": seed, "score": one}
+    for (name, task, seed), one in SCORES.items()
+]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl"])
+def test_a_gzipped_table_reads_as_the_plain_one_up_to_a_limit(suffix, tmp_path, monkeypatch):
+    frame, path = pd.DataFrame(ROWS), tmp_path / f"scores.{suffix}.gz"
+    frame.to_csv(path) if suffix == "csv" else frame.to_json(path, orient="records", lines=suffix == "jsonl")
+    assert scores_of(compare(tmp_path)) == SCORES
+    with pytest.raises(RollscopeError, match=r"cut\..*cannot be read"):
+        compare(write(tmp_path / f"cut.{suffix}.gz", path.read_bytes()[:-20]))
+    monkeypatch.setattr("rollscope.formats.tables.layout.MAX_PACKED_TEXT_BYTES", 100)
+    with pytest.raises(RollscopeError, match="Unpack"):
+        compare(path.rename(tmp_path / f"large.{suffix}.gz"))
+
+
+def test_curves_that_follow_one_another_are_asked_about_and_may_be_seeds(tmp_path):
+    rows = [
+        {"Iteration": step, "Value": step * one, "Agent": name}
+        for name, own in SEEDS.items()
+        for one in own
+        for step in (0, 0.5, 1)
+    ]
+    path = write(tmp_path / "Ant-v4.json", json.dumps(rows))
+    with pytest.raises(RollscopeError, match="seed=curve"):
+        compare(path)
+    scores = scores_of(compare(path, columns={"seed": "curve"}))
+    assert scores == {key: one for key, one in SCORES.items() if key[1] == "Ant-v4"}
+
+
+def test_marl_evals_steps_are_a_curve_and_other_deep_keys_are_asked_about(tmp_path):
+    def results(count):
+        tasks = {task: {name: {} for name in SEEDS} for task in ("red", "blue")}
+        for task, name, (seed, at) in product(tasks, SEEDS, enumerate(range(3), 1)):
+            one = SEEDS[name][at]
+            steps = {f"step_{k}": {count: 10 * k, "return": [0, k * one]} for k in (1, 2)}
+            tasks[task][name][f"seed_{seed}"] = steps | {"absolute_metrics": {"return": [99]}}
+        return json.dumps({"maze": tasks})
+
+    write(tmp_path / "a/results.json", results("step_count"))
+    expected = {
+        (name, f"maze {task}", seed): one
+        for (name, _, seed), one in SCORES.items()
+        for task in ("red", "blue")
+    }
+    assert scores_of(compare(tmp_path / "a")) == expected
+    with pytest.raises(RollscopeError, match="--column task"):
+        compare(write(tmp_path / "other.json", results("count")))

@@ -21,14 +21,47 @@ def unpacked(tool, folder):
     return folder / "lab"
 
 
-@pytest.mark.parametrize("tool", ["mlflow", "mlflow_db", "wandb", "hydra", "d3rlpy"])
+@pytest.mark.parametrize(
+    "tool", ["mlflow", "mlflow_db", "wandb", "alfred", "hydra", "d3rlpy", "rlkit", "garage"]
+)
 def test_runs_have_the_names_and_curves_that_were_logged(tool, tmp_path):
     comparison = compare(unpacked(tool, tmp_path))
-    assert scores_of(comparison) == LAST | ({} if tool in ("hydra", "d3rlpy") else FAILED)
+    assert scores_of(comparison) == LAST | (FAILED if tool.startswith(("mlflow", "wandb", "alfred")) else {})
     assert [group["n"] for group in comparison.groups] == [2, 2]
     for run in comparison.run_set.runs:
         assert run.series["eval_return"].steps.tolist() == [1000, 2000, 3000, 4000, 5000]
         assert not run.skipped
+
+
+def test_rllabs_classes_name_the_algorithm_and_the_env(tmp_path):
+    scores = scores_of(compare(unpacked("rllab", tmp_path)))
+    assert scores == {(name.upper(), *rest): score for (name, *rest), score in LAST.items()}
+
+
+def test_alfreds_own_scores_are_those_that_its_recorders_give(tmp_path):
+    summary = next(unpacked("alfred", tmp_path).glob("storage/*sac*/benchmark/*.pkl"))
+    runs = compare(summary).runs
+    assert {(run["algorithm"], run["task"]) for run in runs} == {("sac", "Hopper-v4")}
+    assert sorted(run["score"] for run in runs) == [251, 252]
+
+
+def test_rlkits_runs_all_count_when_none_was_given_a_seed(tmp_path):
+    for run in list(unpacked("rlkit", tmp_path).glob("data/*/*")):
+        run.rename(run.with_name(f"{run.name[:-12]}{run.name[-1]}_0000--s-0"))
+    assert sorted(run["score"] for run in compare(tmp_path).runs) == sorted(LAST.values())
+
+
+def test_a_log_txt_is_a_run_only_if_it_is_a_table_of_returns(tmp_path):
+    for seed in (1, 2):
+        write(tmp_path / f"{seed}/log.txt", f"Time\tIteration\tAverageReturn\n1.5\t0\t3\n2.5\t1\t{seed}0\n")
+        write(
+            tmp_path / f"{seed}/params.json",
+            json.dumps({"env_name": "Hopper-v4", "exp_name": "pg", "seed": seed, "logdir": seed}),
+        )
+    write(tmp_path / "3/log.txt", "Epoch\tloss\n1\t0.5\n")
+    comparison = compare(tmp_path)
+    assert scores_of(comparison) == {("pg", "Hopper-v4", 1): 10, ("pg", "Hopper-v4", 2): 20}
+    assert "logdir" not in str(comparison.notes)
 
 
 def test_a_cut_wandb_record_is_unfinished_and_a_broken_one_stops_no_other(tmp_path):

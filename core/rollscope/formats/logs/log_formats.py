@@ -31,6 +31,7 @@ from rollscope.formats.logs.readers.workbook import load_workbook, workbook_colu
 from rollscope.formats.logs.run import RunLog
 from rollscope.formats.logs.run_config import has_config
 from rollscope.formats.logs.series import EVAL_RETURN, SCORE, TRAIN_RETURN, ParsedLog
+from rollscope.formats.tables import table_stem
 from rollscope.naming_options import NamingOptions
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ class TableFormat(LogFormat):
 
     def holds_results(self, path: Path, *, in_run: bool) -> bool:
         """For a file that nobody pointed at. Within a run, it may be one more of that run's logs."""
-        is_named = not in_run and guess_names((path.stem,)) != Guess() and not is_other_quantity(path.stem)
+        stem = table_stem(path)
+        is_named = not in_run and guess_names((stem,)) != Guess() and not is_other_quantity(stem)
         try:
             headings = [table_files.heading(path, name) for name in self.columns(path)]
             return holds_scores(headings, is_named=is_named)
@@ -141,7 +143,7 @@ OWN_TABLES = RunFormat(
     _is_runs_table,
 )
 MONITOR = RunFormat("monitor", r".*monitor\.csv", read_monitors)
-TEXT = TableFormat("table", r".*\.[ct]sv", table_files.text_columns, table_files.load_text)
+TEXT = TableFormat("table", r".*\.[ct]sv(\.gz)?", table_files.text_columns, table_files.load_text)
 SEED_SCORES = SummaryFormat("seed_scores", r".*seed_scores\.pkl", read_seed_scores)
 # Where two of a run's logs hold the same quantity, the earlier is the more detailed, and stands.
 LOG_FORMATS = (
@@ -150,7 +152,7 @@ LOG_FORMATS = (
     RunFormat("alfred", r"train_recorder\.pkl", read_recorder),
     RunFormat("alfred", "|".join(map(re.escape, FLAGS)), lambda _: ParsedLog()),
     RunFormat("ray", r"result\.json", read_ray_results, is_ray_result),
-    RunFormat("progress", r"progress\.(csv|txt)", read_progress, is_progress),
+    RunFormat("progress", r"progress\.(csv|txt)|log\.txt", read_progress, is_progress),
     RunFormat("tensorboard", r".*tfevents.*", read_events),
     RunFormat(
         "d3rlpy", r"(environment|evaluation|rollout_return|time_step)\.csv", read_d3rlpy, is_d3rlpy_metric
@@ -161,8 +163,10 @@ LOG_FORMATS = (
     SEED_SCORES,
     SummaryFormat("mlflow", r"(mlflow|mlruns)\.(db|sqlite3?)", read_mlflow_database),
     TEXT,
-    TableFormat("table", r".*\.(jsonl|ndjson)", table_files.json_lines_columns, table_files.load_json_lines),
-    TableFormat("table", r".*\.json", table_files.json_columns, table_files.load_json),
+    TableFormat(
+        "table", r".*\.(jsonl|ndjson)(\.gz)?", table_files.json_lines_columns, table_files.load_json_lines
+    ),
+    TableFormat("table", r".*\.json(\.gz)?", table_files.json_columns, table_files.load_json),
     TableFormat("table", r".*\.npy", table_files.array_columns, table_files.load_array),
     TableFormat("table", r".*\.parquet", table_files.parquet_columns, table_files.load_parquet),
     TableFormat("table", r".*\.xls[xm]", workbook_columns, load_workbook),

@@ -60,9 +60,9 @@ _ALIASES = {
         "ray/tune/evaluation/env_runners/episode_return_mean ray/tune/evaluation/episode_reward_mean"
     ),
     TRAIN_RETURN: _names(
-        "train_return rollout/ep_rew_mean charts/episodic_return eprewmean ep_rewmean ep_reward_mean "
-        "mean_100_episode_reward rollout/return episode_reward_mean episode_reward total_reward "
-        "train/episode_reward averageepret averagereturn episodic_return episode_return "
+        "train_return rollout/ep_rew_mean charts/episodic_return eprewmean ep_rewmean ep_rew_mean "
+        "ep_reward_mean mean_100_episode_reward rollout/return episode_reward_mean episode_reward "
+        "total_reward train/episode_reward averageepret averagereturn episodic_return episode_return "
         "exploration/average_returns expl/average_returns env_runners/episode_return_mean "
         "env_runners/episode_reward_mean ray/tune/env_runners/episode_return_mean "
         "ray/tune/episode_reward_mean "

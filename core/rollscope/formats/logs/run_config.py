@@ -128,9 +128,18 @@ def _read_config(path: Path) -> dict[str, Any]:
     if path.name == "hydra.yaml":  # Of Hydra's own settings, only the choice in each config group matters.
         chosen = (re.fullmatch(r"hydra\.runtime\.choices\.(\w+)", key) for key in flat)
         return {f"{found[1]}.choice": flat[found[0]] for found in chosen if found}
+    if "json_args.algo._name" in flat:
+        return _rllab_names(flat) | flat
     if "_wandb" in content or "wandb_version" in content:
         return flatten({key: each.get("value") for key, each in content.items() if isinstance(each, dict)})
     return flat
+
+
+def _rllab_names(flat: Mapping[str, Any]) -> dict[str, str]:
+    """rllab records classes, and each wrapper holds the next. The innermost is the env, or names it."""
+    envs = [key for key in flat if re.fullmatch(r"json_args(\.env)+\.(env)?_name", key)]
+    keys = {"algorithm": "json_args.algo._name", "env_name": max(envs, key=len, default="")}
+    return {role: str(flat[key]).rpartition(".")[2] for role, key in keys.items() if key}
 
 
 def _resolved(value: Any, config: Mapping[str, Any]) -> Any:

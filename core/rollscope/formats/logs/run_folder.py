@@ -95,6 +95,9 @@ def describe_run(folder: Path, files: Sequence[str], logged: ParsedLog) -> RunLo
     """
     config, notes = read_configs(folder, files)
     config = logged.config | config
+    # rlkit ends a folder's name with the seed, or with 0 where it was given none.
+    if ending := re.search(r"_\d{4}--s-([1-9]\d*)$", folder.name):
+        config.setdefault("seed", ending[1])
     logs = logs_among(folder, files)
     monitor = next((name for name, kind in logs.items() if kind is MONITOR), None)
     run = RunLog(

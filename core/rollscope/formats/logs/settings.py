@@ -10,7 +10,7 @@ from rollscope.formats.logs.series import Setting
 from rollscope.formats.tables import column_key
 
 _BOOKKEEPING = re.compile(
-    r"(.*[_.])?(seeds?|dir|directory|folder|path|file|uuid|guid|hash|commit|date|time|timestamp|host|hostname"
+    r"(.*[_.])?(seeds?|(log|out|save|work|data)?dir|directory|folder|path|file|uuid|guid|hash|commit|date|time|timestamp|host|hostname"
     r"|user|device|cuda|gpu|pid|port|url|desc|description|notes?|comments?|tags|verbose|verbosity|runtime)"
     r"|(log(?!_std)|logger|save|eval|wandb|tensorboard|checkpoint|render|video|git|slurm|job|study|hf)([_.].*)?"
     r"|_.*|id|created|updated|sweep|track|progress|capture_video|upload_model|num_threads|n_jobs|n_eval_envs"

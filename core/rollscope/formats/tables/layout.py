@@ -1,21 +1,23 @@
 """Works out how a text table is written: its separator, its header row, and the form of its numbers."""
 
 import csv
+import gzip
 import io
 import math
 import re
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from io import BufferedReader
 from itertools import islice
-from pathlib import Path
-from typing import Literal, TextIO, cast
+from pathlib import Path, PurePath
+from typing import Literal, TextIO
 
 from rollscope.errors import FormatError, not_utf8
+from rollscope.formats.limits import MAX_PACKED_TEXT_BYTES
 
 _HEAD_CHARACTERS = 256 * 1024
 _HEAD_ROWS = 60
@@ -50,18 +52,45 @@ def read_header(path: Path, expect: Collection[str] = ()) -> tuple[str, ...]:
     return find_layout(path, expect=expect).header
 
 
+def is_packed(path: PurePath) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def table_stem(path: PurePath | str) -> str:
+    """`scores` for `scores.csv` and for `scores.csv.gz`."""
+    name = PurePath(path)
+    return PurePath(name.stem).stem if is_packed(name) else name.stem
+
+
+class _LimitedGzip(gzip.GzipFile):
+    def read(self, size: int | None = -1) -> bytes:
+        return self._checked(super().read(MAX_PACKED_TEXT_BYTES + 1 if size is None or size < 0 else size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._checked(super().read1(size))
+
+    def _checked(self, data: bytes) -> bytes:
+        if self.tell() > MAX_PACKED_TEXT_BYTES:
+            raise FormatError(
+                f"{self.name} unpacks to over {MAX_PACKED_TEXT_BYTES >> 20} MB. Unpack it first."
+            )
+        return data
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """A table or log as UTF-8 text. A failure to read or decode it is a `FormatError`."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            if cast(BufferedReader, file.buffer).peek().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raw = _LimitedGzip(path) if is_packed(path) else path.open("rb")
+        with io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
+            if raw.peek(4).startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 raise FormatError(f"{path} is a workbook or an archive, not text. Save the sheet as CSV.")
             yield file
     except UnicodeDecodeError as error:
         raise not_utf8(path) from error
-    except OSError as error:
-        raise FormatError(f"{path} cannot be read ({error.strerror}). Check the file.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FormatError(f"{path} cannot be read ({cause}). Check the file.") from error
 
 
 def find_layout(path: Path, *, expect: Collection[str] = (), unheaded: Sequence[str] = ()) -> Layout:

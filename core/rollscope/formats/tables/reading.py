@@ -22,6 +22,7 @@ from rollscope.formats.tables.layout import (
     decimal_evidence,
     find_layout,
     is_comment,
+    is_packed,
     open_text,
     parse_number,
 )
@@ -160,7 +161,9 @@ def read_table(
         tolerant: Leave out rows with too many cells, and list them, in place of raising `FormatError`.
     """
     layout = find_layout(path, expect=expect, unheaded=unheaded)
-    large = _read_regular(path, layout) if path.stat().st_size > _LARGE_BYTES else None
+    large = (
+        _read_regular(path, layout) if path.stat().st_size > _LARGE_BYTES and not is_packed(path) else None
+    )
     table = large if large is not None else _read_any(path, layout)
     if table.long_lines and not tolerant:
         raise FormatError(

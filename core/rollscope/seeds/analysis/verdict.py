@@ -144,7 +144,8 @@ def give_verdict(
     found = _Wording(panel, own, _noun(options)).verdict()
     sentence = f"{found.sentence[:-1]}{_budget_clause(panel, budgets)}."
     # A table with no task column has one task, which needs no mention.
-    return Verdict(sentence.replace(" on unnamed task", ""), found.advice.replace("unnamed task", "it"))
+    advice = found.advice.replace(" on unnamed task", "").replace("unnamed task", "it")
+    return Verdict(sentence.replace(" on unnamed task", ""), advice)
 
 
 def _budget_clause(panel: Panel, budgets: Mapping[str, Budgets]) -> str:

@@ -12,7 +12,7 @@ import streamlit as st
 from rollscope.errors import UsageError
 from rollscope.files import existing_path, short_path
 from rollscope.formats.names import printable
-from rollscope.naming_options import COLUMN_ROLES, ROW, Meaning, NamingOptions
+from rollscope.naming_options import COLUMN_ROLES, CURVE, ROW, Meaning, NamingOptions
 from rollscope.rollout_options import MOST_EPISODES
 from rollscope.rollouts.api import recent_rollouts
 from rollscope.seeds.api import RunSource, forget_logs, keep_naming, load_runs, with_reference_read
@@ -219,7 +219,7 @@ def show_naming(run_set: RunSet, *, asking: bool) -> None:
             role: place.text_input(
                 f"{role.capitalize()} column",
                 kept.columns.get(role, ""),
-                help=f"For a table. The name `{ROW}` numbers its rows.",
+                help=f"For a table. The name `{ROW}` numbers its rows, and `{CURVE}` its curves.",
             ).strip()
             for role, place in zip(COLUMN_ROLES, places, strict=True)
         }

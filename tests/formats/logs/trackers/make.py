@@ -1,8 +1,10 @@
-"""Writes the same four runs with MLflow 3.19, wandb 0.32 (offline), Hydra 1.3 and d3rlpy 2.8's logger.
+"""Writes the same four runs with MLflow 3.19, wandb 0.32 (offline), Hydra 1.3, alfred of November 2021,
+and the loggers of d3rlpy 2.8, rlkit, rllab and garage 2021.3.
 
 Run `make.py TOOL`, with the tool on the path.
 """
 
+import io
 import os
 import shutil
 import sqlite3
@@ -102,6 +104,125 @@ def write_d3rlpy():
                 logger.add_metric(name, logged)
             logger.adapter.watch_model = lambda *_: None
             logger.commit(epoch, step)
+
+
+SCHEDULE = """
+from argparse import Namespace
+ALG_NAMES, TASK_NAMES, SEEDS, VARIATIONS = ["ppo", "sac"], ["Hopper-v4"], [1, 2, 3], {"lr": [0.001]}
+def get_run_args(overwritten_cmd_line):
+    return Namespace(alg_name=None, task_name=None, seed=0, desc="", lr=0.1)
+"""
+
+
+def write_alfred():
+    def train(config, dir_tree, **_):
+        recorder = Recorder(["total_steps", "episode", "eval_return", "loss"])
+        for step, value in curve(config.alg_name, config.seed):
+            recorder.write_to_tape({"total_steps": step - 500, "loss": 1 / step})
+            recorder.write_to_tape({"total_steps": step, "episode": step // 10, "eval_return": value})
+        dir_tree.recorders_dir.mkdir(exist_ok=True)
+        recorder.save(dir_tree.recorders_dir / "train_recorder.pkl")
+        if (config.alg_name, config.seed) == ("ppo", 3):
+            raise MemoryError
+
+    sys.modules["main"] = MagicMock(main=train)
+    os.environ |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "lab"}
+    from alfred import benchmark, launch_schedule, prepare_schedule
+    from alfred.utils.recorder import Recorder
+
+    (schedule := Path("schedules/first/grid_schedule_first.py")).parent.mkdir(parents=True)
+    schedule.write_text(SCHEDULE)
+    sys.path.insert(0, str(WORK))
+    log, sys.stdin = MagicMock(), io.StringIO("y")
+    prepare_schedule.prepare_schedule("first", str(schedule), "storage", None, True, log, True)
+    shutil.rmtree("schedules")
+    shutil.rmtree(next(Path("storage").glob("*sac*/experiment1/seed3")))
+    for folder in Path("storage").iterdir():
+        launch_schedule.launch_schedule(None, folder.name, 1, 9, False, False, False, "storage", 50)
+        for name, group in {"summary": "experiment_num", "benchmark": "task_name"}.items():
+            how = "eval_return", "mean_on_last_20_percents", group, "alg_name"
+            benchmark._compute_seed_scores(folder, *how, True, name, log, "storage", None)
+    for path in WORK.rglob("CRASH*"):
+        path.write_text("")  # Its traceback names local paths.
+    for path in WORK.rglob("*.png"):
+        path.unlink()
+
+
+def write_rlkit():
+    import numpy as np
+    from rlkit.core import eval_util, logger
+    from rlkit.launchers.launcher_util import setup_logger
+
+    for algorithm, seed in RUNS:
+        logger.reset()
+        variant = {"algorithm": algorithm, "env_name": "Hopper-v4", "algorithm_kwargs": {"num_epochs": 5}}
+        setup_logger(f"{algorithm}_hopper", variant, git_infos=[], base_log_dir="data", seed=seed)
+        for epoch, (step, value) in enumerate(curve(algorithm, seed)):
+            for prefix, paid, steps in (("expl/", value / 2, step), ("eval/", value, 5 * step)):
+                path = {"rewards": np.full((4, 1), paid / 4), "actions": np.zeros((4, 3))}
+                logger.record_dict({"num steps total": steps, "num paths total": steps // 4}, prefix)
+                logger.record_dict(eval_util.get_generic_path_information([path]), prefix)
+            logger.record_tabular("Epoch", epoch)
+            logger.dump_tabular(with_prefix=False, with_timestamp=False)
+    for path in WORK.rglob("debug.log"):
+        path.unlink()
+
+
+def write_rllab():
+    import base64
+    import pickle
+    from argparse import Namespace
+
+    # Theano's TRPO cannot be installed, so these stand for the classes that a launcher names.
+    sys.modules["rllab.config"] = sys.modules["rllab.viskit.core"] = MagicMock()
+    sys.modules["theano"] = sys.modules["cached_property"] = sys.modules["path"] = MagicMock()
+    from rllab.misc import instrument, logger
+
+    def stub(module, name, **arguments):
+        sys.modules[module] = sys.modules[__name__]
+        globals()[name] = type(name, (), {"__module__": module, "train": None})
+        return instrument.StubObject(globals()[name], **arguments)
+
+    for algorithm, seed in RUNS:
+        gym = stub("rllab.envs.gym_env", "GymEnv", env_name="Hopper-v4")
+        env = stub("rllab.envs.normalized_env", "NormalizedEnv", env=gym)
+        call = stub(f"rllab.algos.{algorithm}", algorithm.upper(), env=env, batch_size=1000, n_itr=5).train()
+        name = f"experiment_2017_05_04_10_30_{len(list(WORK.glob('data/*/*/*'))):02}_0001"
+        folder = f"data/local/experiment/{name}"
+        data = base64.b64encode(pickle.dumps(call)).decode()
+        arguments = Namespace(exp_name=name, log_dir=folder, seed=seed, n_parallel=1, args_data=data)
+        logger.log_parameters_lite(f"{folder}/params.json", arguments)
+        logger.add_tabular_output(f"{folder}/progress.csv")
+        for iteration, (_, value) in enumerate(curve(algorithm, seed)):
+            row = {"Iteration": iteration, "AverageDiscountedReturn": value / 2, "AverageReturn": value}
+            for key, logged in (row | {"NumTrajs": 4, "StdReturn": 3, "MaxReturn": value + 9}).items():
+                logger.record_tabular(key, logged)
+            logger.dump_tabular(with_prefix=False)
+        logger.remove_tabular_output(f"{folder}/progress.csv")
+
+
+def write_garage():
+    import numpy as np
+
+    sys.modules["ray"] = sys.modules["garage.tf.samplers"] = sys.modules["garage.tf.plotter"] = MagicMock()
+    from dowel import logger, tabular
+    from garage import log_performance, wrap_experiment
+
+    def train(_context, seed, algorithm):
+        for iteration, (step, value) in enumerate(curve(algorithm, seed)):
+            episode = MagicMock(rewards=np.full(4, value / 4), step_types=[], env_infos={})
+            log_performance(iteration, MagicMock(**{"split.return_value": [episode]}), 0.99)
+            tabular.record("TotalEnvSteps", step)
+            logger.log(tabular)
+            logger.dump_all(iteration)
+
+    for algorithm, seed in RUNS:
+        launch = lambda ctxt, seed, name=algorithm: train(ctxt, seed, name)  # noqa: E731
+        wrap_experiment(launch, name=f"{algorithm}_Hopper-v4", archive_launch_repo=False)(seed=seed)
+    for path in [*WORK.rglob("debug.log"), *WORK.rglob("metadata.json")]:
+        path.unlink()
+    for path in WORK.rglob("events.*"):
+        path.rename(path.with_suffix(".lab"))
 
 
 if __name__ == "__main__":

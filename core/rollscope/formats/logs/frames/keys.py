@@ -9,6 +9,8 @@ from rollscope.formats.logs.path_names import guess_names
 from rollscope.formats.tables import column_key
 
 Keyed = tuple[tuple[str, ...], pd.DataFrame]
+UNKNOWN_KEY = "config.key"
+"""Heads, with its depth, a level of keys for which no role is left."""
 
 
 def key_role(keys: Sequence[str]) -> str | None:
@@ -33,5 +35,7 @@ def join_keyed(parts: Sequence[Keyed]) -> pd.DataFrame:
             continue
         # On known tasks any other name competes. A run's name is settled as a folder's is, or asked about.
         role = role or ("algorithm" if roles.task else "run")
-        frame[f"config.key {place}" if getattr(roles, role) else role] = pd.Series(level).repeat(sizes).array
+        frame[f"{UNKNOWN_KEY} {place}" if getattr(roles, role) else role] = (
+            pd.Series(level).repeat(sizes).array
+        )
     return frame

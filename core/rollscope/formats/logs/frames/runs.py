@@ -18,6 +18,7 @@ from rollscope.formats.logs.frames.columns import (
     row_groups,
     setting_columns,
 )
+from rollscope.formats.logs.frames.keys import UNKNOWN_KEY
 from rollscope.formats.logs.frames.roles import (
     MOST_UNNUMBERED_SEEDS,
     POSITION,
@@ -39,8 +40,8 @@ from rollscope.formats.logs.series import (
     Setting,
     counts_per_row,
 )
-from rollscope.formats.tables import column_key
-from rollscope.naming_options import ROW, NamingOptions
+from rollscope.formats.tables import column_key, table_stem
+from rollscope.naming_options import CURVE, ROW, NamingOptions
 
 _EARLY = 0.1
 _TEAM_MEMBER = re.compile(r"(agent[ _]?)?\d+", re.IGNORECASE)
@@ -67,7 +68,7 @@ def runs_from_frame(
     frame, roles = make_tidy(_without_training(frame, source, parsed), source, naming.names_are)
     if frame.empty:
         raise FormatError(f"{source} has no score for any run. Fill in its cells.")
-    path = (*PurePath(source).parent.parts, split_download(PurePath(source).stem)[0])
+    path = (*PurePath(source).parent.parts, split_download(table_stem(source))[0])
     labels = {name: Labels.of(frame[name], as_text=name != roles.seed) for name in roles.labels}
     numbers = {name: values for name in roles.others if (values := as_numbers(frame[name])) is not None}
     identity = [
@@ -117,7 +118,8 @@ def runs_from_frame(
                     raise FormatError(
                         f"{source} holds {len(curves):,} curves under one name: its {roles.step} column goes "
                         "back to the start, and no column is known to tell them apart. Name one with "
-                        "--column task=NAME or --column seed=NAME, or split the file."
+                        "--column task=NAME or --column seed=NAME. If they are seeds, say "
+                        f"--column seed={CURVE}."
                     )
                 given_up += len(rows) - len(curves[0])
                 rows = curves[0]
@@ -159,6 +161,10 @@ def _with_roles(frame: pd.DataFrame, source: str, naming: NamingOptions) -> pd.D
             frame = frame.drop(columns=column)
         elif wanted == ROW:
             told["entry" if role == "step" else role] = np.arange(1, len(frame) + 1)
+        elif wanted == CURVE and (roles := find_roles(list(frame.columns))).step:
+            owners = [frame[name] for name in roles.labels] or np.zeros(len(frame))
+            steps = pd.to_numeric(frame[roles.step], errors="coerce").groupby(owners, dropna=False)
+            told[role] = (steps.diff() < 0).groupby(owners, dropna=False).cumsum() + 1
         else:
             raise FormatError(
                 f"{source} has no column '{wanted}'. Choose from: {', '.join(frame.columns[:20])}."
@@ -173,7 +179,7 @@ def _find_progress(
     source: str, roles: Roles, numbers: dict[str, Floats], identity: list[Labels], size: int
 ) -> tuple[Roles, Floats | None]:
     """With no step column by name: rows that share a run may be its episodes, or the points of its curve."""
-    if not identity and guess_names((PurePath(source).stem,)).seed is not None:
+    if not identity and guess_names((table_stem(source),)).seed is not None:
         return replace(roles, step=ROW, unit="entries"), np.arange(1.0, size + 1)
     others = {
         name: values for name, values in numbers.items() if not names.is_score(name) and name != "Unnamed: 0"
@@ -197,7 +203,7 @@ def _check_settings(source: str, roles: Roles, settings: dict[str, Labels], nami
     for name, column in settings.items():
         texts = [value for value in column.values if isinstance(value, str)]
         is_config = without_prefix(name) != name and not any(guess_names((text,)).task for text in texts)
-        if len(texts) > 1 and not is_config:
+        if len(texts) > 1 and (name.startswith(UNKNOWN_KEY) or not is_config):
             raise FormatError(
                 f"{source} has no task column, yet {name} holds {', '.join(texts[:3])}. If those are its "
                 f"tasks, say so with --column task='{name}'. If they compete, say --names-are algorithms."
@@ -290,7 +296,7 @@ def _run(
     if (score := names.first_of(series, names.SCORES)) is not None:
         series.setdefault(SCORE, series[score])
     series = names.with_common_names(series)
-    if roles.step and TRAIN_RETURN in series and names.is_evaluation(PurePath(source).stem):
+    if roles.step and TRAIN_RETURN in series and names.is_evaluation(table_stem(source)):
         series.setdefault(EVAL_RETURN, series.pop(TRAIN_RETURN))
     places = {
         key: config.pop(found, None)

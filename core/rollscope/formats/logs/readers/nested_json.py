@@ -19,6 +19,8 @@ _RISING = 0.6
 
 def nested_frame(content: Any, stem: str, parsed: ParsedLog) -> pd.DataFrame:
     """`stem` is the file's name, which may give the task or the seed."""
+    if evaluations := list(_marl_evaluations(content)):
+        return pd.DataFrame(evaluations)
     parts = [(keys, part) for keys, part in _parts(content, ()) if not part.empty]
     if len({(len(keys), POSITION in part, _OUTER in part) for keys, part in parts}) != 1:
         raise ValueError("it holds no scores, or not all in the same form and at the same depth")
@@ -49,11 +51,24 @@ def nested_frame(content: Any, stem: str, parsed: ParsedLog) -> pd.DataFrame:
 
 def is_plainly_scores(content: Any) -> bool:
     """For a file that nobody pointed at, since settings are kept under the names of algorithms too."""
+    if any(_marl_evaluations(content)):
+        return True
     parts = list(_parts(content, ()))
     if not parts or any(set(part.columns) - {SCORE, POSITION, _OUTER} for _, part in parts):
         return True
     role = key_role([keys[-1] if keys else "" for keys, _ in parts])
     return role == "seed" or (role is not None and all(len(part) > 2 for _, part in parts))
+
+
+def _marl_evaluations(content: Any, keys: tuple[str, ...] = ()) -> Iterator[dict[str, Any]]:
+    """marl-eval's form, as Mava and BenchMARL write it: suite, task, algorithm, seed, evaluation."""
+    if isinstance(content, dict) and len(keys) < 5:
+        for key, inner in content.items():
+            yield from _marl_evaluations(inner, (*keys, key))
+    elif isinstance(content, dict) and "step_count" in content:
+        means = {name: np.mean(value) for name, value in content.items() if _is_numbers(value, 1)}
+        named = dict(zip(("domain", "task", "algorithm", "seed"), keys, strict=False))
+        yield named | {"step": means.pop("step_count")} | means
 
 
 def _parts(content: Any, keys: tuple[str, ...]) -> Iterator[Keyed]:

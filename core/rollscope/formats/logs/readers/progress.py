@@ -29,12 +29,13 @@ _D3RLPY_RETURNS = {"environment": EVAL_RETURN, "evaluation": EVAL_RETURN, "rollo
 
 
 def is_progress(path: Path) -> bool:
-    """People also keep notes in a `progress.txt`."""
+    """People also keep notes in a `progress.txt`, and anything at all in a `log.txt`."""
+    wanted = names.RETURNS if path.stem.lower() == "log" else _EXPECTED
     try:
         header = read_header(path, _EXPECTED) if path.suffix.lower() == ".txt" else None
     except FormatError:
         return False
-    return header is None or (len(header) > 1 and names.first_of(header, _EXPECTED) is not None)
+    return header is None or (len(header) > 1 and names.first_of(header, wanted) is not None)
 
 
 def read_progress(paths: Sequence[Path]) -> ParsedLog:

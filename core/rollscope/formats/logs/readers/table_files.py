@@ -18,7 +18,7 @@ from rollscope.formats.logs.path_names import guess_names
 from rollscope.formats.logs.run_config import CONFIG_FILES
 from rollscope.formats.logs.series import SCORE, ParsedLog
 from rollscope.formats.logs.settings import flatten
-from rollscope.formats.tables import Table, open_text, read_header, read_table
+from rollscope.formats.tables import Table, open_text, read_header, read_table, table_stem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ _HIGH = ("high", "human", "expert", "max", "human_score")
 
 def heading(path: Path, name: str) -> str:
     """TensorBoard heads a downloaded curve `Value`, and puts its tag in the name of the file."""
-    return (name == "Value" and split_download(path.stem)[1]) or name
+    return (name == "Value" and split_download(table_stem(path))[1]) or name
 
 
 def parquet_columns(path: Path) -> list[str]:
@@ -131,7 +131,7 @@ def json_columns(path: Path) -> list[str]:
         if opening := re.match(r"\s*\[\s*(?=\{)", head):
             return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
         # Most JSON is settings, and is passed over without being parsed.
-        keys = [path.stem, *_NESTING_KEY.findall(head)]
+        keys = [table_stem(path), *_NESTING_KEY.findall(head)]
         if path.name.lower() in CONFIG_FILES or not any(map(_speaks_of_runs, keys)):
             return []
         content = _JSON.decode(head + file.read(_MOST_NESTED_CHARACTERS))
@@ -139,7 +139,7 @@ def json_columns(path: Path) -> list[str]:
 
     if not is_plainly_scores(content):
         return []
-    columns = nested_frame(content, path.stem, ParsedLog()).columns
+    columns = nested_frame(content, table_stem(path), ParsedLog()).columns
     return ["entry" if name == POSITION else name for name in columns]
 
 
@@ -157,7 +157,7 @@ def load_json(path: Path, parsed: ParsedLog) -> "pd.DataFrame":
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         from rollscope.formats.logs.readers.nested_json import nested_frame
 
-        return nested_frame(rows, path.stem, parsed)
+        return nested_frame(rows, table_stem(path), parsed)
     frame = pd.DataFrame(map(flatten, rows))
     step = find_roles(list(frame.columns)).step
     lists = [
