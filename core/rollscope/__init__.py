@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rollscope.rewards.api.models import fit_reward, load_reward
     from rollscope.rewards.options import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
+    from rollscope.robustness.api import find_stress, start_stress, stress
     from rollscope.rollouts.api import check, find_rollout, roll_out, start_rollout, watch_folder
     from rollscope.seeds.api import compare
     from rollscope.teams.api import crossplay, evaluate_teams, parallel_env
@@ -43,6 +44,7 @@ _HOMES = {
     "rewards.api.models": ("fit_reward", "load_reward"),
     "rewards.options": ("Shaping",),
     "rewards.wrappers": ("LearnedReward", "VectorLearnedReward"),
+    "robustness.api": ("find_stress", "start_stress", "stress"),
     "rollouts.api": ("check", "find_rollout", "roll_out", "start_rollout", "watch_folder"),
     "seeds.api": ("compare",),
     "teams.api": ("crossplay", "evaluate_teams", "parallel_env"),
@@ -72,6 +74,7 @@ __all__ = [
     "crossplay",
     "evaluate_teams",
     "find_rollout",
+    "find_stress",
     "fit_reward",
     "generate_demos",
     "load_imitator",
@@ -85,7 +88,9 @@ __all__ = [
     "scan",
     "scan_table",
     "start_rollout",
+    "start_stress",
     "start_training",
+    "stress",
     "train",
     "watch_folder",
     "write_report",

@@ -9,7 +9,18 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from typing import Any
 
-from rollscope.cli import compare, compose, crossplay, demos, library, report, rewards, rollouts, train
+from rollscope.cli import (
+    compare,
+    compose,
+    crossplay,
+    demos,
+    library,
+    report,
+    rewards,
+    rollouts,
+    stress,
+    train,
+)
 from rollscope.cli.open import add_open
 from rollscope.cli.output import emit, warn
 from rollscope.errors import RollscopeError
@@ -22,6 +33,7 @@ COMMANDS = (
     rollouts.add_rollout,
     rollouts.add_watch,
     rollouts.add_check,
+    stress.add_stress,
     rewards.add_audit,
     rewards.add_fit,
     rewards.add_bound,

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from rollscope import specs
 from rollscope.options import REQUIRED, Option, Options, declared, read_number
-from rollscope.rollout_options import ComputeOptions
+from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
 
 # argparse has no public name for what `add_subparsers` gives, nor for a parser or one of its groups.
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"  # noqa: SLF001
@@ -53,6 +53,24 @@ def read_options(arguments: argparse.Namespace, kind: type[Kind]) -> Kind:
 def add_import_option(parser: argparse.ArgumentParser) -> None:
     """The modules are imported before the handler runs."""
     add_options(parser, ComputeOptions, only=["imports"])
+
+
+def add_rollout_options(parser: argparse.ArgumentParser) -> None:
+    """How policies are rolled out. `read_rollout_options` reads them back."""
+    add_options(parser, RolloutOptions)
+    add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
+    add_options(parser, ComputeOptions)
+    about = "Their files and a trial settle these. Where they cannot, the choices are listed."
+    add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
+
+
+def read_rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
+    """The arguments of `start_rollout`."""
+    return {
+        "options": read_options(arguments, RolloutOptions),
+        "overrides": read_options(arguments, Overrides),
+        "compute": read_options(arguments, ComputeOptions),
+    }
 
 
 def _flag_of(one: Option) -> dict[str, Any]:

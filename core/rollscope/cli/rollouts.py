@@ -8,12 +8,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from rollscope.cli.options import Commands, add_command, add_options, read_options
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_rollout_options,
+    read_options,
+    read_rollout_options,
+)
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
-from rollscope.options import Options, declared
 from rollscope.progress import terminal_bar
-from rollscope.rollout_options import ComputeOptions, Overrides, ReadingOptions, RolloutOptions
+from rollscope.rollout_options import ComputeOptions
 from rollscope.rollouts.options import CheckOptions, MetricOptions, WatchOptions
 from rollscope.wording import listed, number_text
 
@@ -30,7 +36,7 @@ def add_rollout(commands: Commands) -> None:
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
     add_options(parser, MetricOptions)
-    _add_rollout_options(parser)
+    add_rollout_options(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
     )
@@ -44,7 +50,7 @@ def _rollout(arguments: argparse.Namespace) -> int:
         check_film_name(arguments.video, arguments.overwrite)
     check_metric(scoring := read_options(arguments, MetricOptions), read_options(arguments, ComputeOptions))
     try:
-        job = start_rollout(*arguments.policies, **_rollout_options(arguments))
+        job = start_rollout(*arguments.policies, **read_rollout_options(arguments))
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:
@@ -152,14 +158,14 @@ def add_watch(commands: Commands) -> None:
     parser = add_command(commands, "watch", "evaluate a folder's checkpoints as they appear", _watch)
     parser.add_argument("folder", metavar="FOLDER", help="where training saves; it may still be empty")
     add_options(parser, WatchOptions)
-    _add_rollout_options(parser)
+    add_rollout_options(parser)
 
 
 def _watch(arguments: argparse.Namespace) -> int:
     from rollscope.rollouts.api import watch_folder
 
     watch = watch_folder(
-        arguments.folder, until=read_options(arguments, WatchOptions), **_rollout_options(arguments)
+        arguments.folder, until=read_options(arguments, WatchOptions), **read_rollout_options(arguments)
     )
     warn(f"Watching {arguments.folder}. The dashboard's Rollouts page charts the results. Ctrl-C stops.")
     told: set[str] = set()
@@ -191,7 +197,7 @@ def add_check(commands: Commands) -> None:
     parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
     parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
     add_options(parser, CheckOptions)
-    _add_rollout_options(parser)
+    add_rollout_options(parser)
 
 
 def _check(arguments: argparse.Namespace) -> int:
@@ -203,7 +209,7 @@ def _check(arguments: argparse.Namespace) -> int:
             reference=arguments.reference,
             test=read_options(arguments, CheckOptions),
             progress=progress,
-            **_rollout_options(arguments),
+            **read_rollout_options(arguments),
         )
     reference = result.reference
     document = {
@@ -235,21 +241,3 @@ def _check_text(result: "Check") -> str:
         parts.append(table_text(["policy", "verdict", "difference", "low", "high"], rows))
         remarks += [f"{each.rollout.name} failed: {each.error}" for each in result.candidates if each.error]
     return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))
-
-
-def _add_rollout_options(parser: argparse.ArgumentParser) -> None:
-    """How policies are rolled out. `rollout_options` reads them back."""
-    add_options(parser, RolloutOptions)
-    add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
-    add_options(parser, ComputeOptions)
-    about = "Their files and a trial settle these. Where they cannot, the choices are listed."
-    add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
-
-
-def _rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
-    """The arguments of `start_rollout`."""
-    return {
-        "options": read_options(arguments, RolloutOptions),
-        "overrides": read_options(arguments, Overrides),
-        "compute": read_options(arguments, ComputeOptions),
-    }

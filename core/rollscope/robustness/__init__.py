@@ -1,0 +1,1 @@
+"""What breaks a policy: sweeps of noise, delay, faulty sensors, pushes and physics."""
