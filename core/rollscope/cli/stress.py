@@ -33,8 +33,8 @@ def add_stress(commands: Commands) -> None:
         action="append",
         metavar="NAME=LOW:HIGH:N",
         help="N even values, or NAME=A,B,C, or NAME alone for its usual values: action_delay, action_noise, "
-        "observation_noise, observation_dropout, dropped_sensor, stuck_sensor, push, MuJoCo's mass, friction, "
-        "gravity and motor_strength, or an attribute or argument of the env; two make a grid "
+        "observation_noise, observation_dropout, dropped_sensor, stuck_sensor, push, MuJoCo's mass, "
+        "friction, gravity and motor_strength, or an attribute or argument of the env; two make a grid "
         "(default: those that suit the env)",
     )
     for kind in (StressOptions, BreakOptions, MetricOptions):

@@ -24,6 +24,9 @@ from rollscope.rewards.api.audits import audit_reward
 from rollscope.rewards.api.offers import episode_groups, known_rewards, learned_groups
 from rollscope.rewards.auditing.audit import same_task
 from rollscope.rewards.results import reward_of
+from rollscope.robustness import views as stress_views
+from rollscope.robustness.api import stress_tests_of
+from rollscope.robustness.results import Stress
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.rollouts import views as rollout_views
 from rollscope.rollouts.options import MetricOptions
@@ -66,6 +69,8 @@ class FolderParts:
         parts: list[tuple[str, Part]] = [("The seed comparison", self._seeds)]
         for env, runs in self._runs_by_env().items():
             parts.append((f"The checkpoints of {env or 'an unknown env'}", partial(self._checkpoints, runs)))
+        for test in stress_tests_of(self._usable("checkpoint")):
+            parts.append(("A stress test", partial(_stress, test)))
         for name, item in known_rewards(self._usable("reward")).items():
             if item in self.items:
                 parts.append((f"The audit of {name}", partial(self._audit, item)))
@@ -177,6 +182,11 @@ class FolderParts:
         views = team_views.overview_of_folder(self.folder, **self._how, progress=progress)
         # Each task's chart plays its best team already.
         yield from _with_few_clips([one for one in views if one.figure is not None], 1)
+
+
+def _stress(test: Stress, _progress: Progress) -> Iterator[View]:
+    """A sweep takes long, so a report shows those that have been run and starts none."""
+    yield from stress_views.overview(test, _FEWER_CLIPS)
 
 
 def _spread(items: Sequence[Item], most: int) -> list[Item]:

@@ -8,6 +8,8 @@ from functools import cache
 import numpy as np
 
 from rollscope.errors import CancelledError, RollscopeError, UsageError
+from rollscope.files import short_path
+from rollscope.formats.items import Item
 from rollscope.options import with_options
 from rollscope.policies.protocol import Policy
 from rollscope.progress import Progress, no_progress
@@ -17,8 +19,8 @@ from rollscope.robustness.request import EnvPlan, PlannedCell, PolicyPlan, Setti
 from rollscope.robustness.results import SIDE_JOB, Stress
 from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
 from rollscope.rollouts.api import ROLLOUT_JOB, NothingToRunError, RolloutKind, check_metric, find_rollout
-from rollscope.rollouts.options import MetricOptions
-from rollscope.rollouts.protocols import requests_for
+from rollscope.rollouts.options import BASELINES, MetricOptions
+from rollscope.rollouts.protocols import is_unchanged, requests_for
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, digest
@@ -116,16 +118,29 @@ def find_stress(stress_id: str, *, scoring: MetricOptions, breaking: BreakOption
 
 
 def stress_jobs(rollouts: Rollouts) -> list[JobRecord]:
-    """Those that tested any of these policies in the same env, newest first."""
-    wanted, find = {(one.policy, one.conditions) for one in rollouts}, cache(find_rollout)
+    """Those that tested any of these policies, run in the same way in the same env. Newest first."""
+    wanted, find = {_identity(one.record) for one in rollouts} - {None}, cache(open_workspace().rollouts.get)
     return [
         job
         for job in STRESS_JOB.recent()
-        if any(
-            (one.policy, one.conditions) in wanted
-            for one in (find(plan["nominal"]) for plan in job.request["plans"])
-        )
+        if any(_identity(find(plan["nominal"])) in wanted for plan in job.request["plans"] if plan["axes"])
     ]
+
+
+def stress_tests_of(items: Sequence[Item]) -> list[Stress]:
+    """For each env, the newest map and curves that show only these checkpoints, as they are now."""
+    paths, found = {short_path(item.path) for item in items}, dict[tuple[str, bool], Stress]()
+    for job in (job for job in STRESS_JOB.recent() if job.state == "done"):
+        for env, group in _read(job).by_env().items():
+            own = [sweep.nominal for sweep in group.sweeps if sweep.nominal.policy not in BASELINES]
+            if own and all(one.policy in paths and is_unchanged(one) for one in own):
+                found.setdefault((env, bool(group[0].grid)), group)
+    return list(found.values())
+
+
+def _identity(record: RolloutRecord) -> str | None:
+    """By content, since a file may be saved over, and whatever the simulator's version."""
+    return record.spec and replace(record.spec, code={}).key
 
 
 def stress_again(rollouts: Rollouts, vary: Vary, sweep: StressOptions, episodes: int) -> Job[Stress]:

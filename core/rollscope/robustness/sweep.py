@@ -123,6 +123,8 @@ class Sweep:
     def cell(self, vary: Mapping[str, Value]) -> Cell:
         if found := next((cell for cell in (*self.alone, *self.grid) if cell.vary == vary), None):
             return found
+        if not vary:
+            return Cell(vary={}, rollout=self.nominal, verdict=None)
         tried = "; ".join(f"{axis.name} {', '.join(map(str, axis.values))}" for axis in self.plan.axes)
         raise UsageError(f"{self.name} was not tried with {vary_text(vary)}. Choose from: {tried}.")
 
@@ -173,7 +175,8 @@ class Sweep:
         if not broken:
             if any(verdict != "holds" for point in points for verdict in point.verdicts):
                 return "is not shown to break"
-            return f"holds at every value of {axes[0].name if len(axes) == 1 else f'{len(axes)} variations'} that was tried"
+            what = axes[0].name if len(axes) == 1 else f"{len(axes)} variations"
+            return f"holds at every value of {what} that was tried"
         places = listed([point.where for point in broken], 4)
         if len(axes) > 2:
             share = f"breaks under {len({point.name for point in broken})} of {len(axes)} variations"
@@ -198,7 +201,7 @@ class Sweep:
         }.values()
         if capped := sum(any(summary.capped for summary in one.summaries) for one in varied):
             notes.append(
-                f"In {counted(capped, 'setting')}, episodes reached the step cap, so their returns are partial."
+                f"In {counted(capped, 'setting')}, episodes were capped, so their returns are partial."
             )
         if gaps := sum(len(one.by_seed()) < len(one.seeds) for one in varied):
             notes.append(
@@ -215,18 +218,15 @@ class Sweep:
             return []
         if len(self.nominal.by_seed()) < FEWEST_EPISODES:
             return [f"A breaking point needs at least {FEWEST_EPISODES} episodes."]
+        no_lead = f"With nothing varied, its {metric.label} is not clearly better than"
         if breaking.threshold is not None:
-            return [
-                f"With nothing varied, its {metric.label} is not clearly better than {metric.text(breaking.threshold)}."
-            ]
+            return [f"{no_lead} {metric.text(breaking.threshold)}."]
         advice = "Say what score counts as broken (--threshold)."
         if random is None or random.error:
             return [
                 f"Random actions could not be scored, so nothing shows what a broken policy gets. {advice}"
             ]
-        return [
-            f"With nothing varied, its {metric.label} is not clearly better than that of random actions. {advice}"
-        ] * is_whole(random)
+        return [f"{no_lead} that of random actions. {advice}"] if is_whole(random) else []
 
 
 def is_whole(rollout: Rollout) -> bool:

@@ -54,6 +54,8 @@ def cell_table(stress: Stress) -> View:
 
 def cell_film(stress: Stress, policy: int, cell: Cell, seed: int) -> View:
     headline = f"With {vary_text(cell.vary)}, beside the plain episode from seed {seed}."
+    if cell.rollout is stress[policy].nominal:
+        headline = f"With nothing varied, from seed {seed}."
     source = _source(stress).amended(interval="").about(f"{cell.rollout.name} on {_env(stress)}", headline)
     return source.film(policy, cell.vary, episode=seed)
 

@@ -210,7 +210,7 @@ def _options(rollout: Rollout, as_it_is: bool) -> Arguments | None:
         return None
     if spec.policy.kind in BASELINES:
         own: Arguments = {"env": spec.env.id, "env_kwargs": dict(spec.env.kwargs)}
-    elif record.proof and _is_unchanged(rollout):
+    elif record.proof and is_unchanged(rollout):
         own = {**asdict(record.overrides), "mode": spec.mode}
     else:
         return None
@@ -226,7 +226,7 @@ def _spec(rollout: Rollout) -> RolloutSpec:
     return rollout.record.spec
 
 
-def _is_unchanged(rollout: Rollout) -> bool:
+def is_unchanged(rollout: Rollout) -> bool:
     try:
         existing_path(rollout.policy)
         for file in _spec(rollout).policy.files.values():

@@ -111,7 +111,7 @@ def chosen_job(jobs: Sequence[JobRecord], of: Of = ()) -> JobRecord:
 
 
 def job_picker(jobs: Sequence[JobRecord], name: str, of: Of = ()) -> str:
-    labels = {job.id: _job_label(job) for job in jobs}
+    labels = {job.id: job_label(job) for job in jobs}
     with st.sidebar:
         return select_box("Results on screen", labels, name, of=of, what=name, format_func=labels.__getitem__)
 
@@ -123,7 +123,7 @@ def show_why_incomplete(job: JobRecord) -> None:
         st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
 
 
-def _job_label(job: JobRecord) -> str:
+def job_label(job: JobRecord) -> str:
     if job.from_demo:
         return f"{job.title} · demo"
     return f"{job.title} · {time.strftime('%d %b %H:%M:%S', time.localtime(job.created))}"
