@@ -51,7 +51,7 @@ def score_curves(sweeps: Sequence[Sweep], axes: Sequence[Axis], marked: Marked =
                 traces[:0] = _episode_dots(sweep, axis, colours[own], offset, len(sweeps))
             for trace in traces:
                 figure.add_trace(trace.update(legendgroup=sweep.nominal.id), **panel)
-        figure.update_xaxes(title={"text": chart_text(axis.name), "standoff": 4}, **_ticks(axis), **panel)
+        figure.update_xaxes(title={"text": chart_text(axis.name), "standoff": 10}, **_ticks(axis), **panel)
         if axis.is_ordered and axis.nominal:
             figure.add_vline(x=axis.nominal, line={"color": NEUTRAL, "width": 1.5}, **panel)
     keys: list[tuple[str, str | None, dict[str, Any]]] = [
@@ -66,6 +66,7 @@ def score_curves(sweeps: Sequence[Sweep], axes: Sequence[Axis], marked: Marked =
     for name, group, look in keys:
         figure.add_scatter(x=[None], y=[None], name=chart_text(name), legendgroup=group, **look)
     metric = sweeps[0].nominal.metric
+    figure.update_legends(xref="container", tracegroupgap=0)
     style(figure, height=height).update_yaxes(tickformat=".0%" if metric.is_rate else None)
     return figure.update_yaxes(title_text=chart_text(metric.label[:1].upper() + metric.label[1:]), col=1)
 

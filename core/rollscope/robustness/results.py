@@ -1,6 +1,6 @@
 """What `stress` gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from rollscope.errors import UsageError
 from rollscope.options import with_options
 from rollscope.robustness.charts import Marked, heat_map, score_curves
-from rollscope.robustness.options import BreakOptions, Value, value_text
+from rollscope.robustness.options import BreakOptions, Value, value_text, vary_text
 from rollscope.robustness.request import Axis, StressRequest
 from rollscope.robustness.sweep import Cell, Sweep
 from rollscope.rollouts.api import RolloutKind, rollouts_of
@@ -93,6 +93,8 @@ class Stress(Displayed):
     @with_options
     def judged(self, *, scoring: MetricOptions, breaking: BreakOptions) -> Self:
         """The same episodes, with another metric or another line."""
+        if callable(scoring.metric) or ":" in scoring.metric:  # A function reads the steps.
+            _run_absent(self.rollouts.values())
         scored = Rollouts(tuple(self.rollouts.values())).scored_by(scoring.metric, scoring.lower_is_better)
         # A flag that the env reports in one cell is false, not unknown, in a cell that never raises it.
         known = {one.env: one.metric for one in scored if one.metric.if_absent is not None}
@@ -122,9 +124,9 @@ class Stress(Displayed):
         for env, group in self.by_env().items():
             axes, sweeps = group.named_axes(name), group.sweeps
             findings = [sweep.finding(axes, in_full=len(sweeps) == 1) for sweep in sweeps]
-            said = "; ".join(
-                f"{sweep.name} {finding}" for sweep, finding in zip(sweeps, findings, strict=True)
-            )
+            # Each has a line of its own, and a weak policy has little to lose. So their scores are given too.
+            names = [sweep.name if len(sweeps) == 1 else sweep.name_and_score for sweep in sweeps]
+            said = "; ".join(map("{} {}".format, names, findings))
             if len(sweeps) > _MOST_NAMED:
                 count = sum(finding.startswith("breaks") for finding in findings)
                 under = (
@@ -196,21 +198,28 @@ class Stress(Displayed):
             raise UsageError(f"{sweep.name} has no finished cell. {sweep.error or 'Wait for its job.'}")
         varied = cell.rollout
         seed = int(episode) if isinstance(episode, int | Integral) else varied.seed_of(episode)
-        shown = {
-            one.id: one for one in (varied, sweep.nominal) if one is varied or seed in one.seeds
-        }.values()
-        # The demo brings every score, but the steps of only some episodes.
-        stored = open_workspace().episodes.stored_seeds
-        if absent := [
-            one.record
-            for one in shown
-            if seed in set(one.seeds) - {*stored(one.record.key, one.record.seeds)}
-        ]:
-            SIDE_JOB.launch(absent).wait()
-        return InlinePlayer([one.track(seed) for one in shown])
+        shown = {} if varied is sweep.nominal else {vary_text(cell.vary): varied}
+        if not shown or seed in sweep.nominal.seeds:
+            shown["Nothing varied"] = sweep.nominal
+        _run_absent(shown.values(), seed)
+        tracks = {title: one.track(seed) for title, one in shown.items()}
+        return InlinePlayer(
+            [
+                replace(one, title=title, subtitle=f"{one.subtitle} · {sweep.name}")
+                for title, one in tracks.items()
+            ]
+        )
 
     def shown_parts(self) -> list[Any]:
         return [self.plot("map")] if len(self.sweeps) == 1 and self[0].grid else super().shown_parts()
+
+
+def _run_absent(rollouts: Iterable[Rollout], seed: int | None = None) -> None:
+    """The demo brings every score, but the steps of only a few episodes. With no seed, all are needed."""
+    stored = open_workspace().episodes.stored_seeds
+    absent = [(one.record, {*one.seeds} - {*stored(one.record.key, one.record.seeds)}) for one in rollouts]
+    if needed := [record for record, seeds in absent if seeds and seed in (None, *seeds)]:
+        SIDE_JOB.launch(needed).wait()
 
 
 def _point_rows(sweep: Sweep) -> list[dict[str, Any]]:

@@ -94,6 +94,11 @@ class Sweep:
         return self.nominal.name
 
     @property
+    def name_and_score(self) -> str:
+        score = self.cell({}).score
+        return f"{self.name} (usually {self.nominal.metric.text(score.value)})" if score else self.name
+
+    @property
     def error(self) -> str | None:
         return self.nominal.error or self.plan.error
 

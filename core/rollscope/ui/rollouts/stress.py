@@ -75,7 +75,7 @@ def _show_test(stress: Stress) -> None:
     charts, player = st.columns([11, 9], gap="medium")
     playing = _playing(stress)
     marks = [(playing[1].rollout.id, playing[2])] if playing else []
-    titles = [*(["Map"] if stress[0].grid else []), "Curves", "Breaking points", "Scores"]
+    titles = [*(["Map"] if stress[0].grid else []), "Curves", "Breaking points", "Table"]
     with charts, tabs(titles, _TAB, of=_TEST) as title, errors_shown():
         if title == "Map":
             for place in range(len(stress.sweeps)):
