@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rollscope.envs.hierarchy.protocol import Body, Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task
     from rollscope.episode import Episode
+    from rollscope.failures.api import branch, find_failures
     from rollscope.hierarchy.api import compare_transfer, compose
     from rollscope.imitation.api import load_imitator
     from rollscope.library.api import scan_table
@@ -35,6 +36,7 @@ _HOMES = {
     "envs.hierarchy.protocol": ("Body", "Task", "TaskOutcome"),
     "envs.registration": ("register_body", "register_task"),
     "episode": ("Episode",),
+    "failures.api": ("branch", "find_failures"),
     "hierarchy.api": ("compare_transfer", "compose"),
     "imitation.api": ("load_imitator",),
     "library.api": ("scan_table",),
@@ -67,12 +69,14 @@ __all__ = [
     "audit_reward",
     "bound_counts",
     "bound_predictions",
+    "branch",
     "check",
     "compare",
     "compare_transfer",
     "compose",
     "crossplay",
     "evaluate_teams",
+    "find_failures",
     "find_rollout",
     "find_stress",
     "fit_reward",

@@ -14,6 +14,8 @@ COMMANDS = {
     "scan": RUN,
     "rollout": f"{AGENT} {FEW}",
     "check": f"{AGENT} --reference random {FEW}",
+    "failures": f"{RUN}/rl_model_4000_steps.zip {FEW}",
+    "branch": f"{AGENT} --step 190 --tries 2",
     "audit": f"demo/rewards/pendulum-trex.reward {SET}",
     "fit": f"trex {SET} --updates 2 --out r.reward",
     "bound": "chain.txt counts.txt",

@@ -22,6 +22,7 @@ PENDULUM_SET, PUT_NEXT = "Pendulum-v1_ppo.pkl", "BabyAI-PutNextLocal-v0_agent"
 VIEWS = [
     ("rollouts", {"episode": "3", "step": "7"}),
     ("rollouts", {"view": "Table"}),
+    *(("rollouts", {"about": "How it fails", "failures": tab}) for tab in ("Groups", "Branch")),
     ("rewards", {"colour": "Training step", "transform": "Sigmoid"}),
     ("rewards", {"view": "Disagreements", "reward": "cartpole-trex", "show": "Lowest-paid moments"}),
     ("rewards", {"view": "Only length?"}),
@@ -35,6 +36,7 @@ VIEWS = [
     ("demos", {"view": "Learn"}),
 ]
 MORE_VIEWS = [
+    *(("rollouts", {"about": "How it fails", "failures": tab}) for tab in ("Episodes", "Starts", "Table")),
     *(("rollouts", {"view": view}) for view in ("By policy", "Critic")),
     ("rewards", {"view": "Disagreements", "reward": "pendulum-trex"}),
     ("rewards", {"view": "How sure?", "relative": "true"}),

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rollscope.errors import UsageError
+from rollscope.failures import views as failure_views
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name
@@ -71,6 +72,8 @@ class FolderParts:
             parts.append((f"The checkpoints of {env or 'an unknown env'}", partial(self._checkpoints, runs)))
         for test in stress_tests_of(self._usable("checkpoint")):
             parts.append(("A stress test", partial(_stress, test)))
+        if looked_into := failure_views.stored_for(self._usable("checkpoint")):
+            parts.append(("How they fail", lambda _: failure_views.overview(looked_into, _FEWER_CLIPS)))
         for name, item in known_rewards(self._usable("reward")).items():
             if item in self.items:
                 parts.append((f"The audit of {name}", partial(self._audit, item)))
