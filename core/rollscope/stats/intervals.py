@@ -157,8 +157,15 @@ def mean_interval(values: ArrayLike, confidence: float = 0.95, *, within: Range 
     (416, 500.0)
     """
     sample = np.asarray(values, dtype=float).ravel()
-    student, within = student_interval(sample, confidence), within.holding(sample)
-    worst, best = within.extremes(sample)
+    within = within.holding(sample)
+    return stretched_interval(sample, confidence, within.extremes(sample) if sample.size else (0, 0), within)
+
+
+def stretched_interval(
+    sample: NDArray[np.float64], confidence: float, extremes: tuple[float, float], within: Range
+) -> Estimate:
+    """Student's interval, stretched to hold what one more value at either of the `extremes` could do."""
+    student, (worst, best) = student_interval(sample, confidence), extremes
     if student.low is None or student.high is None or worst == best:
         return Estimate(student.value, None, None, student.n)
     tail = (1 - confidence) / 2

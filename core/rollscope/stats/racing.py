@@ -1,0 +1,69 @@
+"""Which contenders of a race go on to the next round. Higher scores are better."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
+
+from rollscope.stats.intervals import UNBOUNDED, Estimate, Range
+from rollscope.stats.paired import paired_difference
+from rollscope.stats.sequential import first_look, guarded_difference, planned_looks
+
+Name = TypeVar("Name", bound=Hashable)
+Outcome = Literal["winner", "finalist", "set aside", "worse"]
+_FINALISTS = 4
+_NEGLIGIBLE = 0.02
+"""Of the distance from the field's worst mean to its best."""
+
+
+@dataclass(frozen=True)
+class Placing(Generic[Name]):
+    outcome: Outcome
+    leader: Name
+    """Of the last round that it ran in."""
+    gap: Estimate | None
+    """Its score minus that leader's. None for the leader itself."""
+
+
+@dataclass
+class Rounds(Generic[Name]):
+    """Call `judge` after each of `looks`, until one contender is left `running` or the looks are over.
+
+    `worse` is a claim, and the best contender earns it at most 5% of the time. `set aside` is none: it
+    spares the episodes of many that tie, among which the choice hardly matters.
+    """
+
+    running: list[Name]
+    """Of equals, the later leads: in a run, that is the one trained longer."""
+    cap: int
+    within: Range = UNBOUNDED
+    placings: dict[Name, Placing[Name]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.looks = planned_looks(self.cap)
+        self._comparisons = len(self.looks) * max(1, len(self.running) - 1)
+        self._means: dict[Name, float] = {}
+
+    def judge(self, look: int, scores: Mapping[Name, Sequence[float]]) -> None:
+        """`scores` are on the same seeds. A contender that they lack has failed, and leaves."""
+        self.running = [name for name in self.running if name in scores]
+        self._means |= {name: fmean(scores[name]) for name in self.running}
+        leader, *others = sorted(reversed(self.running), key=lambda name: -self._means[name])
+        negligible = _NEGLIGIBLE * (max(self._means.values()) - min(self._means.values()))
+        # The front of the field stays until a rare failure of the leader's has had time to show.
+        sheltered = _FINALISTS if look < min(first_look(self.within), self.cap) else 1
+        self.placings[leader], kept = Placing("winner", leader, None), {leader}
+        for place, name in enumerate(others, 1):
+            pair = scores[name], scores[leader]
+            gap = guarded_difference(*pair, comparisons=self._comparisons, within=self.within)
+            outcome: Outcome = "finalist"
+            if gap.high is not None and gap.high < 0 and place >= sheltered:
+                outcome = "worse"
+            elif self.looks[0] < look < self.cap and place >= _FINALISTS:
+                hope = paired_difference(*pair).high
+                if hope is not None and hope <= negligible and place >= len(others) // 4:
+                    outcome = "set aside"
+            self.placings[name] = Placing(outcome, leader, gap)
+            if outcome == "finalist":
+                kept.add(name)
+        self.running = [name for name in self.running if name in kept]
