@@ -131,8 +131,12 @@ def offered_metrics(rollouts: Rollouts) -> list[str]:
 def can_resume(job: JobRecord) -> bool:
     if job.state in ("running", "done") or "rollouts" not in job.request or WatchState.of(job):
         return False
-    specs = [open_workspace().rollouts.get(rollout_id).spec for rollout_id in job.request["rollouts"]]
-    return not any(spec.policy.kind == "python" or spec.is_outdated for spec in specs if spec)
+    records = map(open_workspace().rollouts.get, job.request["rollouts"])
+    return not any(
+        one.stopping or one.spec.policy.kind == "python" or one.spec.is_outdated
+        for one in records
+        if one.spec
+    )
 
 
 def answer_question(job: JobRecord, asked: Sequence[RolloutRecord], answer: Answer) -> Job[Rollouts]:
@@ -157,12 +161,13 @@ def find_rollout(rollout_id: str) -> Rollout:
 
 
 def recent_rollouts(limit: int = 400) -> list[Rollout]:
-    """Newest first, leaving out branches, the varied ones of stress tests, and those with no episode."""
+    """Newest first, leaving out branches, those of stress tests and races, and those with no episode."""
     rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit, varied=False))
     return [
         found
         for found in rollouts
         if found.summaries and not (found.record.spec and found.record.spec.branch)
+        if not (found.record.stopping and found.record.stopping.in_race)
     ]
 
 

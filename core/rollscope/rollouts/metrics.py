@@ -17,7 +17,8 @@ from rollscope.episode import Episode
 from rollscope.errors import UsageError, describe_error
 from rollscope.info_kinds import is_summed, kind_of, sounds_bad
 from rollscope.rollouts.conditions import possible_returns
-from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, binomial_interval, mean_interval
+from rollscope.stats.intervals import RATE, UNBOUNDED, Estimate, Range, binomial_interval, mean_interval
+from rollscope.stats.sequential import guarded_mean
 from rollscope.user_code import imported_modules, is_trusted, resolve
 from rollscope.wording import listed, number_text
 from rollscope.workspace.fill_in import fill_in_info
@@ -161,14 +162,21 @@ class Measures:
     def estimate(self, metric: Metric, values: Sequence[float]) -> Estimate | None:
         if not values:
             return None
+        if stopping := self.record.stopping:
+            return guarded_mean(values, looks=stopping.looks, within=self.within(metric))
         if metric.is_rate:
             return binomial_interval(round(sum(values)), len(values))
-        within = possible_returns(self.record.spec) if metric.is_return else UNBOUNDED
+        return mean_interval(values, within=self.within(metric))
+
+    def within(self, metric: Metric) -> Range:
+        """The values that one episode can have."""
+        if metric.is_rate:
+            return RATE
+        if metric.is_return:
+            return possible_returns(self.record.spec)
         if metric.function is None and metric.name == "length" and self.record.spec is not None:
-            within = Range(1, self.record.spec.max_steps, piles=(self.record.spec.max_steps,))
-        elif not metric.is_return and metric.key and sounds_bad(metric.key):
-            within = Range(low=0)
-        return mean_interval(values, within=within)
+            return Range(1, self.record.spec.max_steps, piles=(self.record.spec.max_steps,))
+        return Range(low=0) if metric.key and sounds_bad(metric.key) else UNBOUNDED
 
     def remarks(self, metric: Metric) -> Iterator[str]:
         """What a reader of this metric's mean has to know."""

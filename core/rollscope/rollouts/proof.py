@@ -209,6 +209,15 @@ def rollout_notes(record: RolloutRecord, summaries: Sequence[EpisodeSummary]) ->
         notes.insert(0, OUTDATED)
     if count < record.episodes and not record.error:
         notes.append(f"Only {count} of {record.episodes} episodes have finished.")
+    if (stopping := record.stopping) and not (stopping.in_race or record.error):
+        end = (
+            "until they settled"
+            if stopping.settled
+            else f"for {count:,} of at most {stopping.cap:,}, unsettled"
+        )
+        notes.append(
+            f"Episodes ran {end}. The intervals are widened for stopping early and for rare failures."
+        )
     if capped := sum(summary.capped for summary in summaries):
         which = "No episode finished: all were" if capped == count else f"{capped} of {count} episodes were"
         notes.append(f"{which} capped at {spec.max_steps:,} steps, so their returns are partial.")

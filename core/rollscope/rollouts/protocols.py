@@ -22,6 +22,9 @@ from rollscope.workspace.planning import ATARI_CAP, DEFAULT_CAP
 from rollscope.workspace.rollout_records import RolloutRecord
 
 OVER_EPISODES = "Student's t over episodes, stretched for skew, 95%"
+UNDER_LOOKS = (
+    "Student's t over episodes, stretched for one unseen extreme episode, 95% over all looks together"
+)
 _MOST_IN_A_FOLDER = 16
 _MODULE_HASH = re.compile("[0-9a-f]{16}")
 _PATHS = ("simulator", "network", "device")
@@ -204,6 +207,7 @@ def _options(rollout: Rollout, as_it_is: bool) -> Arguments | None:
     if (
         spec is None
         or spec.branch
+        or record.stopping
         or spec.env.variations
         or (as_it_is and (spec.is_outdated or len(rollout.summaries) < record.episodes))
     ):

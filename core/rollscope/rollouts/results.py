@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -18,6 +18,7 @@ from rollscope.rollouts.metrics import Metric as Metric
 from rollscope.rollouts.proof import Proof, log_remarks, merged_notes, prove, rollout_notes
 from rollscope.stats.intervals import Estimate, difference_text, interval_text
 from rollscope.stats.paired import Change, Gap, Lead, find_lead
+from rollscope.stats.sequential import guarded_difference
 from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
 from rollscope.views.player.curves import episode_curves
@@ -362,9 +363,16 @@ class Rollouts(Displayed):
     def lead(self) -> Lead[int]:
         """By place. Of equals, the last is taken: in a run, that is the one trained longest."""
         sign, places = self.metric.sign, reversed(range(len(self)))
-        return find_lead(
-            {at: {seed: sign * one for seed, one in self[at].by_seed().items()} for at in places}
-        )
+        scores = {at: {seed: sign * one for seed, one in self[at].by_seed().items()} for at in places}
+        if not self.looks:
+            return find_lead(scores)
+        within = self[0].measures.within(self.metric).signed(sign)
+        return find_lead(scores, paired=partial(guarded_difference, looks=self.looks, within=within))
+
+    @property
+    def looks(self) -> int:
+        """How often their scores may have been looked at, to decide when to stop. Usually 0."""
+        return max((one.record.stopping.looks for one in self if one.record.stopping), default=0)
 
     def standing(self, env: str) -> str:
         """The headline of rollouts that all played this env."""

@@ -9,6 +9,7 @@ from typing import Literal
 from rollscope.rollouts.proof import Verdict
 from rollscope.rollouts.protocols import (
     OVER_EPISODES,
+    UNDER_LOOKS,
     assignments,
     requests_for,
     rollout_command,
@@ -175,9 +176,10 @@ def _source(
     def provenance() -> Provenance:
         protocol, command = rollout_protocol(rollouts), rollout_command(rollouts)
         scoring = flags(**metric.choice, no_lower_is_better=lower is False)
+        method = UNDER_LOOKS if rollouts.looks else _OVER_RATES if metric.is_rate else OVER_EPISODES
         return replace(
             protocol,
-            interval=_OVER_RATES if metric.is_rate and interval == OVER_EPISODES else interval,
+            interval=method if interval == OVER_EPISODES else interval,
             more={**protocol.more, **({"Metric": metric.meaning} if scoring else {})},
             notes=[*rollouts.notes, *rollouts.log_remarks, *notes],
             command=command and [*command, *scoring],

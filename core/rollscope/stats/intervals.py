@@ -55,6 +55,11 @@ class Range:
         low, high, *piles = ((end - zero) / unit for end in (self.low, self.high, *self.piles))
         return Range(low, high, tuple(piles))
 
+    def signed(self, sign: int) -> "Range":
+        """Of the scores times 1 or -1."""
+        low, high = sorted((sign * self.low, sign * self.high))
+        return Range(low, high, tuple(sign * pile for pile in self.piles))
+
     def extremes(self, scores: ArrayLike) -> tuple[float, float]:
         """How bad and how good one more score might be.
 

@@ -1,7 +1,7 @@
 """Compares sets of episodes: which is better, whether the best of many leads, and whether two agree."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Generic, Literal, TypeVar
@@ -14,6 +14,8 @@ from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, student_interv
 
 Change = Literal["worse", "better", "not worse"]
 BySeed = Mapping[int, float]
+Paired = Callable[..., Estimate]
+"""Called as `paired_difference` is."""
 Name = TypeVar("Name", bound=Hashable)
 Agreement = Literal["matches", "differs", "too few episodes to tell"]
 TOLERANCE = 0.05
@@ -79,15 +81,24 @@ def unpaired_difference(
     return _welch(ours, theirs, risk)
 
 
-def gap_between(first: BySeed, second: BySeed, *, confidence: float = 0.95, comparisons: int = 1) -> Gap:
+def gap_between(
+    first: BySeed,
+    second: BySeed,
+    *,
+    confidence: float = 0.95,
+    comparisons: int = 1,
+    paired: Paired = paired_difference,
+) -> Gap:
     """On the seeds that both have played. If those are fewer than two, on all that each has."""
     ours, theirs, shared = _comparable(first, second)
-    compare = paired_difference if shared else unpaired_difference
+    compare = paired if shared else unpaired_difference
     difference = compare(ours, theirs, confidence=confidence, comparisons=comparisons)
     return Gap(difference=difference, shared=shared)
 
 
-def find_lead(scores: Mapping[Name, BySeed], confidence: float = 0.95) -> Lead[Name]:
+def find_lead(
+    scores: Mapping[Name, BySeed], confidence: float = 0.95, paired: Paired = paired_difference
+) -> Lead[Name]:
     """The highest scorer, and its gap to each other. Of equals, the first.
 
     Each of k has to pass k - 1 tests, each at 1 / (k - 1) of the risk and on one side only. So equal
@@ -99,7 +110,9 @@ def find_lead(scores: Mapping[Name, BySeed], confidence: float = 0.95) -> Lead[N
         if fmean(theirs) > fmean(ours):
             top = name
     gaps = {
-        name: gap_between(scores[top], own, confidence=confidence, comparisons=len(challengers))
+        name: gap_between(
+            scores[top], own, confidence=confidence, comparisons=len(challengers), paired=paired
+        )
         for name, own in scores.items()
         if name != top
     }

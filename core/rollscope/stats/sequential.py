@@ -52,9 +52,10 @@ def guarded_difference(
     *,
     confidence: float = 0.95,
     comparisons: int = 1,
+    looks: int = 1,
     within: Range = UNBOUNDED,
 ) -> Estimate:
-    """The mean of `new - reference`, seed by seed. `comparisons` counts every look at every pair.
+    """The mean of `new - reference`, seed by seed. The intervals of all `comparisons` hold at all `looks`.
 
     Equal differences do not prove equality:
 
@@ -71,7 +72,8 @@ def guarded_difference(
         lowest = min(our_worst - theirs.mean(), ours.mean() - their_best, -widest)
         highest = max(our_best - theirs.mean(), ours.mean() - their_worst, widest)
     possible = Range(-within.width, within.width)
-    return stretched_interval(differences, 1 - (1 - confidence) / comparisons, (lowest, highest), possible)
+    risk = (1 - confidence) / (comparisons * looks)
+    return stretched_interval(differences, 1 - risk, (lowest, highest), possible)
 
 
 def score_size(scores: ArrayLike) -> float:

@@ -54,6 +54,18 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stopping:
+    """Its scores decided how many episodes it has. So its intervals have to hold at every look."""
+
+    request: str
+    """A digest of what was asked. It names the rollout in place of its episodes' count, which grows."""
+    looks: int
+    cap: int
+    in_race: bool = False
+    settled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class RolloutRecord:
     name: str
     policy: str
@@ -75,6 +87,7 @@ class RolloutRecord:
     error: str | None = None
     left_state: bool = False
     """Its env passed the probe, and then kept something from one of these episodes to the next."""
+    stopping: Stopping | None = None
 
     @classmethod
     def from_json(cls, content: Json) -> Self:
@@ -122,7 +135,8 @@ class RolloutRecord:
 
     @cached_property
     def id(self) -> str:
-        return digest([self.key, self.policy, self.first_seed, self.episodes])[:12]
+        extent = self.episodes if self.stopping is None else self.stopping.request
+        return digest([self.key, self.policy, self.first_seed, extent])[:12]
 
     @property
     def seeds(self) -> range:
