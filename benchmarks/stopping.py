@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.interval_coverage import LAWS, Law, Shape
 from rollscope.formats.logs.series import Floats
-from rollscope.stats.intervals import Estimate, return_range, student_interval
+from rollscope.stats.intervals import UNBOUNDED, Estimate, return_range, student_interval
 from rollscope.stats.racing import Rounds
 from rollscope.stats.sequential import (
     first_look,
@@ -136,11 +136,13 @@ def _equals(rng: np.random.Generator, shape: Shape) -> tuple[Floats, Floats]:
 
 FIELDS = {
     "learning curves, skewed": _curves,
+    "the same, no bounds": _curves,
     "many tie at a ceiling": _ceiling,
     "one ahead by half a deviation": _one_ahead,
     "the others look better, but 10% fail": _flatterers,
     "all equal, two peaks": _equals,
 }
+_KNOWN = {"learning curves, skewed": _PENDULUM, "many tie at a ceiling": _CART_POLE}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +162,7 @@ def race_once(scores: Floats, means: Floats, rounds: Rounds[int]) -> tuple[bool,
     for look in rounds.looks:
         if len(rounds.running) > 1:
             played |= dict.fromkeys(rounds.running, look)
-            rounds.judge(look, {name: scores[name, :look].tolist() for name in rounds.running})
+            rounds.judge(look, {name: scores[name, :look] for name in rounds.running})
     outcomes = np.array([rounds.placings[name].outcome for name in played])
     regrets = means.max() - means
     is_false = bool((regrets[outcomes == "worse"] == 0).any())
@@ -175,7 +177,7 @@ def summed_up(races: list[tuple[bool, int, float, float]], count: int) -> Raced:
 
 def race_fields(name: str, trials: int, count: int = 180) -> Raced:
     rng = np.random.default_rng(0)
-    within = {_curves: _PENDULUM, _ceiling: _CART_POLE}.get(FIELDS[name], LAWS["normal"].within)
+    within = _KNOWN.get(name, UNBOUNDED)
     fields = (FIELDS[name](rng, (count, RACE_CAP)) for _ in range(trials))
     return summed_up([race_once(*one, Rounds(list(range(count)), RACE_CAP, within)) for one in fields], count)
 

@@ -9,6 +9,15 @@ from typing import TYPE_CHECKING, Any
 from rollscope.errors import RollscopeError
 
 if TYPE_CHECKING:
+    from rollscope.comparisons.api import (
+        check,
+        diff,
+        find_best,
+        find_skills,
+        roll_out_until_settled,
+        start_race,
+        start_until_settled,
+    )
     from rollscope.demos.api import generate_demos, open_demos
     from rollscope.envs.hierarchy.protocol import Body, Task, TaskOutcome
     from rollscope.envs.registration import register_body, register_task
@@ -24,7 +33,7 @@ if TYPE_CHECKING:
     from rollscope.rewards.options import Shaping
     from rollscope.rewards.wrappers import LearnedReward, VectorLearnedReward
     from rollscope.robustness.api import find_stress, start_stress, stress
-    from rollscope.rollouts.api import check, find_rollout, roll_out, start_rollout, watch_folder
+    from rollscope.rollouts.api import find_rollout, roll_out, start_rollout, watch_folder
     from rollscope.seeds.api import compare
     from rollscope.teams.api import crossplay, evaluate_teams, parallel_env
     from rollscope.training.api import load_training, start_training, train
@@ -32,6 +41,15 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a worker or a quick command pays only for what it needs.
 _HOMES = {
+    "comparisons.api": (
+        "check",
+        "diff",
+        "find_best",
+        "find_skills",
+        "roll_out_until_settled",
+        "start_race",
+        "start_until_settled",
+    ),
     "demos.api": ("generate_demos", "open_demos"),
     "envs.hierarchy.protocol": ("Body", "Task", "TaskOutcome"),
     "envs.registration": ("register_body", "register_task"),
@@ -47,7 +65,7 @@ _HOMES = {
     "rewards.options": ("Shaping",),
     "rewards.wrappers": ("LearnedReward", "VectorLearnedReward"),
     "robustness.api": ("find_stress", "start_stress", "stress"),
-    "rollouts.api": ("check", "find_rollout", "roll_out", "start_rollout", "watch_folder"),
+    "rollouts.api": ("find_rollout", "roll_out", "start_rollout", "watch_folder"),
     "seeds.api": ("compare",),
     "teams.api": ("crossplay", "evaluate_teams", "parallel_env"),
     "training.api": ("load_training", "start_training", "train"),
@@ -75,9 +93,12 @@ __all__ = [
     "compare_transfer",
     "compose",
     "crossplay",
+    "diff",
     "evaluate_teams",
+    "find_best",
     "find_failures",
     "find_rollout",
+    "find_skills",
     "find_stress",
     "fit_reward",
     "generate_demos",
@@ -89,11 +110,14 @@ __all__ = [
     "register_body",
     "register_task",
     "roll_out",
+    "roll_out_until_settled",
     "scan",
     "scan_table",
+    "start_race",
     "start_rollout",
     "start_stress",
     "start_training",
+    "start_until_settled",
     "stress",
     "train",
     "watch_folder",

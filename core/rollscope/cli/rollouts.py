@@ -1,9 +1,10 @@
-"""`rollscope rollout`, `watch` and `check`: score policies, now, as they are saved, or against another."""
+"""`rollscope rollout` and `watch`: score policies, now or as they are saved."""
 
 import argparse
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -17,16 +18,15 @@ from rollscope.cli.options import (
     read_rollout_options,
 )
 from rollscope.cli.output import emit, table_text, warn
+from rollscope.comparisons.options import SETTLING_CAP, SettleOptions
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions
-from rollscope.rollouts.options import CheckOptions, MetricOptions, WatchOptions
+from rollscope.rollouts.options import MetricOptions, WatchOptions
 from rollscope.wording import listed, number_text
 
 if TYPE_CHECKING:
-    from rollscope.rollouts.results import Check, Metric, Rollout, Rollouts
-
-WORSE = 3
+    from rollscope.rollouts.results import Metric, Rollout, Rollouts
 
 
 def add_rollout(commands: Commands) -> None:
@@ -36,6 +36,7 @@ def add_rollout(commands: Commands) -> None:
         "policies", nargs="+", metavar="POLICY", help="a checkpoint, a folder, hf:owner/repo, noop or random"
     )
     add_options(parser, MetricOptions)
+    add_options(parser, SettleOptions)
     add_rollout_options(parser)
     parser.add_argument(
         "--video", type=Path, metavar="FILE", help="a .gif or .mp4 of the median episode; up to four policies"
@@ -43,14 +44,19 @@ def add_rollout(commands: Commands) -> None:
 
 
 def _rollout(arguments: argparse.Namespace) -> int:
+    from rollscope.comparisons.api import start_until_settled
     from rollscope.rollouts.api import NothingToRunError, check_metric, start_rollout
     from rollscope.views.inline import check_film_name
 
     if arguments.video is not None:
         check_film_name(arguments.video, arguments.overwrite)
     check_metric(scoring := read_options(arguments, MetricOptions), read_options(arguments, ComputeOptions))
+    start = start_rollout
+    if (settle := read_options(arguments, SettleOptions)).is_on:
+        cap = getattr(arguments, "episodes", SETTLING_CAP)
+        start = partial(start_until_settled, episodes=cap, precision=settle.precision, scoring=scoring)
     try:
-        job = start_rollout(*arguments.policies, **read_rollout_options(arguments))
+        job = start(*arguments.policies, **read_rollout_options(arguments))
     except NothingToRunError as error:
         warn(f"rollscope: {error}")
         if arguments.json:
@@ -72,7 +78,8 @@ def _rollout(arguments: argparse.Namespace) -> int:
         "video": video,
         "video_error": video_error,
     }
-    emit(arguments, document, _rollouts_text(results) + (f"\nWrote {video}" if video else ""))
+    answer = f"{results.headline()}\n\n" if settle.is_on else ""
+    emit(arguments, document, answer + _rollouts_text(results) + (f"\nWrote {video}" if video else ""))
     return int(video_error is not None or any(rollout.error for rollout in results))
 
 
@@ -115,6 +122,7 @@ def _rollout_json(rollout: "Rollout", metrics: Sequence["Metric"]) -> dict[str, 
         "metric": rollout.metric.name,
         "lower_is_better": rollout.metric.lower_is_better,
         "score": score and asdict(score),
+        "settled": rollout.record.stopping and rollout.record.stopping.settled,
         "logged": proof.logged and proof.logged.value,
         "verdict": proof.verdict,
         "causes": proof.causes,
@@ -191,53 +199,3 @@ def _watch_line(rollout: "Rollout") -> str:
     return f"{rollout.name}: {number_text(rollout.mean.value)} {interval_text(rollout.mean, 'episode')}"
 
 
-def add_check(commands: Commands) -> None:
-    summary = f"exit {WORSE} if a checkpoint is worse than a reference beyond noise, on the same seeds"
-    parser = add_command(commands, "check", summary, _check)
-    parser.add_argument("policies", nargs="+", metavar="POLICY", help="new checkpoints, or folders of them")
-    parser.add_argument("--reference", required=True, metavar="POLICY", help="one checkpoint, noop or random")
-    add_options(parser, CheckOptions)
-    add_rollout_options(parser)
-
-
-def _check(arguments: argparse.Namespace) -> int:
-    from rollscope.rollouts.api import check
-
-    with terminal_bar("episodes") as progress:
-        result = check(
-            *arguments.policies,
-            reference=arguments.reference,
-            test=read_options(arguments, CheckOptions),
-            progress=progress,
-            **read_rollout_options(arguments),
-        )
-    reference = result.reference
-    document = {
-        "passed": result.passed,
-        "headline": result.headline(),
-        "reference": {
-            "id": reference.id,
-            "policy": reference.policy,
-            "env": reference.env,
-            "mean": reference.mean and reference.mean.value,
-            "against_log": reference.proof.verdict,
-        },
-        "checks": result.rows(),
-        "notes": result.notes,
-    }
-    emit(arguments, document, _check_text(result))
-    return WORSE if any(each.verdict == "worse" for each in result.candidates) else int(not result.passed)
-
-
-def _check_text(result: "Check") -> str:
-
-    parts, remarks = [result.headline()], result.notes
-    if len(result.candidates) > 1:
-        rows = [
-            (each.rollout.name, each.verdict, *map(number_text, (gap.value, gap.low, gap.high)))
-            for each in result.candidates
-            if (gap := each.difference) is not None
-        ]
-        parts.append(table_text(["policy", "verdict", "difference", "low", "high"], rows))
-        remarks += [f"{each.rollout.name} failed: {each.error}" for each in result.candidates if each.error]
-    return "\n\n".join(filter(None, [*parts, "\n".join(remarks)]))

@@ -1,10 +1,9 @@
-"""Launching rollouts, finding those that have run, watching a folder, and checking against a reference."""
+"""Launching rollouts, finding those that have run, and watching a folder."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from rollscope.errors import RollscopeError, UsageError
@@ -17,11 +16,10 @@ from rollscope.records import from_json
 from rollscope.rollout_options import ComputeOptions, Overrides, RolloutOptions
 from rollscope.rollouts.folder_watch import Watcher
 from rollscope.rollouts.metrics import function_named, offered_functions
-from rollscope.rollouts.options import BASELINES, CheckOptions, MetricOptions, WatchOptions
-from rollscope.rollouts.results import Candidate, Check, Rollout, Rollouts, WatchState
+from rollscope.rollouts.options import MetricOptions, WatchOptions
+from rollscope.rollouts.results import Rollout, Rollouts, WatchState
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import Json
-from rollscope.stats.paired import judge_change, paired_difference
 from rollscope.user_code import import_modules
 from rollscope.workspace.access import require_writable
 from rollscope.workspace.cluster.choice import cluster_for
@@ -57,7 +55,7 @@ class RolloutKind(JobKind[Result]):
         workspace, where = open_workspace(), compute or ComputeOptions()
         workspace.rollouts.save(records)
         return self.start(
-            title or _title(records),
+            title or title_of(records),
             {**(request or {}), "rollouts": [record.id for record in records]},
             lambda job: run_rollouts(workspace, job, records, workers=where.workers, objects=objects),
             cluster=where.cluster,
@@ -91,6 +89,14 @@ def start_rollout(
     Raises:
         UsageError: for a bad argument, or if no policy at all can be run and none has a question.
     """
+    records, objects = plan_rollouts(policies, options, overrides, compute)
+    return ROLLOUT_JOB.launch(records, compute, objects=objects)
+
+
+def plan_rollouts(
+    policies: Sequence[PolicySource], options: RolloutOptions, overrides: Overrides, compute: ComputeOptions
+) -> tuple[list[RolloutRecord], dict[str, Policy]]:
+    """The records, and the Python policies among them by spec key."""
     import_modules(compute.imports)
     planner = RolloutPlanner(overrides, options)
     if cluster_for(compute.cluster) is None:
@@ -98,7 +104,7 @@ def start_rollout(
     records = planner.plan(policies)
     if all(record.spec is None and not record.is_question for record in records):
         raise NothingToRunError(Rollouts(tuple(Rollout(record, ()) for record in records)))
-    return ROLLOUT_JOB.launch(records, compute, objects=planner.objects)
+    return records, planner.objects
 
 
 @with_options
@@ -175,7 +181,7 @@ def _with_episodes(record: RolloutRecord) -> Rollout:
     return Rollout(record, tuple(open_workspace().episodes.summaries(record.key, record.seeds)))
 
 
-def _title(records: Sequence[RolloutRecord]) -> str:
+def title_of(records: Sequence[RolloutRecord]) -> str:
     envs = list(dict.fromkeys(record.spec.env.id for record in records if record.spec))
     who = records[0].name if len(records) == 1 else f"{len(records)} policies"
     return f"{who} on {' and '.join(envs) if len(envs) <= 2 else f'{len(envs)} envs'}"
@@ -230,57 +236,3 @@ def running_watch(folder: Path) -> Job[Rollouts] | None:
         if job.state == "running" and (state := WatchState.of(job)) and state.folder == short_path(folder):
             return WATCH_JOB.job(job.id)
     return None
-
-
-@with_options
-def check(
-    *policies: PolicySource,
-    reference: PolicySource,
-    test: CheckOptions,
-    progress: Progress | None = None,
-    options: RolloutOptions,
-    overrides: Overrides,
-    compute: ComputeOptions,
-) -> Check:
-    """Is any of these policies worse than the reference beyond noise? All play the same seeds.
-
-    Args:
-        reference: one checkpoint, `noop` or `random`.
-    """
-    if options.episodes < 2:
-        raise UsageError(f"episodes is {options.episodes}. Give 2 or more: one has no interval.")
-    start = partial(start_rollout, options=options, overrides=overrides, compute=compute)
-
-    if reference in BASELINES:
-        # In one request with the checkpoints, a baseline plays in the very env that they do.
-        together = start(*policies, reference).wait(progress)
-        baseline = next(each for each in together if each.policy == reference)
-        rollouts = [each for each in together if each.policy != reference] or [baseline]
-    else:
-        baseline = _only_rollout(start(reference), reference, progress)
-        rollouts = [] if baseline.error else list(start(*policies).wait(progress))
-    if baseline.error:
-        raise UsageError(f"The reference {baseline.name} cannot be scored. {baseline.error}")
-    candidates = tuple(_judge(each, baseline, test, len(rollouts)) for each in rollouts)
-    return Check(
-        reference=baseline, candidates=candidates, confidence=test.confidence, tolerance=test.tolerance
-    )
-
-
-def _only_rollout(job: Job[Rollouts], reference: PolicySource, progress: Progress | None) -> Rollout:
-    if len(found := job.results()) > 1:
-        job.cancel()
-        raise UsageError(
-            f"The reference {reference} holds {len(found)} checkpoints. Name one, such as {found[-1].policy}."
-        )
-    return job.wait(progress)[0]
-
-
-def _judge(new: Rollout, reference: Rollout, test: CheckOptions, count: int) -> Candidate:
-    ours, theirs = new.conditions, reference.conditions
-    if error := new.error or (ours and theirs and ours.mismatch(theirs)):
-        return Candidate(rollout=new, verdict="failed", error=error)
-    difference = paired_difference(
-        new.returns, reference.returns, confidence=test.confidence, comparisons=count
-    )
-    return Candidate(rollout=new, verdict=judge_change(difference, test.tolerance), difference=difference)

@@ -1,4 +1,4 @@
-"""The options of a metric, `check` and `watch_folder`. Those of every rollout are in `rollout_options`."""
+"""The options of a metric and of `watch_folder`. Those of every rollout are in `rollout_options`."""
 
 import math
 from collections.abc import Callable
@@ -24,18 +24,6 @@ class MetricOptions(Options):
     )
     lower_is_better: bool | None = option(
         None, "rank the lowest first", usual="so for a cost, an error, a distance or a crash"
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckOptions(Options):
-    tolerance: float = option(0.0, "accept a drop in mean return of up to this much", metavar="DROP")
-    confidence: float = option(
-        0.95,
-        "of the two-sided interval, so equal policies fail half of 1 - confidence of the time",
-        high=1,
-        exclusive=(0, 1),
-        metavar="C",
     )
 
 

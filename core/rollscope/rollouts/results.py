@@ -1,10 +1,10 @@
-"""What `roll_out`, `watch_folder` and `check` give back."""
+"""What `roll_out` and `watch_folder` give back."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from rollscope.rollouts.metrics import RETURN, Measures, MetricLike, define
 from rollscope.rollouts.metrics import Metric as Metric
 from rollscope.rollouts.proof import Proof, log_remarks, merged_notes, prove, rollout_notes
 from rollscope.stats.intervals import Estimate, difference_text, interval_text
-from rollscope.stats.paired import Change, Gap, Lead, find_lead
+from rollscope.stats.paired import Gap, Lead, find_lead
 from rollscope.stats.sequential import guarded_difference
 from rollscope.views.display import Displayed, chosen_view
 from rollscope.views.inline import InlinePlayer
@@ -395,92 +395,6 @@ class Rollouts(Displayed):
         return (
             f"No clear leader on {env.rstrip(',')}: {sample} cannot tell {best.name} ({score}) from {others}."
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
-    rollout: Rollout
-    verdict: Change | Literal["failed"]
-    difference: Estimate | None = None
-    """Its return minus the reference's, over episodes with the same seed."""
-    error: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Check(Displayed):
-    reference: Rollout
-    candidates: tuple[Candidate, ...]
-    confidence: float
-    tolerance: float
-
-    @property
-    def passed(self) -> bool:
-        """Every candidate ran, and none is worse beyond noise."""
-        return not any(each.verdict in ("worse", "failed") for each in self.candidates)
-
-    @property
-    def notes(self) -> list[str]:
-        rollouts = [*(each.rollout for each in self.candidates), self.reference]
-        ran = Rollouts(tuple(rollout for rollout in rollouts if not rollout.error))
-        notes = [*ran.notes, *ran.log_remarks]
-        if len(self.candidates) > 1:
-            notes.append(f"The intervals are widened so that all {len(self.candidates)} hold together.")
-        return list(dict.fromkeys(notes))
-
-    def headline(self) -> str:
-        if len(self.candidates) == 1:
-            return self._sentence(self.candidates[0])
-        worse, failed = ([c for c in self.candidates if c.verdict == kind] for kind in ("worse", "failed"))
-        share = f"{len(worse) or 'None'} of {counted(len(self.candidates) - len(failed), 'checkpoint')}"
-        return (
-            f"{share} {'are' if len(worse) > 1 else 'is'} worse than {self.reference.name} beyond noise."
-            + (f" {len(failed)} could not be checked." if failed else "")
-        )
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each candidate."""
-        import pandas as pd
-
-        return pd.DataFrame(self.rows())
-
-    def plot(self) -> "Figure":
-        """Every episode's return, the reference's first."""
-        scored = [each.rollout for each in self.candidates if each.difference is not None]
-        return Rollouts(tuple({each.id: each for each in (self.reference, *scored)}.values())).plot()
-
-    def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "id": each.rollout.id,
-                "policy": each.rollout.policy,
-                "name": each.rollout.name,
-                "verdict": each.verdict,
-                "mean": each.rollout.mean and each.rollout.mean.value,
-                "against_log": each.rollout.proof.verdict,
-                "difference": each.difference and each.difference.value,
-                "low": each.difference and each.difference.low,
-                "high": each.difference and each.difference.high,
-                "episodes": each.difference.n if each.difference else 0,
-                "error": each.error,
-            }
-            for each in self.candidates
-        ]
-
-    def _sentence(self, candidate: Candidate) -> str:
-        name, difference = candidate.rollout.name, candidate.difference
-        if difference is None:
-            return f"{name} could not be checked. {candidate.error}"
-        relation = {"worse": "is worse than", "better": "is better than"}.get(
-            candidate.verdict, "is not shown to be worse than"
-        )
-        allowance = (
-            f" by more than {self.tolerance:g}" if self.tolerance and candidate.verdict != "better" else ""
-        )
-        sample = _episodes_compared(
-            Gap(difference=difference, shared=True), candidate.rollout, self.reference
-        )
-        margin = difference_text(difference, sample, self.confidence)
-        return f"{name} {relation} {self.reference.name}{allowance}: its return differs by {margin}."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -124,6 +124,11 @@ class Estimate:
     high: float | None
     n: int
 
+    def signed(self, sign: int) -> "Estimate":
+        """Of the values times 1 or -1."""
+        low, high = (None if end is None else sign * end for end in (self.low, self.high)[::sign])
+        return Estimate(sign * self.value, low, high, self.n)
+
 
 def t_quantile(confidence: float, degrees_of_freedom: float) -> float:
     """How many standard errors a two-sided Student interval reaches to each side."""

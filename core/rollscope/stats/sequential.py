@@ -10,10 +10,10 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rollscope.stats.intervals import UNBOUNDED, Estimate, Range, stretched_interval
+from rollscope.stats.intervals import RATE, UNBOUNDED, Estimate, Range, stretched_interval
+from rollscope.stats.paired import paired_difference
 
 FIRST_LOOK = 20
-_SMALL_SAMPLE = 128
 _FIRST_LOOK_UNBOUNDED = 64
 """By then, what happens in one episode of twenty has been seen 96% of the time."""
 
@@ -76,6 +76,27 @@ def guarded_difference(
     return stretched_interval(differences, 1 - risk, (lowest, highest), possible)
 
 
+def paired_change(
+    new: ArrayLike,
+    reference: ArrayLike,
+    *,
+    confidence: float = 0.95,
+    comparisons: int = 1,
+    looks: int = 0,
+    within: Range = UNBOUNDED,
+) -> Estimate:
+    """The mean of `new - reference`. With no `looks`, the number of episodes was fixed in advance.
+
+    Student's interval then serves, except for a rate, and where no pair differs.
+    """
+    is_rate = within == RATE and np.isin([new, reference], (0, 1)).all()
+    if not (looks or is_rate or np.array_equal(new, reference)):
+        return paired_difference(new, reference, confidence=confidence, comparisons=comparisons)
+    return guarded_difference(
+        new, reference, confidence=confidence, comparisons=comparisons, looks=looks or 1, within=within
+    )
+
+
 def score_size(scores: ArrayLike) -> float:
     """A yardstick for scores of unknown range: their mean's size or twice their spread, whichever is more."""
     sample = np.asarray(scores, dtype=float)
@@ -100,5 +121,8 @@ def _unseen(scores: NDArray[np.float64], within: Range) -> tuple[float, float]:
     if math.isfinite(within.width):
         return within.low, within.high
     # A small sample can miss failures that are not even rare.
-    mean, reach = float(scores.mean()), score_size(scores) * (2 if len(scores) <= _SMALL_SAMPLE else 1)
+    mean, reach = (
+        float(scores.mean()),
+        score_size(scores) * min(max(3 * _FIRST_LOOK_UNBOUNDED / len(scores), 1), 3),
+    )
     return max(mean - reach, within.low), min(mean + reach, within.high)

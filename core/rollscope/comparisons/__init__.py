@@ -1,0 +1,1 @@
+"""What changed between checkpoints, and when enough episodes have run to say."""
