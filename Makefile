@@ -39,7 +39,7 @@ bench: install-dev
 
 # Each step skips what exists. Delete a folder of data/demo to make it again.
 demo-data: install
-	for step in agents rollouts failures stress rewards hierarchy metrics demos imitation demos teams team_results training; do $(BIN)/python -m data.recipe.$$step || exit; done
+	for step in agents rollouts failures stress comparisons rewards hierarchy metrics demos imitation demos teams team_results training; do $(BIN)/python -m data.recipe.$$step || exit; done
 
 # A Breakout agent in build/breakout, for trying Atari.
 breakout: install

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from rollscope.comparisons.api import RACE_JOB
 from rollscope.rollouts.api import ROLLOUT_JOB
 from rollscope.rollouts.results import WatchState
 from rollscope.rollouts.views import summary_line, verdict
@@ -11,21 +12,23 @@ from rollscope.ui.launch_form import launch_form
 from rollscope.ui.pickers import (
     pills,
 )
+from rollscope.ui.rollouts.race import show_race
 from rollscope.ui.rollouts.switch import show_view
 from rollscope.ui.rollouts.trouble import show_job_trouble
 from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import headline
 
 top = st.container()
-jobs = job_panel(ROLLOUT_JOB, live=True)
+jobs = job_panel(ROLLOUT_JOB, RACE_JOB, live=True)
 
 if not jobs:
     with top:
         headline(
             "No rollouts yet.", advice("Pick policies in the sidebar, or select checkpoints in the Library.")
         )
+elif (job := chosen_job(jobs)).kind == RACE_JOB.name:
+    show_race(job, top)
 else:
-    job = chosen_job(jobs)
     everything, watch = ROLLOUT_JOB.read(job), WatchState.of(job)
     by_env = everything.by_env()
     with top:

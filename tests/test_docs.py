@@ -13,7 +13,7 @@ from rollscope.files import DEMO_FOLDER
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = {"README.md", "api.md", "check.md", "cli.md", "seeds.md"}
+QUICK = {"README.md", "api.md", "cli.md", "seeds.md"}
 # These start a server, never end, or need another machine. They are only parsed.
 NOT_RUN = re.compile(r"^(open|watch)\b|--cluster|--job-script|--device cuda|hf:|football")
 

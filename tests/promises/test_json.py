@@ -16,6 +16,8 @@ COMMANDS = {
     "check": f"{AGENT} --reference random {FEW}",
     "failures": f"{RUN}/rl_model_4000_steps.zip {FEW}",
     "branch": f"{AGENT} --step 190 --tries 2",
+    "diff": f"random {AGENT} --states 1 {FEW}",
+    "best": f"{AGENT} random {FEW}",
     "audit": f"demo/rewards/pendulum-trex.reward {SET}",
     "fit": f"trex {SET} --updates 2 --out r.reward",
     "bound": "chain.txt counts.txt",

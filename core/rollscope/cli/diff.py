@@ -4,9 +4,15 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from rollscope.cli.options import Commands, add_command, add_options, read_options
+from rollscope.cli.options import (
+    Commands,
+    add_command,
+    add_options,
+    add_rollout_options,
+    read_options,
+    read_rollout_options,
+)
 from rollscope.cli.output import emit, table_text
-from rollscope.cli.rollouts import add_rollout_options, rollout_options
 from rollscope.comparisons.options import CheckOptions, PartingOptions, RaceOptions, SettleOptions
 from rollscope.errors import UsageError
 from rollscope.progress import terminal_bar
@@ -56,7 +62,7 @@ def _diff(arguments: argparse.Namespace) -> int:
             parting=parting,
             scoring=read_options(arguments, MetricOptions),
             progress=progress,
-            **rollout_options(arguments),
+            **read_rollout_options(arguments),
         )
     gap, sides = found.difference, {"a": found.a, "b": found.b}
     document = {
@@ -110,7 +116,9 @@ def _along_run(arguments: argparse.Namespace) -> int:
 
     with terminal_bar("episodes") as progress:
         scoring = read_options(arguments, MetricOptions)
-        found = find_skills(arguments.a, scoring=scoring, progress=progress, **rollout_options(arguments))
+        found = find_skills(
+            arguments.a, scoring=scoring, progress=progress, **read_rollout_options(arguments)
+        )
     document = {
         "headline": found.headline(),
         "n": len(found.seeds),
@@ -138,7 +146,7 @@ def _best(arguments: argparse.Namespace) -> int:
     from rollscope.comparisons.api import start_race
 
     scoring = read_options(arguments, MetricOptions)
-    job = start_race(*arguments.policies, scoring=scoring, **rollout_options(arguments, RaceOptions))
+    job = start_race(*arguments.policies, scoring=scoring, **read_rollout_options(arguments, RaceOptions))
     with terminal_bar("episodes") as progress:
         race = job.wait(progress)
     winner, score = race.winner, race.score
@@ -187,7 +195,7 @@ def _check(arguments: argparse.Namespace) -> int:
             test=read_options(arguments, CheckOptions),
             scoring=read_options(arguments, MetricOptions),
             progress=progress,
-            **rollout_options(arguments),
+            **read_rollout_options(arguments),
         )
     reference = result.reference
     document = {

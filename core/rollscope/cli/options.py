@@ -55,19 +55,21 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
     add_options(parser, ComputeOptions, only=["imports"])
 
 
-def add_rollout_options(parser: argparse.ArgumentParser) -> None:
+def add_rollout_options(parser: argparse.ArgumentParser, kind: type[RolloutOptions] = RolloutOptions) -> None:
     """How policies are rolled out. `read_rollout_options` reads them back."""
-    add_options(parser, RolloutOptions)
+    add_options(parser, kind)
     add_options(parser, Overrides, only=[one.name for one in declared(Overrides) if one.basic])
     add_options(parser, ComputeOptions)
     about = "Their files and a trial settle these. Where they cannot, the choices are listed."
     add_options(parser.add_argument_group("bare weights", about), ReadingOptions)
 
 
-def read_rollout_options(arguments: argparse.Namespace) -> dict[str, Options]:
+def read_rollout_options(
+    arguments: argparse.Namespace, kind: type[RolloutOptions] = RolloutOptions
+) -> dict[str, Options]:
     """The arguments of `start_rollout`."""
     return {
-        "options": read_options(arguments, RolloutOptions),
+        "options": read_options(arguments, kind),
         "overrides": read_options(arguments, Overrides),
         "compute": read_options(arguments, ComputeOptions),
     }

@@ -197,5 +197,3 @@ def _watch_line(rollout: "Rollout") -> str:
     if rollout.error or rollout.mean is None:
         return f"{rollout.name} failed: {rollout.error}"
     return f"{rollout.name}: {number_text(rollout.mean.value)} {interval_text(rollout.mean, 'episode')}"
-
-

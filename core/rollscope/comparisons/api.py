@@ -310,7 +310,9 @@ def race_records(
             f"A race needs one env, and these play {names}. Choose one (--env), or fewer checkpoints."
         )
     looks = Looks.begin(records, cap, scoring, "race", race=True)
-    job = RaceJob(Race(env=fields[0].env, metric=RETURN, cap=cap), looks, compute, objects)
+    job = RaceJob(
+        Race(env=fields[0].env, metric=RETURN, cap=cap, entered=tuple(looks.ids)), looks, compute, objects
+    )
     title = f"The best of {len(looks.ids)} on {fields[0].env}"
     return RACE_JOB.start(title, job.request(), job.run, cluster=compute.cluster)
 
@@ -362,4 +364,6 @@ def _require_comparable(a: RolloutRecord, b: RolloutRecord) -> None:
 
 
 def _mismatch(new: RolloutRecord, reference: RolloutRecord) -> str | None:
-    return new.spec and reference.spec and Conditions.of(new.spec).mismatch(Conditions.of(reference.spec))
+    if new.spec is None or reference.spec is None:
+        return None
+    return Conditions.of(new.spec).mismatch(Conditions.of(reference.spec))

@@ -106,7 +106,7 @@ def _ask(
     steps = min(most_steps, max(episode.length for episode in episodes))
     led = _Led(policy or loaded_policy(spec), episodes)
     seeds = [episode.seed or 0 for episode in episodes]
-    answers = []
+    answers: list[Mapping[str, Array]] = []
     plain = replace(spec, mode="greedy", epsilon=0.0, max_steps=steps)
     for stored, again in zip(episodes, run_episodes(led, plain, seeds), strict=True):
         count = min(stored.length, again.length)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 from rollscope.comparisons.parting import Partings, affordable, find_partings
 from rollscope.comparisons.results import Diff
@@ -35,7 +36,12 @@ def start_partings(
 ) -> Job[Partings]:
     """What keeps the two from being asked is the result's `problem`: their scores stand without it."""
     workspace = open_workspace()
-    request = {"question": _question(pair, most), "pair": [pair.a.id, pair.b.id], "rollouts": []}
+    request: dict[str, Any] = {
+        "question": _question(pair, most),
+        "pair": [pair.a.id, pair.b.id],
+        "rollouts": [],
+    }
+    request["metric"] = [pair.metric.name, pair.metric.lower_is_better]
 
     def body(job: JobContext) -> Json:
         try:

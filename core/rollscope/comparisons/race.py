@@ -32,6 +32,7 @@ class RaceJob:
         # Of equals the later wins, and that should be the one trained longer.
         entered = sorted((one for one in looks.records if one.spec), key=lambda one: one.step or 0)
         self._rounds = Rounds([one.id for one in entered], race.cap)
+        self._typical: dict[str, int] = {}
 
     def request(self) -> Json:
         race = replace(self._race, metric=replace(self._race.metric, function=None))
@@ -75,10 +76,10 @@ class RaceJob:
         )
         if (placing := self._rounds.placings.get(rollout.id)) is None or rollout.score is None:
             return replace(known, error=rollout.error or f"No episode has a {rollout.metric.name}.")
+        # From the first round, so that the film stays the same as the race goes on.
+        seed = self._typical.setdefault(rollout.id, rollout.seed_of("median"))
         gap = placing.gap and placing.gap.signed(rollout.metric.sign)
-        return replace(
-            known, outcome=placing.outcome, mean=rollout.score.value, gap=gap, seed=rollout.seed_of("median")
-        )
+        return replace(known, outcome=placing.outcome, mean=rollout.score.value, gap=gap, seed=seed)
 
     def _score_afresh(self, job: JobContext) -> int:
         workspace, race = open_workspace(), self._race

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-def _frame(rows: Sequence[dict[str, Any]], columns: Sequence[str] | None = None) -> "pd.DataFrame":
+def _frame(rows: Sequence[dict[str, Any]], columns: list[str] | None = None) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(rows, columns=columns)
@@ -363,6 +363,8 @@ class Race(Displayed):
     env: str
     metric: Metric
     cap: int
+    entered: tuple[str, ...]
+    """The ids of their rollouts, in the order of the request."""
     entrants: tuple[Entrant, ...] = ()
     """The winner first. Until the race is over, that is the leader so far."""
     is_over: bool = False
@@ -410,7 +412,7 @@ class Race(Displayed):
         return f"{winner.name} is the pick of {count} on {self.env}, and {score}; {rivals} not ruled out."
 
     def summary_line(self) -> str:
-        outcomes = Counter(one.outcome for one in self.entrants)
+        outcomes = Counter[str](one.outcome for one in self.entrants)
         words = {
             "worse": "beaten beyond noise",
             "set aside": "set aside as level or behind",

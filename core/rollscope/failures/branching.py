@@ -8,15 +8,15 @@ from rollscope.errors import UsageError
 from rollscope.failures.options import BranchOptions
 from rollscope.policies.protocol import Policy
 from rollscope.rollout_options import Overrides, RolloutOptions
+from rollscope.rollouts.branches import branch_record, require_same_acting
 from rollscope.rollouts.conditions import Conditions
 from rollscope.rollouts.options import BASELINES
 from rollscope.rollouts.results import Rollout
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
-from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
-from rollscope.workspace.rollout_records import ProofInputs, RolloutRecord
+from rollscope.specs import PolicySpec, RolloutSpec
+from rollscope.workspace.rollout_records import RolloutRecord
 
 Source = PolicySource | Rollout
-_ACTING = ("action_indices", "atari", "baselines_atari", "clip_action", "frame_skip", "rescale_action")
 
 
 def only_record(planner: RolloutPlanner, policy: PolicySource) -> RolloutRecord:
@@ -47,8 +47,6 @@ def plan_branches(
     overrides: Overrides,
 ) -> tuple[list[RolloutRecord], dict[str, Policy]]:
     """A record for each step, and the Python policy, if it is one, by their keys."""
-    from rollscope.engine.prefix import branch_at
-
     assert episode.seed is not None
     if not origin.seeds_pair:
         raise UsageError(
@@ -60,38 +58,11 @@ def plan_branches(
             f"The episode with seed {episode.seed} has no step {late[0]}. Give 0 to {episode.length - 1}."
         )
     heir, python = _heir(origin.record, to, options, overrides)
-    ours, theirs = _spec(origin.record), _spec(heir)
-    # Without stored observations, a run of zero rewards could pass the check of the first steps.
-    if episode.observations is None and _acting(ours.env) != _acting(theirs.env):
-        raise UsageError(
-            f"{heir.name} acts through other wrappers than {origin.name}, so the same actions would not lead "
-            "to the same state. Branch to a policy that was trained with the same wrappers."
-        )
-    start = WrapperSpec(name="fixed_start", kwargs={"seed": episode.seed})
-    spec = replace(
-        ours,
-        policy=theirs.policy,
-        env=replace(ours.env, wrappers=(*theirs.env.wrappers, start)),
-        mode=theirs.mode,
-        epsilon=theirs.epsilon,
-        code={name: mark for name, mark in theirs.code.items() if name != "simulator"},
-    )
-    # A greedy policy keeps the episode's seed, and so its row and its rounding. Any other needs new draws.
-    is_fixed = spec.mode == "greedy" and not spec.epsilon and spec.policy.kind not in ("random", "python")
-    records = [
-        RolloutRecord(
-            name=heir.name,
-            policy=heir.policy,
-            spec=replace(spec, branch=branch_at(episode, step)),
-            first_seed=episode.seed + (not is_fixed),
-            episodes=1 if is_fixed else options.tries,
-            algorithm=heir.algorithm,
-            notes=heir.notes,
-            proof=heir.proof and ProofInputs(overrides=heir.overrides),
-            critic=heir.critic,
-        )
-        for step in steps
-    ]
+    require_same_acting(origin.record, episode, heir)
+    records, spec = [branch_record(origin.record, episode, step, heir) for step in steps], _spec(heir)
+    # Only a greedy policy keeps the episode's seed. Any other needs new draws.
+    if spec.mode != "greedy" or spec.epsilon or spec.policy.kind in ("random", "python"):
+        records = [replace(one, first_seed=episode.seed + 1, episodes=options.tries) for one in records]
     return records, {record.key: python for record in records if python is not None}
 
 
@@ -147,7 +118,3 @@ def _stored_spec(record: RolloutRecord) -> RolloutSpec:
 def _spec(record: RolloutRecord) -> RolloutSpec:
     assert record.spec is not None
     return record.spec
-
-
-def _acting(env: EnvSpec) -> list[WrapperSpec]:
-    return [wrapper for wrapper in env.wrappers if wrapper.name in _ACTING or ":" in wrapper.name]

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rollscope.comparisons import views as comparison_views
 from rollscope.errors import UsageError
 from rollscope.failures import views as failure_views
 from rollscope.files import DEMO_FOLDER
@@ -74,6 +75,7 @@ class FolderParts:
             parts.append(("A stress test", partial(_stress, test)))
         if looked_into := failure_views.stored_for(self._usable("checkpoint")):
             parts.append(("How they fail", lambda _: failure_views.overview(looked_into, _FEWER_CLIPS)))
+        parts.append(("What changed", self._changes))
         for name, item in known_rewards(self._usable("reward")).items():
             if item in self.items:
                 parts.append((f"The audit of {name}", partial(self._audit, item)))
@@ -143,6 +145,9 @@ class FolderParts:
         for group in rollouts.by_env().values():
             most = _FEWER_CLIPS if np.mean(group.best().lengths) > _LONG_EPISODE else _CLIPS
             yield from _with_note(rollout_views.overview(group, most), _how_chosen(found))
+
+    def _changes(self, _progress: Progress) -> Iterator[View]:
+        return _with_few_clips(list(comparison_views.overview_of_folder(self.folder)), 1)
 
     def _audit(self, item: Item, progress: Progress) -> Iterator[View]:
         reward = reward_of(item.path)

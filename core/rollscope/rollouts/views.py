@@ -69,7 +69,7 @@ def summary_line(results: Rollouts) -> str:
 
 
 def verdict(rollouts: Rollouts) -> View:
-    return _source(rollouts).about(f"Policies on {rollouts[0].env}").verdict()
+    return rollouts_source(rollouts).about(f"Policies on {rollouts[0].env}").verdict()
 
 
 def returns_chart(
@@ -79,7 +79,7 @@ def returns_chart(
     what = "Returns" if rollouts.metric.is_return else rollouts.metric.label
     title = f"{what} on {rollouts[0].env}" + (", against training step" if view == "step" else "")
     dotted = [one for one in rollouts if view == "policy" or one.record.step is not None]
-    source = _source(rollouts).about(title, rollouts.headline)
+    source = rollouts_source(rollouts).about(title, rollouts.headline)
     marks = {"marked": playing} if playing else None
     return source.chart(
         view, data=rollouts.to_frame, clips=partial(return_clips, dotted, playing), marks=marks
@@ -87,12 +87,12 @@ def returns_chart(
 
 
 def policy_table(rollouts: Rollouts) -> View:
-    source = _source(rollouts).about(f"Scores on {rollouts[0].env}", rollouts.headline)
+    source = rollouts_source(rollouts).about(f"Scores on {rollouts[0].env}", rollouts.headline)
     return source.table("policies", columns=_TABLE_COLUMNS if rollouts.metric.is_return else _METRIC_COLUMNS)
 
 
 def metric_table(rollouts: Rollouts) -> View:
-    source = _source(rollouts, interval=f"{OVER_EPISODES}; for rates, {_OVER_RATES}")
+    source = rollouts_source(rollouts, interval=f"{OVER_EPISODES}; for rates, {_OVER_RATES}")
     return source.about(f"Every metric on {rollouts[0].env}", rollouts.headline).table("metrics")
 
 
@@ -102,9 +102,9 @@ def episode_film(shown: Sequence[Rollout], seed: int, step: int = 0) -> View:
     title = f"{' beside '.join(one.name for one in shown)} on {first.env}"
     which = f"The {rank} of {len(first.seeds):,} episodes" if rank else "One episode"
     if len(shown) == 1:
-        source = _source(first, interval="").about(title, f"{which}, from seed {seed}.")
+        source = rollouts_source(first, interval="").about(title, f"{which}, from seed {seed}.")
         return source.film(seed, step=step or None)
-    source = _source(Rollouts(tuple(shown)), interval="").about(
+    source = rollouts_source(Rollouts(tuple(shown)), interval="").about(
         title, f"{which} of {first.name}, from seed {seed}."
     )
     return source.film(*range(len(shown)), episode=seed, step=step or None)
@@ -116,7 +116,9 @@ def critic_chart(rollout: Rollout) -> View:
         clip(f"Seed {seed}", partial(rollout.watch, seed), [rollout.id, seed], seeks=True) for seed in seeds
     ]
     critic = rollout.critic
-    source = _source(rollout, notes=critic.notes).about(f"The critic of {rollout.name}", critic.headline)
+    source = rollouts_source(rollout, notes=critic.notes).about(
+        f"The critic of {rollout.name}", critic.headline
+    )
     return source.chart("critic", data=critic.to_frame, clips=clips)
 
 
@@ -158,7 +160,7 @@ def _rival(group: Rollouts, best: Rollout, seed: int) -> list[Rollout]:
     return [Rollouts(tuple(unlike or others)).best()] if others else []
 
 
-def _source(
+def rollouts_source(
     result: Rollouts | Rollout, *, interval: str = OVER_EPISODES, notes: Sequence[str] = ()
 ) -> ViewSource:
     """Working back to the requests scans folders and hashes files, so it waits until a pin needs it."""

@@ -89,7 +89,7 @@ def paired_change(
 
     Student's interval then serves, except for a rate, and where no pair differs.
     """
-    is_rate = within == RATE and np.isin([new, reference], (0, 1)).all()
+    is_rate = within == RATE and np.isin(np.append(new, reference), (0, 1)).all()
     if not (looks or is_rate or np.array_equal(new, reference)):
         return paired_difference(new, reference, confidence=confidence, comparisons=comparisons)
     return guarded_difference(

@@ -101,11 +101,11 @@ def _show_progress(job: JobRecord) -> None:
 
 
 def chosen_job(jobs: Sequence[JobRecord], of: Of = ()) -> JobRecord:
-    """The job of this kind that the address names, however old, or else the first. It draws the picker."""
+    """The job of these kinds that the address names, however old, or else the first. It draws the picker."""
     listed = {job.id: job for job in jobs}
     for name in set(named("job", of)[:1]) - set(listed):
         with suppress(UsageError):
-            if (job := open_workspace().jobs.get(name)).kind == jobs[0].kind:
+            if (job := open_workspace().jobs.get(name)).kind in {one.kind for one in jobs}:
                 listed[name] = job
     return listed[job_picker(list(listed.values()), "job", of)]
 

@@ -1,12 +1,14 @@
 """The Library page: its folders, its table, the buttons that launch, and the workspace's size."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 import streamlit as st
 
+from rollscope.comparisons.api import start_race
 from rollscope.files import DEMO_FOLDER, short_path, workspace_root
 from rollscope.formats.items import Item
 from rollscope.formats.names import item_name, printable
@@ -25,6 +27,7 @@ from rollscope.ui.library import library, rescan
 from rollscope.ui.pickers import (
     select_box,
 )
+from rollscope.ui.rollouts.race import RACE_HELP
 from rollscope.ui.selection import among, choose, go_to
 from rollscope.ui.showing import number_format, pinnable
 from rollscope.ui.style import growing_frame
@@ -190,6 +193,7 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
     label = f"{verb} {counted(len(checkpoints), 'checkpoint')}"
     with st.container(horizontal=True, vertical_alignment="center"):
         launched = st.button(label, type="primary", icon=":material/play_circle:", key="roll_out")
+        raced = len(checkpoints) > 1 and st.button("Find the best", key="race", help=RACE_HELP)
         adjusted = st.button("With options…", key="with_options")
         watched = own_folder is not None and st.button(
             "Watch for new ones",
@@ -208,6 +212,12 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
                 job = start_rollout(*checkpoints)
                 let_results_arrive(job.id)
             go_to("rollouts", job=job.id)
+        if raced:
+            with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…"):
+                # A race for each env. The page opens on the last, which is the one with the most.
+                envs = reversed(Counter(item.env for item in checkpoints).most_common())
+                races = [start_race(*(one for one in checkpoints if one.env == env)) for env, _ in envs]
+            go_to("rollouts", job=races[-1].id)
         if watched and own_folder is not None:
             start_watching(own_folder)
 

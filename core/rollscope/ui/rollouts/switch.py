@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rollscope.rollouts.results import Rollouts
 from rollscope.ui.pickers import switch
-from rollscope.ui.rollouts import failures, scores, stress
+from rollscope.ui.rollouts import changes, failures, scores, stress
 from rollscope.ui.rollouts.playing import ABOUT, Watching, watching
 from rollscope.ui.selection import among
 from rollscope.ui.text import errors_shown
@@ -14,6 +14,7 @@ VIEWS: dict[str, Callable[[Rollouts, Watching], None]] = {
     "Scores": scores.show,
     "How it fails": failures.show,
     "What breaks it": stress.show,
+    "What changed": changes.show,
 }
 
 
