@@ -13,6 +13,7 @@ from rollscope.ui.pickers import (
     pills,
 )
 from rollscope.ui.rollouts.race import show_race
+from rollscope.ui.rollouts.metric import choose_metric
 from rollscope.ui.rollouts.switch import show_view
 from rollscope.ui.rollouts.trouble import show_job_trouble
 from rollscope.ui.showing import show_verdict
@@ -49,7 +50,7 @@ else:
             else:
                 headline("The first episodes are on their way.")
     else:
-        results = by_env[env]
+        results = choose_metric(by_env[env], jobs)
         with lead:
             show_verdict(verdict(results), summary_line(results))
         show_view(results, arriving=job.state == "running")

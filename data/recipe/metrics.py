@@ -22,7 +22,7 @@ def main() -> None:
             replace(workspace.rollouts.get(str(cell.scored[0].rollout)), name=method, algorithm=method)
             for method in METHODS
             for cell in cells
-            if cell.label.startswith(method)
+            if str(cell.label).startswith(method)
         ]
         job = ROLLOUT_JOB.launch(records, title="3 cars, with reward terms and success")
         job.wait()

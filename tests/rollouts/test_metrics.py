@@ -200,7 +200,7 @@ def test_only_terms_that_add_up_to_the_reward_are_stacked(info, rewards, terms):
 def test_the_player_gets_the_terms(results):
     panels = {panel["name"]: panel["curves"] for panel in track_data(results[1].track(0))["panels"]}
     stacked = {curve["label"]: curve["values"][0] for curve in panels["Reward terms"] if curve["stacked"]}
-    assert stacked == {"parts.alive:": 1, "parts.motion:": 2} and "info: distance" in panels
+    assert stacked == {"alive:": 1, "motion:": 2} and "info: distance" in panels
 
 
 @pytest.mark.parametrize("holds", [True, False])

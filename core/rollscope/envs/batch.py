@@ -89,7 +89,7 @@ class SingleEnv(gym.Env[Array, Array], Generic[Batch]):
 
     def step(self, action: Array) -> Step:
         rewards, terminated, success = self.batch.step(np.asarray(action)[None], _ONLY_ROW)
-        numbers = getattr(self.batch, "get_info", dict)()
+        numbers: dict[str, Array] = getattr(self.batch, "get_info", dict)()
         info: dict[str, Any] = {name: values[0].item() for name, values in numbers.items()}
         if getattr(self.batch, "has_success", True):
             info["is_success"] = bool(success[0])

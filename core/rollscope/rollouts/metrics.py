@@ -116,7 +116,9 @@ class Measures:
 
     @property
     def needs_replay(self) -> bool:
-        return any(summary.info is None for summary in self.summaries)
+        # The envs that run as arrays report nothing.
+        is_silent = self.record.spec is not None and self.record.spec.code.get("simulator") == "arrays"
+        return not is_silent and any(summary.info is None for summary in self.summaries)
 
     @cached_property
     def problem(self) -> str | None:

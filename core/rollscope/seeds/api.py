@@ -22,7 +22,7 @@ from rollscope.naming_options import NamingOptions
 from rollscope.options import with_options
 from rollscope.progress import Progress
 from rollscope.rollout_options import ComputeOptions
-from rollscope.rollouts.api import check_metric
+from rollscope.rollouts.api import check_metric, offered_metrics
 from rollscope.rollouts.results import Rollout, Rollouts
 from rollscope.seeds.analysis.analysis import analyse
 from rollscope.seeds.evaluation import (
@@ -91,7 +91,9 @@ def _with_scored_rollouts(
 ) -> tuple[tuple[RunSource, ...], CompareOptions]:
     """Rollouts are scored by the metric that was asked for, or else by the one that they have."""
     others = [source for source in sources if not isinstance(source, Rollout | Rollouts)]
-    rollouts = sum((one for one in sources if isinstance(one, Rollout | Rollouts)), Rollouts(()))
+    rollouts = Rollouts(())
+    for source in sources:
+        rollouts += source if isinstance(source, Rollout | Rollouts) else Rollouts(())
     if not len(rollouts) or options.is_fresh or common_name(options.metric or "") == EVAL_RETURN:
         return tuple(sources), options
     if options.metric is not None:
@@ -140,6 +142,14 @@ def checkpoints_to_evaluate(run_set: RunSet, options: CompareOptions) -> list[Se
     runs, checkpoints = with_checkpoints(run_set.runs, run_set.paths)
     wanted = [run for run in runs if options.include_unfinished or run.status not in CUT_SHORT]
     return [checkpoints[run.id] for run in wanted if run.id in checkpoints]
+
+
+def fresh_metrics(run_set: RunSet, plan: EvaluationOptions) -> list[str]:
+    """What the runs' fresh episodes can be scored by, as far as those that have been run show."""
+    checkpoints = with_checkpoints(run_set.runs, run_set.paths)[1].values()
+    found = (one for own in checkpoints if (one := find_evaluation(own, plan)))
+    by_env = {one.reported.env: one.reported for one in found}
+    return list(dict.fromkeys(["return", *offered_metrics(Rollouts(tuple(by_env.values())))]))
 
 
 def start_evaluation(

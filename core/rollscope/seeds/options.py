@@ -1,7 +1,7 @@
 """Everything about a comparison that the user can choose."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from rollscope.errors import UsageError
@@ -149,7 +149,7 @@ class EvaluationOptions(EpisodeOptions):
     ) -> "EvaluationOptions":
         if metric == "return" and not lower_is_better:
             return self
-        return _ScoredEvaluation(**vars(self) | {"metric": metric, "lower_is_better": lower_is_better})
+        return replace(_ScoredEvaluation(**vars(self)), metric=metric, lower_is_better=lower_is_better)
 
 
 @dataclass(frozen=True, kw_only=True)

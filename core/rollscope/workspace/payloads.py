@@ -8,7 +8,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from operator import attrgetter
@@ -44,7 +44,7 @@ def encode_episodes(spec: RolloutSpec, episodes: Sequence[Episode], *, compress:
         "episodes": [
             {name: getattr(episode, name) for name in _SCALARS}
             | {"rows": {name: len(array) for name, array in arrays.items()}}
-            | {"info": episode.info and {name: one.dtype.name for name, one in episode.info.items()}}
+            | {"info": None if episode.info is None else _kinds(episode.info)}
             for episode, arrays in zip(episodes, parts, strict=True)
         ],
     }
@@ -98,6 +98,10 @@ def _arrays_of(episode: Episode) -> dict[str, Array]:
         if any(type(column) is not np.ndarray for column in columns):
             arrays["info_mask"] = np.concatenate([np.ma.getmaskarray(column) for column in columns])
     return arrays
+
+
+def _kinds(info: Mapping[str, Array]) -> dict[str, str]:
+    return {name: column.dtype.name for name, column in info.items()}
 
 
 def _info_of(entry: Json, arrays: dict[str, Array]) -> dict[str, Array] | None:

@@ -9,7 +9,14 @@ import streamlit as st
 from rollscope.errors import UsageError
 from rollscope.rollouts.api import start_rollout
 from rollscope.rollouts.results import Pick, Rollout, Rollouts
-from rollscope.rollouts.views import critic_chart, episode_film, policy_table, returns_chart, views_of
+from rollscope.rollouts.views import (
+    critic_chart,
+    episode_film,
+    metric_table,
+    policy_table,
+    returns_chart,
+    views_of,
+)
 from rollscope.ui.access import can_launch
 from rollscope.ui.pickers import (
     showing,
@@ -88,10 +95,15 @@ def _policy_picker(results: Rollouts, current: Watching) -> None:
 def _show_tabs(results: Rollouts, current: Watching) -> None:
     charts = {_VIEWS[view]: view for view in views_of(results)}
     on_click = partial(_play_dot, current)
-    with tabs([*charts, "Table", "Critic"], "view", of=RESULTS) as title, errors_shown():
+    has_more = len(results.metric_names(replay=False)) > len(("return", "length"))
+    every = ["Metrics"] if has_more and not any(one.measures.needs_replay for one in results) else []
+    with tabs([*charts, "Table", *every, "Critic"], "view", of=RESULTS) as title, errors_shown():
         if title == "Table":
             show_grid(policy_table(results), "scores")
             download_button("CSV", partial(csv_text, results.to_frame("policies")), "rollouts.csv")
+        elif title == "Metrics":
+            show_grid(metric_table(results), "metrics")
+            download_button("CSV of every episode", partial(csv_text, results.to_frame()), "episodes.csv")
         elif title == "Critic":
             _show_critic(current.policy, on_click)
         else:

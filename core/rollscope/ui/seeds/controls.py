@@ -15,7 +15,14 @@ from rollscope.formats.names import printable
 from rollscope.naming_options import COLUMN_ROLES, CURVE, ROW, Meaning, NamingOptions
 from rollscope.rollout_options import MOST_EPISODES
 from rollscope.rollouts.api import recent_rollouts
-from rollscope.seeds.api import RunSource, forget_logs, keep_naming, load_runs, with_reference_read
+from rollscope.seeds.api import (
+    RunSource,
+    forget_logs,
+    fresh_metrics,
+    keep_naming,
+    load_runs,
+    with_reference_read,
+)
 from rollscope.seeds.options import (
     AGGREGATE_NAMES,
     DEFAULT_AGGREGATE,
@@ -112,6 +119,10 @@ def choose_options(run_set: RunSet) -> tuple[CompareOptions, EvaluationOptions]:
         chosen["metric"] = {_USUAL_METRIC: None, _FRESH_METRIC: EVALUATION_RUNS}.get(metric, metric)
         if metric == _FRESH_METRIC:
             plan = _choose_plan()
+            name = select_box(
+                "Score by", fresh_metrics(run_set, plan), "score_by", of="metric", what="metric"
+            )
+            plan = plan.scored_by(name, chosen["lower_is_better"] or None)
         else:
             names = {key: name.capitalize() for key, name in AGGREGATE_NAMES.items()}
             chosen["aggregate"] = option_box(_option("aggregate"), names=names) or DEFAULT_AGGREGATE

@@ -1,5 +1,6 @@
 """The curves that an episode brings by itself."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -26,7 +27,7 @@ def episode_curves(episode: Episode, critic: Critic | None = None) -> list[Curve
     if episode.rewards is not None:
         curves.append(Curve(panel="Reward", values=episode.rewards, colour=TRUE_COLOUR))
     terms = reward_terms(episode)
-    curves += _stack(terms, episode.info or {})
+    curves += _stack(terms, episode.info or {}) if terms else []
     if (value := signals.pop("value", None)) is not None:
         curves.append(Curve(panel="Value", label="predicted", values=value.ravel(), colour=PREDICTED_COLOUR))
         if critic is not None and episode.rewards is not None:
@@ -50,16 +51,19 @@ def _stack(terms: dict[str, Array], info: Mapping[str, Array]) -> list[Curve]:
         (name for name in terms if name != LEFT_OVER), key=lambda name: -np.abs(terms[name]).sum()
     )
     shown = [name for name in terms if name in ranked[: len(PALETTE)]]
+    # What all names begin with is left out, as in `reward_run` and `reward_ctrl`.
+    cuts = [found.end() for found in re.finditer(r"[._](?=[A-Za-z])", shown[0])]
+    start = max((cut for cut in cuts if all(name.startswith(shown[0][:cut]) for name in shown)), default=0)
     colours = dict(zip(shown, PALETTE, strict=False))
     curves = [
         Curve(
             panel="Reward terms",
-            label=f"{'' if np.array_equal(terms[name], np.ma.filled(info[name], 0)) else '-'}{name}:",
+            label=f"{'' if np.array_equal(terms[name], np.ma.filled(info[name], 0)) else '-'}{name[start:]}:",
             values=terms[name],
             colour=colours[name],
             stacked=True,
         )
-        for name in sorted(shown, key=lambda name: float(np.std(terms[name])))
+        for name in sorted(shown, key=lambda name: float(np.abs(np.diff(terms[name][:-1])).sum()))
     ]
     if rest := [values for name, values in terms.items() if name not in shown]:
         left = np.sum(rest, axis=0)

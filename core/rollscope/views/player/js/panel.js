@@ -53,7 +53,6 @@ function stackUp(curves) {
 
 function drawLines(curves, range, steps, svg, plot) {
   const crowded = curves.filter((curve) => !curve.dashed).length > 2;
-  plot.classList.toggle("stack", curves.some((curve) => curve.stacked));
   for (const { values, band, colour, stepped, dashed, stacked } of curves) {
     if (band) {
       const [lower, upper] = band.map((edge) => points(edge, stacked, steps, range));
@@ -102,11 +101,13 @@ class Panel {
   constructor({ name, curves }, marks, range, steps, parent, onScrub) {
     Object.assign(this, { name, curves, steps });
     this.node = element("div", "panel", parent);
+    this.node.classList.toggle("stack", curves.some((curve) => curve.stacked));
     const header = element("header", "", this.node);
     element("span", "name", header, name);
     this.readouts = curves.map((curve) => {
       const readout = element("span", "readout", header);
       readout.style.setProperty("--colour", curve.colour);
+      readout.title = curve.label;
       return readout;
     });
     const plot = element("div", "plot", this.node);
