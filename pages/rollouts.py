@@ -12,8 +12,8 @@ from rollscope.ui.launch_form import launch_form
 from rollscope.ui.pickers import (
     pills,
 )
-from rollscope.ui.rollouts.race import show_race
 from rollscope.ui.rollouts.metric import choose_metric
+from rollscope.ui.rollouts.race import show_race
 from rollscope.ui.rollouts.switch import show_view
 from rollscope.ui.rollouts.trouble import show_job_trouble
 from rollscope.ui.showing import show_verdict
