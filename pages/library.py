@@ -5,8 +5,11 @@ import streamlit as st
 from rollscope.library.api import with_scores
 from rollscope.library.results import filtered, library_headline, rows_of
 from rollscope.library.views import listing
+from rollscope.rollouts.api import ROLLOUT_JOB
+from rollscope.training.api import RUN_JOB
 from rollscope.ui import library_page as page
 from rollscope.ui.access import advice, can_launch
+from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library
 from rollscope.ui.pickers import (
     multi_select,
@@ -26,7 +29,9 @@ if not items:
     headline("The Library is empty.", advice("Add the folder that your training saved into, in the sidebar."))
     st.stop()
 
-lead, actions = st.container(), st.container()
+lead = st.container()
+job_panel(ROLLOUT_JOB, RUN_JOB)
+actions = st.container()
 filters = st.container(horizontal=True, vertical_alignment="center")
 with filters:
     folders = page.shown_folders()
@@ -63,6 +68,9 @@ with filters:
     )
 
 show = page.VIEWS[view]
+if not checkpoint_count:
+    with actions:
+        page.other_pages(everything["kind"], folders)
 shown = filtered(rows_of(everything, show), search, envs, algorithms)
 if shown.empty:
     st.info("Nothing matches. Clear the search or a filter, or show another kind.")

@@ -1,21 +1,14 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.driving import launch_chromium, serve
+from tests.browser.driving import PATIENCE, launch_chromium, serve
 
-expect.set_options(timeout=40_000)
-
-
-def pytest_collection_modifyitems(items):
-    # A click can land while Streamlit is redrawing. A real fault fails every time.
-    for item in items:
-        if "page" in item.fixturenames:
-            item.add_marker(pytest.mark.flaky(reruns=2))
+expect.set_options(timeout=PATIENCE)
 
 
-@pytest.fixture
+@pytest.fixture(scope="package")
 def app(tmp_path_factory):
-    """The address of the dashboard, on the demo, in a new workspace."""
+    """The address of the dashboard, on the demo. Tests share it, so each names its data in its link."""
     with serve(tmp_path_factory.mktemp("browser-home")) as server:
         yield server.address
 
@@ -26,21 +19,28 @@ def browser():
         yield launch_chromium(playwright)
 
 
+@pytest.fixture(scope="package")
+def context(browser):
+    """Shared, so that Streamlit's and Plotly's scripts are fetched and compiled once."""
+    with browser.new_context(viewport={"width": 1280, "height": 720}) as shared:
+        shared.set_default_timeout(PATIENCE)
+        yield shared
+
+
 @pytest.fixture
-def page(browser):
+def page(context):
     """A fresh tab. The test fails if it shows a traceback, throws, or reaches beyond this machine."""
-    context = browser.new_context(viewport={"width": 1366, "height": 768})
-    context.set_default_timeout(40_000)
-    tab = context.new_page()
-    faults = []
+    tab, faults = context.new_page(), []
+
+    def check(request):
+        if not request.url.startswith(("http://127.0.0.1", "data:", "blob:")):
+            faults.append(request.url)
+
     tab.on("pageerror", lambda error: faults.append(error))
-    context.on(
-        "request",
-        lambda request: (
-            request.url.startswith(("http://127.0.0.1", "data:", "blob:")) or faults.append(request.url)
-        ),
-    )
+    context.on("request", check)
     yield tab
     faults += tab.get_by_test_id("stException").all_inner_texts()
-    context.close()
+    context.remove_listener("request", check)
+    for one in context.pages:
+        one.close()
     assert not faults

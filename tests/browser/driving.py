@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from playwright.sync_api import expect
 
+PATIENCE = 120_000
+"""Milliseconds. Tests wait on conditions, so only a failing one waits this long."""
+
 
 class Server(NamedTuple):
     address: str
@@ -56,26 +59,57 @@ def launch_chromium(playwright):
     return playwright.chromium.launch(executable_path=path, args=flags)
 
 
+def headline(page):
+    return page.locator(".rollscope-headline")
+
+
+def widget(page, name):
+    """By its key, which for a picker gains a count whenever its choice is changed from elsewhere."""
+    counted = ", ".join(f".st-key-{name}-{count}" for count in range(1, 20))
+    return page.locator(f".st-key-{name}, {counted}")
+
+
 def settle(page):
-    """Wait until the page's script has finished."""
-    page.wait_for_timeout(400)
+    """Wait until the page's script has finished. First wait for a sign that it has begun."""
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
+@contextmanager
+def one_step(page):
+    """What the block does makes exactly one entry in the history. Waits until the page has followed."""
+    before, place = page.url, "navigation.currentEntry.index"
+    entries = page.evaluate(place)
+    yield
+    expect(page).not_to_have_url(before)
+    settle(page)
+    assert page.evaluate(place) == entries + 1
 
 
 def click_point(page, point):
     """Click a Plotly marker. A layer above the markers takes the events, so go by position."""
-    point.scroll_into_view_if_needed()
-    box = point.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(x, y, steps=2)
-    page.wait_for_timeout(300)
-    page.mouse.click(x, y, delay=30)
+    hovered = """point => {
+        const { x, y, width, height } = point.getBoundingClientRect();
+        return [x + width / 2, y + height / 2, Boolean(point.closest(".js-plotly-plot")?._hoverdata?.length)];
+    }"""
+    # Plotly takes a click only on what it has noticed beneath the pointer, and the chart may still be moving.
+    page.mouse.move(0, 0)
+    deadline, aim = time.monotonic() + PATIENCE / 1000, None
+    while True:
+        point.evaluate("point => point.scrollIntoView({ block: 'nearest' })")
+        *place, is_hovered = point.evaluate(hovered)
+        if is_hovered and place == aim:
+            break
+        assert time.monotonic() < deadline, "The chart did not notice the pointer."
+        page.mouse.move(*(aim := place))
+        page.wait_for_timeout(100)
+    page.mouse.down()
+    page.mouse.up()
 
 
 def wait_until_playing(page, videos=1):
     expect(page.locator(".player video")).to_have_count(videos)
-    # Looked up each time, since a redraw may replace the player.
-    deadline, start = time.monotonic() + 50, None
+    # Looked up each time, since a redraw may replace the player, which lies in a shadow root.
+    deadline, start = time.monotonic() + PATIENCE / 1000, None
     while True:
         paused, now = page.locator(".player video").last.evaluate(
             "video => [video.paused, video.currentTime]"
@@ -89,9 +123,13 @@ def wait_until_playing(page, videos=1):
 
 def choose(page, key, text):
     """Pick an option of the selectbox or multiselect that has this key."""
-    box = page.locator(f".st-key-{key} input")
+    box = widget(page, key).locator("input")
     box.click()
     box.fill(text)
-    page.get_by_role("option").filter(has_text=text).first.click()
-    page.keyboard.press("Escape")
-    settle(page)
+    page.get_by_role("option", name=text).first.click()
+    box.blur()
+
+
+def fill(box, text):
+    box.fill(str(text))
+    box.press("Enter")

@@ -44,13 +44,22 @@ def test_a_cancelled_job_keeps_its_episodes_and_resumes():
     assert resumed.record().result["ran"] < 200
 
 
-def test_time_left_ignores_work_that_was_already_cached(monkeypatch):
+@pytest.mark.parametrize(
+    ("reports", "left"),
+    [
+        pytest.param([(0, 50), (30, 60), (32, 70), (34, 80)], 4, id="cached work and a slow start"),
+        pytest.param([(0, 0), (26, 1)], None, id="one result"),
+        pytest.param([(0, 0), (1, 1), (11, 2), (21, 40)], None, id="still speeding up"),
+        pytest.param([(0, 0), (1, 1), (2, 2), (3, 3)], None, id="too far ahead"),
+    ],
+)
+def test_time_left_waits_for_a_steady_rate(reports, left, monkeypatch):
     jobs = open_workspace().jobs
     job_id = jobs.create("test", "A job", {})
     progress = JobProgress(jobs, job_id)
-    for now, done in ((100.0, 50), (102.0, 60)):
+    for now, done in reports:
         with monkeypatch.context() as patch:
             patch.setattr("rollscope.workspace.job_store.time.monotonic", lambda now=now: now)
-            progress(done, 100, loss=1 / done)
-    assert jobs.get(job_id).seconds_left == 8
-    assert jobs.metrics(job_id) == {"loss": [(50, 1 / 50), (60, 1 / 60)]}
+            progress(done, 100, loss=now)
+    assert jobs.get(job_id).seconds_left == left
+    assert jobs.metrics(job_id) == {"loss": [(done, now) for now, done in reports]}

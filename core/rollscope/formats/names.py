@@ -2,6 +2,10 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from pathlib import PurePath
 
 from rollscope.formats.items import Item
 
@@ -20,6 +24,35 @@ def run_name(run: str) -> str:
     in_tree = len(parts) == 3 and _EXPERIMENT.fullmatch(parts[1]) and parts[2].startswith("seed")
     shown = [part for part in parts if part != "experiment1"] if in_tree else parts[-2:]
     return printable("/".join(shown).lstrip("/"))
+
+
+def run_prefixes(runs: Iterable[str]) -> dict[str, str]:
+    """What to put before the `run_name` of each run that has a namesake: the folders that tell them apart.
+
+    >>> run_prefixes(["/x/fast/ppo/0", "/x/slow/ppo/0", "/x/slow/sac/0"])
+    {'/x/fast/ppo/0': 'fast/', '/x/slow/ppo/0': 'slow/'}
+    >>> run_prefixes(["/x/may/logs/ppo/0", "/x/june/logs/ppo/0"])
+    {'/x/may/logs/ppo/0': 'may/…/', '/x/june/logs/ppo/0': 'june/…/'}
+    """
+    namesakes, prefixes = defaultdict(list), {}
+    for run in dict.fromkeys(runs):
+        namesakes[run_name(run)].append(run)
+    for alike in (alike for alike in namesakes.values() if len(alike) > 1):
+        above = [PurePath(run).parts[-3::-1] for run in alike]
+        first = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*above, strict=False))))
+        ends = range(first + 1, max(map(len, above)) + 1)
+        end = next((end for end in ends if len({tuple(one[:end]) for one in above}) == len(above)), first)
+        for run, folders in zip(alike, above, strict=True):
+            if own := "/".join(reversed(folders[first:end])).strip("/"):
+                prefixes[run] = printable(own) + ("/…/" if first else "/")
+    return prefixes
+
+
+def item_names(items: Sequence[Item]) -> list[str]:
+    """Each one's `item_name`, with runs of one name told apart."""
+    runs = [item.run or str(PurePath(item.path).parent) for item in items]
+    prefixes = run_prefixes(runs)
+    return [prefixes.get(run, "") + item_name(item) for run, item in zip(runs, items, strict=True)]
 
 
 def item_name(item: Item) -> str:

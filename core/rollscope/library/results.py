@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from rollscope.files import short_path
 from rollscope.formats.items import Item, checkpoint_order
-from rollscope.formats.names import item_name, printable, run_name
+from rollscope.formats.names import item_names, printable, run_name, run_prefixes
 from rollscope.wording import counted
 
 if TYPE_CHECKING:
@@ -46,11 +46,11 @@ def item_table(items: Sequence[Item]) -> "pd.DataFrame":
 
     rows = [
         (
-            *(item_name(item), item.kind, item.env, item.algorithm, _fits(item.seed), _fits(item.step)),
+            *(name, item.kind, item.env, item.algorithm, _fits(item.seed), _fits(item.step)),
             *(item.problem and printable(item.problem), item.format, printable(short_path(item.path))),
             item.run and printable(item.run),
         )
-        for item in items
+        for name, item in zip(item_names(items), items, strict=True)
     ]
     order = checkpoint_order(items)
     table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype(_WHOLE_NUMBERS)
@@ -70,7 +70,9 @@ def run_table(table: "pd.DataFrame") -> "pd.DataFrame":
     runs = runs.assign(
         **{name: known[name] for name in known.columns}, checkpoints=groups["is_checkpoint"].sum()
     )
-    return runs.assign(name=runs["run"].map(run_name), path=runs["run"].map(short_path))
+    prefixes = run_prefixes(runs["run"])
+    names = [prefixes.get(run, "") + run_name(run) for run in runs["run"]]
+    return runs.assign(name=names, path=runs["run"].map(short_path))
 
 
 def filtered(

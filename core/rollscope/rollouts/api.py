@@ -21,6 +21,7 @@ from rollscope.rollouts.results import Rollout, Rollouts, WatchState
 from rollscope.rollouts.sources import PolicySource, RolloutPlanner
 from rollscope.specs import Json
 from rollscope.user_code import import_modules
+from rollscope.wording import counted, listed
 from rollscope.workspace.access import require_writable
 from rollscope.workspace.cluster.choice import cluster_for
 from rollscope.workspace.home import open_workspace
@@ -182,9 +183,21 @@ def _with_episodes(record: RolloutRecord) -> Rollout:
 
 
 def title_of(records: Sequence[RolloutRecord]) -> str:
-    envs = list(dict.fromkeys(record.spec.env.id for record in records if record.spec))
-    who = records[0].name if len(records) == 1 else f"{len(records)} policies"
-    return f"{who} on {' and '.join(envs) if len(envs) <= 2 else f'{len(envs)} envs'}"
+    """Who played, where, and whatever was not as usual: enough to tell one launch from the next."""
+    runs = list(dict.fromkeys(record.name.partition(" · ")[0] for record in records))
+    who = records[0].name if len(records) == 1 else listed(runs, 2)
+    count = f" ({len(records)} policies)" if len(records) > min(len(runs), 2) else ""
+    specs = [record.spec for record in records if record.spec]
+    envs = list(dict.fromkeys(spec.env.id for spec in specs))
+    where = f" on {' and '.join(envs) if len(envs) <= 2 else f'{len(envs)} envs'}" if envs else ""
+    first, epsilon = records[0], specs[0].epsilon if specs else 0
+    unusual = {
+        counted(first.episodes, "episode"): first.episodes != RolloutOptions.episodes,
+        f"from seed {first.first_seed}": first.first_seed,
+        f"ε = {epsilon:g}": epsilon,
+        **{f"{name}={value}": True for name, value in first.overrides.env_kwargs.items()},
+    }
+    return ", ".join([who + count + where, *(text for text, is_so in unusual.items() if is_so)])
 
 
 class _WatchKind(JobKind[Rollouts]):

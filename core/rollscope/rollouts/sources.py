@@ -12,7 +12,7 @@ from typing import Any, cast
 from rollscope.errors import CancelledError, RollscopeError, UsageError
 from rollscope.files import PathLike, existing_path, short_path
 from rollscope.formats.items import Item, checkpoint_order
-from rollscope.formats.names import item_name, printable
+from rollscope.formats.names import item_name, printable, run_prefixes
 from rollscope.formats.plan import Alternative, QuestionError
 from rollscope.policies.protocol import Policy
 from rollscope.policies.reading import Reading
@@ -169,7 +169,10 @@ def _as_policy(source: Any) -> Policy:
 
 
 def _named_apart(records: list[RolloutRecord]) -> list[RolloutRecord]:
-    """Namesakes, such as a last checkpoint and the final model, go by their files or else by number."""
+    """Namesakes go by their folders; or, as a last checkpoint and the final model, by file or by number."""
+    runs = {one.id: one.run or str(Path(one.policy).parent) for one in records if one.proof}
+    prefixes = run_prefixes(runs.values())
+    records = [replace(one, name=prefixes.get(runs.get(one.id, ""), "") + one.name) for one in records]
     namesakes: dict[tuple[str, str | None], list[RolloutRecord]] = {}
     for record in records:
         namesakes.setdefault((record.name, record.spec.env.id if record.spec else None), []).append(record)

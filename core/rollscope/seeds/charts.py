@@ -96,12 +96,13 @@ def task_scores(analysis: Analysis, task: str) -> go.Figure:
 
 
 def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
-    """Tasks on one scale, with groups along the axis and a colour for each bar."""
-    swap = analysis.options.bar == "task"
+    """Tasks on one scale, with groups along the axis and a colour for each bar. One task keeps its units."""
+    swap, is_alone = analysis.options.bar == "task", len(tasks) == 1
+    scales = {tasks[0]: Scale()} if is_alone else analysis.scales
     cells = {
         key[::-1] if swap else key: cell
         for key, cell in analysis.cells.items()
-        if cell.task in analysis.scales and cell.task in tasks
+        if cell.task in scales and cell.task in tasks
     }
     bars = list(dict.fromkeys(bar for bar, _ in cells))
     order = analysis.names if swap else analysis.tasks
@@ -112,7 +113,7 @@ def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
     figure = go.Figure()
     for bar in bars:
         drawn = [
-            (cell, groups[group] + width * (own.index(bar) - (len(own) - 1) / 2), analysis.scales[cell.task])
+            (cell, groups[group] + width * (own.index(bar) - (len(own) - 1) / 2), scales[cell.task])
             for group, own in members.items()
             if (cell := cells.get((bar, group))) is not None
         ]
@@ -128,10 +129,10 @@ def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
             hoverinfo="skip",
         )
         _add_dots(figure, drawn, colours[bar], 0.6 * width, analysis.places, legend_group=chart_text(bar))
-    dots = [analysis.normalised(cell.task, cell.scores) for cell in cells.values()]
+    dots = [(cell.scores - scales[cell.task].zero) / scales[cell.task].unit for cell in cells.values()]
     figure.update_yaxes(range=_room_around(np.concatenate([[0], *dots])))
     figure.update_xaxes(tickvals=list(groups.values()), ticktext=[_label(group) for group in groups])
-    style(figure, y=_score_title(analysis), height=480)
+    style(figure, y="Score" if is_alone else _score_title(analysis), height=480)
     return figure.update_layout(barmode="overlay", showlegend=True)
 
 

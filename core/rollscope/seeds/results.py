@@ -35,7 +35,16 @@ if TYPE_CHECKING:
 
 Chart = Literal["bars", "curves", "scores", "intervals", "profiles", "efficiency", "improvement", "wins"]
 Frame = Literal[
-    "runs", "cells", "groups", "duels", "improvements", "tests", "hyperparameters", "selection", "settings"
+    "runs",
+    "cells",
+    "means",
+    "groups",
+    "duels",
+    "improvements",
+    "tests",
+    "hyperparameters",
+    "selection",
+    "settings",
 ]
 _EXPORT_SUFFIXES = (".csv", ".md", ".tex", ".pkl")
 
@@ -179,17 +188,19 @@ class Comparison(Displayed):
         return [tables.summary_table(self.analysis, shared_only=True), tables.unshared_table(self.analysis)]
 
     def to_frame(self, view: Frame = "runs", *, run: int = 0) -> "pd.DataFrame":
-        """The rows of this name, or one of four tables for reading.
+        """The rows of this name, or one of five tables for reading.
 
         Args:
-            view: `tests` are the duels in words, `hyperparameters` those that differ between runs, and
-                `selection` each best checkpoint's two scores. `settings` are those of one `run`.
+            view: `means` are in each task's own units, `tests` the duels in words, `hyperparameters` those
+                that differ between runs, and `selection` each best checkpoint's two scores. `settings` are
+                those of one `run`.
         """
         import pandas as pd
 
         analysis, own = self.analysis, ("runs", "cells", "groups", "duels", "improvements", "selection")
         views: dict[str, Callable[[], list[tables.Row]]] = {
             **{name: partial(getattr, self, name) for name in own},
+            "means": partial(tables.mean_rows, analysis),
             "tests": partial(tables.duel_rows, analysis),
             "hyperparameters": partial(tables.hyperparameter_rows, analysis),
             "settings": lambda: tables.setting_rows(self._log(run)),
@@ -283,7 +294,11 @@ class Comparison(Displayed):
 
     @property
     def has_history(self) -> bool:
-        return any(run.curve is not None and run.curve.unit for run in self.analysis.runs)
+        return bool(self.tasks_with_history)
+
+    @cached_property
+    def tasks_with_history(self) -> set[str]:
+        return {run.task for run in self.analysis.runs if run.curve is not None and run.curve.unit}
 
     @property
     def error_bars(self) -> str:

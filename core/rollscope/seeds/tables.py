@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rollscope.files import short_path
 from rollscope.formats.logs.names import spoken
 from rollscope.formats.logs.readers.seed_scores import info_path, seed_scores_bytes
@@ -17,6 +19,7 @@ from rollscope.seeds.analysis.placement import varying_keys
 from rollscope.seeds.analysis.verdict import Duel
 from rollscope.seeds.evaluation import Evaluation
 from rollscope.seeds.options import EVALUATION_RUNS, CompareOptions, EvaluationOptions
+from rollscope.stats.aggregates import estimate
 from rollscope.stats.intervals import Estimate
 from rollscope.wording import number_text
 
@@ -69,6 +72,31 @@ def group_rows(analysis: Analysis) -> list[Row]:
         {"name": f"{cell.name} on {cell.task}", **estimate_fields(cell.estimate), "tasks": [cell.task]}
         for cell in analysis.cells.values()
     ]
+
+
+def mean_rows(analysis: Analysis) -> list[Row]:
+    """In each task's own units, whichever statistic and scale the verdict uses."""
+    options, rows = analysis.options, []
+    for cell in sorted(analysis.cells.values(), key=lambda cell: analysis.tasks.index(cell.task)):
+        scores, within = cell.scores, [analysis.ranges[cell.task]]
+        mean = estimate(
+            [scores], "mean", method=options.interval, confidence=options.confidence, within=within
+        )
+        rows.append(
+            {
+                options.keys[1]: cell.task,
+                options.keys[0]: spoken(cell.name),
+                "seeds": len(scores),
+                "mean": mean.value,
+                "low": mean.low,
+                "high": mean.high,
+                "sd": float(scores.std(ddof=1)) if len(scores) > 1 else None,
+                "median": float(np.median(scores)),
+                "min": float(scores.min()),
+                "max": float(scores.max()),
+            }
+        )
+    return rows
 
 
 def summary_table(analysis: Analysis, *, shared_only: bool = False) -> tuple[list[str], list[list[str]]]:

@@ -28,7 +28,7 @@ from rollscope.views.source import Code, ViewSource, call, clip, flags
 from rollscope.views.view import Clip, HashedFile, Provenance, View
 from rollscope.wording import counted, listed
 
-TableView = Literal["runs", "cells", "tests", "hyperparameters", "selection"]
+TableView = Literal["runs", "cells", "means", "tests", "hyperparameters", "selection"]
 _TITLES = {
     "bars": "Final scores",
     "curves": "Learning curves on {}",
@@ -40,6 +40,7 @@ _TITLES = {
     "wins": "Wins, task by task",
     "runs": "Every run",
     "cells": "Scores by task",
+    "means": "Means, in each task's own units",
     "tests": "Head-to-head tests",
     "hyperparameters": "Hyperparameters that differ",
     "selection": "Best checkpoints, when chosen and on new episodes",
@@ -56,7 +57,7 @@ def overview(comparison: Comparison) -> list[View]:
     if not analysis.cells:
         return [verdict(comparison)]
     tasks = list(analysis.panel.tasks or analysis.tasks)
-    if comparison.has_history and len(tasks) <= _MOST_CURVES:
+    if comparison.tasks_with_history.issuperset(tasks) and len(tasks) <= _MOST_CURVES:
         charts = [chart(comparison, "curves", task=task) for task in tasks]
     else:
         charts = [chart(comparison, "bars", task=tasks[:_MOST_BARS])]

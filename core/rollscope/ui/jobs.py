@@ -1,6 +1,7 @@
 """Background jobs on a page: progress, cancel, and whose results are shown."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ from rollscope.workspace.jobs import JobKind, recent_jobs
 
 _POLL_BUSY_SECONDS, _POLL_IDLE_SECONDS = 0.5, 3.0
 _REDRAW_SECONDS = 1.5
+_MOST_BARS = 4
 _WAIT_FOR_ALL_SECONDS, _WAIT_FOR_SOME_SECONDS = 0.25, 0.8
 
 
@@ -50,11 +52,13 @@ def job_panel(
         is_first = any(old.done == 0 for old in advanced)
         if live and advanced and (is_first or time.monotonic() - drawn_at > _REDRAW_SECONDS):
             st.rerun()
-        for job in jobs:
-            if job.state == "running":
-                _show_progress(job)
-                if extra is not None:
-                    extra(job)
+        running = sorted((job for job in jobs if job.state == "running"), key=lambda job: not job.total)
+        for job in running[:_MOST_BARS]:
+            _show_progress(job)
+            if extra is not None:
+                extra(job)
+        if len(running) > _MOST_BARS:
+            st.caption(f"And {counted(len(running) - _MOST_BARS, 'more job')}.")
 
     poll()
     return drawn
@@ -111,7 +115,8 @@ def chosen_job(jobs: Sequence[JobRecord], of: Of = ()) -> JobRecord:
 
 
 def job_picker(jobs: Sequence[JobRecord], name: str, of: Of = ()) -> str:
-    labels = {job.id: job_label(job) for job in jobs}
+    titles = Counter(job.title for job in jobs)
+    labels = {job.id: job_label(job, titles[job.title] > 1) for job in jobs}
     with st.sidebar:
         return select_box("Results on screen", labels, name, of=of, what=name, format_func=labels.__getitem__)
 
@@ -123,7 +128,7 @@ def show_why_incomplete(job: JobRecord) -> None:
         st.caption(f"This job was {job.state}. Launch it again to run the episodes that it lacks.")
 
 
-def job_label(job: JobRecord) -> str:
-    if job.from_demo:
-        return f"{job.title} · demo"
-    return f"{job.title} · {time.strftime('%d %b %H:%M:%S', time.localtime(job.created))}"
+def job_label(job: JobRecord, has_namesake: bool = False) -> str:
+    """The box is narrow, so what tells it from the others comes first."""
+    when = "demo" if job.from_demo else time.strftime("%d %b %H:%M:%S", time.localtime(job.created))
+    return f"{when} · {job.title}" if has_namesake else f"{job.title} · {when}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import streamlit as st
 
 from rollscope.formats.items import Item, checkpoint_order
-from rollscope.formats.names import item_name, run_name
+from rollscope.formats.names import item_name, run_name, run_prefixes
 from rollscope.rollouts.options import BASELINES
 from rollscope.workspace.folders import folder_names, library_folders, library_items, lies_within
 
@@ -61,10 +61,12 @@ def policy_choices() -> Choices:
     for item in sorted(items, key=checkpoint_order(items)):
         runs[item.run or item.path].append(item)
     entries: list[tuple[str, Sequence[Item | str]]] = [(name, [name]) for name in BASELINES]
+    prefixes = run_prefixes(runs)
     for run, members in runs.items():
+        prefix = prefixes.get(run, "")
         if len(members) > 1:
-            entries.append((f"{run_name(run)} · all {len(members)}", members))
-        entries += [(item_name(item), [item]) for item in members]
+            entries.append((f"{prefix}{run_name(run)} · all {len(members)}", members))
+        entries += [(prefix + item_name(item), [item]) for item in members]
     seen: Counter[str] = Counter()
     choices: Choices = {}
     for label, sources in entries:

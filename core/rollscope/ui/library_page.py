@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -43,6 +43,12 @@ _POLL_SECONDS = 3
 _EVERY_FOLDER = "All folders"
 _ROWS_SHOWN = 12
 VIEWS: dict[str, Show] = {"Runs": "runs", "Checkpoints": "checkpoints", "Other files": "other"}
+_PAGES_FOR = {
+    "seeds": ("Compare their scores on Seeds", {"log"}),
+    "rewards": ("Audit them on Rewards", {"reward"}),
+    "hierarchy": ("Compose them on Hierarchy", {"low", "high"}),
+    "demos": ("Look through them on Demos", {"demonstrations"}),
+}
 
 
 def folder_controls() -> None:
@@ -102,7 +108,7 @@ def _folder_form() -> None:
                 help="Add it, and roll out each checkpoint as training writes it. It may still be empty.",
             )
     if added or watched:
-        with errors_shown(), st.spinner("Scanning…"):
+        with errors_shown(), st.spinner("Scanning…", show_time=True):
             add_folder(typed, may_be_empty=watched)
             rescan()
             folders = library_folders()
@@ -208,7 +214,7 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
         go_to("rollouts")
     with errors_shown():
         if launched:
-            with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…"):
+            with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…", show_time=True):
                 job = start_rollout(*checkpoints)
                 let_results_arrive(job.id)
             go_to("rollouts", job=job.id)
@@ -220,6 +226,15 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
             go_to("rollouts", job=races[-1].id)
         if watched and own_folder is not None:
             start_watching(own_folder)
+
+
+def other_pages(kinds: Iterable[str], folders: Sequence[Path]) -> None:
+    """Where to go with files that are no checkpoints."""
+    with st.container(horizontal=True):
+        for page, (label, wanted) in _PAGES_FOR.items():
+            if wanted.intersection(kinds) and st.button(label, key=f"to_{page}", type="primary"):
+                runs = [printable(short_path(folder)) for folder in folders]
+                go_to(page, **{"runs_from": runs} if page == "seeds" else {})
 
 
 def start_watching(folder: Path) -> None:

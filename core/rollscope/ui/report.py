@@ -52,6 +52,21 @@ _LIST_STYLE = """<style>
 .st-key-pin-list button p { font-size: 0.875rem; line-height: 1.25; }
 [class*="-preview"] iframe { border: 1px solid rgba(138, 146, 163, 0.35); border-radius: 0.5rem; }
 </style>"""
+# A note is saved when its box is left, which may be the very click on Present. So the slides follow edits.
+_FOLLOW_EDITS = """<script>
+document.onclick = (event) => {
+    const link = event.target.closest(".st-key-present a");
+    if (link) {
+        event.preventDefault();
+        window.slides = { address: link.href, tab: window.open(link.href) };
+    }
+};
+if (window.slides?.tab?.closed === false && window.slidesWording !== "WORDING") {
+    const { location } = window.slides.tab;
+    location.href === "about:blank" ? location.replace(window.slides.address) : location.reload();
+}
+window.slidesWording = "WORDING";
+</script>"""
 _ABOUT = {
     ".html": "One file that opens offline: live charts, films, slides and every protocol.",
     ".pptx": "A slide for each pin, with its film inside and its protocol in the notes.",
@@ -277,9 +292,11 @@ def show_lead(board: Board) -> None:
         with st.container():
             headline(f"{board.title}: {contents}.", where if can_launch() else "")
         address = f"{BOARD_ROUTE}/{board.id}?theme={st.context.theme.type or 'light'}#slide-0"
-        st.link_button("Present", address, type="primary", icon=":material/slideshow:")
+        st.link_button("Present", address, type="primary", icon=":material/slideshow:", key="present")
         if st.button("Export", icon=":material/download:", key="export"):
             st.session_state[_WRITTEN] = {}
+    wording = digest([board.title, board.note, [(pin.id, pin.title, pin.note) for pin in board.pins]])
+    st.html(_FOLLOW_EDITS.replace("WORDING", wording), unsafe_allow_javascript=True)
     # It stays open through the redraw that each finished film causes.
     if _WRITTEN in st.session_state:
         _export_dialog(board)

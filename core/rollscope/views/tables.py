@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _HEADINGS = {
     "n": "n",
     "p": "p",
+    "sd": "SD",
     "var": "VaR",
     "cvar": "CVaR",
     "noise": "ε",

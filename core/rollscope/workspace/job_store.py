@@ -6,7 +6,7 @@ import socket
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from rollscope.workspace.access import require_writable
 from rollscope.workspace.database import Database
 
 JobState = Literal["running", "done", "failed", "cancelled", "interrupted"]
+_MOST_ADVANCES = 128
 _REPORT_EVERY_SECONDS = 0.2
 
 
@@ -146,25 +147,42 @@ class JobProgress:
         self._jobs = jobs
         self._job_id = job_id
         self._written = -math.inf
-        self._origin: tuple[float, int] | None = None
         self._last = (0, 0)
+        self._advances: list[tuple[float, int]] = []
 
     def __call__(self, done: int, total: int, **metrics: float) -> None:
         done, total, now = int(done), int(total), time.monotonic()
         if metrics:
             self._jobs.add_metrics(self._job_id, done, metrics)
-        # The rate is measured from here: cached work, and a phase that is over, say nothing about it.
-        if self._origin is None or done < self._last[0] or total != self._last[1]:
-            self._origin = (now, done)
+        # Cached work, the wait for the first result, and a phase that is over say nothing about the rate.
+        if done < self._last[0] or total != self._last[1]:
+            self._advances = []
+        elif done > self._last[0]:
+            kept = self._advances[::2] if len(self._advances) > _MOST_ADVANCES else self._advances
+            is_soon = len(kept) > 1 and kept[-1][0] - kept[-2][0] < _REPORT_EVERY_SECONDS
+            self._advances = [*(kept[:-1] if is_soon else kept), (now, done)]
         self._last = (done, total)
         if done < total and now - self._written < _REPORT_EVERY_SECONDS:
             return
         self._written = now
-        elapsed, advanced = now - self._origin[0], done - self._origin[1]
-        seconds_left = elapsed / advanced * (total - done) if advanced else None
-        self._jobs.set_progress(self._job_id, done, total, seconds_left)
+        self._jobs.set_progress(self._job_id, done, total, _seconds_left(self._advances, total))
         if not self._jobs.is_running(self._job_id):
             raise CancelledError("The job was cancelled.")
+
+
+def _seconds_left(advances: Sequence[tuple[float, int]], total: int) -> float | None:
+    """None until the rate is steady. Workers warm up and batches grow, so at first it is far too low."""
+    if len(advances) < 3:
+        return None
+    (began, first), (now, done) = advances[0], advances[-1]
+    halfway, then = min(advances[1:-1], key=lambda one: abs(2 * one[0] - began - now))
+    if not began < halfway < now:
+        return None
+    early, late = (then - first) / (halfway - began), (done - then) / (now - halfway)
+    left = (total - done) / late
+    # The longer the forecast, the longer the rate must have held.
+    is_proven = now - began >= min(max(2, left / 20), 60)
+    return left if is_proven and max(early, late) <= 2 * min(early, late) else None
 
 
 def _record(row: dict[str, Any]) -> JobRecord:

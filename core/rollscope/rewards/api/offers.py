@@ -11,7 +11,7 @@ from pathlib import Path
 from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER, existing_path
 from rollscope.formats.items import Item
-from rollscope.formats.names import printable, run_name
+from rollscope.formats.names import printable, run_name, run_prefixes
 from rollscope.formats.reward_files.params import MEMBER_FILE
 from rollscope.formats.reward_files.trained_runs import trained_on
 from rollscope.rewards.api.episodes import set_name
@@ -94,7 +94,13 @@ def episode_groups(library: Iterable[Item]) -> list[EpisodeGroup]:
         manner = (found.env, found.actions, _conditions(found), record.first_seed, record.episodes)
         key = (record.run or record.policy, *manner)
         alike[key].setdefault(record.policy, found)
-    groups = [_group_of(sorted(run.values(), key=lambda one: one.record.step or 0)) for run in alike.values()]
+    prefixes = run_prefixes(
+        one.record.run for run in alike.values() for one in run.values() if one.record.run
+    )
+    groups = [
+        _group_of(sorted(run.values(), key=lambda one: one.record.step or 0), prefixes)
+        for run in alike.values()
+    ]
     files = by_name([item for item in library if item.kind == "demonstrations"])
     groups += [EpisodeGroup(label=f"{name} (file)", file=item.path) for name, item in files.items()]
     labels = _distinct(group.label for group in groups)
@@ -149,7 +155,7 @@ def _conditions(rollout: Rollout) -> str:
     return ", ".join(words)
 
 
-def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
+def _group_of(rollouts: Sequence[Rollout], prefixes: dict[str, str]) -> EpisodeGroup:
     first, record = rollouts[0], rollouts[0].record
     several = len(rollouts) > 1 and record.run is not None
     details = [
@@ -164,6 +170,7 @@ def _group_of(rollouts: Sequence[Rollout]) -> EpisodeGroup:
     except RollscopeError:
         reward = None
     name = run_name(record.run or "") if several else first.name
+    name = (prefix := prefixes.get(record.run or "", "")) + name.removeprefix(prefix)
     label = " · ".join(filter(None, [name, *details]))
     return EpisodeGroup(label=label, rollouts=tuple(rollouts), env=first.env, trained_on=reward)
 

@@ -67,7 +67,7 @@ def opened(path: Path, env: str | None = None) -> DemoSet:
 
 def with_named_env(demos: DemoSet) -> DemoSet:
     """Vectors and Atari files do not say which env they are of."""
-    if demos.contents.kind not in ("vectors", "frames"):
+    if demos.contents.kind not in ("vectors", "frames") or not can_launch():
         return demos
     hint = demos.contents.env or "Hopper-v4, say"
     meaning = "Checks the actions, draws a set of vectors, and is where a learner plays."

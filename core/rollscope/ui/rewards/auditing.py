@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -16,9 +17,12 @@ from rollscope.specs import digest
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.rewards.choices import EPISODES, Choices, modified_times
 from rollscope.ui.selection import among, choose
-from rollscope.ui.showing import show_player, show_verdict, take_click
+from rollscope.ui.showing import download_button, show_player, show_verdict, take_click
 from rollscope.ui.text import headline, plain, show_error, show_notes
+from rollscope.views.tables import csv_text
 from rollscope.views.view import View
+
+_TABLES = {"episodes": "Each episode's true and predicted return", "correlations": "Correlations"}
 
 
 class NotScoredError(Exception):
@@ -71,6 +75,10 @@ def show_remarks(audit: RewardAudit, *, warnings: bool = True) -> None:
         st.warning(plain(warning), icon=":material/warning:")
     show_left_out(audit.errors)
     show_notes(audit.notes)
+    with st.sidebar.popover("Download tables", icon=":material/download:", width="stretch"):
+        for table, label in _TABLES.items():
+            content = partial(lambda table: csv_text(audit.to_frame(table)), table)
+            download_button(label, content, f"audit-{table}.csv", type="tertiary")
 
 
 def show_left_out(errors: Sequence[str]) -> None:

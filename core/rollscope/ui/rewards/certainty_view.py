@@ -27,8 +27,9 @@ from rollscope.ui.pickers import (
 )
 from rollscope.ui.rewards.auditing import audit_of, lead, lead_with, play, show_left_out
 from rollscope.ui.rewards.choices import REWARD, Choices, burn_in_input, modified_times, show_next
-from rollscope.ui.showing import show_chart, show_grid, take_click
+from rollscope.ui.showing import download_button, show_chart, show_grid, take_click
 from rollscope.ui.text import plain, show_notes
+from rollscope.views.tables import csv_text
 from rollscope.views.view import View
 
 _MOST_OFFERED = 6
@@ -176,6 +177,7 @@ def _show(bounds: Bounds, make_view: Callable[[BoundsView], View], notes: Sequen
             show_chart(make_view("distributions"), "certainty")
         elif title == "Table":
             show_grid(make_view("table"), "bounds", tallest=500)
+            download_button("CSV", partial(csv_text, bounds.to_frame()), "bounds.csv")
         else:
             show_chart(make_view("ranks"), "ranks", clickable=False)
     show_notes([*bounds.notes, *notes])

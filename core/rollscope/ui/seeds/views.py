@@ -25,6 +25,7 @@ from rollscope.ui.pickers import (
 from rollscope.ui.seeds.controls import RUNS
 from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
+    download_button,
     frame_of,
     grid_height,
     number_format,
@@ -34,6 +35,7 @@ from rollscope.ui.showing import (
     show_player,
 )
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
+from rollscope.views.tables import csv_text
 from rollscope.wording import counted, listed, number_text
 
 _TASKS_AT_FIRST = 2
@@ -52,11 +54,14 @@ def show_views(comparison: Comparison) -> None:
     views: dict[str, Callable[[Comparison], None]] = {
         "Curves": _curves,
         "Bars": _bars,
+        "Table": _means,
         "Across tasks": _across_tasks,
         "Head to head": _head_to_head,
         "Runs": show_runs_table,
         "Hyperparameters": _hyperparameters,
     }
+    if not comparison.has_history:
+        del views["Curves"]
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         usual = "Curves" if comparison.has_history else "Bars" if comparison.cells else "Runs"
         view = switch("View", views, "view", usual, of=RUNS)
@@ -104,6 +109,9 @@ def _curves(comparison: Comparison) -> None:
         seeds = toggle("Draw each seed", "each_seed")
     height = 480 if len(tasks) == 1 else 262
     for task in tasks:
+        if task not in comparison.tasks_with_history:
+            _chart(comparison, "bars", task=(task,), height=height)
+            continue
         curves, scores = st.columns([5, 2], gap="medium")
         with curves:
             _chart(comparison, "curves", task=task, smoothing=smoothing / 100, seeds=seeds, height=height)
@@ -121,17 +129,29 @@ def _bars(comparison: Comparison) -> None:
     st.caption("Each dot is a training seed. Click one to open its run.")
 
 
+def _means(comparison: Comparison) -> None:
+    table = seed_views.table(comparison, "means")
+    show_grid(table, "means", tallest=480)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        download_button("CSV", partial(csv_text, frame_of(table)), "means.csv")
+        st.caption(
+            f"Over seeds, in each task's own units. Low and high are the mean's {comparison.error_bars}."
+        )
+
+
 def _across_tasks(comparison: Comparison) -> None:
     analysis = comparison.analysis
     if not analysis.aggregated_tasks:
         st.info("No task is shared and on a common scale, so there is nothing to aggregate. See the notes.")
         return
     _chart(comparison, "intervals")
-    profiles, efficiency = st.columns(2, gap="medium")
+    has_curves = comparison.tasks_with_history.issuperset(analysis.aggregated_tasks)
+    profiles, *others = st.columns(1 + has_curves, gap="medium")
     with profiles:
         _chart(comparison, "profiles", height=320)
-    with efficiency:
-        _chart(comparison, "efficiency", height=320)
+    for efficiency in others:
+        with efficiency:
+            _chart(comparison, "efficiency", height=320)
     st.caption(plain(f"Over the tasks that all of these ran: {listed(analysis.aggregated_tasks, 8)}."))
 
 
