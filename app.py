@@ -44,7 +44,7 @@ def main() -> None:
 
 app = st.App(
     main,
-    routes=ROUTES,
+    routes=[server.HOME, *ROUTES],
     middleware=server.MIDDLEWARE,
     lifespan=server.lifespan,
     on_script_error=server.explain_error,

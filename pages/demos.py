@@ -32,7 +32,7 @@ with errors_shown():
         wanted = choices.filters(whole, neighbour)
     shown = choices.selection(whole, wanted)
     if learning:
-        show_learning(shown.demos, whole)
+        show_learning(shown.demos, whole, lead.empty())
         st.stop()
     demos = shown.demos
     with lead:

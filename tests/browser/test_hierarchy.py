@@ -2,23 +2,35 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.driving import choose, click_point, settle, wait_until_playing
+from tests.browser.driving import (
+    choose,
+    click_point,
+    headline,
+    one_step,
+    settle,
+    wait_until_playing,
+)
+
+
+def test_a_click_on_a_cell_plays_it(app, page):
+    page.goto(f"{app}/hierarchy")
+    expect(page.get_by_text("holding it back")).to_be_visible()
+    settle(page)
+    with one_step(page):
+        click_point(page, page.locator(".st-key-sweep_chart .scatterlayer .point").nth(4))
+    expect(headline(page)).to_contain_text("the car succeeds in")
+    wait_until_playing(page)
+    with one_step(page):
+        page.get_by_text("Transfer", exact=True).click()
+    expect(headline(page)).to_contain_text("KL fine-tuning: the car succeeds in")
+    page.go_back()
+    expect(page.get_by_text("car-low_s2 + point-waypoints-high_s2")).to_be_visible()
 
 
 @pytest.mark.slow
-def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
+def test_compose_a_pair_and_take_its_gif(app, page):
     page.goto(f"{app}/hierarchy")
-    headline = page.locator(".rollscope-headline h1")
-    expect(headline).to_contain_text("trained on the point, the ant succeeds in")
-    expect(page.get_by_text("holding it back")).to_be_visible()
-    wait_until_playing(page)
-
     click_point(page, page.locator(".st-key-sweep_chart .scatterlayer .point").nth(4))
-    expect(headline).to_contain_text("the car succeeds in")
-    page.reload()
-    expect(headline).to_contain_text("the car succeeds in")
-    expect(page.get_by_text("car-low_s2 + point-waypoints-high_s2")).to_be_visible()
-    settle(page)
     # The demo has this episode's score but not its steps, so it is run on demand.
     page.get_by_text("car-low_s2 + point-waypoints-high_s2").click()
     expect(page.locator(".player figcaption")).to_contain_text("car-low_s2")
@@ -27,7 +39,7 @@ def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
     choose(page, "low_levels", "point-low_s1")
     choose(page, "high_levels", "point-maze-high_s2")
     page.locator(".st-key-compose button").click()
-    expect(headline).to_contain_text("of its own, the point succeeds in 100% of maze episodes")
+    expect(headline(page)).to_contain_text("of its own, the point succeeds in 100% of maze episodes")
     expect(page.get_by_text("Neither level is holding it back")).to_be_visible()
     wait_until_playing(page)
     with page.expect_download() as download:
@@ -35,6 +47,3 @@ def test_click_a_cell_then_compose_a_pair_and_take_its_gif(app, page):
     assert download.value.suggested_filename == "point-low_s1__point-maze-high_s2__seed0.gif"
     with Image.open(download.value.path()) as gif:
         assert gif.n_frames > 50
-
-    page.get_by_text("Transfer", exact=True).click()
-    expect(headline).to_contain_text("KL fine-tuning: the car succeeds in")

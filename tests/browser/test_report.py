@@ -9,7 +9,14 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.report.api import boards, write_report
 from rollscope.views.view import View
 from rollscope.wording import size_text
-from tests.browser.driving import click_point, serve, settle, wait_until_playing
+from tests.browser.driving import (
+    click_point,
+    fill,
+    headline,
+    serve,
+    settle,
+    wait_until_playing,
+)
 from tests.report.small_views import board_of, chart, clip, film_file, table, track, verdict
 
 MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7 * 7 }}'
@@ -131,6 +138,22 @@ def test_slides_turn_and_markup_stays_text(home, offline, tmp_path):
     page.keyboard.press("Escape")
     expect(slide).to_have_count(4)
     assert page.evaluate("window.ran") is None
+
+
+def test_a_pin_is_presented_with_the_note_that_was_just_typed(app, page):
+    page.goto(f"{app}/train")
+    page.locator(".st-key-tools-verdict").get_by_role("button", name="Pin").click()
+    expect(page.get_by_test_id("stToast")).to_contain_text("Pinned")
+    page.get_by_role("link", name="Report").click()
+    page.get_by_placeholder("Add a note").fill("Ask about seed 2")
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="Present").click()
+    expect(opened.value.locator(".note").first).to_have_text("Ask about seed 2")
+    opened.value.close()
+
+    page.get_by_role("button", name="Edit").click()
+    fill(page.get_by_test_id("stPopoverBody").get_by_label("Title"), "")
+    expect(headline(page)).to_contain_text("Untitled: ")
 
 
 @pytest.mark.slow

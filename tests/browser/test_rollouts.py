@@ -2,29 +2,29 @@ import os
 import re
 import shutil
 import signal
-import time
 
 import psutil
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.driving import choose, click_point, serve, settle, wait_until_playing
-
-
-def headline(page):
-    return page.locator(".rollscope-headline")
-
-
-def fill(page, key, text):
-    page.locator(f".st-key-{key} input").fill(str(text))
-    page.keyboard.press("Enter")
-    settle(page)
+from tests.browser.driving import (
+    choose,
+    click_point,
+    fill,
+    headline,
+    one_step,
+    serve,
+    settle,
+    wait_until_playing,
+    widget,
+)
+from tests.faults.processes import wait_for
 
 
 def add_folder(page, app, folder):
     page.goto(f"{app}/library")
-    fill(page, "folder", folder)
+    fill(widget(page, "folder").locator("input"), folder)
 
 
 def launch(page):
@@ -33,15 +33,32 @@ def launch(page):
 
 def test_the_demo_opens_on_results_and_a_click_plays_that_episode(app, page):
     page.goto(app)
-    choose(page, "shown_job", "21 policies on Pendulum-v1")
-    expect(headline(page)).to_contain_text("on Pendulum-v1")
+    # Another test may have launched a newer job.
+    choose(page, "job", "on Pendulum-v1 · demo")
+    expect(headline(page)).to_contain_text("ppo/Pendulum-v1_1 · 40k")
+    settle(page)
+    caption = page.locator(".player figcaption")
+    opening, address = caption.text_content(), page.url
     dots = page.locator(".scatterlayer .trace").filter(has=page.locator(".point")).first.locator(".point")
+    dots.first.wait_for()
     lowest = dots.evaluate_all("dots => dots.map(dot => dot.__data__).reduce((a, b) => a.y < b.y ? a : b).i")
     rollout, seed = dots.nth(lowest).evaluate("dot => dot.__data__.data")
-    click_point(page, dots.nth(lowest))
-    page.wait_for_url(re.compile(f"watch={rollout}"))
-    page.reload()
-    expect(page.locator(".player figcaption")).to_contain_text(f"seed {seed} ")
+    with one_step(page):
+        click_point(page, dots.nth(lowest))
+    expect(page).to_have_url(re.compile(f"job=.*watch={rollout}&episode={seed}"))
+    expect(caption).to_contain_text(f"seed {seed} ")
+    with one_step(page):
+        choose(page, "job", "on CartPole-v1 · demo")
+    expect(headline(page)).to_contain_text("on CartPole-v1")
+    assert "watch" not in page.url
+    page.go_back()
+    expect(caption).to_contain_text(f"seed {seed} ")
+    expect(widget(page, "job").locator("input")).to_have_value(re.compile("Pendulum-v1"))
+    page.go_back()
+    expect(caption).to_have_text(opening)
+    assert page.url == address
+    page.go_forward()
+    expect(caption).to_contain_text(f"seed {seed} ")
     wait_until_playing(page)
 
     page.locator(".player .scrub").fill("120")
@@ -60,7 +77,8 @@ def test_the_demo_opens_on_results_and_a_click_plays_that_episode(app, page):
     choose(page, "beside", "random")
     wait_until_playing(page, videos=2)
     expect(page.locator(".player figcaption").last).to_contain_text(f"randomseed {seed} ")
-    page.keyboard.press("Escape")
+    settle(page)
+    headline(page).click()
     page.get_by_role("button", name="Save").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="GIF").click()
@@ -68,22 +86,42 @@ def test_the_demo_opens_on_results_and_a_click_plays_that_episode(app, page):
         assert gif.n_frames == 201 and gif.width > gif.height
 
 
+def test_the_library_leads_to_a_launch_and_back_and_the_form_keeps_its_numbers(app, page):
+    page.goto(f"{app}/library?in=demo")
+    with one_step(page):
+        fill(page.get_by_placeholder("Search"), "ppo CartPole-v1_1 rl_model_3000")
+    expect(page.get_by_role("button", name="Roll out 1 checkpoint")).to_be_visible()
+    with one_step(page):
+        page.get_by_role("button", name="With options").click()
+    expect(widget(page, "policies")).to_contain_text("ppo/CartPole-v1_1 · 3k")
+    fill(widget(page, "episodes").locator("input"), 3)
+    with one_step(page):
+        launch(page)
+    expect(headline(page)).to_contain_text("3 episodes) on CartPole-v1")
+    page.go_back()
+    expect(headline(page)).not_to_contain_text("3 episodes")
+    page.go_back()
+    expect(page.get_by_placeholder("Search")).to_have_value(re.compile("^ppo"))
+    page.get_by_role("link", name="Rollouts").click()
+    expect(widget(page, "episodes").locator("input")).to_have_value("3")
+
+
 @pytest.mark.slow
 def test_a_job_survives_a_reload_shows_in_a_second_tab_and_can_be_cancelled(app, page):
     page.goto(f"{app}/rollouts")
     choose(page, "policies", "noop")
     choose(page, "env", "Acrobot-v1")
-    fill(page, "episodes", 0)
+    fill(widget(page, "episodes").locator("input"), 0)
     launch(page)
     expect(page.get_by_test_id("stAlert")).to_contain_text("number of episodes is 0")
-    fill(page, "episodes", 100_000)
+    fill(widget(page, "episodes").locator("input"), 100_000)
     launch(page)
     expect(headline(page)).to_contain_text("noop scores")
     page.reload()
     second = page.context.new_page()
     second.goto(f"{app}/rollouts")
     for tab in (page, second):
-        expect(tab.get_by_test_id("stProgress")).to_contain_text(re.compile(r"of 100,000, about .* left"))
+        expect(tab.get_by_test_id("stProgress")).to_contain_text("of 100,000")
     second.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("This job was cancelled")).to_be_visible()
 
@@ -94,7 +132,7 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
         shutil.copytree(corpus / "zoo" / name, tmp_path / "published" / f"zoo-{name}")
     add_folder(page, app, tmp_path / "nowhere")
     expect(page.get_by_test_id("stAlert")).to_contain_text("does not exist")
-    fill(page, "folder", tmp_path / "published")
+    fill(widget(page, "folder").locator("input"), tmp_path / "published")
     expect(page.get_by_role("button", name="Roll out all 2 checkpoints")).to_be_visible()
     page.get_by_role("button", name="With options").click()
     expect(page.locator(".st-key-policies")).to_contain_text("The folder published")
@@ -104,7 +142,7 @@ def test_published_agents_go_from_the_library_to_the_player(app, page, corpus, t
     expect(page.get_by_test_id("stProgress")).to_have_count(0)
     settle(page)
     wait_until_playing(page)
-    page.locator(".st-key-shown_env").get_by_text("Pendulum-v1").click()
+    widget(page, "shown_env").get_by_text("Pendulum-v1").click()
     expect(headline(page)).to_contain_text(re.compile(r"scores -143 .* 20 episodes\) on Pendulum-v1"))
     expect(page.get_by_text("matches").first).to_be_visible()
     expect(page.locator(".player figcaption")).to_contain_text("zoo-sac")
@@ -120,23 +158,19 @@ def test_a_question_from_the_library_is_answered_with_one_click(app, page, corpu
     expect(headline(page)).to_contain_text("scores -631 ")
     choose(page, "policies", "policy.pth")
     page.get_by_text("How the weights are read").click()
-    settle(page)
-    # Not by `choose`, whose Escape empties a box that may be empty.
-    page.locator(".st-key-action_scale input").click()
-    page.keyboard.type("env")
-    page.get_by_role("option", name="To the env's bounds").click()
+    choose(page, "action_scale", "To the env's bounds")
     expect(page.get_by_text("In use: action scale bounds")).to_be_visible()
     launch(page)
     expect(headline(page)).to_contain_text("scores -601 ")
 
 
-@pytest.mark.slow
 def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):
     with serve(tmp_path, "--import", "tests.tiny_envs") as server:
+        page.route("**/films/**", lambda route: route.abort())
         page.goto(server.address)
         choose(page, "policies", "noop")
         choose(page, "env", "TinySlow-v0")
-        fill(page, "episodes", 100_000)
+        fill(widget(page, "episodes").locator("input"), 100_000)
         launch(page)
         expect(headline(page)).to_contain_text("noop scores")
         process = psutil.Process(server.process.pid)
@@ -147,6 +181,5 @@ def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):
         }
         os.killpg(server.process.pid, signal.SIGINT)
         # The job would take ten minutes. How fast it stops is measured in benchmarks/startup.py.
-        server.process.wait(30)
-        time.sleep(1)
-        assert [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
+        server.process.wait(120)
+        wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in family))

@@ -112,7 +112,6 @@ def test_a_worker_stuck_in_c_ends_with_its_killed_command(home, tmp_path):
     assert recent_jobs(ROLLOUT_JOB)[0].state == "interrupted"
 
 
-@pytest.mark.slow
 def test_a_terminated_server_ends_quietly_with_its_workers_and_their_ffmpeg(home, tmp_path):
     with server(folder := tmp_path / "cwd", "Filmed-v0", 400, pause=0.1) as process:
         wait_for(lambda: is_listening(process))

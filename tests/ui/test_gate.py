@@ -43,7 +43,7 @@ def dashboard():
         (films.folder / "gated.json").write_text('{"format": 1, "fps": 30}')
         films.request("gated", None)
         patch.setattr(films, "_warm", True)
-        yield app, ["/", "/library", "/_stcore/host-config", media, "/films/gated.json", "/films/gated.mp4"]
+        yield app, ["/library", "/_stcore/host-config", media, "/films/gated.json", "/films/gated.mp4"]
 
 
 @pytest.fixture
@@ -81,6 +81,7 @@ def test_loopback_needs_no_token(visit, dashboard):
         assert answers(client, dashboard[1], host=host) == {200}
     assert connects(client, origin="http://127.0.0.1:8501")
     assert client.get("/films/gated.mp4").content == b"frames"
+    assert client.get("/?job=1").headers["location"] == "rollouts?job=1"
 
 
 @pytest.mark.parametrize("token", [None, TOKEN])

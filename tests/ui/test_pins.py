@@ -31,7 +31,7 @@ VIEWS = [
     ("rewards", {"view": "Its training"}),
     ("hierarchy", {"metric": "Mean return"}),
     ("seeds", {"smoothing": "10", "each_seed": "true", "statistic": "Median"}),
-    *(("seeds", {"view": view}) for view in ("Head to head", "Runs")),
+    *(("seeds", {"view": view}) for view in ("Table", "Head to head", "Runs")),
     ("demos", {"set": f"{PUT_NEXT}.pkl", "mission": "red", "compared": f"{PUT_NEXT}_valid.pkl"}),
     ("demos", {"view": "Learn"}),
 ]

@@ -39,6 +39,28 @@ def test_lower_is_better_holds_for_the_runs_that_it_was_ticked_for(folders):
     assert "SAC beats PPO" in lead(page) and not picker(page.toggle, "pool").value
 
 
+def test_the_table_of_means_is_in_the_tasks_own_units(folders):
+    rows = open_page("seeds", view="Table", normalise="min-max").views["means"].frame.set_index("algorithm")
+    assert rows.loc["SAC", ["seeds", "mean", "sd", "min", "max"]].tolist() == [3, 12346, 1, 12345, 12347]
+    # Student's t with two degrees of freedom.
+    assert rows.loc["SAC", "mean_high"] == pytest.approx(12346 + 4.3027 / 3**0.5, abs=1e-3)
+    bars = open_page("seeds", view="Bars", normalise="min-max").app.get("plotly_chart")[0]
+    assert [bar["y"] for bar in json.loads(bars.proto.spec)["data"] if bar["type"] == "bar"] == [[1], [12346]]
+
+
+def test_a_choice_names_its_data_and_does_not_outlive_them(folders):
+    page = open_page("seeds").app
+    page.toggle("lower_is_better").set_value(True).run()
+    assert page.query_params["runs_from"] == str(folders / "costs")
+    page = open_page("seeds", runs_from="gone", lower_is_better="true").app
+    assert "SAC beats PPO" in lead(page)
+
+
+def test_runs_of_one_name_are_told_apart(folders):
+    names = open_page("library", **{"in": "All folders", "show": "Runs"}).app.dataframe[0].value["name"]
+    assert names.is_unique and {"costs/ppo/seed0", "returns/ppo/seed0"} <= set(names)
+
+
 def test_the_runs_table_keeps_every_whole_digit(folders):
     (table,) = open_page("seeds", view="Runs").app.dataframe
     form = json.loads(table.proto.columns)["Score"]["type_config"]["format"]

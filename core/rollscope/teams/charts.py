@@ -23,7 +23,7 @@ from rollscope.views.theme import (
 from rollscope.wording import number_text
 
 _MOST_DOTS_A_TEAM = 200
-_MOST_WITH_INTERVALS = 8
+_MOST_WITH_INTERVALS, _MOST_IN_LARGE_TYPE = 4, 8
 _DOTS_FROM, _DOTS_TO, _INTERVAL_AT = -0.34, 0.16, 0.32
 
 
@@ -118,8 +118,8 @@ def crossplay_matrix(
     known = [*values[np.isfinite(values)], *([] if floor is None else [floor])] or [0]
     shades = (values - min(known)) / (np.ptp(known) or 1)
     cells = [(row, column) for row in range(len(teams)) for column in range(len(teams))]
-    roomy = len(teams) <= _MOST_WITH_INTERVALS
-    side = 88 if len(teams) <= 3 else 54 if roomy else 34
+    roomy, with_intervals = len(teams) <= _MOST_IN_LARGE_TYPE, len(teams) <= _MOST_WITH_INTERVALS
+    side = 88 if len(teams) <= 3 else 54 if with_intervals else 44 if roomy else 34
     figure = go.Figure(shaded_cells(shades, gap=3))
     # A heat map's own cells cannot be selected, so clear markers over them take the clicks.
     figure.add_scatter(
@@ -127,7 +127,7 @@ def crossplay_matrix(
         y=[row for row, _ in cells],
         mode="markers+text",
         marker={"symbol": "square", "size": side - 6, "color": "rgba(0,0,0,0)"},
-        text=[_cell_text(means[row][column], row == column, roomy) for row, column in cells],
+        text=[_cell_text(means[row][column], row == column, with_intervals) for row, column in cells],
         textfont={"size": 16 if roomy else 11, "color": [ink_on(shades[cell]) for cell in cells]},
         unselected={"textfont": {"color": None}},
         customdata=[[teams[row], teams[column]] for row, column in cells],
@@ -149,11 +149,11 @@ def crossplay_matrix(
     return figure.update_layout(hoverdistance=100)
 
 
-def _cell_text(mean: Estimate | None, is_own: bool, roomy: bool) -> str:
+def _cell_text(mean: Estimate | None, is_own: bool, with_interval: bool) -> str:
     if mean is None:
         return "–"
     text = f"<b>{number_text(mean.value)}</b>" if is_own else number_text(mean.value)
-    if not roomy or mean.high is None:
+    if not with_interval or mean.high is None:
         return text
     interval = f"{number_text(mean.low)} to {number_text(mean.high)}"
     return f'{text}<br><span style="font-size:12px">{interval}</span>'

@@ -148,7 +148,7 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
 def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
     scores, first_seed = pair.scores, sweep.seed
     labels = {
-        seed: f"Seed {seed}: {'success' if success else 'failure'}, return {number_text(total)}"
+        seed: f"Seed {seed}: {number_text(total)}, {'success' if success else 'failure'}"
         for seed, total, success in zip(scores.seeds, scores.returns, scores.successes, strict=True)
     }
     shots = ["top", *(["3d"] if pair.has_3d_view else []), *(["ideal"] if pair.ideal_scores.seeds else [])]

@@ -10,6 +10,9 @@ from functools import cache
 
 import streamlit as st
 from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import RedirectResponse
+from starlette.routing import Route
 
 from rollscope.errors import RollscopeError
 from rollscope.files import DEMO_FOLDER
@@ -55,6 +58,11 @@ def start_page() -> str:
     return os.environ.get("ROLLSCOPE_START_PAGE", "rollouts")
 
 
+def _to_start_page(request: Request) -> RedirectResponse:
+    """Forwarding from inside the app would leave an entry in the history, from which Back goes forward."""
+    return RedirectResponse(f"{start_page()}?{request.url.query}".rstrip("?"))
+
+
 def explain_error(error: Exception) -> bool:
     if isinstance(error, RollscopeError):
         show_error(error)
@@ -81,4 +89,5 @@ def _announce() -> None:
         threading.Thread(target=webbrowser.open, args=(own,), daemon=True).start()
 
 
+HOME = Route("/", _to_start_page)
 MIDDLEWARE = [Middleware(Gate, rules=_access_rules)]

@@ -128,7 +128,8 @@ def _draw(
             figure,
             key=key,
             height="stretch",
-            config=_CHART_CONFIG,
+            # A new chart after each click, or a second click on that point would only unselect it.
+            config=_CHART_CONFIG | {"clicks": st.session_state.get(f"{key}.clicks", 0)},
             selection_mode="points",
             on_select=partial(_clicked, key, on_click) if clickable else "ignore",
         )
@@ -144,6 +145,7 @@ def _clicked(key: str, on_click: Callable[..., None] | None) -> None:
     points = [point.get("customdata") for point in st.session_state[key]["selection"]["points"]]
     for data in [data for data in points if data is not None][-1:]:
         values = list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else [data]
+        st.session_state[f"{key}.clicks"] = st.session_state.get(f"{key}.clicks", 0) + 1
         if on_click is None:
             st.session_state[f"{key}.clicked"] = values
         else:

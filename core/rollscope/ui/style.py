@@ -28,11 +28,19 @@ _CSS = """
 [data-testid="stSidebar"] [data-testid="stMultiSelectTagsContainer"]:has([data-tag]) input {
     position: static; flex: 1 1 1.5rem; width: 1.5rem; min-width: 1.5rem; height: 1.75rem;
 }
+/* A name that does not fit must not end in part of a number; and its list is wider than the sidebar. */
+[data-testid="stSelectbox"] input { text-overflow: ellipsis; }
+body:has(:is([class*="st-key-job"], [class*="st-key-training"], .st-key-policies, [class*="st-key-scored_on"])
+    input[aria-expanded="true"])
+    :is([data-testid="stSelectboxVirtualDropdown"], [data-testid="stMultiSelectDropdown"]) {
+    min-width: 38rem;
+}
 [class*="st-key-frame-"] { overflow: visible; }
 .rollscope-headline h1 {
     font-size: 1.4rem; font-weight: 600; line-height: 1.25; margin: 0; padding: 0; overflow-wrap: anywhere;
 }
 .rollscope-headline small { font-size: 1rem; font-weight: 400; white-space: nowrap; }
+.rollscope-headline span { white-space: nowrap; }
 .rollscope-headline p { margin: 0.2rem 0 0; opacity: 0.75; }
 """ + "".join(
     f'[class*="st-key-frame-{height}-"], :has(> [class*="st-key-frame-{height}-"]) '

@@ -36,9 +36,7 @@ _TEAMS_MIXED_AT_FIRST = 4
 _RETURNS = "team_returns"
 _MATRIX = "crossplay_matrix"
 _HOW_TO_READ = "Each row's team plays with one agent of the column's. On the diagonal it is unchanged."
-_TERMS = (
-    "Gain is the return above the better of a random and a no-op team. Beneath a mean is its 95% interval."
-)
+_TERMS = "Gain is the return above the better of a random and a no-op team. Point at a cell for its interval."
 
 
 def chosen_seed(lineup: Lineup, *, arriving: bool) -> int:
@@ -48,10 +46,11 @@ def chosen_seed(lineup: Lineup, *, arriving: bool) -> int:
 
 
 def show_film(view: View, first: Lineup, fill: Callable[[], None]) -> None:
-    """The player, and under it the ways to another episode. `fill` draws the Teams popover."""
+    """The player, and above it the ways to another episode. `fill` draws the Teams popover."""
     st.html("<style>.st-key-team_player { --rollscope-stage: clamp(240px, 100vh - 480px, 536px); }</style>")
+    buttons = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
     tracks = show_player(view, "team_player", downloads=False)
-    with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+    with buttons:
         for pick in get_args(Pick):
             st.button(pick.title(), key=pick, on_click=choose, kwargs={"episode": first.seed_of(pick)})
         with st.popover("Teams", key="choose"):

@@ -14,6 +14,7 @@ _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # Streamlit finds links, emoji and arrows after escapes are resolved; a zero-width joiner hides them.
 _FOUND_LATER = re.compile(r"(?<=[:@])(?=\S)|(?<=www)(?=\.)|(?<=-)(?=[->])|(?<=<)(?=-)")
 _INTERVAL = re.compile(r"\((95% interval|in all) [^()]*\)\.?")
+_RANGE = re.compile(r"\(-?[\d.,]+%? to -?[\d.,]+%?\)")
 
 
 def plain(text: object) -> str:
@@ -26,6 +27,7 @@ def headline(sentence: str, detail: str = "") -> None:
     """The answer that a page leads with, and a quieter line beneath it. Both are plain text."""
     below = f"<p>{html.escape(printable(detail))}</p>" if detail else ""
     lead = _INTERVAL.sub(r"<small>\g<0></small>", html.escape(printable(sentence)))
+    lead = _RANGE.sub(r"<span>\g<0></span>", lead)
     st.html(f'<div class="rollscope-headline"><h1>{lead}</h1>{below}</div>')
 
 

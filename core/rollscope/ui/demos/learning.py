@@ -48,14 +48,14 @@ def choose_view() -> bool:
     return switch("View", _VIEWS, "view", width="stretch") == "Learn"
 
 
-def show_learning(selected: DemoSet, whole: DemoSet) -> None:
+def show_learning(selected: DemoSet, whole: DemoSet, lead: DeltaGenerator) -> None:
     """`selected` is what the filters leave of `whole`. It is what is trained on."""
     found = selected.contents
     if found.kind not in _INPUT_KINDS or not found.has_actions:
         lacking = "actions" if found.kind in _INPUT_KINDS else "vectors, Atari frames or BabyAI views"
         headline(f"Nothing can be learned from this set: it holds no {lacking}.", "Choose another set.")
         return
-    lead, path = st.empty(), training_path(selected, whole)
+    path = training_path(selected, whole)
     described = "this set" if path == whole.path else f"these {len(selected):,} of {len(whole):,}"
     launched = [run for training in follow_training_on(path) for run in training]
     _notice_new_runs(launched)

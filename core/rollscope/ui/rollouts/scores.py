@@ -62,8 +62,10 @@ def _play_dot(current: Watching, rollout_id: str, seed: int, step: int = 0) -> N
 def _show_watching(results: Rollouts, current: Watching) -> None:
     with errors_shown():
         film = episode_film(current.rollouts, current.seed, current.step)
+        # Above the player, since how tall that is depends on its curves.
+        buttons = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
         tracks = show_player(film, "player", downloads=False)
-        with st.container(horizontal=True, gap="xsmall", vertical_alignment="center"):
+        with buttons:
             ids = [rollout.id for rollout in current.rollouts]
             for pick in get_args(Pick):
                 seed = current.rollouts[0].seed_of(pick)

@@ -131,7 +131,6 @@ def _bars(comparison: Comparison) -> None:
 
 def _means(comparison: Comparison) -> None:
     table = seed_views.table(comparison, "means")
-    show_grid(table, "means", tallest=480)
     with st.container(horizontal=True, vertical_alignment="center"):
         download_button("CSV", partial(csv_text, frame_of(table)), "means.csv")
         st.caption(

@@ -108,6 +108,8 @@ class Panel {
       const readout = element("span", "readout", header);
       readout.style.setProperty("--colour", curve.colour);
       readout.title = curve.label;
+      // Room for any value, so that the header does not wrap and unwrap as the film plays.
+      readout.style.minWidth = `${curve.label.length + (curve.lane ? 2 : 7)}ch`;
       return readout;
     });
     const plot = element("div", "plot", this.node);
