@@ -11,11 +11,7 @@ from rollscope.ui import library_page as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library
-from rollscope.ui.pickers import (
-    multi_select,
-    switch,
-    text_box,
-)
+from rollscope.ui.pickers import multi_select, switch, text_box
 from rollscope.ui.text import headline
 
 with st.sidebar:

@@ -7,9 +7,7 @@ from rollscope.ui import teams as page
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import chosen_job, job_panel, show_why_incomplete
 from rollscope.ui.library import library
-from rollscope.ui.pickers import (
-    switch,
-)
+from rollscope.ui.pickers import switch
 from rollscope.ui.text import headline
 
 with st.sidebar:

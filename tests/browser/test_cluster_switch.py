@@ -1,12 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    choose,
-    headline,
-    serve,
-    settle,
-)
+from tests.browser.driving import choose, headline, serve, settle
 from tests.cluster.loopback import loopback_cluster
 
 

@@ -1,14 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    choose,
-    click_point,
-    fill,
-    one_step,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import choose, click_point, fill, one_step, settle, wait_until_playing
 
 
 def test_a_set_is_searched_watched_and_saved(app, page):

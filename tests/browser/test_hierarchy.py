@@ -2,14 +2,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    choose,
-    click_point,
-    headline,
-    one_step,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import choose, click_point, headline, one_step, settle, wait_until_playing
 
 
 def test_a_click_on_a_cell_plays_it(app, page):

@@ -9,14 +9,7 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.report.api import boards, write_report
 from rollscope.views.view import View
 from rollscope.wording import size_text
-from tests.browser.driving import (
-    click_point,
-    fill,
-    headline,
-    serve,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import click_point, fill, headline, serve, settle, wait_until_playing
 from tests.report.small_views import board_of, chart, clip, film_file, table, track, verdict
 
 MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7 * 7 }}'

@@ -1,13 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    click_point,
-    headline,
-    one_step,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import click_point, headline, one_step, settle, wait_until_playing
 
 
 def test_a_clicked_demonstration_plays_under_both_rewards_and_the_audit_downloads(app, page):

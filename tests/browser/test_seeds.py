@@ -2,13 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    choose,
-    click_point,
-    one_step,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import choose, click_point, one_step, settle, wait_until_playing
 
 
 def test_the_verdict_leads_and_a_clicked_seed_plays(app, page):

@@ -2,14 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    click_point,
-    headline,
-    one_step,
-    settle,
-    wait_until_playing,
-    widget,
-)
+from tests.browser.driving import click_point, headline, one_step, settle, wait_until_playing, widget
 
 
 def test_click_an_episode_change_task_and_click_a_mix(app, page):

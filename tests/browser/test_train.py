@@ -3,12 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import (
-    fill,
-    headline,
-    settle,
-    wait_until_playing,
-)
+from tests.browser.driving import fill, headline, settle, wait_until_playing
 
 # Training has the lowest priority, so on a busy machine it may wait long for a turn.
 PATIENT = 400_000

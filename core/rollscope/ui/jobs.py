@@ -11,9 +11,7 @@ import streamlit as st
 from rollscope.errors import UsageError
 from rollscope.rollouts.results import WatchState
 from rollscope.ui.access import can_launch
-from rollscope.ui.pickers import (
-    select_box,
-)
+from rollscope.ui.pickers import select_box
 from rollscope.ui.selection import Of, named
 from rollscope.ui.text import plain, show_error
 from rollscope.wording import counted, duration_text

@@ -24,9 +24,7 @@ from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.launch_form import preselect
 from rollscope.ui.library import library, rescan
-from rollscope.ui.pickers import (
-    select_box,
-)
+from rollscope.ui.pickers import select_box
 from rollscope.ui.rollouts.race import RACE_HELP
 from rollscope.ui.selection import among, choose, go_to
 from rollscope.ui.showing import number_format, pinnable

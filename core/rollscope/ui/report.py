@@ -30,9 +30,7 @@ from rollscope.report.api import (
 from rollscope.report.results import Board, Pin, contents_text, file_stem
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
-from rollscope.ui.pickers import (
-    showing,
-)
+from rollscope.ui.pickers import showing
 from rollscope.ui.routes import BOARD_ROUTE
 from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import download_button

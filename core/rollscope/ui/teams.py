@@ -12,10 +12,7 @@ from rollscope.teams.api import FoundTeam, start_crossplay, start_team_evaluatio
 from rollscope.teams.results import CrossPlay, Lineup, TeamScores
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.options import episode_inputs
-from rollscope.ui.pickers import (
-    pills,
-    select_box,
-)
+from rollscope.ui.pickers import pills, select_box
 from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
     download_buttons,

@@ -19,12 +19,7 @@ from rollscope.formats.names import printable
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.library import library
-from rollscope.ui.pickers import (
-    select_box,
-    showing,
-    text_box,
-    toggle,
-)
+from rollscope.ui.pickers import select_box, showing, text_box, toggle
 from rollscope.ui.selection import choose, named
 from rollscope.ui.text import errors_shown, plain, show_notes
 

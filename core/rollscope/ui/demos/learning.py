@@ -25,11 +25,7 @@ from rollscope.ui.access import advice, can_launch
 from rollscope.ui.demos.choices import FILTERS, SET, opened
 from rollscope.ui.jobs import job_panel
 from rollscope.ui.library import library, rescan
-from rollscope.ui.pickers import (
-    number_box,
-    select_box,
-    switch,
-)
+from rollscope.ui.pickers import number_box, select_box, switch
 from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import show_chart, show_live_chart, show_player, show_verdict
 from rollscope.ui.text import errors_shown, headline, plain, show_error, show_notes

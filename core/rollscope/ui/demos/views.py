@@ -9,9 +9,7 @@ from rollscope.demos import views
 from rollscope.demos.results import DemoSet
 from rollscope.demos.views import Selection
 from rollscope.ui.demos.choices import FILTERS, SET
-from rollscope.ui.pickers import (
-    tabs,
-)
+from rollscope.ui.pickers import tabs
 from rollscope.ui.selection import among, choose, named
 from rollscope.ui.showing import download_buttons, frame_of, show_chart, show_grid, show_player
 

@@ -18,13 +18,7 @@ from rollscope.rewards.views import BoundsView, audited_bounds, stored_bounds
 from rollscope.ui.access import advice
 from rollscope.ui.library import library
 from rollscope.ui.options import option_named
-from rollscope.ui.pickers import (
-    multi_select,
-    number_box,
-    option_box,
-    select_box,
-    tabs,
-)
+from rollscope.ui.pickers import multi_select, number_box, option_box, select_box, tabs
 from rollscope.ui.rewards.auditing import audit_of, lead, lead_with, play, show_left_out
 from rollscope.ui.rewards.choices import REWARD, Choices, burn_in_input, modified_times, show_next
 from rollscope.ui.showing import download_button, show_chart, show_grid, take_click

@@ -25,14 +25,7 @@ from rollscope.rewards.options import RewardOptions, Transform, Truth
 from rollscope.rewards.results import OpenedReward
 from rollscope.ui.library import library
 from rollscope.ui.options import control, option_named
-from rollscope.ui.pickers import (
-    multi_select,
-    option_box,
-    select_box,
-    switch,
-    tied,
-    toggle,
-)
+from rollscope.ui.pickers import multi_select, option_box, select_box, switch, tied, toggle
 from rollscope.ui.selection import choose
 
 REWARD = "reward"

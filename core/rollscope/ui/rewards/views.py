@@ -15,10 +15,7 @@ from rollscope.rewards.options import Colouring
 from rollscope.rewards.results import OpenedReward, RewardAudit, RewardDistances
 from rollscope.rewards.views import training
 from rollscope.ui.library import library
-from rollscope.ui.pickers import (
-    radio,
-    select_box,
-)
+from rollscope.ui.pickers import radio, select_box
 from rollscope.ui.rewards.auditing import (
     audit_of,
     episodes_line,

@@ -16,12 +16,7 @@ from rollscope.seeds import views as seed_views
 from rollscope.seeds.api import correct_run
 from rollscope.seeds.results import Chart, Comparison
 from rollscope.ui.access import advice, can_launch
-from rollscope.ui.pickers import (
-    multi_select,
-    number_box,
-    switch,
-    toggle,
-)
+from rollscope.ui.pickers import multi_select, number_box, switch, toggle
 from rollscope.ui.seeds.controls import RUNS
 from rollscope.ui.selection import among, choose
 from rollscope.ui.showing import (
@@ -33,6 +28,7 @@ from rollscope.ui.showing import (
     show_chart,
     show_grid,
     show_player,
+    show_table,
 )
 from rollscope.ui.text import errors_shown, plain, show_error, show_notes
 from rollscope.views.tables import csv_text
@@ -133,9 +129,8 @@ def _means(comparison: Comparison) -> None:
     table = seed_views.table(comparison, "means")
     with st.container(horizontal=True, vertical_alignment="center"):
         download_button("CSV", partial(csv_text, frame_of(table)), "means.csv")
-        st.caption(
-            f"Over seeds, in each task's own units. Low and high are the mean's {comparison.error_bars}."
-        )
+        st.caption(f"Over seeds, in each task's own units. In brackets: {comparison.error_bars}.")
+    show_table(table, "means")
 
 
 def _across_tasks(comparison: Comparison) -> None:
