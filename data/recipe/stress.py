@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from data.recipe.scratch import export_with_steps, scratch_workspace
 from rollscope.files import DEMO_FOLDER
 from rollscope.robustness.api import start_stress
+from rollscope.workspace.rollout_records import RolloutRecord
 
 AGENTS = [f"demo/runs/{name}/Pendulum-v1_1/Pendulum-v1.zip" for name in ("ppo", "trpo")]
 GRID = ["action_delay=0:4:5", "m=0.5:1.5:5"]
@@ -14,7 +15,7 @@ def main() -> None:
     bundle = DEMO_FOLDER / "results" / "stress"
     if bundle.exists():
         return
-    jobs, records, kept = [], {}, {}
+    jobs, records, kept = [], dict[str, RolloutRecord](), {}
     with scratch_workspace():
         # The last is the newest, so the page opens on it.
         for job in (start_stress(AGENTS[0], vary=GRID), start_stress(*AGENTS)):

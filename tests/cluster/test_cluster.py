@@ -58,6 +58,19 @@ def test_results_are_identical_and_each_file_travels_once(cluster, monkeypatch):
     assert list(cluster.folder.rglob("rl_model_vecnormalize_4000_steps.pkl"))
 
 
+@pytest.mark.slow
+def test_a_stress_test_is_identical(cluster):
+    def cells(**where):
+        vary = ["action_delay=2", "observation_noise=0.1", "m=1.5"]
+        job = rollscope.start_stress(PENDULUM[0], vary=vary, episodes=3, max_steps=37, **where)
+        found = [cell.rollout.summaries for cell in job.wait().cells]
+        assert job.record().result["cached"] == 0 and len({tuple(one) for one in found}) == 3
+        delete_results(open_workspace(), [job.id])
+        return found
+
+    assert cells(cluster=cluster.address) == cells()
+
+
 def test_the_workers_really_cannot_read_our_files_and_listen_only_on_loopback(cluster):
     pool = ClusterPool(cluster.address)
     with pool.in_use(), pytest.raises(RollscopeError, match="Not on this machine"):

@@ -18,6 +18,7 @@ COMMANDS = {
     "branch": f"{AGENT} --step 190 --tries 2",
     "diff": f"random {AGENT} --states 1 {FEW}",
     "best": f"{AGENT} random {FEW}",
+    "stress": f"{AGENT} --vary action_delay=4 --episodes 5",
     "audit": f"demo/rewards/pendulum-trex.reward {SET}",
     "fit": f"trex {SET} --updates 2 --out r.reward",
     "bound": "chain.txt counts.txt",

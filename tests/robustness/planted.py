@@ -34,6 +34,17 @@ class Echo(gym.Env):
         return np.array(self.shown[-1:], np.float32)
 
 
+class Ladder(Echo):
+    """Each episode costs more than the last, so it has to be run in order."""
+
+    def reset(self, *, seed=None, options=None):
+        self.rung = getattr(self, "rung", 0) + 1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return super().step(action)[0], -self.bill * self.rung, True, False, {}
+
+
 class Camera(gym.Env):
     observation_space = gym.spaces.Dict(
         {
@@ -55,6 +66,6 @@ class Camera(gym.Env):
         return seen, 0.0, self.steps > 5, False, {}
 
 
-for kind in (Echo, Camera):
+for kind in (Echo, Ladder, Camera):
     if f"Planted{kind.__name__}-v0" not in gym.registry:
         gym.register(f"Planted{kind.__name__}-v0", kind)

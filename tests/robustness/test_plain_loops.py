@@ -230,6 +230,23 @@ def test_pushes(env_id):
     assert np.flatnonzero(found[0][0].signals["push"])[0] == 25
 
 
+@pytest.mark.slow
+def test_atari_is_delayed_alike_on_both_paths_and_its_noise_reaches_the_frames():
+    env = EnvSpec(id="BreakoutNoFrameskip-v4", wrappers=(WrapperSpec(name="baselines_atari"),))
+    plan = plan_env(
+        env, read_vary(["action_delay=2", "observation_noise=30"]), StressOptions(one_at_a_time=True)
+    )
+    late, noisy = plan.alone
+    assert (late.simulator, noisy.simulator, plan.unproven) == ("ale-direct", None, ())
+    spec = RolloutSpec(policy=PolicySpec(kind="python"), env=late.env, max_steps=STEPS)
+    policy = FunctionPolicy(lambda frames: int(frames.sum()) % 4)
+    slow, fast = (
+        run_episodes(policy, replace(spec, code=code), [0])[0] for code in ({}, {"simulator": "ale-direct"})
+    )
+    np.testing.assert_array_equal(slow.actions, fast.actions)
+    assert len(set(fast.actions)) > 1 and not fast.actions[:2].any()
+
+
 def test_the_policys_choice_is_kept_beside_what_the_env_got():
     episode = ours("Pendulum-v1", "action_delay=3")[0][0]
     assert not episode.actions[:3].any()

@@ -102,6 +102,16 @@ def test_a_value_that_breaks_the_simulator_fails_its_own_cell_only():
 
 
 @pytest.mark.slow
+def test_wind_power_counts_only_beside_the_wind():
+    options = {"env": "LunarLander-v3", "episodes": 1}
+    with pytest.raises(UsageError, match=r"wind_power.*enable_wind"):
+        rollscope.stress("noop", vary="wind_power=5,20", **options)
+    found = rollscope.stress("noop", vary=["enable_wind", "wind_power=5,20"], **options)
+    calm, also_calm, breeze, gale = (cell.returns[0] for cell in found.cells)
+    assert calm == also_calm and len({calm, breeze, gale}) == 3
+
+
+@pytest.mark.slow
 def test_a_users_env_has_its_own_derived_values_and_refusals():
     priced = rollscope.stress("noop", vary="price=3", **ECHO)
     assert priced.cells[0].derived == {"bill": 3.0}
@@ -109,3 +119,9 @@ def test_a_users_env_has_its_own_derived_values_and_refusals():
     for name in ("mood", "unused"):
         with pytest.raises(UsageError, match=f"{name}.*price"):
             rollscope.stress("noop", vary=f"{name}=2", **ECHO)
+
+
+@pytest.mark.slow
+def test_an_env_that_runs_in_order_starts_afresh_in_each_cell():
+    found = rollscope.stress("noop", vary="fine=2,3", **ECHO | {"env": "PlantedLadder-v0", "episodes": 3})
+    assert [cell.returns for cell in found.cells] == [[-2, -4, -6], [-3, -6, -9]]

@@ -117,5 +117,5 @@ def _text(result: "Stress") -> str:
         parts.append(f"{sweep.name}: {sweep.levels_text}\n{table}")
     if any(sweep.points for sweep in result.sweeps):
         summary = result.to_frame("summary")
-        parts.append(table_text(list(summary), summary.to_numpy().tolist()))
+        parts.append(table_text(list(summary.columns), summary.to_numpy().tolist()))
     return "\n\n".join([*parts, "\n".join(result.notes)])

@@ -140,7 +140,7 @@ def stress_tests_of(items: Sequence[Item]) -> list[Stress]:
 
 def _identity(record: RolloutRecord) -> str | None:
     """By content, since a file may be saved over, and whatever the simulator's version."""
-    return record.spec and replace(record.spec, code={}).key
+    return replace(record.spec, code={}).key if record.spec else None
 
 
 def stress_again(rollouts: Rollouts, vary: Vary, sweep: StressOptions, episodes: int) -> Job[Stress]:
@@ -220,10 +220,8 @@ class _Launch:
             if not any(self._changes_episodes(plan, name) for plan in plans):
                 raise UsageError(
                     f"{name} changes nothing in {arguments[0].id} at these values: not in a few episodes of "
-                    "random "
-                    "actions, nor in the policy's own. Try a wider range, turn on what it depends on "
-                    "(--env-kwargs), "
-                    f"or choose from: {', '.join(one for one in found.names if one != name)}."
+                    "random actions, nor in the policy's own. Try a wider range, turn on what it depends on "
+                    f"(--env-kwargs), or choose from: {', '.join(one for one in found.names if one != name)}."
                 )
         return plans
 
@@ -271,10 +269,16 @@ class _Launch:
 
     def _changes_episodes(self, plan: PolicyPlan, name: str) -> bool:
         """Runs the outermost cells now. The job needs them too, so nothing is run twice."""
-        ids = [cell.rollout for cell in plan.alone if name in cell.vary and cell.rollout != plan.nominal]
-        records = [self._records[one] for one in dict.fromkeys([plan.nominal, ids[0], ids[-1]])]
-        plain, *varied = SIDE_JOB.launch(records, self._compute, objects=self.objects).wait()
-        return any(one.error or not _are_alike(one, plain) for one in varied)
+        rows = {"alone": [plan.nominal, *(cell.rollout for cell in plan.alone if name in cell.vary)]}
+        # It may matter only beside the other name, as wind_power does beside enable_wind.
+        for cell in plan.grid:
+            rows.setdefault(repr({**cell.vary, name: None}), []).append(cell.rollout)
+        for row in (list(dict.fromkeys(row)) for row in rows.values()):
+            records = [self._records[one] for one in dict.fromkeys([*row[:2], row[-1]])]
+            first, *others = SIDE_JOB.launch(records, self._compute, objects=self.objects).wait()
+            if any(one.error or not _are_alike(one, first) for one in others):
+                return True
+        return False
 
 
 def _are_alike(first: Rollout, second: Rollout) -> bool:

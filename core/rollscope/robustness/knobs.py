@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -134,7 +134,9 @@ def find_knobs(spec: EnvSpec, *, derived: bool, spread: float) -> Knobs:
 
 def _faults(env: Env, spread: float) -> Iterator[Knob]:
     def fault(name: str, kind: VariationKind, meaning: str, usual: Sequence[Value], **more: Any) -> Knob:
-        return Knob(name=name, kind=kind, meaning=meaning, usual=tuple(usual), low=0, **{"nominal": 0} | more)
+        return replace(
+            Knob(name=name, kind=kind, nominal=0, meaning=meaning, usual=tuple(usual), low=0), **more
+        )
 
     actions: Any = env.action_space
     idle = np.unique(noop_action(actions))

@@ -41,8 +41,17 @@ def show(results: Rollouts, current: Watching) -> None:
                 _launch_form(results, current.policy)
         return
     with controls:
-        box = {"label_visibility": "collapsed", "width": 400, "format_func": lambda one: job_label(jobs[one])}
-        job = jobs[select_box("Stress test", jobs, _TEST, of=RESULTS, what="stress test", **box)]
+        chosen = select_box(
+            "Stress test",
+            jobs,
+            _TEST,
+            of=RESULTS,
+            what="stress test",
+            label_visibility="collapsed",
+            width=400,
+            format_func=lambda one: job_label(jobs[one]),
+        )
+        job = jobs[chosen]
         with st.popover("What counts as broken", key="broken"):
             drop, threshold = (
                 option_box(option_named(BreakOptions, one), of=RESULTS) for one in ("drop", "threshold")
@@ -51,8 +60,9 @@ def show(results: Rollouts, current: Watching) -> None:
             with (form := st.popover("New test", key="new-test", on_change="rerun")), st.container(width=480):
                 if form.open:
                     _launch_form(results, current.policy)
-            if can_resume(job):
-                st.button("Resume", key="resume-test", on_click=STRESS_JOB.resume, args=(job,))
+            if can_resume(job) and st.button("Resume", key="resume-test"):
+                STRESS_JOB.resume(job)
+                st.rerun()
     show_why_incomplete(job)
     whole = STRESS_JOB.read(job).judged(
         metric=results.metric.name,
@@ -153,7 +163,12 @@ def _launch_form(results: Rollouts, policy: Rollout) -> None:
     if st.button("Run the test", key="stress", type="primary", disabled=not chosen):
         with errors_shown(), st.spinner("Checking the variations…"):
             rollouts = Rollouts(tuple(one for one in results if one.id in chosen))
-            job = stress_again(rollouts, typed.split(), StressOptions(**options), episodes)
+            job = stress_again(
+                rollouts,
+                [line for line in typed.splitlines() if line.strip()],
+                StressOptions(**options),
+                episodes,
+            )
             let_results_arrive(job.id)
             choose(**{_TEST: job.id})
             st.rerun()
