@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rollscope.episode import Array, Episode
-from rollscope.info_kinds import exact_terms, is_summed, kind_of
+from rollscope.info_kinds import exact_terms, is_summed, kind_of, may_be_term
 
 MOST_NAMES = 100
 """Past this many, only names of rewards, costs and success are kept, and as many again at most."""
@@ -110,7 +110,7 @@ def totals_text(episode: Episode) -> str | None:
     """What the index keeps, so that a metric needs no episode to be read."""
     if episode.info is None:
         return None
-    has_unknown = any(kind_of(name) is None and one.dtype != bool for name, one in episode.info.items())
+    has_unknown = any(may_be_term(name, one) and not is_summed(name) for name, one in episode.info.items())
     terms, totals = exact_terms(episode) if has_unknown else {}, {}
     for name, column in episode.info.items():
         values = column if type(column) is np.ndarray else np.ma.compressed(column)

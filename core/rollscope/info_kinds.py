@@ -9,7 +9,7 @@ import numpy as np
 
 from rollscope.episode import Array, Episode
 
-Kind = Literal["running total", "setting", "reward", "cost", "success", "speed", "state"]
+Kind = Literal["running total", "setting", "reward", "cost", "success", "speed", "state", "mishap"]
 LEFT_OVER = "left over"
 # The first that fits counts: `cost_limit` is no cost, and `reward_dist` is no distance.
 _WORDS: dict[Kind, str] = {
@@ -20,9 +20,10 @@ _WORDS: dict[Kind, str] = {
     "success": "success successful succeeded solved",
     "speed": "velocity vel speed",
     "state": "distance dist position pos angle height error lives frame score step steps",
+    "mishap": "collision collisions collided crash crashes crashed violation violations violated fail failed "
+    "failure fell fallen timeout unsafe",
 }
-_BAD = "cost costs penalty penalties error distance dist collision collisions collided crash crashed "
-_BAD += "violation violations violated fail failed failure fell fallen timeout unsafe"
+_BAD = f"{_WORDS['cost']} error distance dist {_WORDS['mishap']}"
 _NOT_BAD = "reward rewards rew rwd origin start traveled travelled covered walked moved total no free "
 _NOT_BAD += "obstacle hazard wall x y z"
 _ROUNDING = 1e-5
@@ -80,11 +81,15 @@ def reward_terms(episode: Episode) -> dict[str, Array]:
     return named | {LEFT_OVER: rest} if 0 < np.abs(rest).sum() < size / 2 else {}
 
 
+def may_be_term(name: str, values: Array) -> bool:
+    return values.dtype != bool and kind_of(name) in ("reward", "cost", "mishap", None)
+
+
 def _possible_terms(episode: Episode) -> dict[str, Array]:
     columns = {
         name: np.ma.filled(values, 0)
         for name, values in (episode.info or {}).items()
-        if values.dtype != bool and kind_of(name) in ("reward", "cost", None)
+        if may_be_term(name, values)
     }
     return {name: values for name, values in columns.items() if np.isfinite(values).all()}
 

@@ -32,6 +32,7 @@ class Courier(gym.Env):
         info |= {"parts": terms, "speed": action, "success": np.bool_(self._gap == 0), "length": 7}
         info |= {"goal": np.array([1.0, self._gap]), "map": np.eye(9), "name": "x", "nothing": None}
         info["slip_cost"] = np.nan if self._steps == 2 and self._gap == 0 else 1.0
+        info |= {"collision": int(self._gap == 1), "violations": 2 * (self._gap == 1)}
         if self._gap < 0:
             info |= {"crashed": True, "crash_penalty": 3}
         if self._gap == 0:

@@ -65,6 +65,8 @@ def test_each_kind_of_number_is_what_a_plain_loop_gives(results, policy):
         "parts.motion": lambda infos: sum(info["parts"]["motion"] for info in infos),
         "speed": lambda infos: np.mean([info["speed"] for info in infos]),
         "success": lambda infos: infos[-1]["success"],
+        "collision": lambda infos: any(info["collision"] for info in infos),
+        "violations": lambda infos: max(info["violations"] for info in infos),
         "info.length": lambda infos: 7,
         "goal.0": lambda infos: 1,
         "goal.1": lambda infos: infos[-1]["goal"][1],

@@ -350,15 +350,18 @@ def _from_info(given: str, measured: Sequence[Measures]) -> Metric | None:
     key = keys[name]
     seen = [totals[key] for one in measured for totals in one.totals if key in totals]
     ends = {end for one in seen for end in (one.min, one.max) if end is not None}
-    is_flag = all(one.kind == "flag" for one in seen) or (kind_of(key) == "success" and ends <= {0, 1})
+    kind = kind_of(key)
+    is_flag = all(one.kind == "flag" for one in seen) or (kind in ("success", "mishap") and ends <= {0, 1})
     is_term = any(one.kind == "term" for one in seen)
     usual: Reduction = "last"
     if is_summed(key) or is_term:
         usual = "sum"
-    elif is_flag and kind_of(key) != "success":
+    elif is_flag and kind != "success":
         usual = "any"
-    elif kind_of(key) == "speed":
+    elif kind == "speed":
         usual = "mean"
+    elif kind == "mishap" and min(ends, default=0) >= 0:
+        usual = "max"  # The total of a running count, and the worst step of anything else.
     reduction = next((one for one in _MEANINGS if one == asked), usual)
     is_rate = reduction in ("any", "all") or (is_flag and reduction in ("last", "min", "max"))
     return Metric(
