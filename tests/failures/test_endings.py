@@ -8,7 +8,7 @@ import pytest
 from rollscope.episode import Episode
 from rollscope.failures.endings import Judge
 from rollscope.failures.options import FailureOptions
-from rollscope.failures.parting import parting_step
+from rollscope.failures.parting import find_parting
 
 
 def episode(length, pay, last=None, *, limit=100, end=0.0, **more):
@@ -104,9 +104,10 @@ def test_a_gait_that_is_only_out_of_phase_has_not_left_the_good_ones():
         return episode(200, 1, observations=seen.T)
 
     good = [gait(speed) for speed in rng.uniform(0.29, 0.31, 20)]
-    assert (parting_step(gait(0.4, trips_at=150), good), parting_step(gait(0.4), good)) == (151, None)
+    assert find_parting(gait(0.4, trips_at=150), good).step == 151
+    assert find_parting(gait(0.4), good) is None
 
 
 def test_without_observations_it_leaves_them_where_it_falls_behind():
     stalling = episode(100, np.arange(100) < 70, observations=None)
-    assert parting_step(stalling, [episode(100, 1, observations=None)] * 5) == 70
+    assert find_parting(stalling, [episode(100, 1, observations=None)] * 5).step == 70

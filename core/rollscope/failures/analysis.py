@@ -15,7 +15,7 @@ from rollscope.errors import RollscopeError, UsageError
 from rollscope.failures.endings import Judge
 from rollscope.failures.known_envs import Ending, known_env
 from rollscope.failures.options import FailureOptions
-from rollscope.failures.parting import parting_step
+from rollscope.failures.parting import FEWEST_GOOD, Parting, find_parting
 from rollscope.failures.starts import FEWEST_FOR_A_RULE, Condition, StartFeatures, Tally, find_rule
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import EnvSpec
@@ -25,7 +25,7 @@ from rollscope.workspace.home import open_workspace
 from rollscope.workspace.planning import ATARI_CAP, DEFAULT_CAP
 
 _MOST_STEPS, _MOST_EPISODES, _FEWEST_READ = 2_000_000, 5000, 200
-_OUTLASTING = 1.5
+_MOST_CENTRAL = 6
 Pattern = Literal["holds", "did not hold", "unchecked", "none", "too few", "no numbers"]
 
 
@@ -68,7 +68,7 @@ class Group:
     seeds: tuple[int, ...]
     share: Estimate
     typical: int
-    """The seed of the one that is most like the others."""
+    """The seed of the one that is much like the others."""
     mean_return: float
     starts: Prediction | None
     """None for a group that does not fail."""
@@ -91,7 +91,8 @@ class Analysis:
         self.episodes = open_workspace().episodes.episodes(
             record.key, range(record.first_seed, self.seeds[-1] + 1)
         )
-        self._known = known_env(spec.env.id, spec.env.kwargs, self.episodes[0])
+        changed = [*spec.env.kwargs, *(one.name for one in spec.env.variations)]
+        self._known = known_env(spec.env.id, changed, self.episodes[0])
         self._features = StartFeatures(self.episodes, self._known)
         self.judge = Judge(
             self.episodes,
@@ -103,7 +104,7 @@ class Analysis:
         )
         self.endings = self.endings_of(rollout, self.episodes)
         self.failed = np.array([ending.failed for ending in self.endings])
-        self._partings: dict[int, int | None] = {}
+        self._partings: dict[int, Parting | None] = {}
 
     def endings_of(self, rollout: Rollout, episodes: Sequence[Episode]) -> list[Ending]:
         return list(map(self.judge, episodes, self._scores(rollout, episodes)))
@@ -151,7 +152,7 @@ class Analysis:
                 failed=ending.failed,
                 seeds=tuple(int(one.seed or 0) for one in own),
                 share=binomial_interval(len(own), len(self.episodes)),
-                typical=int(_most_central(own).seed or 0),
+                typical=self._typical(own),
                 mean_return=float(np.mean([one.true_return or 0 for one in own])),
                 starts=predictions.get(ending),
             )
@@ -164,14 +165,15 @@ class Analysis:
             raise UsageError(f"No episode here has seed {seed}. Give {self.seeds[0]} to {self.seeds[-1]}.")
         return seed - self.seeds[0]
 
-    def parting(self, seed: int) -> int | None:
-        """None for a good episode. If all fail, those that last much longer stand in for the good ones."""
-        if seed not in self._partings:
-            episode, step = self.episodes[place := self.place_of(seed)], None
-            if self.failed[place]:
-                step = parting_step(episode, self._good() or _outlasting(episode, self.episodes))
-            self._partings[seed] = step
-        return self._partings[seed]
+    def parting(self, seed: int) -> Parting | None:
+        """None for a good episode. If too few are good, those that last longer stand in for them."""
+        episode = self.episodes[place := self.place_of(seed)]
+        if self.failed[place] and seed not in self._partings:
+            good = self._good()
+            others, name = (good, "good") if len(good) >= FEWEST_GOOD else (self._longer(episode), "longer")
+            found = find_parting(episode, others)
+            self._partings[seed] = found and found._replace(words=f"{found.words} the {name} ones")
+        return self._partings.get(seed)
 
     def nearest_good(self, seed: int) -> int | None:
         """The good episode whose start is most like this one's."""
@@ -183,6 +185,24 @@ class Analysis:
 
     def _good(self) -> list[Episode]:
         return [episode for episode, failed in zip(self.episodes, self.failed, strict=True) if not failed]
+
+    def _longer(self, episode: Episode) -> list[Episode]:
+        """Each is cut off before its own end begins. Where lasting does not pay, they are no better."""
+        cut = []
+        for one in self.episodes:
+            steps = one.length - episode.length // 5 - 1
+            if steps >= episode.length and (one.true_return or 0) > (episode.true_return or 0):
+                assert one.rewards is not None
+                seen = None if one.observations is None else one.observations[: steps + 1]
+                cut.append(
+                    Episode(actions=one.actions[:steps], rewards=one.rewards[:steps], observations=seen)
+                )
+        return cut
+
+    def _typical(self, episodes: Sequence[Episode]) -> int:
+        """Of the few that are most like the rest, one that can be seen going wrong is the better film."""
+        central = _central_first(episodes)[: min(_MOST_CENTRAL, len(episodes) // 3 + 1)]
+        return next((seed for seed in central if (found := self.parting(seed)) and found.step), central[0])
 
     def _candidate(self, hits: Array) -> Prediction:
         if self.starts is None:
@@ -240,19 +260,10 @@ def _standardised(values: Array) -> Array:
     return np.asarray((values - np.median(values, axis=0)) / np.where(spread > 0, spread, 1))
 
 
-def _most_central(episodes: Sequence[Episode]) -> Episode:
+def _central_first(episodes: Sequence[Episode]) -> list[int]:
+    """Their seeds."""
     course = _standardised(np.array([(one.length, one.true_return) for one in episodes], dtype=float))
     distances = np.abs(course).mean(axis=1)
     if lasts := [one.observations[-1] for one in episodes if one.observations is not None]:
         distances += np.abs(_standardised(np.nan_to_num(lasts).astype(float))).mean(axis=1)
-    return episodes[int(distances.argmin())]
-
-
-def _outlasting(episode: Episode, others: Sequence[Episode]) -> list[Episode]:
-    """The longer ones, each cut off before its own end begins."""
-    cut = []
-    for one in others:
-        if (steps := int(one.length / _OUTLASTING)) >= episode.length and one.rewards is not None:
-            seen = None if one.observations is None else one.observations[: steps + 1]
-            cut.append(Episode(actions=one.actions[:steps], rewards=one.rewards[:steps], observations=seen))
-    return cut
+    return [int(episodes[place].seed or 0) for place in distances.argsort(kind="stable")]

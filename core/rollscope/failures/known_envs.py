@@ -1,7 +1,7 @@
 """What Gymnasium's envs document about their observations and their endings, in a person's words."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -62,11 +62,10 @@ def _cart_pole(episode: Episode, last: Array) -> Ending:
 
 
 def _pendulum(episode: Episode, _last: Array) -> Ending:
-    # The reward is about minus the squared angle, so this is within 40 degrees of upright on average.
-    if _late_rewards(episode, episode.length // 5 + 1).mean() > -0.5:
-        return Ending("balance{s} upright", "goal")
     assert episode.observations is not None
     cosine, _, speed = episode.observations[-(episode.length // 5 + 1) :].T
+    if cosine.min() > np.cos(np.radians(40)):
+        return Ending("balance{s} upright", "goal")
     if (speed > 0).all() or (speed < 0).all():
         return _stalls("keep{s} spinning")
     return _stalls("swing{s} up too late or fall{s} again" if cosine.max() > 0.9 else "never swing{s} up")
@@ -81,12 +80,18 @@ def _reaching(goal: str, episode: Episode, _last: Array) -> Ending:
 def _lander(episode: Episode, last: Array) -> Ending:
     if not episode.terminated:
         assert episode.observations is not None
-        if episode.observations[:, 6:8].any():
-            return _stalls("touch{es} down but never come{s} to rest")
-        return _stalls("hover{s} until time runs out")
+        late = episode.length // 5 + 1
+        seen = episode.observations[-late:]
+        # The env can lose a leg's contact while it stands, but no hover keeps its height so well.
+        if not seen[:, 6:8].any() and np.ptp(seen[:, 1]) > 1e-3:
+            return _stalls("hover{s} until time runs out")
+        actions = episode.actions[-late:]
+        fires = actions != 0 if actions.ndim == 1 else (actions[:, 0] > 0) | (abs(actions[:, -1]) > 0.5)
+        how = "keep{s} firing until time runs out" if fires.any() else "never come{s} to rest"
+        return _stalls(f"touch{{es}} down but {how}")
     if _late_rewards(episode, 1)[0] > 0:
         return Ending("land{s} on the pad" if abs(last[0]) <= 0.2 else "land{s} off the pad", "goal")
-    return _fails("drift{s} off the screen" if abs(last[0]) >= 1 else "crash{es}")
+    return _fails("leave{s} the screen" if abs(last[0]) >= 1 else "crash{es}")
 
 
 def _bipedal(episode: Episode, last: Array) -> Ending:
@@ -187,10 +192,12 @@ _KNOWN = {
     "CliffWalking": KnownEnv(partial(_reaching, "the goal")),
 }
 # These change what an ending or a reward means.
-_CHANGING = re.compile("terminate_when|healthy_.*range|reward_schedule|xml_file|additional_wrappers")
+_CHANGING = re.compile(
+    "terminate_when|healthy_.*range|.*threshold|reward_schedule|xml_file|additional_wrappers"
+)
 
 
-def known_env(env_id: str, arguments: Mapping[str, object], example: Episode) -> KnownEnv | None:
+def known_env(env_id: str, arguments: Iterable[str], example: Episode) -> KnownEnv | None:
     """None for any other env, and for one whose arguments have changed its observation or its endings."""
     known = _KNOWN.get(env_id.rpartition("-v")[0])
     if known is None or example.observations is None or any(map(_CHANGING.match, arguments)):

@@ -1,29 +1,39 @@
 """The moment at which a failing episode leaves the good ones, and does not come back."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from rollscope.episode import Array, Episode
 
-_FEWEST_GOOD, _MOST_GOOD = 4, 200
+FEWEST_GOOD, _MOST_GOOD = 4, 200
 _MOST_STATES, _MOST_HELD_OUT = 8000, 1000
-_USUAL = (0.99, 0.95)
-"""Shares of the good states that count as usual. The second is tried if the first shows nothing."""
+_USUAL = (0.99, 0.95, 0.9)
+"""Shares of the good states that count as usual. Each is tried if the one before shows nothing."""
 _RETURN_WEIGHT = 2
 """A step back among the good ones cancels this many steps away from them."""
 
 
-def parting_step(episode: Episode, good: Sequence[Episode]) -> int | None:
+class Parting(NamedTuple):
+    step: int
+    words: str
+    """What it does there, before the name of those that it is compared with."""
+
+
+def find_parting(episode: Episode, good: Sequence[Episode]) -> Parting | None:
     """From here on its states are mostly unlike any of theirs. Failing that, it has been paid less than they.
 
     States are matched at any step, because two good gaits soon fall out of phase.
     """
-    if len(good := good[:_MOST_GOOD]) < _FEWEST_GOOD:
+    if len(good := good[:_MOST_GOOD]) < FEWEST_GOOD:
         return None
     strange = list[Array]() if episode.observations is None else list(_is_strange(episode, good))
-    steps = [step for away in strange if (step := _start_of_last_spell(away)) not in (None, episode.length)]
-    return steps[0] if steps else _start_of_last_spell(_is_behind(episode, good))
+    for step in map(_start_of_last_spell, strange):
+        if step is not None and step < episode.length:
+            return Parting(step, "Leaves" if step else "Starts unlike")
+    step = _start_of_last_spell(_is_behind(episode, good))
+    return None if step is None else Parting(step, "Falls behind")
 
 
 def _start_of_last_spell(is_away: Array) -> int | None:

@@ -107,7 +107,8 @@ class Failures(Displayed):
 
     def parting(self, seed: int) -> int | None:
         """The step at which this failing episode leaves the good ones for good. None if none stands out."""
-        return self.analysis.parting(seed)
+        found = self.analysis.parting(seed)
+        return found.step if found else None
 
     def to_frame(self, view: Literal["groups", "episodes"] = "groups") -> "pd.DataFrame":
         import pandas as pd
@@ -154,8 +155,7 @@ class Failures(Displayed):
 
     def track(self, seed: int) -> Track:
         words = self.analysis.endings[self.analysis.place_of(seed)].said_of(1)
-        others = "longer" if self.analysis.failed.all() else "good"
-        marks = [] if (step := self.parting(seed)) is None else [Mark(step, f"Leaves the {others} ones")]
+        marks = [Mark(*found)] if (found := self.analysis.parting(seed)) else []
         return replace(self.rollout.track(seed), title=words[0].upper() + words[1:], marks=marks)
 
     @cached_property

@@ -75,7 +75,7 @@ class Condition:
             return f"{name} is below {self.high:g}"
         if math.isinf(self.high):
             return f"{name} is above {self.low:g}"
-        return f"{name} is from {self.low:g} to {self.high:g}"
+        return f"{name} is between {self.low:g} and {self.high:g}"
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,8 @@ def _show_chart(failures: Failures, chart: views.Chart, seed: int) -> None:
         show_notes(failures.notes)
     with right:
         show_player(views.film(failures, seed), "player")
+        if failures.group_of(seed).failed and failures.parting(seed) is None:
+            st.caption("No step is marked: none stands out, or too few episodes go better to compare with.")
         st.button("Branch this episode", key="to-branch", on_click=choose, kwargs={_TAB: "Branch"})
 
 
