@@ -83,7 +83,7 @@ def stop_pairs(name: str, trials: int, cap: int = CAP) -> Stopped:
     def compared(new: Floats, old: Floats) -> Estimate:
         return _until(
             looks,
-            lambda n: guarded_difference(new[:n], old[:n], comparisons=len(looks), within=within),
+            lambda n: guarded_difference(new[:n], old[:n], looks=len(looks), within=within),
             is_decided,
         )
 
@@ -149,6 +149,8 @@ _KNOWN = {"learning curves, skewed": _PENDULUM, "many tie at a ceiling": _CART_P
 class Raced:
     false_verdicts: float
     """How often any checkpoint with the best mean is called worse."""
+    best_dropped: float
+    """How often none with the best mean gets to the last round, be it called worse or only set aside."""
     saving: float
     """The episodes of running all to the cap, over the race's. Both score their winner afresh."""
     regret: float
@@ -157,7 +159,10 @@ class Raced:
     """The same, for the highest scorer when all run to the cap."""
 
 
-def race_once(scores: Floats, means: Floats, rounds: Rounds[int]) -> tuple[bool, int, float, float]:
+Outcome = tuple[bool, bool, int, float, float]
+
+
+def race_once(scores: Floats, means: Floats, rounds: Rounds[int]) -> Outcome:
     played = dict.fromkeys(rounds.running, 0)
     for look in rounds.looks:
         if len(rounds.running) > 1:
@@ -166,13 +171,14 @@ def race_once(scores: Floats, means: Floats, rounds: Rounds[int]) -> tuple[bool,
     outcomes = np.array([rounds.placings[name].outcome for name in played])
     regrets = means.max() - means
     is_false = bool((regrets[outcomes == "worse"] == 0).any())
-    return is_false, sum(played.values()), regrets[outcomes == "winner"][0], regrets[scores.mean(1).argmax()]
+    chosen = regrets[outcomes == "winner"][0], regrets[scores.mean(1).argmax()]
+    return is_false, bool(regrets[rounds.running].all()), sum(played.values()), *chosen
 
 
-def summed_up(races: list[tuple[bool, int, float, float]], count: int) -> Raced:
-    false_verdicts, episodes, regret, regret_of_all = np.mean(races, axis=0)
+def summed_up(races: list[Outcome], count: int) -> Raced:
+    false_verdicts, dropped, episodes, regret, regret_of_all = np.mean(races, axis=0)
     saving = (count * RACE_CAP + FRESH) / (episodes + FRESH)
-    return Raced(false_verdicts=false_verdicts, saving=saving, regret=regret, regret_of_all=regret_of_all)
+    return Raced(false_verdicts=false_verdicts, best_dropped=dropped, saving=saving, regret=regret, regret_of_all=regret_of_all)
 
 
 def race_fields(name: str, trials: int, count: int = 180) -> Raced:
@@ -210,7 +216,7 @@ def main() -> None:
             one = stop_pairs(name, arguments.trials)
             shares = " | ".join(f"{share:.1%}" for share in (one.false_verdicts, one.peeking, one.missed))
             print(f"| {name} | {shares} | {one.episodes:.0f} |", flush=True)
-    print("\n| field | false verdicts | saving | regret | regret of running all |\n" + "|---" * 5)
+    print("\n| field | false verdicts | best dropped | saving | regret | regret of running all |\n" + "|---" * 6)
     for name in FIELDS if arguments.only in (None, "fields") else ():
         _print_race(f"180, {name}", race_fields(name, arguments.trials // 5))
     for env in ("Pendulum-v1", "CartPole-v1") if arguments.only in (None, "demo") else ():
@@ -220,7 +226,7 @@ def main() -> None:
 
 def _print_race(name: str, one: Raced) -> None:
     regrets = f"{one.regret:.2g} | {one.regret_of_all:.2g}"
-    print(f"| {name} | {one.false_verdicts:.1%} | {one.saving:.1f}x | {regrets} |", flush=True)
+    print(f"| {name} | {one.false_verdicts:.1%} | {one.best_dropped:.1%} | {one.saving:.1f}x | {regrets} |", flush=True)
 
 
 if __name__ == "__main__":

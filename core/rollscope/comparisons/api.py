@@ -12,7 +12,6 @@ from rollscope.comparisons.options import (
     RaceOptions,
     SettleOptions,
 )
-from rollscope.comparisons.parting import Partings
 from rollscope.comparisons.parting_job import PARTING_JOB as PARTING_JOB
 from rollscope.comparisons.parting_job import start_partings as start_partings
 from rollscope.comparisons.parting_job import stored_partings as stored_partings
@@ -100,12 +99,12 @@ def diff(
         both = both.scored_by(scoring.metric, scoring.lower_is_better)
     found = _diff_of(both[0], both[-1], test)
     _ = found.difference  # Refuses now if no seed has both scores.
-    if not parting.states:
+    if not parting.states or found.is_one_policy:
         return found
-    known: Partings | None = stored_partings(found, parting.states)
-    return replace(
-        found, partings=known or start_partings(found, parting.states, compute, objects).wait(progress)
-    )
+    # What stood in the way last time may be gone.
+    if (known := stored_partings(found, parting.states)) is None or known.problem:
+        known = start_partings(found, parting.states, compute, objects).wait(progress)
+    return replace(found, partings=known)
 
 
 def start_settling_pair(

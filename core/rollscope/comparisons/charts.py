@@ -71,7 +71,7 @@ def changes_by_start(
     label = chart_text(metric.label) + (", points" if metric.is_rate else "")
     style(figure, x="Starts, from most worsened to most improved", y=f"B minus A: {label}", height=340)
     figure.update_xaxes(showticklabels=False, showgrid=False)
-    return figure.update_yaxes(zeroline=True, zerolinecolor=NEUTRAL)
+    return figure.update_yaxes(zeroline=True, zerolinecolor=NEUTRAL, rangemode="tozero")
 
 
 def starts_along_run(

@@ -52,6 +52,11 @@ class Diff(Displayed):
     def metric(self) -> Metric:
         return self.b.metric
 
+    @property
+    def is_one_policy(self) -> bool:
+        """The same file's content, run the same way: no number of episodes could tell them apart."""
+        return self.a.record.key == self.b.record.key
+
     @cached_property
     def pairs(self) -> dict[int, tuple[float, float]]:
         """By seed, A's score and B's."""
@@ -66,6 +71,8 @@ class Diff(Displayed):
                 f"{self.a.name} and {self.b.name} have no seed on which both have a {self.metric.name}. "
                 "Run both on the same seeds, or choose another metric."
             )
+        if self.is_one_policy:
+            return Estimate(0.0, 0.0, 0.0, len(self.pairs))
         old, new = zip(*self.pairs.values(), strict=True)
         return paired_change(
             new,
@@ -128,6 +135,8 @@ class Diff(Displayed):
 
     def sentence(self, unclear: str = "cannot be told from") -> str:
         verdict, metric = self.verdict, self.metric
+        if self.is_one_policy:
+            return f"{self.b.name} and {self.a.name} are the same policy, so nothing changed."
         relation = {"worse": "is worse than", "better": "is better than"}.get(
             verdict, "is not shown to be worse than" if self.tolerance else unclear
         )

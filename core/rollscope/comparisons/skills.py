@@ -13,6 +13,7 @@ from rollscope.stats.intervals import RATE, Estimate, Range
 from rollscope.stats.sequential import is_decided, paired_change
 
 _MOST_RATES = 8
+_LANDMARKS = 10
 _BAR = 0.75
 """How far from the run's poor episodes to its good ones an episode has to get, to count as solved."""
 
@@ -92,10 +93,19 @@ def skills_of(run: Rollouts, seeds: Sequence[int]) -> list[Skill]:
 
 
 def turns_of(run: Rollouts, seeds: Sequence[int], skills: Sequence[Skill]) -> Iterator[Turn]:
-    """Each pair of checkpoints is a test: a run that stands still has a turn at most 5% of the time."""
-    comparisons = len(skills) * math.comb(len(run), 2)
+    """Each pair of checkpoints is a test: a run that stands still has a turn at most 5% of the time.
+
+    A long run has so many pairs that none could pass, so half the risk goes to a few evenly spaced ones.
+    """
+    landmarks = set(np.linspace(0, len(run) - 1, _LANDMARKS).round().astype(int).tolist())
+    families = len(skills) * (1 if len(run) == len(landmarks) else 2)
+
+    def turn_of(skill: Skill, early: int, late: int) -> Turn | None:
+        among = len(landmarks) if {early, late} <= landmarks else len(run)
+        return _turn(run, seeds, skill, families * math.comb(among, 2), early, late)
+
     for skill in skills:
-        between = partial(_turn, run, seeds, skill, comparisons)
+        between = partial(turn_of, skill)
         turns: list[tuple[int, int, Turn]] = []
         for late in range(1, len(run)):
             earlier = reversed(range(turns[-1][1] if turns else 0, late))

@@ -195,9 +195,10 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
         open_workspace().runner.warm_up()
     verb = "Roll out all" if whole and len(checkpoints) > 1 else "Roll out"
     label = f"{verb} {counted(len(checkpoints), 'checkpoint')}"
+    fields = [env for env, count in Counter(item.env for item in checkpoints).most_common() if count > 1]
     with st.container(horizontal=True, vertical_alignment="center"):
         launched = st.button(label, type="primary", icon=":material/play_circle:", key="roll_out")
-        raced = len(checkpoints) > 1 and st.button("Find the best", key="race", help=RACE_HELP)
+        raced = fields and st.button("Find the best", key="race", help=RACE_HELP)
         adjusted = st.button("With options…", key="with_options")
         watched = own_folder is not None and st.button(
             "Watch for new ones",
@@ -218,10 +219,12 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
             go_to("rollouts", job=job.id)
         if raced:
             with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…"):
-                # A race for each env. The page opens on the last, which is the one with the most.
-                envs = reversed(Counter(item.env for item in checkpoints).most_common())
-                races = [start_race(*(one for one in checkpoints if one.env == env)) for env, _ in envs]
-            go_to("rollouts", job=races[-1].id)
+                races = []
+                for env in fields:
+                    with errors_shown():
+                        races.append(start_race(*(one for one in checkpoints if one.env == env)))
+            if len(races) == len(fields):
+                go_to("rollouts", job=races[0].id)
         if watched and own_folder is not None:
             start_watching(own_folder)
 
