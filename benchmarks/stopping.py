@@ -178,7 +178,13 @@ def race_once(scores: Floats, means: Floats, rounds: Rounds[int]) -> Outcome:
 def summed_up(races: list[Outcome], count: int) -> Raced:
     false_verdicts, dropped, episodes, regret, regret_of_all = np.mean(races, axis=0)
     saving = (count * RACE_CAP + FRESH) / (episodes + FRESH)
-    return Raced(false_verdicts=false_verdicts, best_dropped=dropped, saving=saving, regret=regret, regret_of_all=regret_of_all)
+    return Raced(
+        false_verdicts=false_verdicts,
+        best_dropped=dropped,
+        saving=saving,
+        regret=regret,
+        regret_of_all=regret_of_all,
+    )
 
 
 def race_fields(name: str, trials: int, count: int = 180) -> Raced:
@@ -216,7 +222,9 @@ def main() -> None:
             one = stop_pairs(name, arguments.trials)
             shares = " | ".join(f"{share:.1%}" for share in (one.false_verdicts, one.peeking, one.missed))
             print(f"| {name} | {shares} | {one.episodes:.0f} |", flush=True)
-    print("\n| field | false verdicts | best dropped | saving | regret | regret of running all |\n" + "|---" * 6)
+    print(
+        "\n| field | false verdicts | best dropped | saving | regret | regret of running all |\n" + "|---" * 6
+    )
     for name in FIELDS if arguments.only in (None, "fields") else ():
         _print_race(f"180, {name}", race_fields(name, arguments.trials // 5))
     for env in ("Pendulum-v1", "CartPole-v1") if arguments.only in (None, "demo") else ():
@@ -226,7 +234,10 @@ def main() -> None:
 
 def _print_race(name: str, one: Raced) -> None:
     regrets = f"{one.regret:.2g} | {one.regret_of_all:.2g}"
-    print(f"| {name} | {one.false_verdicts:.1%} | {one.best_dropped:.1%} | {one.saving:.1f}x | {regrets} |", flush=True)
+    print(
+        f"| {name} | {one.false_verdicts:.1%} | {one.best_dropped:.1%} | {one.saving:.1f}x | {regrets} |",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

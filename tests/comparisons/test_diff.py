@@ -9,7 +9,9 @@ from rollscope.comparisons.parting import find_partings
 from rollscope.engine.running import run_episodes
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.policies.baselines import FunctionPolicy
+from rollscope.rollouts.results import Rollouts
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
+from rollscope.stats.intervals import Estimate
 from tests.comparisons.planted import ENV, blind, cue_of, right, wrong
 
 RUN = "demo/runs/ppo/Pendulum-v1_1"
@@ -41,6 +43,11 @@ def test_equal_policies_are_neither_told_apart_nor_called_equal():
     gap = found.difference
     assert (found.verdict, found.settled, gap.value, gap.n) == ("not worse", False, 0, 130)
     assert gap.low < 0 < gap.high and not found.partings.states and found.partings.asked
+
+
+def test_a_checkpoint_against_itself_settles_at_the_first_look():
+    found = rollscope.diff(GOOD, GOOD, until_settled=True)
+    assert (found.settled, found.difference) == (True, Estimate(0, 0, 0, 20))
 
 
 def test_the_command_gives_students_paired_interval_and_fails_if_worse(command):
@@ -131,7 +138,7 @@ def _run_of(*policies, episodes=30):
     stages = (
         replace(one, record=replace(one.record, run="a/b", step=100 * at)) for at, one in enumerate(played)
     )
-    return type(played)(tuple(stages))
+    return Rollouts(tuple(stages))
 
 
 def test_a_skill_appears_and_is_lost_where_it_was_planted():
@@ -142,6 +149,17 @@ def test_a_skill_appears_and_is_lost_where_it_was_planted():
         ["lost", 300, 400],
     ]
     assert found.plot().data and len(found.watch().tracks) == 2
+
+
+def test_twenty_episodes_show_the_skill_of_a_run_of_200_checkpoints():
+    poor, good = _run_of(wrong, right, episodes=20)
+    run = (
+        replace(one, record=replace(one.record, step=at)) for at, one in enumerate([poor] * 95 + [good] * 105)
+    )
+    turns = rollscope.find_skills(Rollouts(tuple(run))).to_frame()
+    assert set(turns.change) == {"appeared"} and all(
+        turns.from_step.between(70, 94) & turns.to_step.between(95, 120)
+    )
 
 
 def test_a_few_starts_that_flip_are_no_skill():

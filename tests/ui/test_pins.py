@@ -23,6 +23,7 @@ VIEWS = [
     ("rollouts", {"episode": "3", "step": "7"}),
     ("rollouts", {"view": "Table"}),
     *(("rollouts", {"about": "How it fails", "failures": tab}) for tab in ("Groups", "Branch")),
+    ("rollouts", {"about": "What changed"}),
     ("rewards", {"colour": "Training step", "transform": "Sigmoid"}),
     ("rewards", {"view": "Disagreements", "reward": "cartpole-trex", "show": "Lowest-paid moments"}),
     ("rewards", {"view": "Only length?"}),
@@ -38,6 +39,8 @@ VIEWS = [
 MORE_VIEWS = [
     *(("rollouts", {"about": "How it fails", "failures": tab}) for tab in ("Episodes", "Starts", "Table")),
     *(("rollouts", {"view": view}) for view in ("By policy", "Critic")),
+    ("rollouts", {"about": "What changed", "start": "3"}),
+    ("rollouts", {"about": "What changed", "change": "Along a run"}),
     ("rewards", {"view": "Disagreements", "reward": "pendulum-trex"}),
     ("rewards", {"view": "How sure?", "relative": "true"}),
     ("rewards", {"view": "How sure?", "tab": "Ranking as α changes"}),
@@ -132,6 +135,13 @@ def test_the_python_of_every_other_view(name, query):
         job.wait()
         query = {"job": job.id}
     check_snippets(on_demo(name, **query))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("view", ["Race", "Table"])
+def test_the_python_of_a_race(view):
+    job = next(job for job in recent_jobs(limit=-1) if job.from_demo and job.kind == "race")
+    check_snippets(on_demo("rollouts", job=job.id, view=view))
 
 
 @pytest.mark.parametrize("name", OTHER_PAGES)

@@ -114,7 +114,14 @@ def radio(
 def tabs(titles: Iterable[str], name: str, *, of: Of = ()) -> Iterator[str]:
     """Gives the open tab's title, and draws the block in that tab."""
     offered, title = _one(name, titles, _FIRST, of, "", str)
-    with st.tabs(offered, default=title, **showing(name, title))[offered.index(title)]:
+
+    def changed(new: str) -> None:
+        # The browser remembers the tab that a widget was left for, so on the way back it has to be a new one.
+        drawn = st.session_state[_DRAWN]
+        drawn[name] = (drawn[name][0] + 1, new)
+        choose(**{name: new})
+
+    with st.tabs(offered, default=title, **showing(name, title, changed))[offered.index(title)]:
         yield title
 
 
