@@ -17,8 +17,8 @@ MOST_NAMES = 100
 _LONGEST_ARRAY, _DEEPEST = 8, 4
 _FLAGS = frozenset({bool, np.bool_})
 _PLAIN = _FLAGS | {float, np.float64, np.float32, np.int64, np.int32}
-# Our own messages between wrappers, an old API's, and a clock's.
-_SKIPPED = frozenset({"rollscope_signals", "new_life", "TimeLimit.truncated", "episode.t"})
+# Our own messages between wrappers, an old API's, a policy's input, and a clock's.
+_SKIPPED = frozenset({"rollscope_signals", "new_life", "TimeLimit.truncated", "action_mask", "episode.t"})
 Numbers = dict[str, Any]
 
 

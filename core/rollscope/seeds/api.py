@@ -149,7 +149,7 @@ def fresh_metrics(run_set: RunSet, plan: EvaluationOptions) -> list[str]:
     checkpoints = with_checkpoints(run_set.runs, run_set.paths)[1].values()
     found = (one for own in checkpoints if (one := find_evaluation(own, plan)))
     by_env = {one.reported.env: one.reported for one in found}
-    return list(dict.fromkeys(["return", *offered_metrics(Rollouts(tuple(by_env.values())))]))
+    return list(dict.fromkeys(["return", "length", *offered_metrics(Rollouts(tuple(by_env.values())))]))
 
 
 def start_evaluation(
