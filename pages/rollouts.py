@@ -5,7 +5,6 @@ import streamlit as st
 from rollscope.comparisons.api import RACE_JOB
 from rollscope.rollouts.api import ROLLOUT_JOB
 from rollscope.rollouts.results import WatchState
-from rollscope.rollouts.views import summary_line, verdict
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import chosen_job, job_panel
 from rollscope.ui.launch_form import launch_form
@@ -16,7 +15,6 @@ from rollscope.ui.rollouts.metric import choose_metric
 from rollscope.ui.rollouts.race import show_race
 from rollscope.ui.rollouts.switch import show_view
 from rollscope.ui.rollouts.trouble import show_job_trouble
-from rollscope.ui.showing import show_verdict
 from rollscope.ui.text import headline
 
 top = st.container()
@@ -50,10 +48,7 @@ else:
             else:
                 headline("The first episodes are on their way.")
     else:
-        results = choose_metric(by_env[env], jobs)
-        with lead:
-            show_verdict(verdict(results), summary_line(results))
-        show_view(results, arriving=job.state == "running")
+        show_view(choose_metric(by_env[env], jobs), arriving=job.state == "running")
 
 with st.sidebar:
     if can_launch():

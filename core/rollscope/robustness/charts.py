@@ -66,7 +66,7 @@ def score_curves(sweeps: Sequence[Sweep], axes: Sequence[Axis], marked: Marked =
     for name, group, look in keys:
         figure.add_scatter(x=[None], y=[None], name=chart_text(name), legendgroup=group, **look)
     metric = sweeps[0].nominal.metric
-    figure.update_legends(xref="container", tracegroupgap=0)
+    figure.update_legends(tracegroupgap=0)
     style(figure, height=height).update_yaxes(tickformat=".0%" if metric.is_rate else None)
     return figure.update_yaxes(title_text=chart_text(metric.label[:1].upper() + metric.label[1:]), col=1)
 
@@ -154,9 +154,9 @@ def heat_map(sweep: Sweep, everyone: Sequence[Sweep], marked: Marked = ()) -> go
         (metric.sign * _score(cell).value - min(scale)) / spread if spread else 1 for cell in cells
     ]
     height = min(640, max(260, 110 + 62 * len(up.values)))
+    labels = [metric.text(_score(cell).value) if shades.size <= _MOST_LABELLED else "" for cell in cells]
     labels = [
-        metric.text(_score(cell).value) * (shades.size <= _MOST_LABELLED) + " ✕" * (cell.verdict == "broken")
-        for cell in cells
+        f"{text} ✕" if cell.verdict == "broken" else text for text, cell in zip(labels, cells, strict=True)
     ]
     figure = go.Figure(shaded_cells(shades, gap=3))
     # A heat map's own cells cannot be selected, so clear markers over them take the clicks.
@@ -179,7 +179,7 @@ def heat_map(sweep: Sweep, everyone: Sequence[Sweep], marked: Marked = ()) -> go
             figure.add_shape(corners, type="rect", line={"color": HIGHLIGHT, "width": 4})
     style(figure, x=chart_text(across.name), y=chart_text(up.name), height=height)
     figure.update_xaxes(_named(across), showgrid=False).update_yaxes(_named(up), showgrid=False)
-    title = f"{sweep.name}: mean {metric.label}" + ", ✕ where broken" * bool(sweep.line)
+    title = f"{sweep.name}: mean {metric.label}" + (", ✕ where broken" if sweep.line else "")
     return figure.update_layout(
         hoverdistance=200, title={"text": chart_text(title), "font": {"size": 15}, "x": 0}
     )

@@ -15,6 +15,8 @@ from rollscope.rollouts.views import (
     metric_table,
     policy_table,
     returns_chart,
+    summary_line,
+    verdict,
     views_of,
 )
 from rollscope.ui.access import can_launch
@@ -24,7 +26,14 @@ from rollscope.ui.pickers import (
 )
 from rollscope.ui.rollouts.playing import RESULTS, Watching, play
 from rollscope.ui.selection import choose
-from rollscope.ui.showing import download_button, download_buttons, show_chart, show_grid, show_player
+from rollscope.ui.showing import (
+    download_button,
+    download_buttons,
+    show_chart,
+    show_grid,
+    show_player,
+    show_verdict,
+)
 from rollscope.ui.text import errors_shown, plain, show_notes
 from rollscope.views.player.tracks import MOST_TRACKS
 from rollscope.views.tables import csv_text
@@ -42,6 +51,7 @@ _VERDICT_BADGES = {
 
 
 def show(results: Rollouts, current: Watching) -> None:
+    show_verdict(verdict(results), summary_line(results))
     if len(current.rollouts) > 1:
         player, charts = st.container(), st.container()
     else:

@@ -1,4 +1,4 @@
-"""The switch under the Rollouts headline, and the table of its views."""
+"""The switch at the top of the Rollouts page, and the table of its views. Each leads with its own answer."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,6 @@ def show_view(results: Rollouts, *, arriving: bool) -> None:
     first = next(iter(VIEWS))
     title = among(ABOUT, VIEWS, first)
     current = watching(results, arriving=arriving, follows_film=title == first)
-    if len(VIEWS) > 1:
-        switch("View", VIEWS, ABOUT, along={"policy": current.policy.id})
+    switch("View", VIEWS, ABOUT, along={"policy": current.policy.id})
     with errors_shown():
         VIEWS[title](results, current)
