@@ -57,6 +57,9 @@ class SpreadOptions(ParticleOptions):
 @dataclass(frozen=True, kw_only=True)
 class BounceOptions(ParticleOptions):
     line_length: float = _spring_length(0.5)
+    time_as_offset: bool = option(
+        False, "add t/T to each observed number, as the authors' code does", label="Time as an offset"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,7 @@ from rollscope.specs import EnvSpec, PolicySpec
 
 # The research code records these even for a task that does not take them.
 _WRITTEN_FOR_ANY_TASK = {"use_dense_rewards", "use_discrete_action", "use_max_speed", "episode_length"}
+_BOUNCE_WITHOUT_CLOCK = 10
 _REBUILT = "It was trained elsewhere, and ran on Rollscope's own {task}, where it may score differently."
 
 
@@ -130,6 +131,8 @@ def _choose_env(path: Path, model: TeamModel, overrides: Overrides) -> tuple[Env
         kind = task_options(name)
         unused = _WRITTEN_FOR_ANY_TASK - set(option_names(kind) if kind else ())
         options = {key: value for key, value in options.items() if key not in unused}
+    if own_task(name) == "bounce" and not model.own and model.actors[0].input_size == _BOUNCE_WITHOUT_CLOCK:
+        options["time_as_offset"] = True
     env = team_env(name, {**options, **overrides.env_kwargs})
     moved = () if is_own else (f"It was trained on {origin.env}, not on {env.id}.",)
     return env, (*moved, *env_notes(env))

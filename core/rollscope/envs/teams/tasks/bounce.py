@@ -60,8 +60,12 @@ class Bounce(Particles[BounceOptions]):
         return reward[:, None]
 
     def observe(self) -> list[Array]:
-        time = self.elapsed[:, None] / self.options.episode_length
-        return [appended(view, time) for view in self._views(self._to(self.landmarks), self._to_others())]
+        views = self._views(self._to(self.landmarks), self._to_others())
+        steps, length = self.elapsed[:, None], self.options.episode_length
+        if self.options.time_as_offset:
+            # Their clock moves on after the observation is taken.
+            return [(view + np.maximum(steps - 1, 0) / length).astype(view.dtype) for view in views]
+        return [appended(view, steps / length) for view in views]
 
     def draw(self, canvas: Canvas, pose: Pose) -> None:
         (ball, target), heading = pose.landmarks, _rebound(pose.positions[None])[0]
