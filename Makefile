@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install install-dev test lint test-slow bench demo-data breakout readme-gif
+.PHONY: run install install-dev test lint test-slow resolve bench demo-data breakout readme-gif
 
 run: install
 	$(BIN)/rollscope
@@ -31,6 +31,17 @@ lint: install-dev
 # Training checks that take minutes each.
 test-slow: install-dev
 	$(BIN)/pytest -s -m slow --timeout 0
+
+# Both ways to install must resolve from wheels alone, on each system and Python.
+SYSTEMS := x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc
+resolve: install-dev
+	$(BIN)/pip install --quiet uv
+	for system in $(SYSTEMS); do for python in 3.11 3.12 3.13 3.14; do \
+		for wanted in "requirements.txt requirements-dev.txt" "pyproject.toml --extra all"; do \
+			echo "$$system $$python $$wanted"; \
+			MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile --quiet $$wanted --python-platform $$system \
+				--python-version $$python --only-binary :all: --no-binary rollscope >/dev/null || exit; \
+		done; done; done
 
 # Run these on an otherwise idle machine. BENCH=scan runs one.
 BENCH ?= $(filter-out _%,$(basename $(notdir $(wildcard benchmarks/*.py))))
