@@ -19,14 +19,14 @@ from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act
 
 TRAINERS = Path(__file__).parents[1] / "formats" / "checkpoints" / "trainers"
-# Tianshou and TorchRL record no reading, and these networks are too little trained for a trial to tell.
+# Tianshou, TorchRL and CleanRL record no reading, and these networks are too little trained for a trial to tell.
 TOLD = {
     "tianshou_ddpg": "relu,tanh,bounds",
     "tianshou_sac": "relu,tanh,bounds,before",
     "tianshou_dqn": "relu",
     "tianshou_dueling": "relu",
 }
-TOLD |= {"tianshou_ppo": "relu,linear,bounds"}
+TOLD |= {"tianshou_ppo": "relu,linear,bounds", "cleanrl_dqn": "relu", "cleanrl_c51": "relu,atoms"}
 TOLD |= {"torchrl_sac": "relu,tanh,bounds", "torchrl_ppo": "tanh,tanh,bounds", "torchrl_dqn": "tanh"}
 NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq")
 

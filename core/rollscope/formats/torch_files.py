@@ -1,4 +1,4 @@
-"""Tensors from `torch.save` and safetensors files, as NumPy arrays, without importing torch.
+"""Tensors from `torch.save`, `pickle.dump` and safetensors files, as NumPy arrays, without importing torch.
 
 Tensors in nested dicts, lists and tuples are named by their route, as in `actor/fc1.weight` or
 `0/fc1.weight`, and a whole pickled module is read as its state dict. A route that all of them share,
@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,20 +94,28 @@ def read_structure(path: Path, *, with_numbers: bool = True) -> Any:
         return converted(content)
 
 
-def read_modules(
+def read_pickled_object(
     path: Path, *, with_numbers: bool = True
-) -> tuple[dict[str, Inert], Callable[[Any], Array | None]]:
-    """The whole pickled modules in a file, by route, and what gives the array of any tensor inside them."""
+) -> tuple[Any, Callable[[Any], Array | None]]:
+    """What `torch.save` was given, as it was pickled, and what gives the array of any tensor inside it."""
     with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
         content, read_storages = ({}, dict) if is_safetensors(file) else _read_content(file, path)
-        modules = {"/".join(route): leaf for route, leaf in _leaves(content, ()) if _is_module(leaf)}
-        if modules:
-            _check_unpacked_size(_named_tensors(content, path).values(), path)
-        storages = read_storages() if modules and with_numbers else {}
-    return (
-        modules,
-        lambda part: _view(part, storages[part.storage.key]) if isinstance(part, _Tensor) else None,
-    )
+        storages = read_storages() if with_numbers else {}
+    met: list[_Tensor] = []
+
+    def array_of(part: Any) -> Array | None:
+        if not isinstance(part, _Tensor):
+            return None
+        met.append(part)
+        _check_unpacked_size(met, path)
+        return _view(part, storages[part.storage.key])
+
+    return content, array_of
+
+
+def modules_in(content: Any) -> dict[str, Inert]:
+    """The whole modules in a pickled object, by route."""
+    return {"/".join(route): leaf for route, leaf in _leaves(content, ()) if _is_module(leaf)}
 
 
 def module_parts(module: Inert) -> dict[str, Inert]:
@@ -183,23 +191,6 @@ def read_script_objects(archive: zipfile.ZipFile, name: str, source: Path) -> An
     return converted(_TorchUnpickler(io.BytesIO(data), len(data), source).load())
 
 
-def read_pickled_object(path: Path) -> tuple[Any, Callable[[Any], Array | None]]:
-    """What `torch.save` was given, as it was pickled, and what gives the array of any tensor inside it."""
-    with limits.open_limited(path, limits.MAX_FILE_BYTES) as file, _damage_explained(path):
-        content, read_storages = _read_content(file, path)
-        storages = read_storages()
-    met: list[_Tensor] = []
-
-    def array_of(part: Any) -> Array | None:
-        if not isinstance(part, _Tensor):
-            return None
-        met.append(part)
-        _check_unpacked_size(met, path)
-        return _view(part, storages[part.storage.key])
-
-    return content, array_of
-
-
 def _check_unpacked_size(tensors: Iterable[_Tensor], source: str | Path) -> None:
     declared = sum(math.prod(t.shape) * max(4, _item_size(t.storage.code)) for t in tensors)
     limits.check_size(declared, limits.MAX_UNPACKED_BYTES, f"The content of {source}")
@@ -224,10 +215,12 @@ def is_safetensors(file: BinaryIO) -> bool:
 
 class _TorchUnpickler(RestrictedUnpickler):
     def __init__(self, stream: BinaryIO, size: int, source: str | Path) -> None:
+        self.inline: dict[str, Array] = {}
         stand_ins = {
             ("torch._utils", "_rebuild_tensor"): _tensor,
             ("torch._utils", "_rebuild_tensor_v2"): _tensor,
             ("torch._utils", "_rebuild_parameter"): lambda tensor, *_: tensor,
+            ("torch.storage", "_load_from_bytes"): partial(_inline_storage, self.inline, source),
         }
         super().__init__(stream, size, source=source, extra=stand_ins, keep_unknown=True)
         self.storages: dict[str, _Storage] = {}
@@ -244,6 +237,17 @@ class _TorchUnpickler(RestrictedUnpickler):
         if isinstance(target, _Tensor | _Storage):
             raise ValueError("it tries to alter a tensor")
         super().build(target, state)
+
+
+def _inline_storage(met: dict[str, Array], source: str | Path, data: object) -> _Storage:
+    """`pickle.dump` keeps each storage as a file of its own."""
+    if not isinstance(data, bytes) or _PRE_ZIP_MAGIC not in data[:32] or b"_load_from_bytes" in data[:4096]:
+        raise ValueError("it holds a tensor without data")
+    storage, read_storages = _read_content(io.BytesIO(data), source)
+    if not isinstance(storage, _Storage):
+        raise ValueError("it holds a tensor without data")
+    met[key := str(len(met))] = read_storages()[storage.key]
+    return _Storage(key, storage.code)
 
 
 def _tensor(storage: object, offset: object, shape: object, strides: object, *_rest: object) -> _Tensor:
@@ -274,8 +278,11 @@ def _read_content(file: BinaryIO, source: str | Path) -> tuple[Any, Callable[[],
             for name, one in arrays.items()
         }
         return tensors, lambda: arrays
-    if not head.startswith(b"\x80") or _PRE_ZIP_MAGIC not in head:
+    if not head.startswith(b"\x80"):
         raise ValueError("it starts like neither torch.save's nor safetensors' files")
+    if _PRE_ZIP_MAGIC not in head:
+        unpickler = _TorchUnpickler(file, size, source)
+        return unpickler.load(), lambda: unpickler.inline
     for _magic_version_and_platform in range(3):
         _TorchUnpickler(file, size, source).load()
     unpickler = _TorchUnpickler(file, size, source)

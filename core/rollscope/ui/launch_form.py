@@ -31,6 +31,8 @@ _ACTIONS: dict[str, ActionMode | None] = {
     "Sampled": "sample",
     "ε-greedy": "greedy",
 }
+_EXPORTS = ("onnx", "keras", "torch-export", "torchscript")
+_OPEN_IN_AN_EXPORT = ("squash", "action_scale", "outputs", "pixels")
 _OPTION_LABELS = {
     "linear": "None",
     "bounds": "To the env's bounds",
@@ -116,8 +118,9 @@ def launch_form() -> None:
         cluster_switch()
     folded = {"a step cap": max_steps, "env arguments": env_kwargs or mistake, "raw observations": is_raw}
     show_folded(name for name, value in folded.items() if value)
-    is_bare = bool(sources) and all(isinstance(one, Item) and one.format == "state-dict" for one in sources)
-    reading = reading_inputs(labels) if is_bare else {}
+    formats = {one.format if isinstance(one, Item) else None for one in sources}
+    is_bare = bool(formats) and formats <= {"state-dict", *_EXPORTS}
+    reading = reading_inputs(labels, has_layers=not formats.isdisjoint(_EXPORTS)) if is_bare else {}
 
     folder = folders.get(labels[0]) if len(labels) == 1 else None
     if folder is not None and (folder == DEMO_FOLDER or not st.checkbox("Keep watching for new checkpoints")):
@@ -156,11 +159,13 @@ def _envs_for(path: str | None, _item: Item | None) -> tuple[list[str], list[str
     return env_choices(_item)
 
 
-def reading_inputs(policies: Sequence[str]) -> dict[str, Any]:
+def reading_inputs(policies: Sequence[str], *, has_layers: bool) -> dict[str, Any]:
     """Fields of `Overrides`. They are cleared when other policies are chosen."""
     parts: dict[str, Any] = {}
     with st.expander("How the weights are read"):
         for one in declared(ReadingOptions):
+            if has_layers and one.name not in _OPEN_IN_AN_EXPORT:
+                continue
             names = {choice: _OPTION_LABELS.get(choice, choice) for choice in one.choices} or None
             parts[one.name] = control(one, tied(one.name, policies, None if names else ""), names=names)
         if st.checkbox("Forget the reading picked earlier", key=tied("forget_reading", policies, False)):

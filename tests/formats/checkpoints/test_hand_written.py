@@ -146,7 +146,13 @@ def test_a_critic_beside_its_actor_gives_the_value_curve_if_its_weights_show_how
 
 def test_critics_and_target_copies_are_listed_and_are_no_failures(tmp_path, command):
     (folder := tmp_path / "CartPole-v1").mkdir()
-    kinds = {"actor": "checkpoint", "actor_target": "target", "critic_target": "critic", "vf": "critic"}
+    kinds = {
+        "actor": "checkpoint",
+        "actor_target": "target",
+        "actor_t": "target",
+        "critic_target": "critic",
+        "vf": "critic",
+    }
     for name, kind in kinds.items():
         torch.save(weights(fc=nn.Linear(4, 1 if kind == "critic" else 2)), folder / f"{name}.pt")
     assert {Path(one.path).stem: (one.kind, one.problem) for one in scan_paths([folder])} == {
@@ -157,6 +163,7 @@ def test_critics_and_target_copies_are_listed_and_are_no_failures(tmp_path, comm
     with pytest.raises(UsageError, match=r"vf\.pt.*is a critic"):
         rollscope.roll_out(folder / "vf.pt")
     (folder / "actor.pt").unlink()
+    (folder / "actor_t.pt").unlink()
     assert item_at(folder).path == str(folder / "actor_target.pt")
 
 
@@ -176,15 +183,22 @@ def test_a_folder_that_is_no_env_id_names_no_env(name):
     assert env_in_path(Path("/runs", name, "agent.pt")) is None
 
 
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_network_saved_with_pickle_dump(is_whole, protocol, tmp_path):
+    network = relu_mlp(4, 32, 2)
+    content = network if is_whole else network.state_dict()
+    (path := tmp_path / "CartPole-v1.pkl").write_bytes(pickle.dumps(content, protocol))
+    spec = plan_checkpoint(item_at(path), Overrides(reading="relu"), RolloutOptions(), tmp_path).spec
+    assert_greedy(act(load_policy(spec), STATES.numpy()), network(STATES))
+
+
 def test_likely_agents_that_cannot_be_read_say_what_they_are(tmp_path):
-    (tmp_path / "agent.pkl").write_bytes(pickle.dumps(nn.Linear(2, 2).state_dict()))
     (tmp_path / "agent.zip").write_text("version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "dqn.cleanrl_model").write_bytes(b"\x81\xa6params\x80")
     torch.save({"W1": torch.zeros(2, 2)}, tmp_path / "policy.pt")
     problems = [one.problem for one in scan_paths([tmp_path])]
-    assert all(
-        word in text for word, text in zip(("pickle.dump", "LFS", "Flax", "W1"), problems, strict=True)
-    )
+    assert all(word in text for word, text in zip(("LFS", "Flax", "W1"), problems, strict=True))
 
 
 @pytest.mark.parametrize("between", [nn.ELU, lambda: nn.LeakyReLU(0.3), nn.Hardswish])

@@ -7,33 +7,39 @@ from pathlib import Path
 
 from gymnasium import spaces
 
+from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.readings.critic_fit import fits_clearly_better, misfit, with_critics
 from rollscope.engine.readings.store import ReadingStore, StoredTrial
-from rollscope.engine.readings.trial import Outcome, Trial, shared_means, with_reading
+from rollscope.engine.readings.trial import FIRST_SEED, Outcome, Trial, shared_means, with_reading
+from rollscope.engine.running import run_episodes
 from rollscope.envs.factory import view_of
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import short_path
 from rollscope.formats.checkpoints.bare.conventions import Odds
-from rollscope.formats.checkpoints.bare.critics import find_critics
+from rollscope.formats.checkpoints.bare.critics import find_critics, shares_activation
 from rollscope.formats.checkpoints.bare.guess_network import spread_is_known
 from rollscope.formats.checkpoints.bare.weight_marks import are_related
 from rollscope.formats.checkpoints.bare.weights import likeliest, read_layers
 from rollscope.formats.checkpoints.planning import plan_agent
+from rollscope.formats.checkpoints.q_tables import ask_if_slippery
 from rollscope.formats.checkpoints.state_dicts import open_bare_weights
 from rollscope.formats.checkpoints.table import find_format
 from rollscope.formats.items import Item
 from rollscope.formats.logs.scores import logged_level
 from rollscope.formats.plan import AgentPlan, Alternative, QuestionError
 from rollscope.formats.scan import scan_paths
+from rollscope.policies.layers import Critics
 from rollscope.policies.reading import DISTRIBUTIONS, Reading
 from rollscope.rollout_options import AUTOMATIC, Overrides
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
-_TRIAL_VERSION = 2
+_TRIAL_VERSION = 3
 _WHEN_SAVED = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )
 _LIKELIEST_OFFERED, _BEST_OFFERED = 5, 2
+_FITS_AS_WELL = 0.6
 _UNTRAINED = "Its biases are all zero, so it was saved before any training"
 
 
@@ -67,7 +73,14 @@ class ReadingSettler:
         remembered = None if overrides.reading else self._store.picked(self._run, fingerprint)
         said = Reading.parse(remembered).updated(chosen) if remembered else chosen
 
+        if weights.code.problem and not said.activation:
+            raise UsageError(
+                f"The policy in {self._path} is no plain chain of layers: its class in {weights.code.source} "
+                f"{weights.code.problem}. Give that class with --import MODULE --network MODULE:Class, or, "
+                "if it is not the one that was trained, give --activation."
+            )
         parts = weights.open_parts(self._actions, said)
+        self._check_lake(likeliest(parts))
         is_picked = bool(remembered) or overrides.reading not in (None, AUTOMATIC)
         if all(len(options) == 1 for options in parts) and not self._may_be_normalised(is_picked):
             reading = likeliest(parts)
@@ -112,21 +125,33 @@ class ReadingSettler:
         if str(reading.outputs).startswith("atoms") and not self._weights.network.atoms:
             note = "Its atoms were not saved. Only a value curve would need their range."
             return replace(plan, notes=(*plan.notes, note))
-        found = find_critics(self._weights, reading, self._actions)
-        if found is None or "statistics" in plan.policy.files:
+        weights = self._weights
+        if not shares_activation(weights, reading):
+            network = replace(weights.network, trunk=(), actor=weights.network.to_actions, critic=())
+            weights, options = replace(weights, network=network), {"network": asdict(network)}
+            plan = replace(plan, policy=replace(plan.policy, options={**plan.policy.options, **options}))
+        paths, ways = find_critics(weights, reading, self._actions)
+        if not ways or "statistics" in plan.policy.files:
             return plan
-        paths, critics = found
-        policy = replace(
-            plan.policy,
-            files={**plan.policy.files, **{f"critic{at}": FileRef.of(path) for at, path in enumerate(paths)}},
-            options={**plan.policy.options, "critics": asdict(critics)},
-        )
+        critics = ways[0] if len(ways) == 1 else self._best_fitting(plan, paths, ways)
+        if critics is None:
+            return plan
+        policy = with_critics(plan.policy, paths, critics)
         note = (
             f"The value curve is {'Q(s, a)' if critics.sees_actions else 'V(s)'} of the "
             f"{'lowest ' if len(critics.networks) > 1 else ''}critic saved with it, read with "
             f"{critics.networks[0][0].activation or 'no hidden'} layers."
         )
         return replace(plan, policy=policy, notes=(*plan.notes, note))
+
+    def _best_fitting(self, plan: AgentPlan, paths: list[Path], ways: list[Critics]) -> Critics | None:
+        """The expected way, unless another explains the rewards better. That must then be clear."""
+        spec, seeds = self._spec_of(plan), range(FIRST_SEED, FIRST_SEED + 2)
+        fits = [misfit(replace(spec, policy=with_critics(spec.policy, paths, one)), seeds) for one in ways]
+        best, second, *_ = sorted(fits)
+        if best > _FITS_AS_WELL * fits[0]:
+            return ways[0]
+        return ways[fits.index(best)] if fits_clearly_better(best, second) else None
 
     def _check(self, chosen: Reading) -> None:
         box, name = self._actions, self._path.name
@@ -155,6 +180,15 @@ class ReadingSettler:
             raise UsageError(f"{self._plan.env.id} has no action bounds to scale to. Give a number.")
         if self._weights.scaler is None and (chosen.obs_clip, chosen.obs_epsilon) != (None, None):
             raise UsageError(f"No observation scaler was saved with {name}, so there is none to adjust.")
+
+    def _check_lake(self, reading: Reading) -> None:
+        """A network that was trained on slippery ice relies on slipping, and seldom arrives without it."""
+        spec = self._spec_of(replace(self._plan, policy=with_reading(self._plan.policy, reading)))
+        if not spec.env.id.startswith("FrozenLake") or "is_slippery" in spec.env.kwargs:
+            return
+        firm = replace(spec, env=replace(spec.env, kwargs={**spec.env.kwargs, "is_slippery": False}))
+        if run_episodes(load_policy(firm), firm, [FIRST_SEED])[0].true_return:
+            raise ask_if_slippery(f"{self._path} reaches the goal on firm ice", self._overrides)
 
     def _check_sampling(self, reading: Reading) -> None:
         network = self._weights.network
@@ -199,7 +233,13 @@ class ReadingSettler:
 
     def _key(self, said: Reading, is_picked: bool) -> str:
         spec = self._spec_of(self._plan)
-        context = [spec.env, spec.code, self._weights.settings.reading, self._plan.statistics]
+        context = [
+            spec.env,
+            spec.code,
+            self._weights.settings.reading,
+            self._weights.code,
+            self._plan.statistics,
+        ]
         inputs = [
             self._overrides.statistics,
             self._may_be_normalised(is_picked),

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.readings.critic_fit import fits_clearly_better, misfit, with_critics
 from rollscope.engine.readings.verdict import Entry, Judge, Settled
 from rollscope.engine.running import run_episodes
 from rollscope.envs.catalog import find_registration
@@ -17,6 +18,7 @@ from rollscope.envs.factory import view_of
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.formats.checkpoints.bare.conventions import Odds
+from rollscope.formats.checkpoints.bare.critics import possible_critics
 from rollscope.formats.checkpoints.bare.weights import BareWeights, Options
 from rollscope.formats.logs.scores import LoggedLevel
 from rollscope.policies.reading import Reading, Scaler
@@ -24,7 +26,7 @@ from rollscope.specs import PolicySpec, RolloutSpec
 
 FIRST_SEED = 2**31
 """One above the largest that a rollout can ask for."""
-_ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 200), (2,)
+_ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 200), (3,)
 """Episodes so far. Only readings whose rank is still unclear play the later rounds."""
 _MOST_STEPS, _MOST_STEPS_ON_IMAGES = 2000, 500
 _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
@@ -64,12 +66,13 @@ class Trial:
     def __init__(self, weights: BareWeights, spec: RolloutSpec, parts: Sequence[Options]) -> None:
         self._weights, self._parts = weights, parts
         on_images = weights.network.sees_images(weights.shapes)
-        on_arrays = spec.code.get("simulator") == "arrays"
+        is_tabular = isinstance(view_of(spec.env).observations, spaces.Discrete)
+        on_arrays = is_tabular or spec.code.get("simulator") == "arrays"
         self._rounds = _ROUNDS_ON_IMAGES if on_images else _ROUNDS_ON_ARRAYS if on_arrays else _ROUNDS
         self._spec = replace(
             spec, max_steps=min(spec.max_steps, _MOST_STEPS_ON_IMAGES if on_images else _MOST_STEPS)
         )
-        self._is_whole = self._spec == spec and not spec.env.kwargs.keys() - {"continuous"}
+        self._is_whole = self._spec == spec and not spec.env.kwargs.keys() - {"continuous", "is_slippery"}
         self._entries: dict[Reading, Entry] = {}
         self._tried: set[Reading] = set()
         self._behaviours: set[bytes] = set()
@@ -94,10 +97,21 @@ class Trial:
             self._extend(judge, total)
 
         entries, untrained = self._ranked(), self._weights.marks.untrained
-        decision = judge.decide(entries, untrained=untrained, well_founded=self._is_well_founded())
+        entries = [replace(one, odds=Odds.REMOTE) if self._is_refuted(one) else one for one in entries]
+        code = self._weights.code
+        decision = judge.decide(
+            entries,
+            untrained=untrained,
+            well_founded=self._is_well_founded(),
+            described=code.is_plain and code.reading.activation is not None,
+        )
         is_expected = self._rounds is _ROUNDS_ON_IMAGES and entries[0].odds == Odds.EXPECTED
-        if is_expected and not any(judge.beats(one, entries[0]) for one in entries):
+        if is_expected and all(
+            one.mean <= entries[0].mean or judge.agree(one, entries[0]) for one in entries
+        ):
             decision = entries[0], "expected"  # So short a game cannot show that a network has learned.
+        elif decision and decision[0].odds == Odds.REMOTE:
+            decision = None
         elif len(candidates) == 1:
             decision = entries[0], "only"
         scores = [Score(reading=one.reading.name, returns=one.returns.tolist()) for one in entries]
@@ -136,7 +150,26 @@ class Trial:
     def _is_well_founded(self) -> bool:
         weights = self._weights
         is_known = bool(weights.trainer) or weights.is_ppo_pytorch(view_of(self._spec.env).actions)
-        return is_known or (len(self._parts) == 1 and weights.marks.is_surely_rectified)
+        has_known_head = len(self._parts) == 1 or weights.is_off_policy
+        return is_known or (has_known_head and weights.marks.is_surely_rectified)
+
+    def _is_refuted(self, entry: Entry) -> bool:
+        """No score shows that an actor had the env's whole force, but its critic has learned that."""
+        if not entry.is_underpowered or entry.odds == Odds.REMOTE or len(self._entries) == 1:
+            return False
+        paths, ways = possible_critics(self._weights, entry.reading)
+        if not ways:
+            return False
+
+        def misfit_of(reading: Reading) -> float:
+            policy, seeds = with_reading(self._spec.policy, reading), range(FIRST_SEED, FIRST_SEED + 12)
+            critics = (replace(ways[0], sees_outputs=is_so) for is_so in (False, True))
+            specs = (replace(self._spec, policy=with_critics(policy, paths, one)) for one in critics)
+            return min(misfit(spec, seeds) for spec in specs)
+
+        return fits_clearly_better(
+            misfit_of(replace(entry.reading, action_scale="bounds")), misfit_of(entry.reading)
+        )
 
     def _is_underpowered(self, reading: Reading) -> bool:
         actions = view_of(self._spec.env).actions
@@ -176,7 +209,11 @@ class Trial:
             one
             for one in self._ranked()
             # An unlikely reading that trails cannot change the verdict.
-            if (one.odds <= Odds.COMMON or one.is_underpowered or one.mean > first.mean)
+            if (
+                judge.gain(one) > 2 * judge.gain(first) and judge.has_learned(one)
+                if one.odds == Odds.REMOTE
+                else one.odds <= Odds.COMMON or one.is_underpowered or one.mean > first.mean
+            )
             and not (judge.is_clear(one, first) and judge.is_clear(one, leader))
         ]
         if not unclear:

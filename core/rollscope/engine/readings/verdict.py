@@ -20,7 +20,7 @@ _NEGLIGIBLE = 0.05
 """Of a mean."""
 _HALF_TRAINED, _TRAINED, _SOLVED = 0.5, 0.7, 0.9
 """Of the way from a random policy's return to the env's goal."""
-_FAR_BEHIND = 0.4
+_FAR_BEHIND, _SLIGHTLY_BEHIND = 0.4, 0.75
 """Of the winner's gain over a random policy."""
 
 
@@ -47,20 +47,25 @@ class Judge:
     logged: LoggedLevel | None = None
 
     def decide(
-        self, entries: Sequence[Entry], *, untrained: bool, well_founded: bool
+        self, entries: Sequence[Entry], *, untrained: bool, well_founded: bool, described: bool = False
     ) -> tuple[Entry, Settled] | None:
         """`entries` act differently from each other, and the likeliest comes first.
 
         Args:
             well_founded: the likeliest is a known trainer's, or its weights show it.
+            described: its own code gives the likeliest, and does nothing to the env.
         """
         plausible = [one for one in entries if one.odds < Odds.REMOTE] or entries[:1]
         leader = max(plausible, key=lambda one: one.mean)
         winner = next(one for one in plausible if not self.beats(leader, one))
+        if well_founded and self._holds(plausible[0], leader):
+            winner = plausible[0]
         rivals = [one for one in plausible if not self._ties(winner, one)]
         if any(self.overwhelms(one, winner) for one in entries if one.odds == Odds.REMOTE):
             return None
         if not rivals:
+            if len(plausible) == 1 and (described or self.has_learned(winner)):
+                return winner, "expected"
             # Readings that all fail agree just as well when the right one is not among them.
             return (winner, "agree") if untrained or self.has_learned(winner) else None
         if untrained:
@@ -98,7 +103,10 @@ class Judge:
 
     def has_learned(self, entry: Entry) -> bool:
         progress = self.progress(entry)
-        return self.gain(entry) > 2 * self.random.std() if progress is None else progress > 0.2
+        spreads = self.gain(entry) / (float(self.random.std()) or np.inf)
+        if progress is None:
+            return bool(self.gain(entry) > 2 * self.random.std())
+        return progress > 0.2 or (progress > 0.1 and spreads > 4)
 
     def is_trained(self, entry: Entry) -> bool:
         return (self.progress(entry) or 0) >= _TRAINED
@@ -106,6 +114,11 @@ class Judge:
     def overwhelms(self, first: Entry, second: Entry) -> bool:
         is_far_ahead = self.beats(first, second) and self.gain(second) < _FAR_BEHIND * self.gain(first)
         return self.has_learned(first) and is_far_ahead
+
+    def _holds(self, expected: Entry, leader: Entry) -> bool:
+        """Of several rare readings, one is often a little ahead of a half-trained network's own."""
+        is_slight = self.gain(expected) > _SLIGHTLY_BEHIND * self.gain(leader) and not self.is_trained(leader)
+        return expected.odds == Odds.EXPECTED and leader.odds == Odds.RARE and is_slight
 
     def _ties(self, first: Entry, rival: Entry) -> bool:
         """Half-trained, two likely readings may reach one mean by different play, so each episode counts."""

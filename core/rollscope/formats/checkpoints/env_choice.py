@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,6 +20,7 @@ from rollscope.formats.checkpoints.atari_choice import usual_pipelines
 from rollscope.formats.checkpoints.env_guess import family, likely_envs
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.checkpoints.source_files import arguments_in_sources, sources_around
 from rollscope.formats.checkpoints.wrapper_signs import unit_range
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers, evaluation_kwargs, training_kwargs
 from rollscope.formats.items import Item
@@ -61,9 +63,9 @@ class EnvChooser:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
             env_id, guessed = self._guess(overrides), True
-            source = "its path and " + (
-                "its layers' sizes" if self._agent.sizes_only else "the spaces that it was saved with"
-            )
+            source = "its path and the spaces that it was saved with"
+            if self._agent.sizes_only:
+                source = "its layers' sizes, and its path or the code around it"
 
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
@@ -87,6 +89,20 @@ class EnvChooser:
             notes=(*notes, *more, *about_actions),
             alternatives=tuple(self._alternatives(env_id, spec, overrides)),
         )
+
+    def arguments_in_code(self, overrides: Overrides) -> dict[str, Any]:
+        """For an agent whose own files say nothing of its env. The user's own arguments stand."""
+        if (
+            not self._agent.sizes_only
+            or self._run.env
+            or not any(sources_around(path := Path(self._item.path)))
+        ):
+            return {}
+        try:
+            given = arguments_in_sources(path, overrides.env or self._item.env or self._guess(overrides))
+        except QuestionError:
+            return {}
+        return {name: value for name, value in given.items() if name not in overrides.env_kwargs}
 
     def fitting_envs(self) -> list[str]:
         """The env that it was trained on first, then the others that its spaces fit."""
@@ -247,7 +263,9 @@ class EnvChooser:
         advice, wanted = "Choose the env that it was trained on.", self._agent.observation_space
         if self._item.format == "state-dict":
             fix = "give the network's class with --import MODULE --network MODULE:Class."
-            if self._agent.takes(given):
+            if variants := [one for one in self.fitting_envs() if family(env_id) in one and one != env_id]:
+                advice = f"It fits {variants[0]}: give that with --env."
+            elif self._agent.takes(given):
                 advice = f"Its inputs fit, so the env may be right and its last layer unknown: {fix}"
             elif self._item.env and self._is_own(env_id):
                 advice = f"Its files name this env, so what is unknown is how its inputs are made: {fix}"

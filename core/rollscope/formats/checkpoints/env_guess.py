@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from gymnasium import spaces
 
 from rollscope.envs.catalog import find_registration, time_limit
-from rollscope.envs.factory import view_of
+from rollscope.envs.factory import envs_worth_trying, view_of
 from rollscope.envs.plausible import behave_alike
+from rollscope.envs.resolve import current_env
 from rollscope.envs.spaces import same_bounds
+from rollscope.errors import RollscopeError
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.checkpoints.source_files import envs_in_sources
 from rollscope.specs import EnvSpec
 
 
@@ -21,24 +26,42 @@ def family(env_id: str) -> str:
 def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> list[EnvSpec]:
     """Those of the fitting envs that the evidence leaves; just one where the choice changes no score."""
     in_path = "/".join(path.parts[-4:])
-    named = [spec for spec in fitting if _mentions(in_path, family(spec.id))]
-    # `LunarLanderContinuous` in a path holds `LunarLander` too.
+    named = [spec for spec in fitting if _mentions(in_path, family(spec.id).removesuffix("Continuous"))]
+    # `BipedalWalkerHardcore` in a path holds `BipedalWalker` too.
     names = {family(spec.id) for spec in named}
     named = [s for s in named if not any(family(s.id) in other for other in names - {family(s.id)})]
-    likely = named or [spec for spec in fitting if _has_its_very_spaces(agent, spec)]
-    # An id that is not installed shows an env of the user's own, whatever else fits.
-    if not likely and agent.sizes_only and not re.search(r"[A-Z]\w*[a-z]\w*-v\d", in_path):
+    in_code = {family(name) for name in envs_in_sources(path)} if agent.sizes_only else set()
+    likely = named or [s for s in fitting if family(s.id) in in_code or _has_its_very_spaces(agent, s)]
+    if not likely and agent.sizes_only and not in_code and not _names_an_env(in_path):
         # Rollscope's own envs are for policies that it trained, which name them.
         others = [spec for spec in fitting if not spec.id.startswith("rollscope/")]
         only = len({family(spec.id) for spec in others}) == 1
         likely = [spec for spec in others if only and isinstance(view_of(spec).observations, spaces.Box)]
     if len({family(spec.id) for spec in likely}) != 1:
         return likely
+    if agent.sizes_only and (version := _version_named(path, family(likely[0].id))):
+        with suppress(RollscopeError):
+            if agent.fits(*view_of(replace(likely[0], id=current_env(version, {})[0].id))[:2]):
+                return [replace(likely[0], id=version)]
     likely = _by_episode_lengths(agent, _existing_at_the_time(agent, likely))
     newest = max(likely, key=lambda spec: spec.id, default=None)
     if newest and all(spec is newest or behave_alike(spec, newest) for spec in likely):
         return [newest]
     return likely
+
+
+def _names_an_env(text: str) -> bool:
+    """One that does not fit, or is not installed, shows an env of the user's own, whatever else fits."""
+    installed = {family(name) for name in envs_worth_trying(continuous=True)}
+    return bool(re.search(r"[A-Z]\w*[a-z]\w*-v\d", text)) or any(_mentions(text, one) for one in installed)
+
+
+def _version_named(path: Path, name: str) -> str | None:
+    """As in `cartpole-v0.pth`, or else the only one in the code around it."""
+    if found := re.findall(rf"(?i){re.escape(name)}-v(\d)(?!\d)", "/".join(path.parts[-4:])):
+        return f"{name}-v{found[-1]}"
+    in_code = [one for one in envs_in_sources(path) if family(one) == name]
+    return in_code[0] if len(in_code) == 1 else None
 
 
 def _mentions(text: str, name: str) -> bool:

@@ -39,6 +39,12 @@ def plan_agent(item: Item, overrides: Overrides) -> AgentPlan:
     if isinstance(form := _format_of(item), SelfPlannedFormat):
         return form.plan(item, overrides)
     agent, run = _describe(form, item, overrides)
+    if coded := EnvChooser(item, run, agent).arguments_in_code(overrides):
+        overrides = replace(overrides, env_kwargs={**coded, **overrides.env_kwargs})
+        agent, run = _describe(form, item, overrides)
+        agent = replace(
+            agent, notes=(*agent.notes, f"The env was made with {coded}, as in the code around it.")
+        )
     if run.problem:
         raise FormatError(run.problem)
     if agent.obstacle is not None:

@@ -97,6 +97,11 @@ def describe_table(path: Path, overrides: Overrides) -> SavedAgent:
         obstacle = MismatchError(
             f"{path} is a Q-table, and {env} has continuous observations. {_BINNED} {_OWN_POLICY}"
         )
+    elif env is None and _is_binned(table):
+        obstacle = MismatchError(
+            f"{path} has {'×'.join(map(str, states))} states. {_BINNED} {_OWN_POLICY} If its env has such "
+            "states itself, give that with --env."
+        )
     elif "is_slippery" not in overrides.env_kwargs and "map_name" not in table.settings:
         obstacle = _slippery_question(path, table, env, overrides)
     note = "What its table leaves out was given a value of 0, and ties went to the first action."
@@ -226,9 +231,13 @@ def _slippery_question(
     ]
     if values.max() <= 0 or max(falls, default=0) > 0:
         return None
+    return ask_if_slippery(f"{path} gives no value to any step towards a hole", overrides)
+
+
+def ask_if_slippery(sign: str, overrides: Overrides) -> QuestionError:
     return QuestionError(
-        f"{path} gives no value to any step towards a hole, so it may have been trained on a FrozenLake that "
-        """is not slippery.\nSay which with --env-kwargs '{"is_slippery": false}', or true.""",
+        f"{sign}, so it may have been trained on a FrozenLake that is not slippery.\n"
+        """Say which with --env-kwargs '{"is_slippery": false}', or true.""",
         [
             Alternative(
                 label=label,

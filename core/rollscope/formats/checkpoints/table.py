@@ -104,7 +104,8 @@ TABLE: Sequence[Row] = (
         files=("*.pt", "*.pth", "*.pth.tar", "*.safetensors", "*.cleanrl_model"),
         entries=("*/data.pkl",),
         companions=("pytorch_model.bin",),
-        opening=rb"^..\x8a\x0a\x6c\xfc\x9c\x46",  # torch.save before it wrote zips
+        # torch.save before it wrote zips, and pickle.dump
+        opening=rb"^..\x8a\x0a\x6c\xfc\x9c\x46|^\x80(?=.*(\.weight|_modules)).*torch\._utils",
     ),
     Row("q_tables", ("q-table",), opening=rb"^(\x93NUMPY|\x80[\2-\5])", companions=("*.npy", "*.pickle")),
 )

@@ -4,15 +4,11 @@ import re
 
 from rollscope.formats.checkpoints.interface import FoundFile
 
-_AS_WEIGHTS = "Save the policy's state_dict() with torch.save"
 _AS_FUNCTION = "Load it in Python, and give roll_out a function from an observation to an action"
 # (the end of its name, its first bytes, what it is, the fix)
 _KINDS = (
     (r"\.(zip|pth?|tar|safetensors|\w*_model|onnx|ckpt|pkl|bin|h5|keras|d3)", rb"^version https://git-lfs",
      "a Git LFS pointer, not the file itself", "Run `git lfs pull`"),
-    (r"\.(pth?|pkl|pickle|p|model|dat)",
-     rb"^\x80(?=.*(weight|_modules|torch\.nn)).*torch\.storage.{1,12}_load_from_bytes",
-     "a torch network that was saved with pickle.dump", _AS_WEIGHTS),
     (r"\.pkl", rb"^\x80.*stable_baselines\.[\w.]*policies", "an agent of an early Stable-Baselines 2",
      "Load it there, and save it as a zip"),
     (r"\.(pkl|pickle)", rb"^\x80(?=.*(kernel|params)).*(jax\._src|jaxlib|flax\.)",

@@ -11,9 +11,9 @@ from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.bare.file_roles import critic_files
-from rollscope.formats.checkpoints.bare.policy_tensors import COPY
+from rollscope.formats.checkpoints.bare.policy_tensors import COPY, policy_tensors
 from rollscope.formats.checkpoints.bare.weight_marks import weight_marks
-from rollscope.formats.checkpoints.bare.weights import BareWeights, is_td3_reference
+from rollscope.formats.checkpoints.bare.weights import RECTIFIERS, BareWeights, is_td3_reference
 from rollscope.formats.torch_files import read_tensors
 from rollscope.formats.walk import list_names
 from rollscope.policies.layers import Critics, Layer, Network
@@ -24,8 +24,31 @@ _ON_ANOTHER_SCALE = re.compile(r"(?i)(value|ret(urn)?s?)_?(preprocessor|norm|rms
 _MOST_WEIGHTS = 1_000_000
 
 
-def find_critics(weights: BareWeights, reading: Reading, actions: Space) -> tuple[list[Path], Critics] | None:
-    """None unless the files settle how it is run: no value curve is better than a wrong one."""
+def find_critics(weights: BareWeights, reading: Reading, actions: Space) -> tuple[list[Path], list[Critics]]:
+    """Its files, and the ways in which it may be run, the expected one first.
+
+    There are none where its weights show nothing: no value curve is better than a wrong one.
+    """
+    paths, ways = possible_critics(weights, reading)
+    if ways and ways[0].sees_actions:
+        assert isinstance(actions, spaces.Box)
+        if not (ways[0].sees_outputs or _sees_env_units(weights, reading, actions)):
+            return [], []
+    return paths, ways
+
+
+def shares_activation(weights: BareWeights, reading: Reading) -> bool:
+    """Whether the hidden layers of the critic in an actor-critic may be read as the actor's are."""
+    network = weights.network
+    if network.head == "action_values" or not any(one.activation and not one.slope for one in network.critic):
+        return True
+    critic = Network(trunk=network.trunk, actor=network.critic, head="plain")
+    shown = weight_marks(critic, policy_tensors(read_tensors(weights.path))).activation
+    return shown is None or (shown == "tanh") == (reading.activation == "tanh")
+
+
+def possible_critics(weights: BareWeights, reading: Reading) -> tuple[list[Path], list[Critics]]:
+    """As `find_critics`, though it may not be known in which units they took actions."""
     network, path = weights.network, weights.path
     names = list_names(path.parent).files
     own = read_tensors(path)
@@ -33,7 +56,7 @@ def find_critics(weights: BareWeights, reading: Reading, actions: Space) -> tupl
         weights.scaler or weights.settings.action_range or any(map(_ON_ANOTHER_SCALE.search, [*own, *names]))
     )
     if network.critic or network.head == "action_values" or network.sees_images(weights.shapes) or is_scaled:
-        return None
+        return [], []
     inside = {
         name: array
         for name, array in own.items()
@@ -43,27 +66,28 @@ def find_critics(weights: BareWeights, reading: Reading, actions: Space) -> tupl
     try:
         files = [inside] if inside else [read_tensors(one) for one in paths]
     except FormatError:
-        return None
+        return [], []
     tensors = {f"{place}/{name}": array for place, file in enumerate(files) for name, array in file.items()}
     inputs = weights.shapes[network.to_actions[0].weight][1]
     chains = list(_chains(tensors))
     joined = {_joined(chain, tensors, inputs) for chain in chains}
     sees_outputs = bool(weights.trainer and weights.trainer.critic_sees_outputs)
-    allowed = {0}
-    if isinstance(actions, spaces.Box) and (sees_outputs or _sees_env_units(weights, reading, actions)):
-        allowed.add(spaces.flatdim(actions))
+    allowed = {0, weights.outputs} if reading.squash else {0}
     used = {name for chain in chains for layer in chain for name in (layer.weight, layer.bias)}
     too_large = sum(array.size for array in tensors.values()) > _MOST_WEIGHTS
     if len(joined) != 1 or not joined <= allowed or used != tensors.keys() or too_large:
-        return None
+        return [], []
     default = inside and weights.trainer and weights.trainer.activation(network, weights.shapes)
-    activation = _activation(chains, tensors, reading.activation, is_default=default == reading.activation)
-    if activation is None:
-        return None
-    networks = tuple(
-        (*(replace(one, activation=activation) for one in chain[:-1]), chain[-1]) for chain in chains
-    )
-    return paths, Critics(networks=networks, sees_actions=joined != {0}, sees_outputs=sees_outputs)
+    return paths, [
+        Critics(
+            networks=tuple((*(replace(one, activation=name) for one in own[:-1]), own[-1]) for own in chains),
+            sees_actions=joined != {0},
+            sees_outputs=sees_outputs,
+        )
+        for name in _activations(
+            chains, tensors, reading.activation, is_default=default == reading.activation
+        )
+    ]
 
 
 def _sees_env_units(weights: BareWeights, reading: Reading, box: spaces.Box) -> bool:
@@ -93,12 +117,14 @@ def _joined(chain: tuple[Layer, ...], tensors: Mapping[str, Array], inputs: int)
     return sum(extra) if len(extra) < 2 and biases == [shape[:1] for shape in shapes] else None
 
 
-def _activation(
+def _activations(
     chains: list[tuple[Layer, ...]], tensors: Mapping[str, Array], actors: str | None, *, is_default: bool
-) -> str | None:
+) -> list[str]:
     """A hand-written critic often has another than its actor, so its own weights have to show it."""
     marks = [weight_marks(Network(actor=chain, head="plain"), tensors) for chain in chains]
     shown = {one.activation for one in marks} - {None}
-    if shown == {"relu"}:
-        return "relu" if actors in (None, "tanh", "sigmoid") else actors
-    return actors if shown == {actors} or (is_default and not shown) else None
+    if is_default and actors and shown <= {actors}:
+        return [actors]
+    if shown == {"relu"} and not any(one.has_dead_units for one in marks):
+        return list(dict.fromkeys([actors if actors in RECTIFIERS else "relu", *RECTIFIERS]))
+    return [str(shown.pop())] if len(shown) == 1 else []

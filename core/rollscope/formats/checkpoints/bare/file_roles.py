@@ -8,7 +8,7 @@ _BOTH = re.compile(r"actor[-_]?critic")
 _ACTOR = r"actor|policy|(?<![a-z])pi(?![a-z])"
 _CRITIC = r"(q_?)?(critic(?!al)|crtic)"
 _MAYBE_CRITIC = r"(?<![a-z])(value|vf|qf|q)(?![a-z])"
-_TARGET = re.compile(r"target|(?<![a-z])(targ|tgt|next)(?![a-z])")
+_TARGET = re.compile(r"target|(?<![a-z])(targ|tgt|next)(?![a-z])|(?<=_)t(?=\.)")
 _TRAINED = re.compile(r"local|online|main|eval|policy|current|behaviou?r")
 
 

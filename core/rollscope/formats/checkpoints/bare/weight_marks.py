@@ -15,6 +15,7 @@ _WIDEST = 512
 # Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
 _SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 1.5
 _STRUCTURED = 4.0
+_FAIRLY_EVEN, _VERY_STRUCTURED = 3.0, 8.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,8 @@ class WeightMarks:
     structure, a lack of one-sidedness says nothing."""
     untrained: bool
     """Every bias is exactly zero, as no gradient step would leave it."""
+    has_dead_units: bool = False
+    """Some never left their initial weights, while the rest moved far. Only ReLU stops all gradient."""
     fingerprint: tuple[float, ...]
 
     @property
@@ -34,7 +37,8 @@ class WeightMarks:
         """`relu` stands for any rectifier."""
         if self.one_sidedness >= _ONE_SIDED:
             return "relu"
-        return "tanh" if self.one_sidedness < _EVEN and self.structure >= _STRUCTURED else None
+        even = _FAIRLY_EVEN if self.structure >= _VERY_STRUCTURED else _EVEN
+        return "tanh" if self.one_sidedness < even and self.structure >= _STRUCTURED else None
 
     @property
     def is_surely_rectified(self) -> bool:
@@ -56,6 +60,7 @@ def weight_marks(network: Network, weights: Mapping[str, Array]) -> WeightMarks:
         one_sidedness=max(map(_one_sidedness, after_plain), default=0.0),
         structure=max((_structure(one) for one in after_plain if min(one.shape) >= 32), default=0.0),
         untrained=bool(biases) and not any(bias.any() for bias in biases),
+        has_dead_units=any(_has_unmoved_rows(one) for one in after_plain if min(one.shape) >= 32),
         fingerprint=tuple(first[:: -(-len(first) // _FINGERPRINT)].round(4).tolist()),
     )
 
@@ -79,6 +84,14 @@ def _one_sidedness(matrix: Array) -> float:
         for moments in (squares.sum(axis=1), (squares * sums).sum(axis=1))
     ]
     return float(max(scores))
+
+
+def _has_unmoved_rows(matrix: Array) -> bool:
+    """Torch draws a layer's weights evenly from ±1/sqrt(inputs)."""
+    rows = np.abs(matrix) * np.sqrt(matrix.shape[1])
+    reach = rows.max(axis=1)
+    is_as_drawn = (reach <= 1) & (np.abs(rows.mean(axis=1) - 0.5) < 0.1)
+    return bool(is_as_drawn.any() and np.quantile(reach, 0.75) >= 3)
 
 
 def _structure(matrix: Array) -> float:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +12,16 @@ import numpy as np
 from gymnasium import spaces
 
 from rollscope.envs.spaces import Space
+from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.bare.conventions import Heads, Odds, SavedScaler, Trainer, TrainerSettings
-from rollscope.formats.checkpoints.bare.file_roles import is_named_critic
+from rollscope.formats.checkpoints.bare.file_roles import critic_files, is_named_critic
 from rollscope.formats.checkpoints.bare.guess_network import (
     QUANTILE_LEVELS,
     guess_network,
     is_critic_alone,
     numbered_distance,
 )
+from rollscope.formats.checkpoints.bare.own_code import OwnCode, read_own_code, without_unused
 from rollscope.formats.checkpoints.bare.policy_tensors import check_acts_alone, policy_tensors, without_noise
 from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
 from rollscope.formats.checkpoints.bare.scalers import find_action_range, find_scaler
@@ -27,6 +30,7 @@ from rollscope.formats.checkpoints.bare.trainers import TRAINERS
 from rollscope.formats.checkpoints.bare.weight_marks import WeightMarks, weight_marks
 from rollscope.formats.checkpoints.bare.whole_modules import module_reading, policy_module
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
+from rollscope.formats.walk import list_names
 from rollscope.policies.layers import Network, Shapes, input_shape
 from rollscope.policies.reading import DISTRIBUTIONS, ActionRange, Reading
 
@@ -47,12 +51,15 @@ _OTHER_HEADS = {
     **dict.fromkeys(("linear unscaled", "tanh unscaled"), Odds.COMMON),
     **dict.fromkeys(("linear bounds", "tanh twice"), Odds.RARE),
 }
-_OTHER_RECTIFIERS = ("elu", "leaky_relu", "silu", "gelu")
+RECTIFIERS = ("relu", "elu", "leaky_relu", "silu", "gelu")
 _PPO_PYTORCH_HEADS = {
     "tanh unscaled": Odds.EXPECTED,
     "tanh bounds": Odds.COMMON,
     **dict.fromkeys(("linear unscaled", "linear bounds", "tanh twice"), Odds.RARE),
 }
+# A deterministic or reparameterised actor learns through its critic, and so through no clipping.
+_UNSQUASHED = dict.fromkeys(("linear unscaled", "linear bounds"), Odds.REMOTE)
+_OFF_POLICY = re.compile(r"(?i)(?<![a-z])(ddpg|td3|sac)(?![a-z])|(?-i:DDPG|TD3)")
 _BETA_HEADS = {"beta_mean bounds": Odds.EXPECTED, "beta_mode bounds": Odds.RARE}
 _USUAL_ATOMS, _FEWEST_ATOMS, _MOST_ACTIONS = 51, 8, 32
 
@@ -83,6 +90,30 @@ class BareWeights:
         """By the names of its layers."""
         return next((trainer for trainer in TRAINERS if trainer.named(self.network)), None)
 
+    @cached_property
+    def code(self) -> OwnCode:
+        """Code may have changed since training, so it counts only where the weights do not contradict it."""
+        if self.trainer:
+            return OwnCode()
+        code, marks = read_own_code(self.path, self.network, self.shapes), self.marks
+        is_odd = code.reading.activation == "tanh"
+        is_refuted = marks.is_surely_rectified if is_odd else marks.activation == "tanh"
+        return OwnCode() if is_refuted and code.reading.activation in ("tanh", "relu") else code
+
+    @cached_property
+    def is_off_policy(self) -> bool:
+        """By its name, or by a critic, in its file or beside it, that takes actions too."""
+        if self.network.log_deviation or self.network.critic:
+            return False
+        if _OFF_POLICY.search("/".join(self.path.parts[-3:])):
+            return True
+        wanted = (math.prod(input_shape(self.network.to_actions, self.shapes)) + self.outputs,)
+        critics = critic_files(self.path.name, list_names(self.path.parent).files)
+        with suppress(FormatError):
+            files = (tensor_shapes(self.path.with_name(name)) for name in (self.path.name, *critics))
+            return any(shape[1:] == wanted for shapes in files for shape in shapes.values())
+        return False
+
     @property
     def outputs(self) -> int:
         return self.shapes[self.network.actor[-1].weight][0]
@@ -106,6 +137,8 @@ class BareWeights:
         clauses = []
         if self.settings.reading.parts():
             clauses.append(f"{self.settings.source} says so")
+        elif self.code.reading.parts():
+            clauses.append(f"the code in {self.code.source} says so")
         elif self.marks.activation:
             clauses.append("the signs of its weights show the activation")
         if self.trainer and not self.settings.reading.parts():
@@ -142,7 +175,10 @@ class BareWeights:
             parts.append({Reading(pixels="unit"): Odds.EXPECTED, **other})
         if self.scaler is not None:
             parts.append(self._scalers(self.scaler))
-        return [_narrowed(options, said) for options in parts]
+        coded = self.code.reading
+        if isinstance(actions, spaces.Box) and (self.action_range or _is_unit(actions) or network.beta_layer):
+            coded = replace(coded, action_scale=None, squash=None if network.beta_layer else coded.squash)
+        return [_narrowed(_favouring(options, coded), said) for options in parts]
 
     def _divides_pixels(self) -> bool:
         return bool(self.trainer and self.trainer.divides_pixels) or is_drex_clone(self.network)
@@ -176,8 +212,9 @@ class BareWeights:
             odds = {by_name: Odds.EXPECTED} | {name: one for name, one in odds.items() if name != by_name}
         elif "critic.0.weight" in self.shapes:
             odds = {"tanh": Odds.COMMON, "relu": Odds.COMMON}
-        others = Odds.REMOTE if by_name is not None and by_marks == by_name else Odds.RARE
-        for name in _OTHER_RECTIFIERS:
+        is_just_relu = by_marks == "relu" and self.marks.has_dead_units
+        others = Odds.REMOTE if is_just_relu or (by_name is not None and by_marks == by_name) else Odds.RARE
+        for name in RECTIFIERS:
             odds.setdefault(name, Odds.COMMON if name == by_name else others)
         if self.trainer and (common := self.trainer.common_activation):
             rest = {name: max(one, Odds.COMMON) for name, one in odds.items() if name != common}
@@ -185,13 +222,13 @@ class BareWeights:
         return {Reading(activation=name): one for name, one in odds.items()}
 
     def _heads(self, box: spaces.Box) -> Options:
-        is_unit = (box.low == -1).all() and (box.high == 1).all()
         options: dict[Reading, Odds] = {}
         for head, odds in self._likely_heads(box).items():
             squash, scale = head.split()
-            if scale != "saved" and (is_unit or not np.isfinite([box.low, box.high]).all()):
+            if scale != "saved" and (_is_unit(box) or not np.isfinite([box.low, box.high]).all()):
                 scale = "unscaled"
-            options.setdefault(Reading(squash=squash, action_scale=scale), odds)
+            reading = Reading(squash=squash, action_scale=scale)
+            options[reading] = min(odds, options.get(reading, odds))
         return options
 
     def _likely_heads(self, box: spaces.Box) -> Heads:
@@ -203,9 +240,9 @@ class BareWeights:
             return heads
         if self.is_ppo_pytorch(box):
             return _PPO_PYTORCH_HEADS
-        if is_td3_reference(self.network):
-            return _TD3_HEADS
-        return _GAUSSIAN_HEADS if self.network.log_deviation else _OTHER_HEADS
+        heads = _GAUSSIAN_HEADS if self.network.log_deviation else _OTHER_HEADS
+        heads = _TD3_HEADS if is_td3_reference(self.network) else heads
+        return heads | _UNSQUASHED if self.is_off_policy else heads
 
     def _scalers(self, saved: SavedScaler) -> Options:
         first, *others = (
@@ -226,8 +263,15 @@ def read_layers(path: Path) -> tuple[Network, Shapes]:
         raise CriticError("it is a critic, which takes no actions")
     check_acts_alone(everything)
     known = (trainer.read_network(shapes, everything) for trainer in TRAINERS)
-    network = next(filter(None, known), None) or guess_network(shapes)
-    return network, shapes
+    if network := next(filter(None, known), None):
+        return network, shapes
+    try:
+        return guess_network(shapes), shapes
+    except ValueError:
+        used = without_unused(path, shapes)
+        if not 0 < len(used) < len(shapes):
+            raise
+    return guess_network(used), shapes
 
 
 def read_bare_weights(path: Path, *, own_scaler: bool = True) -> BareWeights:
@@ -270,6 +314,17 @@ def likeliest(parts: list[Options]) -> Reading:
     for options in parts:
         reading = reading.updated(next(iter(options)))
     return reading
+
+
+def _is_unit(box: spaces.Box) -> bool:
+    return bool((box.low == -1).all() and (box.high == 1).all())
+
+
+def _favouring(options: Options, coded: Reading) -> Options:
+    """Whatever differs from the code is remote. It stays, so that a trial can show the code to be stale."""
+    fitting = {option: odds for option, odds in options.items() if option in _narrowed({option: odds}, coded)}
+    favoured = _narrowed(fitting or options, coded)
+    return {**favoured, **{option: Odds.REMOTE for option in options if option not in favoured}}
 
 
 def _narrowed(options: Options, said: Reading) -> Options:

@@ -11,7 +11,7 @@ from rollscope.errors import UsageError, describe_error
 from rollscope.formats.checkpoints.bare.config_keys import activation_name
 from rollscope.formats.checkpoints.bare.policy_tensors import select_group
 from rollscope.formats.restricted_pickle import Inert
-from rollscope.formats.torch_files import module_parts, read_modules
+from rollscope.formats.torch_files import module_parts, modules_in, read_pickled_object
 from rollscope.policies.layers import NATURE_STRIDES, Network
 from rollscope.policies.reading import Reading
 
@@ -28,7 +28,7 @@ _DEFAULTS: Mapping[str, Any] = {
 
 def policy_module(path: Path) -> Inert | None:
     """None for a file of tensors alone."""
-    return _policy_among(read_modules(path, with_numbers=False)[0])
+    return _policy_among(read_pickled_object(path, with_numbers=False)[0])
 
 
 def missing_classes(module: Inert) -> list[str]:
@@ -73,7 +73,7 @@ def build_module(path: Path) -> Any:
     """Of torch's layers and activations, and what `--import` trusts. Anything else in it stays inert."""
     import torch
 
-    modules, array_of = read_modules(path)
+    content, array_of = read_pickled_object(path)
     built: dict[int, Any] = {}
 
     def build(part: Any) -> Any:
@@ -96,7 +96,7 @@ def build_module(path: Path) -> Any:
         return built[id(part)]
 
     try:
-        return build(_policy_among(modules))
+        return build(_policy_among(content))
     except Exception as error:
         raise UsageError(
             f"The module in {path} cannot be rebuilt ({describe_error(error)[:300]}). Save its state_dict(), "
@@ -104,7 +104,8 @@ def build_module(path: Path) -> Any:
         ) from error
 
 
-def _policy_among(modules: Mapping[str, Inert]) -> Inert | None:
+def _policy_among(content: Any) -> Inert | None:
+    modules = modules_in(content)
     return select_group({f"{route}/weight": module for route, module in modules.items()})[1].get("weight")
 
 

@@ -36,7 +36,9 @@ def _constructor(folder: Path) -> tuple[Inert, Any, dict[str, Any]]:
     return saved["class"], saved["ctor_args_and_kwargs"][0], saved["ctor_args_and_kwargs"][1]
 
 
-def _read_training(path: Path, _: Any) -> Training:
+def _read_training(path: Path, state: Any) -> Training | None:
+    if not state:
+        return None  # The folder above the modules has an empty one.
     if path.name != "module_state.pkl":
         raise ValueError("it is a policy of the old API stack, and only an RLModule's state is read")
     module, _, arguments = _constructor(path.parent)
@@ -75,7 +77,7 @@ def _read_training(path: Path, _: Any) -> Training:
         raise ValueError("it is one of several agents, and RLlib's multi-agent envs are not supported")
     if config.get("_module_to_env_connector"):
         raise ValueError("a connector of your own stands between it and the env")
-    sampler = _read_file(state) if (state := root / "env_runner" / "state.pkl").is_file() else {}
+    sampler = _read_file(saved) if (saved := root / "env_runner" / "state.pkl").is_file() else {}
     trial = root.parent if root.name.startswith("checkpoint_") else root
     return Training(
         settings={
