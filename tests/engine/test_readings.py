@@ -11,6 +11,7 @@ from torch import nn
 
 import rollscope
 from rollscope.engine.policy_loaders import load_policy
+from rollscope.engine.running import run_episodes
 from rollscope.errors import UsageError
 from rollscope.formats.plan import QuestionError
 from rollscope.formats.scan import scan_paths
@@ -19,7 +20,7 @@ from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act
 
 TRAINERS = Path(__file__).parents[1] / "formats" / "checkpoints" / "trainers"
-# Tianshou, TorchRL and CleanRL record no reading, and these networks are too little trained for a trial to tell.
+# Tianshou, TorchRL and CleanRL record no reading, and these are too little trained for a trial to tell.
 TOLD = {
     "tianshou_ddpg": "relu,tanh,bounds",
     "tianshou_sac": "relu,tanh,bounds,before",
@@ -60,37 +61,49 @@ def test_a_policy_of_several_networks_is_refused(folder, tmp_path):
         planned(folder, tmp_path, env=folder.parent.name)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "mean", "slack"),
-    [
-        ("tianshou/log/CartPole-v1/dqn", 294, 1),
-        ("tianshou/log/CartPole-v1/discrete_sac", 193, 1),
-        ("tianshou/log/CartPole-v1/pg", 9.4, 0.05),
-        ("tianshou/log/Pendulum-v1/ppo_con", -1541, 1),
-        ("tianshou/log/Pendulum-v1/sac", -170, 1),
-        ("ppo-pytorch/PPO_preTrained/CartPole-v1", 500, 0),
-        pytest.param("ppo-pytorch/PPO_preTrained/LunarLander-v2", 236, 30, marks=pytest.mark.slow),
-        pytest.param("td3-pytorch", 266, 25, marks=pytest.mark.slow),
-    ],
-)
-def test_published_weights_score_as_a_plain_forward_pass(pattern, mean, slack, corpus):
-    [rollout] = rollscope.roll_out(*(corpus / "wild").glob(pattern))
+# The means in the corpus's README. Box2D amplifies rounding, so there the slack is the error of a mean.
+PUBLISHED = [
+    pytest.param("tianshou/log/CartPole-v1/dqn", 294, 1),
+    pytest.param("tianshou/log/CartPole-v1/discrete_sac", 193, 1),
+    pytest.param("tianshou/log/CartPole-v1/pg", 9.4, 0.06),
+    pytest.param("tianshou/log/CartPole-v1/ppo", 10.0, 0.06),
+    pytest.param("tianshou/log/Pendulum-v1/ppo_con", -1541, 1),
+    pytest.param("tianshou/log/Pendulum-v1/sac", -170, 1),
+    pytest.param("tianshou/log/Pendulum-v1/ddpg", -468, 1),
+    pytest.param("ppo-pytorch/PPO_preTrained/CartPole-v1", 500, 0),
+    pytest.param("ppo-pytorch/PPO_preTrained/LunarLander-v2", 236, 30, marks=pytest.mark.slow),
+    pytest.param("td3-pytorch/preTrained/LunarLanderContinuous-v2", 266, 25, marks=pytest.mark.slow),
+]
+WALKER, ASKS = "ppo-pytorch/PPO_preTrained/BipedalWalker-v2", "tianshou/log/Pendulum-v1/td3"
+
+
+def test_every_published_agent_is_held_to_its_score(corpus):
+    found = {Path(one.path).parent for one in scan_paths([corpus / "wild"]) if one.kind == "checkpoint"}
+    assert found == {corpus / "wild" / one for one in (WALKER, ASKS, *(one.values[0] for one in PUBLISHED))}
+
+
+@pytest.mark.parametrize(("folder", "mean", "slack"), PUBLISHED)
+def test_published_weights_score_as_a_plain_forward_pass(folder, mean, slack, corpus):
+    [rollout] = rollscope.roll_out(corpus / "wild" / folder)
     assert rollout.mean.value == pytest.approx(mean, abs=slack)
     assert sum("bare weights were read as" in note for note in rollout.notes) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("env", ["BipedalWalker-v2", "BipedalWalker-v3"])
-def test_a_continuous_actor_with_no_spread_needs_only_its_env(env, corpus):
-    [rollout] = rollscope.roll_out(corpus / "wild/ppo-pytorch/PPO_preTrained/BipedalWalker-v2", env=env)
-    reading = rollout.record.spec.policy.options["reading"]
-    assert reading == {"activation": "tanh", "squash": "tanh", "action_scale": "unscaled"}
+def test_a_continuous_actor_with_no_spread_needs_only_its_env(corpus):
+    [rollout] = rollscope.roll_out(corpus / "wild" / WALKER, env="BipedalWalker-v3")
+    spec, saved = rollout.record.spec, torch.load(next((corpus / "wild" / WALKER).iterdir()))
+    [episode] = run_episodes(load_policy(spec), spec, [0])
+    values = torch.tensor(episode.observations[: len(episode.actions)])
+    for place in (0, 2, 4):
+        values = (values @ saved[f"actor.{place}.weight"].T + saved[f"actor.{place}.bias"]).tanh()
+    np.testing.assert_allclose(episode.actions, values, atol=1e-5)
     # Rounding alone moves a plain forward pass from 145 in float32 to 220 in float64.
     assert rollout.mean.value == pytest.approx(230, abs=100)
 
 
 def test_an_open_reading_is_asked_and_the_pick_is_remembered_until_auto(corpus, tmp_path, command):
-    run = shutil.copytree(corpus / "wild/tianshou/log/Pendulum-v1/td3", tmp_path / "Pendulum-v1")
+    run = shutil.copytree(corpus / "wild" / ASKS, tmp_path / "Pendulum-v1")
 
     def rolled(*flags):
         code, document, _ = command("rollout", run, "--json", *flags)

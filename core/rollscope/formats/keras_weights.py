@@ -10,6 +10,7 @@ import numpy as np
 from rollscope.episode import Array
 from rollscope.errors import FormatError, missing_extra
 
+KERAS_SUFFIXES = (".h5", ".hdf5", ".h5f")
 _VARIABLE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)[/\\]([a-z_]+?)(?:_(\d+))?/vars/(\d+)")
 
 
@@ -53,11 +54,22 @@ def dense_state_dict(file: BinaryIO, source: str | Path) -> dict[str, Array]:
                 f"{source} holds Keras weights alone, and its layer '{name[:60]}' is not a dense one. Save "
                 "the whole model with model.save, or export it to ONNX."
             )
+    names = _names([weights[0].shape for weights in layers.values()])
     return {
-        f"dense_{place}.{part}": np.ascontiguousarray(numbers.T, np.float32)
-        for place, weights in enumerate(layers.values())
+        f"{name}.{part}": np.ascontiguousarray(numbers.T, np.float32)
+        for name, weights in zip(names, layers.values(), strict=True)
         for part, numbers in zip(("weight", "bias"), weights, strict=False)
     }
+
+
+def _names(kernels: list[tuple[int, ...]]) -> list[str]:
+    """Of two last layers side by side, one with a single output is a critic's or a duelling V(s)."""
+    names, hidden, heads = [f"dense_{place}" for place in range(len(kernels))], kernels[:-2], kernels[-2:]
+    narrow = [place for place in (-2, -1) if hidden and kernels[place][1] == 1]
+    # Hidden layers of one shape may stand side by side too.
+    if len(narrow) == 1 and len(set(hidden)) == len(hidden) and heads[0][0] == heads[1][0] != heads[0][1]:
+        names[narrow[0]] = "value"
+    return names
 
 
 def _numbered(found: Mapping[str, Any]) -> dict[str, list[Array]]:

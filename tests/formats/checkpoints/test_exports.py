@@ -91,6 +91,18 @@ def test_keras_weights_alone_are_bare_weights(name, tmp_path):
     assert actions.tolist() == OUTPUTS[name]["actions"] and len(set(actions)) == 2
 
 
+def test_keras_weights_with_a_value_beside_the_last_layer(tmp_path):
+    shutil.copy(FOLDER / "chain.h5", path := tmp_path / "duelling.h5")
+    with h5py.File(path, "a") as file:
+        *names, last = file.attrs["layer_names"]
+        width = len(file[last][file[last].attrs["weight_names"][0]])
+        file.create_group("v").attrs["weight_names"] = ["kernel"]
+        file["v/kernel"], file.attrs["layer_names"] = np.ones((width, 1)), [*names, "v", last]
+    record = settled(path, tmp_path, env="CartPole-v1", activation="tanh", statistics="none")
+    actions = act(load_policy(record.spec), np.float32(OUTPUTS["chain.h5"]["observations"])).actions
+    assert actions.tolist() == OUTPUTS["chain.h5"]["actions"]
+
+
 def test_onnx_reads_no_file_outside_its_folder_and_no_custom_operator(tmp_path):
     data, name = (FOLDER / "rsl_rl_lstm.onnx").read_bytes(), "rsl_rl_lstm.onnx.data"
     shutil.copy(FOLDER / name, tmp_path / name[3:])

@@ -8,12 +8,13 @@ import torch
 from torch import nn
 
 from rollscope.engine.policy_loaders import load_policy
-from rollscope.errors import UsageError
+from rollscope.errors import MismatchError, UsageError
 from rollscope.formats.checkpoints.bare.weights import read_bare_weights
 from rollscope.formats.plan import QuestionError
 from rollscope.rollout_options import Overrides, RolloutOptions
 from rollscope.workspace.planning import plan_checkpoint
 from tests.formats.checkpoints.agents import act, item_at, plan
+from tests.formats.checkpoints.test_state_dicts import nature_cnn, seeded, weights  # noqa: F401
 
 CLASS = """
 import torch
@@ -82,6 +83,8 @@ def test_code_that_may_change_the_env_does_not_excuse_poor_play(more, tmp_path):
         (HIDDEN + "return self.fc3(x).sigmoid()", "", {"squash": None}),
         ("x = self.fc1(x)\n        if self.a: x = x.relu()\n        return self.fc3(self.fc2(x).relu())", "",
          {"activation": None}),
+        ("if self.a: return self.fc3(self.fc2(self.fc1(x).relu()).relu())\n        "
+         + HIDDEN + "return self.fc3(x)", "", {"activation": None}),
     ],
 )  # fmt: skip
 def test_what_a_class_says_and_leaves_open(body, more, expected, tmp_path):
@@ -164,3 +167,62 @@ def test_env_arguments_are_those_that_the_code_always_gives(tmp_path):
     assert plan(path, env_kwargs={"g": 3}).env.kwargs == {"g": 3}
     (tmp_path / "test.py").write_text("gym.make(name)")
     assert plan(path).env.kwargs == {}
+    _, path = project(
+        tmp_path / "moon", "return x", (8, 4), "gym.make('LunarLander-v3', gravity=-5.0, enable_wind=False)"
+    )
+    assert plan(path).env.kwargs == {"gravity": -5}
+
+
+def test_code_that_always_normalises_observations_needs_the_statistics(tmp_path):
+    more = "env = gym.wrappers.NormalizeObservation(gym.make('CartPole-v1'))"
+    _, path = project(tmp_path, HIDDEN + "return self.fc3(x)", more=more)
+    with pytest.raises(QuestionError, match="--statistics"):
+        plan(path)
+    (tmp_path / "dqn.py").write_text("gym.make('CartPole-v1')")
+    assert plan(path).env.id == "CartPole-v1"
+
+
+TWO_HEADS = """
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, duelling=False):
+        super().__init__()
+        self.fc1_A = nn.Linear(4, 32)
+        self.fc1_C = nn.Linear(4, 32)
+        self.fc2_C = nn.Linear(32, 1)
+        if duelling:
+            self.fc2_D = nn.Linear(32, 2)
+        else:
+            self.fc2_A = nn.Linear(32, 2, bias=False)
+
+    def forward(self, x, duelling=False):
+        hidden = nn.functional.gelu(self.fc1_A(x))
+        if duelling:
+            return self.fc2_D(hidden)
+        return self.fc2_A(hidden)
+
+    def value(self, x):
+        return self.fc2_C(self.fc1_C(x).relu())
+"""
+
+
+def test_the_class_tells_an_actor_from_a_critic_whose_names_do_not(tmp_path):
+    exec(TWO_HEADS, names := {})
+    network, states = names["Net"]().requires_grad_(False), 3 * torch.randn(32, 4)
+    (tmp_path / "net.py").write_text(TWO_HEADS)
+    torch.save(network.state_dict(), path := tmp_path / "cartpole.pt")
+    assert read_bare_weights(path).code.reading.activation == "gelu"
+    actions = act(load_policy(planned(path, reading="gelu").spec), states.numpy()).actions
+    np.testing.assert_array_equal(actions, network(states).argmax(1))
+
+
+@pytest.mark.slow
+def test_a_hand_written_atari_network_is_not_scored_on_frames_that_it_may_never_have_seen(tmp_path):
+    layers = dict(zip(("c1", "c2", "c3", "fc", "q"), [*nature_cnn(), nn.Linear(16, 4)], strict=True))
+    torch.save(weights(**layers), path := tmp_path / "BreakoutNoFrameskip-v4.pt")
+    with pytest.raises(QuestionError, match="frames"):
+        planned(path)
+    (tmp_path / "frames.py").write_text("screen = cv2.resize(frame, (84, 110))[18:102, :]")
+    with pytest.raises(MismatchError, match=r"crops.*frames\.py"):
+        plan(path)

@@ -343,6 +343,8 @@ class ReadingSettler:
         ]
         logged = f" Its log says {_number(outcome.logged.mean)}." if outcome.logged else ""
         legend = " The last layer's output is y." if isinstance(self._actions, spaces.Box) else ""
+        if self._weights.network.sees_images(self._weights.shapes):
+            legend += " If your code prepares frames in a way of its own, name its wrappers in a config.yml."
         opening = (
             f"{weights} do not say how they were run in training, and {trial} does not show it.{logged} "
             f"Pick what your code does, which need not score best. It is remembered for this run.{legend}"

@@ -98,18 +98,22 @@ class Trial:
 
         entries, untrained = self._ranked(), self._weights.marks.untrained
         entries = [replace(one, odds=Odds.REMOTE) if self._is_refuted(one) else one for one in entries]
-        code = self._weights.code
+        code, on_images = self._weights.code, self._rounds is _ROUNDS_ON_IMAGES
         decision = judge.decide(
             entries,
             untrained=untrained,
             well_founded=self._is_well_founded(),
-            described=code.is_plain and code.reading.activation is not None,
+            described=code.is_plain and code.reading.activation is not None and not on_images,
         )
-        is_expected = self._rounds is _ROUNDS_ON_IMAGES and entries[0].odds == Odds.EXPECTED
-        if is_expected and all(
-            one.mean <= entries[0].mean or judge.agree(one, entries[0]) for one in entries
+        # Only good play shows that a hand-written network was trained on frames like these.
+        is_known = self._weights.trainer or untrained or judge.has_learned(entries[0])
+        if (
+            on_images
+            and is_known
+            and entries[0].odds == Odds.EXPECTED
+            and all(one.mean <= entries[0].mean or judge.agree(one, entries[0]) for one in entries)
         ):
-            decision = entries[0], "expected"  # So short a game cannot show that a network has learned.
+            decision = entries[0], "expected"
         elif decision and decision[0].odds == Odds.REMOTE:
             decision = None
         elif len(candidates) == 1:
@@ -155,7 +159,8 @@ class Trial:
 
     def _is_refuted(self, entry: Entry) -> bool:
         """No score shows that an actor had the env's whole force, but its critic has learned that."""
-        if not entry.is_underpowered or entry.odds == Odds.REMOTE or len(self._entries) == 1:
+        is_open = entry.is_underpowered and entry.odds != Odds.REMOTE and len(self._entries) > 1
+        if not is_open or self._spec.policy.kind != "state-dict":
             return False
         paths, ways = possible_critics(self._weights, entry.reading)
         if not ways:

@@ -61,7 +61,10 @@ class Judge:
         if well_founded and self._holds(plausible[0], leader):
             winner = plausible[0]
         rivals = [one for one in plausible if not self._ties(winner, one)]
-        if any(self.overwhelms(one, winner) for one in entries if one.odds == Odds.REMOTE):
+        far_ahead = [one for one in entries if one.odds == Odds.REMOTE and self.overwhelms(one, winner)]
+        # Where the code and the weights agree, another reading has to play well to put both in doubt.
+        is_sure = described and well_founded and self.goal is not None
+        if any(self.is_trained(one) or not is_sure for one in far_ahead):
             return None
         if not rivals:
             if len(plausible) == 1 and (described or self.has_learned(winner)):

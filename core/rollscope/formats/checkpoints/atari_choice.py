@@ -10,7 +10,9 @@ from statistics import median
 
 from rollscope.envs import atari
 from rollscope.envs.factory import make_base_env
+from rollscope.errors import MismatchError
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
+from rollscope.formats.checkpoints.source_files import cropping_source
 from rollscope.formats.checkpoints.traces import Traces
 from rollscope.formats.plan import Alternative, QuestionError
 from rollscope.rollout_options import Overrides
@@ -28,7 +30,15 @@ def usual_pipelines(
 
     Raises:
         QuestionError: if its saved episodes leave open whether the game skipped frames too.
+        MismatchError: if the code around it prepares frames in a way of its own.
     """
+    is_hand_made = agent.sizes_only or agent.kind == "own-network"
+    if is_hand_made and agent.atari_pipeline != "baselines" and (source := cropping_source(path)):
+        raise MismatchError(
+            f"The code around {path} crops its frames, in {source}, and no usual Atari pipeline does. In a "
+            "config.yml beside it, name the wrappers that it was trained with under env_wrapper, and give "
+            "their module with --import."
+        )
     if agent.atari_pipeline == "baselines":
         yield _described(game, atari.baselines_atari(game.id).wrappers, "OpenAI Baselines'")
     if _is_cleanrls(agent, path):

@@ -20,12 +20,16 @@ _CODE_FOLDER = re.compile(
     r"(?i)src|source|code|lib|scripts?|notebooks?|(model|network|net|agent|algo|algorithm)s?"
 )
 _TOP_OF_A_PROJECT = re.compile(r"(?i)readme|licen[sc]e|pyproject\.toml|setup\.py")
-_TASK_ARGUMENTS = {
-    "FrozenLake": ("is_slippery",),
-    "LunarLander": ("gravity", "enable_wind", "wind_power", "turbulence_power"),
-    "Pendulum": ("g",),
-    "Taxi": ("is_rainy", "fickle_passenger"),
+_TASK_ARGUMENTS: dict[str, dict[str, object]] = {
+    "FrozenLake": {"is_slippery": None, "desc": None},
+    "LunarLander": {"gravity": -10, "enable_wind": False, "wind_power": 15, "turbulence_power": 1.5},
+    "Pendulum": {"g": 10},
+    "Taxi": {"is_rainy": False, "fickle_passenger": False},
+    "Blackjack": {"natural": False, "sab": True},
 }
+"""With the values that change nothing. That a lake is slippery is worth knowing, as it spares a question."""
+_NORMALISES = re.compile(r"(?m)^(?!\s*class).*\b(NormalizeObservation|ObservationNorm)\(")
+_CROPS = re.compile(r"(?i)crop\w*\(|\[ ?\d\d ?: ?\d{3}\b")
 _ENV_ID = re.compile(r"""["']([A-Za-z][\w/-]{0,100}-v\d{1,3})["']""")
 
 
@@ -84,25 +88,45 @@ def envs_in_sources(path: Path) -> set[str]:
 
 def arguments_in_sources(path: Path, env_id: str) -> dict[str, Any]:
     """Those that change the task, and that the nearest code gives alike whenever it makes this env."""
-    taken = next((names for env, names in _TASK_ARGUMENTS.items() if env_id.startswith(env)), ())
+    taken = next((names for env, names in _TASK_ARGUMENTS.items() if env_id.startswith(env)), {})
     for files in sources_around(path) if taken else ():
         calls = [
-            {one.arg: one.value for one in node.keywords}
+            {one.arg: _literal(one.value) for one in node.keywords}
             for file in files
             if ".make(" in file.text
             for node in file.nodes
             if isinstance(node, ast.Call) and _may_make(node, env_id)
         ]
         if calls:
-            given = {name: [call.get(name) for call in calls] for name in taken}
-            values = {
-                name: {one.value if isinstance(one, ast.Constant) else None for one in own}
-                for name, own in given.items()
-            }
             return {
-                name: value for name, (value, *others) in values.items() if value is not None and not others
+                name: value
+                for name, value in calls[0].items()
+                if name in taken
+                and value not in (None, taken[name])
+                and all(call.get(name) == value for call in calls)
             }
     return {}
+
+
+def normalises_in_sources(path: Path) -> bool:
+    """Whether each of the nearest scripts that make an env normalises its observations."""
+    for files in sources_around(path):
+        if makers := [one for one in files if re.search(r"\.make\(|GymEnv\(", one.text)]:
+            return all(_NORMALISES.search(one.text) for one in makers)
+    return False
+
+
+def cropping_source(path: Path) -> str | None:
+    """The name of a script around it that both resizes frames and cuts them."""
+    files = (one for files in sources_around(path) for one in files)
+    return next((one.name for one in files if "resize(" in one.text and _CROPS.search(one.text)), None)
+
+
+def _literal(node: ast.expr) -> object:
+    """None for anything but numbers, text and flags, alone or in a list."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return json.loads(json.dumps(ast.literal_eval(node), allow_nan=False))
+    return None
 
 
 def _may_make(call: ast.Call, env_id: str) -> bool:

@@ -39,6 +39,7 @@ from rollscope.formats.checkpoints.env_names import game_in_path
 from rollscope.formats.checkpoints.interface import CheckpointFormat, FoundFile, Listing
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.items import FileStamp
+from rollscope.formats.keras_weights import KERAS_SUFFIXES
 from rollscope.formats.plan import Fact
 from rollscope.formats.reward_files.games import MASKED_ROWS, game_of_env
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
@@ -192,6 +193,8 @@ def _unreadable(path: Path, error: ValueError) -> UsageError:
     fix = "Give its class with --import MODULE --network MODULE:Class."
     if isinstance(error, CriticError):
         fix = "Roll out the actor that was saved with it."
+    elif path.suffix in KERAS_SUFFIXES:
+        fix = "Save the whole model with model.save, or export it to ONNX."
     elif (module := policy_module(path)) and (missing := missing_classes(module)):
         fix = f"It is a whole pickled module: --import the module that defines {', '.join(missing[:3])}."
     elif "scaler" in str(error):

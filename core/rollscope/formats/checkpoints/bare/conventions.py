@@ -70,6 +70,8 @@ class Trainer:
     """For a trainer with no default: the one that most of its examples use."""
     heads: Callable[[Network], Heads | None] = lambda _: None
     divides_pixels: bool = False
+    is_copied: bool = False
+    """Its users copy and edit its scripts, so the code around its weights comes before these defaults."""
     critic_sees_outputs: bool = False
     """Its Q(s, a) takes the actor's output, before that is mapped to the env's bounds."""
     may_normalise: Callable[[Network], bool] = lambda _: True

@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from rollscope.formats.checkpoints.bare.config_keys import activation_name
+from rollscope.policies.layers import Shapes
 
 Steps = tuple[str, ...]
 """Each is `@` and the name of a part with weights, an activation, `softmax`, `*` and a factor, `!` and words
@@ -18,12 +20,12 @@ _MOST_STEPS = 200
 
 
 class ForwardPass:
-    """`weighted` are the names, without `.weight`, of the parts in the state dict, in its order."""
+    """`weighted` has the parts in the state dict, in its order, by their names without `.weight`."""
 
-    def __init__(self, definition: ast.ClassDef, weighted: Sequence[str]) -> None:
+    def __init__(self, definition: ast.ClassDef, weighted: Shapes) -> None:
         self._weighted = weighted
         self._methods = {one.name: one for one in definition.body if isinstance(one, ast.FunctionDef)}
-        self._constructor: ast.AST = self._methods.pop("__init__", None) or ast.Pass()
+        self._constructor = self._methods.pop("__init__") if "__init__" in self._methods else ast.Pass()
         self._attributes: dict[str, list[ast.expr]] = {}
         for node in ast.walk(self._constructor):
             if isinstance(node, ast.Assign) and (name := _own_attribute(node.targets[0])):
@@ -32,20 +34,25 @@ class ForwardPass:
 
     @property
     def has_these_parts(self) -> bool:
-        """Whether it has every part that has weights, and no other dense layer."""
+        """Whether it has every part that has weights, and always makes no other dense layer."""
         wanted = {name.partition(".")[0] for name in self._weighted}
-        dense = {name for name, values in self._attributes.items() if _called(values[0]) == "Linear"}
+        always = (one for one in ast.iter_child_nodes(self._constructor) if isinstance(one, ast.Assign))
+        dense = {_own_attribute(one.targets[0]) for one in always if _called(one.value) == "Linear"}
         return dense <= wanted <= self._attributes.keys()
 
     @property
-    def unused(self) -> set[str]:
-        """The attributes that are set, and never read."""
+    def idle(self) -> set[str]:
+        """The parts that are never called, or that lead only to one number beside the actions' several."""
         nodes = (node for tree in (self._constructor, *self._methods.values()) for node in ast.walk(tree))
         read = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load))
-        return (
-            self._attributes.keys() - set(map(_own_attribute, read)) if "forward" in self._methods else set()
-        )
+        used = set(map(_own_attribute, read)) if "forward" in self._methods else self._attributes.keys()
+        idle = {name for name in self._weighted if name.partition(".")[0] not in used}
+        chains = {tuple(step[1:] for step in route if step[0] == "@") for route in self.routes}
+        ended = chains - {chain[:end] for chain in chains for end in range(len(chain))} - {()}
+        wide = [chain for chain in ended if self._weighted[chain[-1]][:1] != (1,)]
+        return idle | ({name for chain in ended for name in chain} - set(*wide) if len(wide) == 1 else set())
 
+    @cached_property
     def routes(self) -> list[Steps]:
         """What has happened to the input, at every expression of every method."""
         for method in self._methods.values():
@@ -68,7 +75,8 @@ class ForwardPass:
                 for branch in (statement.body, statement.orelse):
                     seen, inside = len(self._seen), dict(names)
                     self._follow(branch, inside)
-                    del self._seen[seen:]
+                    to_layers = (one for one in self._seen[seen:] if one and one[-1][0] in "@~")
+                    self._seen[seen:] = [(*one, UNKNOWN) for one in to_layers]
                     names |= {
                         key: (*names.get(key, ()), UNKNOWN) for key in inside if inside[key] != names.get(key)
                     }

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from rollscope.formats.checkpoints.bare.forward_pass import UNKNOWN, ForwardPass, Steps
 from rollscope.formats.checkpoints.source_files import SourceFile, sources_around
+from rollscope.formats.keras_weights import KERAS_SUFFIXES
 from rollscope.policies.layers import ACTIVATIONS, Network, Shapes
 from rollscope.policies.reading import Reading, word_or_number
 
@@ -37,12 +39,12 @@ class OwnCode:
 
 def read_own_code(path: Path, network: Network, shapes: Shapes) -> OwnCode:
     """From the nearest classes whose parts have the state dict's names. What they differ on stays open."""
-    if path.suffix in (".h5", ".hdf5", ".h5f"):
+    if path.suffix in KERAS_SUFFIXES:
         return _keras_code(path)
     classes, files = _nearest_classes(path, shapes)
     everyone = []
     with suppress(RecursionError):
-        everyone = [_described(forward.routes(), network, file, files) for _, file, forward in classes]
+        everyone = [_described(forward.routes, network, file, files) for _, file, forward in classes]
     if not everyone:
         return OwnCode()
     actors = [one for one, (name, *_) in zip(everyone, classes, strict=True) if not _Q_NETWORK.search(name)]
@@ -58,14 +60,13 @@ def read_own_code(path: Path, network: Network, shapes: Shapes) -> OwnCode:
     )
 
 
-def without_unused(path: Path, shapes: Shapes) -> Shapes:
-    """Layers that a class makes and never calls are saved all the same."""
-    unused = [forward.unused for _, _, forward in _nearest_classes(path, shapes)[0]]
-    return {
-        name: shape
-        for name, shape in shapes.items()
-        if not unused or any(name.partition(".")[0] not in one for one in unused)
-    }
+def without_idle(path: Path, shapes: Shapes) -> Shapes:
+    """Without the layers that have no part in its class's actions, where their names do not show that."""
+    idle: set[str] = set()
+    with suppress(RecursionError):
+        each = [forward.idle for _, _, forward in _nearest_classes(path, shapes)[0]]
+        idle = set.intersection(*each) if each else idle
+    return {name: shape for name, shape in shapes.items() if name.rpartition(".")[0] not in idle}
 
 
 def _keras_code(path: Path) -> OwnCode:
@@ -89,12 +90,12 @@ def _nearest_classes(
     path: Path, shapes: Shapes
 ) -> tuple[list[tuple[str, SourceFile, ForwardPass]], list[SourceFile]]:
     """Each with its name and its file; and all the code of their folder."""
-    weighted = [name.removesuffix(".weight") for name in shapes if name.endswith(".weight")]
+    weighted = {name.removesuffix(".weight"): one for name, one in shapes.items() if name.endswith(".weight")}
     for files in sources_around(path) if weighted else ():
         found = [
             (definition.name, file, forward)
             for file in files
-            if f"self.{weighted[0].partition('.')[0]}" in file.text
+            if f"self.{next(iter(weighted)).partition('.')[0]}" in file.text
             for definition in file.classes
             if not _CRITIC.match(definition.name)
             and (forward := ForwardPass(definition, weighted)).has_these_parts
@@ -104,7 +105,7 @@ def _nearest_classes(
     return [], []
 
 
-def _shared(classes: Sequence[OwnCode], parts: Collection[str]) -> dict[str, str]:
+def _shared(classes: Sequence[OwnCode], parts: Collection[str]) -> dict[str, Any]:
     said = {part: {getattr(one.reading, part) for one in classes} for part in parts}
     return {part: values.pop() for part, values in said.items() if len(values) == 1}
 
@@ -114,7 +115,8 @@ def _described(
 ) -> OwnCode:
     marks = [f"@{layer.weight.removesuffix('.weight')}" for layer in network.to_actions]
     whole = [route for route in routes if set(marks) <= set(route)]
-    if not whole:
+    ways = {route[: route.index(marks[-1])] for route in whole}
+    if len({way[way.index(marks[0]) :] if marks[0] in way else () for way in ways}) != 1:
         return OwnCode(source=file.name)
     route = min(whole, key=len)
     places = [route.index(mark) for mark in marks]

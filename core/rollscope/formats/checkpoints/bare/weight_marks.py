@@ -15,7 +15,7 @@ _WIDEST = 512
 # Of 1,000 sign flips, none comes near the first. Networks trained under tanh stay below the second.
 _SURELY_ONE_SIDED, _ONE_SIDED, _EVEN = 6.0, 4.5, 1.5
 _STRUCTURED = 4.0
-_FAIRLY_EVEN, _VERY_STRUCTURED = 3.0, 8.0
+_FAIRLY_EVEN, _VERY_STRUCTURED = 2.0, 8.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ from rollscope.formats.checkpoints.bare.guess_network import (
     is_critic_alone,
     numbered_distance,
 )
-from rollscope.formats.checkpoints.bare.own_code import OwnCode, read_own_code, without_unused
+from rollscope.formats.checkpoints.bare.own_code import OwnCode, read_own_code, without_idle
 from rollscope.formats.checkpoints.bare.policy_tensors import check_acts_alone, policy_tensors, without_noise
 from rollscope.formats.checkpoints.bare.saved_values import weight_file_values
 from rollscope.formats.checkpoints.bare.scalers import find_action_range, find_scaler
@@ -29,6 +29,7 @@ from rollscope.formats.checkpoints.bare.settings import trainer_settings
 from rollscope.formats.checkpoints.bare.trainers import TRAINERS
 from rollscope.formats.checkpoints.bare.weight_marks import WeightMarks, weight_marks
 from rollscope.formats.checkpoints.bare.whole_modules import module_reading, policy_module
+from rollscope.formats.checkpoints.source_files import normalises_in_sources
 from rollscope.formats.torch_files import read_tensors, tensor_shapes
 from rollscope.formats.walk import list_names
 from rollscope.policies.layers import Network, Shapes, input_shape
@@ -60,7 +61,7 @@ _PPO_PYTORCH_HEADS = {
 # A deterministic or reparameterised actor learns through its critic, and so through no clipping.
 _UNSQUASHED = dict.fromkeys(("linear unscaled", "linear bounds"), Odds.REMOTE)
 _OFF_POLICY = re.compile(r"(?i)(?<![a-z])(ddpg|td3|sac)(?![a-z])|(?-i:DDPG|TD3)")
-_BETA_HEADS = {"beta_mean bounds": Odds.EXPECTED, "beta_mode bounds": Odds.RARE}
+_BETA_HEADS = {"beta_mean bounds": Odds.EXPECTED}
 _USUAL_ATOMS, _FEWEST_ATOMS, _MOST_ACTIONS = 51, 8, 32
 
 
@@ -93,7 +94,7 @@ class BareWeights:
     @cached_property
     def code(self) -> OwnCode:
         """Code may have changed since training, so it counts only where the weights do not contradict it."""
-        if self.trainer:
+        if self.trainer and not self.trainer.is_copied:
             return OwnCode()
         code, marks = read_own_code(self.path, self.network, self.shapes), self.marks
         is_odd = code.reading.activation == "tanh"
@@ -141,7 +142,7 @@ class BareWeights:
             clauses.append(f"the code in {self.code.source} says so")
         elif self.marks.activation:
             clauses.append("the signs of its weights show the activation")
-        if self.trainer and not self.settings.reading.parts():
+        if self.trainer and not (self.settings.reading.parts() or self.code.reading.parts()):
             clauses.append(f"its layers are named as {self.trainer.name} names them")
         return " and ".join(clauses)
 
@@ -268,7 +269,7 @@ def read_layers(path: Path) -> tuple[Network, Shapes]:
     try:
         return guess_network(shapes), shapes
     except ValueError:
-        used = without_unused(path, shapes)
+        used = without_idle(path, shapes)
         if not 0 < len(used) < len(shapes):
             raise
     return guess_network(used), shapes
@@ -287,6 +288,8 @@ def read_bare_weights(path: Path, *, own_scaler: bool = True) -> BareWeights:
     if (module := policy_module(path)) and (shown := module_reading(module, network)).parts():
         settings = replace(settings, source=path.name, reading=settings.reading.updated(shown))
     scaler = (settings.scaler or find_scaler(path, values, inputs)) if own_scaler else None
+    if scaler is None and settings.normalised is None and normalises_in_sources(path):
+        settings = replace(settings, normalised=True)
     if scaler is not None and (len(scaler.scaler.centre) != inputs or network.sees_images(shapes)):
         raise ValueError(f"the observation scaler in {scaler.source} does not fit its {inputs} inputs")
     return BareWeights(
