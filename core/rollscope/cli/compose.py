@@ -9,7 +9,14 @@ from rollscope.cli.options import Commands, add_command, add_options, given_opti
 from rollscope.cli.output import emit, table_text, warn
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import DEMO_FOLDER, existing_path
-from rollscope.hierarchy.options import MOST_FILMS, Metric, SweepOptions, TransferOptions, read_task_options
+from rollscope.hierarchy.options import (
+    MOST_FILMS,
+    Metric,
+    OwnOptions,
+    SweepOptions,
+    TransferOptions,
+    read_task_options,
+)
 from rollscope.outputs import Output
 from rollscope.progress import terminal_bar
 from rollscope.rollout_options import ComputeOptions
@@ -30,13 +37,14 @@ def add_compose(commands: Commands) -> None:
             action="extend",
             default=[],
             metavar="PATH",
-            help="runs, or folders of runs",
+            help="runs, or folders of runs; with --env, any checkpoints or MODULE:function",
         )
     add_options(parser, SweepOptions, only=["task", "k", "pairing", "episodes", "seed"])
     add("--maze", metavar="FILE", help="a maze drawn with # . S and G, in place of the U")
     add("--goals", choices=("fixed", "sampled"), help="default: the task's own way")
     add("--transfer", metavar="BODY", help="compare zero-shot, repairs and scratch on this body")
     add("--diagnose", action="store_true", help="say which level holds each pair back")
+    add_options(parser.add_argument_group("your own levels on your own env"), OwnOptions)
     add_options(parser, ComputeOptions)
     films = "a .gif or .mp4 of up to nine cells, or a folder for one GIF each"
     add("--video", type=Path, metavar="FILE", help=films)
@@ -84,6 +92,9 @@ def _start(arguments: argparse.Namespace) -> "Job[Sweep]":
         raise UsageError("Give --low and --high, or a folder that holds both. Try: rollscope compose demo")
     given, compute = given_options(arguments, SweepOptions), read_options(arguments, ComputeOptions)
     given["task_options"] = read_task_options(arguments.maze, arguments.goals)
+    own = read_options(arguments, OwnOptions)
+    if own.changed() and (arguments.folders or arguments.transfer):
+        raise UsageError("Give levels of your own with --low, --high and --env, and no folder or --transfer.")
     if arguments.maze:
         given.setdefault("task", "maze")
     if arguments.transfer is not None:
@@ -100,7 +111,7 @@ def _start(arguments: argparse.Namespace) -> "Job[Sweep]":
         ]
         for role in ("low", "high")
     )
-    return start_sweep(low, high, options=SweepOptions(**given), compute=compute)
+    return start_sweep(low, high, options=SweepOptions(**given), own=own, compute=compute)
 
 
 def _table_output(arguments: argparse.Namespace) -> Output:
@@ -130,12 +141,14 @@ def _pair_json(pair: "Pair") -> dict[str, Any]:
     return {
         **{name: getattr(pair, name) for name in names},
         "settings": list(map(asdict, pair.settings)),
-        "verdict": pair.headline() if pair.scores.tracking else None,
+        "verdict": pair.headline() if pair.scores.is_measured else None,
         "mean_return": pair.mean_return,
         "success_rate": pair.success_rate,
         "returns": pair.scores.returns,
         "successes": pair.scores.successes,
         "ideal_success_rate": pair.ideal_scores.success_rate,
+        "direct_success_rate": pair.direct_scores.success_rate,
+        "skill_shares": pair.scores.skills,
         "tracking": pair.scores.tracking and asdict(pair.scores.tracking),
     }
 
@@ -152,7 +165,7 @@ def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
     lines = [
         table_text(columns[first:], [row[first:] for row in rows]),
         f"\nEvery pair played the same {sweep.episodes} episodes; brackets give the lowest and highest pair.",
-        *(f"{pair.name}: {pair.headline()}" for pair in pairs if pair.scores.tracking),
+        *(f"{pair.name}: {pair.headline()}" for pair in pairs if pair.scores.is_measured),
         *sweep.notes,
         *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
     ]

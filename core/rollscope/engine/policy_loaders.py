@@ -48,6 +48,10 @@ def _load(spec: PolicySpec, env: gym.Env[Any, Any]) -> Policy:
             from rollscope.formats.hierarchy_runs.actors import load_composed
 
             return load_composed(spec, env)
+        case "linked":
+            from rollscope.formats.hierarchy_runs.linked import load_linked
+
+            return load_linked(spec, env.observation_space, {})
         case _:
             return load_checkpoint_policy(spec, env)
 

@@ -15,11 +15,13 @@ from rollscope.env_info import InfoLog
 from rollscope.episode import Array, Episode
 from rollscope.errors import EpisodeError
 from rollscope.files import atomic_write
+from rollscope.media.commands import has_commands, with_commands
 from rollscope.media.stream import FilmStream
-from rollscope.media.video import video_fps, write_video
+from rollscope.media.video import read_frames, video_fps, write_video
 from rollscope.specs import EnvSpec
 
 _TOLERANCE = 1e-3
+_PANEL_FPS = 20.0
 
 
 def replay_observations(spec: EnvSpec, episode: Episode) -> Iterator[Any]:
@@ -99,17 +101,30 @@ def film_episode(
 
     `earlier` are the episodes that ran before it in the same env.
     """
+    write = write_video if stream is None else stream.record
     if episode.film is not None:
         with atomic_write(path) as temporary:
             temporary.write_bytes(episode.film)
-        return video_fps(path)
+        fps = video_fps(path)
+        if has_commands(episode):
+            write_video(with_commands(episode, read_frames(path)), path, fps=fps)
+        return fps
+    if has_commands(episode) and not _can_draw(spec):
+        write(with_commands(episode, None), path, fps=_PANEL_FPS)
+        return _PANEL_FPS
     tapped = TappedEnv(spec, render=True)
     with closing(tapped.env):
         for before in earlier:
             deque(replay(tapped, before), maxlen=0)
-        write = write_video if stream is None else stream.record
-        write(_not_all_blank(_draw(tapped, episode), spec), path, fps=tapped.steps_per_second)
+        frames = _not_all_blank(_draw(tapped, episode), spec)
+        frames = with_commands(episode, frames) if has_commands(episode) else frames
+        write(frames, path, fps=tapped.steps_per_second)
         return tapped.steps_per_second
+
+
+def _can_draw(spec: EnvSpec) -> bool:
+    with closing(TappedEnv(spec).env) as env:
+        return "rgb_array" in env.metadata.get("render_modes", ())
 
 
 def import_cameras() -> None:

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 
 from rollscope import user_code
 from rollscope.envs.packages import PACKAGES, Package, entry_point_home, package_for, prepare_pygame
+from rollscope.envs.stand_in import STAND_IN, StandIn
 from rollscope.envs.teams import catalog as teams
 from rollscope.envs.teams.foreign import is_parallel_env, parallel_env_names
 from rollscope.envs.teams.joint_envs import ParallelTeamEnv
@@ -57,6 +58,8 @@ def lookup(env_id: str) -> Registration | None:
     prepare_pygame()
     if is_parallel_env(env_id):
         return Registration(id=env_id, entry_point=partial(ParallelTeamEnv, env_id))
+    if env_id == STAND_IN:
+        return Registration(id=env_id, entry_point=StandIn, order_enforce=False)
     module, _, name = env_id.rpartition(":")
     if module:
         return _lookup_in_module(module, name)

@@ -1,8 +1,7 @@
 """Composing low levels with high levels, and comparing ways to transfer a hierarchy to a new body."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -21,10 +20,18 @@ from rollscope.hierarchy.families import (
     sweep_lineups,
     transfer_lineups,
 )
-from rollscope.hierarchy.options import PairOptions, SweepOptions, TransferOptions
-from rollscope.hierarchy.planning import known_task, plan_sweep
+from rollscope.hierarchy.options import OwnOptions, PairOptions, SweepOptions, TransferOptions
+from rollscope.hierarchy.own.sources import LevelSource, SourceFinder
+from rollscope.hierarchy.planning import SweepPlan, known_task, plan_sweep
 from rollscope.hierarchy.results import Cell, Sweep
-from rollscope.hierarchy.scores import FORMAT_VERSION, Scores, SweepRequest, measure_tracking, subgoal_field
+from rollscope.hierarchy.scores import (
+    FORMAT_VERSION,
+    Scores,
+    SweepRequest,
+    measure_tracking,
+    skill_shares,
+    subgoal_field,
+)
 from rollscope.options import with_options
 from rollscope.progress import Progress
 from rollscope.records import from_json
@@ -40,6 +47,8 @@ from rollscope.workspace.rollout_records import RolloutRecord
 from rollscope.workspace.runner import JobContext
 
 Paths = PathLike | Sequence[PathLike]
+Levels = LevelSource | Sequence[LevelSource]
+GoalReader = str | Sequence[int] | Callable[[Any], Any]
 
 
 def _read_sweep(job: JobRecord) -> Sweep:
@@ -51,7 +60,10 @@ def _read_sweep(job: JobRecord) -> Sweep:
         scores = from_json(dict[str, Scores], stored)
     else:
         scores = {rollout: _scores_so_far(open_workspace(), rollout) for rollout in request.rollouts}
-    cells = [Cell.from_plan(cell, scores) for cell in request.cells]
+    if any(one.successes for one in scores.values()):  # Some envs set the flag only when they succeed.
+        scores = {name: replace(one, successes=list(map(bool, one.outcomes))) for name, one in scores.items()}
+    pairs = [pair for cell in request.cells for pair in cell.pairs]
+    cells = [Cell.from_plan(cell, scores, pairs) for cell in request.cells]
     return Sweep(cells=cells, episodes=request.episodes, seed=request.seed, arguments=request.arguments)
 
 
@@ -60,10 +72,13 @@ SWEEP_JOB, TRANSFER_JOB = JobKind("sweep", _read_sweep), JobKind("transfer", _re
 
 @with_options
 def compose(
-    low: Paths,
-    high: Paths,
+    low: Levels,
+    high: Levels,
     *,
+    goal_from: GoalReader | None = None,
+    ideal_low: Levels | None = None,
     options: SweepOptions,
+    own: OwnOptions,
     compute: ComputeOptions,
     progress: Progress | None = None,
 ) -> Sweep:
@@ -71,30 +86,102 @@ def compose(
 
     Args:
         low: run folders, zips in them, or folders of runs. With `[]`, each high level's own low level.
+            With `env`: any checkpoints, folders of them, or functions such as `low(state, subgoal)`.
         high: likewise. Runs in one folder whose names differ only in their seed share a cell.
+        goal_from: how a goal is read from the state of `env`: indices, a key, or a function.
+        ideal_low: a low level for `env` that you trust, to tell which level is at fault.
 
     Raises:
         UsageError: for a bad argument, or if no pair at all can be run.
         MismatchError: if the levels are given the wrong way round.
     """
-    return start_sweep(low, high, options=options, compute=compute).wait(progress)
+    job = start_sweep(
+        low, high, goal_from=goal_from, ideal_low=ideal_low, options=options, own=own, compute=compute
+    )
+    return job.wait(progress)
 
 
 @with_options
-def start_sweep(low: Paths, high: Paths, *, options: SweepOptions, compute: ComputeOptions) -> Job[Sweep]:
+def start_sweep(
+    low: Levels,
+    high: Levels,
+    *,
+    goal_from: GoalReader | None = None,
+    ideal_low: Levels | None = None,
+    options: SweepOptions,
+    own: OwnOptions,
+    compute: ComputeOptions,
+) -> Job[Sweep]:
     """As `compose`, in the background."""
     import_modules(compute.imports)
+    if own.env is not None:
+        ideal = ideal_low or own.ideal_low or []
+        return _start_own(_as_list(low), _as_list(high), _as_list(ideal), goal_from, options, own, compute)
+    if (
+        own.changed()
+        or goal_from is not None
+        or ideal_low
+        or any(map(callable, [*_as_list(low), *_as_list(high)]))
+    ):
+        raise UsageError(
+            "Levels that were not trained here need the env that they play in. Give it with --env."
+        )
     lows, highs = find_families(_as_list(low), "low"), find_families(_as_list(high), "high")
     if not highs:
         raise UsageError("No high level was given. Give a run folder, or a folder of them.")
     options = replace(options, task=options.task and known_task(options.task))
     lineups = sweep_lineups(lows, highs, options.pairing)
-    low_names, high_names = {one.low for one in lineups}, {one.high for one in lineups}
-    title = f"{_side_title(low_names, 'low')} × {_side_title(high_names, 'high')}"
-    levels: dict[str, Any] = {"low": _short_paths(low), "high": _short_paths(high)}
-    if options.pairing != "seed":
-        levels["pairing"] = options.pairing
-    return _launch(SWEEP_JOB, title, levels, lineups, options, compute)
+    levels = {"low": _short_paths(low), "high": _short_paths(high)}
+    return _launch(SWEEP_JOB, None, levels, _plan(lineups, options), options, compute)
+
+
+def _start_own(
+    lows: list[LevelSource],
+    highs: list[LevelSource],
+    ideal: list[LevelSource],
+    goal_from: GoalReader | None,
+    options: SweepOptions,
+    own: OwnOptions,
+    compute: ComputeOptions,
+) -> Job[Sweep]:
+    from rollscope.hierarchy.own.planning import OwnRequest, plan_own_sweep
+
+    require_writable("launch a job")
+    if not (lows and highs) or options.task or options.task_options:
+        raise UsageError("With --env, give both --low and --high, and no task: the env is the task.")
+    finder, workspace = SourceFinder(), open_workspace()
+    if callable(goal_from):
+        own = replace(own, goal_from=finder.name_of(goal_from))
+    elif goal_from is not None:
+        own = replace(
+            own, goal_from=goal_from if isinstance(goal_from, str) else ",".join(map(str, goal_from))
+        )
+    files = {
+        name: path
+        for name in ("low_statistics", "high_statistics")
+        if (path := getattr(own, name)) not in (None, "none")
+    }
+    own = replace(own, **{name: str(existing_path(path)) for name, path in files.items()})
+    request = OwnRequest(
+        lows=finder.find(lows),
+        highs=[one for group in finder.find(highs) for one in group],
+        ideal=finder.find(ideal),
+        options=options,
+        own=own,
+        functions=finder.functions,
+        root=workspace.root,
+    )
+    # An object cannot be sent to a worker, and nor can an env that was registered beside it.
+    plan = (
+        plan_own_sweep(request)
+        if finder.functions
+        else workspace.runner.quick.submit(plan_own_sweep, request).result()
+    )
+    sides = {"low": lows, "high": highs, "ideal_low": ideal}
+    arguments = own.changed() | {name: list(map(finder.typed, side)) for name, side in sides.items() if side}
+    if callable(goal_from):
+        arguments["goal_from"] = finder.typed(goal_from)
+    return _launch(SWEEP_JOB, None, arguments, plan, options, compute)
 
 
 @with_options
@@ -119,7 +206,9 @@ def start_transfer_comparison(
     runs = [run for folder in _as_list(folders) for run in find_runs(existing_path(folder))]
     lineups = transfer_lineups(group_runs(runs), options.body, options.task)
     levels = {"folders": _short_paths(folders), "body": options.body}
-    return _launch(TRANSFER_JOB, f"{options.body} on {options.task}", levels, lineups, options, compute)
+    return _launch(
+        TRANSFER_JOB, f"{options.body} on {options.task}", levels, _plan(lineups, options), options, compute
+    )
 
 
 def body_names() -> list[str]:
@@ -158,62 +247,77 @@ def check_film_path(path: Path, overwrite: bool) -> None:
         film_output(path, overwrite)
 
 
+def _plan(lineups: Sequence[Lineup], options: PairOptions) -> SweepPlan:
+    require_writable("launch a job")
+    return open_workspace().runner.quick.submit(plan_sweep, lineups, options).result()
+
+
 def _launch(
     kind: JobKind[Sweep],
-    title: str,
+    title: str | None,
     levels: Mapping[str, Any],
-    lineups: Sequence[Lineup],
+    plan: SweepPlan,
     options: PairOptions,
     compute: ComputeOptions,
 ) -> Job[Sweep]:
     """`levels` holds the arguments that chose the lineups."""
-    require_writable("launch a job")
-    workspace = open_workspace()
-    cells, records = workspace.runner.quick.submit(plan_sweep, lineups, options).result()
-    if not records:
+    workspace, cells = open_workspace(), plan.cells
+    if not plan.records:
         raise UsageError("\n".join(dict.fromkeys(str(Cell.from_plan(cell, {}).error) for cell in cells)))
-    workspace.rollouts.save(records)
+    workspace.rollouts.save(plan.records)
     chosen = {name: getattr(options, name) for name in ("task", "task_options", "k", "diagnose")}
-    chosen["imports"] = list(imported_modules())
+    chosen |= {"pairing": options.changed().get("pairing"), "imports": list(imported_modules())}
     request = SweepRequest(
         arguments={**levels, **{name: value for name, value in chosen.items() if value}},
         cells=cells,
         episodes=options.episodes,
         seed=options.seed,
-        rollouts=[record.id for record in records],
+        rollouts=[record.id for record in plan.records],
     )
-    body = partial(_run_sweep, workspace, records, compute.workers)
+    title = title or " × ".join(
+        _side_title({getattr(cell, role) for cell in cells}, role) for role in ("low", "high")
+    )
+    body = partial(_run_sweep, workspace, plan, compute.workers, levels.get("tolerance"))
     return kind.start(title, asdict(request), body, cluster=compute.cluster)
 
 
 def _run_sweep(
-    workspace: Workspace, records: Sequence[RolloutRecord], workers: int | None, job: JobContext
+    workspace: Workspace, plan: SweepPlan, workers: int | None, tolerance: float | None, job: JobContext
 ) -> Json:
-    counts = run_rollouts(workspace, job, records, workers=workers)
-    return {**counts, "scores": {one.id: asdict(_final_scores(workspace, job, one)) for one in records}}
+    counts = run_rollouts(workspace, job, plan.records, workers=workers, objects=plan.objects)
+    scores = {one.id: asdict(_final_scores(workspace, job, one, tolerance)) for one in plan.records}
+    return {**counts, "scores": scores}
 
 
-def _final_scores(workspace: Workspace, job: JobContext, record: RolloutRecord) -> Scores:
+def _final_scores(
+    workspace: Workspace, job: JobContext, record: RolloutRecord, tolerance: float | None
+) -> Scores:
     job.check()
     assert record.spec is not None
-    scores, handover = _scores_so_far(workspace, record.id), record.spec.policy.options.get("handover")
-    if handover is None or scores.error:
+    scores, options = _scores_so_far(workspace, record.id), record.spec.policy.options
+    handover, link = options.get("handover"), options.get("link")
+    if not (handover or link) or scores.error:
         return scores
-    if record.spec.env.kwargs.get("ideal"):
+    if handover and record.spec.env.kwargs.get("ideal"):
         pool = workspace.runner.rollouts
         field = job.result_of(pool, pool.submit(subgoal_field, record.spec, record.first_seed))
         return replace(scores, field=field)
     episodes = workspace.episodes.episodes(record.key, record.seeds)
-    return replace(scores, tracking=measure_tracking(episodes, handover["epsilon_low"]))
+    if link and link["skills"]:
+        return replace(scores, skills=skill_shares(episodes, link["skills"]))
+    return replace(
+        scores, tracking=measure_tracking(episodes, handover["epsilon_low"] if handover else tolerance)
+    )
 
 
 def _scores_so_far(workspace: Workspace, rollout_id: str) -> Scores:
     record = workspace.rollouts.get(rollout_id)
     summaries = workspace.episodes.summaries(record.key, record.seeds)
+    is_flagged = any(summary.success is not None for summary in summaries)
     return Scores(
         seeds=[summary.seed for summary in summaries],
         returns=[summary.true_return for summary in summaries],
-        successes=[bool(summary.success) for summary in summaries],
+        successes=[bool(summary.success) for summary in summaries if is_flagged],
         error=record.error,
     )
 
@@ -222,10 +326,14 @@ def _side_title(names: set[str], role: str) -> str:
     return next(iter(names)) if len(names) == 1 else f"{len(names)} {role} levels"
 
 
-def _as_list(paths: Paths) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+def _as_list(given: Levels) -> list[Any]:
+    return (
+        list(given)
+        if isinstance(given, Iterable) and not (isinstance(given, str) or callable(given))
+        else [given]
+    )
 
 
-def _short_paths(paths: Paths) -> list[str]:
+def _short_paths(paths: Levels) -> list[str]:
     """As they would be typed in any folder."""
     return [short_path(existing_path(path)) for path in _as_list(paths)]

@@ -58,7 +58,8 @@ def find_families(paths: Iterable[PathLike], role: Role) -> list[Family]:
         if not wanted:
             raise UsageError(
                 f"There is no {role} level in {short_path(path)}. A level is a folder with a level.json, "
-                f"as `rollscope train {role}` writes, or a bot_transfer run."
+                f"as `rollscope train {role}` writes, or a bot_transfer run. "
+                "For any other checkpoint, give its env with --env."
             )
         runs += wanted
     return group_runs(runs)

@@ -20,6 +20,7 @@ from rollscope.rollout_options import EpisodeOptions
 from rollscope.rollouts.api import RolloutKind, find_rollout, rollouts_of
 from rollscope.rollouts.results import Rollout
 from rollscope.specs import EnvSpec
+from rollscope.views.inline import save_tracks
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.theme import PALETTE
 from rollscope.workspace.access import require_writable
@@ -37,9 +38,12 @@ def pair_track(pair: PlannedPair, scores: Scores, seed: int, camera: Camera, *, 
     rollout = _with_episode(pair.ideal if ideal else pair.rollout, seed)
     episode, track = rollout.episode(seed), rollout.track(seed)
     curves = [curve for curve in track.curves if curve.panel == "Reward"]
-    if "subgoal" in episode.signals and episode.poses is not None:
-        distances = lengths(episode.signals["subgoal"][:, :2] - episode.poses[:-1, :2])
+    positions = episode.signals.get("achieved", None if episode.poses is None else episode.poses[:-1, :2])
+    if "subgoal" in episode.signals and positions is not None:
+        distances = lengths(episode.signals["subgoal"][:, : positions.shape[1]] - positions)
         curves.append(Curve(panel="Distance to subgoal", values=distances, colour=PALETTE[4]))
+    if "skill" in episode.signals:
+        curves.append(Curve(panel="Skill", values=episode.signals["skill"], colour=PALETTE[4], stepped=True))
     if camera != "top":
         name, env = f"{rollout.record.key}-{camera}", _filmed_env(rollout, camera)
         track = replace(track, film=open_workspace().film_of(rollout.record, episode, name, env))
@@ -62,6 +66,8 @@ def save_film(
     target = target / f"{pairs[0].film_name(seed, len(pairs) - 1)}.gif" if target.is_dir() else target
     output = film_output(target, overwrite)
     rollouts = [_with_episode(pair.rollout, seed) for pair in pairs]
+    if pairs[0].env is not None:
+        return save_tracks([rollout.track(seed) for rollout in rollouts], target, overwrite=overwrite)
     shots = [
         (_filmed_env(rollout, camera if pair.has_3d_view else "top"), rollout.episode(seed), pair.name)
         for pair, rollout in zip(pairs, rollouts, strict=True)
@@ -75,7 +81,7 @@ def _check_camera(camera: Camera, pairs: Sequence[PlannedPair]) -> None:
     if camera not in get_args(Camera):
         raise UsageError(f"There is no camera {camera!r}. Choose from: {', '.join(get_args(Camera))}.")
     if camera == "3d" and not any(pair.has_3d_view for pair in pairs):
-        raise UsageError("Only MuJoCo bodies have a 3-D view. Film these from the top.")
+        raise UsageError("Only Rollscope's MuJoCo bodies have a second, 3-D view. Leave the camera out.")
 
 
 def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
@@ -85,6 +91,10 @@ def _with_episode(rollout_id: str | None, seed: int) -> Rollout:
     rollout = find_rollout(rollout_id)
     if seed not in rollout.seeds:
         seed = EpisodeOptions(seed=seed).seed
+        if rollout.record.spec is not None and rollout.record.spec.policy.kind == "python":
+            raise UsageError(
+                f"{rollout.name} did not play the episode with seed {seed}. Compose it with that seed."
+            )
         require_writable("run an episode whose steps are not stored")
         record = replace(rollout.record, first_seed=seed, episodes=1)
         rollout = RolloutKind("episode", rollouts_of).launch([record]).wait()[0]

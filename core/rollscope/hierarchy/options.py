@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 from rollscope.errors import UsageError, not_utf8
 from rollscope.files import existing_path
 from rollscope.learning.protocol import ModelConfig
-from rollscope.options import REQUIRED, option
+from rollscope.options import REQUIRED, Options, option
 from rollscope.rollout_options import EpisodeOptions
 
 KlForm = Literal["regular", "backwards", "mean"]
@@ -16,6 +16,7 @@ Pairing = Literal["seed", "all"]
 Camera = Literal["top", "3d"]
 Metric = Literal["success_rate", "mean_return"]
 MOST_FILMS = 9
+_SHOWN = "what its files show"
 _LARGEST_MAZE_FILE = 1 << 16
 
 
@@ -27,7 +28,7 @@ class PairOptions(EpisodeOptions):
     task_options: Mapping[str, Any] = option({}, """for the task, as in {"layout": "G./#./S."}""")
     k: int | None = option(
         None,
-        "body steps for each subgoal",
+        "body steps for each subgoal or skill",
         low=1,
         high=10**6,
         label="k, steps per subgoal",
@@ -42,6 +43,63 @@ class SweepOptions(PairOptions):
     pairing: Pairing = option(
         "seed", "within a cell, pair runs by training seed, or all against all", flag="--pair"
     )
+
+
+def _of_level(role: str, what: str) -> Any:
+    summaries = {
+        "input": ("what the {} level takes, as in state,offset", "PARTS"),
+        "reading": ("how a {} level's bare weights are run, as in relu,tanh,bounds", "READING"),
+        "network": ("your own class for a {} level's bare weights", "MODULE:CLASS"),
+        "statistics": ("a {} level's normalisation statistics, or 'none'", "FILE"),
+    }
+    return option(None, summaries[what][0].format(role), metavar=summaries[what][1], usual=_SHOWN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnOptions(Options):
+    """How levels that were trained elsewhere work together, on an env of yours."""
+
+    env: str | None = option(None, "a Gymnasium id, for levels that were not trained here", basic=True)
+    env_kwargs: Mapping[str, Any] = option({}, "the env's arguments", label="Env arguments")
+    goal_from: str | None = option(
+        None,
+        "how a goal is read from the state: indices such as 0,1, a key, or MODULE:function",
+        usual="achieved_goal",
+        metavar="HOW",
+        basic=True,
+    )
+    subgoals: Literal["absolute", "relative"] | None = option(
+        None, "the high level gives a goal, or the offset to one", usual="from a trial", basic=True
+    )
+    goal_scale: tuple[float, ...] = option(
+        (), "the high level's largest action, for all axes or for each", exclusive=(0,), usual="as saved"
+    )
+    goal_centre: tuple[float, ...] = option((), "the middle of that range", low=-(10**12), usual="0")
+    skills: int | None = option(
+        None, "how many skills there are to choose among", low=2, high=10**4, usual=_SHOWN
+    )
+    tolerance: float | None = option(None, "a subgoal this near counts as reached", exclusive=(0,))
+    decide_on_arrival: bool = option(False, "a subgoal that is reached is replaced at once", switch=True)
+    low_memory: Literal["episode", "decision"] | None = option(
+        None, "how long a recurrent low level remembers"
+    )
+    ideal_low: str | None = option(
+        None, "a low level that you trust, to tell which level is at fault", metavar="PATH"
+    )
+    low_input: str | None = _of_level("low", "input")
+    high_input: str | None = _of_level("high", "input")
+    low_reading: str | None = _of_level("low", "reading")
+    high_reading: str | None = _of_level("high", "reading")
+    low_network: str | None = _of_level("low", "network")
+    high_network: str | None = _of_level("high", "network")
+    low_statistics: str | None = _of_level("low", "statistics")
+    high_statistics: str | None = _of_level("high", "statistics")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, needed in (("decide_on_arrival", "tolerance"), ("goal_centre", "goal_scale")):
+            if getattr(self, name) and not getattr(self, needed):
+                raise UsageError(f"--{name} needs --{needed}. Give both.".replace("_", "-"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rollscope.envs.hierarchy import parts
@@ -14,6 +14,7 @@ from rollscope.formats.hierarchy_runs.level import Level
 from rollscope.hierarchy.families import Lineup, Run, Setting, choose_handover
 from rollscope.hierarchy.options import PairOptions
 from rollscope.hierarchy.scores import PlannedCell, PlannedPair
+from rollscope.policies.protocol import Policy
 from rollscope.rollout_options import RolloutOptions
 from rollscope.specs import EnvSpec, PolicySpec
 from rollscope.workspace.planning import plan_weightless
@@ -34,6 +35,15 @@ class PairPlan:
     """The same high level over the ideal low level, where the task lies in a plane."""
     settings: tuple[Setting, ...]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    cells: list[PlannedCell]
+    """They name their rollouts by id. A pair that cannot run has an `error` instead."""
+    records: list[RolloutRecord]
+    objects: dict[str, Policy] = field(default_factory=dict)
+    """By record key: the pairs that need a function of this process."""
 
 
 def plan_pair(low: Level, high: Level, choices: PairOptions) -> PairPlan:
@@ -111,16 +121,13 @@ def _full_env(level: Level, task: str, options: Mapping[str, Any]) -> EnvSpec:
     return EnvSpec(id=parts.env_id("Full", level.body, task), kwargs={**options, **body_options})
 
 
-def plan_sweep(
-    lineups: Sequence[Lineup], options: PairOptions
-) -> tuple[list[PlannedCell], list[RolloutRecord]]:
-    """The cells name their rollouts by id. A pair that cannot run has an `error` instead."""
+def plan_sweep(lineups: Sequence[Lineup], options: PairOptions) -> SweepPlan:
     records: dict[str, RolloutRecord] = {}
     cells = []
     for one in lineups:
         pairs = [_planned_pair(low, high, options, records) for low, high in one.pairs]
         cells.append(PlannedCell(one.low, one.high, options.task or one.task, one.label, one.error, pairs))
-    return cells, list(records.values())
+    return SweepPlan(cells, list(records.values()))
 
 
 def _planned_pair(

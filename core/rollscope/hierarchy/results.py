@@ -13,6 +13,7 @@ from rollscope.formats.tables import to_csv
 from rollscope.hierarchy.charts import CellScore, method_bars, subgoal_arrows, sweep_heat_map
 from rollscope.hierarchy.films import pair_track, save_film
 from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric
+from rollscope.hierarchy.own.fault import Swap, find_fault
 from rollscope.hierarchy.scores import (
     GOOD_ENOUGH,
     Culprit,
@@ -32,11 +33,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
+_DIRECT = "with the env's own goal as the subgoal"
 _SETTINGS = {
     "k": "Steps per subgoal, k",
     "delta_max": "Subgoal range",
     "epsilon_low": "Tolerance",
-    "env": "Env",
+    "low_input": "The low level takes",
+    "high_input": "The high level takes",
 }
 
 
@@ -46,12 +49,25 @@ class Pair(Displayed, PlannedPair):
 
     scores: Scores
     ideal_scores: Scores
+    direct_scores: Scores
+    swaps: Sequence[Swap]
 
     @classmethod
-    def from_plan(cls, plan: PlannedPair, by_rollout: Mapping[str, Scores]) -> Self:
-        real, ideal = (by_rollout.get(str(rollout), Scores()) for rollout in (plan.rollout, plan.ideal))
-        planned = replace(plan, error=plan.error or real.error)
-        return cls(**vars(planned), scores=real, ideal_scores=ideal)
+    def from_plan(
+        cls, plan: PlannedPair, by_rollout: Mapping[str, Scores], others: Sequence[PlannedPair]
+    ) -> Self:
+        def scores(rollout: str | None) -> Scores:
+            return by_rollout.get(str(rollout), Scores())
+
+        real, ideal, direct = map(scores, (plan.rollout, plan.ideal, plan.direct))
+        swaps = [Swap("low", "with the ideal low level", ideal), Swap("high", _DIRECT, direct)]
+        for other in others if plan.env else ():
+            if other.high == plan.high and other.low != plan.low:
+                swaps.append(Swap("low", f"with {other.low} as the low level", scores(other.rollout)))
+            elif other.low == plan.low and other.high != plan.high and other.k == plan.k:
+                swaps.append(Swap("high", f"under {other.high}", scores(other.rollout)))
+        planned = replace(plan, error=plan.error or real.error or (ideal.error if plan.env else None))
+        return cls(**vars(planned), scores=real, ideal_scores=ideal, direct_scores=direct, swaps=swaps)
 
     @property
     def success_rate(self) -> float | None:
@@ -65,8 +81,10 @@ class Pair(Displayed, PlannedPair):
     def culprit(self) -> Culprit | None:
         """Which level holds the pair back. None without `diagnose`, or with too few episodes."""
         real, ideal = self.success_rate, self.ideal_scores.success_rate
-        if real is None or ideal is None or self.scores.tracking is None:
+        if not self.scores.is_measured:
             return None
+        if real is None or ideal is None:
+            return find_fault(self.scores, self.swaps)[0] if self.env else None
         found = find_culprit(real, ideal)
         gain = gap_between(self.ideal_scores.success_by_seed, self.scores.success_by_seed)
         return None if found in ("low", "both") and not gain.is_clear else found
@@ -74,11 +92,16 @@ class Pair(Displayed, PlannedPair):
     def headline(self) -> str:
         """After `diagnose`, it names the level that is at fault."""
         real, ideal = self.success_rate, self.ideal_scores.success_rate
-        if real is None:
+        if not self.scores.seeds:
             return f"{self.name} has finished no episode. {self.error or ''}".strip()
-        if ideal is None or self.scores.tracking is None:
-            return f"{self.name} succeeds in {real:.0%} of {counted(len(self.scores.seeds), 'episode')}."
-        return verdict(self.culprit, real, ideal, self.scores.tracking)
+        if real is not None and ideal is not None and self.scores.is_measured:
+            return verdict(self.culprit, real, ideal, None if self.env else self.scores.tracking)
+        if self.env and self.scores.is_measured:
+            return find_fault(self.scores, self.swaps)[1]
+        did = (
+            f"returns {number_text(self.mean_return)} over" if real is None else f"succeeds in {real:.0%} of"
+        )
+        return f"{self.name} {did} {counted(len(self.scores.seeds), 'episode')}."
 
     def to_frame(self, view: Literal["episodes", "tracking", "settings"] = "episodes") -> "pd.DataFrame":
         """Its episodes, how well its body followed the subgoals, or its settings and their sources."""
@@ -86,10 +109,14 @@ class Pair(Displayed, PlannedPair):
 
         scores = self.scores
         views: dict[str, Any] = {
-            "episodes": lambda: {"seed": scores.seeds, "return": scores.returns, "success": scores.successes},
+            "episodes": lambda: {"seed": scores.seeds, "return": scores.returns, "success": scores.outcomes},
             "tracking": self.tracking_rows,
             "settings": lambda: [
-                {"setting": _SETTINGS[one.name], "value": str(one.value), "from": one.source}
+                {
+                    "setting": _SETTINGS.get(one.name, one.name.replace("_", " ").capitalize()),
+                    "value": str(one.value),
+                    "from": one.source,
+                }
                 for one in self.settings
             ],
         }
@@ -98,7 +125,8 @@ class Pair(Displayed, PlannedPair):
     def plot(self) -> "Figure":
         """The high level's subgoals as arrows over the map."""
         if self.ideal_scores.field is None:
-            raise UsageError(f"{self.name} has no field of subgoals. Compose it with diagnose=True.")
+            fix = "Watch it instead." if self.env else "Compose it with diagnose=True."
+            raise UsageError(f"{self.name} has no field of subgoals. {fix}")
         return subgoal_arrows(self.ideal_scores.field)
 
     def watch(
@@ -128,14 +156,26 @@ class Pair(Displayed, PlannedPair):
         return ranked[(len(ranked) - 1) // 2][1]
 
     def tracking_rows(self) -> list[dict[str, str]]:
-        if (found := self.scores.tracking) is None:
+        rows: list[tuple[str, str, str]] = []
+        if shares := self.scores.skills:
+            most = max(range(len(shares)), key=shares.__getitem__)
+            rows.append(("Skills used", str(sum(map(bool, shares))), f"of {len(shares)}"))
+            rows.append(("Most used", f"Skill {most}", f"{shares[most]:.0%} of steps"))
+        elif (found := self.scores.tracking) is None:
             return []
-        reached = "undefined" if found.reached is None else f"{found.reached:.0%}"
-        rows = [
-            ("Subgoals reached", reached, f"of {found.subgoals:,}"),
-            ("Tracking error", number_text(found.error), f"left of {number_text(found.asked)}"),
-            ("Falls", str(found.falls), f"in {counted(found.episodes, 'episode')}"),
-        ]
+        else:
+            if found.reached is not None or not self.env:
+                reached = "undefined" if found.reached is None else f"{found.reached:.0%}"
+                rows.append(("Subgoals reached", reached, f"of {found.subgoals:,}"))
+            rows.append(("Tracking error", number_text(found.error), f"left of {number_text(found.asked)}"))
+            if found.falls or not self.env:
+                falls = "Ended as failures" if self.env else "Falls"
+                rows.append((falls, str(found.falls), f"in {counted(found.episodes, 'episode')}"))
+        if (alone := self.direct_scores).seeds:
+            rate = (
+                number_text(alone.mean_return) if alone.success_rate is None else f"{alone.success_rate:.0%}"
+            )
+            rows.append(("Low level alone", rate, "sent to the env's goal"))
         if (ideal := self.ideal_scores.mean_return) is not None:
             rows.append(("Ideal return", number_text(ideal), f"real: {number_text(self.mean_return)}"))
         return [dict(zip(("measure", "value", "context"), row, strict=True)) for row in rows]
@@ -154,8 +194,11 @@ class Cell:
     _lineup_error: str | None
 
     @classmethod
-    def from_plan(cls, plan: PlannedCell, by_rollout: Mapping[str, Scores]) -> Self:
-        pairs = [Pair.from_plan(pair, by_rollout) for pair in plan.pairs]
+    def from_plan(
+        cls, plan: PlannedCell, by_rollout: Mapping[str, Scores], others: Sequence[PlannedPair] = ()
+    ) -> Self:
+        """`others` are all the sweep's pairs."""
+        pairs = [Pair.from_plan(pair, by_rollout, others) for pair in plan.pairs]
         return cls(plan.low, plan.high, plan.task, plan.label, pairs, plan.error)
 
     @property
@@ -182,18 +225,18 @@ class Cell:
         return [pair for pair in self.pairs if pair.scores.seeds and pair.error is None]
 
     def pair_values(self, metric: Metric) -> list[float]:
-        return [getattr(pair, metric) for pair in self.scored]
+        return [value for pair in self.scored if (value := getattr(pair, metric)) is not None]
 
     def mean_of(self, metric: Metric) -> float | None:
-        return fmean(self.pair_values(metric)) if self.scored else None
+        return fmean(values) if (values := self.pair_values(metric)) else None
 
     def _spread(self, metric: Metric) -> float | None:
-        return stdev(self.pair_values(metric)) if self.seeds > 1 else None
+        return stdev(values) if len(values := self.pair_values(metric)) > 1 else None
 
     def score_text(self, metric: Metric) -> str:
         """The mean, and the lowest and highest of its pairs where they differ."""
         if (mean := self.mean_of(metric)) is None:
-            return "failed" if self.error else "waiting"
+            return "undefined" if self.scored else "failed" if self.error else "waiting"
         text = "{:.0%}".format if metric == "success_rate" else number_text
         low, high = text(min(self.pair_values(metric))), text(max(self.pair_values(metric)))
         return text(mean) if low == high else f"{text(mean)} ({low} to {high})"
@@ -234,7 +277,12 @@ class Sweep(Displayed):
         chosen = self._cell(self.featured() if cell is None else cell)
         if not chosen.scored:
             return "This pair could not be run." if chosen.error else "No episode has finished yet."
+        if chosen.success_rate is None:
+            mean = number_text(chosen.mean_return)
+            return f"{chosen.low} under {chosen.high} returns {mean} in {chosen.task}."
         pair, rate = chosen.scored[0], f"{chosen.success_rate:.0%} of {chosen.task} episodes"
+        if pair.env is not None:
+            return f"{chosen.low} under {chosen.high} succeeds in {rate}."
         if chosen.label is None:
             trained = f"trained on the {pair.high_body}" if pair.crosses_bodies else "of its own"
             return f"Under a high level {trained}, the {pair.body} succeeds in {rate}."
@@ -252,10 +300,12 @@ class Sweep(Displayed):
 
         return pd.DataFrame([cell.table_row() for cell in self.cells])
 
-    def plot(self, view: Metric = "success_rate", *, marked: int | None = None) -> "Figure":
+    def plot(self, view: Metric | None = None, *, marked: int | None = None) -> "Figure":
         """A heat map, or one row for each transfer method. `marked` is a cell to draw a frame around."""
         metrics: tuple[Metric, ...] = ("success_rate", "mean_return")
-        return chosen_view(view, {metric: partial(self._figure, metric, marked) for metric in metrics})
+        return chosen_view(
+            view or self.metric, {metric: partial(self._figure, metric, marked) for metric in metrics}
+        )
 
     def watch(self, *cells: int, episode: int | None = None, camera: Camera = "top") -> InlinePlayer:
         """The first pair of up to four cells, from one seed: by default, the first one's median episode."""
@@ -279,6 +329,12 @@ class Sweep(Displayed):
         return save_film(pairs, path, pairs[0].seed_of(episode), camera, overwrite=overwrite)
 
     @property
+    def metric(self) -> Metric:
+        """The one to lead with: success, unless the env flags none."""
+        is_unflagged = any(cell.scored and cell.success_rate is None for cell in self.cells)
+        return "mean_return" if is_unflagged else "success_rate"
+
+    @property
     def compares_methods(self) -> bool:
         return any(cell.label for cell in self.cells)
 
@@ -298,7 +354,7 @@ class Sweep(Displayed):
         """The cell to show first: a transfer that works, or else the best. It can be filmed, if any can."""
         scored = {place: cell for place, cell in enumerate(self.cells) if cell.scored}
         shown = {place: cell for place, cell in scored.items() if cell.scored[0].can_film} or scored
-        rates = {place: cell.success_rate or 0 for place, cell in shown.items()}
+        rates = {place: cell.mean_of(self.metric) or 0 for place, cell in shown.items()}
         firsts = {place: cell.scored[0] for place, cell in shown.items() if cell.label is None}
         crossing = (place for place, pair in firsts.items() if pair.crosses_bodies)
         best = max(rates, key=rates.__getitem__, default=0)

@@ -15,7 +15,7 @@ from rollscope.envs.hierarchy.full_env import FullEnv
 from rollscope.envs.hierarchy.full_view import Poses
 from rollscope.envs.hierarchy.parts import BODIES
 from rollscope.envs.hierarchy.protocol import lengths
-from rollscope.episode import Episode
+from rollscope.episode import Array, Episode
 from rollscope.formats.hierarchy_runs.actors import load_high
 from rollscope.hierarchy.families import Setting
 from rollscope.specs import RolloutSpec
@@ -34,38 +34,51 @@ class Tracking:
 
     subgoals: int
     reached: float | None
-    """The share that the body came within `epsilon_low` of."""
+    """The share that the body came within `epsilon_low` of, if that is known."""
     error: float | None
     """The mean distance from the body to a subgoal when it was replaced."""
     asked: float | None
     """The mean distance to a subgoal when it was set."""
     falls: int
+    """In an env of the user's: episodes that it ended as failures."""
     episodes: int
 
 
-def measure_tracking(episodes: Iterable[Episode], epsilon_low: float) -> Tracking:
+def measure_tracking(episodes: Iterable[Episode], epsilon_low: float | None) -> Tracking:
     asked: list[float] = []
     errors: list[float] = []
     falls = count = 0
     for episode in episodes:
-        assert episode.poses is not None
-        poses = Poses.split(episode.poses)
+        positions, fell = _course(episode)
         decisions = np.flatnonzero(episode.signals["decision"])
-        fell = bool(poses.fallen[-1])
         ends = np.append(decisions[1:], episode.length) if fell else decisions[1:]
         starts = decisions[: len(ends)]
-        subgoals = episode.signals["subgoal"][starts, :2]
-        asked += lengths(subgoals - poses.positions[starts]).tolist()
-        errors += lengths(subgoals - poses.positions[ends]).tolist()
+        subgoals = episode.signals["subgoal"][starts, : positions.shape[1]]
+        asked += lengths(subgoals - positions[starts]).tolist()
+        errors += lengths(subgoals - positions[ends]).tolist()
         falls, count = falls + fell, count + 1
     return Tracking(
         subgoals=len(errors),
-        reached=float(np.mean(np.array(errors) < epsilon_low)) if errors else None,
+        reached=float(np.mean(np.array(errors) < epsilon_low)) if errors and epsilon_low else None,
         error=float(np.mean(errors)) if errors else None,
         asked=float(np.mean(asked)) if errors else None,
         falls=falls,
         episodes=count,
     )
+
+
+def _course(episode: Episode) -> tuple[Array, bool]:
+    """The T + 1 positions, and whether the body fell. A policy never sees the last, so one is repeated."""
+    if (achieved := episode.signals.get("achieved")) is not None:
+        return np.vstack([achieved, achieved[-1]]), episode.terminated and episode.success is False
+    assert episode.poses is not None
+    poses = Poses.split(episode.poses)
+    return poses.positions, bool(poses.fallen[-1])
+
+
+def skill_shares(episodes: Iterable[Episode], skills: int) -> list[float]:
+    counts = sum((np.bincount(one.signals["skill"], minlength=skills) for one in episodes), np.zeros(skills))
+    return [float(count) for count in counts / max(1, counts.sum())]
 
 
 def find_culprit(success: float, ideal_success: float) -> Culprit:
@@ -77,7 +90,7 @@ def find_culprit(success: float, ideal_success: float) -> Culprit:
     return "both" if ideal_success - success >= _CLEAR_GAP else "high"
 
 
-def verdict(culprit: Culprit | None, success: float, ideal_success: float, tracking: Tracking) -> str:
+def verdict(culprit: Culprit | None, success: float, ideal_success: float, tracking: Tracking | None) -> str:
     opening = {
         "neither": "Neither level is",
         "low": "The low level is",
@@ -87,7 +100,7 @@ def verdict(culprit: Culprit | None, success: float, ideal_success: float, track
     }[culprit]
     rates = f"in {success:.0%} of episodes, and in {ideal_success:.0%} with an ideal low level"
     sentence = f"{opening} holding it back: the pair succeeds {rates}."
-    if tracking.falls:
+    if tracking and tracking.falls:
         sentence += f" The body fell in {tracking.falls} of {tracking.episodes} episodes."
     return sentence
 
@@ -148,6 +161,10 @@ class PlannedPair:
     """The id of its rollout, for `find_rollout`."""
     ideal: str | None = None
     """The id of the same high level's rollout over an ideal low level."""
+    env: str | None = None
+    """Set for levels on an env of the user's, which have no body."""
+    direct: str | None = None
+    """The id of the same low level's rollout with that env's own goal as its subgoal."""
     settings: Sequence[Setting] = ()
     notes: Sequence[str] = ()
     error: str | None = None
@@ -157,6 +174,10 @@ class PlannedPair:
         return self.high if self.low is None else f"{self.low} + {self.high}"
 
     @property
+    def k(self) -> int | None:
+        return next((int(one.value) for one in self.settings if one.name == "k"), None)
+
+    @property
     def crosses_bodies(self) -> bool:
         return self.body != self.high_body
 
@@ -164,7 +185,7 @@ class PlannedPair:
     def can_film(self) -> bool:
         """Whether its body's simulator is installed. The demo brings the Ant's scores, but not MuJoCo."""
         if self.body not in BODIES:
-            return False
+            return self.env is not None
         package = BODIES[self.body].simulator
         return package is None or bool(find_spec(package))
 
@@ -207,11 +228,24 @@ class Scores:
     seeds: Sequence[int] = ()
     returns: Sequence[float] = ()
     successes: Sequence[bool] = ()
+    """Empty in an env that flags no success."""
     error: str | None = None
     tracking: Tracking | None = None
     """Of a real low level."""
     field: SubgoalField | None = None
     """Of a high level over the ideal low level."""
+    skills: Sequence[float] = ()
+    """The share of all steps that each skill took."""
+
+    @property
+    def outcomes(self) -> Sequence[bool | None]:
+        """One for each seed."""
+        return self.successes or [None] * len(self.seeds)
+
+    @property
+    def is_measured(self) -> bool:
+        """Its job has ended, and looked into its episodes."""
+        return self.tracking is not None or bool(self.skills)
 
     @property
     def success_rate(self) -> float | None:

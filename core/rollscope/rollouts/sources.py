@@ -63,7 +63,7 @@ class RolloutPlanner:
 
     def _from_files(self, source: Any) -> Iterable[RolloutRecord]:
         try:
-            items = [source] if isinstance(source, Item) else _checkpoints_in(source_path(source))
+            items = [source] if isinstance(source, Item) else checkpoints_in(source_path(source))
         except RollscopeError as error:
             return [self._refused(os.fspath(source), os.fspath(source), error)]
         # A run's bare weights share one trial, so the others wait for the first of them.
@@ -140,11 +140,11 @@ def checkpoints_of(source: PolicySource) -> list[Item]:
     """Those in a file or a folder. None for any other source, or for one that planning will refuse."""
     with suppress(RollscopeError):
         if isinstance(source, str | os.PathLike) and _is_file(source):
-            return _checkpoints_in(source_path(source))
+            return checkpoints_in(source_path(source))
     return []
 
 
-def _checkpoints_in(path: Path) -> list[Item]:
+def checkpoints_in(path: Path) -> list[Item]:
     found = scan(path)
     usable = [item for item in found if item.kind in ("checkpoint", "unreadable")]
     # A critic or a target copy is taken only where there is nothing else, as when it was named itself.

@@ -28,7 +28,7 @@ def read_level(path: Path) -> Level:
         return read_bot_transfer(folder / params, model)
     raise FormatError(
         f"{path} is not a level of a hierarchy: {folder} has no {LEVEL_FILE} or params.json. "
-        "Train one with `rollscope train low`, or describe yours as docs/hierarchy.md shows."
+        "For a checkpoint that was not trained here, give its env with --env."
     )
 
 

@@ -1,0 +1,1 @@
+"""Composing levels that were trained elsewhere, on an env that is not ours."""
