@@ -156,12 +156,12 @@ def _start_own(
         own = replace(
             own, goal_from=goal_from if isinstance(goal_from, str) else ",".join(map(str, goal_from))
         )
-    files = {
-        name: path
-        for name in ("low_statistics", "high_statistics")
-        if (path := getattr(own, name)) not in (None, "none")
-    }
-    own = replace(own, **{name: str(existing_path(path)) for name, path in files.items()})
+    # A worker may be in another folder.
+    low_file, high_file = (
+        path if path in (None, "none") else str(existing_path(str(path)))
+        for path in (own.low_statistics, own.high_statistics)
+    )
+    own = replace(own, low_statistics=low_file, high_statistics=high_file)
     request = OwnRequest(
         lows=finder.find(lows),
         highs=[one for group in finder.find(highs) for one in group],

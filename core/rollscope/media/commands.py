@@ -34,7 +34,7 @@ def with_commands(episode: Episode, frames: Iterable[Array] | None) -> Iterator[
         draw = ImageDraw.Draw(panel := Image.new("RGB", (side, side), _PAPER))
         caption = paint(draw, min(step, episode.length - 1))
         draw.text((side / 2, side * _MARGIN / 2), caption, _INK, font, anchor="mm")
-        yield np.asarray(panel) if frame is None else np.hstack([fit_frame(frame, canvas), panel])
+        yield np.asarray(panel) if frame is None else np.hstack([fit_frame(frame, canvas), np.asarray(panel)])
 
 
 def _subgoals(episode: Episode, side: int) -> Painter:

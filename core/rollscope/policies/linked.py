@@ -40,7 +40,8 @@ class Feed:
 
     def arguments(self, parts: Parts, state_space: Space) -> list[Any]:
         def flat(name: str) -> Array:
-            return np.ravel(spaces.flatten(state_space, parts[name]) if name == "state" else parts[name])
+            values = spaces.flatten(state_space, parts[name]) if name == "state" else parts[name]
+            return np.asarray(values).ravel()
 
         def value(part: str) -> Any:
             if part in parts:

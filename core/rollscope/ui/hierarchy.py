@@ -1,11 +1,14 @@
 """The Hierarchy page: its sidebar forms, and its views."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
+from rollscope.errors import UsageError
+from rollscope.formats.items import Item
 from rollscope.hierarchy.api import (
     body_names,
     default_maze,
@@ -14,12 +17,15 @@ from rollscope.hierarchy.api import (
     start_transfer_comparison,
     task_names,
 )
-from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric, SweepOptions
+from rollscope.hierarchy.options import MOST_FILMS, Camera, Metric, OwnOptions, SweepOptions
 from rollscope.hierarchy.results import Cell, Pair, Sweep
 from rollscope.hierarchy.views import fault, pair_film, scores_chart
+from rollscope.library.api import env_choices
+from rollscope.options import declared, read_number
 from rollscope.rollouts.api import find_rollout
-from rollscope.ui.access import advice, can_launch
-from rollscope.ui.library import library
+from rollscope.rollouts.options import BASELINES
+from rollscope.ui.access import advice, can_launch, typed_env
+from rollscope.ui.library import library, policy_choices
 from rollscope.ui.options import control, episode_inputs, option_named
 from rollscope.ui.pickers import radio, select_box, show_folded, switch, tied
 from rollscope.ui.selection import among, choose
@@ -41,11 +47,16 @@ _OWN_TASK = "Each high level's own"
 _CHART = "sweep_chart"
 _METRICS: dict[str, Metric] = {"Success rate": "success_rate", "Mean return": "mean_return"}
 _SHOTS = {"top": "From above", "3d": "3-D", "ideal": "Ideal low level"}
+_OUTCOMES = {True: ", success", False: ", failure", None: ""}
+_NOT_TYPED = ("env", "ideal_low", "_network", "_statistics")
+_envs = st.cache_data(show_spinner=False, ttl=600)(env_choices)
 
 
 def compose_form() -> str | None:
     """Returns the id of the job that was launched in this run, if one was."""
     st.subheader("Compose", anchor=False)
+    if switch("Levels", ["Trained here", "Your own"], "levels", width="stretch") == "Your own":
+        return _own_form()
     lows, highs = _pick_levels("low"), _pick_levels("high")
     options = episode_inputs("sweep_")
     with st.expander("More options"):
@@ -78,6 +89,53 @@ def compose_form() -> str | None:
                 diagnose=True,
                 **options,
             ).id
+    return None
+
+
+def _own_form() -> str | None:
+    """No box takes a path or names code: those come from the Library, or from the command line."""
+    choices = {label: sources for label, sources in policy_choices().items() if label not in BASELINES}
+
+    def pick(label: str, key: str, hint: str) -> list[str]:
+        labels = st.multiselect(label, list(choices), key=key, placeholder=hint, select_all=False, wrap=False)
+        return [item.path for one in labels for item in choices.get(one, ()) if isinstance(item, Item)]
+
+    lows = pick("Low levels", "own_lows", "Or a file for each skill, in order")
+    highs = pick("High levels", "own_highs", "Any checkpoints")
+    # Listing envs imports every simulator, so it waits until there are levels.
+    envs = _envs(None)[1] if lows and highs else []
+    env = st.selectbox("Env", envs, None, key="own_env", accept_new_options=True)
+    k = control(option_named(SweepOptions, "k"), "own_k", placeholder="5, 10 and 25")
+    options, mistake = episode_inputs("sweep_"), None
+    said: dict[str, Any] = {}
+    with st.expander("How they work together"):
+        for one in (one for one in declared(OwnOptions) if not one.name.endswith(_NOT_TYPED)):
+            key = tied(f"own_{one.name}", env, False if one.kind is bool else None if one.choices else "")
+            try:
+                # A list of numbers is typed with commas.
+                value = control(replace(one, annotation=str, default=None) if one.kind is tuple else one, key)
+            except UsageError as error:
+                value, mistake = None, error  # It is shown at launch, since this section may be closed.
+            said[one.name] = (
+                value and list(map(read_number, value.split(","))) if one.kind is tuple else value
+            )
+        for role in ("low", "high"):
+            is_raw = st.checkbox(
+                f"Raw observations for the {role} level", key=tied(f"own_raw_{role}", env, False)
+            )
+            said[f"{role}_statistics"] = "none" if is_raw else None
+        said["ideal_low"] = pick("Ideal low level", "own_ideal", "One that you trust")
+    said = {name: value for name, value in said.items() if value}
+    show_folded(name.replace("_", " ") for name in said)
+    if st.button("Compose", type="primary", icon=":material/account_tree:", width="stretch", key="compose"):
+        with errors_shown(), st.spinner("Checking the levels…"):
+            if mistake or not (lows and highs and env):
+                raise mistake or UsageError("Choose low levels, high levels and their env.")
+            if ":" in said.get("goal_from", ""):
+                raise UsageError(
+                    "A function cannot be named from the browser. Give it to `rollscope compose`."
+                )
+            return start_sweep(lows, highs, env=typed_env(env), k=k, diagnose=True, **said, **options).id
     return None
 
 
@@ -117,7 +175,8 @@ def chosen_pair(cell: Cell) -> Pair | None:
 
 def show_scores(sweep: Sweep, index: int) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        metric = _METRICS[switch("Metric", _METRICS, "measure")]
+        has_rates = sweep.metric == "success_rate"
+        metric = _METRICS[switch("Metric", _METRICS, "measure")] if has_rates else sweep.metric
         download_button("Table", sweep.csv_text, "sweep.csv", key="sweep_csv")
         cells = [place for place, cell in enumerate(sweep.cells) if cell.scored and cell.scored[0].can_film]
         if len(cells := cells[:MOST_FILMS]) > 1:
@@ -137,7 +196,7 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
     if current is None:
         return
     labels = {
-        index: plain(f"{pair.name}: {pair.success_rate:.0%}, return {number_text(pair.mean_return)}")
+        index: plain(f"{pair.name}: {_rate(pair)}return {number_text(pair.mean_return)}")
         for index, pair in enumerate(cell.pairs)
         if pair in cell.scored
     }
@@ -145,11 +204,15 @@ def show_seeds(cell: Cell, current: Pair | None) -> None:
     radio(label, labels, "pair", of="cell", format_func=labels.__getitem__)
 
 
+def _rate(pair: Pair) -> str:
+    return "" if pair.success_rate is None else f"{pair.success_rate:.0%}, "
+
+
 def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
     scores, first_seed = pair.scores, sweep.seed
     labels = {
-        seed: f"Seed {seed}: {number_text(total)}, {'success' if success else 'failure'}"
-        for seed, total, success in zip(scores.seeds, scores.returns, scores.successes, strict=True)
+        seed: f"Seed {seed}: {number_text(total)}{_OUTCOMES[success]}"
+        for seed, total, success in zip(scores.seeds, scores.returns, scores.outcomes, strict=True)
     }
     shots = ["top", *(["3d"] if pair.has_3d_view else []), *(["ideal"] if pair.ideal_scores.seeds else [])]
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -168,7 +231,7 @@ def show_episode(sweep: Sweep, cell: int, pair: Pair) -> None:
             shots,
             "shot",
             of="job",
-            format_func=_SHOTS.__getitem__,
+            format_func=(_SHOTS | {"top": "This pair"} if pair.env else _SHOTS).__getitem__,
             label_visibility="collapsed",
             width=150,
         )
@@ -200,11 +263,13 @@ def show_fault(sweep: Sweep, cell: int, pair: Pair) -> None:
     st.subheader("Whose fault?", anchor=False)
     words, arrows = st.columns([11, 9], gap="medium")
     with words:
-        if pair.ideal is None:
+        if pair.ideal is None and pair.env is None:
             st.caption("Compose this pair here, or with `--diagnose`, to try it on an ideal low level.")
-        if pair.scores.tracking is not None:
+        if pair.scores.is_measured:
             _show_tracking(pair, view("tracking"))
+    with arrows if pair.env else words:
         show_table(view("settings"), "settings")
+    with words:
         show_notes(pair.notes)
     if pair.ideal_scores.field is not None:
         with arrows:
@@ -217,7 +282,9 @@ def _show_tracking(pair: Pair, view: View) -> None:
         st.markdown(f"**{plain(view.headline)}**")
         for column, row in zip(st.columns(4), pair.tracking_rows(), strict=False):
             column.metric(row["measure"], row["value"], row["context"], delta_color="off", delta_arrow="off")
-    st.caption(
-        "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed. "
-        "The ideal low level glides straight to each one, in the same episodes."
-    )
+    if pair.scores.tracking is not None:
+        ideal = "" if pair.env else " The ideal low level glides straight to each one, in the same episodes."
+        far = (
+            "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed."
+        )
+        st.caption(far + ideal)

@@ -75,7 +75,7 @@ def load_level(level: LevelSpec, state_space: Space, functions: Functions) -> Le
 
 
 def find_function(name: str, functions: Functions) -> Callable[..., Any]:
-    return functions[name] if name in functions else user_code.resolve(name)  # type: ignore[no-any-return]
+    return functions[name] if name in functions else user_code.resolve(name)
 
 
 def goal_reader(goal_from: str | None, functions: Functions) -> Callable[[Any], Any] | None:

@@ -22,21 +22,23 @@ class Swap:
 
 
 def find_fault(scores: Scores, swaps: Sequence[Swap]) -> tuple[Culprit | None, str]:
-    """A level is blamed if replacing it repairs the pair, or if its partner does all that it is asked."""
+    """A level is blamed if replacing it clearly helps, or if its partner does all that it is asked."""
     pair, tracking = f"the pair {_did(scores)}", scores.tracking
     if (scores.success_rate or 0) >= GOOD_ENOUGH:
         return "neither", f"Neither level is holding it back: {pair}."
     played = sorted((swap for swap in swaps if swap.scores.seeds and not swap.scores.error), key=_level)
-    repairs = {swap.role: swap for swap in played if _repairs(swap.scores, scores, len(played))}
+    repairs = {swap.role: swap for swap in played if _helps(swap.scores, scores, len(played))}
     evidence = "".join(f", and {_did(swap.scores)} {swap.words}" for swap in repairs.values())
+    if len(repairs) > 1 and all(_level(swap)[0] >= GOOD_ENOUGH for swap in repairs.values()):
+        return None, f"Each level works, but not with the other: {pair}{evidence}."
     if len(repairs) > 1:
-        return None, f"The levels do not suit each other, since replacing either helps: {pair}{evidence}."
+        return "both", f"Both levels are holding it back: {pair}{evidence}."
     for role in repairs:
         return role, f"The {role} level is holding it back: {pair}{evidence}."
     if scores.successes and tracking and not tracking.falls and (tracking.reached or 0) >= GOOD_ENOUGH:
         reached = f"though the low level reaches {tracking.reached:.0%} of its subgoals"
         return "high", f"The high level is holding it back: {pair}, {reached}."
-    tried = ", and no level that was tried in the place of either clearly mends that" if played else ""
+    tried = ", and no level that was tried in the place of either clearly does better" if played else ""
     advice = "Add a level that you trust to the sweep, or give --ideal-low."
     return None, f"Nothing here shows a level to be at fault: {pair}{tried}. {advice}"
 
@@ -54,11 +56,9 @@ def _did(scores: Scores) -> str:
     )
 
 
-def _repairs(other: Scores, own: Scores, comparisons: int) -> bool:
-    """By success, or in an env that flags none, by a tenth more return."""
-    if own.successes:
-        gain = gap_between(other.success_by_seed, own.success_by_seed, comparisons=comparisons)
-        return gain.is_clear and (other.success_rate or 0) >= GOOD_ENOUGH
-    theirs, ours = (dict(zip(one.seeds, one.returns, strict=True)) for one in (other, own))
+def _helps(other: Scores, own: Scores, comparisons: int) -> bool:
+    """By ten points of success, or in an env that flags none, by a tenth of the return."""
+    theirs, ours = (dict(zip(one.seeds, one.successes or one.returns, strict=True)) for one in (other, own))
     gain = gap_between(theirs, ours, comparisons=comparisons)
-    return gain.is_clear and gain.difference.value > _CLEAR_SHARE * abs(own.mean_return or 0)
+    unit = 1 if own.successes else abs(own.mean_return or 0)
+    return gain.is_clear and gain.difference.value >= _CLEAR_SHARE * unit

@@ -301,8 +301,8 @@ class LevelPlanner:
             raise MismatchError(
                 f"{source.name} was trained inside {kept[0]}, which no level is given. {_AS_FUNCTION}"
             )
-        notes = ("Nothing shows whether it saw normalised observations. It was given raw ones.",)
-        notes = (*plan.notes, *(notes if plan.statistics == "unknown" else ()))
+        raw = "Nothing shows whether it saw normalised observations. It was given raw ones."
+        notes = (*plan.notes, *[raw] * (plan.statistics == "unknown"))
         plan = replace(plan, env=replace(view, wrappers=wrappers), notes=notes)
         open_weights = getattr(find_format(plan.policy.kind), "open_weights", None)
         if open_weights is None and plan.policy.kind != "state-dict":

@@ -16,7 +16,7 @@ from rollscope.engine.readings.verdict import Entry, Judge
 from rollscope.engine.running import run_episodes
 from rollscope.envs.factory import view_of
 from rollscope.envs.resolve import resolve_env
-from rollscope.episode import Array
+from rollscope.episode import Episode
 from rollscope.errors import MismatchError, RollscopeError
 from rollscope.files import short_path
 from rollscope.formats.checkpoints.bare.conventions import Odds
@@ -27,7 +27,7 @@ from rollscope.hierarchy.options import OwnOptions, SweepOptions
 from rollscope.hierarchy.own.levels import LevelPlanner, Way
 from rollscope.hierarchy.own.sources import Source, families_of, skill_sets
 from rollscope.hierarchy.planning import SweepPlan
-from rollscope.hierarchy.scores import PlannedCell, PlannedPair
+from rollscope.hierarchy.scores import GOOD_ENOUGH, PlannedCell, PlannedPair
 from rollscope.policies.baselines import RandomPolicy
 from rollscope.policies.linked import TARGET, Link
 from rollscope.policies.protocol import Policy
@@ -39,6 +39,7 @@ from rollscope.workspace.planning import plan_weightless
 from rollscope.workspace.rollout_records import RolloutRecord
 
 _USUAL_K = (5, 10, 25)
+_FAILING = 0.7
 _TRIAL_K, _TRIAL_EPISODES, _TRIAL_STEPS, _MOST_TRIED = 10, 12, 1000, 16
 
 
@@ -154,7 +155,7 @@ class _Planner:
             record = self._record(*ways, k)
         except RollscopeError as error:
             return replace(pair, error=str(error))
-        target, achieved = map(self._levels.example.get, (TARGET, "achieved"))
+        target, achieved = (self._levels.example.get(part, ()) for part in (TARGET, "achieved"))
         if (
             self._options.diagnose
             and not self._skills
@@ -285,27 +286,33 @@ class _Planner:
         if stored := store.trial(key):
             return stored.outcome
         if key not in self._outcomes:
-            random, *returns = map(self._play, specs)
-            judge = Judge(random=random, goal=None)
-            entries = {
-                name: Entry(reading=Reading(), odds=Odds.COMMON, returns=own)
-                for name, own in zip(pairs, returns, strict=True)
-            }
-            best = max(entries, key=lambda name: entries[name].mean)
-            is_clear = all(
-                judge.overwhelms(entries[best], one) for name, one in entries.items() if name != best
-            )
-            scores = tuple(Score(reading=name, returns=one.returns.tolist()) for name, one in entries.items())
-            self._outcomes[key] = outcome = Outcome(reading=best if is_clear else None, scores=scores)
+            random, *played = map(self._play, specs)
+            self._outcomes[key] = outcome = _judged(random, dict(zip(pairs, played, strict=True)))
             if (policy := specs[-1].policy).files and policy.kind != "python":
                 store.save_trial(key, StoredTrial(next(iter(policy.files.values())), outcome))
         return self._outcomes[key]
 
-    def _play(self, spec: RolloutSpec) -> Array:
+    def _play(self, spec: RolloutSpec) -> list[Episode]:
         """On seeds that no sweep reports."""
-        short, seeds = (
-            replace(spec, max_steps=min(spec.max_steps, _TRIAL_STEPS)),
-            range(FIRST_SEED, FIRST_SEED + _TRIAL_EPISODES),
-        )
+        short = replace(spec, max_steps=min(spec.max_steps, _TRIAL_STEPS))
         with watched():
-            return np.array([episode.true_return for episode in run_episodes(self._load(spec), short, seeds)])
+            return run_episodes(self._load(spec), short, range(FIRST_SEED, FIRST_SEED + _TRIAL_EPISODES))
+
+
+def _judged(random: Sequence[Episode], played: dict[str, list[Episode]]) -> Outcome:
+    """One way has to be far ahead of each other in return, or alone in solving the task."""
+    judge = Judge(random=np.array([one.true_return for one in random]), goal=None)
+    entries = {
+        name: Entry(reading=Reading(), odds=Odds.COMMON, returns=np.array([one.true_return for one in own]))
+        for name, own in played.items()
+    }
+    rates = {name: np.mean([bool(one.success) for one in own]) for name, own in played.items()}
+    best = max(entries, key=lambda name: entries[name].mean)
+    is_clear = all(
+        judge.overwhelms(entries[best], rival)
+        or (rates[best] >= GOOD_ENOUGH and rates[name] < _FAILING and judge.beats(entries[best], rival))
+        for name, rival in entries.items()
+        if name != best
+    )
+    scores = tuple(Score(reading=name, returns=one.returns.tolist()) for name, one in entries.items())
+    return Outcome(reading=best if is_clear else None, scores=scores)

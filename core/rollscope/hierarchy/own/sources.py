@@ -37,7 +37,8 @@ class Source:
     @property
     def seed(self) -> int | None:
         named = (split_seed(path)[1] for path in (self.path.with_name(self.path.stem), self.path.parent))
-        return next((seed for seed in (self.item and self.item.seed, *named) if seed is not None), None)
+        saved = self.item.seed if self.item else None
+        return next((seed for seed in (saved, *named) if seed is not None), None)
 
 
 class SourceFinder:
@@ -133,8 +134,8 @@ def skill_sets(groups: Sequence[Sequence[Source]], skills: int) -> list[Source]:
     sets = [_by_number(group) for group in groups if len(group) > 1]
     if singles := [group[0] for group in groups if len(group) == 1]:
         # A shell lists skill_10 before skill_2.
-        names = [str(one.path) for one in singles]
-        is_globbed = len(singles) > 9 and all(one.item for one in singles) and names == sorted(names)
+        paths = [str(one.path) for one in singles]
+        is_globbed = len(singles) > 9 and all(one.item for one in singles) and paths == sorted(paths)
         sets.append(_by_number(singles) if is_globbed else singles)
     for members in sets:
         if len(members) != skills:
