@@ -25,6 +25,7 @@ from tests.formats.checkpoints.agents import SpacesOnly
 MODULE = str(Path(__file__).with_name("own_envs.py"))
 FLAT = {"env": "Puck-v0", "k": 4, "episodes": 8, "workers": 1}
 HIRO = {**FLAT, "goal_from": [0, 1], "subgoals": "relative"}
+SAID = {**HIRO, "low_input": "state,subgoal"}
 EYE, MOTORS = np.eye(2), spaces.Box(-1, 1, (2,))
 
 
@@ -83,7 +84,7 @@ def greedy(model, seen):
 
 
 def test_planted_faults_are_laid_at_the_right_level(own):
-    sweep = rollscope.compose([own.follows, own.drifts], [own.leads, own.misleads], **HIRO)
+    sweep = rollscope.compose([own.follows, own.drifts], [own.leads, own.misleads], **SAID)
     pairs = {(cell.low, cell.high): cell.pairs[0] for cell in sweep.cells}
     assert {names: (pair.success_rate, pair.culprit) for names, pair in pairs.items()} == {
         ("follows", "leads"): (1, "neither"),
@@ -101,7 +102,7 @@ def test_planted_faults_are_laid_at_the_right_level(own):
 
 def test_a_lone_pair_is_blamed_only_on_evidence(own):
     def culprit(low, high, **more):
-        return rollscope.compose(low, high, **HIRO, **more).cells[0].pairs[0].culprit
+        return rollscope.compose(low, high, **SAID, **more).cells[0].pairs[0].culprit
 
     assert culprit(own.drifts, own.leads, tolerance=0.1) is None
     assert culprit(own.drifts, own.leads, ideal_low=own.follows) == "low"
@@ -116,11 +117,23 @@ def test_what_is_not_said_is_tried_or_asked(own):
         rollscope.compose(own.drifts, own.leads, **FLAT, goal_from=own.position)
     # The sound low level shows what the high level means, for the faulty one too.
     sweep = rollscope.compose(
-        [own.drifts, own.follows], own.leads, **{**FLAT, "k": None}, goal_from=own.position
+        [own.drifts, own.follows], own.leads, **{**SAID, "k": None, "subgoals": None, "goal_from": own.position}
     )
     assert [cell.pairs[0].k for cell in sweep.cells] == [5, 10, 25] * 2
     assert [cell.success_rate for cell in sweep.cells[::3]] == [0, 1]
     assert any("--subgoals relative" in note for note in sweep.notes)
+
+
+def test_a_function_gets_the_offset_if_that_is_what_it_takes(own):
+    def closes(state, goal):
+        return (4 * goal).clip(-1, 1)
+
+    pair = rollscope.compose(closes, own.leads, **HIRO).cells[0].pairs[0]
+    assert_plays_as(pair.rollout, 4, lambda state: state[:2] + own.leads(state), own.follows)
+    with pytest.raises(UsageError, match=r"(?s)state,subgoal.*state,offset"):
+        rollscope.compose(closes, own.misleads, **HIRO)
+    with pytest.raises(UsageError, match="2 arguments"):
+        rollscope.compose(closes, own.leads, **HIRO, low_input="offset")
 
 
 def test_a_function_for_each_skill_or_one_for_all(own):
@@ -133,7 +146,7 @@ def test_a_function_for_each_skill_or_one_for_all(own):
 
 def test_a_reached_subgoal_is_replaced_at_once_if_asked(own):
     pair = (
-        rollscope.compose(own.follows, own.leads, **{**HIRO, "k": 30}, tolerance=0.01, decide_on_arrival=True)
+        rollscope.compose(own.follows, own.leads, **{**SAID, "k": 30}, tolerance=0.01, decide_on_arrival=True)
         .cells[0]
         .pairs[0]
     )
@@ -142,7 +155,7 @@ def test_a_reached_subgoal_is_replaced_at_once_if_asked(own):
 
 
 def test_an_env_that_flags_no_success_gets_no_rate(own):
-    sweep = rollscope.compose([own.follows, own.drifts], own.leads, **HIRO, env_kwargs={"flags": False})
+    sweep = rollscope.compose([own.follows, own.drifts], own.leads, **SAID, env_kwargs={"flags": False})
     assert [(cell.success_rate, cell.pairs[0].culprit) for cell in sweep.cells] == [
         (None, None),
         (None, "low"),

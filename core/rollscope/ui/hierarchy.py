@@ -98,7 +98,9 @@ def _own_form() -> str | None:
 
     def pick(label: str, key: str, hint: str) -> list[str]:
         labels = st.multiselect(label, list(choices), key=key, placeholder=hint, select_all=False, wrap=False)
-        return [item.path for one in labels for item in choices.get(one, ()) if isinstance(item, Item)]
+        picked = ([item for item in choices.get(one, ()) if isinstance(item, Item)] for one in labels)
+        # A whole run goes by its folder, since the order of its files here is not the user's.
+        return [str(items[0].run) if len(items) > 1 else items[0].path for items in picked if items]
 
     lows = pick("Low levels", "own_lows", "Or a file for each skill, in order")
     highs = pick("High levels", "own_highs", "Any checkpoints")

@@ -219,9 +219,9 @@ class LevelPlanner:
         self, source: Source, role: Role, agent: SavedAgent | None, example: Parts, commands: list[str]
     ) -> list[Feed]:
         """Each usual one. Parts that are joined come in both orders, so that size alone settles nothing."""
-        if source.function and commands and _arguments(find_function(source.function, self._functions)) > 1:
-            return [Feed(("state", "index" if commands == ["skill"] else "subgoal"), apart=True)]
         text, saved = getattr(self._options, f"{role}_input"), agent.observation_space if agent else None
+        if source.function and (count := _arguments(find_function(source.function, self._functions))) > 1:
+            return self._argument_feeds(source, role, count, example, commands)
         # In a sweep of both kinds, parts without keys are meant for the networks that take one vector.
         if text is not None and ("=" in text or not isinstance(saved, spaces.Dict)):
             return [_parse_feed(text, role, example)]
@@ -244,6 +244,23 @@ class LevelPlanner:
             # Gymnasium and Stable-Baselines3 flatten a dict in the order of its keys' names.
             feeds += [("achieved_goal", command, "observation")] * has_goals
         return list(map(Feed, feeds))
+
+    def _argument_feeds(
+        self, source: Source, role: Role, count: int, example: Parts, commands: list[str]
+    ) -> list[Feed]:
+        """For a function of several arguments. Under relative subgoals, its second may be either kind."""
+        if (text := getattr(self._options, f"{role}_input")) is not None:
+            feeds = [_parse_feed(text, role, example).parts]
+        elif commands == ["skill"]:
+            feeds = [("state", "index")]
+        else:
+            feeds = [("state", one) for one in commands[: 1 if self._options.subgoals == "absolute" else 2]]
+        if not feeds or len(feeds[0]) != count:
+            raise MismatchError(
+                f"{source.name} takes {count} arguments. List a part for each with --{role}-input, "
+                f"from: {', '.join(example)}."
+            )
+        return [Feed(parts, apart=True) for parts in feeds]
 
     def _view(self, agent: SavedAgent | None, feed: Feed, example: Parts, actions: Space) -> EnvSpec | bool:
         """The stand-in env that shows it this feed. False if it does not fit; True for a function."""

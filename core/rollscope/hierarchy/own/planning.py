@@ -165,6 +165,8 @@ class _Planner:
             steps = k if ways[0].link.get("low_memory") == "decision" else _TRIAL_K
             direct = self._add(f"{low.name} alone", self._record(ways[0], None, steps), low)
         notes = [*self._env_notes, *ways[0].notes, *ways[1].notes]
+        if order := ", ".join(f"{place}: {one.name}" for place, one in enumerate(low.source.skills)):
+            notes.append(f"The skills of {low.name} are {order}.")
         if not self._options.k:
             tried = listed(map(str, _USUAL_K))
             notes.append(
@@ -176,11 +178,11 @@ class _Planner:
             rollout=rollout,
             ideal=ideal_id,
             direct=direct,
-            settings=self._settings(low, *ways, k),
+            settings=self._settings(*ways, k),
             notes=notes,
         )
 
-    def _settings(self, level: _Level, low: Way, high: Way, k: int) -> list[Setting]:
+    def _settings(self, low: Way, high: Way, k: int) -> list[Setting]:
         own = self._own
 
         def source(name: str, way: Way) -> str:
@@ -194,14 +196,7 @@ class _Planner:
             ("low_input", low.levels[0].feed.name, source("low_input", low)),
         ]
         if self._skills:
-            order = ", ".join(f"{place}: {one.name}" for place, one in enumerate(level.source.skills))
-            rows.append(
-                (
-                    "skills",
-                    order or self._skills,
-                    "your files" if order else "your choice" if own.skills else "the high level",
-                )
-            )
+            rows.append(("skills", self._skills, "your choice" if own.skills else "the high level"))
         else:
             rows.append(("goal_from", self._levels.goal_from, "your choice" if own.goal_from else "the env"))
             rows.append(
