@@ -21,12 +21,11 @@ from rollscope.hierarchy.own.sources import Source, families_of, short_names, sk
 from rollscope.hierarchy.views import scores_chart
 from rollscope.media.video import read_frames
 from tests.formats.checkpoints.agents import SpacesOnly
+from tests.hierarchy.own_files import EYE, MODULE, MOTORS, box, linear, save_ppo
 
-MODULE = str(Path(__file__).with_name("own_envs.py"))
 FLAT = {"env": "Puck-v0", "k": 4, "episodes": 8, "workers": 1}
 HIRO = {**FLAT, "goal_from": [0, 1], "subgoals": "relative"}
 SAID = {**HIRO, "low_input": "state,subgoal"}
-EYE, MOTORS = np.eye(2), spaces.Box(-1, 1, (2,))
 
 
 @pytest.fixture(scope="module")
@@ -58,25 +57,6 @@ def assert_plays_as(rollout_id, *loop, **more):
     for seed in rollout.seeds:
         expected = plain_loop(rollout.record.spec.env.id, seed, *loop, **more)
         np.testing.assert_allclose(rollout.episode(seed).actions, expected, atol=2e-4)
-
-
-def linear(layer, weight):
-    with torch.no_grad():
-        layer.weight.copy_(torch.tensor(np.array(weight)))
-        layer.bias.zero_()
-    return layer
-
-
-def box(size, bound=np.inf):
-    return spaces.Box(-bound, bound, (size,))
-
-
-def save_ppo(path, observations, actions, weight):
-    model = PPO("MlpPolicy", SpacesOnly(observations, actions), policy_kwargs={"net_arch": []}, n_steps=64)
-    linear(model.policy.action_net, weight)
-    path.parent.mkdir(exist_ok=True)
-    model.save(path)
-    return model
 
 
 def greedy(model, seen):
@@ -117,7 +97,9 @@ def test_what_is_not_said_is_tried_or_asked(own):
         rollscope.compose(own.drifts, own.leads, **FLAT, goal_from=own.position)
     # The sound low level shows what the high level means, for the faulty one too.
     sweep = rollscope.compose(
-        [own.drifts, own.follows], own.leads, **{**SAID, "k": None, "subgoals": None, "goal_from": own.position}
+        [own.drifts, own.follows],
+        own.leads,
+        **{**SAID, "k": None, "subgoals": None, "goal_from": own.position},
     )
     assert [cell.pairs[0].k for cell in sweep.cells] == [5, 10, 25] * 2
     assert [cell.success_rate for cell in sweep.cells[::3]] == [0, 1]
@@ -130,6 +112,7 @@ def test_a_function_gets_the_offset_if_that_is_what_it_takes(own):
 
     pair = rollscope.compose(closes, own.leads, **HIRO).cells[0].pairs[0]
     assert_plays_as(pair.rollout, 4, lambda state: state[:2] + own.leads(state), own.follows)
+    # Under a faulty high level, the wrong input scores best.
     with pytest.raises(UsageError, match=r"(?s)state,subgoal.*state,offset"):
         rollscope.compose(closes, own.misleads, **HIRO)
     with pytest.raises(UsageError, match="2 arguments"):

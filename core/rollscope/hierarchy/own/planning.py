@@ -295,7 +295,7 @@ class _Planner:
 
 
 def _judged(random: Sequence[Episode], played: dict[str, list[Episode]]) -> Outcome:
-    """One way has to be far ahead of each other in return, or alone in solving the task."""
+    """Only a way that solves the task is taken: with a faulty level, a wrong way can lead by accident."""
     judge = Judge(random=np.array([one.true_return for one in random]), goal=None)
     entries = {
         name: Entry(reading=Reading(), odds=Odds.COMMON, returns=np.array([one.true_return for one in own]))
@@ -303,9 +303,9 @@ def _judged(random: Sequence[Episode], played: dict[str, list[Episode]]) -> Outc
     }
     rates = {name: np.mean([bool(one.success) for one in own]) for name, own in played.items()}
     best = max(entries, key=lambda name: entries[name].mean)
-    is_clear = all(
+    is_clear = rates[best] >= GOOD_ENOUGH and all(
         judge.overwhelms(entries[best], rival)
-        or (rates[best] >= GOOD_ENOUGH and rates[name] < _FAILING and judge.beats(entries[best], rival))
+        or (rates[name] < _FAILING and judge.beats(entries[best], rival))
         for name, rival in entries.items()
         if name != best
     )
