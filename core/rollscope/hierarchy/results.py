@@ -50,7 +50,7 @@ class Pair(Displayed, PlannedPair):
     scores: Scores
     ideal_scores: Scores
     direct_scores: Scores
-    swaps: Sequence[Swap]
+    _swaps: Sequence[Swap]
 
     @classmethod
     def from_plan(
@@ -67,7 +67,7 @@ class Pair(Displayed, PlannedPair):
             elif other.low == plan.low and other.high != plan.high and other.k == plan.k:
                 swaps.append(Swap("high", f"under {other.high}", scores(other.rollout)))
         planned = replace(plan, error=plan.error or real.error or (ideal.error if plan.env else None))
-        return cls(**vars(planned), scores=real, ideal_scores=ideal, direct_scores=direct, swaps=swaps)
+        return cls(**vars(planned), scores=real, ideal_scores=ideal, direct_scores=direct, _swaps=swaps)
 
     @property
     def success_rate(self) -> float | None:
@@ -84,7 +84,7 @@ class Pair(Displayed, PlannedPair):
         if not self.scores.is_measured:
             return None
         if real is None or ideal is None:
-            return find_fault(self.scores, self.swaps)[0] if self.env else None
+            return find_fault(self.scores, self._swaps)[0] if self.env else None
         found = find_culprit(real, ideal)
         gain = gap_between(self.ideal_scores.success_by_seed, self.scores.success_by_seed)
         return None if found in ("low", "both") and not gain.is_clear else found
@@ -97,7 +97,7 @@ class Pair(Displayed, PlannedPair):
         if real is not None and ideal is not None and self.scores.is_measured:
             return verdict(self.culprit, real, ideal, None if self.env else self.scores.tracking)
         if self.env and self.scores.is_measured:
-            return find_fault(self.scores, self.swaps)[1]
+            return find_fault(self.scores, self._swaps)[1]
         did = (
             f"returns {number_text(self.mean_return)} over" if real is None else f"succeeds in {real:.0%} of"
         )
@@ -300,12 +300,14 @@ class Sweep(Displayed):
 
         return pd.DataFrame([cell.table_row() for cell in self.cells])
 
-    def plot(self, view: Metric | None = None, *, marked: int | None = None) -> "Figure":
-        """A heat map, or one row for each transfer method. `marked` is a cell to draw a frame around."""
+    def plot(self, view: Metric = "success_rate", *, marked: int | None = None) -> "Figure":
+        """A heat map, or one row for each transfer method. `marked` is a cell to draw a frame around.
+
+        In an env that flags no success, it shows the mean return.
+        """
         metrics: tuple[Metric, ...] = ("success_rate", "mean_return")
-        return chosen_view(
-            view or self.metric, {metric: partial(self._figure, metric, marked) for metric in metrics}
-        )
+        figures = {metric: partial(self._figure, metric, marked) for metric in metrics}
+        return chosen_view(self.metric if view == "success_rate" else view, figures)
 
     def watch(self, *cells: int, episode: int | None = None, camera: Camera = "top") -> InlinePlayer:
         """The first pair of up to four cells, from one seed: by default, the first one's median episode."""

@@ -9,6 +9,7 @@ import streamlit as st
 
 from rollscope.errors import UsageError
 from rollscope.formats.items import Item
+from rollscope.formats.names import printable
 from rollscope.hierarchy.api import (
     body_names,
     default_maze,
@@ -23,7 +24,6 @@ from rollscope.hierarchy.views import fault, pair_film, scores_chart
 from rollscope.library.api import env_choices
 from rollscope.options import declared, read_number
 from rollscope.rollouts.api import find_rollout
-from rollscope.rollouts.options import BASELINES
 from rollscope.ui.access import advice, can_launch, typed_env
 from rollscope.ui.library import library, policy_choices
 from rollscope.ui.options import control, episode_inputs, option_named
@@ -94,13 +94,17 @@ def compose_form() -> str | None:
 
 def _own_form() -> str | None:
     """No box takes a path or names code: those come from the Library, or from the command line."""
-    choices = {label: sources for label, sources in policy_choices().items() if label not in BASELINES}
+    choices: dict[str, str] = {}
+    for label, (first, *others) in policy_choices().items():
+        if isinstance(first, Item):
+            # Levels often share a folder, so files are named. A whole run goes by its folder, since
+            # the order of its files here is not the user's.
+            name = label if others else f"{printable(Path(first.path).name)} · {label}"
+            choices[name] = str(first.run) if others else first.path
 
     def pick(label: str, key: str, hint: str) -> list[str]:
         labels = st.multiselect(label, list(choices), key=key, placeholder=hint, select_all=False, wrap=False)
-        picked = ([item for item in choices.get(one, ()) if isinstance(item, Item)] for one in labels)
-        # A whole run goes by its folder, since the order of its files here is not the user's.
-        return [str(items[0].run) if len(items) > 1 else items[0].path for items in picked if items]
+        return [choices[one] for one in labels if one in choices]
 
     lows = pick("Low levels", "own_lows", "Or a file for each skill, in order")
     highs = pick("High levels", "own_highs", "Any checkpoints")
