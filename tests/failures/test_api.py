@@ -1,9 +1,12 @@
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import rollscope
 from rollscope.errors import UsageError
+from rollscope.files import DEMO_FOLDER
 from rollscope.user_code import import_modules
 
 PENDULUM = "demo/runs/{}/Pendulum-v1_1/rl_model_{}_steps.zip"
@@ -102,6 +105,15 @@ def test_sampling_again_shares_the_first_steps_and_is_cached_and_filmed():
     assert more.at().returns[:3] == found.at().returns
     # Filming replays the stored actions from the fixed start, and checks every step.
     assert found.watch().tracks[1].film.future.result().path.exists()
+
+
+@pytest.mark.slow
+def test_a_folders_report_has_the_groups_that_were_found(command, tmp_path):
+    (folder := tmp_path / "runs").mkdir()
+    policy = shutil.copy(DEMO_FOLDER / "runs/ppo/Pendulum-v1_1/rl_model_4000_steps.zip", folder)
+    _, found, _ = command("failures", policy, "--env", "Pendulum-v1", "--episodes", 7, "--json")
+    code, _, _ = command("report", folder, "--out", tmp_path / "r.html", "--episodes", 2, "--json")
+    assert code == 0 and found["failed"] == 7 and "fails in 7 of 7" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class Prediction:
         return {
             "did not hold": "No pattern in the starts: the best rule did not hold on fresh seeds.",
             "unchecked": "The starts may predict it, but no rule has been checked on fresh seeds.",
-            "none": "No pattern in the starts.",
+            "none": "No pattern was found in the starts.",
             "too few": "Too few episodes go this way, or another, to look for a pattern in the starts.",
             "no numbers": "No pattern was sought in the starts: the observation is not a short vector.",
         }[self.pattern]

@@ -283,7 +283,9 @@ class Branches(Displayed):
         if not (saving := [one for one in found if one.saved]):
             steps = f"any of {len(found)} steps" if len(found) > 1 else f"step {found[0].step:,}"
             tries = counted(sum(one.tries for one in found), "try", "tries")
-            return f"{opening} From {steps}, {self.heir} fails {'too ' * self.failed}({tries})."
+            is_fixed = all(one.tries == 1 < one.rollout.record.episodes for one in found)
+            hint = " Its tries do not differ, so try another policy." * is_fixed
+            return f"{opening} From {steps}, {self.heir} fails {'too ' * self.failed}({tries}).{hint}"
         last, later = saving[-1], [one for one in found if one.step > saving[-1].step]
         # The latest step was picked for being saved, so an interval would flatter it.
         interval = f" {_range(last.share)}" if last.share and len(found) == 1 else ""
