@@ -3,6 +3,7 @@
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from rollscope.errors import EpisodeError
 from rollscope.media.stream import FilmStream
 from rollscope.ui import routes
 from rollscope.views.player.assets import player_html, player_script, script_json
-from rollscope.views.player.tracks import Curve, Track, player_data
+from rollscope.views.player.tracks import Curve, Mark, Track, player_data
 from rollscope.workspace.films import FilmCache
 
 STEPS = 120
@@ -99,6 +100,18 @@ def test_players_share_a_page_with_no_server_and_work_from_the_keyboard(page, fi
         expect(control).to_have_css("outline-style", "solid")
     page.keyboard.press("Tab")
     expect(second).to_be_focused()
+
+
+def test_a_mark_pauses_at_its_step_where_each_stacked_term_shows_its_own_value(page, films):
+    terms = {"alive:": np.ones(STEPS), "run:": np.arange(STEPS) / 10, "effort:": np.full(STEPS, -2.0)}
+    curves = [Curve(panel="Terms", label=name, values=one, stacked=True) for name, one in terms.items()]
+    page.set_content(player_html([replace(track(films, "one"), curves=curves, marks=[Mark(30, "Trips")])]))
+    page.locator("button.mark", has_text="Trips").click()
+    expect_frame(page, 30)
+    expect(page.locator(".stack .readout")).to_have_text(["alive: 1", "run: 3", re.compile(r"effort: \D2")])
+    alive, run, effort = (one.bounding_box() for one in page.locator(".stack polygon").all())
+    assert run["y"] + run["height"] == pytest.approx(alive["y"], abs=1)
+    assert alive["y"] + alive["height"] == pytest.approx(effort["y"], abs=1)
 
 
 def test_a_film_plays_and_can_be_scrubbed_before_it_is_finished(page, films):

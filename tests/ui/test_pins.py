@@ -126,6 +126,13 @@ def test_each_views_python_gives_what_the_page_shows(name, query):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("query", [{"metric": "success"}, {"metric": "targets", "view": "Metrics"}])
+def test_the_python_of_another_metric(query):
+    cars = next(job for job in recent_jobs(limit=-1) if "reward terms" in job.title)
+    check_snippets(on_demo("rollouts", job=cars.id, **query))
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize(("name", "query"), MORE_VIEWS, ids=names(MORE_VIEWS))
 def test_the_python_of_every_other_view(name, query):

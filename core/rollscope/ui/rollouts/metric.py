@@ -8,6 +8,7 @@ import streamlit as st
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.rollouts.api import offered_metrics
 from rollscope.rollouts.results import Rollouts
+from rollscope.ui.access import can_launch
 from rollscope.ui.pickers import select_box, switch
 from rollscope.ui.rollouts.playing import RESULTS
 from rollscope.ui.selection import choose
@@ -32,7 +33,8 @@ def choose_metric(results: Rollouts, jobs: Sequence[JobRecord]) -> Rollouts:
         names = offered_metrics(results)
         name = select_box("Score by", names, "metric", of=RESULTS, what="metric")
         if any(one.measures.needs_replay for one in results):
-            _offer_replay(results)
+            if can_launch():
+                _offer_replay(results)
         elif len(results.metric_names()) <= len(("return", "length")):
             _offer_example(jobs)
         if name == "return":
