@@ -309,7 +309,10 @@ class Skills(Displayed):
         return [*others, *self.checkpoints.notes, *self.checkpoints.log_remarks]
 
     def headline(self) -> str:
-        gain, loss = (next((one for one in self.turns if one.is_gain == way), None) for way in (True, False))
+        """The largest gain and the largest loss, each of the first skill that has one."""
+        skills = [one.skill for one in self.turns]
+        ranked = sorted(self.turns, key=lambda one: (skills.index(one.skill), -abs(one.difference.value)))
+        gain, loss = (next((one for one in ranked if one.is_gain == way), None) for way in (True, False))
         if not (found := sorted(filter(None, (gain, loss)), key=lambda one: one.after.record.step or 0)):
             sample = counted(len(self.seeds), "shared episode")
             return f"Along {self.run}, {sample} show no skill appearing or being lost beyond noise."

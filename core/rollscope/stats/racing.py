@@ -62,6 +62,7 @@ class Rounds(Generic[Name]):
         within = self._range([scores[name] for name in self.running])
         # The front of the field stays until a rare failure of the leader's has had time to show.
         sheltered = _FINALISTS if look < min(first_look(self.within), self.cap) else 1
+        front = max(_FINALISTS, len(others) // (2 if look == self.looks[0] else 4))
         self.placings[leader], kept = Placing("winner", leader, None), {leader}
         for place, name in enumerate(others, 1):
             shared = ~np.isnan(scores[name] + scores[leader])
@@ -74,9 +75,9 @@ class Rounds(Generic[Name]):
             outcome: Outcome = "finalist"
             if gap.high is not None and gap.high < 0 and place >= sheltered:
                 outcome = "worse"
-            elif self.looks[0] < look < self.cap and place >= _FINALISTS:
+            elif look < self.cap and place >= front:
                 hope = paired_difference(*pair).high
-                if hope is not None and hope <= negligible and place >= len(others) // 4:
+                if hope is not None and hope <= negligible:
                     outcome = "set aside"
             self.placings[name] = Placing(outcome, leader, gap)
             if outcome == "finalist":
