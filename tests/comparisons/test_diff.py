@@ -107,6 +107,21 @@ def test_each_is_asked_through_its_own_wrappers_and_memory():
         assert [(one.seed, one.step) for one in found.states] == [(17, step), (1, step), (2, step)]
 
 
+class Hesitant:
+    def __init__(self, lean):
+        self.lean = lean
+
+    def act(self, step):
+        chances = np.tile([0.5 - self.lean, 0.5 + self.lean], (len(step.starts), 1))
+        return rollscope.PolicyOutput(actions=chances.argmax(1), signals={"probabilities": chances})
+
+
+def test_different_choices_count_however_close_their_probabilities():
+    episodes = run_episodes(Hesitant(1e-5), _spec(), [1])
+    found = find_partings([_spec()] * 2, episodes, 10, [Hesitant(1e-5), Hesitant(-1e-5)])
+    assert found.apart == 4 and found.states[0].gap == pytest.approx(2e-5, rel=0.01)
+
+
 def test_states_that_are_not_reached_again_are_refused():
     policy = FunctionPolicy(blind)
     [episode] = run_episodes(policy, _spec(), [3])

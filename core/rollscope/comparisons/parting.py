@@ -71,14 +71,14 @@ def find_partings(
         raise MismatchError(f"One acts in {space} and the other in {other}, so their actions do not compare.")
     ours, theirs = (_ask(spec, own, episodes, most_steps) for spec, own in zip(specs, policies, strict=True))
     found, asked, apart = [], 0, 0
+    noticeable, rounding = (NOTICEABLE, 1e-4) if isinstance(space, spaces.Box) else (0, 0)
     for episode, first, second in zip(episodes, ours, theirs, strict=True):
         count = min(len(first["wanted"]), len(second["wanted"]))
         gaps = _gaps(space, *({name: one[:count] for name, one in side.items()} for side in (first, second)))
         asked += count
-        apart += int((gaps > (NOTICEABLE if isinstance(space, spaces.Box) else 0)).sum())
-        # Rounded, so that of states which are as good as equal the earliest is taken.
-        step = int(np.argmax(np.ceil(100 * gaps)))
-        if gaps[step] > 1e-4 and episode.seed is not None:
+        apart += int((gaps > noticeable).sum())
+        step = int(np.argmax(_roughly(gaps)))
+        if gaps[step] > rounding and episode.seed is not None:
             seen = episode.observations
             found.append(
                 Parting(
@@ -91,8 +91,13 @@ def find_partings(
                 )
             )
     return Partings(
-        states=tuple(sorted(found, key=lambda one: -np.ceil(100 * one.gap))), asked=asked, apart=apart
+        states=tuple(sorted(found, key=lambda one: -float(_roughly(one.gap)))), asked=asked, apart=apart
     )
+
+
+def _roughly(gaps: Array | float) -> Array:
+    """In steps of 1%, so that of states which are as good as equal the earliest is taken."""
+    return np.asarray(np.ceil(100 * np.log(np.maximum(gaps, 1e-30))))
 
 
 def _ask(

@@ -200,10 +200,8 @@ class Diff(Displayed):
         if not found.states:
             return f"They choose the same action in all {asked} that both were asked about."
         first = found.states[0]
-        return (
-            f"Asked about {asked}, they act differently in {found.apart:,}; "
-            f"most of all at step {first.step:,} from seed {first.seed}."
-        )
+        how = f"act differently in {found.apart:,}" if found.apart else "differ only slightly"
+        return f"Asked about {asked}, they {how}; most of all at step {first.step:,} from seed {first.seed}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -434,7 +432,7 @@ class Race(Displayed):
         cost = (
             f"{self.episodes:,} episodes, against {self.episodes_of_all:,} to run all as long as the leader."
         )
-        return f"{parts}{parts and '. '}{cost}" if self.entrants else ""
+        return f"{parts}{parts and '. '}{cost}" if self.episodes_of_all else ""
 
     def rows(self) -> list[dict[str, Any]]:
         return [

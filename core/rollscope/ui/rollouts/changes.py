@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from rollscope.comparisons import api, views
 from rollscope.comparisons.options import SETTLING_CAP, CheckOptions, PartingOptions, PrecisionOptions
@@ -16,8 +17,8 @@ from rollscope.ui.pickers import select_box, tabs
 from rollscope.ui.rollouts.playing import RESULTS, Watching, play, show_film
 from rollscope.ui.rollouts.race import race_button, scoring_of
 from rollscope.ui.selection import among, choose
-from rollscope.ui.showing import pinnable, show_chart, show_player
-from rollscope.ui.text import errors_shown, errors_toasted, plain, show_notes
+from rollscope.ui.showing import show_chart, show_player, show_verdict
+from rollscope.ui.text import errors_shown, errors_toasted, headline, plain, show_notes
 
 _PAIR = (*RESULTS, "a", "b")
 _STATES = PartingOptions().states
@@ -28,23 +29,23 @@ def show(results: Rollouts, current: Watching) -> None:
     if len(results) < 2:
         st.info(f"A change takes two policies. {advice('Roll out a run, or two checkpoints.')}")
         return
-    runs = api.runs_in(results)
+    lead, runs = st.container(), api.runs_in(results)
     run = runs.get(current.policy.record.run or "") or next(iter(runs.values()), None)
     with (
         tabs(["Two policies", *(["Along a run"] if run else [])], "change", of=RESULTS) as title,
         errors_shown(),
     ):
         if run and title == "Along a run":
-            _show_run(runs, run, current)
+            _show_run(lead, runs, run, current)
         else:
             # By their place in training: a pair that was picked for its scores would flatter the difference.
             usual = (
                 (run[(len(run) - 1) // 2], run[-1]) if run and len(results) > 2 else (results[0], results[1])
             )
-            _show_pair(results, *usual)
+            _show_pair(lead, results, *usual)
 
 
-def _show_pair(results: Rollouts, usual_a: Rollout, usual_b: Rollout) -> None:
+def _show_pair(lead: DeltaGenerator, results: Rollouts, usual_a: Rollout, usual_b: Rollout) -> None:
     by_id = {one.id: one for one in results}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         a, b = (
@@ -61,9 +62,8 @@ def _show_pair(results: Rollouts, usual_a: Rollout, usual_b: Rollout) -> None:
     if a is b:
         st.info("Choose two different policies.")
         return
-    verdict = views.change_verdict(pair)
-    with pinnable("changed", verdict):
-        st.markdown(f"**{plain(verdict.headline)}** {plain(pair.headline('starts'))}")
+    with lead:
+        show_verdict(views.change_verdict(pair), f"{pair.headline('starts')} Click a dot to watch both.")
     pair = replace(pair, partings=api.stored_partings(pair, _STATES))
     states = pair.partings.states if pair.partings else ()
     start = among("start", pair.pairs, None, of=_PAIR)
@@ -114,7 +114,7 @@ def _settle(pair: Diff) -> None:
         choose(job=job.id, **pair.metric.choice)
 
 
-def _show_run(runs: dict[str, Rollouts], usual: Rollouts, current: Watching) -> None:
+def _show_run(lead: DeltaGenerator, runs: dict[str, Rollouts], usual: Rollouts, current: Watching) -> None:
     skills = Skills(usual)
     if len(runs) > 1:
         names = {run: Skills(own).run for run, own in runs.items()}
@@ -128,7 +128,8 @@ def _show_run(runs: dict[str, Rollouts], usual: Rollouts, current: Watching) -> 
             width=360,
         )
         skills = Skills(runs[chosen])
-    st.markdown(f"**{plain(skills.headline())}**")
+    with lead:
+        headline(skills.headline(), "Click a square to watch that start, beside the checkpoint before.")
     run, turns = skills.checkpoints, skills.turns
     ids = [one.id for one in run]
     opening = (
