@@ -39,6 +39,13 @@ def read_metadata(root: Path) -> None:
             archive.read("data")
 
 
+def bare_walk(root: Path) -> None:
+    """The least that notices a changed file."""
+    for folder, _, names in os.walk(root):
+        for name in names:
+            os.stat(f"{folder}/{name}")  # noqa: PTH116
+
+
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
@@ -55,14 +62,16 @@ def measure_scans(root: Path) -> None:
     bare = min(seconds(lambda: read_metadata(root)) for _ in range(3))
     first = seconds(lambda: rollscope.scan(root))
     again = statistics.median(seconds(lambda: rollscope.scan(root)) for _ in range(5))
+    walk = statistics.median(seconds(lambda: bare_walk(root)) for _ in range(5))
+    names = statistics.median(seconds(lambda: list(os.walk(root))) for _ in range(5))
     found = sum(item.kind == "checkpoint" and not item.problem for item in rollscope.scan(root))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"| {found:,} checkpoints | seconds | ratio |\n|---|---|---|")
     print(f"| open each zip, read its metadata | {bare:.2f} | |")
     print(f"| first scan, peak {peak:.0f} MB | {first:.2f} | {first / bare:.2f}x the above |")
-    print(
-        f"| rescan in the same process, median of 5 | {again:.2f} | {first / again:.1f}x faster |", flush=True
-    )
+    print(f"| `os.walk`, with each file's size and time | {walk:.2f} | |")
+    ratios = f"{again / walk:.2f}x the above, {again / names:.2f}x `os.walk` alone"
+    print(f"| rescan in the same process, median of 5 | {again:.2f} | {ratios} |", flush=True)
 
 
 def measure_page(root: Path) -> None:

@@ -107,6 +107,20 @@ class Dripping(Dice):
         return super().reset(seed=seed)
 
 
-for env in (Dice, Filmed, Broken, Dripping):
+class Stuck(Dice):
+    """Hangs when it is drawn, and at a reset with no seed, as in training."""
+
+    metadata = Filmed.metadata
+
+    def render(self):
+        time.sleep(600)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is None:
+            time.sleep(600)
+        return super().reset(seed=seed)
+
+
+for env in (Dice, Filmed, Broken, Dripping, Stuck):
     if f"{env.__name__}-v0" not in gym.registry:
         gym.register(f"{env.__name__}-v0", env)

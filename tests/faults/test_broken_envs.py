@@ -1,5 +1,7 @@
 """An env that goes wrong fails its own rollout, by the seed of the very episode, and nothing else."""
 
+import time
+
 import psutil
 import pytest
 
@@ -15,9 +17,10 @@ from rollscope.rollouts.sources import RolloutPlanner
 from rollscope.specs import EnvTraits
 from rollscope.user_code import import_modules
 from rollscope.workspace.home import open_workspace
+from rollscope.workspace.jobs import JobKind
 from rollscope.workspace.rollout_job import _smaller_parts
 from rollscope.workspace.scheduling import Chunk
-from rollscope.workspace.workers.worker import MEMORY_VARIABLE, STEP_VARIABLE, Death
+from rollscope.workspace.workers.worker import MEMORY_VARIABLE, STEP_VARIABLE, Death, WorkerDiedError
 from tests.faults.envs import BAD_SEED
 from tests.faults.processes import OWN, wait_for
 
@@ -104,6 +107,36 @@ def test_a_slow_env_is_left_alone(unbroken, monkeypatch):
     records = planned("Dice-v0", 4, pause=0.4, probe_pause=0.05)
     [rollout] = ROLLOUT_JOB.launch(records, ComputeOptions(workers=1)).wait()
     assert (rollout.error, rollout.returns) == (None, unbroken[:4])
+
+
+def test_a_film_that_hangs_is_ended(monkeypatch, tmp_path):
+    [rollout] = ROLLOUT_JOB.launch(planned("Stuck-v0", 1)).wait()
+    monkeypatch.setenv(STEP_VARIABLE, "0.3")
+    with pytest.raises(WorkerDiedError) as raised:
+        rollout.track(0).film.future.result()
+    assert raised.value.death.cause == "hang"
+
+
+@pytest.mark.slow
+def test_training_that_hangs_is_ended(monkeypatch, tmp_path):
+    import_modules(OWN["imports"])
+    monkeypatch.setenv(STEP_VARIABLE, "8")
+    with pytest.raises(rollscope.RollscopeError, match="hung"):
+        rollscope.train("ppo", env="Stuck-v0", steps=100, out=tmp_path)
+
+
+@pytest.mark.parametrize("reports", [False, True])
+def test_a_task_may_last_any_time_while_it_reports_progress(reports, monkeypatch):
+    def work(progress):
+        for step in range(20):
+            time.sleep(0.1)
+            if reports:
+                progress(step, 20)
+
+    runner, kind = open_workspace().runner, JobKind("task", lambda job: job.result)
+    monkeypatch.setenv(STEP_VARIABLE, "0.25")
+    job = kind.start("a task", {}, lambda job: runner.run_task(job, work)).ended()
+    assert job.state == "done" if reports else "hung" in job.error
 
 
 def test_cancelling_ends_a_hung_worker(tmp_path):

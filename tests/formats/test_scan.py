@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +72,24 @@ def test_one_file_is_listed_alone(run):
 def test_scanning_does_not_import_torch(home):
     script = "import sys, rollscope; assert rollscope.scan('demo'); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_rescan_notices_each_kind_of_change_and_skips_the_work_without_one(run, tmp_path, monkeypatch):
+
+    def names():
+        return {Path(item.path).name: item for item in rollscope.scan(run)}
+
+    first = names()
+    with monkeypatch.context() as patched:
+        patched.setattr(scan, "walk", None)
+        assert names() == first
+    (elsewhere := tmp_path / "a" / "b").mkdir(parents=True)
+    (run / "linked").symlink_to(elsewhere)
+    (elsewhere / "loop").symlink_to(elsewhere)
+    assert "new.zip" not in names()
+    shutil.copy(next(run.glob("*.zip")), elsewhere / "new.zip")
+    assert not names()["new.zip"].problem
+    (elsewhere / "new.zip").write_bytes(b"PK\3\4")
+    assert names()["new.zip"].problem
+    (elsewhere / "new.zip").unlink()
+    assert "new.zip" not in names()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 _CELLS = 3
 _COUNT, _SEED, _WATCHED = range(_CELLS)
 _NO_SEED = -1
+_UNWATCHED, _BY_STEP, _PATIENTLY = range(3)
 
 # Outside a worker, nobody reads it.
 _cells = memoryview(bytearray(8 * _CELLS)).cast("q")
@@ -21,6 +22,7 @@ class Heartbeat(NamedTuple):
     seed: int | None
     """Of the episode whose env is at work, if it is one episode's."""
     watched: bool
+    patiently: bool
 
 
 def beat(seed: int = _NO_SEED) -> None:
@@ -30,13 +32,17 @@ def beat(seed: int = _NO_SEED) -> None:
 
 
 @contextmanager
-def watched() -> Iterator[None]:
-    """In here, a worker that goes too long without a beat counts as hung."""
-    _cells[_COUNT], _cells[_SEED], _cells[_WATCHED] = 0, _NO_SEED, True
+def watched(*, patiently: bool = False) -> Iterator[None]:
+    """In here, a worker that goes too long without a beat counts as hung.
+
+    `patiently` is for fits and training, which may load or save between two beats, and use any memory.
+    """
+    outer = _cells[_WATCHED]
+    _cells[_COUNT], _cells[_SEED], _cells[_WATCHED] = 0, _NO_SEED, _PATIENTLY if patiently else _BY_STEP
     try:
         yield
     finally:
-        _cells[_SEED], _cells[_WATCHED] = _NO_SEED, False
+        _cells[_SEED], _cells[_WATCHED] = _NO_SEED, outer
 
 
 def write_to(shared: Any) -> None:
@@ -46,5 +52,6 @@ def write_to(shared: Any) -> None:
 
 
 def read_from(shared: Any) -> Heartbeat:
-    beats, seed, is_watched = shared[:_CELLS]
-    return Heartbeat(beats, seed if is_watched and seed != _NO_SEED else None, bool(is_watched))
+    beats, seed, watch = shared[:_CELLS]
+    at_work = seed if watch == _BY_STEP and seed != _NO_SEED else None
+    return Heartbeat(beats, at_work, watched=watch != _UNWATCHED, patiently=watch == _PATIENTLY)

@@ -68,7 +68,13 @@ def keeps_to_itself(spec: EnvSpec) -> bool:
 
 def make_training_env(spec: EnvSpec) -> gym.Env[Any, Any]:
     """The wrapped env, to be stepped beside others of its kind."""
-    return make_env(spec) if keeps_to_itself(spec) else EnvInOwnProcess(spec)
+    return _Beating(make_env(spec) if keeps_to_itself(spec) else EnvInOwnProcess(spec))
+
+
+class _Beating(gym.Wrapper[Any, Any, Any, Any]):
+    def step(self, action: Any) -> Any:
+        beat()
+        return self.env.step(action)
 
 
 def state_after_reset(tapped: TappedEnv, shared: SharedState) -> bytes | None:

@@ -40,7 +40,6 @@ def replay_info(spec: EnvSpec, episodes: Sequence[Episode], *, one_env: bool) ->
             for episode in group:
                 log = InfoLog()
                 for _ in islice(replay(tapped, episode), 1, None):
-                    beat()
                     log.add(tapped.numbers)
                 flag = tapped.numbers.get("is_success", tapped.numbers.get("success"))
                 if episode.success is not None and bool(flag) != episode.success:
@@ -57,6 +56,7 @@ def replay(tapped: TappedEnv, episode: Episode) -> Iterator[Any]:
     _check_observation(tapped, episode, 0)
     yield observation
     for step, action in enumerate(episode.actions):
+        beat()
         observation, reward, terminated, truncated, _ = tapped.step(action)
         if episode.rewards is not None and not is_close(reward, episode.rewards[step]):
             raise _diverged(episode, step, f"it paid {reward:.6g}, not {episode.rewards[step]:.6g}")
@@ -155,6 +155,7 @@ def _not_all_blank(frames: Iterator[Array], spec: EnvSpec) -> Iterator[Array]:
     for frame in frames:
         if frame.ndim not in (2, 3):
             raise EpisodeError(f"{spec.id} draws no frames. Give it the 'rgb_array' render mode.")
+        beat()
         blank = blank and not frame.any()
         yield frame
     if blank:

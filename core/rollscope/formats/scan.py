@@ -15,7 +15,7 @@ from rollscope.formats import (
 )
 from rollscope.formats.checkpoints.recognise import recognise_checkpoints
 from rollscope.formats.items import Folder, Item, Recogniser
-from rollscope.formats.walk import list_folder, natural_order, walk
+from rollscope.formats.walk import list_folder, natural_order, stamp_tree, walk
 
 # The first to list a file keeps it, so the particular come before the general.
 RECOGNISERS: tuple[Recogniser, ...] = (
@@ -39,6 +39,16 @@ def scan_paths(paths: Iterable[Path], cache: ScanCache | None = None) -> list[It
     return list({item.path: item for item in scanner.scan(list(paths))}.values())
 
 
+def stamp_folders(folders: Iterable[Path]) -> list[object] | None:
+    """The same for as long as no file changes that a scan of these would read. None if that is unknown."""
+    scanner, stamps = _Scanner({}), list[object]()
+    for folder in folders:
+        if (below := stamp_tree(folder)) is None:
+            return None
+        stamps += [below, scanner.stamps_above(folder)]
+    return stamps
+
+
 class _Scanner:
     def __init__(self, cache: ScanCache) -> None:
         self._cache = cache
@@ -57,6 +67,10 @@ class _Scanner:
                 if item.path == str(path) or Path(item.path).with_suffix("") == path.with_suffix("") == path:
                     yield item
 
+    def stamps_above(self, path: Path) -> list[bytes]:
+        above = [self._stamp(parent, _CONSULTED_ABOVE) for parent in path.parents[:2]]
+        return [*above, self._stamp_configs_beside(path.parent)]
+
     def _items(self, folder: Folder) -> list[Item]:
         problems = [_problem(path, message) for path, message in folder.problems.items()]
         return problems if folder.path in folder.problems else [*problems, *self._recognise(folder)]
@@ -64,9 +78,7 @@ class _Scanner:
     def _recognise(self, folder: Folder) -> list[Item]:
         path = folder.path
         near = [self._stamp(place, "") for place in (path, *(path / name for name in folder.subfolders))]
-        above = [self._stamp(parent, _CONSULTED_ABOVE) for parent in path.parents[:2]]
-        beside = self._stamp_configs_beside(path.parent)
-        signature = blake2b(b"".join([*near, *above, beside]), digest_size=16).hexdigest()
+        signature = blake2b(b"".join([*near, *self.stamps_above(path)]), digest_size=16).hexdigest()
         known = self._cache.get(str(path))
         if known is not None and known[0] == signature:
             return known[1]

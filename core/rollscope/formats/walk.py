@@ -103,7 +103,33 @@ def walk(
                 pending += [(path / name, f"{real}{os.sep}{name}", depth + 1) for name in inner]
 
 
-def _visible(path: Path) -> list[os.DirEntry[str]]:
+def stamp_tree(root: Path) -> int | None:
+    """Changes with anything that `walk` would list, at little more than the cost of the system's own calls.
+
+    None if part of it cannot be read.
+    """
+    stamps: list[int] = []
+    pending, followed = [str(root)], set[str]()
+    try:
+        while pending:
+            for entry in _visible(folder := pending.pop()):
+                if not entry.is_dir():
+                    status = entry.stat()
+                    stamps.append(hash((entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)))
+                elif entry.name not in SKIPPED_FOLDERS:
+                    real = os.path.realpath(entry.path) if entry.is_symlink() else ""
+                    stamps.append(hash((entry.path, real)))
+                    if not real:
+                        pending.append(entry.path)
+                    elif real not in followed and not Path(folder).resolve().is_relative_to(real):
+                        followed.add(real)
+                        pending.append(entry.path)
+    except OSError:
+        return None
+    return hash(tuple(stamps))
+
+
+def _visible(path: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(path) as listing:
         return [entry for entry in listing if not entry.name.startswith(".")]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollscope.errors import RollscopeError, UsageError
 from rollscope.files import PathLike, existing_path, short_path
+from rollscope.formats.items import Item
 from rollscope.formats.names import run_name
 from rollscope.options import checked_arguments, with_options
 from rollscope.policies.protocol import Policy
@@ -18,7 +19,7 @@ from rollscope.rollouts.folder_watch import Watcher
 from rollscope.rollouts.metrics import function_named, offered_functions
 from rollscope.rollouts.options import MetricOptions, WatchOptions
 from rollscope.rollouts.results import Rollout, Rollouts, WatchState
-from rollscope.rollouts.sources import PolicySource, RolloutPlanner
+from rollscope.rollouts.sources import PolicySource, RolloutPlanner, checkpoints_of
 from rollscope.specs import Json
 from rollscope.user_code import import_modules
 from rollscope.wording import counted, listed
@@ -29,6 +30,10 @@ from rollscope.workspace.job_store import JobRecord
 from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import Answer, RolloutRecord
+from rollscope.workspace.runner import JobContext
+
+_PLANNED_IN_A_MOMENT = 24
+_STILL_PLANNING = "planning"
 
 
 class NothingToRunError(UsageError):
@@ -94,6 +99,35 @@ def start_rollout(
     return ROLLOUT_JOB.launch(records, compute, objects=objects)
 
 
+@with_options
+def start_rollout_at_once(
+    *policies: PolicySource, options: RolloutOptions, overrides: Overrides, compute: ComputeOptions
+) -> Job[Rollouts]:
+    """As `start_rollout`, for a page: the first of many checkpoints is scored, then the rest planned."""
+    require_writable("launch a job")
+    sources = [one for source in policies for one in checkpoints_of(source) or [source]]
+    planner, workspace = RolloutPlanner(overrides, options), open_workspace()
+    is_long = len(sources) > _PLANNED_IN_A_MOMENT and isinstance(sources[0], Item)
+    if not is_long or (first := planner.plan(sources[:1]))[0].spec is None:
+        return start_rollout(*policies, options=options, overrides=overrides, compute=compute)
+    total = len(sources) * options.episodes
+
+    def body(job: JobContext) -> dict[str, int]:
+        of_all = replace(job, progress=lambda done, _: job.progress(done, total))
+        early = run_rollouts(workspace, of_all, first, workers=compute.workers)["ran"]
+        records = planner.plan(policies)
+        workspace.rollouts.save(records)
+        workspace.jobs.update(
+            job.id, request={"rollouts": [one.id for one in records]}, title=title_of(records)
+        )
+        counts = run_rollouts(workspace, job, records, workers=compute.workers, objects=planner.objects)
+        return {"ran": counts["ran"] + early, "cached": counts["cached"] - early}
+
+    workspace.rollouts.save(first)
+    request = {"rollouts": [first[0].id], _STILL_PLANNING: True}
+    return ROLLOUT_JOB.start(f"{len(sources)} policies", request, body, cluster=compute.cluster)
+
+
 def plan_rollouts(
     policies: Sequence[PolicySource], options: RolloutOptions, overrides: Overrides, compute: ComputeOptions
 ) -> tuple[list[RolloutRecord], dict[str, Policy]]:
@@ -136,7 +170,8 @@ def offered_metrics(rollouts: Rollouts) -> list[str]:
 
 
 def can_resume(job: JobRecord) -> bool:
-    if job.state in ("running", "done") or "rollouts" not in job.request or WatchState.of(job):
+    is_listed = "rollouts" in job.request and _STILL_PLANNING not in job.request
+    if job.state in ("running", "done") or not is_listed or WatchState.of(job):
         return False
     records = map(open_workspace().rollouts.get, job.request["rollouts"])
     return not any(

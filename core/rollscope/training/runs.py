@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rollscope.engine.heartbeat import beat
 from rollscope.errors import CancelledError, UsageError, describe_error
 from rollscope.learning.protocol import Run, TrainingConfig
 from rollscope.learning.run_record import (
@@ -77,6 +78,8 @@ def check_device(device: str) -> None:
 
 def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) -> None:
     """Train one run to its end, from wherever it had got to."""
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+
     folder, record = out / planned.folder, planned.record
     progress(*STARTING)
     with _locked(folder), ExitStack() as stack:
@@ -103,6 +106,8 @@ def execute(planned: PlannedRun, out: Path, progress: Progress = no_progress) ->
             progress(done, total)
 
         say(f"{'Resuming' if found else 'Starting'} {record.method}, seed {record.seed}")
+        # One update of a policy may take many minutes, with no progress to report.
+        stack.enter_context(register_optimizer_step_post_hook(lambda *_: beat()))
         try:
             find_method(record.method).trainer().train(planned.config, planned.run, folder, logged)
         except CancelledError:

@@ -11,7 +11,7 @@ from rollscope.formats.items import Item
 from rollscope.library.api import env_choices
 from rollscope.options import declared
 from rollscope.rollout_options import AUTOMATIC, Overrides, ReadingOptions, RolloutOptions
-from rollscope.rollouts.api import start_rollout, watch_folder
+from rollscope.rollouts.api import start_rollout_at_once, watch_folder
 from rollscope.specs import ActionMode
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.jobs import let_results_arrive
@@ -140,7 +140,7 @@ def launch_form() -> None:
             if folder:
                 job = watch_folder(folder, options=options, overrides=overrides)
             else:
-                job = start_rollout(*sources, options=options, overrides=overrides)
+                job = start_rollout_at_once(*sources, options=options, overrides=overrides)
             let_results_arrive(job.id)
             choose(job=job.id)
             st.rerun()

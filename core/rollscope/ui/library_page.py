@@ -16,7 +16,7 @@ from rollscope.library import api
 from rollscope.library.api import add_demo, add_folder, checkpoint_facts, remove_folder
 from rollscope.library.results import PARTS, RETURN_MEANING, Show, item_table, shown_columns
 from rollscope.rollout_options import EpisodeOptions
-from rollscope.rollouts.api import ROLLOUT_JOB, running_watch, start_rollout, watch_folder
+from rollscope.rollouts.api import ROLLOUT_JOB, running_watch, start_rollout_at_once, watch_folder
 from rollscope.rollouts.results import WatchState
 from rollscope.specs import digest
 from rollscope.training.api import TRAINING_JOB
@@ -214,7 +214,7 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
     with errors_shown():
         if launched:
             with beside, st.spinner(f"Checking {counted(len(checkpoints), 'checkpoint')}…", show_time=True):
-                job = start_rollout(*checkpoints)
+                job = start_rollout_at_once(*checkpoints)
                 let_results_arrive(job.id)
             go_to("rollouts", job=job.id)
         if raced:

@@ -24,6 +24,7 @@ _as_row = attrgetter(*_FIELDS)
 class Catalog:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._last: tuple[object, list[Item]] = (None, [])
 
     def folders(self) -> list[Path]:
         """Most recently added first."""
@@ -40,6 +41,21 @@ class Catalog:
 
     def scan(self, paths: Sequence[Path]) -> list[Item]:
         """List the paths afresh, opening files only in folders where something has changed."""
+        from rollscope.formats.scan import stamp_folders
+
+        if (stamps := stamp_folders(paths)) is None:
+            return self._scan(paths)
+        state, items = self._last
+        if state == (list(paths), stamps):
+            # A problem may go away with no change to the files, as when an extra is installed.
+            troubled = [item for item in items if item.problem]
+            again = {item.path: item for item in self._scan([Path(item.path) for item in troubled])}
+            if all(again.get(item.path) == item for item in troubled):
+                return list(items)
+        self._last = ((list(paths), stamps), items := self._scan(paths))
+        return list(items)
+
+    def _scan(self, paths: Sequence[Path]) -> list[Item]:
         from rollscope.formats.scan import scan_paths
 
         known: dict[str, tuple[str, list[Item]]] = {}

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from rollscope.engine.heartbeat import beat, watched
 from rollscope.episode import Episode
 from rollscope.errors import CancelledError, WorkspaceError
 from rollscope.files import atomic_write
@@ -230,7 +231,8 @@ class FilmCache:
 
 def _make(drafts: Path, path: Path, write: Write, cap: int) -> Film:
     draft = drafts / "film.mp4"
-    fps = write(draft)
+    with watched(patiently=True):
+        fps = write(draft)
     try:
         film = keep_film(draft, path, fps)
     except OSError as error:
@@ -252,7 +254,14 @@ def _film_episode(env: EnvSpec, episode: Episode, earlier: Sequence[Episode], pa
 def _write_in_own_process(env: EnvSpec, write: Write, path: Path) -> float:
     from rollscope.envs.own_process import call_in_own_process
 
-    return call_in_own_process(env, partial(write, path))
+    stream, written = FilmStream(path.parent), 0
+
+    def beat_while_it_grows() -> None:
+        nonlocal written
+        if written < (written := stream.size()):
+            beat()
+
+    return call_in_own_process(env, partial(write, path), on_wait=beat_while_it_grows)
 
 
 def _import_cameras() -> None:

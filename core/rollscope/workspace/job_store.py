@@ -70,9 +70,10 @@ class JobStore:
         self._unsaved.setdefault(job_id, {"state": state, "finished": time.time(), **outcome})
         self._save_endings()
 
-    def update(self, job_id: str, *, request: Json) -> None:
+    def update(self, job_id: str, *, request: Json, title: str | None = None) -> None:
         """For a job that takes on more work as it runs."""
-        self._database.update("jobs", job_id, {"request": json.dumps(request)})
+        changed = {"request": request} if title is None else {"request": request, "title": title}
+        self._database.update("jobs", job_id, {name: json.dumps(one) for name, one in changed.items()})
 
     def cancel(self, job_id: str) -> None:
         require_writable("cancel a job")

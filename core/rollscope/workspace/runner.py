@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rollscope.engine.heartbeat import beat, watched
 from rollscope.errors import CancelledError, describe_error
 from rollscope.progress import Progress
 from rollscope.specs import Json
@@ -154,7 +155,14 @@ class Runner:
 
 
 def _call_with_progress(index: Path, job_id: str, function: Callable[..., T], arguments: Json) -> T:
-    return function(**arguments, progress=JobProgress(JobStore(Database(index)), job_id))
+    report = JobProgress(JobStore(Database(index)), job_id)
+
+    def progress(done: int, total: int, **metrics: float) -> None:
+        beat()
+        report(done, total, **metrics)
+
+    with watched(patiently=True):
+        return function(**arguments, progress=progress)
 
 
 def _import(*modules: str) -> None:

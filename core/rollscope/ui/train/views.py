@@ -10,7 +10,7 @@ import streamlit as st
 from rollscope.files import short_path
 from rollscope.formats.names import printable
 from rollscope.library.api import add_folder
-from rollscope.rollouts.api import start_rollout
+from rollscope.rollouts.api import start_rollout_at_once
 from rollscope.training.api import EXAMPLE, TRAINING_JOB
 from rollscope.training.results import Training, metric_title
 from rollscope.training.views import curves, verdict
@@ -169,7 +169,7 @@ def _prepare_page(page: str, training: Training) -> dict[str, str]:
         query = {"in": names[_listed_folder(training) or training.path], "search": training.path.name}
         return query | ({"show": "Other files"} if training.request.method.family == "hierarchy" else {})
     if page == "rollouts":
-        job = start_rollout(*(run.path for run in training if run.curves()))
+        job = start_rollout_at_once(*(run.path for run in training if run.curves()))
         let_results_arrive(job.id)
         return {"job": job.id}
     if page == "seeds":

@@ -38,7 +38,7 @@ _MOST_GROWTH = 4 * GIGABYTE
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """When a worker that runs episodes counts as hung or leaking."""
+    """When a watched worker counts as hung or leaking."""
 
     step_seconds: float
     gigabytes: float | None
@@ -204,11 +204,13 @@ class Worker:
             last, silent_polls = now, silent_polls + 1 if now == last else 0
             if not now.watched:
                 continue
-            allowed = limits.step_seconds * (1 if now.beats else _LOADING_ALLOWANCE)
+            allowed = limits.step_seconds * (1 if now.beats and not now.patiently else _LOADING_ALLOWANCE)
             size = self._size()
             smallest = min(size, smallest or size)
             if silent_polls * _POLL_SECONDS > allowed:
                 death = Death.of_hang(allowed, now.seed)
+            elif now.patiently:
+                continue
             elif size > limits.memory_bytes or (size - smallest > GIGABYTE and _machine_is_nearly_full()):
                 death = Death.of_memory(size, now.seed)
             else:
