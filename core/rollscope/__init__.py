@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rollscope.imitation.api import load_imitator
     from rollscope.library.api import scan_table
     from rollscope.policies.protocol import Policy, PolicyInput, PolicyOutput
-    from rollscope.report.api import write_report
+    from rollscope.report.api import protocol_paragraph, save_figure, write_figures, write_report
     from rollscope.rewards.api.audits import audit_reward, bound_counts, bound_predictions
     from rollscope.rewards.api.models import fit_reward, load_reward
     from rollscope.rewards.options import Shaping
@@ -59,7 +59,7 @@ _HOMES = {
     "imitation.api": ("load_imitator",),
     "library.api": ("scan_table",),
     "policies.protocol": ("Policy", "PolicyInput", "PolicyOutput"),
-    "report.api": ("write_report",),
+    "report.api": ("protocol_paragraph", "save_figure", "write_figures", "write_report"),
     "rewards.api.audits": ("audit_reward", "bound_counts", "bound_predictions"),
     "rewards.api.models": ("fit_reward", "load_reward"),
     "rewards.options": ("Shaping",),
@@ -107,10 +107,12 @@ __all__ = [
     "load_training",
     "open_demos",
     "parallel_env",
+    "protocol_paragraph",
     "register_body",
     "register_task",
     "roll_out",
     "roll_out_until_settled",
+    "save_figure",
     "scan",
     "scan_table",
     "start_race",
@@ -121,6 +123,7 @@ __all__ = [
     "stress",
     "train",
     "watch_folder",
+    "write_figures",
     "write_report",
 ]
 

@@ -1,13 +1,14 @@
 """The exported file, opened from disk; and the Report page, from pinning to presenting."""
 
 import re
+import zipfile
 
 import pytest
 from playwright.sync_api import expect
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.report.api import boards, write_report
-from rollscope.views.view import View
+from rollscope.views.view import Table, View
 from rollscope.wording import size_text
 from tests.browser.driving import click_point, fill, headline, serve, settle, wait_until_playing
 from tests.report.small_views import board_of, chart, clip, film_file, table, track, verdict
@@ -175,3 +176,36 @@ def test_the_page_previews_presents_and_exports_a_board(home, page, tmp_path):
         with page.expect_download() as download:
             button.click()
         assert size_text(download.value.path().stat().st_size) in button.inner_text()
+
+
+def test_a_slide_fits_a_wide_table_and_says_what_is_still_cut(offline, home, tmp_path):
+    wide = Table(columns=[f"Column {n}" for n in range(12)], rows=[["run/best_model", *[-1234.5] * 11]] * 3)
+    board = board_of(View(title="Wide", table=wide), table([[f"policy {n}", n] for n in range(40)]))
+    boards().edit_pin(board.id, board.pins[1].id, note="Ask about seed 2.\n" * 9)
+    page = offline(write_report(out=tmp_path / "r.html").path)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.keyboard.press("s")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".current th").last).to_be_in_viewport(ratio=0.99)
+    expect(signs := page.locator(".current .more:visible")).to_have_count(0)
+    page.keyboard.press("ArrowRight")
+    expect(signs).to_have_text([re.compile("More"), re.compile(r"\d\d more rows")])
+    page.locator(".current .table").evaluate("box => box.scrollTo(0, 1e5)")
+    expect(page.get_by_text("policy 39")).to_be_in_viewport()
+    expect(signs).to_have_count(1)
+
+
+def test_a_chart_on_a_page_downloads_as_a_figure_with_its_python(app, page):
+    page.goto(f"{app}/seeds?runs_from=demo")
+    page.locator("[class*=st-key-paper-] button").first.click()
+    panel = page.get_by_test_id("stPopoverBody")
+    expect(panel.locator("code")).to_contain_text("training seeds")
+    panel.get_by_text("Page, 6.75 in").click()
+    expect(panel.locator("img")).to_have_css("width", "648px")
+    settle(page)
+    with page.expect_download() as download:
+        panel.get_by_role("button", name="With its CSV and Python").click()
+    with zipfile.ZipFile(download.value.path()) as archive:
+        files = {name.partition(".")[2]: archive.read(name) for name in archive.namelist()}
+    assert set(files) == {"pdf", "points.csv", "redraw.py", "table.csv", "protocol.txt"}
+    assert b"/MediaBox [ 0 0 486 " in files["pdf"]

@@ -28,6 +28,7 @@ COMMANDS = {
     "demos": f"--env CartPole-v1 --model random --demos d.pkl --valid-episodes 0 {FEW}",
     "convert": f"{SET} converted.pkl",
     "train": "ddpg --env spread --steps 100 --n-worlds 1 --n-evaluation-episodes 1 --out trained",
+    "figures": f"{RUN} {FEW} --only best --out figures",
     "workspace": "",
 }
 

@@ -1,14 +1,19 @@
 """Small views whose films need no simulator."""
 
+import io
 from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
 from rollscope.errors import EpisodeError
 from rollscope.media.video import write_video
 from rollscope.report.api import add_view, boards, make_current, wait_for_films
+from rollscope.report.board_store import view_content
+from rollscope.report.figures.script import drawing_of
+from rollscope.report.options import FigureOptions
 from rollscope.views.player.tracks import Curve, Track
 from rollscope.views.view import Clip, HashedFile, Provenance, Table, View
 from rollscope.workspace.films import Film, PendingFilm
@@ -69,3 +74,16 @@ def board_of(*views: View, title="Meeting"):
         add_view(store, board.id, view)
     wait_for_films(store.get(board.id))
     return store.get(board.id)
+
+
+def check_points(figure: go.Figure):
+    """The chart can be a paper's figure, and that figure's table has each of its numbers."""
+    plain = view_content(View(title="", figure=figure))["figure"]
+    text = drawing_of(plain, FigureOptions(), "points.csv", "figure.pdf").points
+    points = pd.read_csv(io.StringIO(text))
+    for part, trace in enumerate(plain["data"], start=1):
+        for name, columns in {"x": "^x(_low|_high)?$", "y": "^y(_low|_high)?$", "z": "shade"}.items():
+            drawn = {
+                one for one in np.ravel(np.array(trace.get(name, []), object)) if isinstance(one, float | int)
+            }
+            assert drawn <= set(points[points.part == part].filter(regex=columns).to_numpy().ravel())

@@ -1,19 +1,23 @@
+import base64
 import io
 import os
+import re
 import shutil
 import subprocess
 import zipfile
 from contextlib import nullcontext
 from dataclasses import replace
 
+import numpy as np
 import pptx
 import pytest
 from PIL import Image
 
 from rollscope.media import browser
+from rollscope.media.video import read_frames, write_video
 from rollscope.report import renderer
 from rollscope.report.api import boards, write_report
-from rollscope.views.view import Clip, View
+from rollscope.views.view import Clip, Table, View
 from tests.report.small_views import HASH, STEPS, board_of, chart, clip, film_file, table, track, verdict
 
 pytestmark = pytest.mark.usefixtures("home")
@@ -130,7 +134,8 @@ def test_a_board_without_charts_needs_neither_plotly_nor_a_browser(tmp_path, mon
         (["--out", "old.html", "demo", "--episodes", "0"], "episodes"),
         (["--out", "old.html", "demo", "--board", "Full"], "only one"),
         (["--out", "r.pdf", "demo"], "BROWSER_PATH"),
-        (["--out", "r.zip", "--board", "Full"], "BROWSER_PATH"),
+        (["--out", "r.pptx", "--board", "Full"], "BROWSER_PATH"),
+        (["--out", "r.html", "--board", "Full", "--max-mb", "0"], "max_mb"),
     ],
 )
 def test_bad_input_is_explained_and_touches_nothing(command, tmp_path, monkeypatch, arguments, message):
@@ -177,8 +182,8 @@ def test_a_missing_extra_or_browser_is_named(command, tmp_path, monkeypatch):
 def test_a_program_that_is_no_browser_is_named(command, tmp_path, monkeypatch):
     board_of(chart())
     monkeypatch.setenv("BROWSER_PATH", shutil.which("false"))
-    code, _, errors = command("report", "--out", tmp_path / "r.zip")
-    assert code == 2 and "did not start as a browser" in errors and not (tmp_path / "r.zip").exists()
+    code, _, errors = command("report", "--out", tmp_path / "r.pptx")
+    assert code == 2 and "did not start as a browser" in errors and not (tmp_path / "r.pptx").exists()
 
 
 @pytest.mark.usefixtures("one_browser")
@@ -202,20 +207,16 @@ def test_the_deck_holds_charts_films_tables_and_protocols(full_board, film, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("one_browser")
 def test_the_zip_has_a_folder_of_files_for_each_pin_even_if_one_film_is_damaged(full_board, tmp_path):
     (full_board.pin_folder(full_board.pins[1].id) / "clip-0-1.mp4").write_bytes(b"cut")
     report = write_report(out=tmp_path / "r.zip")
     assert "Side by side: " in report.errors[1]
     with zipfile.ZipFile(report.path) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
-    assert (
-        files["01-returns/data.csv"].split()
-        == b"series,x,y series 1,0.0,5 series 1,1.0,7 series 1,2.0,6".split()
-    )
+    assert files["01-returns/data.csv"].split() == b"part,x,y 1,0.0,5 1,1.0,7 1,2.0,6".split()
     assert files["03-scores/data.csv"].split() == [b"Policy,Mean", b"'=ppo,1234.5", b"sac,"]
-    assert files["01-returns/chart.svg"].count(b'class="point ') == 3
-    assert Image.open(io.BytesIO(files["01-returns/chart.png"])).size == (1800, 880)
+    assert files["01-returns/chart.svg"].startswith(b"<?xml") and "01-returns/chart.redraw.py" in files
+    assert Image.open(io.BytesIO(files["01-returns/chart.png"])).width == 2200
     assert Image.open(io.BytesIO(files["01-returns/film-1-median.gif"])).n_frames == STEPS + 1
     assert HASH.encode() in files["01-returns/protocol.txt"]
 
@@ -228,10 +229,49 @@ def test_the_pdf_has_its_pins_and_frames(full_board, tmp_path):
     assert content.count(b"/DCTDecode") == 5, "Five frames, of the one film."
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice is not installed.")
-def test_libreoffice_opens_the_deck(full_board, tmp_path):
+@pytest.mark.skipif(not shutil.which("soffice") and not os.environ.get("CI"), reason="LibreOffice is absent.")
+@pytest.mark.usefixtures("one_browser")
+def test_libreoffice_shows_every_word_of_the_deck_on_its_slide_and_clear_of_the_others(film, tmp_path):
+    wide = Table(
+        columns=[f"Column{n}" for n in range(9)],
+        rows=[[f"run-{n}/best_model", *[-1234.5] * 8] for n in range(40)],
+    )
+    noted = chart(clips=[clip(track(film))], notes=["Two runs were left out. " * 12, "Another."])
+    board = board_of(noted, View(title="Wide", headline="PPO wins. " * 20, table=wide), verdict())
+    boards().edit_pin(board.id, board.pins[1].id, note="Ask about seed 2. " * 20)
     deck = write_report(out=tmp_path / "r.pptx").path
     profile = f"-env:UserInstallation={(tmp_path / 'office').as_uri()}"
     subprocess.run(["soffice", profile, "--headless", "--convert-to", "pdf", deck], cwd=tmp_path, check=True)
-    assert b"/Count 5" in (tmp_path / "r.pdf").read_bytes()
+    found = subprocess.check_output(["pdftotext", "-bbox", tmp_path / "r.pdf", "-"], text=True)
+    word = r'xMin="(.+?)" yMin="(.+?)" xMax="(.+?)" yMax="(.+?)">(.+?)<'
+    slides = [re.findall(word, page) for page in found.split("<page ")[1:]]
+    said = [" ".join(one[-1] for one in words) for words in slides]
+    assert len(slides) == 4 and "1 more note" in said[1] and "of 40 rows" in said[2] and "Column8" in said[2]
+    for words in slides:
+        left, top, right, bottom = np.array([one[:4] for one in words], dtype=float).T
+        assert min(left.min(), top.min()) >= 0 and right.max() <= 960 and bottom.max() <= 540
+        crossing = (left[:, None] + 2 < right) & (top[:, None] + 4 < bottom)
+        assert (crossing & crossing.T).sum() == len(words), "A word meets only itself."
+
+
+@pytest.mark.parametrize("suffix", ["html", "pptx"])
+def test_films_are_compressed_to_fit_the_size_and_keep_every_frame(command, tmp_path, suffix):
+    noise = np.random.default_rng(0).integers(0, 55, (STEPS + 1, 160, 160, 3), dtype=np.uint8)
+    write_video(
+        (frame + 5 * step for step, frame in enumerate(noise)), film := tmp_path / "noisy.mp4", fps=10
+    )
+    board_of(View(title="Film", clips=[clip(track(film))]))
+    out = tmp_path / f"r.{suffix}"
+    whole = write_report(out=out, max_mb=None).size
+    limit = whole - 0.6 * film.stat().st_size
+    code, output, _ = command("report", "--out", out, "--max-mb", limit / 1e6, "--json")
+    assert code == 0 and 0.8 * limit < output["bytes"] <= limit
+    if suffix == "html":
+        sent = base64.b64decode(re.search(r'id="film-\w+">([^<]+)', out.read_text())[1])
+    else:
+        assert len(pptx.Presentation(out).slides) == 2
+        sent = zipfile.Path(out, "ppt/media/media1.mp4").read_bytes()
+    (copy := tmp_path / "sent.mp4").write_bytes(sent)
+    shades = [[frame.mean() for frame in read_frames(one)] for one in (film, copy)]
+    assert shades[1] == pytest.approx(shades[0], abs=2.4), "Frame t still shows step t."
+    assert "over 0.01 MB" in command("report", "--out", out, "--max-mb", 0.01)[2]

@@ -16,6 +16,7 @@ from rollscope.views.source import Code
 from rollscope.views.view import Provenance
 from rollscope.workspace.access import READ_ONLY_VARIABLE
 from rollscope.workspace.jobs import recent_jobs
+from tests.report.small_views import check_points
 from tests.ui.shown import content_of, open_page, pinned_content, run_snippet, unmarked, without_films
 
 PENDULUM_SET, PUT_NEXT = "Pendulum-v1_ppo.pkl", "BabyAI-PutNextLocal-v0_agent"
@@ -104,6 +105,7 @@ def check_snippets(page):
         for kind, element, _ in (one for one in page.drawn if one.key == key):
             if kind == "chart":
                 assert unmarked(json.loads(element.proto.spec)) == made, python
+                check_points(view.figure)
             elif kind == "player":
                 assert json.loads(element.proto.json)["tracks"] == json.loads(json.dumps(made["tracks"])), (
                     python

@@ -50,6 +50,7 @@ COMMANDS = (
     demos.add_convert,
     train.add_train,
     report.add_report,
+    report.add_figures,
     library.add_workspace,
     library.add_doctor,
 )

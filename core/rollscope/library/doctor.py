@@ -29,7 +29,7 @@ _EXTRAS = {
     "keras": ("Keras files", ("h5py",)),
     "hub": ("hf: checkpoints", ("huggingface_hub",)),
     "cluster": ("--cluster", ("distributed",)),
-    "report": ("PowerPoint, PDF and zip reports", ("pptx", "kaleido")),
+    "report": ("PowerPoint and PDF reports", ("pptx", "kaleido")),
 }
 _LITTLE_SPACE = 1e9
 _REINSTALL = "Install Rollscope again in a new environment, as with `make install`."
@@ -104,7 +104,7 @@ def _mujoco_film() -> str:
 def _browser() -> str:
     from rollscope.media.browser import find_browser
 
-    return f"{find_browser()} draws the charts of PowerPoint, PDF and zip reports."
+    return f"{find_browser()} draws the charts of PowerPoint and PDF reports."
 
 
 def workspace_findings() -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from rollscope.errors import MissingExtraError, missing_extra
 
 
-def find_browser(purpose: str = "A PDF, PowerPoint or zip report") -> Path:
+def find_browser(purpose: str = "A PDF or PowerPoint report") -> Path:
     """The Chrome, Chromium or Edge that `BROWSER_PATH` names, or else one that is installed.
 
     Raises:

@@ -21,6 +21,7 @@ from rollscope.outputs import Output
 _FASTEST_GIF = 50
 _PALETTE_SAMPLE = 32
 _FRAGMENT = 5
+_FEWEST_BITS_A_PIXEL = 0.04
 _BACKGROUND, _INK = (24, 27, 36), (240, 242, 246)
 _GAP = 4
 # A GIF wider than about 1,400 pixels is unwieldy, and Streamlit would cut it to one frame.
@@ -110,6 +111,31 @@ def read_frames(path: Path) -> Iterator[Array]:
         width, height = next(reader)["size"]
         for pixels in reader:
             yield np.frombuffer(pixels, dtype=np.uint8).reshape(height, width, 3)
+
+
+def frames_at(film: Path, places: Sequence[int]) -> list[Array]:
+    """A place past the film's end gives its last frame."""
+    found: dict[int, Array] = {}
+    for at, frame in enumerate(itertools.islice(read_frames(film), max(places) + 1)):
+        found |= {place: frame for place in places if place >= at}
+    return [found[place] for place in places]
+
+
+def compress(source: Path, target: Path, size: float) -> None:
+    """Write an MP4 again in about this many bytes. Every frame is kept, so frame t still shows step t."""
+    with closing(imageio_ffmpeg.read_frames(str(source))) as reader:
+        about = next(reader)
+    rate = max(8 * size / max(about["duration"], 0.01), 1000)
+    # With too few bits for its pixels, a smaller picture is the clearer one.
+    scale = np.clip(math.sqrt(rate / about["fps"] / math.prod(about["size"]) / _FEWEST_BITS_A_PIXEL), 0.5, 1)
+    width, height = (2 * round(side * scale / 2) for side in about["size"])
+    encoding = [
+        *("-i", str(source.absolute()), "-vf", f"scale={width}:{height}", "-fps_mode", "passthrough"),
+        *("-c:v", "libx264", "-preset", "faster", "-b:v", f"{rate:.0f}", "-g", "100", "-bf", "0"),
+        *("-passlogfile", str(target.absolute())),
+    ]
+    _ffmpeg(*encoding, "-pass", "1", "-f", "null", "-")
+    _ffmpeg(*encoding, "-pass", "2", "-movflags", "+faststart", str(target.absolute()))
 
 
 def video_fps(path: Path) -> float:

@@ -1,17 +1,18 @@
-"""Pinning views to boards, and writing a board, or everything that a folder supports, as one file.
+"""Pinning views to boards, and writing a board, or all that a folder supports, as one file or as figures.
 
 Every page imports this for its pin buttons, so the other features and the writers are imported on use.
 """
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from rollscope.errors import CancelledError, UsageError, describe_error, missing_extra
 from rollscope.files import DEMO_FOLDER, PathLike, absolute_path
@@ -22,7 +23,17 @@ from rollscope.outputs import Output, utf8
 from rollscope.progress import Progress, no_progress, shown
 from rollscope.report.board_store import BoardStore, clip_errors, read_clip, store_clip, view_content
 from rollscope.report.document import UNFINISHED, Document, read_board
-from rollscope.report.results import Board, Pin, Pinned, Report
+from rollscope.report.options import FigureFormat, FigureOptions, SizeOptions
+from rollscope.report.results import (
+    Board,
+    FigureFiles,
+    Pin,
+    Pinned,
+    Report,
+    SavedFigure,
+    SavedFigures,
+    file_stem,
+)
 from rollscope.rollout_options import ComputeOptions, EpisodeOptions
 from rollscope.rollouts.api import check_metric
 from rollscope.rollouts.options import MetricOptions
@@ -42,6 +53,7 @@ PIN_JOB = JobKind("pin-films", no_results)
 FIRST_TITLE = "Results"
 _CURRENT = "boards.current"
 FORMATS = {".html": "HTML", ".pptx": "PowerPoint", ".pdf": "PDF", ".zip": "Zip"}
+_Change = Callable[[View], View]
 
 
 @with_options
@@ -53,6 +65,7 @@ def write_report(
     title: str | None = None,
     keep_paths: bool = False,
     overwrite: bool = False,
+    size: SizeOptions,
     options: EpisodeOptions,
     scoring: MetricOptions,
     compute: ComputeOptions,
@@ -74,6 +87,132 @@ def write_report(
         MissingExtraError: if the format needs the `report` extra or a browser, and there is none.
     """
     check_name(absolute_path(out))
+    found = _parts_asked_for(folder, board, options, scoring, compute)
+    output = Output.at(out, overwrite=overwrite, inputs=_inputs(found))
+    check_format(output.path.suffix.lower(), charts=folder is not None)
+    with shown(progress, "Report") as report, _board_of(found, board, report) as (chosen, failures):
+        wait_for_films(chosen, report)
+        with output.writing() as draft:
+            written = export_board(
+                replace(chosen, title=title or chosen.title), draft, keep_paths, report, size
+            )
+    notes = [remark for remark in chosen.remarks if remark not in failures]
+    return replace(written, path=output.path, errors=[*failures, *written.errors], notes=notes)
+
+
+@with_options
+def save_figure(
+    drawn: object, path: PathLike, *, overwrite: bool = False, look: FigureOptions
+) -> SavedFigure:
+    """Write a chart at print size, beside its points as CSV and the Python that redraws it; or a film strip.
+
+    Args:
+        drawn: what a result's `plot()` or `watch()` gives.
+        path: its suffix picks the format: `.pdf`, `.svg` or `.png`.
+        overwrite: replace files that Rollscope did not write.
+    """
+    from rollscope.report.figures.subjects import drawn_view
+
+    view, output = drawn_view(drawn), Output.at(path, overwrite=overwrite)
+    if (kind := output.path.suffix[1:]).lower() not in get_args(FigureFormat):
+        raise UsageError(f"{output.path} does not name a figure's format. End it in .pdf, .svg or .png.")
+    return _saved(view.title, draw_view(view, output.path.stem, [kind], look), output)
+
+
+@with_options
+def write_figures(
+    folder: PathLike | None = None,
+    *,
+    out: PathLike,
+    format: FigureFormat = "pdf",
+    only: str = "",
+    board: str | None = None,
+    overwrite: bool = False,
+    look: FigureOptions,
+    options: EpisodeOptions,
+    scoring: MetricOptions,
+    compute: ComputeOptions,
+    progress: Progress | None = None,
+) -> SavedFigures:
+    """Write each chart and film of a folder's report, or with no folder of the pinboard, as `save_figure`
+    does, and with its protocol as a paragraph.
+
+    Args:
+        out: the folder to write them in.
+        only: text that a figure's title must hold.
+        board: the title of the board. By default, the one last opened in the dashboard.
+    """
+    from rollscope.report.figures.files import figure_files
+
+    def is_wanted(title: str) -> bool:
+        return only.casefold() in title.casefold()
+
+    def lightened(view: View) -> View:
+        return view if view.figure is None and is_wanted(view.title) else replace(view, clips=())
+
+    found, saved = _parts_asked_for(folder, board, options, scoring, compute), list[SavedFigure]()
+    # It stands for the files to come, so that a folder which cannot be written is refused before the work.
+    place = Output.at(absolute_path(out) / f".{format}", overwrite=overwrite, inputs=_inputs(found))
+    with shown(progress, "Figures") as report, _board_of(found, board, report, lightened) as (chosen, errors):
+        pins = [one for one in chosen.pins if one.kind in ("chart", "film")]
+        if not (wanted := tuple(one for one in pins if is_wanted(one.title))):
+            titles = ", ".join(repr(one.title) for one in pins) or "none"
+            raise UsageError(
+                f"There is no chart or film{only and f' with {only!r} in its title'}. Found: {titles}."
+            )
+        wait_for_films(replace(chosen, pins=tuple(one for one in wanted if one.kind == "film")), report)
+        document, stems = read_board(replace(chosen, pins=wanted)), Counter[str]()
+        for done, section in enumerate(document.sections):
+            report(done, len(document.sections))
+            stems[stem := file_stem(section.title)] += 1
+            stem += f"_{stems[stem]}" * (stems[stem] > 1)
+            try:
+                output = place.beside(place.path.with_name(f"{stem}.{format}"))
+                saved.append(_saved(section.title, figure_files(section, stem, [format], look), output))
+            except Exception as error:
+                errors.append(f"{section.title}: {describe_error(error)}")
+    return SavedFigures(figures=saved, errors=[*errors, *document.unreadable])
+
+
+def protocol_paragraph(result: object) -> str:
+    """How a result was made, to paste into a paper: its env and versions, episodes, seeds, actions and
+    interval. Its notes follow. A result over several envs or tasks has a paragraph for each.
+    """
+    from rollscope.report.figures.subjects import views_of
+
+    return "\n\n".join(map(view_paragraph, views_of(result)))
+
+
+def view_paragraph(view: View) -> str:
+    from rollscope.report.figures.paragraph import paragraph_and_notes
+    from rollscope.report.figures.subjects import section_of
+
+    with section_of(view, film=False) as section:
+        return paragraph_and_notes(section)
+
+
+def draw_view(view: View, stem: str, formats: Sequence[str], look: FigureOptions) -> FigureFiles:
+    from rollscope.report.figures.files import figure_files
+    from rollscope.report.figures.subjects import section_of
+
+    with section_of(view) as section:
+        return figure_files(section, stem, formats, look)
+
+
+def _saved(title: str, drawn: FigureFiles, output: Output) -> SavedFigure:
+    # Every place is checked first, so that a refusal leaves no figure beside another's points.
+    outputs = {name: output.beside(output.path.with_name(name)) for name in drawn.files}
+    files = [outputs[name].write(content) for name, content in drawn.files.items()]
+    return SavedFigure(title=title, path=output.path, files=files, notes=drawn.notes)
+
+
+def _parts_asked_for(
+    folder: PathLike | None,
+    board: str | None,
+    options: EpisodeOptions,
+    scoring: MetricOptions,
+    compute: ComputeOptions,
+) -> "FolderParts | None":
     if folder is not None and board is not None:
         raise UsageError("A report is of a folder or of a board. Give only one of them.")
     if folder is None and scoring.changed():
@@ -81,35 +220,37 @@ def write_report(
             "A pin keeps the metric that it was made with. Leave the metric out, or give a folder."
         )
     check_metric(scoring, compute)
-    found = None if folder is None else replace(_folder_parts(folder, options, compute), scoring=scoring)
-    inputs = [] if found is None else [found.folder, *(Path(item.path) for item in found.items)]
-    output = Output.at(out, overwrite=overwrite, inputs=inputs)
-    check_format(output.path.suffix.lower(), charts=folder is not None)
-    with (
-        shown(progress, "Report") as report,
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-    ):
-        if found is None:
-            store, chosen, failures = boards(), _board_to_write(board), []
-        else:
-            store = BoardStore(Path(scratch))
-            chosen = store.create(_title(found.folder))
-            failures = _fill(store, chosen.id, found, report)
-        wait_for_films(store.get(chosen.id), report)
-        chosen = store.get(chosen.id)
-        with output.writing() as draft:
-            written = export_board(replace(chosen, title=title or chosen.title), draft, keep_paths, report)
-    notes = [remark for remark in chosen.remarks if remark not in failures]
-    return replace(written, path=output.path, errors=[*failures, *written.errors], notes=notes)
+    return None if folder is None else replace(_folder_parts(folder, options, compute), scoring=scoring)
 
 
-def export_board(board: Board, target: Path, keep_paths: bool, progress: Progress) -> Report:
+def _inputs(found: "FolderParts | None") -> list[Path]:
+    return [] if found is None else [found.folder, *(Path(item.path) for item in found.items)]
+
+
+@contextmanager
+def _board_of(
+    found: "FolderParts | None", title: str | None, progress: Progress, pinned: _Change = lambda view: view
+) -> Iterator[tuple[Board, list[str]]]:
+    """The user's board, or one of the folder that lasts until the block ends, and what failed in it."""
+    if found is None:
+        yield _board_to_write(title), []
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        store = BoardStore(Path(scratch))
+        board = store.create(_title(found.folder))
+        failures = _fill(store, board.id, found, progress, pinned)
+        yield store.get(board.id), failures
+
+
+def export_board(
+    board: Board, target: Path, keep_paths: bool, progress: Progress, size: SizeOptions
+) -> Report:
     document = read_board(board, keep_paths=keep_paths)
     if not document.sections:
         raise UsageError(
             "\n".join([f"No pin of the board {board.title!r} can be read.", *document.unreadable])
         )
-    undrawn = _write(document, target, progress)
+    undrawn = _write(document, target, progress, size.most_bytes)
     titles = [section.title for section in document.sections]
     errors = [*document.problems, *undrawn]
     return Report(path=target, size=target.stat().st_size, titles=titles, errors=errors, notes=[])
@@ -244,8 +385,14 @@ def _board_to_write(title: str | None) -> Board:
     return board
 
 
-def _fill(store: BoardStore, board_id: str, found: "FolderParts", progress: Progress) -> list[str]:
-    """Pin each part as it is made. Gives what failed."""
+def _fill(
+    store: BoardStore,
+    board_id: str,
+    found: "FolderParts",
+    progress: Progress,
+    pinned: _Change = lambda view: view,
+) -> list[str]:
+    """Pin what `pinned` makes of each view, as it comes. Gives what failed."""
     store.edit(board_id, roots=(printable(str(found.folder)),))
     parts = found.parts()
     for done, (name, make) in enumerate(parts):
@@ -257,7 +404,7 @@ def _fill(store: BoardStore, board_id: str, found: "FolderParts", progress: Prog
         store.get(board_id)  # Stop if the user has deleted it.
         try:
             for view in make(still_at):
-                add_view(store, board_id, view)
+                add_view(store, board_id, pinned(view))
         except CancelledError:
             raise
         except Exception as error:
@@ -283,15 +430,16 @@ def _film(
             return
 
 
-def _write(document: Document, path: Path, progress: Progress) -> list[str]:
+def _write(document: Document, path: Path, progress: Progress, most_bytes: int | None) -> list[str]:
     """Gives a message for each chart or film that could not be drawn. The rest is written."""
     from rollscope.report.html import standalone_html
 
     suffix = path.suffix.lower()
     check_format(suffix, charts=any(section.figure for section in document.sections))
     if suffix == ".html":
-        path.write_bytes(utf8(standalone_html(document)))
+        path.write_bytes(utf8(standalone_html(document, most_bytes)))
         return []
+    from rollscope.report.fitting import fit_deck
     from rollscope.report.stills import Stills
 
     if suffix == ".pptx":
@@ -302,15 +450,17 @@ def _write(document: Document, path: Path, progress: Progress) -> list[str]:
         from rollscope.report.archive import write_archive as write
     with Stills() as stills:
         write(document, path, stills, progress)
-        return list(dict.fromkeys(stills.problems))
+    if suffix == ".pptx" and most_bytes is not None:
+        fit_deck(path, most_bytes)
+    return list(dict.fromkeys(stills.problems))
 
 
 def check_format(suffix: str, *, charts: bool = True) -> None:
     """Raises `MissingExtraError` if this machine lacks what the format needs."""
     if suffix == ".pptx" and find_spec("pptx") is None:
         raise missing_extra("A PowerPoint report", "report")
-    if suffix == ".pdf" or (charts and suffix != ".html"):
-        find_browser(f"A {FORMATS[suffix].replace('Zip', 'zip')} report")
+    if suffix == ".pdf" or (charts and suffix == ".pptx"):
+        find_browser(f"A {FORMATS[suffix]} report")
 
 
 def check_name(path: Path) -> None:

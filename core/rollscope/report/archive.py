@@ -2,17 +2,16 @@
 
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from rollscope.formats.tables import to_csv
 from rollscope.progress import Progress
 from rollscope.report.document import Document, Section
+from rollscope.report.figures.files import figure_files
+from rollscope.report.options import FigureOptions
 from rollscope.report.results import file_stem
 from rollscope.report.stills import Stills
-from rollscope.specs import Json
-from rollscope.views.view import Table
-
-_CHART_WIDTH = 900
 
 
 def write_archive(document: Document, path: Path, stills: Stills, progress: Progress) -> None:
@@ -32,25 +31,15 @@ def write_archive(document: Document, path: Path, stills: Stills, progress: Prog
 
 def _files(section: Section, stills: Stills) -> Iterator[tuple[str, bytes | str | None]]:
     yield "protocol.txt", section.protocol_text()
-    if section.figure:
-        for suffix in ("svg", "png"):
-            yield f"chart.{suffix}", stills.chart(section, suffix, _CHART_WIDTH)
-    table = section.table or (section.figure and _points(section.figure))
-    if table and table.rows:
-        yield "data.csv", to_csv(table.columns, table.rows)
+    draw = partial(figure_files, section, "chart", ("pdf", "svg", "png"), FigureOptions(width="text"))
+    files = drawn.files if section.figure and (drawn := stills.tried(section, "chart", draw)) else {}
+    yield from ((name, content) for name, content in files.items() if name != "chart.table.csv")
+    if section.table and section.table.rows:
+        yield "data.csv", to_csv(section.table.columns, section.table.rows)
+    else:
+        yield "data.csv", files.get("chart.points.csv")
     for number, clip in enumerate((clip for clip in section.clips if clip.filmed), start=1):
         # A GIF is tens of times larger than its MP4, so each pin gets one.
         for suffix in ("mp4", "gif") if number == 1 else ("mp4",):
             film = stills.film(section, clip, suffix)
             yield f"film-{number}-{file_stem(clip.label)}.{suffix}", film.read_bytes() if film else None
-
-
-def _points(figure: Json) -> Table:
-    """What is drawn, for a chart that brought no table."""
-    rows = [
-        (trace.get("name") or f"series {number}", x, y)
-        for number, trace in enumerate(figure["data"], start=1)
-        if "z" not in trace
-        for x, y in zip(trace.get("x", ()), trace.get("y", ()), strict=False)
-    ]
-    return Table(columns=("series", "x", "y"), rows=rows)

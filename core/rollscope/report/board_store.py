@@ -18,6 +18,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,8 @@ class BoardStore:
         pin = Pin(id=digest(content), kind=kind_of(content), title=content["title"])
         with self._locked():
             board = self.get(board_id)
-            stored = {**content, "pinned": time.time(), "roots": [printable(str(root)) for root in roots]}
+            stored = {**content, "pinned": time.time(), "version": version("rollscope")}
+            stored["roots"] = [printable(str(root)) for root in roots]
             write_stored(board.pin_folder(pin.id) / PIN_FILE, stored)
             known = next((other for other in board.pins if other.id == pin.id), None)
             if known is None:

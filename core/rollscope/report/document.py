@@ -71,6 +71,8 @@ class Section:
     python: str
     made: str
     """The day that it was pinned."""
+    version: str
+    """Of the Rollscope that pinned it, if that is known."""
 
     @property
     def first_film(self) -> StoredClip | None:
@@ -182,11 +184,16 @@ def _section(board: Board, pin: Pin, stored: Json, keep_paths: bool, unfinished:
         command=shlex.join(provenance["command"]),
         python=provenance["python"].strip(),
         made=_day(parts["pinned"]),
+        version=parts.get("version", ""),
     )
 
 
 def _day(seconds: float) -> str:
     return time.strftime("%d %B %Y", time.localtime(seconds)).lstrip("0")
+
+
+def track_caption(track: Json) -> str:
+    return " · ".join(filter(None, [track["title"], track["subtitle"]]))
 
 
 def cell_text(cell: object) -> str:

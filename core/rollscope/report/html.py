@@ -10,30 +10,36 @@ from typing import Any
 import jinja2
 
 from rollscope.files import file_sha256
+from rollscope.outputs import utf8
 from rollscope.report.document import Document, Section, cell_text, numeric_columns
+from rollscope.report.fitting import fitted
 from rollscope.specs import Json
 from rollscope.views.player.assets import player_script, script_json
 from rollscope.views.theme import PALETTE, PLOTLY_FILE
 from rollscope.wording import counted
 
-_SCRIPTS = ("charts.js", "pins.js", "slides.js")
+_SCRIPTS = ("charts.js", "pins.js", "more.js", "slides.js")
 
 
-def standalone_html(document: Document) -> str:
+def standalone_html(document: Document, most_bytes: int | None) -> str:
     """One file that holds everything. Its content security policy lets it load nothing."""
-    films: dict[str, str] = {}
+    films: dict[str, bytes] = {}
 
     def embedded(file: Path) -> Json:
         # Several pins often show one episode.
         name = file_sha256(file)[:16]
         if name not in films:
-            films[name] = base64.b64encode(file.read_bytes()).decode()
+            films[name] = file.read_bytes()
         return {"embedded": name}
 
     data = _page_data(document, embedded)
     charts = any(section.figure for section in document.sections)
     plotly = PLOTLY_FILE.read_text(encoding="utf-8").replace("</script", "<\\/script") if charts else ""
-    return _page(document, data, films=films, plotly=plotly)
+    if films and most_bytes is not None:
+        rest = len(utf8(_page(document, data, films=dict.fromkeys(films, "===="), plotly=plotly)))
+        films = fitted(films, max(0, most_bytes - rest) * 3 / 4)  # Base64 takes four bytes for three.
+    texts = {name: base64.b64encode(film).decode() for name, film in films.items()}
+    return _page(document, data, films=texts, plotly=plotly)
 
 
 def served_html(document: Document, *, plotly_address: str, film_address: Callable[[Path], str]) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from rollscope.progress import Progress
-from rollscope.report.document import Document, Section
+from rollscope.report.document import Document, Section, track_caption
 from rollscope.report.html import render
-from rollscope.report.stills import Stills, track_caption
+from rollscope.report.stills import Stills
 from rollscope.specs import Json
 
 _CHART_WIDTH = 900

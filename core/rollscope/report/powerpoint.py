@@ -19,8 +19,8 @@ from pptx.enum.text import MSO_ANCHOR, PP_ALIGN
 from pptx.util import Inches, Length, Pt
 
 from rollscope.progress import Progress
-from rollscope.report.document import Document, Section, StoredClip, cell_text, numeric_columns
-from rollscope.report.stills import Stills, track_caption
+from rollscope.report.document import Document, Section, StoredClip, cell_text, numeric_columns, track_caption
+from rollscope.report.stills import Stills
 from rollscope.views.view import Table
 from rollscope.wording import counted
 

@@ -60,6 +60,32 @@ class Report:
     """What was left out without failing, such as a reward with no episodes to score."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class FigureFiles:
+    files: dict[str, bytes]
+    """By name: the figure in each format, and then whatever goes with it."""
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedFigure:
+    """A figure for a paper that has been written."""
+
+    title: str
+    path: Path
+    files: list[Path]
+    """It, and those beside it: its points, the Python that redraws it, its table and its protocol."""
+    notes: list[str]
+    """What will not read well, and what to do about it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedFigures:
+    figures: list[SavedFigure]
+    errors: list[str]
+    """What failed. The rest was written."""
+
+
 def contents_text(kinds: Sequence[str]) -> str:
     """
     >>> contents_text(["chart", "film", "chart", "table"])

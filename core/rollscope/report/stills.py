@@ -14,9 +14,8 @@ from PIL import Image
 from rollscope.episode import Array
 from rollscope.errors import MissingExtraError, describe_error
 from rollscope.media.browser import find_browser
-from rollscope.media.video import read_frames
-from rollscope.report.document import Section, StoredClip
-from rollscope.specs import Json
+from rollscope.media.video import frames_at
+from rollscope.report.document import Section, StoredClip, track_caption
 from rollscope.views.inline import join_films
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class Stills(ExitStack):
     def chart(self, section: Section, suffix: str, width: int, height: int | None = None) -> bytes | None:
         figure = section.figure
         assert figure is not None
-        return self._tried(section, "chart", lambda: self.renderer.chart(figure, suffix, width, height))
+        return self.tried(section, "chart", lambda: self.renderer.chart(figure, suffix, width, height))
 
     def film(self, section: Section, clip: StoredClip, suffix: str) -> Path | None:
         """The clip as one `mp4` or `gif`. Several episodes go side by side, under captions."""
@@ -53,13 +52,13 @@ class Stills(ExitStack):
         files = [track["film"]["file"] for track in clip.filmed]
         captions = list(map(track_caption, clip.filmed))
         fps = clip.filmed[0]["film"]["fps"]
-        return self._tried(section, "film", lambda: join_films(files, captions, fps, target))
+        return self.tried(section, "film", lambda: join_films(files, captions, fps, target))
 
     def frames(self, section: Section, film: Path, places: Sequence[int]) -> list[bytes] | None:
         """These frames of an MP4, as JPEG. A place past its end gives its last frame."""
-        return self._tried(section, "film", lambda: [_jpeg(frame) for frame in _frames_at(film, places)])
+        return self.tried(section, "film", lambda: [_jpeg(frame) for frame in frames_at(film, places)])
 
-    def _tried(self, section: Section, what: str, make: Callable[[], T]) -> T | None:
+    def tried(self, section: Section, what: str, make: Callable[[], T]) -> T | None:
         try:
             return make()
         except MissingExtraError:
@@ -68,17 +67,6 @@ class Stills(ExitStack):
             cause = describe_error(error).strip().partition("\n")[0]
             self.problems.append(f"{section.title}: its {what} could not be exported. {cause}")
             return None
-
-
-def track_caption(track: Json) -> str:
-    return " · ".join(filter(None, [track["title"], track["subtitle"]]))
-
-
-def _frames_at(film: Path, places: Sequence[int]) -> list[Array]:
-    found: dict[int, Array] = {}
-    for at, frame in enumerate(itertools.islice(read_frames(film), max(places) + 1)):
-        found |= {place: frame for place in places if place >= at}
-    return [found[place] for place in places]
 
 
 def _jpeg(frame: Array) -> bytes:

@@ -139,7 +139,10 @@ def _source(stress: Stress) -> ViewSource:
             "Varied": tried,
             **{label: text for label, text in protocol.more.items() if label != "Computed with"},
         }
+        episodes = protocol.episodes + " for each setting" * (len(plain) == 1)
         interval = "Binomial over episodes, 95%" if stress.metric.is_rate else OVER_EPISODES
-        return replace(protocol, interval=interval, more=more, notes=stress.notes, command=command())
+        return replace(
+            protocol, episodes=episodes, interval=interval, more=more, notes=stress.notes, command=command()
+        )
 
     return ViewSource(result=stress, name="stress", setup=setup, provenance=provenance)

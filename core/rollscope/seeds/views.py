@@ -86,7 +86,7 @@ def chart(
         return frame[frame["task"].isin(tasks)] if tasks and not frame.empty else frame
 
     has_dots = view in ("bars", "scores") or (view == "curves" and seeds)
-    source = _view_source(comparison, tasks or comparison.analysis.panel.tasks)
+    source = _view_source(comparison, tasks or comparison.analysis.panel.tasks, view, smoothing)
     return source.about(_TITLES[view].format(*tasks), comparison.headline).chart(
         view,
         task=(task if isinstance(task, str) else tasks) or None,
@@ -130,9 +130,11 @@ def _median_runs(comparison: Comparison, tasks: Sequence[str]) -> list[Clip]:
     return clips
 
 
-def _view_source(comparison: Comparison, tasks: Sequence[str] = ()) -> ViewSource:
+def _view_source(
+    comparison: Comparison, tasks: Sequence[str] = (), view: str = "", smoothing: float = 0.0
+) -> ViewSource:
     """Its protocol tells of the runs on these tasks, or on all."""
-    setup, provenance = partial(_setup, comparison), partial(_provenance, comparison, tasks)
+    setup, provenance = partial(_setup, comparison), partial(_provenance, comparison, tasks, view, smoothing)
     return ViewSource(result=comparison, name="comparison", setup=setup, provenance=provenance)
 
 
@@ -157,10 +159,13 @@ def _command(comparison: Comparison) -> list[str]:
     return ["rollscope", "compare", *words]
 
 
-def _provenance(comparison: Comparison, tasks: Sequence[str]) -> Provenance:
+def _provenance(comparison: Comparison, tasks: Sequence[str], view: str, smoothing: float) -> Provenance:
     analysis, found = comparison.analysis, comparison.run_set
     logs = [run.log for run in analysis.runs if not tasks or run.task in tasks]
-    more = {"Method": comparison.method}
+    shows_others = view in ("intervals", "profiles", "improvement")
+    more = {"Method": comparison.method.partition(" Shown: ")[0] if shows_others else comparison.method}
+    if smoothing:
+        more["Smoothing"] = f"a moving mean over {100 * smoothing:g}% of the run"
     if _chosen_options(comparison).get("reference"):
         rows = [(task, *pair) for task, pair in analysis.options.reference_scores.items()]
         more[_REFERENCE_FILE] = to_csv(["task", "low", "high"], rows).strip()
@@ -175,11 +180,26 @@ def _provenance(comparison: Comparison, tasks: Sequence[str]) -> Provenance:
         files=distinct_files([*played.files, *_log_files(found.paths, {log.path for log in logs})]),
         env=played.env or listed(dict.fromkeys(log.task for log in logs if log.task), 8),
         seeds=either([trained, played.seeds and f"episodes {played.seeds}"]),
-        interval=f"{comparison.error_bars}, over training seeds",
+        interval=_interval(comparison, view),
         more={**more, **played.more},
         notes=[*filter(None, [comparison.advice]), *comparison.notes],
         command=_command(comparison),
     )
+
+
+def _interval(comparison: Comparison, view: str) -> str:
+    options = comparison.analysis.options
+    if view == "wins":
+        return f"Welch's test on each task, with Holm's correction, at {100 - 100 * options.confidence:g}%"
+    if options.interval == "percentile":
+        method = "stratified percentile bootstrap over training seeds"
+    elif view in ("profiles", "improvement"):
+        method = "score intervals over training seeds"
+    elif options.interval == "t":
+        method = "Student's t over training seeds, stretched for skew; any error but a mean's is bootstrapped"
+    else:
+        return f"{comparison.error_bars}, over training seeds"
+    return f"{method}, {100 * options.confidence:g}%"
 
 
 def _chosen_options(comparison: Comparison) -> dict[str, Any]:

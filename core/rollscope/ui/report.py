@@ -27,6 +27,7 @@ from rollscope.report.api import (
     start_folder_board,
     wait_for_films,
 )
+from rollscope.report.options import SizeOptions
 from rollscope.report.results import Board, Pin, contents_text, file_stem
 from rollscope.specs import digest
 from rollscope.ui.access import can_launch
@@ -69,9 +70,9 @@ _ABOUT = {
     ".html": "One file that opens offline: live charts, films, slides and every protocol.",
     ".pptx": "A slide for each pin, with its film inside and its protocol in the notes.",
     ".pdf": "For print: vector charts, frames from each film, and every protocol.",
-    ".zip": "For a paper: SVG, PNG, GIF, MP4 and CSV files, in a folder for each pin.",
+    ".zip": "For a paper: PDF, SVG, PNG, GIF, MP4, CSV and Python files, in a folder for each pin.",
 }
-_MOST_FOR_EMAIL = 18_000_000
+_MOST_FOR_EMAIL = 20_000_000
 _WRITTEN = "report.written"
 
 
@@ -354,6 +355,7 @@ def _written(board: Board, suffix: str, keep_paths: bool, bar: DeltaGenerator) -
                 Path(folder) / f"report{suffix}",
                 keep_paths,
                 lambda done, total, **_: show(f"Writing the {FORMATS[suffix]} file…", done, total),
+                SizeOptions(),
             )
             made[board, suffix, keep_paths] = report.path.read_bytes(), report.errors
     return made[board, suffix, keep_paths]

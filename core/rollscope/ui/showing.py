@@ -1,4 +1,4 @@
-"""Draws a chart, table, film or verdict, with the two small buttons that pin it and show its Python."""
+"""Draws a chart, table, film or verdict, with the small buttons that pin, export and show its Python."""
 
 import html
 import re
@@ -17,6 +17,7 @@ from plotly.graph_objects import Figure
 from rollscope.formats.names import printable
 from rollscope.report.api import pin
 from rollscope.ui.access import can_launch
+from rollscope.ui.figures import figure_panel
 from rollscope.ui.style import growing_frame
 from rollscope.ui.text import errors_shown, errors_toasted, headline, plain
 from rollscope.views.inline import write_tracks
@@ -73,6 +74,19 @@ def _buttons(key: str, view: View) -> None:
         with python, st.container(key=f"snippet-{key}"), errors_shown():
             st.code(view.provenance.python, "python", wrap_lines=True)
             st.caption("A notebook shares this workspace, so it reuses the episodes that are stored.")
+    if view.page_figure or view.figure or view.clips:
+        about = "Figure for a paper"
+        figure = st.popover(
+            about,
+            key=f"paper.{key}",
+            icon=":material/download:",
+            type="tertiary",
+            help=about,
+            on_change="rerun",
+        )
+        if figure.open:
+            with figure, st.container(key=f"snippet-figure-{key}"):
+                figure_panel(key, view)
 
 
 def _pin(view: View) -> None:

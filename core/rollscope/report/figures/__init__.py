@@ -1,0 +1,1 @@
+"""Figures for a paper, drawn by Matplotlib with no browser."""
