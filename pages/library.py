@@ -34,7 +34,7 @@ with filters:
 everything = with_scores(page.table_within(items, folders))
 checkpoint_count = int((everything["kind"] == "checkpoint").sum())
 with lead:
-    fewer = "Select or filter rows to roll out fewer. " if can_launch() else ""
+    fewer = "Select or filter rows to roll out fewer. " if checkpoint_count > 1 and can_launch() else ""
     headline(
         library_headline([items[place] for place in everything.index]),
         f"{fewer}Select one row to see what is inside it.",

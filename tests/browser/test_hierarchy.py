@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.driving import choose, click_point, headline, one_step, settle, wait_until_playing
+from tests.browser.driving import choose, click_point, headline, one_step, settle, wait_until_playing, widget
 
 
 def test_a_click_on_a_cell_plays_it(app, page):
@@ -12,6 +12,8 @@ def test_a_click_on_a_cell_plays_it(app, page):
     with one_step(page):
         click_point(page, page.locator(".st-key-sweep_chart .scatterlayer .point").nth(4))
     expect(headline(page)).to_contain_text("the car succeeds in")
+    # Seed 0 was chosen before the click too, and then had another return.
+    expect(widget(page, "episode").locator("input")).to_have_value("Seed 0: 302, success")
     wait_until_playing(page)
     with one_step(page):
         page.get_by_text("Transfer", exact=True).click()

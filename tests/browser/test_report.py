@@ -10,7 +10,7 @@ from rollscope.files import DEMO_FOLDER
 from rollscope.report.api import boards, write_report
 from rollscope.views.view import Table, View
 from rollscope.wording import size_text
-from tests.browser.driving import click_point, fill, headline, serve, settle, wait_until_playing
+from tests.browser.driving import click_point, fill, headline, serve, settle, wait_until_playing, widget
 from tests.report.small_views import board_of, chart, clip, film_file, table, track, verdict
 
 MARKUP = '</script><img src=//example.org/x onerror="window.ran=1"><!-- $x$ {{ 7 * 7 }}'
@@ -148,6 +148,7 @@ def test_a_pin_is_presented_with_the_note_that_was_just_typed(app, page):
     page.get_by_role("button", name="Edit").click()
     fill(page.get_by_test_id("stPopoverBody").get_by_label("Title"), "")
     expect(headline(page)).to_contain_text("Untitled: ")
+    expect(widget(page, "board").locator("input")).to_have_value("Untitled")
 
 
 @pytest.mark.slow

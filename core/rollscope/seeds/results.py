@@ -121,6 +121,11 @@ class Comparison(Displayed):
     @cached_property
     def method(self) -> str:
         """How the numbers were made, in one line."""
+        statistic = STATISTIC_NAMES[self.analysis.options.statistic]
+        return f"{self.scoring} Shown: {statistic} over seeds, with {self.error_bars}."
+
+    @property
+    def scoring(self) -> str:
         options = self.analysis.options
         metric = listed(dict.fromkeys(map(_metric_in_words, self._counted_runs))) or "nothing"
         score = f"{AGGREGATE_NAMES[options.aggregate]} of {metric}"
@@ -132,9 +137,8 @@ class Comparison(Displayed):
             )
         elif not self.has_history:
             score = f"{metric} as given"
-        statistic = STATISTIC_NAMES[options.statistic]
         order = "; lower is better" if options.lower_is_better else ""
-        return f"Each seed scores the {score}{order}. Shown: {statistic} over seeds, with {self.error_bars}."
+        return f"Each seed scores the {score}{order}."
 
     @cached_property
     def notes(self) -> list[str]:

@@ -21,20 +21,36 @@ _DRAWN, _MADE_FOR = "pickers.drawn", "pickers.made_for"
 _FIRST: Any = object()
 
 
-def showing(name: str, value: object, changed: Callable[[Any], None] | None = None) -> dict[str, Any]:
+def showing(
+    name: str,
+    value: object,
+    changed: Callable[[Any], None] | None = None,
+    *,
+    labels: Mapping[Any, str] | None = None,
+    single_use: bool = False,
+) -> dict[str, Any]:
     """The `key` and `on_change` of any widget that starts at `value`. By default, a change chooses `name`.
 
     When the value was changed elsewhere, the widget is a new one. Were the old one set, a poll that still
     carried its former value would count as the user's change.
+
+    Args:
+        labels: of its options. The browser knows an option by its label, and would go on showing and
+            sending the old one, so a new label also makes a new widget.
+        single_use: so does the user's own change.
     """
+
+    def seen(value: object) -> object:
+        return value, labels.get(value) if labels else None
+
     drawn: dict[str, tuple[int, object]] = st.session_state.setdefault(_DRAWN, {})
-    count, held = drawn.get(name, (0, value))
-    drawn[name] = (count := count + (held != value), value)
+    count, held = drawn.get(name, (0, seen(value)))
+    drawn[name] = (count := count + (held != seen(value)), seen(value))
     key = f"{name} {count}" if count else name
 
     def on_change() -> None:
-        if drawn[name][0] == count and drawn[name][1] != (new := st.session_state[key]):
-            drawn[name] = (count, new)
+        if drawn[name][0] == count and drawn[name][1] != seen(new := st.session_state[key]):
+            drawn[name] = (count + single_use, seen(new))
             changed(new) if changed else choose(**{name: new})
 
     return {"key": key, "on_change": on_change}
@@ -53,7 +69,7 @@ def select_box(
 ) -> T:
     """With a default of None, it can be emptied."""
     offered, value = _one(name, options, default, of, what, format_func)
-    widget = showing(name, value) | widget
+    widget = showing(name, value, labels=_labels(offered, format_func)) | widget
     if default is None:
         st.session_state.setdefault(widget["key"], value)
     st.selectbox(label, offered, None if default is None else offered.index(value), format_func, **widget)
@@ -91,7 +107,9 @@ def switch(
 ) -> T:
     """A row of buttons, of which one is always down. A click also chooses what is in `along`."""
     offered, value = _one(name, options, default, of, "", format_func)
-    link = showing(name, value, lambda new: choose(**{name: new, **(along or {})}))
+    link = showing(
+        name, value, lambda new: choose(**{name: new, **(along or {})}), labels=_labels(offered, format_func)
+    )
     usual = {"label_visibility": "collapsed", "required": True, "format_func": format_func}
     row(label, offered, default=value, **usual | link | widget)
     return value
@@ -106,7 +124,8 @@ def radio(
     label: str, options: Iterable[T], name: str, *, of: Of = (), format_func: Callable[[T], str] = str
 ) -> T:
     offered, value = _one(name, options, _FIRST, of, "", format_func)
-    st.radio(label, offered, offered.index(value), format_func, **showing(name, value))
+    link = showing(name, value, labels=_labels(offered, format_func))
+    st.radio(label, offered, offered.index(value), format_func, **link)
     return value
 
 
@@ -114,14 +133,8 @@ def radio(
 def tabs(titles: Iterable[str], name: str, *, of: Of = ()) -> Iterator[str]:
     """Gives the open tab's title, and draws the block in that tab."""
     offered, title = _one(name, titles, _FIRST, of, "", str)
-
-    def changed(new: str) -> None:
-        # The browser remembers the tab that a widget was left for, so on the way back it has to be a new one.
-        drawn = st.session_state[_DRAWN]
-        drawn[name] = (drawn[name][0] + 1, new)
-        choose(**{name: new})
-
-    with st.tabs(offered, default=title, **showing(name, title, changed))[offered.index(title)]:
+    # The browser remembers the tab that a widget was left for, so on the way back it has to be a new one.
+    with st.tabs(offered, default=title, **showing(name, title, single_use=True))[offered.index(title)]:
         yield title
 
 
@@ -193,6 +206,10 @@ def _one(
     return offered, among(
         name, offered, offered[0] if default is _FIRST else default, of=of, what=what, label=label
     )
+
+
+def _labels(options: Iterable[T], label: Callable[[T], str]) -> dict[T, str]:
+    return {one: label(one) for one in options}
 
 
 def _choose_unless_empty(name: str, value: object) -> None:

@@ -106,7 +106,7 @@ def chosen_board() -> Board | None:
     if board is None:
         return None
     titles = {one.id: one.title for one in (*known, board)}
-    link = showing("board", board.id, partial(attempt, _open))
+    link = showing("board", board.id, partial(attempt, _open), labels=titles)
     st.selectbox("Board", list(titles), list(titles).index(board.id), titles.__getitem__, **link)
     if can_launch():
         # Keyed by the board, so that they close when another one opens.

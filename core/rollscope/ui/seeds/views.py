@@ -65,7 +65,8 @@ def show_views(comparison: Comparison) -> None:
             _notes(comparison)
             _exports(comparison)
     views[view](comparison)
-    st.caption(plain(comparison.method))
+    # The table shows means, whichever statistic the verdict uses.
+    st.caption(plain(comparison.scoring if view == "Table" else comparison.method))
     if comparison.selection:
         st.markdown(
             "**Best checkpoints.** The score that picked one flatters it, so the verdict uses the other."
