@@ -9,6 +9,7 @@ from rollscope.comparisons.parting import find_partings
 from rollscope.engine.running import run_episodes
 from rollscope.errors import EpisodeError, UsageError
 from rollscope.policies.baselines import FunctionPolicy
+from rollscope.rollouts.api import recent_rollouts
 from rollscope.rollouts.results import Rollouts
 from rollscope.specs import EnvSpec, PolicySpec, RolloutSpec, WrapperSpec
 from rollscope.stats.intervals import Estimate
@@ -190,6 +191,8 @@ def test_a_race_finds_the_planted_best_and_scores_it_on_fresh_seeds():
     assert [one.outcome for one in race.entrants] == ["winner", *["worse"] * 5, "failed"]
     assert race.episodes == 6 * 20 + 80 and rollscope.find_rollout(race.fresh).seeds[0] == 80
     assert race.entrants[1].gap.low > 0 and race.plot().data
+    listed = {one.id for one in recent_rollouts()}
+    assert race.fresh in listed and not listed & set(race.entered)
 
 
 def test_a_race_of_checkpoints_is_cached(command):

@@ -204,12 +204,11 @@ def find_rollout(rollout_id: str) -> Rollout:
 
 def recent_rollouts(limit: int = 400) -> list[Rollout]:
     """Newest first, leaving out branches, those of stress tests and races, and those with no episode."""
-    rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit, varied=False))
+    rollouts = map(_with_episodes, open_workspace().rollouts.newest(limit, plain=True))
     return [
         found
         for found in rollouts
         if found.summaries and not (found.record.spec and found.record.spec.branch)
-        if not (found.record.stopping and found.record.stopping.in_race)
     ]
 
 

@@ -170,9 +170,11 @@ class RolloutRecords:
             )
         return _record(*rows[0])
 
-    def newest(self, limit: int, *, varied: bool = True) -> list[RolloutRecord]:
+    def newest(self, limit: int, *, plain: bool = False) -> list[RolloutRecord]:
+        """`plain` leaves out those of stress tests and races, which come by the hundred."""
         # As text, since SQLite's JSON functions refuse the `Infinity` that an env's arguments may hold.
-        which = "" if varied else """WHERE NOT instr(record, '"variations": [{"name"')"""
+        marks = ('"variations": [{"name"', '"in_race": true')
+        which = "WHERE " + " AND ".join(f"NOT instr(record, '{mark}')" for mark in marks) if plain else ""
         statement = f"SELECT record, error FROM rollouts {which} ORDER BY created DESC, rowid LIMIT ?"
         return [_record(*row) for row in self._database.query(statement, limit)]
 
