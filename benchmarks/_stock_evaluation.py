@@ -1,4 +1,4 @@
-"""Stable-Baselines3's `evaluate_policy`, set up as its users do, and timed at its steady rate."""
+"""Stable-Baselines3's `evaluate_policy` as its users set it up, and its policy on EnvPool."""
 
 import time
 from contextlib import closing, suppress
@@ -7,6 +7,7 @@ from pathlib import Path
 import ale_py
 import gymnasium as gym
 import numpy as np
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -60,17 +61,39 @@ class _Stopwatch(VecEnvWrapper):
 def stock_rate(spec: RolloutSpec, count: int, seconds: float, *, processes: bool = False) -> float:
     """Env steps a second, for the spec's PPO agent on `count` envs."""
     with closing(_Stopwatch(_stock_envs(spec, count, processes), seconds)) as envs:
-        # These are pickles from old versions, and acting needs none of them.
-        replaced = {
-            "observation_space": envs.observation_space,
-            "action_space": envs.action_space,
-            **dict.fromkeys(("learning_rate", "lr_schedule", "clip_range"), 0.0),
-            **dict.fromkeys(("_last_obs", "_last_original_obs", "_last_episode_starts", "ep_info_buffer")),
-        }
-        model = PPO.load(spec.policy.files["weights"].path, device="cpu", custom_objects=replaced)
+        model = _load(spec, envs)
         with suppress(_TimeIsUpError):
             evaluate_policy(model, envs, 10**6 * count, deterministic=spec.mode == "greedy")
         return envs.rate
+
+
+def envpool_rate(spec: RolloutSpec, count: int, seconds: float, threads: int) -> float:
+    """The same on EnvPool's envs, with one batched call of the policy a step, and nothing recorded."""
+    import envpool
+
+    with closing(_stock_envs(spec, 1, processes=False)) as stock:
+        policy = _load(spec, stock).policy
+    scaled = stock.normalize_obs if isinstance(stock, VecNormalize) else np.asarray
+    name = spec.env.id.replace("NoFrameskip-v4", "-v5")
+    envs = envpool.make_gymnasium(name, num_envs=count, num_threads=threads)
+    observations, steps, start = envs.reset()[0], 0, time.perf_counter()
+    torch.set_num_threads(threads if is_atari(spec.env.id) else 1)
+    while (elapsed := time.perf_counter() - start) < seconds:
+        actions, _ = policy.predict(scaled(observations), deterministic=spec.mode == "greedy")
+        observations, steps = envs.step(actions)[0], steps + count
+    torch.set_num_threads(1)
+    return steps / elapsed
+
+
+def _load(spec: RolloutSpec, envs: VecEnv) -> PPO:
+    # These are pickles from old versions, and acting needs none of them.
+    replaced = {
+        "observation_space": envs.observation_space,
+        "action_space": envs.action_space,
+        **dict.fromkeys(("learning_rate", "lr_schedule", "clip_range"), 0.0),
+        **dict.fromkeys(("_last_obs", "_last_original_obs", "_last_episode_starts", "ep_info_buffer")),
+    }
+    return PPO.load(spec.policy.files["weights"].path, device="cpu", custom_objects=replaced)
 
 
 def _stock_envs(spec: RolloutSpec, count: int, processes: bool) -> VecEnv:

@@ -2,10 +2,12 @@
 
     python -m benchmarks.rollouts [CartPole Pendulum HalfCheetah Breakout] [--seconds 10]
 
-It needs RL Zoo's agents in `ROLLSCOPE_CORPUS`, as the tests do, and `make breakout`.
+It needs RL Zoo's agents in `ROLLSCOPE_CORPUS`, as the tests do, and `make breakout`. EnvPool is timed
+where it is installed.
 """
 
 import argparse
+import importlib.util
 import itertools
 import math
 import os
@@ -17,7 +19,7 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks._stock_evaluation import stock_rate
+from benchmarks._stock_evaluation import envpool_rate, stock_rate
 from data.recipe import breakout
 from data.recipe.scratch import scratch_workspace
 from rollscope.envs.atari import is_atari
@@ -37,16 +39,14 @@ _ATARI_FRAME_SKIP = 4
 class Case(NamedTuple):
     agent: Path
     vector_sizes: tuple[int, ...]
-    aim_over_one_env: float
 
 
 CASES = {
-    "CartPole": Case(ZOO / "CartPole-v1_1/CartPole-v1.zip", (32, 128, 512), 30),
-    "Pendulum": Case(ZOO / "Pendulum-v1_1/Pendulum-v1.zip", (32, 128, 512), 18),
-    "HalfCheetah": Case(ZOO / "HalfCheetah-v3_1/HalfCheetah-v3.zip", (16, 32, 64), 7.5),
-    "Breakout": Case(breakout.FOLDER / f"{breakout.ENV_ID}.zip", (4, 8, 16), 4),
+    "CartPole": Case(ZOO / "CartPole-v1_1/CartPole-v1.zip", (32, 128, 512)),
+    "Pendulum": Case(ZOO / "Pendulum-v1_1/Pendulum-v1.zip", (32, 128, 512)),
+    "HalfCheetah": Case(ZOO / "HalfCheetah-v3_1/HalfCheetah-v3.zip", (16, 32, 64)),
+    "Breakout": Case(breakout.FOLDER / f"{breakout.ENV_ID}.zip", (4, 8, 16)),
 }
-AIM_OVER_VECTOR = 1.8
 PROCESS_COUNTS = (2, 8)
 
 
@@ -96,6 +96,15 @@ def best_stock_rate(
     return stock_rate(spec, best, seconds, processes=processes), best
 
 
+def against_envpool(ours: Ours, sizes: tuple[int, ...], seconds: float) -> str:
+    if importlib.util.find_spec("envpool") is None:
+        return "not installed"
+    wider = (*sizes, 4 * sizes[-1])
+    best = max(wider, key=lambda size: envpool_rate(ours.spec, size, _TRIAL_SHARE * seconds, WORKERS))
+    rate = envpool_rate(ours.spec, best, seconds / 2, WORKERS)
+    return f"{ours.rate / rate:.2f}x {rate:,.0f} ({best} envs)"
+
+
 def bare_rate(spec: RolloutSpec, example: Episode, seconds: float) -> float:
     """Gymnasium's env alone on one core, given the agent's actions."""
     frames = _ATARI_FRAME_SKIP if is_atari(spec.env.id) else 1
@@ -117,13 +126,15 @@ def measure(name: str, case: Case, seconds: float) -> list[str]:
     one = stock_rate(ours.spec, 1, seconds)
     vector, size = best_stock_rate(ours.spec, case.vector_sizes, seconds, processes=False)
     forked, count = best_stock_rate(ours.spec, PROCESS_COUNTS, seconds / 2, processes=True)
+    bare = bare_rate(ours.spec, ours.example, seconds / 5)
     return [
         name,
         f"{ours.rate:,.0f} ({ours.episodes:,} episodes in {ours.seconds:.0f} s)",
-        f"**{ours.rate / one:.1f}x** {one:,.0f} (aim {case.aim_over_one_env}x)",
-        f"**{ours.rate / vector:.1f}x** {vector:,.0f} ({size} envs; aim {AIM_OVER_VECTOR}x)",
+        f"**{ours.rate / one:.1f}x** {one:,.0f}",
+        f"**{ours.rate / vector:.1f}x** {vector:,.0f} ({size} envs)",
         f"{ours.rate / forked:.1f}x {forked:,.0f} ({count} envs)",
-        f"{bare_rate(ours.spec, ours.example, seconds / 5):,.0f}",
+        against_envpool(ours, case.vector_sizes, seconds),
+        f"{ours.rate / WORKERS / bare:.0%} of {WORKERS} x {bare:,.0f}",
         f"{ours.start_up:.1f} s",
     ]
 
@@ -138,7 +149,7 @@ def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     print("| steps a second | Rollscope | one env | best `DummyVecEnv` | best `SubprocVecEnv` ", end="")
-    print("| bare simulator, one core | start-up |\n|---|---|---|---|---|---|---|")
+    print("| best EnvPool | bare simulator | start-up |\n|---|---|---|---|---|---|---|---|")
     for name in arguments.envs or CASES:
         if CASES[name].agent.exists():
             print(f"| {' | '.join(measure(name, CASES[name], arguments.seconds))} |", flush=True)
