@@ -1,6 +1,8 @@
 """The code around bare weights is read for their reading and their env, and is never run."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -215,6 +217,33 @@ def test_the_class_tells_an_actor_from_a_critic_whose_names_do_not(tmp_path):
     assert read_bare_weights(path).code.reading.activation == "gelu"
     actions = act(load_policy(planned(path, reading="gelu").spec), states.numpy()).actions
     np.testing.assert_array_equal(actions, network(states).argmax(1))
+
+
+@pytest.mark.parametrize("ending", ["", ".tanh()"])
+def test_a_critic_is_read_as_its_own_class_says_or_gives_no_curve(ending, tmp_path):
+    source = CLASS.format(body=f"{HIDDEN.replace('elu', 'gelu')}return self.fc3(x){ending}")
+    exec(source := source.replace("Net", "Critic"), names := {})
+    _, path = project(tmp_path, HIDDEN + "return self.fc3(x)", more=source, name="actor.pt")
+    critic, states = names["Critic"](4, 1).requires_grad_(False), 3 * torch.randn(9, 4)
+    torch.save(critic.state_dict(), path.with_name("critic.pt"))
+    signals = act(load_policy(planned(path, reading="elu").spec), states.numpy()).signals
+    assert ("value" in signals) == (not ending)
+    if not ending:
+        np.testing.assert_allclose(signals["value"], critic(states)[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("last", "reading"),
+    [
+        ("Dense(1, activation='tanh')(x) * upper_bound", "relu,tanh,bounds"),
+        ("Dense(2, activation='linear')(x)", "relu"),
+        ("Dense(1)(Dense(64, activation='tanh')(x))", ""),
+    ],
+)
+def test_what_keras_code_says(last, reading, tmp_path):
+    (tmp_path / "train.py").write_text(f"x = Dense(64, activation='relu')(x)\ny = {last}")
+    path = shutil.copy(Path(__file__).parent / "exported/chain.h5", tmp_path)
+    assert read_bare_weights(Path(path)).code.reading.name == reading
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ from rollscope.rollout_options import AUTOMATIC, Overrides
 from rollscope.specs import ActionMode, FileRef, RolloutSpec, digest
 
 # Raise this when a change to the candidates or to the verdict could alter an outcome.
-_TRIAL_VERSION = 3
+_TRIAL_VERSION = 4
 _WHEN_SAVED = re.compile(
     r"(?<![a-z])(best|final|last|latest|steps?|ep|epoch|iter)(?![a-z])|\d+[km]?(?=(_steps)?$)"
 )

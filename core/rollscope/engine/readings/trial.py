@@ -99,11 +99,9 @@ class Trial:
         entries, untrained = self._ranked(), self._weights.marks.untrained
         entries = [replace(one, odds=Odds.REMOTE) if self._is_refuted(one) else one for one in entries]
         code, on_images = self._weights.code, self._rounds is _ROUNDS_ON_IMAGES
+        described = code.is_plain and code.reading.activation is not None and not on_images
         decision = judge.decide(
-            entries,
-            untrained=untrained,
-            well_founded=self._is_well_founded(),
-            described=code.is_plain and code.reading.activation is not None and not on_images,
+            entries, untrained=untrained, well_founded=self._is_well_founded(), described=described
         )
         # Only good play shows that a hand-written network was trained on frames like these.
         is_known = self._weights.trainer or untrained or judge.has_learned(entries[0])
@@ -130,7 +128,8 @@ class Trial:
         best = decision[0] if decision else self._leader()
         if (judge.progress(best) or 0) < 0.95 or self._weights.usually_normalised:
             probe = self._with_estimated_statistics(decision[0] if decision else entries[0], random)
-            is_better = probe is not None and judge.beats(probe, best) and judge.has_learned(probe)
+            is_ahead = judge.overwhelms if described else judge.beats
+            is_better = probe is not None and is_ahead(probe, best) and judge.has_learned(probe)
             if probe is not None and (
                 is_better or (self._weights.usually_normalised and not judge.is_trained(best))
             ):

@@ -11,12 +11,13 @@ from rollscope.envs.spaces import Space
 from rollscope.episode import Array
 from rollscope.errors import FormatError
 from rollscope.formats.checkpoints.bare.file_roles import critic_files
+from rollscope.formats.checkpoints.bare.own_code import critic_activations
 from rollscope.formats.checkpoints.bare.policy_tensors import COPY, policy_tensors
 from rollscope.formats.checkpoints.bare.weight_marks import weight_marks
 from rollscope.formats.checkpoints.bare.weights import RECTIFIERS, BareWeights, is_td3_reference
 from rollscope.formats.torch_files import read_tensors
 from rollscope.formats.walk import list_names
-from rollscope.policies.layers import Critics, Layer, Network
+from rollscope.policies.layers import ACTIVATIONS, Critics, Layer, Network
 from rollscope.policies.reading import Reading
 
 _NAMED = re.compile(r"(?i)(^|[._/])(?<!actor_)(critic|qf?\d|qf|value|vf)")
@@ -78,6 +79,9 @@ def possible_critics(weights: BareWeights, reading: Reading) -> tuple[list[Path]
     if len(joined) != 1 or not joined <= allowed or used != tensors.keys() or too_large:
         return [], []
     default = inside and weights.trainer and weights.trainer.activation(network, weights.shapes)
+    coded = _activations_in_code(path, chains[0], tensors)
+    if len(coded) > 1 or not coded <= set(ACTIVATIONS):
+        return [], []
     return paths, [
         Critics(
             networks=tuple((*(replace(one, activation=name) for one in own[:-1]), own[-1]) for own in chains),
@@ -85,7 +89,7 @@ def possible_critics(weights: BareWeights, reading: Reading) -> tuple[list[Path]
             sees_outputs=sees_outputs,
         )
         for name in _activations(
-            chains, tensors, reading.activation, is_default=default == reading.activation
+            chains, tensors, reading.activation, coded, is_default=default == reading.activation
         )
     ]
 
@@ -117,12 +121,26 @@ def _joined(chain: tuple[Layer, ...], tensors: Mapping[str, Array], inputs: int)
     return sum(extra) if len(extra) < 2 and biases == [shape[:1] for shape in shapes] else None
 
 
+def _activations_in_code(path: Path, chain: tuple[Layer, ...], tensors: Mapping[str, Array]) -> set[str]:
+    group = f"{chain[0].weight.rpartition('/')[0]}/"
+    shapes = {name.removeprefix(group): one.shape for name, one in tensors.items() if name.startswith(group)}
+    names = [layer.weight.removeprefix(group).removesuffix(".weight") for layer in chain]
+    return critic_activations(path, shapes, names)
+
+
 def _activations(
-    chains: list[tuple[Layer, ...]], tensors: Mapping[str, Array], actors: str | None, *, is_default: bool
+    chains: list[tuple[Layer, ...]],
+    tensors: Mapping[str, Array],
+    actors: str | None,
+    coded: set[str],
+    *,
+    is_default: bool,
 ) -> list[str]:
-    """A hand-written critic often has another than its actor, so its own weights have to show it."""
+    """A hand-written critic often has another than its actor, so its class or weights have to show it."""
     marks = [weight_marks(Network(actor=chain, head="plain"), tensors) for chain in chains]
     shown = {one.activation for one in marks} - {None}
+    if coded and not ("tanh" in coded and "relu" in shown):
+        return list(coded)
     if is_default and actors and shown <= {actors}:
         return [actors]
     if shown == {"relu"} and not any(one.has_dead_units for one in marks):

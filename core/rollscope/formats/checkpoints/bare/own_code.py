@@ -16,11 +16,16 @@ from rollscope.policies.reading import Reading, word_or_number
 
 _CRITIC = re.compile(r"(?i)(?!.*(actor|policy)).*(critic|value)")
 _Q_NETWORK = re.compile(r"(?i:dqn|q_?net)|Q(?![a-z])")
-_BOUND = r"(?i:(max|high)_?act|act\w*_(max|high|bound|scale|limit|range|space\.high))"
+_ACTOR = re.compile(r"(?i)(?!.*critic).*(actor|policy)")
+_BOUND = (
+    r"(?i:(max|high)_?act|act\w*_(max|high|bound|scale|limit|range|space\.high)"
+    r"|\b(a_(max|bound)|upper_bound))"
+)
 _MAY_SCALE = re.compile(
     rf"{_BOUND}|(?i:scale|bound|limit)|\.high|(?<!\*)\*=? ?2\b|\b2(\.0?)? ?\*(?!\*)|\bact\w* ?\*=? ?[\d.]"
 )
 _KERAS_ACTIVATION = re.compile(r"""(?:activation ?= ?|Activation\(|(?=\b\w*[ERe]LU\())["']?(?:\w+\.)*(\w+)""")
+_KERAS_SQUASH = re.compile(r"""Dense\(\s*(units ?= ?)?(\d|[\w.]*act[\w.]*),\s*activation ?= ?["']tanh""")
 _CHANGES_THE_ENV = re.compile(
     r"Wrapper\b|wrappers\.(?!Record|Monitor)|class \w+\([\w.]*Env\)|is_slippery|hardcore|enable_wind|"
     r"(?i:(norm\w*|scale|preprocess\w*)_?(obs|state)|(obs|state)\w*_?(norm|scale|rms))"
@@ -41,7 +46,7 @@ def read_own_code(path: Path, network: Network, shapes: Shapes) -> OwnCode:
     """From the nearest classes whose parts have the state dict's names. What they differ on stays open."""
     if path.suffix in KERAS_SUFFIXES:
         return _keras_code(path)
-    classes, files = _nearest_classes(path, shapes)
+    classes, files = _nearest_classes(path, shapes, _CRITIC)
     everyone = []
     with suppress(RecursionError):
         everyone = [_described(forward.routes, network, file, files) for _, file, forward in classes]
@@ -64,30 +69,42 @@ def without_idle(path: Path, shapes: Shapes) -> Shapes:
     """Without the layers that have no part in its class's actions, where their names do not show that."""
     idle: set[str] = set()
     with suppress(RecursionError):
-        each = [forward.idle for _, _, forward in _nearest_classes(path, shapes)[0]]
+        each = [forward.idle for _, _, forward in _nearest_classes(path, shapes, _CRITIC)[0]]
         idle = set.intersection(*each) if each else idle
     return {name: shape for name, shape in shapes.items() if name.rpartition(".")[0] not in idle}
 
 
+def critic_activations(path: Path, shapes: Shapes, chain: Sequence[str]) -> set[str]:
+    """Those between its layers, in the classes that fit it. One after its last layer counts as `UNKNOWN`."""
+    classes, marks = _nearest_classes(path, shapes, _ACTOR)[0], [f"@{name}" for name in chain]
+    found: set[str] = set()
+    with suppress(RecursionError):
+        for _, _, forward in [one for one in classes if _CRITIC.match(one[0])] or classes:
+            for route in (one for one in forward.routes if set(marks) <= set(one)):
+                first, last = route.index(marks[0]), route.index(marks[-1])
+                found |= {step.lstrip("~") for step in route[first:last] if step[0] not in "@?"}
+                found |= {UNKNOWN for step in route[last + 1 : last + 2] if step in ACTIVATIONS}
+    return found
+
+
 def _keras_code(path: Path) -> OwnCode:
     """Its layers' names are not in the code, so every dense model there has to use one activation."""
-    for files in sources_around(path):
-        if models := [one for one in files if "Dense(" in one.text]:
-            named = {name for one in models for name in _KERAS_ACTIVATION.findall(one.text)}
-            if (named := {one.lower() for one in named} - {"linear", "softmax", "none"}) in (
-                {"relu"},
-                {"tanh"},
-            ):
-                is_plain = not any(_CHANGES_THE_ENV.search(one.text) for one in files)
-                return OwnCode(
-                    source=models[0].name, reading=Reading(activation=named.pop()), is_plain=is_plain
-                )
-            break
-    return OwnCode()
+    files = next((own for own in sources_around(path) if any("Dense(" in one.text for one in own)), [])
+    models = [one for one in files if "Dense(" in one.text]
+    text, squashes = _KERAS_SQUASH.subn("", "\n".join(one.text for one in models))
+    named = {name.lower() for name in _KERAS_ACTIVATION.findall(text)} - {"linear", "softmax", "none"}
+    if named not in ({"relu"}, {"tanh"}):
+        return OwnCode()
+    reading = Reading(activation=named.pop())
+    if squashes:
+        is_stretched = re.search(rf"(?<!\*)\* ?[\w.]*{_BOUND}", text)
+        reading = replace(reading, squash="tanh", action_scale="bounds" if is_stretched else None)
+    is_plain = not any(_CHANGES_THE_ENV.search(one.text) for one in files)
+    return OwnCode(source=models[0].name, reading=reading, is_plain=is_plain)
 
 
 def _nearest_classes(
-    path: Path, shapes: Shapes
+    path: Path, shapes: Shapes, left_out: re.Pattern[str]
 ) -> tuple[list[tuple[str, SourceFile, ForwardPass]], list[SourceFile]]:
     """Each with its name and its file; and all the code of their folder."""
     weighted = {name.removesuffix(".weight"): one for name, one in shapes.items() if name.endswith(".weight")}
@@ -97,7 +114,7 @@ def _nearest_classes(
             for file in files
             if f"self.{next(iter(weighted)).partition('.')[0]}" in file.text
             for definition in file.classes
-            if not _CRITIC.match(definition.name)
+            if not left_out.match(definition.name)
             and (forward := ForwardPass(definition, weighted)).has_these_parts
         ]
         if found:

@@ -97,9 +97,10 @@ class BareWeights:
         if self.trainer and not self.trainer.is_copied:
             return OwnCode()
         code, marks = read_own_code(self.path, self.network, self.shapes), self.marks
-        is_odd = code.reading.activation == "tanh"
-        is_refuted = marks.is_surely_rectified if is_odd else marks.activation == "tanh"
-        return OwnCode() if is_refuted and code.reading.activation in ("tanh", "relu") else code
+        if code.reading.activation == "tanh":
+            return OwnCode() if marks.is_surely_rectified else code
+        # On-policy training can leave a rectifier's weights as even as tanh's, so that only raises a doubt.
+        return replace(code, is_plain=False) if marks.activation == "tanh" else code
 
     @cached_property
     def is_off_policy(self) -> bool:
