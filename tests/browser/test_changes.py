@@ -25,5 +25,5 @@ def test_a_start_plays_both_policies_and_the_pair_runs_until_settled(app, page):
 
     page.get_by_role("button", name="Run until settled").click()
     expect(page.get_by_text("until they settled").first).to_be_attached()
-    page.get_by_role("button", name="Find the best of 2").click()
-    expect(page.locator(".rollscope-headline")).to_contain_text("fresh episodes")
+    page.get_by_role("button", name="Find the best of 2", exact=True).click()
+    expect(page.locator(".rollscope-headline", has_text="fresh episodes")).to_be_visible()

@@ -418,8 +418,8 @@ class Race(Displayed):
             return f"{winner.name} ran alone on {self.env}, and {score}."
         if beaten == count - 1:
             return f"{winner.name} is the best of {count} on {self.env} beyond noise, and {score}."
-        rivals = counted(count - 1 - beaten, "other is", "others are")
-        return f"{winner.name} is the pick of {count} on {self.env}, and {score}; {rivals} not ruled out."
+        rivals = counted(count - 1 - beaten, "other")
+        return f"{winner.name} is the pick of {count} on {self.env}, with {rivals} not ruled out, and {score}."
 
     def summary_line(self) -> str:
         outcomes = Counter[str](one.outcome for one in self.entrants)
