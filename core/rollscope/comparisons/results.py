@@ -419,7 +419,9 @@ class Race(Displayed):
         if beaten == count - 1:
             return f"{winner.name} is the best of {count} on {self.env} beyond noise, and {score}."
         rivals = counted(count - 1 - beaten, "other")
-        return f"{winner.name} is the pick of {count} on {self.env}, with {rivals} not ruled out, and {score}."
+        return (
+            f"{winner.name} is the pick of {count} on {self.env}, with {rivals} not ruled out, and {score}."
+        )
 
     def summary_line(self) -> str:
         outcomes = Counter[str](one.outcome for one in self.entrants)
