@@ -11,6 +11,7 @@ from rollscope.envs.hierarchy.maze import U_MAZE
 from rollscope.envs.hierarchy.parts import BODIES, TASKS
 from rollscope.errors import UsageError, WorkspaceError
 from rollscope.files import PathLike, existing_path, short_path
+from rollscope.formats.names import printable
 from rollscope.hierarchy.families import (
     Lineup,
     find_families,
@@ -221,6 +222,19 @@ def task_names() -> list[str]:
 
 def default_maze() -> str:
     return U_MAZE
+
+
+def checkpoint_choices(paths: Iterable[str]) -> dict[str, str]:
+    """By label, for a form: each folder that holds several, and each file. Levels often share a folder."""
+    files = list(map(Path, paths))
+    sizes = Counter(file.parent for file in files)
+    labels = {folder: f"{folder.name} · all {size}" for folder, size in sizes.items() if size > 1}
+    labels |= {file: f"{file.name} · {file.parent.name}" for file in files}
+    counts = Counter(labels.values())
+    return {
+        printable(label if counts[label] == 1 else f"{label} ({short_path(path.parent)})"): str(path)
+        for path, label in labels.items()
+    }
 
 
 def level_choices(folders: Iterable[str]) -> dict[str, list[Path]]:

@@ -8,10 +8,9 @@ from typing import Any
 import streamlit as st
 
 from rollscope.errors import UsageError
-from rollscope.formats.items import Item
-from rollscope.formats.names import printable
 from rollscope.hierarchy.api import (
     body_names,
+    checkpoint_choices,
     default_maze,
     level_choices,
     start_sweep,
@@ -25,7 +24,7 @@ from rollscope.library.api import env_choices
 from rollscope.options import declared, read_number
 from rollscope.rollouts.api import find_rollout
 from rollscope.ui.access import advice, can_launch, typed_env
-from rollscope.ui.library import library, policy_choices
+from rollscope.ui.library import library
 from rollscope.ui.options import control, episode_inputs, option_named
 from rollscope.ui.pickers import radio, select_box, show_folded, switch, tied
 from rollscope.ui.selection import among, choose
@@ -94,13 +93,7 @@ def compose_form() -> str | None:
 
 def _own_form() -> str | None:
     """No box takes a path or names code: those come from the Library, or from the command line."""
-    choices: dict[str, str] = {}
-    for label, (first, *others) in policy_choices().items():
-        if isinstance(first, Item):
-            # Levels often share a folder, so files are named. A whole run goes by its folder, since
-            # the order of its files here is not the user's.
-            name = label if others else f"{printable(Path(first.path).name)} · {label}"
-            choices[name] = str(first.run) if others else first.path
+    choices = checkpoint_choices(item.path for item in library("checkpoint"))
 
     def pick(label: str, key: str, hint: str) -> list[str]:
         labels = st.multiselect(label, list(choices), key=key, placeholder=hint, select_all=False, wrap=False)
