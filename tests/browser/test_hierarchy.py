@@ -1,8 +1,20 @@
+import numpy as np
 import pytest
+from gymnasium import spaces
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.browser.driving import choose, click_point, headline, one_step, settle, wait_until_playing, widget
+from tests.browser.driving import (
+    choose,
+    click_point,
+    headline,
+    one_step,
+    serve,
+    settle,
+    wait_until_playing,
+    widget,
+)
+from tests.hierarchy.own_files import EYE, MODULE, MOTORS, box, save_ppo
 
 
 def test_a_click_on_a_cell_plays_it(app, page):
@@ -42,3 +54,38 @@ def test_compose_a_pair_and_take_its_gif(app, page):
     assert download.value.suggested_filename == "point-low_s1__point-maze-high_s2__seed0.gif"
     with Image.open(download.value.path()) as gif:
         assert gif.n_frames > 50
+
+
+@pytest.mark.slow
+def test_answer_what_is_asked_about_your_own_levels_and_find_the_fault(tmp_path, page):
+    runs = tmp_path / "runs"
+    save_ppo(
+        runs / "planner.zip", spaces.Box(-10, 10, (4,), np.float64), box(2, 8), np.hstack([0 * EYE, EYE])
+    )
+    for name, sign in (("sound", 4), ("backwards", -4)):
+        save_ppo(runs / f"{name}.zip", box(6), MOTORS, np.hstack([0 * EYE, 0 * EYE, sign * EYE]))
+
+    def launch(**typed):
+        for name, text in typed.items():
+            page.locator(f".st-key-own_{name} input").fill(text)
+            page.keyboard.press("Enter")
+            settle(page)
+        page.locator(".st-key-compose button").click()
+
+    with serve(tmp_path / "home", runs, "--import", MODULE) as server:
+        page.goto(f"{server.address}/hierarchy")
+        page.get_by_role("radio", name="Your own").click()
+        settle(page)
+        for key, text in (("lows", "backwards"), ("lows", "sound"), ("highs", "planner"), ("env", "Puck-v0")):
+            choose(page, f"own_{key}", text)
+        launch(k="4")
+        expect(page.get_by_text("how a goal is read from the state")).to_be_visible()
+        page.get_by_text("How they work together").click()
+        choose(page, "own_subgoals", "absolute")
+        launch(goal_from="0,1", low_input="state,offset")
+        expect(headline(page)).to_contain_text("succeeds in 100%")
+        wait_until_playing(page)
+        click_point(page, page.locator(".st-key-sweep_chart .scatterlayer .point").first)
+        expect(page.get_by_text("The low level is holding it back")).to_be_visible()
+        page.set_viewport_size({"width": 1366, "height": 1700})
+        wait_until_playing(page)

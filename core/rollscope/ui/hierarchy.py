@@ -281,7 +281,7 @@ def _show_tracking(pair: Pair, view: View) -> None:
         st.markdown(f"**{plain(view.headline)}**")
         for column, row in zip(st.columns(4), pair.tracking_rows(), strict=False):
             column.metric(row["measure"], row["value"], row["context"], delta_color="off", delta_arrow="off")
-    if pair.scores.tracking is not None:
+    if (found := pair.scores.tracking) and (found.reached is not None or not pair.env):
         ideal = "" if pair.env else " The ideal low level glides straight to each one, in the same episodes."
         far = (
             "Reaching few subgoals is no fault in itself: a high level sets them far off to hold full speed."
