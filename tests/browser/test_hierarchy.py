@@ -78,6 +78,7 @@ def test_answer_what_is_asked_about_your_own_levels_and_find_the_fault(tmp_path,
         settle(page)
         for key, text in (("lows", "backwards"), ("lows", "sound"), ("highs", "planner"), ("env", "Puck-v0")):
             choose(page, f"own_{key}", text)
+            settle(page)
         launch(k="4")
         expect(page.get_by_text("how a goal is read from the state")).to_be_visible()
         page.get_by_text("How they work together").click()

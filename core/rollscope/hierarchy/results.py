@@ -306,7 +306,7 @@ class Sweep(Displayed):
         In an env that flags no success, it shows the mean return.
         """
         metrics: tuple[Metric, ...] = ("success_rate", "mean_return")
-        figures = {metric: partial(self._figure, metric, marked) for metric in metrics}
+        figures = {str(metric): partial(self._figure, metric, marked) for metric in metrics}
         return chosen_view(self.metric if view == "success_rate" else view, figures)
 
     def watch(self, *cells: int, episode: int | None = None, camera: Camera = "top") -> InlinePlayer:
