@@ -141,8 +141,8 @@ def _own_form() -> str | None:
 def transfer_form() -> str | None:
     st.subheader("Compare", anchor=False)
     st.caption("Zero-shot, each repair and training from scratch, from the runs in your Library.")
-    body = st.selectbox("New body", body_names(), index=1, key="transfer_body")
-    task = st.selectbox("Task", task_names(), key="transfer_task")
+    body = st.selectbox("New body", body_names(), index=1, key="transfer_body", persist_state="session")
+    task = st.selectbox("Task", task_names(), key="transfer_task", persist_state="session")
     options = episode_inputs("sweep_")
     if st.button("Compare", type="primary", icon=":material/compare_arrows:", width="stretch", key="compare"):
         with errors_shown(), st.spinner("Checking the levels…"):
@@ -156,7 +156,12 @@ def _pick_levels(role: str) -> list[Path]:
     hint = "Each high level's own" if role == "low" else "Choose one or more"
     # A wrapping box shrinks when it loses focus, which moves the button from under a click.
     labels = st.multiselect(
-        f"{role.title()} levels", list(choices), key=f"{role}_levels", placeholder=hint, wrap=False
+        f"{role.title()} levels",
+        list(choices),
+        key=f"{role}_levels",
+        placeholder=hint,
+        wrap=False,
+        persist_state="session",
     )
     return [path for label in labels for path in choices.get(label, ())]
 

@@ -62,7 +62,14 @@ def evaluation_form(teams: Teams) -> None:
         label: own for task, found in teams.items() for label, own in _by_group(found, f" on {task}").items()
     }
     # A wrapping box shrinks when it loses focus, which moves the button from under a click.
-    labels = st.multiselect("Teams", list(choices), key="teams", placeholder="All in the Library", wrap=False)
+    labels = st.multiselect(
+        "Teams",
+        list(choices),
+        key="teams",
+        placeholder="All in the Library",
+        wrap=False,
+        persist_state="session",
+    )
     options = episode_inputs("team_")
     if st.button("Evaluate", type="primary", icon=":material/groups:", width="stretch", key="evaluate"):
         chosen = [team for label in labels or choices for team in choices[label]]
@@ -72,11 +79,13 @@ def evaluation_form(teams: Teams) -> None:
 def crossplay_form(teams: Teams) -> None:
     st.subheader("Mix", anchor=False)
     mixable = [task for task, found in teams.items() if len(found) > 1]
-    task = st.selectbox("Task", mixable or list(teams), key="mixed")
+    task = st.selectbox("Task", mixable or list(teams), key="mixed", persist_state="session")
     found = teams[task]
     choices = _by_group(found, "") | {team.name: [team] for team in found}
     hint = "All of them" if len(found) <= _TEAMS_MIXED_AT_FIRST else f"The first {_TEAMS_MIXED_AT_FIRST}"
-    labels = st.multiselect("Teams", list(choices), key=f"mixed.{task}", placeholder=hint, wrap=False)
+    labels = st.multiselect(
+        "Teams", list(choices), key=f"mixed.{task}", placeholder=hint, wrap=False, persist_state="session"
+    )
     options = episode_inputs("team_")
     if st.button("Mix", type="primary", icon=":material/shuffle:", width="stretch", key="mix"):
         chosen = [team for label in labels for team in choices[label]]
