@@ -186,7 +186,7 @@ def test_a_read_only_page_offers_nothing_that_writes_and_starts_no_job(name, que
     monkeypatch.setenv(READ_ONLY_VARIABLE, "1")
     page = on_demo(name, **query)
     assert not page.app.error
-    assert {button.label for button in page.app.button} <= {"Best", "Median", "Worst"}
+    assert {button.key for button in page.app.button} <= {"best", "median", "worst", "example"}
     assert page.views
 
 

@@ -1,5 +1,6 @@
 import json
 import shlex
+from unittest.mock import patch
 
 import pytest
 from streamlit.testing.v1 import AppTest
@@ -11,6 +12,7 @@ from rollscope.training.options import FAMILY_TITLES, METHODS
 from rollscope.ui.library import rescan
 from rollscope.workspace.access import READ_ONLY_VARIABLE
 from tests.training.test_request import parsed
+from tests.ui.shown import open_page
 
 
 def opened(**query):
@@ -102,6 +104,10 @@ def test_what_is_launched_is_what_the_command_said_and_read_only_hides_all_launc
         page.button(key=f"train.log.{launched.id}.1").click().run()
         assert "Starting ppo, seed 3" in page.main.code[0].value
         assert {"train.to.library", "train.to.rollouts", "train.to.seeds"} <= {one.key for one in page.button}
+        with patch("rollscope.ui.train.views.go_to") as go_to:
+            page.button(key="train.to.library").click().run()
+        paths = open_page(*go_to.call_args.args, **go_to.call_args.kwargs).app.dataframe[0].value["path"]
+        assert len(paths) >= 2 and all(launched.path.name in path for path in paths)
 
         monkeypatch.setenv(READ_ONLY_VARIABLE, "1")
         kinds = {one.key.split(".")[1] for one in page.run().button}
