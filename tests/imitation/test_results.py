@@ -1,4 +1,4 @@
-"""The figures in docs/imitation.md. Run with `pytest -s -m slow --timeout 0 tests/imitation`."""
+"""The figures in docs/demos.md. Run with `pytest -s -m slow --timeout 0 tests/imitation`."""
 
 from dataclasses import replace
 

@@ -119,9 +119,7 @@ def add_fit(commands: Commands) -> None:
     add("--out", required=True, metavar="PATH", help="the reward file to write")
     # The sources' --seed and --max-steps serve the fit too.
     own = {one.name for one in declared(FitOptions)} - {"method", "seed", "max_steps"}
-    add_options(
-        parser.add_argument_group("training; docs/reward-methods.md has the defaults"), FitOptions, own
-    )
+    add_options(parser.add_argument_group("training; docs/rewards.md has the defaults"), FitOptions, own)
 
 
 def _fit(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,14 @@
 """Adversarial inverse reinforcement learning (Fu et al., 2018): PPO and a discriminator take turns.
 
 The discriminator is D = exp f / (exp f + π), with f = g(s, a) + γ·h(s') - h(s).
+
+Each iteration samples the envs and discards their reward, updates the policy (except the first time), and
+fits the discriminator with log π from the policy as it then is.
+
+Unlike atari-irl, pixels are unsigned, the shaping term uses PPO's γ, and the numbers of actions and envs
+are free. `ppo.py` says how episodes' ends and actions on a bound are treated. A terminated episode rests in
+an absorbing state that is paid like any other, so the reward's offset favours neither living nor dying.
+Without `score_discrim`, and in the saved rewards, there is no such state.
 """
 
 import math

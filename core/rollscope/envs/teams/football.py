@@ -1,4 +1,9 @@
-"""Google Research Football's `academy_3_vs_1_with_keeper`: three attackers, a defender and a keeper."""
+"""Google Research Football's `academy_3_vs_1_with_keeper`: three attackers, a defender and a keeper.
+
+`simple37` is `simple115` without its absent players and game modes. Films show the pitch from above and
+need no GL. Their colours follow the player that the game hands each agent, and a teammate whom nobody
+controls is white.
+"""
 
 import contextlib
 import io

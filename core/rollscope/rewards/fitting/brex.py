@@ -4,6 +4,12 @@ The published sampler steps on the sphere with one fixed, round proposal, which 
 the ranking pins some directions far more tightly than others. Here each chain moves a free vector v
 under a standard normal prior. Then w = v/|v| has the same flat prior and the same posterior, but any
 symmetric proposal is valid, so burn-in can shape it like the posterior. It is frozen afterwards.
+
+The prior is flat, but rules out a negative return for the worst demonstration, and every chain starts where
+it allows. The self-supervised losses are reconstruction, elapsed time, and inverse and forward dynamics.
+Unlike the paper, pre-training ranks on the embedding's mean and reconstructs 16 random frames of a batch.
+On vectors it uses squared error and a hundredth of the KL term, and the features are rescaled before
+sampling.
 """
 
 from dataclasses import dataclass

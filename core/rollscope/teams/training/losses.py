@@ -2,6 +2,13 @@
 
 Tensors are [N agents, B, size]. `seen` is the observations, after any encoders. Gumbel noise comes from
 torch's global stream.
+
+In the recorder, `ts_loss` is `prediction_losses`, `JE_loss` is `mask_loss` and `JPGE_loss` is
+`coached_value_loss`.
+
+The authors' code updates its agents one after another, and one random agent when they share weights. Here
+all critics step together, then all actors, and shared weights step on the mean over agents. The options
+`n_step`, `output_penalty` and `agent_ids` are not in their code.
 """
 
 from collections.abc import Mapping, Sequence
