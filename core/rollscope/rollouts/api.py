@@ -31,6 +31,7 @@ from rollscope.workspace.jobs import Job, JobKind, Result, recent_jobs
 from rollscope.workspace.rollout_job import run_rollouts
 from rollscope.workspace.rollout_records import Answer, RolloutRecord
 from rollscope.workspace.runner import JobContext
+from rollscope.workspace.scheduling import FIRST_CHUNK
 
 _PLANNED_IN_A_MOMENT = 24
 _STILL_PLANNING = "planning"
@@ -105,16 +106,20 @@ def start_rollout_at_once(
 ) -> Job[Rollouts]:
     """As `start_rollout`, for a page: the first of many checkpoints is scored, then the rest planned."""
     require_writable("launch a job")
-    sources = [one for source in policies for one in checkpoints_of(source) or [source]]
+    sources: list[PolicySource] = []
+    for source in policies:
+        sources += checkpoints_of(source) or [source]
     planner, workspace = RolloutPlanner(overrides, options), open_workspace()
     is_long = len(sources) > _PLANNED_IN_A_MOMENT and isinstance(sources[0], Item)
     if not is_long or (first := planner.plan(sources[:1]))[0].spec is None:
         return start_rollout(*policies, options=options, overrides=overrides, compute=compute)
-    total = len(sources) * options.episodes
 
     def body(job: JobContext) -> dict[str, int]:
-        of_all = replace(job, progress=lambda done, _: job.progress(done, total))
-        early = run_rollouts(workspace, of_all, first, workers=compute.workers)["ran"]
+        def progress(done: int, total: int, **metrics: float) -> None:
+            job.progress(done, len(sources) * options.episodes)
+
+        few = [replace(first[0], episodes=min(options.episodes, FIRST_CHUNK))]
+        early = run_rollouts(workspace, replace(job, progress=progress), few, workers=1)["ran"]
         records = planner.plan(policies)
         workspace.rollouts.save(records)
         workspace.jobs.update(
