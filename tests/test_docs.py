@@ -13,7 +13,7 @@ from rollscope.files import DEMO_FOLDER
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = {"README.md", "api.md", "cli.md", "seeds.md"}
+QUICK = {"README.md", "reference.md", "seeds.md"}
 # These start a server, never end, or need another machine. They are only parsed.
 NOT_RUN = re.compile(r"^(open|watch)\b|--cluster|--job-script|--device cuda|hf:|football")
 
@@ -92,7 +92,7 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
 
 
 def test_every_public_name_and_command_is_listed():
-    api, cli = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("api.md", "cli.md"))
+    api, cli = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("reference.md"))
     commands = make_parser()._subparsers._group_actions[0].choices
     assert not [name for name in rollscope.__all__ if f"{name}`" not in api]
     assert not [name for name in commands if f"| `{name}" not in cli]
