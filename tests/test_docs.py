@@ -92,7 +92,7 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
 
 
 def test_every_public_name_and_command_is_listed():
-    api, cli = ((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("reference.md"))
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     commands = make_parser()._subparsers._group_actions[0].choices
-    assert not [name for name in rollscope.__all__ if f"{name}`" not in api]
-    assert not [name for name in commands if f"| `{name}" not in cli]
+    assert not [name for name in rollscope.__all__ if f"{name}`" not in reference]
+    assert not [name for name in commands if f"\n| `{name}" not in reference]

@@ -2,6 +2,8 @@
 
 Scores come as `strata`: one array for each task, with one score for each training seed. The statistics
 are those of Agarwal et al. (2021). Where tasks have different numbers of seeds, each task counts equally.
+
+Over several tasks, only the limits of their scores stretch an interval.
 """
 
 import math
