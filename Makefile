@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install install-dev test lint test-slow resolve bench demo-data breakout readme-gif
+.PHONY: run install install-dev test lint test-slow resolve bench hard-cases demo-data breakout readme-gif
 
 run: install
 	$(BIN)/rollscope
@@ -47,6 +47,12 @@ resolve: install-dev
 BENCH ?= $(filter-out _%,$(basename $(notdir $(wildcard benchmarks/*.py))))
 bench: install-dev
 	status=0; for name in $(BENCH); do echo; echo "## $$name"; $(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
+
+# Three seeds of each, in build/hard-cases. `make hard-ant` runs one, and any of them resumes where it stopped.
+hard-cases: hard-ant hard-breakout hard-drex hard-airl
+
+hard-%: install
+	$(BIN)/python -m benchmarks.hard_cases.$* $(SEEDS)
 
 # Each step skips what exists. Delete a folder of data/demo to make it again.
 demo-data: install

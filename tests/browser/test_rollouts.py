@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -162,6 +163,20 @@ def test_a_question_from_the_library_is_answered_with_one_click(app, page, corpu
     expect(page.get_by_text("In use: action scale bounds")).to_be_visible()
     launch(page)
     expect(headline(page)).to_contain_text("scores -601 ")
+
+
+@pytest.mark.slow
+def test_an_export_takes_only_the_parts_of_a_reading_that_its_graph_leaves_open(app, page, tmp_path):
+    (folder := tmp_path / "Pendulum-v1").mkdir()
+    shutil.copy(Path(__file__).parents[1] / "formats/checkpoints/exported/sac.frozen.pt", folder)
+    add_folder(page, app, folder)
+    page.get_by_role("button", name="With options").click()
+    page.get_by_text("How the weights are read").click()
+    choose(page, "action_scale", "To the env's bounds")
+    expect(page.get_by_text("In use: action scale bounds")).to_be_visible()
+    expect(page.get_by_text("Activation", exact=True)).to_have_count(0)
+    launch(page)
+    expect(headline(page)).to_contain_text("scores -")
 
 
 def test_ctrl_c_stops_the_server_and_its_workers_mid_job(page, tmp_path):

@@ -233,8 +233,8 @@ def test_the_pdf_has_its_pins_and_frames(full_board, tmp_path):
 @pytest.mark.usefixtures("one_browser")
 def test_libreoffice_shows_every_word_of_the_deck_on_its_slide_and_clear_of_the_others(film, tmp_path):
     wide = Table(
-        columns=[f"Column{n}" for n in range(9)],
-        rows=[[f"run-{n}/best_model", *[-1234.5] * 8] for n in range(40)],
+        columns=[f"Column{n}" for n in range(30)],
+        rows=[[f"run-{n}/best_model", *[-1234.5] * 29] for n in range(40)],
     )
     noted = chart(clips=[clip(track(film))], notes=["Two runs were left out. " * 12, "Another."])
     board = board_of(noted, View(title="Wide", headline="PPO wins. " * 20, table=wide), verdict())
@@ -246,7 +246,12 @@ def test_libreoffice_shows_every_word_of_the_deck_on_its_slide_and_clear_of_the_
     word = r'xMin="(.+?)" yMin="(.+?)" xMax="(.+?)" yMax="(.+?)">(.+?)<'
     slides = [re.findall(word, page) for page in found.split("<page ")[1:]]
     said = [" ".join(one[-1] for one in words) for words in slides]
-    assert len(slides) == 4 and "1 more note" in said[1] and "of 40 rows" in said[2] and "Column8" in said[2]
+    assert (
+        len(slides) == 4
+        and "1 more note" in said[1]
+        and "of 40 rows" in said[2]
+        and "of 30 columns" in said[2]
+    )
     for words in slides:
         left, top, right, bottom = np.array([one[:4] for one in words], dtype=float).T
         assert min(left.min(), top.min()) >= 0 and right.max() <= 960 and bottom.max() <= 540

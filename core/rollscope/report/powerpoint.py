@@ -9,6 +9,7 @@ import re
 import textwrap
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ _WIDTH, _HEIGHT, _MARGIN = 40 / 3, 7.5, 0.55
 _INK, _FAINT, _ACCENT, _WELL, _PAPER = "1C2230", "656A73", "1F6FC5", "F2F5F9", "FFFFFF"
 _TITLE_ONLY = 5
 _CHART_PIXELS_PER_INCH = 84
-_ROW_HEIGHTS = (0.25, 0.42)
+_ROW_HEIGHTS, _SMALLEST_IN_A_TABLE = (0.25, 0.42), 7
 # Of the type's size, on average. It allows for a viewer that swaps in a wider font.
 _LETTER_WIDTH = 0.55
 # XML cannot hold these.
@@ -133,12 +134,16 @@ def _add_film(slide: Any, section: Section, clip: StoredClip, stills: Stills, bo
 def _add_table(slide: Any, table: Table, box: _Box) -> None:
     lowest, highest = _ROW_HEIGHTS
     room = int(box.height / lowest) - 1
-    most = room if len(table.rows) <= room else room - 1
-    texts = [list(table.columns), *([cell_text(cell) for cell in row] for row in table.rows[:most])]
+    texts = [list(table.columns), *([cell_text(cell) for cell in row] for row in table.rows[:room])]
     texts = [[text if len(text) <= 60 else f"{text[:59]}…" for text in row] for row in texts]
     letters = [max(len(row[place]) for row in texts) + 3 for place in range(len(table.columns))]
-    row_height = min(highest, box.height / (len(texts) + (len(table.rows) > most)))
-    size = max(7, int(72 * min(row_height * 0.55, box.width / (1.15 * _LETTER_WIDTH * sum(letters)))))
+    per_letter = 72 * box.width / (1.15 * _LETTER_WIDTH)
+    # A cell that had to wrap would push the table off the slide.
+    letters = letters[: sum(total <= per_letter / _SMALLEST_IN_A_TABLE for total in accumulate(letters))]
+    is_cut = len(table.rows) > room or len(letters) < len(table.columns)
+    texts = [row[: len(letters)] for row in texts[: room + 1 - is_cut]]
+    row_height = min(highest, box.height / (len(texts) + is_cut))
+    size = int(min(72 * row_height * 0.55, per_letter / sum(letters)))
     grid = slide.shapes.add_table(
         len(texts), len(letters), *replace(box, height=len(texts) * row_height).lengths
     ).table
@@ -146,17 +151,18 @@ def _add_table(slide: Any, table: Table, box: _Box) -> None:
         column.width = Inches(box.width * count / sum(letters))
     aligns = [PP_ALIGN.RIGHT if numeric else PP_ALIGN.LEFT for numeric in numeric_columns(table)]
     for number, (row, line) in enumerate(zip(grid.rows, texts, strict=True)):
-        for cell, text, align in zip(row.cells, line, aligns, strict=True):
+        for cell, text, align in zip(row.cells, line, aligns, strict=False):
             cell.fill.solid()
             cell.fill.fore_color.rgb = _colour(_PAPER if number % 2 else _WELL)
             cell.vertical_anchor = MSO_ANCHOR.MIDDLE
             cell.margin_left = cell.margin_right = Pt(size / 2)
             cell.margin_top = cell.margin_bottom = 0
             _write(cell.text_frame, text, size, _INK, align, bold=number == 0)
-    if len(table.rows) > most:
+    if is_cut:
         below = replace(box, top=box.top + len(texts) * row_height + 0.06, height=0.3)
-        cut = f"The first {most} of {len(table.rows):,} rows. The zip export has them all."
-        _text(slide, cut, below, 12, _FAINT)
+        counts = ((len(texts) - 1, len(table.rows), "rows"), (len(letters), len(table.columns), "columns"))
+        cut = " and ".join(f"{shown} of {whole:,} {what}" for shown, whole, what in counts if shown < whole)
+        _text(slide, f"The first {cut}. The zip export has them all.", below, 12, _FAINT)
 
 
 def _slide(deck: Any, title: str, box: _Box, size: int) -> Any:

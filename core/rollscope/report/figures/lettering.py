@@ -27,11 +27,12 @@ class Lettering:
     """Letters that no installed font has."""
 
     @classmethod
-    def of(cls, options: FigureOptions, text: str) -> Self:
+    def of(cls, options: FigureOptions, text: str = "") -> Self:
         """With other installed fonts for the letters of `text` that the chosen one lacks."""
         families, size = _FONTS[options.font]
         lacking = {letter for letter in text if letter.isprintable()}.difference(*map(_letters, families))
-        for family in sorted({font.name for font in fontManager.ttflist}) if lacking else ():
+        upright = {font.name for font in fontManager.ttflist if font.weight == 400 and font.style == "normal"}
+        for family in sorted(upright) if lacking else ():
             if lacking & _letters(family) and "Last Resort" not in family:
                 families, lacking = (*families, family), lacking - _letters(family)
         return cls(families, size, "".join(sorted(lacking)))

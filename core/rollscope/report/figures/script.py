@@ -70,7 +70,9 @@ def drawing_of(figure: Json, options: FigureOptions, points_name: str, figure_na
     body = [line for place in range(len(page.panels)) for line in page.panel_calls(place)]
     body += ["", *page.legend_calls()]
     size = (options.inches, options.height or round(min(page.height, _TALLEST), 2))
-    settings = "".join(f"    {literal(name)}: {literal(one)},\n" for name, one in page.settings.items())
+    fonts = Lettering.of(options, "".join(body))
+    style = fonts.settings | _STYLE
+    settings = "".join(f"    {literal(name)}: {literal(one)},\n" for name, one in style.items())
     table = Code(f"here / {literal(points_name)}")
     reading = call("pd.read_csv", table, low_memory=False)
     lines = [
@@ -85,7 +87,9 @@ def drawing_of(figure: Json, options: FigureOptions, points_name: str, figure_na
     ]
     used = [name for name in _COLUMNS if name in ("part", "x", "y") or name in page.filled]
     points = to_csv(used, ([row.get(name) for name in used] for row in page.rows))
-    return Drawing(script="\n".join(lines), points=points, notes=list(dict.fromkeys(page.notes)))
+    return Drawing(
+        script="\n".join(lines), points=points, notes=list(dict.fromkeys(page.notes + fonts.notes))
+    )
 
 
 class _Page:
@@ -93,8 +97,8 @@ class _Page:
 
     def __init__(self, figure: Json, options: FigureOptions) -> None:
         self.layout, self.panels, self.width = figure["layout"], panels_of(figure), options.inches
-        self.type = Lettering.of(options, "".join(set(str(figure))))
-        self.settings, self.notes = self.type.settings | _STYLE, self.type.notes
+        self.type = Lettering.of(options)
+        self.notes: list[str] = []
         self.rows: list[dict[str, Any]] = []
         self.filled: set[str] = set()
         self.keys: list[tuple[int, str, str]] = []
