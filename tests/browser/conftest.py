@@ -13,6 +13,13 @@ def app(tmp_path_factory):
         yield server.address
 
 
+@pytest.fixture
+def own_app(tmp_path):
+    """As `app`, in a new workspace: for a test that needs the newest job to be the demo's."""
+    with serve(tmp_path / "browser-home") as server:
+        yield server.address
+
+
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:

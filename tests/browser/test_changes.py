@@ -7,8 +7,8 @@ from tests.browser.driving import click_point, settle, wait_until_playing
 
 
 @pytest.mark.slow
-def test_a_start_plays_both_policies_and_the_pair_runs_until_settled(app, page):
-    page.goto(f"{app}/rollouts?about=What+changed")
+def test_a_start_plays_both_policies_and_the_pair_runs_until_settled(own_app, page):
+    page.goto(f"{own_app}/rollouts?about=What+changed")
     expect(page.get_by_text("They part, step")).to_be_visible()
     page.get_by_role("tab", name="Along a run").click()
     expect(page.get_by_text("Appeared: return rose")).to_be_attached()

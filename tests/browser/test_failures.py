@@ -5,8 +5,8 @@ from tests.browser.driving import click_point, settle, wait_until_playing
 
 
 @pytest.mark.slow
-def test_a_group_plays_its_typical_episode_which_can_be_branched(page, app):
-    page.goto(f"{app}/rollouts?about=How+it+fails")
+def test_a_group_plays_its_typical_episode_which_can_be_branched(page, own_app):
+    page.goto(f"{own_app}/rollouts?about=How+it+fails")
     wait_until_playing(page)
     click_point(page, page.locator(".st-key-failing-groups .bars .point").nth(1))
     expect(page.locator(".player")).to_contain_text("Never swings up")

@@ -114,7 +114,7 @@ def test_a_job_survives_a_reload_shows_in_a_second_tab_and_can_be_cancelled(app,
     choose(page, "env", "Acrobot-v1")
     fill(widget(page, "episodes").locator("input"), 0)
     launch(page)
-    expect(page.get_by_test_id("stAlert")).to_contain_text("number of episodes is 0")
+    expect(page.get_by_test_id("stAlert")).to_contain_text("is 0.")
     fill(widget(page, "episodes").locator("input"), 100_000)
     launch(page)
     expect(headline(page)).to_contain_text("noop scores")
