@@ -1,4 +1,4 @@
-"""The demonstrator that D-REX and AIRL learn from. HalfCheetah never falls, so survival tells them nothing."""
+"""The demonstrator of D-REX and AIRL. HalfCheetah never falls, so survival tells them nothing."""
 
 from pathlib import Path
 from typing import Any
