@@ -119,32 +119,31 @@ def page_changes(page: Page, names: tuple[str, ...]) -> dict[str, list[float]]:
     return {name: times[1:] for name, times in laps.items()}
 
 
-def measure(page: Page) -> Iterator[tuple[str, float | None, list[float]]]:
+def measure(page: Page) -> Iterator[tuple[str, list[float]]]:
     page.set_default_timeout(120_000)
     page.locator(".player video").wait_for()
     choose_policy(page, "ppo/Pendulum-v1_2 · 40k")
     list(launches(page, range(900, 901)))  # Warms the workers.
     yield (
         "launch to first result, 1 checkpoint",
-        1,
         list(launches(page, range(1000, 1000 + 100 * REPEATS, 100))),
     )
-    yield "click to playing video, Pendulum", 1, [laps[0] for laps in clicks(page, "video")]
+    yield "click to playing video, Pendulum", [laps[0] for laps in clicks(page, "video")]
 
     for name, times in page_changes(page, (*PAGES[2:], *PAGES[:2])).items():
-        yield f"page change to {name}, charts drawn", 0.3, times
+        yield f"page change to {name}, charts drawn", times
 
     choose_policy(page, "random")
     fill(page, "env", "HalfCheetah-v5", choose=True)
     fill(page, "episodes", 4)
     list(launches(page, range(1)))
     cheetah = list(clicks(page, "video", "filmed", repeats=2))
-    yield "click to first frames playing, HalfCheetah", 2, [laps[0] for laps in cheetah]
-    yield "click to all 1,001 frames, HalfCheetah", None, [laps[1] for laps in cheetah]
+    yield "click to first frames playing, HalfCheetah", [laps[0] for laps in cheetah]
+    yield "click to all 1,001 frames, HalfCheetah", [laps[1] for laps in cheetah]
 
     fill(page, "env", "The one it was trained on", choose=True)
     choose_policy(page, "The folder demo")
-    yield "launch to first result, the whole demo folder", 1, list(launches(page, range(5000, 5001)))
+    yield "launch to first result, the whole demo folder", list(launches(page, range(5000, 5001)))
 
 
 def main() -> None:
@@ -158,13 +157,13 @@ def main() -> None:
         with opened(browser, script) as (page, _, _):
             page.locator("h1").wait_for()
             empty = statistics.median(page_changes(page, ("Two", "One"))["Two"])
-        print("| wait | aim, s | median, s | slowest, s | of | x an empty app's page change |")
-        print(f"|---|---|---|---|---|---|\n| an empty app's page change | | {empty:.2f} | | {REPEATS} | 1 |")
+        print("| wait | median, s | slowest, s | of | x an empty app's page change |")
+        print(f"|---|---|---|---|---|\n| an empty app's page change | {empty:.2f} | | {REPEATS} | 1 |")
         with opened(browser, APP_FOLDER / "app.py") as (page, _, _):
-            for name, aim, times in measure(page):
+            for name, times in measure(page):
                 median = statistics.median(times)
                 figures = f"{median:.2f} | {max(times):.2f} | {len(times)} | {median / empty:.1f}"
-                print(f"| {name} | {aim or ''} | {figures} |", flush=True)
+                print(f"| {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

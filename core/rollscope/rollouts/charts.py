@@ -18,6 +18,7 @@ from rollscope.views.theme import (
     NEUTRAL,
     TALL,
     chart_text,
+    click_data,
     colour_for,
     colours_for,
     error_bars,
@@ -187,6 +188,7 @@ def _add_dots(
             legendgroup=series,
             marker={"color": colours[series], "size": 8, "opacity": 0.6, "symbol": symbol},
             hoverinfo="text",
+            customdata=click_data(columns.pop("customdata")),
             **columns,
         )
     figure.add_scatter(

@@ -12,6 +12,7 @@ from rollscope.views.theme import (
     HIGHLIGHT,
     NEUTRAL,
     chart_text,
+    click_data,
     colours_for,
     error_bars,
     ink_on,
@@ -88,7 +89,7 @@ def _add_dots(
         y=heights,
         mode="markers",
         marker={"color": colour, "size": 7, "opacity": 0.5},
-        customdata=[[team, seed] for team, seed, _, _ in dots],
+        customdata=click_data([(team, seed) for team, seed, _, _ in dots]),
         hovertext=[
             f"<b>{chart_text(team)}</b><br>episode {seed}: {number_text(value)}"
             for team, seed, value, _ in dots

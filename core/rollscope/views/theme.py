@@ -66,6 +66,11 @@ def jitter(seeds: ArrayLike) -> Array:
     return np.asarray(np.asarray(seeds) * 0.6180339887 % 1 - 0.5)
 
 
+def click_data(rows: Sequence[Sequence[object]]) -> Array:
+    """The `customdata` of many dots. Plotly would check a list of lists item by item."""
+    return np.array(rows, dtype=object)
+
+
 def chart_text(text: object) -> str:
     """A user's text for a label or a hover. Plotly would read tags, `%{...}` and `$...$` in it."""
     return html.escape(str(text), quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
@@ -83,9 +88,8 @@ def style(figure: go.Figure, *, x: str | None = None, y: str | None = None, heig
         dragmode=False,
     )
     for update, title in ((figure.update_xaxes, x), (figure.update_yaxes, y)):
-        update(title_font_size=15, tickfont_size=14, automargin=True, zeroline=False)
-        if title is not None:
-            update(title_text=title)
+        words = {} if title is None else {"text": title}
+        update(title={"font": {"size": 15}, **words}, tickfont={"size": 14}, automargin=True, zeroline=False)
     return figure
 
 

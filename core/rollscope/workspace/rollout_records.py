@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from rollscope.errors import UsageError
@@ -179,5 +179,7 @@ class RolloutRecords:
         return [_record(*row) for row in self._database.query(statement, limit)]
 
 
+# Pages list hundreds of them at every redraw, and each keeps its key once that is worked out.
+@lru_cache(maxsize=1024)
 def _record(content: str, error: str) -> RolloutRecord:
     return RolloutRecord.from_json(json.loads(content) | {"error": json.loads(error)})
