@@ -11,7 +11,9 @@ from rollscope.episode import Array
 from rollscope.errors import FormatError, missing_extra
 
 KERAS_SUFFIXES = (".h5", ".hdf5", ".h5f")
-_VARIABLE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)[/\\]([a-z_]+?)(?:_(\d+))?/vars/(\d+)")
+_VARIABLE = re.compile(r"(?:layers|_layer_checkpoint_dependencies)[/\\]([a-z_]+?)(?:_(\d+))?/vars/\d+")
+_DENSE = re.compile(r"(dense)(?:_(\d+))?")
+_NOT_OF_LAYERS = re.compile("optimizer|metrics|compiled_metrics")
 
 
 def open_hdf5(file: BinaryIO, source: str | Path) -> Any:
@@ -30,7 +32,7 @@ def layer_weights(content: Any) -> dict[str, list[Array]]:
     def read(name: str, part: Any) -> None:
         nonlocal unread
         if not hasattr(part, "shape"):
-            found[name] = part.attrs.get("weight_names", ())
+            found[name] = part.attrs.get("weight_names", part.attrs.get("name", ()))
         elif part.external or part.is_virtual or part.compression or part.nbytes > unread:
             raise ValueError(f"{name[:60]} is not stored plainly")
         else:
@@ -47,13 +49,16 @@ def layer_weights(content: Any) -> dict[str, list[Array]]:
 def dense_state_dict(file: BinaryIO, source: str | Path) -> dict[str, Array]:
     """What `save_weights` wrote for a chain of dense layers, in torch's layout."""
     with open_hdf5(file, source) as content:
-        layers = layer_weights(content)
-    for name, weights in layers.items():
-        if [one.ndim for one in weights] not in ([2], [2, 1]):
+        try:
+            layers = layer_weights(content)
+            for name, weights in layers.items():
+                if [one.ndim for one in weights] not in ([2], [2, 1]):
+                    raise ValueError(f"its layer '{name[:60]}' is not a dense one")
+        except ValueError as error:
             raise FormatError(
-                f"{source} holds Keras weights alone, and its layer '{name[:60]}' is not a dense one. Save "
-                "the whole model with model.save, or export it to ONNX."
-            )
+                f"{source} holds Keras weights alone, and {error}. Save the whole model with model.save, or "
+                "export it to ONNX."
+            ) from error
     names = _names([weights[0].shape for weights in layers.values()])
     return {
         f"{name}.{part}": np.ascontiguousarray(numbers.T, np.float32)
@@ -73,12 +78,20 @@ def _names(kernels: list[tuple[int, ...]]) -> list[str]:
 
 
 def _numbered(found: Mapping[str, Any]) -> dict[str, list[Array]]:
+    names = [one for one in found if re.search(r"/vars/\d+$", one) and not _NOT_OF_LAYERS.match(one)]
+    is_subclass = not all(map(_VARIABLE.fullmatch, names))
     places = []
-    for name in found:
-        if match := _VARIABLE.fullmatch(name):
-            places.append((match[1], int(match[2] or 0), int(match[3]), name))
-        elif re.search(r"/vars/\d+$", name) and not re.match("optimizer|metrics|compiled_metrics", name):
-            raise ValueError(f"{name[:60]} belongs to a nested model or a subclass")
+    for name in names:
+        folder, _, index = name.rpartition("/")
+        # A subclass files its layers under its attributes' names. Their own show the order of their making.
+        match = _DENSE.fullmatch(str(found[folder])) if is_subclass else _VARIABLE.fullmatch(name)
+        if match is None:
+            raise ValueError(
+                f"it is not clear where {name[:60]}, of a nested model or a subclass, is applied"
+            )
+        places.append((match[1], int(match[2] or 0), int(index), name))
+    if len({place[:3] for place in places}) < len(places):
+        raise ValueError("several of its layers have one name")
     layers: dict[str, list[Array]] = {}
     for kind, number, _, name in sorted(places):
         layers.setdefault(f"{kind} {number}", []).append(found[name])

@@ -339,6 +339,11 @@ def _unpickle_index(data: bytes, source: str | Path) -> tuple[Any, list[_Storage
 def _named_tensors(content: Any, source: str | Path) -> dict[str, _Tensor]:
     leaves = _leaves(_with_state_dicts(content), ())
     routes = {route: leaf for route, leaf in leaves if isinstance(leaf, _Tensor)}
+    if not routes and isinstance(content, Inert) and modules_in(content.attributes):
+        raise FormatError(
+            f"{source} holds a whole pickled {content.short_name[:60]}, which only its own code can run. "
+            "Save its network's state_dict() alone, or give roll_out a function that calls it."
+        )
     if not routes:
         raise FormatError(f"{source} holds no tensors. Save a network's state_dict() with torch.save.")
     shared = min(map(len, routes)) - 1

@@ -126,7 +126,7 @@ def test_notebooks_count_and_classes_that_differ_leave_it_open(tmp_path):
         ((4, 2), "", "cartpole-v0.pt", "CartPole-v0"),
         ((8, 2), "gym.make('LunarLander-v2', continuous=True)", "agent.pt", "LunarLanderContinuous-v3"),
         ((8, 2), "", "lunarlander.pt", "LunarLanderContinuous-v3"),
-        ((24, 4), "gym.make('BipedalWalker-v3', hardcore=True)", "agent.pt", None),
+        ((24, 4), "gym.make('BipedalWalker-v3', hardcore=True)", "agent.pt", "BipedalWalker-v3"),
         ((4, 2), "gym.make('OwnBalance-v0')", "agent.pt", None),
         ((3, 1), "", "cartpole.pt", None),
     ],
@@ -168,7 +168,9 @@ def test_env_arguments_are_those_that_the_code_always_gives(tmp_path):
     assert plan(path).env.kwargs == {"g": 9.81}
     assert plan(path, env_kwargs={"g": 3}).env.kwargs == {"g": 3}
     (tmp_path / "test.py").write_text("gym.make(name)")
-    assert plan(path).env.kwargs == {}
+    with pytest.raises(QuestionError, match=r"several ways(.|\n)*9\.81"):
+        plan(path)
+    assert plan(path, env="Pendulum-v1").env.kwargs == {}
     _, path = project(
         tmp_path / "moon", "return x", (8, 4), "gym.make('LunarLander-v3', gravity=-5.0, enable_wind=False)"
     )
@@ -236,7 +238,8 @@ def test_a_critic_is_read_as_its_own_class_says_or_gives_no_curve(ending, tmp_pa
     ("last", "reading"),
     [
         ("Dense(1, activation='tanh')(x) * upper_bound", "relu,tanh,bounds"),
-        ("Dense(2, activation='linear')(x)", "relu"),
+        ("Dense(2, activation='linear')(x)", "relu,linear"),
+        ("Dense(2)(x); u = tf.tanh(y)", "relu"),
         ("Dense(1)(Dense(64, activation='tanh')(x))", ""),
     ],
 )

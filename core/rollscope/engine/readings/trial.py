@@ -31,6 +31,8 @@ _ROUNDS, _ROUNDS_ON_ARRAYS, _ROUNDS_ON_IMAGES = (4, 12), (20, 200), (3,)
 _MOST_STEPS, _MOST_STEPS_ON_IMAGES = 2000, 500
 _GOALS = {"Pendulum": -200.0, "Walker2d": 3000.0, "Humanoid": 5000.0}
 """For envs that register no reward threshold."""
+_SAME_GOAL = {"continuous", "is_slippery", "hardcore"}
+"""Arguments under which an env's threshold still holds."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,7 @@ class Trial:
         self._spec = replace(
             spec, max_steps=min(spec.max_steps, _MOST_STEPS_ON_IMAGES if on_images else _MOST_STEPS)
         )
-        self._is_whole = self._spec == spec and not spec.env.kwargs.keys() - {"continuous", "is_slippery"}
+        self._is_whole = self._spec == spec and not spec.env.kwargs.keys() - _SAME_GOAL
         self._entries: dict[Reading, Entry] = {}
         self._tried: set[Reading] = set()
         self._behaviours: set[bytes] = set()

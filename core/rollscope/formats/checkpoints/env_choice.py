@@ -1,5 +1,6 @@
 """Picks the env for a checkpoint and rebuilds the view of it that the policy was trained on."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -17,10 +18,11 @@ from rollscope.envs.spaces import Space, describe_space, same_bounds
 from rollscope.envs.wrappers import sb3_channels_order
 from rollscope.errors import MismatchError, RollscopeError
 from rollscope.formats.checkpoints.atari_choice import usual_pipelines
-from rollscope.formats.checkpoints.env_guess import family, likely_envs
+from rollscope.formats.checkpoints.env_guess import family, likely_envs, retired_env, rivals_in_code
+from rollscope.formats.checkpoints.env_in_code import arguments_in_sources
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.source_files import arguments_in_sources, sources_around
+from rollscope.formats.checkpoints.source_files import sources_around
 from rollscope.formats.checkpoints.wrapper_signs import unit_range
 from rollscope.formats.checkpoints.zoo_env import configured_wrappers, evaluation_kwargs, training_kwargs
 from rollscope.formats.items import Item
@@ -67,6 +69,8 @@ class EnvChooser:
             if self._agent.sizes_only:
                 source = "its layers' sizes, and its path or the code around it"
 
+        if guessed:
+            self._check_against_code(env_id, overrides)
         notes = [f"The env was taken to be {env_id} from {source}."] if guessed else []
         if trained_on is not None and env_id == self._successor(trained_on):
             env_id = trained_on  # So that it keeps whatever makes the successor behave alike.
@@ -91,18 +95,39 @@ class EnvChooser:
         )
 
     def arguments_in_code(self, overrides: Overrides) -> dict[str, Any]:
-        """For an agent whose own files say nothing of its env. The user's own arguments stand."""
-        if (
-            not self._agent.sizes_only
-            or self._run.env
-            or not any(sources_around(path := Path(self._item.path)))
-        ):
+        """For an agent whose own files do not say how its env was made. The user's own arguments stand.
+
+        Raises:
+            QuestionError: if the code makes it in several ways.
+        """
+        path, run = Path(self._item.path), self._run
+        is_recorded = run.config_folder is not None or self._agent.recorded_env is not None
+        if (is_recorded and (run.env or not self._agent.sizes_only)) or not any(sources_around(path)):
             return {}
         try:
-            given = arguments_in_sources(path, overrides.env or self._item.env or self._guess(overrides))
+            env_id = overrides.env or self._item.env or self._guess(overrides)
         except QuestionError:
             return {}
-        return {name: value for name, value in given.items() if name not in overrides.env_kwargs}
+        said = overrides.env_kwargs
+        ways = [{k: v for k, v in way.items() if k not in said} for way in arguments_in_sources(path, env_id)]
+        first, *others = ways or [{}]
+        shared = {name: value for name, value in first.items() if all(o.get(name) == value for o in others)}
+        # How a table or a network plays shows whether its lake was slippery.
+        is_lake = env_id.startswith("FrozenLake") and self._agent.sizes_only
+        if overrides.env or is_lake or all(way == shared for way in ways):
+            return shared
+        flags = [f"--env {env_id}" + (f" --env-kwargs '{json.dumps(way)}'" if way else "") for way in ways]
+        raise QuestionError(
+            f"The code around {path} makes {env_id} in several ways, and nothing says which it was trained "
+            f"on.\nGive {', or '.join(flags[:_MOST_LISTED])}.",
+            [
+                Alternative(
+                    label=f"With {way or 'its usual arguments'}",
+                    overrides=replace(overrides, env=env_id, env_kwargs={**way, **said}),
+                )
+                for way in ways[:_MOST_LISTED]
+            ],
+        )
 
     def fitting_envs(self) -> list[str]:
         """The env that it was trained on first, then the others that its spaces fit."""
@@ -145,6 +170,8 @@ class EnvChooser:
         likely = [spec.id for spec in likely_envs(Path(self._item.path), self._agent, specs)]
         if len(likely) == 1:
             return likely[0]
+        if not fitting and (retired := retired_env(Path(self._item.path), self._agent)):
+            return retired
         offered = (likely or fitting)[:_MOST_LISTED]
         observations, actions = self._agent.describe_spaces()
         options = f"These fit: {', '.join(offered)}." if offered else "No installed env is known to fit."
@@ -155,6 +182,21 @@ class EnvChooser:
             "Choose the env with --env, and name its module with --import if it is your own.",
             [_on(name, overrides) for name in offered],
         )
+
+    def _check_against_code(self, env_id: str, overrides: Overrides) -> None:
+        """A project that is named after one env often trains on its variants too."""
+        if (own := self._successor(env_id)) is None or overrides.env_kwargs.get("hardcore") is not None:
+            return
+        rivals = {self._successor(one) for one in rivals_in_code(Path(self._item.path), env_id)}
+        others = [
+            one for one in sorted(filter(None, rivals - {own})) if not atari.is_atari(one) and self._fits(one)
+        ]
+        if others and self._fits(own):
+            raise QuestionError(
+                f"{self._item.path} may have been trained on {env_id} or on {' or '.join(others)}: its path "
+                "and the code around it do not settle which.\nChoose the env with --env.",
+                [_on(name, overrides) for name in (own, *others)],
+            )
 
     def _is_own(self, env_id: str) -> bool:
         return self._item.env is None or family(env_id) == family(self._item.env)

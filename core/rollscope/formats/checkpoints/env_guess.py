@@ -14,8 +14,8 @@ from rollscope.envs.plausible import behave_alike
 from rollscope.envs.resolve import current_env
 from rollscope.envs.spaces import same_bounds
 from rollscope.errors import RollscopeError
+from rollscope.formats.checkpoints.env_in_code import envs_in_sources, own_names
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
-from rollscope.formats.checkpoints.source_files import envs_in_sources
 from rollscope.specs import EnvSpec
 
 
@@ -30,8 +30,13 @@ def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> li
     # `BipedalWalkerHardcore` in a path holds `BipedalWalker` too.
     names = {family(spec.id) for spec in named}
     named = [s for s in named if not any(family(s.id) in other for other in names - {family(s.id)})]
-    in_code = {family(name) for name in envs_in_sources(path)} if agent.sizes_only else set()
-    likely = named or [s for s in fitting if family(s.id) in in_code or _has_its_very_spaces(agent, s)]
+    in_code = {family(name) for name in envs_in_sources(path)}
+    likely = [spec for spec in fitting if _has_its_very_spaces(agent, spec)]
+    # Where spaces were saved, the code only chooses among the envs that have them.
+    coded = [spec for spec in (fitting if agent.sizes_only else likely) if family(spec.id) in in_code]
+    hardcore = [spec for spec in coded if "Hardcore" in spec.id]
+    is_hardcore = hardcore == coded or "hardcore" in own_names(path).lower()
+    likely = (hardcore if is_hardcore else []) or named or coded or likely
     if not likely and agent.sizes_only and not in_code and not _names_an_env(in_path):
         # Rollscope's own envs are for policies that it trained, which name them.
         others = [spec for spec in fitting if not spec.id.startswith("rollscope/")]
@@ -47,7 +52,32 @@ def likely_envs(path: Path, agent: SavedAgent, fitting: Sequence[EnvSpec]) -> li
     newest = max(likely, key=lambda spec: spec.id, default=None)
     if newest and all(spec is newest or behave_alike(spec, newest) for spec in likely):
         return [newest]
-    return likely
+    version = _version_named(path, family(newest.id)) if newest else None
+    return [spec for spec in likely if spec.id == version] or likely
+
+
+def retired_env(path: Path, agent: SavedAgent) -> str | None:
+    """Ant lost its contact forces from `-v4` on, so no current env has the sizes of the older ones."""
+    in_code = sorted(one for one in envs_in_sources(path) if one in ("Ant-v2", "Ant-v3"))
+    with suppress(RollscopeError):
+        is_named = in_code or _mentions("/".join(path.parts[-4:]), "Ant")
+        if is_named and agent.fits(*view_of(current_env(name := min(in_code, default="Ant-v3"), {})[0])[:2]):
+            return name
+    return None
+
+
+def rivals_in_code(path: Path, env_id: str) -> list[str]:
+    """The variants and versions of an env that its path suggests, if the code may have trained on those."""
+    own, names, in_code = family(env_id), own_names(path).lower(), envs_in_sources(path)
+    if own == "BipedalWalker" and "hardcore" in names:
+        return ["BipedalWalkerHardcore-v3"]
+    if env_id.lower() in names:
+        return []
+    versions = [] if env_id in in_code else [one for one in in_code if family(one) == own]
+    variants = [one for one in in_code if family(one) != own and (own in one or family(one) in own)]
+    # `bipedalwalker` in a name does not rule its hardcore variant out, as `hardcore` does the plain one.
+    is_named = re.search("hardcore" if "Hardcore" in own else "normal(?!i)|easy", names)
+    return versions if is_named else versions + variants
 
 
 def _names_an_env(text: str) -> bool:

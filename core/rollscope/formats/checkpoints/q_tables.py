@@ -32,6 +32,7 @@ from rollscope.specs import EnvSpec, PolicySpec
 _MOST_BYTES, _MOST_BYTES_UNNAMED, _MOST_VALUES, _MOST_ACTIONS = 2**28, 2**20, 2**25, 64
 _NAMED = re.compile(r"(?i)q[_ -]?(table|matrix)|^q(_?values?[_\d-]*)?$|(best|final|optimal)_q$")
 _TOY_TEXT = re.compile("(?i)frozen_?lake|taxi|cliff|blackjack")
+_BINNED_ENVS = re.compile("(?i)mountain_?-?car|cart_?-?pole|acrobot|pendulum|lunar")
 _HINTED = re.compile(r"(?i)q[_-]?(learn|val)|sarsa|model|agent|table|(^|[\W_])q\b")
 _OTHER_DATA = re.compile(
     r"(?i)reward|return|score|curve|loss|length|result|history|error|count|visit|demo|expert|traj|obs|buffer|"
@@ -69,7 +70,8 @@ def recognise_table(file: FoundFile) -> Listing | None:
     """Curves and demonstrations are arrays too, so a name or a key has to say so, or hint at it."""
     stem = file.path.stem
     is_named = _NAMED.search(stem) or re.search(rb"q_?table", file.opening)
-    is_hinted = _HINTED.search(stem) or _TOY_TEXT.search("/".join(file.path.parts[-3:]))
+    is_control = _BINNED_ENVS.search(stem)
+    is_hinted = is_control or _HINTED.search(stem) or _TOY_TEXT.search("/".join(file.path.parts[-3:]))
     if _OTHER_DATA.search(stem) or not (is_named or (is_hinted and file.stamp.size < _MOST_BYTES_UNNAMED)):
         return None
     try:
@@ -79,6 +81,8 @@ def recognise_table(file: FoundFile) -> Listing | None:
     *states, actions = shape = table.values.shape
     # A dict of curves by seed has few keys and long values.
     is_usual = shape in _TOY_TEXT_SHAPES or (table.is_sparse and actions <= 6 < math.prod(states))
+    # Curves by setting and seed are long in their last axis, and a grid of bins is short there.
+    is_usual |= bool(is_control) and _is_binned(table) and actions <= 4 and min(states[-2:]) > actions
     if actions > _MOST_ACTIONS or not (is_named or table.settings or is_usual):
         return None
     takes = f"It has {'×'.join(map(str, states))} states and {actions} actions."

@@ -99,6 +99,8 @@ def _keras_code(path: Path) -> OwnCode:
     if squashes:
         is_stretched = re.search(rf"(?<!\*)\* ?[\w.]*{_BOUND}", text)
         reading = replace(reading, squash="tanh", action_scale="bounds" if is_stretched else None)
+    elif not any(re.search(r"(?i)tanh|sigmoid|squash", one.text) for one in files):
+        reading = replace(reading, squash="linear")
     is_plain = not any(_CHANGES_THE_ENV.search(one.text) for one in files)
     return OwnCode(source=models[0].name, reading=reading, is_plain=is_plain)
 

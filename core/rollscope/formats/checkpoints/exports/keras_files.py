@@ -39,7 +39,7 @@ def recognise_keras(file: FoundFile) -> Listing | Item | None:
         # A damaged file goes on, to be listed with its problem.
         with file.path.open("rb") as data, suppress(OSError), open_hdf5(data, file.path) as content:
             if "model_config" not in content.attrs:
-                is_weights = "layer_names" in content.attrs or {"layers", "vars"} <= {*content}
+                is_weights = "layer_names" in content.attrs or "vars" in content
                 return recognise_state_dict(file) if is_weights else None
     return _WHOLE_MODELS.recognise(file)
 
