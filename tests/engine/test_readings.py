@@ -29,6 +29,8 @@ TOLD = {
 }
 TOLD |= {"tianshou_ppo": "relu,linear,bounds", "cleanrl_dqn": "relu", "cleanrl_c51": "relu,atoms"}
 TOLD |= {"torchrl_sac": "relu,tanh,bounds", "torchrl_ppo": "tanh,tanh,bounds", "torchrl_dqn": "tanh"}
+TOLD |= {"cleanrl_ppo": "tanh", "cleanrl_ppo_continuous": "tanh,linear,unscaled"}
+TOLD |= {f"cleanrl_{name}_continuous": "relu,tanh,saved" for name in ("ddpg", "td3", "sac")}
 NOT_ONE_CHAIN = ("d3rlpy_bcq", "d3rlpy_discrete_bcq")
 
 
@@ -50,9 +52,15 @@ def cases(*, runs):
 @pytest.mark.parametrize("folder", cases(runs=True))
 def test_actions_equal_the_trainers_own(folder, tmp_path):
     expected = json.loads((folder / "actions.json").read_text())
-    spec = planned(folder, tmp_path, env=folder.parent.name, reading=TOLD.get(folder.name)).spec
+    raw = {"statistics": "none"} if folder.name == "cleanrl_ppo_continuous" else {}
+    spec = planned(folder, tmp_path, env=folder.parent.name, reading=TOLD.get(folder.name), **raw).spec
     actions = act(load_policy(spec), np.array(expected["observations"], np.float32)).actions
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
+
+
+def test_cleanrls_continuous_ppo_asks_for_the_statistics_that_it_never_saves(tmp_path):
+    with pytest.raises(QuestionError, match=r"CleanRL.*\n.*--statistics"):
+        planned(TRAINERS / "Pendulum-v1/cleanrl_ppo_continuous", tmp_path)
 
 
 @pytest.mark.parametrize("folder", cases(runs=False))
@@ -87,6 +95,7 @@ def test_published_weights_score_as_a_plain_forward_pass(folder, mean, slack, co
     [rollout] = rollscope.roll_out(corpus / "wild" / folder)
     assert rollout.mean.value == pytest.approx(mean, abs=slack)
     assert sum("bare weights were read as" in note for note in rollout.notes) == 1
+    assert not folder.startswith("tianshou") or rollout.proof.logged is not None
 
 
 @pytest.mark.slow
@@ -98,7 +107,7 @@ def test_a_continuous_actor_with_no_spread_needs_only_its_env(corpus):
     for place in (0, 2, 4):
         values = (values @ saved[f"actor.{place}.weight"].T + saved[f"actor.{place}.bias"]).tanh()
     np.testing.assert_allclose(episode.actions, values, atol=1e-5)
-    # Rounding alone moves a plain forward pass from 145 in float32 to 220 in float64.
+    # Rounding alone moves a plain forward pass from 145 with torch to 211 with NumPy, both in float32.
     assert rollout.mean.value == pytest.approx(230, abs=100)
 
 

@@ -315,11 +315,12 @@ class ReadingSettler:
         best = sorted(means, key=lambda name: -means[name])[:_BEST_OFFERED]
         weights, trial = f"The weights in {short_path(checkpoint.parent)}", f"a trial of {checkpoint.name}"
         if outcome.normalised_score is not None:
+            usual = " as is usual in CleanRL's PPO," if self._weights.usually_normalised else ""
             return QuestionError(
-                f"{weights} seem to have been trained on normalised observations, and no statistics were "
-                f"saved with them: {trial} scored {_number(means[best[0]])} on raw observations, and "
-                f"{_number(outcome.normalised_score)} with statistics estimated from its own play.\nGive the "
-                "real ones with --statistics FILE, or run on raw observations with --statistics none.",
+                f"{weights} seem to have been trained on normalised observations,{usual} and no statistics "
+                f"were saved with them: {trial} scored {_number(means[best[0]])} on raw observations, "
+                f"and {_number(outcome.normalised_score)} with statistics estimated from its own play.\nGive "
+                "the real ones with --statistics FILE, or run on raw observations with --statistics none.",
                 [
                     Alternative(
                         label="On raw observations", overrides=replace(self._overrides, statistics="none")
