@@ -5,6 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from rollscope.envs.catalog import time_limit
 from rollscope.formats.plan import QuestionError
@@ -72,6 +74,32 @@ def test_an_open_variant_is_asked_and_each_answer_runs(name, code, walker, tmp_p
 def test_the_script_that_trains_counts_and_not_one_that_plays(walker, tmp_path):
     path = published(tmp_path / "rl/models/a.zip", walker, train=PLAIN + "model.learn(9)", stress=ROUGH)
     assert plan(path).env.kwargs == {}
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["class Stairs(BipedalWalker): ...\nenv = Stairs()", "register(id='Stairs-v0'); gym.make('Stairs-v0')"],
+)
+def test_an_env_of_the_codes_own_may_have_the_spaces_of_a_usual_one(code, walker, tmp_path):
+    path = published(tmp_path / "rl/models/bipedalwalker.zip", walker, train=f"{code}\nmodel.learn(9)")
+    with pytest.raises(QuestionError, match=r"on Stairs.*\n.*--import"):
+        plan(path)
+    assert plan(path, env=WALKER).env.id == plan(path.rename(path.with_stem(WALKER))).env.id == WALKER
+
+
+def test_the_script_that_saved_it_says_which_of_a_projects_envs_is_its_own(walker, tmp_path):
+    saves = f"gym.make('{HARDCORE}'); model.save('models/second_try')"
+    path = published(
+        tmp_path / "rl/models/second_try.zip", walker, first=PLAIN + "model.save('a')", second=saves
+    )
+    assert plan(path).env.id == HARDCORE
+
+
+def test_statistics_in_a_folder_of_their_own_are_found(tmp_path):
+    save_ppo(tmp_path / "model/CartPole-v1.zip", env := VecNormalize(make_vec_env("CartPole-v1")))
+    (tmp_path / "env").mkdir()
+    env.save(tmp_path / "env/vecnorm.pkl")
+    assert plan(tmp_path / "model/CartPole-v1.zip").statistics == "matched"
 
 
 def test_a_project_named_after_one_version_may_train_on_another(tmp_path):

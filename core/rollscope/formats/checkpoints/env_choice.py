@@ -18,7 +18,13 @@ from rollscope.envs.spaces import Space, describe_space, same_bounds
 from rollscope.envs.wrappers import sb3_channels_order
 from rollscope.errors import MismatchError, RollscopeError
 from rollscope.formats.checkpoints.atari_choice import usual_pipelines
-from rollscope.formats.checkpoints.env_guess import family, likely_envs, retired_env, rivals_in_code
+from rollscope.formats.checkpoints.env_guess import (
+    family,
+    likely_envs,
+    own_rivals,
+    retired_env,
+    rivals_in_code,
+)
 from rollscope.formats.checkpoints.env_in_code import arguments_in_sources
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
@@ -187,6 +193,13 @@ class EnvChooser:
         """A project that is named after one env often trains on its variants too."""
         if (own := self._successor(env_id)) is None or overrides.env_kwargs.get("hardcore") is not None:
             return
+        if defined := own_rivals(Path(self._item.path), env_id):
+            raise QuestionError(
+                f"{self._item.path} may have been trained on {env_id}, or on {defined[0]}, which the code "
+                "around it defines.\nChoose the env with --env, and name its module with --import if it is "
+                "your own.",
+                [_on(own, overrides)],
+            )
         rivals = {self._successor(one) for one in rivals_in_code(Path(self._item.path), env_id)}
         others = [
             one for one in sorted(filter(None, rivals - {own})) if not atari.is_atari(one) and self._fits(one)

@@ -14,7 +14,7 @@ from rollscope.envs.plausible import behave_alike
 from rollscope.envs.resolve import current_env
 from rollscope.envs.spaces import same_bounds
 from rollscope.errors import RollscopeError
-from rollscope.formats.checkpoints.env_in_code import envs_in_sources, own_names
+from rollscope.formats.checkpoints.env_in_code import envs_in_sources, own_envs_in_training, own_names
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.specs import EnvSpec
 
@@ -64,6 +64,14 @@ def retired_env(path: Path, agent: SavedAgent) -> str | None:
         if is_named and agent.fits(*view_of(current_env(name := min(in_code, default="Ant-v3"), {})[0])[:2]):
             return name
     return None
+
+
+def own_rivals(path: Path, env_id: str) -> list[str]:
+    """A changed copy of an env keeps its spaces, and often its name. So the code has to have its id too."""
+    is_in_code = family(env_id) in {family(one) for one in envs_in_sources(path)}
+    names = own_names(path)
+    is_named = env_id in names or (is_in_code and _mentions(names, family(env_id).removesuffix("Continuous")))
+    return [] if is_named else own_envs_in_training(path, env_id)
 
 
 def rivals_in_code(path: Path, env_id: str) -> list[str]:

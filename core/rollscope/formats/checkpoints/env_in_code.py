@@ -23,6 +23,8 @@ _SMALL_LAKES_LIMIT = 100
 _ENV_ID = re.compile(r"""["']([A-Za-z][\w/-]{0,100}-v\d{1,3})["']""")
 _MAKES = re.compile(r"\bmake(_vec(_env)?)?\(")
 _TRAINS = re.compile(r"\.(learn|fit|backward|save|save_weights|dump)\(")
+_OWN_CLASS = re.compile(r"class (\w+)\([\w.]*(Env|LunarLander|BipedalWalker)\b")
+_OWN_ID = re.compile(r"""register\(\s*(?:id ?= ?)?f?["']([\w/-]{1,100})["']""")
 
 Arguments = dict[str, Any]
 
@@ -30,6 +32,21 @@ Arguments = dict[str, Any]
 def envs_in_sources(path: Path) -> set[str]:
     """The ids in the nearest code that has any, with the continuous variants that it makes of them."""
     return _nearest_ids(path)[1]
+
+
+def own_envs_in_training(path: Path, env_id: str) -> list[str]:
+    """The envs that the nearest code with any training both defines, and uses in a script that trains.
+
+    None count if it registers `env_id` itself.
+    """
+    for _, files in folders_with_sources(path):
+        if trainers := [one for one in files if _TRAINS.search(one.text)]:
+            text = "\n".join(one.text for one in files)
+            own = [*_OWN_ID.findall(text), *(name for name, _ in _OWN_CLASS.findall(text))]
+            used = "\n".join(one.text for one in _naming(path, trainers) or trainers)
+            own = [] if env_id in own else own
+            return [name for name in own if re.search(rf"(?<!class )\b{name}[(,)\"']", used)]
+    return []
 
 
 def own_names(path: Path) -> str:
@@ -61,9 +78,18 @@ def _nearest_ids(path: Path) -> tuple[Path | None, set[str]]:
     for folder, files in folders_with_sources(path):
         text = "\n".join(one.text for one in files)
         if named := set(_ENV_ID.findall(text)):
+            savers = (one for one in _naming(path, files) if _TRAINS.search(one.text))
+            named = {name for one in savers for name in _ENV_ID.findall(one.text)} or named
             is_continuous = re.search(r"\bcontinuous\W{1,4}True", text)
             return folder, named | {name.replace("-v", "Continuous-v") for name in named if is_continuous}
     return None, set()
+
+
+def _naming(path: Path, files: list[SourceFile]) -> list[SourceFile]:
+    """Those that have the checkpoint's name, which Stable-Baselines3 is given without its suffix."""
+    name = re.compile(rf"""["'/]{re.escape(path.stem)}({re.escape(path.suffix)})?["']""")
+    # A bare `model` or `actor` is as often a key.
+    return [one for one in files if name.search(one.text) and (path.name in one.text or "_" in path.stem)]
 
 
 def _ways(file: SourceFile, env_id: str, usual: Arguments) -> Iterator[Arguments]:

@@ -12,6 +12,7 @@ from rollscope.formats.walk import list_names
 _NAMED_LIKE_STATISTICS = re.compile(
     r".*(norm|stats|env_stat|obs_rms|vec_?env).*\.pkl|vec_?norm\w*", re.IGNORECASE
 )
+_STATISTICS_FOLDER = re.compile(r"(?i)(vec_?)?(envs?|norm\w*|stats|statistics)")
 _SAYS_NOTHING = re.compile(r"vec|vec(norm|env)\w*|norm\w*|env|stats?|obs|rms|pkl|zip|index|steps")
 _FIRST_STEP = 50
 """A smaller number at the end of a name is more likely a seed."""
@@ -56,6 +57,7 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
     }
     if role == "best":
         found |= _snapshots_below(run.root)
+    found = found or _kept_apart(run.root)
     rivals = [
         _Name.of(name)
         for name in listings[checkpoint.parent]
@@ -92,6 +94,15 @@ def find_statistics(item: Item, run: Run) -> list[Candidate]:
         Candidate(path, is_own(path, found[path]), is_same_run(found[path]), found[path].number)
         for path in sorted(found, key=rank)
     ]
+
+
+def _kept_apart(root: Path) -> dict[Path, _Name]:
+    """In a folder of their own, as in `env/vecnorm.pkl` beside `model/best_model.zip`."""
+    return {
+        root / folder / name: _Name.of(name)
+        for folder in filter(_STATISTICS_FOLDER.fullmatch, list_names(root).subfolders)
+        for name in filter(_NAMED_LIKE_STATISTICS.fullmatch, list_names(root / folder).files)
+    }
 
 
 def _snapshots_below(root: Path) -> dict[Path, _Name]:
