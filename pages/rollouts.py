@@ -8,9 +8,7 @@ from rollscope.rollouts.results import WatchState
 from rollscope.ui.access import advice, can_launch
 from rollscope.ui.jobs import chosen_job, job_panel
 from rollscope.ui.launch_form import launch_form
-from rollscope.ui.pickers import (
-    pills,
-)
+from rollscope.ui.pickers import pills
 from rollscope.ui.rollouts.metric import choose_metric
 from rollscope.ui.rollouts.race import show_race
 from rollscope.ui.rollouts.switch import show_view
@@ -48,6 +46,8 @@ else:
             else:
                 headline("The first episodes are on their way.")
     else:
+        # An unfilled placeholder would keep "on their way" above the answer until the page is drawn.
+        lead.container()
         show_view(choose_metric(by_env[env], jobs), arriving=job.state == "running")
 
 with st.sidebar:

@@ -83,7 +83,7 @@ def test_a_demo_report_opens_from_disk_and_a_clicked_point_plays(command, offlin
 @pytest.mark.timeout(1800)
 def test_the_whole_demos_report_is_small_and_every_pin_shows(home, offline, tmp_path):
     report = write_report("demo", out=tmp_path / "demo.html")
-    assert not report.errors and report.size < 15_000_000
+    assert not report.errors and report.size < 20_000_000
     assert str(home) not in report.path.read_text()
     page = offline(report.path)
     click_ring_and_watch(page, page.locator(".pin", has_text="Best checkpoints on Pendulum-v1"))

@@ -193,6 +193,8 @@ def test_a_race_finds_the_planted_best_and_scores_it_on_fresh_seeds():
     assert race.entrants[1].gap.low > 0 and race.plot().data
     listed = {one.id for one in recent_rollouts()}
     assert race.fresh in listed and not listed & set(race.entered)
+    said = rollscope.protocol_paragraph(race)
+    assert "cover 200 episodes in all, started from seeds 0 onwards in the race, and 80 onwards" in said
 
 
 def test_a_race_of_checkpoints_is_cached(command):

@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 
 from rollscope.comparisons.skills import Turn
 from rollscope.episode import Array
+from rollscope.formats.names import step_name
 from rollscope.rollouts.results import Metric, Rollouts
 from rollscope.stats.intervals import Estimate
 from rollscope.views.theme import (
@@ -26,7 +27,7 @@ from rollscope.views.theme import (
 
 _BETTER, _WORSE = PALETTE[0], PALETTE[1]
 _OUTCOMES = {"winner": PALETTE[2], "finalist": _BETTER, "set aside": NEUTRAL, "worse": _WORSE}
-_MOST_DOTS, _MOST_STARTS = 400, 30
+_MOST_DOTS, _MOST_STARTS, _MOST_TICKS = 400, 30, 5
 
 
 def changes_by_start(
@@ -69,7 +70,7 @@ def changes_by_start(
     if marked in ranks and marked is not None:
         _ring(figure, ranks[marked], unit * gaps[marked])
     label = chart_text(metric.label) + (", points" if metric.is_rate else "")
-    style(figure, x="Starts, from most worsened to most improved", y=f"B minus A: {label}", height=340)
+    style(figure, x="Starts, in order of change", y=f"B minus A: {label}", height=340)
     figure.update_xaxes(showticklabels=False, showgrid=False)
     return figure.update_yaxes(zeroline=True, zerolinecolor=NEUTRAL, rangemode="tozero")
 
@@ -124,9 +125,9 @@ def starts_along_run(
         )
     shown = "Starts" if len(rows) == len(seeds) else f"{len(rows)} of {len(seeds):,} starts"
     style(figure, x="Training step", y=f"{shown}, easiest on top", height=420)
-    ticks = range(0, len(run), -(-len(run) // 10))
+    ticks = range(0, len(run), -(-len(run) // _MOST_TICKS))
     figure.update_xaxes(
-        tickvals=list(ticks), ticktext=[f"{run[at].record.step:,}" for at in ticks], showgrid=False
+        tickvals=list(ticks), ticktext=[step_name(run[at].record.step or 0) for at in ticks], showgrid=False
     )
     return figure.update_yaxes(showticklabels=False, showgrid=False, range=[-1, len(rows) + 2])
 

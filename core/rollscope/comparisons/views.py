@@ -22,7 +22,7 @@ _PAIRED = (
     "Student's t over paired episodes, 95%; stretched for one unseen episode if a rate, or no pair differs"
 )
 _TURNS = "Paired, and widened so that all pairs of checkpoints and all skills hold together at 95%"
-_RACED = "The winner's is over fresh episodes; those of the race hold over all rounds together, 95%"
+_RACED = "the winner's over fresh episodes, and the race's over all its rounds together, 95%"
 
 
 def change_verdict(pair: Diff) -> View:
@@ -194,10 +194,10 @@ def _race_source(race: Race) -> ViewSource:
         first = entered()[0].record.first_seed
         return replace(
             rollout_protocol(entered()),
-            seeds=f"from {first:,} in the race, and from {first + race.cap:,} for the winner's score",
-            episodes=race.summary_line(),
+            seeds=f"from {first} onwards in the race, and {first + race.cap} onwards for the winner's score",
+            episodes=f"{race.episodes:,} in all",
             interval=_RACED,
-            notes=race.notes,
+            notes=[*filter(None, [race.summary_line()]), *race.notes],
             command=["rollscope", "best", *asked.sources, *asked.flags, *scoring],
         )
 

@@ -126,7 +126,7 @@ def branches(
     saves = Counter(one.step for one in tries if one.saved)
     labels = [f"{step:,}<br><b>{saves[step]}/{count}</b>" for step, count in counts.items()]
     figure.update_xaxes(tickvals=list(counts), ticktext=labels)
-    return style(figure, x="Step of the hand-over, and tries that end well", y="Return", height=360)
+    return style(figure, x="Hand-over step, and tries saved", y="Return", height=360)
 
 
 def _colours(groups: Sequence[Group]) -> list[str]:

@@ -36,8 +36,8 @@ def paragraph(section: Section) -> str:
             sentences.append(re.sub(r"(?<=over seeds), with .*", ".", fact))  # The interval comes next.
         else:
             sentences.append(f"{label}: {fact.rstrip('.')}.")
-    if found := re.fullmatch(r"(.+), ([\d.]+%)", interval):
-        sentences.append(f"Intervals are {found[2]} ({found[1]}).")
+    if found := re.fullmatch(r"(.+), ([\d.]+%)(; .+)?", interval):
+        sentences.append(f"Intervals are {found[2]} ({found[1]}{found[3] or ''}).")
     elif interval:
         sentences.append(f"Uncertainty: {interval}.")
     sentences.append(f"The analysis was made with {f'Rollscope {section.version}'.strip()}.")

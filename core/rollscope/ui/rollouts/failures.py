@@ -49,7 +49,7 @@ def show(results: Rollouts, current: Watching) -> None:
         if job.request["key"] == rollout.record.key:
             show_why_incomplete(job)
     with lead, pinnable("failures", verdict := views.verdict(failures)):
-        headline(verdict.headline)
+        headline(verdict.headline, "Click a bar or a dot to watch its episode.")
 
     is_ours = current.is_chosen and current.rollouts[0].record.key == rollout.record.key
     seed = current.seed if is_ours and current.seed in failures.analysis.seeds else failures.typical
@@ -166,7 +166,7 @@ def _branch_form(results: Rollouts, failures: Failures, seed: int) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.selectbox(f"Hand seed {seed} to", list(heirs), key=f"heir.{origin.id}")
         step = st.number_input(
-            "At step", 0, length - 1, None, key=f"at.{origin.id}.{seed}", placeholder="Five steps", width=170
+            "At step", 0, length - 1, None, key=f"at.{origin.id}.{seed}", placeholder="Several", width=170
         )
         tries = control(option_named(BranchOptions, "tries"), "tries", width=140)
         if not st.button("Branch", key="branch", type="primary"):
