@@ -107,8 +107,16 @@ def test_a_project_named_after_one_version_may_train_on_another(tmp_path):
     path = published(
         tmp_path / "CartPole-v0/models/a.zip", path.read_bytes(), train="gym.make('CartPole-v1')"
     )
-    with pytest.raises(QuestionError, match="CartPole-v0 or on CartPole-v1"):
-        plan(path)
+    assert plan(path).env.id == "CartPole-v1"
+    assert plan(path.rename(path.with_stem("CartPole-v0"))).env.id == "CartPole-v0"
+
+
+@pytest.mark.parametrize("folder", ["experiments", "src/walker"])
+def test_code_is_found_in_the_folders_where_projects_keep_it(folder, walker, tmp_path):
+    path = published(tmp_path / "rl/models/a.zip", walker)
+    (tmp_path / "rl" / folder).mkdir(parents=True)
+    (tmp_path / "rl" / folder / "train.py").write_text(PLAIN)
+    assert plan(path).env.id == WALKER
 
 
 @pytest.mark.parametrize(("name", "code"), [("Ant_weights.pt", ""), ("a.pt", "gym.make('Ant-v2')")])

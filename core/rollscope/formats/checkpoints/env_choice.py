@@ -24,8 +24,9 @@ from rollscope.formats.checkpoints.env_guess import (
     own_rivals,
     retired_env,
     rivals_in_code,
+    version_in_code,
 )
-from rollscope.formats.checkpoints.env_in_code import arguments_in_sources
+from rollscope.formats.checkpoints.env_in_code import arguments_in_sources, own_envs_in_training
 from rollscope.formats.checkpoints.runs import Run
 from rollscope.formats.checkpoints.saved_agent import SavedAgent
 from rollscope.formats.checkpoints.source_files import sources_around
@@ -67,6 +68,8 @@ class EnvChooser:
             env_id, source, guessed = overrides.env.strip(), "your choice", False
         elif trained_on is not None and self._run.env:
             env_id, source, guessed = trained_on, self._run.env_source, False
+        elif trained_on is not None and (coded := version_in_code(Path(self._item.path), trained_on)):
+            env_id, trained_on, source, guessed = coded, coded, "the code around it", True
         elif trained_on is not None:
             env_id, source, guessed = trained_on, "the name of its file or folder", True
         else:
@@ -181,6 +184,8 @@ class EnvChooser:
         offered = (likely or fitting)[:_MOST_LISTED]
         observations, actions = self._agent.describe_spaces()
         options = f"These fit: {', '.join(offered)}." if offered else "No installed env is known to fit."
+        if defined := own_envs_in_training(Path(self._item.path), ""):
+            options = f"The code around it defines an env of its own, {defined[0]}. {options}"
         sizes = f" It observes {observations} and acts in {actions}. {options}"
         raise QuestionError(
             f"{self._item.path} does not say which env it was trained on."

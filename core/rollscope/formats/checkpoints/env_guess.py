@@ -66,6 +66,13 @@ def retired_env(path: Path, agent: SavedAgent) -> str | None:
     return None
 
 
+def version_in_code(path: Path, env_id: str) -> str | None:
+    """The one version of this env that the code has, if only the project's name gives another."""
+    versions = [one for one in envs_in_sources(path) if family(one) == family(env_id)]
+    is_other = len(versions) == 1 and versions != [env_id] and env_id not in own_names(path)
+    return versions[0] if is_other else None
+
+
 def own_rivals(path: Path, env_id: str) -> list[str]:
     """A changed copy of an env keeps its spaces, and often its name. So the code has to have its id too."""
     is_in_code = family(env_id) in {family(one) for one in envs_in_sources(path)}

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ _TASK_ARGUMENTS: dict[str, dict[str, object]] = {
 _SMALL_LAKES_LIMIT = 100
 _ENV_ID = re.compile(r"""["']([A-Za-z][\w/-]{0,100}-v\d{1,3})["']""")
 _MAKES = re.compile(r"\bmake(_vec(_env)?)?\(")
+_CONTINUOUS = re.compile(r"\bcontinuous\W{1,4}True")
 _TRAINS = re.compile(r"\.(learn|fit|backward|save|save_weights|dump)\(")
-_OWN_CLASS = re.compile(r"class (\w+)\([\w.]*(Env|LunarLander|BipedalWalker)\b")
+_OWN_CLASS = re.compile(r"class (\w+)\([\w.]*(?:Env|LunarLander|BipedalWalker)\b")
 _OWN_ID = re.compile(r"""register\(\s*(?:id ?= ?)?f?["']([\w/-]{1,100})["']""")
 
 Arguments = dict[str, Any]
@@ -40,11 +42,11 @@ def own_envs_in_training(path: Path, env_id: str) -> list[str]:
     None count if it registers `env_id` itself.
     """
     for _, files in folders_with_sources(path):
-        if trainers := [one for one in files if _TRAINS.search(one.text)]:
-            text = "\n".join(one.text for one in files)
-            own = [*_OWN_ID.findall(text), *(name for name, _ in _OWN_CLASS.findall(text))]
+        if trainers := [one for one in files if _found(_TRAINS, one)]:
+            own = [name for kind in (_OWN_ID, _OWN_CLASS) for one in files for name in _found(kind, one)]
+            if not own or env_id in own:
+                return []
             used = "\n".join(one.text for one in _naming(path, trainers) or trainers)
-            own = [] if env_id in own else own
             return [name for name in own if re.search(rf"(?<!class )\b{name}[(,)\"']", used)]
     return []
 
@@ -65,7 +67,7 @@ def arguments_in_sources(path: Path, env_id: str) -> list[Arguments]:
         makers = [(file, ways) for file in files if (ways := list(_ways(file, env_id, usual)))]
         if not makers:
             continue
-        trainers = [(file, ways) for file, ways in makers if _TRAINS.search(file.text)]
+        trainers = [(file, ways) for file, ways in makers if _found(_TRAINS, file)]
         ways = list({repr(sorted(way.items())): way for _, own in trainers or makers for way in own}.values())
         words = set(re.findall(r"[a-z]+", str(path.absolute().relative_to(folder)).lower()))
         if words & {"normal", "easy"}:
@@ -76,11 +78,10 @@ def arguments_in_sources(path: Path, env_id: str) -> list[Arguments]:
 
 def _nearest_ids(path: Path) -> tuple[Path | None, set[str]]:
     for folder, files in folders_with_sources(path):
-        text = "\n".join(one.text for one in files)
-        if named := set(_ENV_ID.findall(text)):
-            savers = (one for one in _naming(path, files) if _TRAINS.search(one.text))
-            named = {name for one in savers for name in _ENV_ID.findall(one.text)} or named
-            is_continuous = re.search(r"\bcontinuous\W{1,4}True", text)
+        if named := {name for one in files for name in _found(_ENV_ID, one)}:
+            savers = (one for one in _naming(path, files) if _found(_TRAINS, one))
+            named = {name for one in savers for name in _found(_ENV_ID, one)} or named
+            is_continuous = any(_found(_CONTINUOUS, one) for one in files)
             return folder, named | {name.replace("-v", "Continuous-v") for name in named if is_continuous}
     return None, set()
 
@@ -89,13 +90,23 @@ def _naming(path: Path, files: list[SourceFile]) -> list[SourceFile]:
     """Those that have the checkpoint's name, which Stable-Baselines3 is given without its suffix."""
     name = re.compile(rf"""["'/]{re.escape(path.stem)}({re.escape(path.suffix)})?["']""")
     # A bare `model` or `actor` is as often a key.
-    return [one for one in files if name.search(one.text) and (path.name in one.text or "_" in path.stem)]
+    needle = path.stem if "_" in path.stem else path.name
+    return [one for one in files if needle in one.text and name.search(one.text)]
+
+
+@lru_cache(maxsize=2048)  # Every checkpoint of a run asks the same of the same scripts.
+def _found(pattern: re.Pattern[str], file: SourceFile) -> list[str]:
+    return pattern.findall(file.text)
+
+
+@lru_cache(maxsize=256)
+def _calls_that_make(file: SourceFile, env_id: str) -> list[ast.Call]:
+    nodes = file.nodes if _MAKES.search(file.text) else ()
+    return [node for node in nodes if isinstance(node, ast.Call) and _may_make(node, env_id)]
 
 
 def _ways(file: SourceFile, env_id: str, usual: Arguments) -> Iterator[Arguments]:
-    for call in file.nodes if _MAKES.search(file.text) else ():
-        if not isinstance(call, ast.Call) or not _may_make(call, env_id):
-            continue
+    for call in _calls_that_make(file, env_id):
         given = dict(_keywords(call))
         values = {name: _literal(node) for name, node in given.items()}
         way = {name: one for name, one in values.items() if name in usual and one not in (None, usual[name])}

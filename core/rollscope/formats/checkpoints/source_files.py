@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,8 +15,9 @@ from rollscope.formats import limits
 from rollscope.formats.walk import list_names
 
 _FOLDERS_ABOVE, _MOST_FILES, _MOST_BYTES, _MOST_CHARACTERS = 3, 60, 16 * 2**20, 200_000
+_MOST_PACKAGES = 8
 _CODE_FOLDER = re.compile(
-    r"(?i)src|source|code|lib|scripts?|notebooks?|(model|network|net|agent|algo|algorithm)s?"
+    r"(?i)src|source|code|lib|train(ing)?|(script|notebook|experiment|model|network|net|agent|algo|algorithm)s?"
 )
 _TOP_OF_A_PROJECT = re.compile(r"(?i)readme|licen[sc]e|pyproject\.toml|setup\.py")
 _NORMALISES = re.compile(r"(?m)^(?!\s*class).*\b(NormalizeObservation|ObservationNorm)\(")
@@ -60,9 +61,10 @@ def folders_with_sources(path: Path) -> Iterator[tuple[Path, list[SourceFile]]]:
             return
         names = list_names(folder)
         places = [folder, *(folder / name for name in names.subfolders if _CODE_FOLDER.fullmatch(name))]
-        paths = [
-            one / name for one in places for name in list_names(one).files if name.endswith((".py", ".ipynb"))
-        ]
+        packages = list_names(folder / "src").subfolders[:_MOST_PACKAGES] if "src" in names.subfolders else ()
+        paths = _scripts(places)
+        if len(more := paths + _scripts(folder / "src" / name for name in packages)) <= _MOST_FILES:
+            paths = more
         if 0 < len(paths) <= _MOST_FILES:
             yield folder, [_read(one) for one in paths]
         # A README among the checkpoints is not the project's own.
@@ -82,6 +84,12 @@ def cropping_source(path: Path) -> str | None:
     """The name of a script around it that both resizes frames and cuts them."""
     files = (one for files in sources_around(path) for one in files)
     return next((one.name for one in files if "resize(" in one.text and _CROPS.search(one.text)), None)
+
+
+def _scripts(folders: Iterable[Path]) -> list[Path]:
+    return [
+        one / name for one in folders for name in list_names(one).files if name.endswith((".py", ".ipynb"))
+    ]
 
 
 def _read(path: Path) -> SourceFile:
