@@ -57,7 +57,7 @@ def planned(path, **overrides):
 
 def test_a_network_that_has_learned_nothing_is_read_as_its_class_says(tmp_path):
     body = HIDDEN + "return self.max_action * torch.tanh(self.fc3(x))"
-    network, path = project(tmp_path, body, (3, 1), "gym.make('Pendulum-v0')")
+    network, path = project(tmp_path, body, (3, 1), "gym.make('Pendulum-v0'); hardcore = False")
     record, states = planned(path), 3 * torch.randn(9, 3)
     np.testing.assert_allclose(
         act(load_policy(record.spec), states.numpy()).actions, network(states), atol=1e-6

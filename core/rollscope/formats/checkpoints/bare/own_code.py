@@ -27,7 +27,7 @@ _MAY_SCALE = re.compile(
 _KERAS_ACTIVATION = re.compile(r"""(?:activation ?= ?|Activation\(|(?=\b\w*[ERe]LU\())["']?(?:\w+\.)*(\w+)""")
 _KERAS_SQUASH = re.compile(r"""Dense\(\s*(units ?= ?)?(\d|[\w.]*act[\w.]*),\s*activation ?= ?["']tanh""")
 _CHANGES_THE_ENV = re.compile(
-    r"Wrapper\b|wrappers\.(?!Record|Monitor)|class \w+\([\w.]*Env\)|is_slippery|hardcore|enable_wind|"
+    r"Wrapper\b|wrappers\.(?!Record|Monitor)|class \w+\([\w.]*Env\)|is_slippery|enable_wind|"
     r"(?i:(norm\w*|scale|preprocess\w*)_?(obs|state)|(obs|state)\w*_?(norm|scale|rms))"
 )
 
