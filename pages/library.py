@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from rollscope.comparisons.api import RACE_JOB
 from rollscope.library.api import with_scores
 from rollscope.library.results import filtered, library_headline, rows_of
 from rollscope.library.views import listing
@@ -26,7 +27,7 @@ if not items:
     st.stop()
 
 lead = st.container()
-job_panel(ROLLOUT_JOB, RUN_JOB)
+job_panel(ROLLOUT_JOB, RACE_JOB, RUN_JOB)
 actions = st.container()
 filters = st.container(horizontal=True, vertical_alignment="center")
 with filters:

@@ -46,7 +46,7 @@ def test_the_optimality_gap_is_drawn_only_where_higher_is_better(lower_is_better
     comparison = compare(frame, normalise="min-max", lower_is_better=lower_is_better)
     titles = [title.text for title in comparison.plot("intervals").layout.annotations]
     assert "IQM" in titles
-    assert ("Optimality gap (lower is better)" in titles) != lower_is_better
+    assert ("Optimality gap" in titles) != lower_is_better
 
 
 def test_a_curve_shows_the_seed_count_where_a_run_ends_early(tmp_path):

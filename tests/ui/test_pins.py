@@ -149,7 +149,9 @@ def test_the_python_of_every_other_view(name, query):
 @pytest.mark.slow
 @pytest.mark.parametrize("view", ["Race", "Table"])
 def test_the_python_of_a_race(view):
-    job = next(job for job in recent_jobs(limit=-1) if job.from_demo and job.kind == "race")
+    # The snippet plays the episodes again, which agree with the demo's only to rounding.
+    job = rollscope.start_race("demo/runs/ppo/Pendulum-v1_1", episodes=40)
+    job.wait()
     check_snippets(on_demo("rollouts", job=job.id, view=view))
 
 

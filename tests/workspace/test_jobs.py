@@ -48,6 +48,7 @@ def test_a_cancelled_job_keeps_its_episodes_and_resumes():
     ("reports", "left"),
     [
         pytest.param([(0, 50), (30, 60), (32, 70), (34, 80)], 4, id="cached work and a slow start"),
+        pytest.param([(0, 0), (1, 1), (11, 2), (15, 22), (19, 42)], 11.6, id="steady after a stall"),
         pytest.param([(0, 0), (26, 1)], None, id="one result"),
         pytest.param([(0, 0), (1, 1), (11, 2), (21, 40)], None, id="still speeding up"),
         pytest.param([(0, 0), (1, 1), (2, 2), (3, 3)], None, id="too far ahead"),

@@ -406,6 +406,8 @@ class Race(Displayed):
             if self.is_over:
                 return f"No checkpoint has a {metric.name} on {self.env}, so none is best."
             left = outcomes["winner"] + outcomes["finalist"]
+            if left == 1 < count:
+                return f"One of {count} is left on {self.env}, and is being scored on fresh seeds."
             return f"No winner yet on {self.env}" + (
                 f": {left} of {count} are still in the race." if count else "."
             )
@@ -431,9 +433,8 @@ class Race(Displayed):
             "failed": "failed",
         }
         parts = ", ".join(f"{outcomes[kind]} {text}" for kind, text in words.items() if outcomes[kind])
-        cost = (
-            f"{self.episodes:,} episodes, against {self.episodes_of_all:,} to run all as long as the leader."
-        )
+        against = f", against {self.episodes_of_all:,} to run all as long as the leader"
+        cost = f"{self.episodes:,} episodes{against * (self.episodes < self.episodes_of_all)}."
         return f"{parts}{parts and '. '}{cost}" if self.episodes_of_all else ""
 
     def rows(self) -> list[dict[str, Any]]:

@@ -123,12 +123,19 @@ def _add_film(slide: Any, section: Section, clip: StoredClip, stills: Stills, bo
     if film is None or (posters := stills.frames(section, film, [middle])) is None:
         _text(slide, "This film could not be exported.", box, 16, _FAINT)
         return
-    screen = replace(box, height=box.height - 0.5).fitting(posters[0])
+    captions = list(map(track_caption, clip.filmed))
+    if len(captions) > 1:
+        # Films side by side carry their own captions, which are too small to read beside a chart.
+        is_small = section.figure or section.table
+        sides = ("Left", "Right") if len(captions) == 2 else range(1, len(captions) + 1)
+        captions = [f"{side}: {text}" for side, text in zip(sides, captions, strict=True) if is_small]
+    lines = [*captions, "Click to play"]
+    room = max(2, len(lines)) * 0.22
+    screen = replace(box, height=box.height - room - 0.06).fitting(posters[0])
     movie = slide.shapes.add_movie(str(film), *screen.lengths, io.BytesIO(posters[0]), "video/mp4")
     movie.name = "Film"
-    caption = f"{track_caption(clip.filmed[0])}\n" if len(clip.filmed) == 1 else ""
-    below = replace(box, top=screen.top + screen.height + 0.06, height=0.44)
-    _text(slide, f"{caption}Click to play", below, 12, _FAINT, align=PP_ALIGN.CENTER)
+    below = replace(box, top=screen.top + screen.height + 0.06, height=room)
+    _text(slide, "\n".join(lines), below, 12, _FAINT, align=PP_ALIGN.CENTER)
 
 
 def _add_table(slide: Any, table: Table, box: _Box) -> None:

@@ -39,7 +39,10 @@ class Renderer:
     def chart(self, figure: Json, suffix: str, width: int, height: int | None = None) -> bytes:
         """The figure as `svg`, or as `png` at twice this size. By default it keeps its own height."""
         own = figure["layout"].get("height", 440)
-        size = {"width": width, "height": own if height is None or own > _TALLEST_SQUEEZED else height}
+        size = {"width": width, "height": own if height is None else height}
+        if height is not None and own > _TALLEST_SQUEEZED:
+            # It will be shrunk to that height, so it is drawn wider, to fill its place still.
+            size = {"width": round(width * min(2, own / height)), "height": own}
         layout = {**figure["layout"], **size, "template": chart_template("light")}
         options = {**size, "format": suffix, "scale": 2 if suffix == "png" else 1}
         drawing = self._browser.calc_fig({**without_webgl(figure), "layout": layout}, options)

@@ -29,7 +29,7 @@ _TITLES: dict[Statistic, str] = {
     "iqm": "IQM",
     "mean": "Mean",
     "median": "Median",
-    "optimality_gap": "Optimality gap (lower is better)",
+    "optimality_gap": "Optimality gap",
 }
 _MOST_PAIRS = 12
 
@@ -130,7 +130,12 @@ def grouped_bars(analysis: Analysis, tasks: Sequence[str]) -> go.Figure:
         )
         _add_dots(figure, drawn, colours[bar], 0.6 * width, analysis.places, legend_group=chart_text(bar))
     dots = [(cell.scores - scales[cell.task].zero) / scales[cell.task].unit for cell in cells.values()]
-    figure.update_yaxes(range=_room_around(np.concatenate([[0], *dots])))
+    heights = np.concatenate([[0], *dots])
+    if room := _room_around(heights):
+        # Bars stand on zero, so its empty side needs only enough for a dot that lies there.
+        edge = 0.02 * (room[1] - room[0])
+        room = [room[0] if (heights < 0).any() else -edge, room[1] if (heights > 0).any() else edge]
+    figure.update_yaxes(range=room)
     figure.update_xaxes(tickvals=list(groups.values()), ticktext=[_label(group) for group in groups])
     style(figure, y="Score" if is_alone else _score_title(analysis), height=480)
     return figure.update_layout(barmode="overlay", showlegend=True)
@@ -281,6 +286,8 @@ def interval_plot(analysis: Analysis) -> go.Figure:
             figure.add_trace(_interval(found, names.index(name), colours[name]), row=1, col=column)
     _name_rows(figure, [_label(name) for name in names])
     figure.update_xaxes(title_text=_score_title(analysis), showgrid=True)
+    if has_gap:
+        figure.update_xaxes(title_text="Lower is better", col=len(shown))
     return style(figure, height=120 + 40 * len(names))
 
 

@@ -19,6 +19,8 @@ _CSS = """
 [data-testid="stMainBlockContainer"] { padding: 4.1rem 2rem 2rem; }
 /* Nine pages fit beside the sidebar at 1366 px once the menu takes no more than it needs. */
 [data-testid="stToolbar"] > div > div:has(> [data-testid="stMainMenu"]) { min-width: 9.5rem; }
+/* At 1280 px the last page's highlight reaches a little into the menu's room. */
+[data-testid="stToolbar"] nav.rc-overflow { overflow: visible; }
 [data-testid="stSidebarHeader"] { margin-bottom: 0; }
 [data-testid="stSidebarUserContent"] [data-testid="stVerticalBlock"] { gap: 0.7rem; }
 [data-testid="stLayoutWrapper"]:has(> [data-testid="stVerticalBlock"]:empty) { display: none; }

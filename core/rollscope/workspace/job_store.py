@@ -173,6 +173,13 @@ class JobProgress:
 
 def _seconds_left(advances: Sequence[tuple[float, int]], total: int) -> float | None:
     """None until the rate is steady. Workers warm up and batches grow, so at first it is far too low."""
+    # A slow start is forgotten once the later half is steady by itself.
+    later = [one for one in advances if 2 * one[0] >= advances[0][0] + advances[-1][0]]
+    left = _forecast(advances, total)
+    return _forecast(later, total) if left is None else left
+
+
+def _forecast(advances: Sequence[tuple[float, int]], total: int) -> float | None:
     if len(advances) < 3:
         return None
     (began, first), (now, done) = advances[0], advances[-1]

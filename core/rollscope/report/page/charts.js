@@ -64,6 +64,8 @@ class Chart {
     const template = REPORT.templates[root.dataset.theme];
     const { data, layout } = scaled(this.figure, scale);
     const annotations = [...(layout.annotations ?? []), ...this.badges(playing, scale, template.layout)];
+    // With the rings added, Plotly would give a lone trace a legend that reads "trace 0".
+    if (data.length === 1 && !data[0].showlegend) layout.showlegend ??= false;
     await Plotly.react(
       this.node,
       [...data, ...this.rings(playing, scale, template.layout)],
