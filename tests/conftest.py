@@ -1,5 +1,7 @@
 import json
 import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if re.search("LunarLander|BipedalWalker|box2d", item.name) and find_spec("Box2D") is None:
+        pytest.skip("Box2D has no wheel for this Python or processor")
 
 
 @pytest.fixture(scope="session")

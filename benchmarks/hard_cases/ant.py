@@ -24,8 +24,8 @@ def rows(seed: int) -> Iterator[Row]:
     """The partners are the demo's runs of the same seed, of which it has three."""
     expert = {"expert": f"demo/hierarchy/low/point-low_s{seed % 3}"}
     for method, own in (("dsac", IMITATION | expert), ("low", {})):
-        # The demo's Ant had these very settings.
-        if not (run := DEMO_FOLDER / "hierarchy" / "low" / f"ant-{method}_s{seed}").exists():
+        # The demo's Ants had these very settings.
+        if (run := next(DEMO_FOLDER.glob(f"hierarchy/*/ant-{method}_s{seed}"), None)) is None:
             run = train(method, out=FOLDER / "ant", seeds=[seed], **COMMON, **own)[0].path
         highs = (f"demo/hierarchy/high/point-{task}-high_s{seed % 3}" for task in ("maze", "waypoints"))
         maze, waypoints = (compose(run, high, episodes=100).cells[0] for high in highs)

@@ -1,8 +1,9 @@
 """Trains the demo's hierarchy levels. Arguments pick runs by the start of their names."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from rollscope.files import DEMO_FOLDER
 from rollscope.formats.hierarchy_runs.level import BEST_MODEL, FINAL_MODEL
@@ -22,6 +23,8 @@ FOLDER = DEMO_FOLDER / "hierarchy"
 SEEDS = (0, 1, 2)
 # At the usual 0.5, every body dawdles to save effort.
 LIVELY = {"action_penalty": 0.1}
+# The learner and budget of the Ant's own low level, and the expert of bot_transfer's Ant command.
+ANT_IMITATION = {"algorithm": "ppo", "steps": 2_000_000, "discrim_offline": True, "discrim_time_limit": 32}
 
 
 def runs() -> Iterator[tuple[str, int, LevelConfig]]:
@@ -36,18 +39,18 @@ def runs() -> Iterator[tuple[str, int, LevelConfig]]:
         yield "high/point-waypoints-high", seed, high(env="point-waypoints", steps=60_000)
     yield "low/ant-low", 0, low(env="ant", steps=2_000_000)
     for seed in SEEDS:
-        yield from _transfer("car", seed, dsac_steps=150_000, finetune_steps=80_000)
+        yield from _transfer("car", seed, {"steps": 150_000}, finetune_steps=80_000)
         scratch = HighConfig(env="car-waypoints", low=_level("car-low", seed), steps=60_000)
         yield "transfer/car-waypoints-high", seed, scratch
         yield "transfer/car-waypoints-flat", seed, FlatConfig(env="car-waypoints", steps=800_000)
-    yield from _transfer("ant", 0, dsac_steps=400_000, finetune_steps=500_000)
+    yield from _transfer("ant", 0, ANT_IMITATION, finetune_steps=500_000)
 
 
 def _transfer(
-    body: str, seed: int, dsac_steps: int, finetune_steps: int
+    body: str, seed: int, imitation: Mapping[str, Any], finetune_steps: int
 ) -> Iterator[tuple[str, int, LevelConfig]]:
     expert, low, high = (_level(name, seed) for name in ("point-low", f"{body}-low", "point-waypoints-high"))
-    dsac = DsacConfig(env=body, expert=expert, steps=dsac_steps, env_kwargs=LIVELY, discrim_decay=True)
+    dsac = DsacConfig(env=body, expert=expert, env_kwargs=LIVELY, discrim_decay=True, **imitation)
     kl = KlConfig(env=body, low=low, high=high, steps=40_000, kl_coef=0.01, kl_decay=True, kl_stop=0.5)
     tuned = LowFinetuneConfig(env=body, low=low, high=high, steps=finetune_steps, env_kwargs=LIVELY)
     yield f"transfer/{body}-dsac", seed, dsac

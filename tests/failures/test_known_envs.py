@@ -3,7 +3,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import rollscope
 from rollscope.episode import Episode
@@ -24,6 +23,12 @@ def played(env_id, act):
         rewards.append(reward)
     arrays = {"observations": np.array(seen), "actions": np.array(actions), "rewards": np.array(rewards)}
     return Episode(**arrays, terminated=bool(ends[0]))
+
+
+def heuristic(env, seen):
+    from gymnasium.envs.box2d import lunar_lander
+
+    return lunar_lander.heuristic(env, seen)
 
 
 def fidget(env, seen):
