@@ -109,7 +109,7 @@ def test_every_dot_names_its_episode():
     results = rollscope.roll_out(TRAINED, NORMALISED)
     expected = {(r.id, seed): value for r in results for seed, value in zip(r.seeds, r.returns, strict=True)}
     for by, axis in (("policy", "x"), ("step", "y")):
-        dots = [trace for trace in results.plot(by).data if trace.customdata]
+        dots = [trace for trace in results.plot(by).data if trace.customdata is not None]
         drawn = {
             tuple(who): at for trace in dots for who, at in zip(trace.customdata, trace[axis], strict=True)
         }

@@ -87,7 +87,7 @@ def test_each_clip_plays_the_episode_of_its_dot():
     dots = {
         tuple(data): x
         for trace in chart.figure.data
-        if trace.customdata
+        if trace.customdata is not None
         for data, x in zip(trace.customdata, trace.x, strict=True)
     }
     assert len(chart.clips) == 9 and chart.clips[0].label == f"{results.best().name}, median"

@@ -171,9 +171,11 @@ def test_env_arguments_are_those_that_the_code_always_gives(tmp_path):
     with pytest.raises(QuestionError, match=r"several ways(.|\n)*9\.81"):
         plan(path)
     assert plan(path, env="Pendulum-v1").env.kwargs == {}
-    _, path = project(
-        tmp_path / "moon", "return x", (8, 4), "gym.make('LunarLander-v3', gravity=-5.0, enable_wind=False)"
-    )
+
+
+def test_env_arguments_at_their_default_are_left_out_on_box2d(tmp_path):
+    make = "gym.make('LunarLander-v3', gravity=-5.0, enable_wind=False)"
+    _, path = project(tmp_path, "return x", (8, 4), make)
     assert plan(path).env.kwargs == {"gravity": -5}
 
 
