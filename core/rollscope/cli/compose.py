@@ -160,12 +160,13 @@ def _as_text(sweep: "Sweep", already_shown: list[str]) -> str:
         [cell.label, cell.low, cell.high, cell.task, *map(cell.score_text, scores), cell.seeds]
         for cell in sweep.cells
     ]
-    pairs = [pair for cell in sweep.cells for pair in cell.pairs]
+    measured = [pair for cell in sweep.cells for pair in cell.pairs if pair.scores.is_measured]
+    diagnosed = [pair for pair in measured if pair.env or pair.ideal_scores.seeds]
     first = 0 if sweep.compares_methods else 1
     lines = [
         table_text(columns[first:], [row[first:] for row in rows]),
         f"\nEvery pair played the same {sweep.episodes} episodes; brackets give the lowest and highest pair.",
-        *(f"{pair.name}: {pair.headline()}" for pair in pairs if pair.scores.is_measured),
+        *(f"{pair.name}: {pair.headline()}" for pair in diagnosed),
         *sweep.notes,
         *(f"Failed: {cell.error}" for cell in sweep.cells if cell.error and cell.error not in already_shown),
     ]
