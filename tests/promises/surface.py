@@ -69,7 +69,7 @@ def _members(kind):
     """By name: the value, the annotation of what it gives, and the class that defines it."""
     found = {}
     for owner in reversed([each for each in kind.__mro__ if each.__module__.startswith("rollscope")]):
-        found |= {name: (None, hint, owner) for name, hint in vars(owner).get("__annotations__", {}).items()}
+        found |= {name: (None, hint, owner) for name, hint in inspect.get_annotations(owner).items()}
         for name, value in vars(owner).items():
             reader = value.fget if isinstance(value, property) else getattr(value, "func", None)
             if isinstance(value, property | cached_property):

@@ -20,6 +20,7 @@ BOTH_IDS = f"{PLAIN}gym.make('{HARDCORE}')"
 
 @pytest.fixture(scope="module")
 def walker(tmp_path_factory):
+    pytest.importorskip("Box2D")
     save_ppo(path := tmp_path_factory.mktemp("zip") / "agent.zip", WALKER)
     return path.read_bytes()
 

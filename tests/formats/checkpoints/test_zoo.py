@@ -65,6 +65,7 @@ def test_classic_control_agents_match_episode_by_episode(corpus):
 
 @pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_simulated_agents_match_within_sampling_error(corpus, count):
+    pytest.importorskip("Box2D")
     errors = {
         folder: abs(returns(planned, count).mean() - expected.mean())
         / (expected.std() * np.sqrt(1 / count + 1 / 20))
@@ -152,6 +153,7 @@ def test_fitting_envs_start_with_its_own(corpus):
 
 
 def test_scanning_needs_no_gymnasium_and_planning_no_torch_and_both_are_silent(corpus, tmp_path):
+    pytest.importorskip("Box2D")
     script = """
 import sys, pathlib
 from rollscope.formats.scan import scan_paths
