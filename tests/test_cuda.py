@@ -57,7 +57,7 @@ def test_a_cnn_plays_the_same_games_on_either_device(agent, on):
 
 
 @pytest.mark.parametrize("method", ["trex", "brex"])
-def test_a_fit_on_frames_repeats_and_scores_alike_on_either_device(agent, on, tmp_path, method):
+def test_a_reward_on_frames_repeats_and_scores_alike_on_either_device(agent, on, tmp_path, method):
     sums = []
     for fit, device in (("first", "cuda"), ("second", "cuda"), ("first", "cpu")):
         on(device)

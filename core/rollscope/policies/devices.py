@@ -39,7 +39,7 @@ def prepare_cuda() -> None:
             f"This was planned for CUDA, which torch cannot use here. Set {SETTING}=cpu and launch it again."
         )
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.benchmark = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False

@@ -233,7 +233,7 @@ class SelfSupervision(nn.Module):
         """The published weighting, summed over the two snippets of a pair."""
         # A net on frames reads what follows an action, so the action that leaves a row is the next row's.
         leaving = np.minimum(batch.rows + self._on_frames, len(self._actions) - 1)
-        actions = self._actions[torch.as_tensor(leaving)]
+        actions = self._actions[torch.from_numpy(leaving)]
         return 2 * (
             10 * self._reconstruction(scaled_inputs, hidden, features)
             + 4 * self._time_gap(features, batch)
@@ -253,10 +253,10 @@ class SelfSupervision(nn.Module):
         return loss
 
     def _time_gap(self, features: Tensor, batch: PieceBatch) -> Tensor:
-        lengths = torch.bincount(torch.as_tensor(batch.pieces)).repeat(_TIME_GAPS_PER_PIECE, 1)
+        lengths = torch.bincount(torch.from_numpy(batch.pieces)).repeat(_TIME_GAPS_PER_PIECE, 1)
         starts = lengths.cumsum(1) - lengths
         first, second = ((starts + (torch.rand(lengths.shape) * lengths).long()).ravel() for _ in range(2))
-        times = torch.as_tensor(batch.rows)
+        times = torch.from_numpy(batch.rows)
         guess = self.temporal_difference(torch.cat([features[first], features[second]], dim=1))
         return functional.mse_loss(guess[:, 0], (times[second] - times[first]) / 100)
 
@@ -278,7 +278,7 @@ class SelfSupervision(nn.Module):
 def _followed_by(batch: PieceBatch, steps: int) -> Tensor:
     """The rows that have the next `steps` steps of their episode right after them, in their piece."""
     same_piece = batch.pieces[steps:] == batch.pieces[:-steps]
-    return torch.as_tensor(np.flatnonzero(same_piece & (batch.rows[steps:] - batch.rows[:-steps] == steps)))
+    return torch.from_numpy(np.flatnonzero(same_piece & (batch.rows[steps:] - batch.rows[:-steps] == steps)))
 
 
 def _frame_decoder(width: int) -> nn.Module:

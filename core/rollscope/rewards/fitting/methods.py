@@ -3,13 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from rollscope.envs.factory import make_base_env
 from rollscope.episode import Array
@@ -19,7 +18,6 @@ from rollscope.formats.reward_files.fitted import FitRecord, FittedReward, Weigh
 from rollscope.formats.reward_files.preferences import read_preferences
 from rollscope.formats.reward_files.rex_text import DEMONSTRATIONS
 from rollscope.learning.episode_sets import EpisodeSet, fingerprint
-from rollscope.policies.devices import chosen_device, prepare_cuda
 from rollscope.progress import Progress, no_progress
 from rollscope.rewards.fitting.brex import fit_posterior
 from rollscope.rewards.fitting.drex import noisy_rollouts
@@ -67,13 +65,10 @@ def fit_episodes(
     posterior: Weights = {}
     diagnostics: dict[str, float] = {}
     with gather_steps(ranked, inputs.of, progress) as steps:
-        if on_cuda := steps.on_frames and chosen_device() == "cuda":
-            prepare_cuda()
-        with torch.device("cuda") if on_cuda else nullcontext():
-            nets = [
-                train_network(steps, training, held_out, options, rng, partial(history.add, member))
-                for member in range(options.members or 1)
-            ]
+        nets = [
+            train_network(steps, training, held_out, options, rng, partial(history.add, member))
+            for member in range(options.members or 1)
+        ]
         if options.method == "brex":
             (net,) = nets
             weights, posterior, diagnostics = fit_posterior(net.weights, steps, pairs, options, rng, progress)

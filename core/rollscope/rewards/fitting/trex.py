@@ -55,12 +55,12 @@ def train_network(
     best, stale, losses = TrainedNet(weights={}, held_out_accuracy=-1), 0, []
     for update in range(1, options.updates + 1):
         batch = draw_pieces(steps, training, options.pairs_per_update, options, rng)
-        inputs = torch.as_tensor(steps.inputs[batch.rows])
+        inputs = torch.from_numpy(steps.inputs[batch.rows])
         hidden = net.hidden(inputs)
         features = hidden if net.fc_mu is None else net.fc_mu(hidden)
         loss = extras.loss(net.scaled(inputs), hidden, features, batch) if extras else torch.zeros(())
         if ranks:
-            flips = torch.as_tensor(rng.random(batch.pairs) < options.label_noise)
+            flips = torch.from_numpy(rng.random(batch.pairs) < options.label_noise)
             lead = _lead_of_better(net, features, batch, dropout=options.method == "dropout")
             loss = loss + functional.softplus(torch.where(flips, lead, -lead)).mean()
         if not torch.isfinite(loss):
@@ -92,14 +92,14 @@ def _new_network(steps: TrainingSteps, options: FitOptions) -> RewardNet:
         return RewardNet(channels=channels, width=128 if bayesian else 64, embedding=64 if bayesian else None)
     net = RewardNet(inputs=steps.inputs.shape[1], width=options.width, embedding=16 if bayesian else None)
     spread = steps.inputs.std(axis=0, dtype=np.float64)
-    net.input_mean.copy_(torch.as_tensor(steps.inputs.mean(axis=0, dtype=np.float64)))
-    net.input_scale.copy_(torch.as_tensor(np.where(spread > 1e-6, spread, 1.0)))
+    net.input_mean.copy_(torch.from_numpy(steps.inputs.mean(axis=0, dtype=np.float64)))
+    net.input_scale.copy_(torch.from_numpy(np.where(spread > 1e-6, spread, 1.0)))
     return net
 
 
 def _lead_of_better(net: RewardNet, features: Tensor, batch: PieceBatch, *, dropout: bool = False) -> Tensor:
     """J(better) - J(worse) for each pair. The head is linear, so it can follow the sum over steps."""
-    pieces = torch.as_tensor(batch.pieces)
+    pieces = torch.from_numpy(batch.pieces)
     sums = torch.zeros(2 * batch.pairs, features.shape[1]).index_add(0, pieces, features)
     lengths = torch.bincount(pieces)
     # Dropping units of the difference gives both pieces of a pair one mask, for all of their steps.
@@ -110,5 +110,5 @@ def _lead_of_better(net: RewardNet, features: Tensor, batch: PieceBatch, *, drop
 
 @torch.no_grad()
 def _accuracy(net: RewardNet, steps: TrainingSteps, batches: list[PieceBatch]) -> float:
-    leads = [_lead_of_better(net, net.features(torch.as_tensor(steps.inputs[b.rows])), b) for b in batches]
+    leads = [_lead_of_better(net, net.features(torch.from_numpy(steps.inputs[b.rows])), b) for b in batches]
     return float((torch.cat(leads) > 0).float().mean())

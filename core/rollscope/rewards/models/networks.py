@@ -57,7 +57,7 @@ class RewardNet(nn.Module):
         return net
 
     def weights(self) -> dict[str, Array]:
-        return {name: tensor.cpu().numpy().copy() for name, tensor in self.state_dict().items()}
+        return {name: tensor.numpy().copy() for name, tensor in self.state_dict().items()}
 
     def scaled(self, inputs: Tensor) -> Tensor:
         """Frames as [B, 4, 84, 84] in 0..1; vectors standardised by the frozen statistics."""
