@@ -36,7 +36,7 @@ def test_a_run_is_launched_cancelled_resumed_and_rolled_out(app, page):
     page.locator("[class*=st-key-train-cancel] button").first.click()
     expect(headline(page)).to_contain_text("1 run cancelled")
     page.locator("[class*=st-key-train-resume] button").first.click()
-    expect(headline(page)).to_contain_text("ended highest", timeout=PATIENT)
+    expect(headline(page)).to_contain_text("ended at a training return", timeout=PATIENT)
 
     page.locator("[class*=st-key-train-log] button").first.click()
     expect(page.get_by_test_id("stMain").locator("code").first).to_contain_text("Resuming ppo, seed 0")
