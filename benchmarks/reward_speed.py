@@ -91,18 +91,18 @@ def mcmc_rates() -> Array:
 def main() -> None:
     # In a worker, which has one thread. Idle BLAS threads spin, and would count as CPU time.
     worker = WorkerPool(1)
-    print("| measure | result | target |\n|---|---|---|")
+    print("| measure | result |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         net = save_untrained_net(Path(folder) / "breakout.params")
         transforms: tuple[Transform, ...] = ("raw", "sigmoid")
         for transform in transforms:
             cost = worker.submit(dropout_cost, net, transform).result()
-            print(f"| 100 dropout returns against one plain pass, {transform} | {cost:.2f}x | at most 1.2x |")
+            print(f"| 100 dropout returns against one plain pass, {transform} | {cost:.2f}x |")
     plain, ours = worker.submit(mcmc_rates).result()
     worker.shutdown()
-    for column, (name, target) in enumerate((("samples", "at least 20x"), ("effective samples", ""))):
+    for column, name in enumerate(("samples", "effective samples")):
         ratio = f"{ours[column] / plain[column]:.0f}x ({ours[column]:,.0f} against {plain[column]:,.1f})"
-        print(f"| MCMC {name} a second, against a one-chain torch loop | {ratio} | {target} |")
+        print(f"| MCMC {name} a second, against a one-chain torch loop | {ratio} |")
 
 
 if __name__ == "__main__":

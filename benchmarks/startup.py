@@ -1,6 +1,7 @@
 """Launch to first paint, beside an empty Streamlit app; and how long Ctrl-C takes in the middle of a job."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -19,6 +20,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from rollscope.files import APP_FOLDER
 
 REPEATS = 7
+EMPTY_APP = 'import streamlit as st\nst.title("Empty")\n'
+ONE_DOT_APP = EMPTY_APP + 'st.plotly_chart({"data": [{"type": "scatter", "x": [0], "y": [0]}]})\n'
 
 
 @contextmanager
@@ -65,7 +68,7 @@ def seconds_to_stop(page: Page, server: subprocess.Popen[bytes]) -> float:
     page.locator(".st-key-episodes input").fill("100000")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Launch").click()
-    page.get_by_test_id("stProgress").get_by_text("left").wait_for()
+    page.get_by_test_id("stProgress").get_by_text(re.compile(r"[1-9][\d,]* of")).wait_for()
     family = psutil.Process(server.pid).children(recursive=True)
     pressed = time.perf_counter()
     os.killpg(server.pid, signal.SIGINT)
@@ -83,13 +86,16 @@ def _alive(process: psutil.Process) -> bool:
 
 
 def main() -> None:
-    empty, headline, chart, torch_loaded, stop = [], [], [], False, 0.0
+    empty, one_dot, headline, chart, torch_loaded, stop = [], [], [], [], False, 0.0
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        (script := Path(folder) / "empty.py").write_text('import streamlit as st\nst.title("Empty")\n')
+        (script := Path(folder) / "empty.py").write_text(EMPTY_APP)
+        (charted := Path(folder) / "one_dot.py").write_text(ONE_DOT_APP)
         for repeat in range(REPEATS):
             with opened(browser, script) as (page, _, launched):
                 empty.append(seconds_until(page, "h1", launched))
+            with opened(browser, charted) as (page, _, launched):
+                one_dot.append(seconds_until(page, ".scatterlayer .point", launched))
             with opened(browser, APP_FOLDER / "app.py") as (page, server, launched):
                 headline.append(seconds_until(page, "h1", launched))
                 chart.append(seconds_until(page, ".scatterlayer .point", launched))
@@ -98,7 +104,8 @@ def main() -> None:
                     stop = seconds_to_stop(page, server)
 
     print(f"| launch to, median of {REPEATS} | seconds | x the empty app |\n|---|---|---|")
-    for name, times in (("empty app's title", empty), ("demo's headline", headline), ("demo's chart", chart)):
+    others = {"empty app's title": empty, "chart of an app with one dot": one_dot}
+    for name, times in (others | {"demo's headline": headline, "demo's chart": chart}).items():
         median = statistics.median(times)
         print(f"| {name} | {median:.2f} | {median / statistics.median(empty):.2f} |")
     print(f"\ntorch in the server: {torch_loaded}. Ctrl-C to the last process gone, mid-job: {stop:.2f} s.")

@@ -107,9 +107,9 @@ def check_snippets(page):
                 assert unmarked(json.loads(element.proto.spec)) == made, python
                 check_points(view.figure)
             elif kind == "player":
-                assert json.loads(element.proto.json)["tracks"] == json.loads(json.dumps(made["tracks"])), (
-                    python
-                )
+                assert json.loads(element.proto.json)[0]["tracks"] == json.loads(
+                    json.dumps(made["tracks"])
+                ), python
             elif kind == "verdict":
                 assert made in html.unescape(re.sub("<[^>]*>", "", element.proto.body)), python
             else:

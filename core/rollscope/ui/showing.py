@@ -252,7 +252,8 @@ def show_player(view: View, key: str, *, downloads: bool = True, waiting: str = 
         tracks = view.clips[0].tracks()
     component = st.components.v2.component("player", js=component_script(), css=player_style())
     with pinnable(key, view):
-        component(data=player_data(tracks), key=key)
+        # Streamlit would import pandas to search a dict for frames, which delays the first paint.
+        component(data=[player_data(tracks)], key=key)
     if downloads:
         with st.container(horizontal=True):
             download_buttons(tracks, key)

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -25,7 +24,13 @@ T = TypeVar("T")
 POLL_SECONDS = 0.1
 _MOST_JOBS = 512
 _MOST_DEFAULT_WORKERS = 8
-_PLANNING_MODULES = ("rollscope.workspace.planning", "rollscope.formats.checkpoints.planning")
+_PLANNING_MODULES = (
+    "rollscope.workspace.planning",
+    "rollscope.engine.distant_statistics",
+    "rollscope.formats.logs.scores",
+    "pandas",
+    "pydantic.type_adapter",
+)
 _EPISODE_MODULES = (
     "rollscope.workspace.rollout_job",
     "rollscope.engine.policy_loaders",
@@ -78,7 +83,7 @@ class Runner:
         self._index = index
         self._threads = ThreadPoolExecutor(_MOST_JOBS, thread_name_prefix="rollscope-job")
         self._own: set[str] = set()
-        self._warmed = threading.Event()
+        self._warmed: set[tuple[str, ...]] = set()
         self._clusters: dict[str, ClusterPool] = {}
         self.quick = WorkerPool(2, tries=REPEATABLE)
         self.rollouts = WorkerPool(default_workers(), niceness=5, tries=REPEATABLE)
@@ -118,17 +123,18 @@ class Runner:
             with pool.in_use():
                 yield EpisodeWorkers(pool, lambda: min(pool.capacity(), workers or pool.capacity()))
 
-    def warm_up(self) -> None:
-        """Start the workers now, so that the first launch does not wait. Most policies need no torch."""
-        if not self._warmed.is_set():
-            self._warmed.set()
-            for pool, modules in ((self.quick, _PLANNING_MODULES), (self.rollouts, _EPISODE_MODULES)):
+    def warm_up(self, *, torch: bool) -> None:
+        """Start the workers now, so that the first launch does not wait."""
+        for_episodes = (*_EPISODE_MODULES, "torch") if torch else _EPISODE_MODULES
+        for pool, modules in ((self.quick, _PLANNING_MODULES), (self.rollouts, for_episodes)):
+            if modules not in self._warmed:
+                self._warmed.add(modules)
                 for _ in range(pool.size):
                     pool.submit(_import, *modules)
 
     def warm_one(self) -> None:
         """Start an episode worker, so that a first launch has it by the time that planning is over."""
-        if not (self._warmed.is_set() or self._own):
+        if not (self._warmed or self._own):
             self.rollouts.submit(_import, *_EPISODE_MODULES)
 
     def stop(self) -> None:

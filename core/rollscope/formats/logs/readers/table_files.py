@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _CHUNK_ROWS = 50_000
 _HEAD_CHARACTERS, _MOST_NESTED_CHARACTERS = 1 << 20, 1 << 25
+_OWN_BUNDLE = re.compile(r'\{"format":\d+,"jobs":')
 _NESTING_KEY = re.compile(r'"([^"]{1,80})"\s*:\s*[\[{]')
 # NaN is a value that was logged, unlike a key that is absent.
 _JSON = json.JSONDecoder(parse_constant=lambda _: math.inf)
@@ -132,7 +133,8 @@ def json_columns(path: Path) -> list[str]:
             return list(flatten(_JSON.raw_decode(head + file.read(_HEAD_CHARACTERS), opening.end())[0]))
         # Most JSON is settings, and is passed over without being parsed.
         keys = [table_stem(path), *_NESTING_KEY.findall(head)]
-        if path.name.lower() in CONFIG_FILES or not any(map(_speaks_of_runs, keys)):
+        is_settings = path.name.lower() in CONFIG_FILES or _OWN_BUNDLE.match(head)
+        if is_settings or not any(map(_speaks_of_runs, keys)):
             return []
         content = _JSON.decode(head + file.read(_MOST_NESTED_CHARACTERS))
     from rollscope.formats.logs.readers.nested_json import is_plainly_scores, nested_frame

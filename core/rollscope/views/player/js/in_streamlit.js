@@ -1,6 +1,6 @@
 // The player as a Streamlit component.
 
-export default function mount({ data, parentElement }) {
+export default function mount({ data: [data], parentElement }) {
   if (parentElement.player?.signature !== data.signature) {
     parentElement.player?.close();
     parentElement.player = new Player(data, parentElement);
