@@ -7,14 +7,10 @@ from hashlib import blake2b
 from pathlib import Path
 
 from rollscope.errors import describe_error
-from rollscope.formats import (
-    demonstrations,
-    hierarchy_runs,
-    logs,
-    reward_files,
-)
+from rollscope.formats import demonstrations, hierarchy_runs, reward_files
 from rollscope.formats.checkpoints.recognise import recognise_checkpoints
 from rollscope.formats.items import Folder, Item, Recogniser
+from rollscope.formats.logs.listing import recognise_runs, recognise_score_files
 from rollscope.formats.walk import list_folder, natural_order, stamp_tree, walk
 
 # The first to list a file keeps it, so the particular come before the general.
@@ -23,7 +19,8 @@ RECOGNISERS: tuple[Recogniser, ...] = (
     *reward_files.RECOGNISERS,
     *demonstrations.RECOGNISERS,
     recognise_checkpoints,
-    *logs.RECOGNISERS,
+    recognise_runs,
+    recognise_score_files,
 )
 
 ScanCache = MutableMapping[str, tuple[str, list[Item]]]

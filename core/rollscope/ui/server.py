@@ -1,5 +1,6 @@
 """What the dashboard's server does besides drawing pages: start, stop, and guard its routes."""
 
+import gc
 import importlib
 import os
 import threading
@@ -26,14 +27,20 @@ from rollscope.workspace.home import close_workspaces, open_workspace
 
 
 def _prepare() -> None:
+    # Modules last as long as the server, so the collector need not search them, now or in a redraw.
+    gc.disable()
+    try:
+        for module in ("rollscope.ui.rollouts.switch", "rollscope.ui.launch_form", "scipy.special"):
+            importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
     # A workspace that cannot be opened is explained on the page.
     with suppress(RollscopeError):
         if not (folders := library_folders()):
             add_demo()
         elif DEMO_FOLDER in folders:
             adopt_demo(open_workspace())
-    for module in ("rollscope.ui.rollouts.switch", "rollscope.ui.launch_form", "scipy.special"):
-        importlib.import_module(module)
 
 
 # It runs while the browser loads Streamlit's own scripts, when the server has nothing else to do.
