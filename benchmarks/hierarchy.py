@@ -35,7 +35,9 @@ def low_level(body: str) -> Path:
 def plain_loop_rate(body: str) -> float:
     """The same env and the same two networks, one observation at a time, and nothing recorded."""
     low, high = PPO.load(low_level(body) / BEST_MODEL), SAC.load(HIGH / BEST_MODEL)
-    env = gym.make(env_id("Full", body, "waypoints"), disable_env_checker=True)
+    env = gym.make(
+        f"rollscope.envs.registration:{env_id('Full', body, 'waypoints')}", disable_env_checker=True
+    )
     assert isinstance(env.unwrapped, FullEnv)
     state, k = env.unwrapped.batch.body, body_class(body).k
     observation, _ = env.reset(seed=0)
