@@ -15,12 +15,13 @@ from rollscope.rollouts.api import start_rollout_at_once, watch_folder
 from rollscope.specs import ActionMode
 from rollscope.ui.access import can_launch, typed_env
 from rollscope.ui.jobs import let_results_arrive
-from rollscope.ui.library import policy_and_folder_choices, warm_up_for
+from rollscope.ui.library import policy_and_folder_choices
 from rollscope.ui.options import control, episode_inputs, option_named
 from rollscope.ui.pickers import show_folded, tied
 from rollscope.ui.selection import choose
 from rollscope.ui.text import errors_shown, plain
 from rollscope.workspace.cluster.choice import choice
+from rollscope.workspace.home import open_workspace
 
 _POLICIES = "policies"
 _AS_TRAINED = "The one it was trained on"
@@ -86,7 +87,7 @@ def launch_form() -> None:
     sources = [source for label in labels for source in choices.get(label, ())]
     if labels:
         # Not sooner: starting workers would slow the first paint for someone who only came to look.
-        warm_up_for([source for source in sources if isinstance(source, Item)])
+        open_workspace().runner.warm_up({one.format for one in sources if isinstance(one, Item)})
     env = _env_picker(next((source for source in sources if isinstance(source, Item)), None), bool(labels))
     sample = episode_inputs()
     actions = st.selectbox(

@@ -14,7 +14,6 @@ from rollscope.formats.items import Item, checkpoint_order
 from rollscope.formats.names import item_name, run_name, run_prefixes
 from rollscope.rollouts.options import BASELINES
 from rollscope.workspace.folders import folder_names, library_folders, library_items, lies_within
-from rollscope.workspace.home import open_workspace
 
 # A scan stands for fifty times as long as it took, within these limits.
 _FRESH_PER_SECOND_SCANNED = 50
@@ -44,12 +43,6 @@ def library(*kinds: str) -> tuple[Item, ...]:
             if items != scan.items:
                 scan.items = items
     return tuple(item for item in scan.items if item.kind in kinds) if kinds else scan.items
-
-
-def warm_up_for(checkpoints: Sequence[Item]) -> None:
-    from rollscope.formats.checkpoints.table import may_need_torch
-
-    open_workspace().runner.warm_up(torch=any(may_need_torch(item.format) for item in checkpoints))
 
 
 def rescan() -> None:

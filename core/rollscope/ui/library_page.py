@@ -23,7 +23,7 @@ from rollscope.training.api import TRAINING_JOB
 from rollscope.ui.access import can_launch
 from rollscope.ui.jobs import let_results_arrive
 from rollscope.ui.launch_form import preselect
-from rollscope.ui.library import library, rescan, warm_up_for
+from rollscope.ui.library import library, rescan
 from rollscope.ui.pickers import select_box
 from rollscope.ui.rollouts.race import RACE_HELP
 from rollscope.ui.selection import among, choose, go_to
@@ -192,7 +192,7 @@ def launch_buttons(checkpoints: Sequence[Item], folders: Sequence[Path], *, whol
     own_folder = folders[0] if whole and len(folders) == 1 and folders[0] != DEMO_FOLDER else None
     if DEMO_FOLDER not in folders or not whole:
         # Whoever brings a folder, or picks from one, is about to roll it out.
-        warm_up_for(checkpoints)
+        open_workspace().runner.warm_up({item.format for item in checkpoints})
     verb = "Roll out all" if whole and len(checkpoints) > 1 else "Roll out"
     label = f"{verb} {counted(len(checkpoints), 'checkpoint')}"
     fields = [env for env, count in Counter(item.env for item in checkpoints).most_common() if count > 1]

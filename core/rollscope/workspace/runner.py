@@ -36,6 +36,7 @@ _EPISODE_MODULES = (
     "rollscope.engine.policy_loaders",
     "rollscope.engine.running",
 )
+_USUALLY_WITHOUT_TORCH = {"sb3", "team", "onnx", "keras", "torchscript", "torch-export", "q-table"}
 
 
 def default_workers() -> int:
@@ -123,9 +124,9 @@ class Runner:
             with pool.in_use():
                 yield EpisodeWorkers(pool, lambda: min(pool.capacity(), workers or pool.capacity()))
 
-    def warm_up(self, *, torch: bool) -> None:
-        """Start the workers now, so that the first launch does not wait."""
-        for_episodes = (*_EPISODE_MODULES, "torch") if torch else _EPISODE_MODULES
+    def warm_up(self, formats: set[str]) -> None:
+        """Start the workers now, so that a first launch of checkpoints in these formats does not wait."""
+        for_episodes = (*_EPISODE_MODULES, "torch") if formats - _USUALLY_WITHOUT_TORCH else _EPISODE_MODULES
         for pool, modules in ((self.quick, _PLANNING_MODULES), (self.rollouts, for_episodes)):
             if modules not in self._warmed:
                 self._warmed.add(modules)

@@ -117,11 +117,6 @@ def find_format(name: str) -> CheckpointFormat | SelfPlannedFormat | None:
     return next((row.format for row in TABLE if name in row.names), None)
 
 
-def may_need_torch(name: str | None) -> bool:
-    """Whether a worker should import it ahead of a launch. A wrong guess only costs time."""
-    return name not in {"sb3", "team", "onnx", "keras", "torchscript", "torch-export", "q-table"}
-
-
 def is_named_like_checkpoint(name: str) -> bool:
     return _any_of(_FILES).match(name) is not None
 
