@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.hard_cases import FOLDER, Row, print_table
+from data.recipe.hierarchy_levels import ANT_IMITATION, LIVELY
 from rollscope.files import DEMO_FOLDER
 from rollscope.hierarchy.api import compose
 from rollscope.training.api import train
 
 COMMON: dict[str, Any] = {
     "env": "ant",
-    "algorithm": "ppo",
-    "steps": 2_000_000,
-    "env_kwargs": {"action_penalty": 0.1},
+    "algorithm": ANT_IMITATION["algorithm"],
+    "steps": ANT_IMITATION["steps"],
+    "env_kwargs": LIVELY,
 }
-# As in the Ant command that bot_transfer documents.
-IMITATION: dict[str, Any] = {"discrim_offline": True, "discrim_time_limit": 32, "discrim_decay": True}
+IMITATION: dict[str, Any] = {**ANT_IMITATION, "discrim_decay": True}
 
 
 def rows(seed: int) -> Iterator[Row]:
@@ -26,7 +26,7 @@ def rows(seed: int) -> Iterator[Row]:
     for method, own in (("dsac", IMITATION | expert), ("low", {})):
         # The demo's Ants had these very settings.
         if (run := next(DEMO_FOLDER.glob(f"hierarchy/*/ant-{method}_s{seed}"), None)) is None:
-            run = train(method, out=FOLDER / "ant", seeds=[seed], **COMMON, **own)[0].path
+            run = train(method, out=FOLDER / "ant", seeds=[seed], **COMMON | own)[0].path
         highs = (f"demo/hierarchy/high/point-{task}-high_s{seed % 3}" for task in ("maze", "waypoints"))
         maze, waypoints = (compose(run, high, episodes=100).cells[0] for high in highs)
         with np.load(run / "evaluations.npz") as log:

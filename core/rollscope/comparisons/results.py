@@ -433,9 +433,10 @@ class Race(Displayed):
             "failed": "failed",
         }
         parts = ", ".join(f"{outcomes[kind]} {text}" for kind, text in words.items() if outcomes[kind])
-        against = f", against {self.episodes_of_all:,} to run all as long as the leader"
-        cost = f"{self.episodes:,} episodes{against * (self.episodes < self.episodes_of_all)}."
-        return f"{parts}{parts and '. '}{cost}" if self.episodes_of_all else ""
+        cost = f"{self.episodes:,} episodes"
+        if self.episodes < self.episodes_of_all:
+            cost += f", against {self.episodes_of_all:,} to run all as long as the leader"
+        return f"{parts}{parts and '. '}{cost}." if self.episodes_of_all else ""
 
     def rows(self) -> list[dict[str, Any]]:
         return [
