@@ -111,8 +111,9 @@ def test_killing_a_worker_mid_job_changes_nothing(cluster):
     expected = rollscope.roll_out("random", env="Dice-v0", episodes=200, **OWN)[0].returns
     env = {"env": "Dice-v0", "env_kwargs": {"pause": 0.01}}
     job = rollscope.start_rollout("random", episodes=200, cluster=cluster.address, **env, **OWN)
-    victim = cluster.workers[0]
-    orphans = wait_for(lambda: job.status().done > 8 and children_of(victim))
+    # Dask may give every chunk to one worker.
+    victim = wait_for(lambda: job.status().done > 8 and next(filter(children_of, cluster.workers), None))
+    orphans = children_of(victim)
     victim.kill()
     assert job.status().state == "running"
     [rollout] = job.wait()
